@@ -1,0 +1,5 @@
+//! The CPU kernels of mutaug.
+
+mod window;
+
+pub use window::Window;

@@ -1,0 +1,34 @@
+//! The geometry shared by convolution and pooling.
+
+/// A sliding window. Each field is `[vertical, horizontal]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Window {
+    pub kernel: [usize; 2],
+    pub stride: [usize; 2],
+    pub dilation: [usize; 2],
+    pub pad_before: [usize; 2],
+    pub pad_after: [usize; 2],
+}
+
+impl Window {
+    /// A square window with the same padding on every side.
+    pub fn square(kernel: usize, stride: usize, padding: usize) -> Self {
+        Self {
+            kernel: [kernel; 2],
+            stride: [stride; 2],
+            dilation: [1; 2],
+            pad_before: [padding; 2],
+            pad_after: [padding; 2],
+        }
+    }
+
+    /// The size of the output, or `None` if the window is degenerate or does not fit the input.
+    pub fn output(&self, input: [usize; 2]) -> Option<[usize; 2]> {
+        let along = |axis: usize| {
+            let span = self.kernel[axis].checked_sub(1)?.checked_mul(self.dilation[axis])? + 1;
+            let padded = input[axis].checked_add(self.pad_before[axis])?.checked_add(self.pad_after[axis])?;
+            Some(padded.checked_sub(span)?.checked_div(self.stride[axis])? + 1)
+        };
+        Some([along(0)?, along(1)?])
+    }
+}

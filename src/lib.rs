@@ -1,0 +1,6 @@
+//! Finds the faults that an image model's tests miss, and generates tests that catch them.
+
+mod error;
+mod model;
+
+pub use error::{Error, Result};
