@@ -1,5 +1,6 @@
 //! Finds the faults that an image model's tests miss, and generates tests that catch them.
 
+mod engine;
 mod error;
 mod model;
 

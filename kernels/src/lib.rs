@@ -1,5 +1,17 @@
 //! The CPU kernels of mutaug.
+//!
+//! Eight images sit side by side in the lanes of a vector, so a tensor is a plain array of [`Lanes`]
+//! and every kernel is the scalar algorithm on vectors. Narrow layers fill the vectors as well as
+//! wide ones do, and an image's result does not depend on its neighbours in the batch.
 
+mod lanes;
+mod linear;
+mod pool;
+mod simd;
 mod window;
 
+pub use lanes::{LANES, Lanes, gather_lanes, scatter_lanes};
+pub use linear::Linear;
+pub use pool::Pool;
+pub use simd::vectorised;
 pub use window::Window;

@@ -5,24 +5,37 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unary {
     Relu,
-    LeakyRelu { slope: f32 },
+    LeakyRelu {
+        slope: f32,
+    },
     /// `gamma * (x > 0 ? x : alpha * (e^x - 1))`: ELU when `gamma` is 1, otherwise SELU.
-    Elu { alpha: f32, gamma: f32 },
+    Elu {
+        alpha: f32,
+        gamma: f32,
+    },
     Sigmoid,
     /// `slope * x + offset`, clipped to [0, 1].
-    HardSigmoid { slope: f32, offset: f32 },
+    HardSigmoid {
+        slope: f32,
+        offset: f32,
+    },
     Tanh,
     Softplus,
     Softsign,
     /// The exact GELU, by the error function.
     Gelu,
-    Clip { min: f32, max: f32 },
+    Clip {
+        min: f32,
+        max: f32,
+    },
     Erf,
     Exp,
     Log,
     Sqrt,
     Abs,
-    Power { exponent: f32 },
+    Power {
+        exponent: f32,
+    },
     /// To the nearest integer, ties to even. Gradients pass straight through.
     Round,
 }
@@ -42,7 +55,13 @@ impl Unary {
     pub fn apply(self, x: f32) -> f32 {
         match self {
             Self::Relu => at_least(x, 0.0),
-            Self::LeakyRelu { slope } => if x < 0.0 { slope * x } else { x },
+            Self::LeakyRelu { slope } => {
+                if x < 0.0 {
+                    slope * x
+                } else {
+                    x
+                }
+            }
             Self::Elu { alpha, gamma } => gamma * if x < 0.0 { alpha * x.exp_m1() } else { x },
             Self::Sigmoid => sigmoid(x),
             Self::HardSigmoid { slope, offset } => (slope * x + offset).clamp(0.0, 1.0),
@@ -68,8 +87,20 @@ impl Unary {
         let gaussian = |x: f32| FRAC_2_SQRT_PI * (-x * x).exp();
         match self {
             Self::Relu => f32::from(x > 0.0),
-            Self::LeakyRelu { slope } => if x < 0.0 { slope } else { 1.0 },
-            Self::Elu { alpha, gamma } => if x > 0.0 { gamma } else { y + gamma * alpha },
+            Self::LeakyRelu { slope } => {
+                if x < 0.0 {
+                    slope
+                } else {
+                    1.0
+                }
+            }
+            Self::Elu { alpha, gamma } => {
+                if x > 0.0 {
+                    gamma
+                } else {
+                    y + gamma * alpha
+                }
+            }
             Self::Sigmoid => y * (1.0 - y),
             Self::HardSigmoid { slope, .. } => slope * f32::from(y > 0.0 && y < 1.0),
             Self::Tanh => 1.0 - y * y,

@@ -19,7 +19,10 @@ pub enum Op {
     Input,
     Constant(Arc<[f32]>),
     /// `x [n, C, H, W]`, weights `[M, C / groups, kh, kw]` and an optional bias `[M]`.
-    Conv { window: Window, groups: usize },
+    Conv {
+        window: Window,
+        groups: usize,
+    },
     /// `x [.., K]`, weights `[M, K]` and an optional bias `[M]`.
     Dense,
     /// `[.., m, k]` times `[.., k, n]`, with equal leading axes.
@@ -29,24 +32,43 @@ pub enum Op {
     /// Over the last two axes of `[n, C, H, W]`. Padding counts as zeros.
     AveragePool(Window),
     /// `x [n, C, ..]` and the weights scale, shift, mean and variance, each `[C]`.
-    BatchNorm { epsilon: f32 },
+    BatchNorm {
+        epsilon: f32,
+    },
     /// The identity, except in training.
-    Dropout { rate: f32 },
+    Dropout {
+        rate: f32,
+    },
     Unary(Unary),
     /// Two inputs, broadcast as in NumPy.
     Binary(Binary),
     /// The same elements in the node's shape.
     Reshape,
     /// Output axis `i` is input axis `order[i]`.
-    Transpose { order: Vec<usize> },
+    Transpose {
+        order: Vec<usize>,
+    },
     /// The slices at `indices` along `axis`; an index may repeat.
-    Take { axis: usize, indices: Arc<[usize]> },
-    Concat { axis: usize },
+    Take {
+        axis: usize,
+        indices: Arc<[usize]>,
+    },
+    Concat {
+        axis: usize,
+    },
     /// Leaves `axis` in place with length 1.
-    Reduce { kind: Reduction, axis: usize },
-    Softmax { axis: usize, log: bool },
+    Reduce {
+        kind: Reduction,
+        axis: usize,
+    },
+    Softmax {
+        axis: usize,
+        log: bool,
+    },
     /// `x` and the weights source and factor: slice `i` along `axis` becomes `factor[i] * x[source[i]]`.
-    Rewire { axis: usize },
+    Rewire {
+        axis: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,9 +2,11 @@
 
 mod elementwise;
 mod graph;
+mod preprocessing;
 
 pub use elementwise::{Binary, Unary};
 pub use graph::{Graph, Node, NodeId, Op, Reduction, Window};
+pub use preprocessing::{Layout, Preprocessing};
 
 /// A network, with what is needed to write it back as the user had it.
 #[derive(Clone, Debug, PartialEq)]

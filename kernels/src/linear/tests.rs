@@ -1,0 +1,46 @@
+//! The engine compares these kernels with burn. Here the portable path, which that comparison does
+//! not reach on a CPU with AVX2, is held against the definition.
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+use super::*;
+
+#[test]
+fn portable_products_match_the_definition_on_random_shapes() {
+    let mut rng = Pcg64Mcg::seed_from_u64(1);
+    for _ in 0..200 {
+        let (rows, inputs, outputs) = (rng.random_range(1..6), rng.random_range(1..700), rng.random_range(1..14));
+        let mut draw = |count| -> Vec<Lanes> {
+            (0..count).map(|_| Lanes(std::array::from_fn(|_| rng.random_range(-1.0..1.0)))).collect()
+        };
+        let (x, dy) = (draw(rows * inputs), draw(rows * outputs));
+        let weights: Vec<f32> = draw(inputs * outputs).iter().map(|lanes| lanes.0[0]).collect();
+        let (mut y, mut dx, mut dw) =
+            (vec![Lanes::ZERO; dy.len()], vec![Lanes::ZERO; x.len()], vec![0.0; weights.len()]);
+        let (mut true_y, mut true_dx, mut true_dw) = (y.clone(), dx.clone(), dw.clone());
+        for (at, &weight) in weights.iter().enumerate() {
+            for row in 0..rows {
+                let (input, output) = (row * inputs + at % inputs, row * outputs + at / inputs);
+                true_y[output] += x[input] * Lanes::splat(weight);
+                true_dx[input] += dy[output] * Lanes::splat(weight);
+                true_dw[at] += (dy[output] * x[input]).sum();
+            }
+        }
+
+        let tables = &Linear::dense(rows, inputs, outputs).tables;
+        Forward { tables, x: &x, weights: &weights, bias: None, relu: false, y: &mut y }.run::<Lanes>();
+        let panel = &mut vec![Lanes::ZERO; outputs * product::MOST_COLUMNS];
+        InputGradient { tables, dy: &dy, weights: &weights, dx: &mut dx, panel }.run::<Lanes>();
+        if rows == 1 {
+            OuterProduct { tables, x: &x, dy: &dy, dw: &mut dw }.run::<Lanes>();
+        } else {
+            WeightGradient { tables, x: &x, dy: &dy, dw: &mut dw }.run::<Lanes>();
+        }
+
+        let close = |a: &[f32], b: &[f32]| a.iter().zip(b).all(|(a, b)| (a - b).abs() < 1e-3);
+        assert!(close(bytemuck::cast_slice(&y), bytemuck::cast_slice(&true_y)));
+        assert!(close(bytemuck::cast_slice(&dx), bytemuck::cast_slice(&true_dx)));
+        assert!(close(&dw, &true_dw));
+    }
+}
