@@ -1,0 +1,41 @@
+//! Reads labelled image sets in the formats that people keep them in, and writes them back in kind.
+//!
+//! ```
+//! use mutaug_datasets::{Dataset, ReadOptions, sample};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("digits.npz");
+//! sample::mnist().subset(&[0, 1, 2]).save(&path, None)?;
+//!
+//! let digits = Dataset::open(&path, &ReadOptions::default())?;
+//! assert_eq!(digits.labels()[0].to_string(), "7");
+//! assert_eq!(digits.image(0)?.width, 28);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod array;
+mod dataset;
+mod decode;
+mod error;
+mod formats;
+mod labels;
+mod limits;
+mod options;
+mod raster;
+mod resample;
+pub mod sample;
+mod store;
+mod text;
+mod writing;
+
+pub use dataset::Dataset;
+pub use error::{Error, Result};
+pub use formats::Format;
+pub use formats::npy::write_npy;
+pub use labels::Label;
+pub use options::{Normalisation, ReadOptions};
+pub use raster::Image;
+pub use resample::{Filter, Resampler};

@@ -1,0 +1,88 @@
+//! One decoded image.
+
+use std::path::Path;
+
+use image::codecs::png::PngEncoder;
+use image::{ExtendedColorType, ImageEncoder};
+use sha2::{Digest, Sha256};
+
+use crate::decode::decode;
+use crate::error::{InFile, Parsed, Result};
+use crate::limits;
+
+/// An 8-bit grey or RGB image.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Image {
+    /// Pixels in a row.
+    pub width: usize,
+    /// Rows.
+    pub height: usize,
+    /// 1 or 3.
+    pub channels: usize,
+    /// Row after row, with each pixel's channels together.
+    pub pixels: Vec<u8>,
+}
+
+impl Image {
+    /// Decodes a PNG, JPEG, BMP, GIF, TIFF or WebP file, whatever its extension, and turns it as its EXIF tag asks.
+    pub fn open(path: &Path) -> Result<Image> {
+        let bytes = limits::read_file(path, limits::IMAGE_FILE_BYTES).in_file(path)?;
+        Ok(decode(&bytes, true).in_file(path)?.0)
+    }
+
+    /// The bytes of a PNG file.
+    ///
+    /// # Panics
+    /// If the image is empty or its fields contradict each other.
+    pub fn to_png(&self) -> Vec<u8> {
+        let colour = if self.channels == 1 { ExtendedColorType::L8 } else { ExtendedColorType::Rgb8 };
+        let mut png = Vec::new();
+        PngEncoder::new(&mut png)
+            .write_image(&self.pixels, self.width as u32, self.height as u32, colour)
+            .expect("a well-formed image can be encoded into memory");
+        png
+    }
+
+    /// Converts to grey (1) or RGB (3), as Pillow's `convert("L")` and `convert("RGB")` do.
+    ///
+    /// # Panics
+    /// If `channels` is neither.
+    #[must_use]
+    pub fn with_channels(self, channels: usize) -> Image {
+        // The ITU-R 601 weights in 16-bit fixed point.
+        let luma = |&[r, g, b]: &[u8; 3]| {
+            ((19595 * u32::from(r) + 38470 * u32::from(g) + 7471 * u32::from(b) + 0x8000) >> 16) as u8
+        };
+        let pixels = match (self.channels, channels) {
+            (from, to) if from == to => return self,
+            (3, 1) => self.pixels.as_chunks().0.iter().map(luma).collect(),
+            (1, 3) => self.pixels.iter().flat_map(|&grey| [grey; 3]).collect(),
+            (from, to) => panic!("images have 1 or 3 channels, so {from} cannot become {to}"),
+        };
+        Image { channels, pixels, ..self }
+    }
+
+    /// Height, width and channels.
+    pub fn size(&self) -> [usize; 3] {
+        [self.height, self.width, self.channels]
+    }
+
+    pub(crate) fn check(&self) -> Parsed<()> {
+        limits::check_image_size(self.height, self.width)?;
+        if !matches!(self.channels, 1 | 3) || self.pixels.len() != self.height * self.width * self.channels {
+            let (bytes, size) = (self.pixels.len(), describe_size(self.size()));
+            return Err(format!("{bytes} bytes do not make a grey or RGB image of {size}"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn digest(&self) -> [u8; 32] {
+        let mut hash = Sha256::new();
+        self.size().iter().for_each(|&side| hash.update((side as u64).to_le_bytes()));
+        hash.chain_update(&self.pixels).finalize().into()
+    }
+}
+
+pub(crate) fn describe_size([height, width, channels]: [usize; 3]) -> String {
+    format!("{width} x {height} with {}", crate::error::counted(channels, "channel"))
+}
