@@ -2,11 +2,14 @@
 
 mod elementwise;
 mod graph;
+pub mod onnx;
 mod preprocessing;
+mod recurrent;
 
 pub use elementwise::{Binary, Unary};
 pub use graph::{Graph, Node, NodeId, Op, Reduction, Window};
 pub use preprocessing::{Layout, Preprocessing};
+pub use recurrent::{CellKind, Recurrent, Step};
 
 /// A network, with what is needed to write it back as the user had it.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +19,8 @@ pub struct Model {
     pub head: Head,
     pub input: Port,
     pub output: Port,
+    /// The LSTM and GRU layers, which are unrolled in the graph.
+    pub recurrent: Vec<Recurrent>,
 }
 
 /// A final function that is kept out of the graph, because its saturated outputs have no gradient.

@@ -1,0 +1,273 @@
+//! The parts of ONNX's protocol buffer messages that we use. Decoding skips all other fields.
+
+use prost::bytes::Bytes;
+use prost::{Enumeration, Message};
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ModelProto {
+    #[prost(int64, tag = "1")]
+    pub ir_version: i64,
+    #[prost(string, tag = "2")]
+    pub producer_name: String,
+    #[prost(message, optional, tag = "7")]
+    pub graph: Option<GraphProto>,
+    #[prost(message, repeated, tag = "8")]
+    pub opset_import: Vec<OpsetProto>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct OpsetProto {
+    #[prost(string, tag = "1")]
+    pub domain: String,
+    #[prost(int64, tag = "2")]
+    pub version: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct GraphProto {
+    #[prost(message, repeated, tag = "1")]
+    pub node: Vec<NodeProto>,
+    #[prost(string, tag = "2")]
+    pub name: String,
+    #[prost(message, repeated, tag = "5")]
+    pub initializer: Vec<TensorProto>,
+    #[prost(message, repeated, tag = "11")]
+    pub input: Vec<ValueInfoProto>,
+    #[prost(message, repeated, tag = "12")]
+    pub output: Vec<ValueInfoProto>,
+}
+
+/// A model's lists with nothing in their items, which can be counted without allocating.
+#[derive(Clone, PartialEq, Message)]
+pub struct ModelCensus {
+    #[prost(message, optional, tag = "7")]
+    pub graph: Option<GraphCensus>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct GraphCensus {
+    #[prost(message, repeated, tag = "1")]
+    pub node: Vec<()>,
+    #[prost(message, repeated, tag = "5")]
+    pub initializer: Vec<()>,
+    #[prost(message, repeated, tag = "11")]
+    pub input: Vec<()>,
+    #[prost(message, repeated, tag = "12")]
+    pub output: Vec<()>,
+    #[prost(message, repeated, tag = "15")]
+    pub sparse_initializer: Vec<()>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct NodeProto {
+    #[prost(string, repeated, tag = "1")]
+    pub input: Vec<String>,
+    #[prost(string, repeated, tag = "2")]
+    pub output: Vec<String>,
+    #[prost(string, tag = "3")]
+    pub name: String,
+    #[prost(string, tag = "4")]
+    pub op_type: String,
+    #[prost(message, repeated, tag = "5")]
+    pub attribute: Vec<AttributeProto>,
+    #[prost(string, tag = "7")]
+    pub domain: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct AttributeProto {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(float, optional, tag = "2")]
+    pub f: Option<f32>,
+    #[prost(int64, optional, tag = "3")]
+    pub i: Option<i64>,
+    #[prost(bytes = "vec", tag = "4")]
+    pub s: Vec<u8>,
+    #[prost(message, optional, boxed, tag = "5")]
+    pub t: Option<Box<TensorProto>>,
+    #[prost(float, repeated, packed = "false", tag = "7")]
+    pub floats: Vec<f32>,
+    #[prost(int64, repeated, packed = "false", tag = "8")]
+    pub ints: Vec<i64>,
+    #[prost(bytes = "vec", repeated, tag = "9")]
+    pub strings: Vec<Vec<u8>>,
+    #[prost(enumeration = "AttributeKind", tag = "20")]
+    pub kind: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum AttributeKind {
+    Undefined = 0,
+    Float = 1,
+    Int = 2,
+    Text = 3,
+    Tensor = 4,
+    Floats = 6,
+    Ints = 7,
+    Texts = 8,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct TensorProto {
+    #[prost(int64, repeated, packed = "false", tag = "1")]
+    pub dims: Vec<i64>,
+    #[prost(int32, tag = "2")]
+    pub data_type: i32,
+    #[prost(float, repeated, tag = "4")]
+    pub float_data: Vec<f32>,
+    #[prost(int32, repeated, tag = "5")]
+    pub int32_data: Vec<i32>,
+    #[prost(int64, repeated, tag = "7")]
+    pub int64_data: Vec<i64>,
+    #[prost(string, tag = "8")]
+    pub name: String,
+    #[prost(bytes = "bytes", tag = "9")]
+    pub raw_data: Bytes,
+    #[prost(double, repeated, tag = "10")]
+    pub double_data: Vec<f64>,
+    #[prost(uint64, repeated, tag = "11")]
+    pub uint64_data: Vec<u64>,
+    #[prost(message, repeated, tag = "13")]
+    pub external_data: Vec<EntryProto>,
+    /// 1 if the values are in another file.
+    #[prost(int32, tag = "14")]
+    pub data_location: i32,
+}
+
+/// The element types that we read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Element {
+    Float = 1,
+    Uint8 = 2,
+    Int8 = 3,
+    Uint16 = 4,
+    Int16 = 5,
+    Int32 = 6,
+    Int64 = 7,
+    Bool = 9,
+    Float16 = 10,
+    Double = 11,
+    Uint32 = 12,
+    Uint64 = 13,
+    Bfloat16 = 16,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct EntryProto {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(string, tag = "2")]
+    pub value: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ValueInfoProto {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(message, optional, tag = "2")]
+    pub r#type: Option<TypeProto>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct TypeProto {
+    #[prost(message, optional, tag = "1")]
+    pub tensor_type: Option<TensorTypeProto>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct TensorTypeProto {
+    #[prost(int32, tag = "1")]
+    pub elem_type: i32,
+    #[prost(message, optional, tag = "2")]
+    pub shape: Option<ShapeProto>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ShapeProto {
+    #[prost(message, repeated, tag = "1")]
+    pub dim: Vec<DimensionProto>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct DimensionProto {
+    #[prost(int64, optional, tag = "1")]
+    pub dim_value: Option<i64>,
+    #[prost(string, optional, tag = "2")]
+    pub dim_param: Option<String>,
+}
+
+impl Element {
+    pub fn from_code(code: i64) -> Result<Self, String> {
+        i32::try_from(code).ok().and_then(|code| Self::try_from(code).ok()).ok_or_else(|| {
+            format!("element type {code} is not supported; use booleans, integers of 8 bits or more, or floats of 16 or more")
+        })
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::Float | Self::Float16 | Self::Bfloat16 | Self::Double)
+    }
+
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::Uint8 | Self::Int8 | Self::Bool => 1,
+            Self::Uint16 | Self::Int16 | Self::Float16 | Self::Bfloat16 => 2,
+            Self::Float | Self::Int32 | Self::Uint32 => 4,
+            Self::Int64 | Self::Uint64 | Self::Double => 8,
+        }
+    }
+
+    /// What is left of `value` in an integer of this type.
+    pub fn wrap(self, value: i64) -> i64 {
+        match self {
+            Self::Bool => i64::from(value != 0),
+            Self::Uint8 => i64::from(value as u8),
+            Self::Int8 => i64::from(value as i8),
+            Self::Uint16 => i64::from(value as u16),
+            Self::Int16 => i64::from(value as i16),
+            Self::Uint32 => i64::from(value as u32),
+            Self::Int32 => i64::from(value as i32),
+            _ => value,
+        }
+    }
+}
+
+impl AttributeProto {
+    fn new(name: &str, kind: AttributeKind) -> Self {
+        Self { name: name.into(), kind: kind as i32, ..Self::default() }
+    }
+
+    pub fn int(name: &str, value: i64) -> Self {
+        Self { i: Some(value), ..Self::new(name, AttributeKind::Int) }
+    }
+
+    pub fn float(name: &str, value: f32) -> Self {
+        Self { f: Some(value), ..Self::new(name, AttributeKind::Float) }
+    }
+
+    pub fn lengths(name: &str, values: &[usize]) -> Self {
+        Self { ints: values.iter().map(|&value| value as i64).collect(), ..Self::new(name, AttributeKind::Ints) }
+    }
+}
+
+impl TensorProto {
+    pub fn floats(name: &str, values: &[f32], shape: &[usize]) -> Self {
+        Self {
+            name: name.into(),
+            dims: shape.iter().map(|&length| length as i64).collect(),
+            data_type: Element::Float as i32,
+            raw_data: values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>().into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn ints(name: &str, values: &[i64]) -> Self {
+        Self {
+            name: name.into(),
+            dims: vec![values.len() as i64],
+            data_type: Element::Int64 as i32,
+            int64_data: values.to_vec(),
+            ..Self::default()
+        }
+    }
+}
