@@ -2,6 +2,7 @@
 
 mod cpu;
 mod device;
+pub mod learner;
 mod share;
 mod tensor;
 #[cfg(test)]

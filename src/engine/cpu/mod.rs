@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use mutaug_kernels::{LANES, gather_lanes, scatter_lanes};
 use rayon::prelude::*;
 
-pub use plan::{Plan, Purpose, Workspace};
+pub use plan::{Plan, Purpose, Tables, Workspace};
 
 use super::{Upstream, share};
 use crate::model::{Graph, NodeId};

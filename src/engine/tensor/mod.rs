@@ -1,7 +1,7 @@
 //! The burn path, shaped for a GPU: graphs of one structure are stacked, so that each launch serves
 //! all of them, and a batch costs one upload and one read-back.
 
-mod ops;
+pub(super) mod ops;
 mod stack;
 
 use burn::tensor::{Tensor, TensorData};

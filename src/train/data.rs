@@ -1,0 +1,168 @@
+//! Training images, and cheap mutated copies of them.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use mutaug_datasets::Label;
+use rand::RngExt;
+use rand_distr::StandardNormal;
+use sha2::{Digest as _, Sha256};
+
+use super::job::{Digest, generator};
+use crate::model::{Graph, Layout, Preprocessing};
+use crate::{Error, Result};
+
+/// Labelled 8-bit images of one size. Clones and mutated copies share the pixels.
+#[derive(Clone)]
+pub struct TrainingSet {
+    source: Arc<Source>,
+    examples: Arc<[Example]>,
+    digest: Arc<OnceLock<Digest>>,
+}
+
+struct Source {
+    pixels: Vec<u8>,
+    preprocessing: Preprocessing,
+    /// `None` for regression.
+    classes: Option<usize>,
+    digest: Digest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Example {
+    /// A position among the original images.
+    pub image: u32,
+    pub label: Label,
+    /// The deviation of added Gaussian noise, as a share of the image's own deviation.
+    pub noise: f32,
+}
+
+impl TrainingSet {
+    /// `pixels` holds one image per label, each of `preprocessing.size` in height, width, channel order.
+    pub fn new(pixels: Vec<u8>, labels: &[Label], preprocessing: Preprocessing) -> Result<Self> {
+        let refuse = |cause: String| Err(Error::Input(format!("the training set {cause}")));
+        if labels.is_empty() || pixels.is_empty() {
+            return refuse("is empty".into());
+        }
+        if pixels.len() != labels.len() * preprocessing.input_size() || u32::try_from(labels.len()).is_err() {
+            return refuse(format!(
+                "has {} bytes for {} images of size {:?}",
+                pixels.len(),
+                labels.len(),
+                preprocessing.size
+            ));
+        }
+        let classes = labels.iter().filter_map(|&label| class(label)).max().map(|last| last + 1);
+        if let Some(index) =
+            labels.iter().position(|&label| class(label).is_some() != classes.is_some() || !number(label).is_finite())
+        {
+            return refuse(format!(
+                "has an unusable label at position {index}; labels must be all classes or all finite numbers"
+            ));
+        }
+        let digest =
+            Digest::of(Sha256::new().chain_update(format!("{preprocessing:?}{classes:?}")).chain_update(&pixels));
+        let examples = (0..).zip(labels).map(|(image, &label)| Example { image, label, noise: 0.0 }).collect();
+        Ok(Self {
+            source: Arc::new(Source { pixels, preprocessing, classes, digest }),
+            examples,
+            digest: Arc::default(),
+        })
+    }
+
+    pub fn examples(&self) -> &[Example] {
+        &self.examples
+    }
+
+    /// Other examples over the same images.
+    pub fn with_examples(&self, examples: Vec<Example>) -> Self {
+        Self { source: self.source.clone(), examples: examples.into(), digest: Arc::default() }
+    }
+
+    /// One more than the highest class of the original labels, or `None` for regression.
+    pub fn classes(&self) -> Option<usize> {
+        self.source.classes
+    }
+
+    pub fn preprocessing(&self) -> &Preprocessing {
+        &self.source.preprocessing
+    }
+
+    pub fn digest(&self) -> Digest {
+        *self.digest.get_or_init(|| {
+            let words = |example: &Example| [example.image, number(example.label).to_bits(), example.noise.to_bits()];
+            let bytes: Vec<u8> = self.examples.iter().flat_map(words).flat_map(u32::to_le_bytes).collect();
+            Digest::of(Sha256::new().chain_update(self.source.digest.0).chain_update(bytes))
+        })
+    }
+
+    /// The pixels of an example, with its noise as the instance `seed` sees it.
+    pub fn render(&self, example: &Example, seed: u64) -> Vec<u8> {
+        let size = self.preprocessing().input_size();
+        let pixels = &self.source.pixels[example.image as usize * size..][..size];
+        if example.noise == 0.0 {
+            return pixels.to_vec();
+        }
+        let mean = pixels.iter().map(|&pixel| f32::from(pixel)).sum::<f32>() / size as f32;
+        let variance = pixels.iter().map(|&pixel| (f32::from(pixel) - mean).powi(2)).sum::<f32>() / size as f32;
+        let deviation = example.noise * variance.sqrt();
+        let mut random = generator(seed, &format!("noise on {}", example.image));
+        pixels
+            .iter()
+            .map(|&pixel| (f32::from(pixel) + 0.5 + deviation * random.sample::<f32, _>(StandardNormal)) as u8)
+            .collect()
+    }
+
+    pub(super) fn original_images(&self) -> impl Iterator<Item = &[u8]> {
+        self.source.pixels.chunks_exact(self.preprocessing().input_size())
+    }
+
+    pub(super) fn shares_images_with(&self, other: &Self) -> bool {
+        self.source.digest == other.source.digest
+    }
+
+    /// The shape of one image as model input.
+    pub(super) fn input_shape(&self) -> [usize; 4] {
+        let Preprocessing { size: [height, width, channels], layout, .. } = *self.preprocessing();
+        if layout == Layout::Nhwc { [1, height, width, channels] } else { [1, channels, height, width] }
+    }
+
+    /// Whether `graph` takes these images and can answer with these labels.
+    pub(super) fn check_fit(&self, graph: &Graph) -> Result<()> {
+        let (inputs, outputs, size) = (graph.input_size(), graph.output_size(), self.preprocessing().size);
+        Err(Error::Input(match self.classes() {
+            _ if inputs != self.preprocessing().input_size() => {
+                format!("the network takes {inputs} values, but the training images have the size {size:?}")
+            }
+            Some(classes) if classes > outputs.max(2) => {
+                format!(
+                    "the network has {outputs} outputs for {classes} classes; give its last layer `units = {classes}`"
+                )
+            }
+            None if outputs != 1 => {
+                format!(
+                    "the labels are numbers, but the network has {outputs} outputs; give its last layer `units = 1`"
+                )
+            }
+            _ => return Ok(()),
+        }))
+    }
+}
+
+impl fmt::Debug for TrainingSet {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "TrainingSet({} examples, {})", self.examples.len(), self.digest())
+    }
+}
+
+pub fn class(label: Label) -> Option<usize> {
+    if let Label::Class(class) = label { Some(class) } else { None }
+}
+
+/// The class's index, or the regression target.
+pub fn number(label: Label) -> f32 {
+    match label {
+        Label::Class(class) => class as f32,
+        Label::Target(value) => value,
+    }
+}

@@ -1,0 +1,172 @@
+//! Losses and their gradients, as Keras defines them: on the model's own output, after its softmax
+//! or sigmoid, against a one-hot or numeric target.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Head;
+
+/// Keeps logarithms and quotients finite.
+const EPSILON: f32 = 1e-7;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Loss {
+    CrossEntropy,
+    BinaryCrossEntropy,
+    KlDivergence,
+    Poisson,
+    Hinge,
+    SquaredHinge,
+    CategoricalHinge,
+    SquaredError,
+    AbsoluteError,
+    PercentageError,
+    SquaredLogError,
+    LogCosh,
+    Huber,
+}
+
+impl Loss {
+    pub const ALL: [Self; 13] = [
+        Self::CrossEntropy,
+        Self::BinaryCrossEntropy,
+        Self::KlDivergence,
+        Self::Poisson,
+        Self::Hinge,
+        Self::SquaredHinge,
+        Self::CategoricalHinge,
+        Self::SquaredError,
+        Self::AbsoluteError,
+        Self::PercentageError,
+        Self::SquaredLogError,
+        Self::LogCosh,
+        Self::Huber,
+    ];
+
+    /// Returns one image's loss, and replaces its logits in `row` with the loss's gradient by them.
+    /// `head` is `Logits`, `Softmax` or `Sigmoid`; `gradient` is scratch space as long as `row`.
+    pub(super) fn differentiate(self, head: Head, row: &mut [f32], target: &[f32], gradient: &mut [f32]) -> f32 {
+        match (self, head) {
+            // These two work on logits, where a confidently wrong answer still has a gradient.
+            (Self::CrossEntropy, Head::Softmax) => {
+                Head::LogSoftmax.apply(row);
+                let loss = -row.iter().zip(target).map(|(log, t)| log * t).sum::<f32>();
+                row.iter_mut().zip(target).for_each(|(x, t)| *x = x.exp() - t);
+                loss
+            }
+            (Self::CrossEntropy | Self::BinaryCrossEntropy, Head::Sigmoid) => {
+                let count = row.len() as f32;
+                let each = row.iter().zip(target).map(|(x, t)| x.max(0.0) - x * t + (-x.abs()).exp().ln_1p());
+                let loss = each.sum::<f32>() / count;
+                head.apply(row);
+                row.iter_mut().zip(target).for_each(|(y, t)| *y = (*y - t) / count);
+                loss
+            }
+            _ => {
+                head.apply(row);
+                let loss = self.of_outputs(row, target, gradient);
+                let mean: f32 = row.iter().zip(&*gradient).map(|(y, g)| y * g).sum();
+                for (y, &g) in row.iter_mut().zip(&*gradient) {
+                    *y = match head {
+                        Head::Softmax => *y * (g - mean),
+                        Head::Sigmoid => *y * (1.0 - *y) * g,
+                        _ => g,
+                    };
+                }
+                loss
+            }
+        }
+    }
+
+    fn of_outputs(self, outputs: &[f32], target: &[f32], gradient: &mut [f32]) -> f32 {
+        if self == Self::CategoricalHinge {
+            return categorical_hinge(outputs, target, gradient);
+        }
+        let summed = matches!(self, Self::CrossEntropy | Self::KlDivergence);
+        let weight = if summed { 1.0 } else { 1.0 / outputs.len() as f32 };
+        let mut total = 0.0;
+        for ((&y, &t), gradient) in outputs.iter().zip(target).zip(gradient) {
+            let (loss, slope) = self.of_output(y, t);
+            total += weight * loss;
+            *gradient = weight * slope;
+        }
+        total
+    }
+
+    /// The loss of output `y` for target `t`, and its derivative.
+    fn of_output(self, y: f32, t: f32) -> (f32, f32) {
+        let error = y - t;
+        let sign = f32::from(error > 0.0) - f32::from(error < 0.0);
+        let p = y.clamp(EPSILON, 1.0 - EPSILON);
+        let unclipped = f32::from(p == y);
+        // The hinge losses want targets of -1 and 1.
+        let side = if t == 0.0 { -1.0 } else { t };
+        let shortfall = (1.0 - side * y).max(0.0);
+        match self {
+            Self::CrossEntropy => (-t * p.ln(), -unclipped * t / p),
+            Self::BinaryCrossEntropy => {
+                (-t * p.ln() - (1.0 - t) * (1.0 - p).ln(), unclipped * (p - t) / (p * (1.0 - p)))
+            }
+            Self::KlDivergence => {
+                let t = t.clamp(EPSILON, 1.0);
+                (t * (t / p).ln(), -unclipped * t / p)
+            }
+            Self::Poisson => (y - t * (y + EPSILON).ln(), 1.0 - t / (y + EPSILON)),
+            Self::Hinge | Self::CategoricalHinge => (shortfall, -side * f32::from(shortfall > 0.0)),
+            Self::SquaredHinge => (shortfall * shortfall, -2.0 * side * shortfall),
+            Self::SquaredError => (error * error, 2.0 * error),
+            Self::AbsoluteError => (error.abs(), sign),
+            Self::PercentageError => {
+                let scale = 100.0 / t.abs().max(EPSILON);
+                (scale * error.abs(), scale * sign)
+            }
+            Self::SquaredLogError => {
+                let gap = y.max(EPSILON).ln_1p() - t.max(EPSILON).ln_1p();
+                (gap * gap, if y > EPSILON { 2.0 * gap / (1.0 + y) } else { 0.0 })
+            }
+            Self::LogCosh => (error.abs() + (-2.0 * error.abs()).exp().ln_1p() - std::f32::consts::LN_2, error.tanh()),
+            Self::Huber if error.abs() <= 1.0 => (0.5 * error * error, error),
+            Self::Huber => (error.abs() - 0.5, sign),
+        }
+    }
+}
+
+/// How far the right class falls short of leading the best other one by 1.
+fn categorical_hinge(outputs: &[f32], target: &[f32], gradient: &mut [f32]) -> f32 {
+    let other = |index: usize| (1.0 - target[index]) * outputs[index];
+    let rival = (0..outputs.len()).max_by(|&a, &b| other(a).total_cmp(&other(b))).unwrap_or(0);
+    let loss = 1.0 + other(rival) - outputs.iter().zip(target).map(|(y, t)| y * t).sum::<f32>();
+    if loss <= 0.0 {
+        gradient.fill(0.0);
+        return 0.0;
+    }
+    gradient.iter_mut().zip(target).for_each(|(gradient, t)| *gradient = -t);
+    gradient[rival] += 1.0 - target[rival];
+    loss
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gradients_match_finite_differences() {
+        let cases =
+            [(Head::Softmax, [0.0, 1.0, 0.0]), (Head::Sigmoid, [1.0, 0.0, 0.0]), (Head::Logits, [0.5, 2.0, 0.1])];
+        for (loss, (head, target)) in Loss::ALL.into_iter().flat_map(|loss| cases.map(|case| (loss, case))) {
+            let at = |index: usize, shift: f32| {
+                let mut row = [0.3, 0.6, 0.8];
+                row[index] += shift;
+                (loss.differentiate(head, &mut row, &target, &mut [0.0; 3]), row[index])
+            };
+            for index in 0..3 {
+                let (value, found) = at(index, 0.0);
+                let expected = (at(index, 0.01).0 - at(index, -0.01).0) / 0.02;
+                assert!(
+                    (found - expected).abs() < 2e-3 * value.abs().max(1.0),
+                    "{loss:?} {head:?}: {found} {expected}"
+                );
+            }
+        }
+    }
+}

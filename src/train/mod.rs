@@ -1,0 +1,26 @@
+//! Training instances from recipes, on a device or through the user's own command, with a cache.
+
+mod cache;
+mod command;
+mod data;
+mod fit;
+mod imported;
+mod initialiser;
+mod job;
+mod layer;
+mod loss;
+mod network;
+mod recipe;
+#[cfg(test)]
+pub mod tests;
+mod trainer;
+
+pub use command::TrainCommand;
+pub use data::{Example, TrainingSet, class, number};
+pub use initialiser::Initialiser;
+pub use job::{Job, Outcome, generator};
+pub use layer::{Activation, Kind, Layer, Weights};
+pub use loss::Loss;
+pub use network::Network;
+pub use recipe::{Recipe, Setting, suggestion};
+pub use trainer::Trainer;

@@ -1,0 +1,320 @@
+//! What to train and how, read from TOML.
+
+use std::f32::consts::PI;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::imported::Architecture;
+use super::layer::{Layer, LayerTable};
+use super::loss::Loss;
+use crate::engine::learner::{Optimiser, Rule};
+use crate::model::Model;
+use crate::{Error, Result};
+
+const VERSION: u32 = 1;
+
+/// A recipe with every default filled in. It serialises with the keys of its file.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Recipe {
+    pub loss: Loss,
+    pub optimiser: Optimiser,
+    pub learning_rate: f32,
+    pub momentum: f32,
+    pub weight_decay: f32,
+    pub schedule: Schedule,
+    pub batch_size: usize,
+    pub epochs: usize,
+    pub shuffle: bool,
+    pub clip_norm: Option<f32>,
+    pub clip_value: Option<f32>,
+    /// The share of the images that is held back to measure the validation loss.
+    pub validation_split: f32,
+    /// Stop after this many epochs without a lower validation loss, and keep the best weights.
+    pub patience: Option<usize>,
+    pub layers: Vec<Layer>,
+    /// The graph that `layers` describes, if they came from a model.
+    #[serde(skip)]
+    pub(crate) architecture: Option<Arc<Architecture>>,
+}
+
+/// How the learning rate falls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Schedule {
+    #[default]
+    Constant,
+    Linear,
+    Cosine,
+    Step {
+        epochs: usize,
+        factor: f32,
+    },
+}
+
+/// A part of a job that a fault can change. A training command declares those that it honours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Setting {
+    Data,
+    Loss,
+    Optimiser,
+    LearningRate,
+    BatchSize,
+    Epochs,
+    Clipping,
+    ValidationSplit,
+    Patience,
+    /// Which layers there are.
+    Layers,
+    Activation,
+    Bias,
+    Initialiser,
+    Penalty,
+    Dropout,
+}
+
+impl Setting {
+    pub const ALL: [Self; 15] = [
+        Self::Data,
+        Self::Loss,
+        Self::Optimiser,
+        Self::LearningRate,
+        Self::BatchSize,
+        Self::Epochs,
+        Self::Clipping,
+        Self::ValidationSplit,
+        Self::Patience,
+        Self::Layers,
+        Self::Activation,
+        Self::Bias,
+        Self::Initialiser,
+        Self::Penalty,
+        Self::Dropout,
+    ];
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RecipeFile {
+    #[serde(rename = "version")]
+    _version: u32,
+    loss: Loss,
+    optimiser: Optimiser,
+    learning_rate: Option<f32>,
+    #[serde(default)]
+    momentum: f32,
+    #[serde(default)]
+    weight_decay: f32,
+    #[serde(default)]
+    schedule: Schedule,
+    batch_size: usize,
+    epochs: usize,
+    shuffle: Option<bool>,
+    clip_norm: Option<f32>,
+    clip_value: Option<f32>,
+    #[serde(default)]
+    validation_split: f32,
+    patience: Option<usize>,
+    #[serde(default)]
+    layers: Vec<LayerTable>,
+}
+
+impl Recipe {
+    /// Reads a recipe. One that describes no layers of its own takes the architecture of `model`.
+    pub fn read(path: &Path, model: Option<&Model>) -> Result<Self> {
+        let text = std::fs::read_to_string(path).map_err(|cause| Error::file(path, cause))?;
+        Self::parse(&text, model).map_err(|cause| Error::file(path, cause))
+    }
+
+    pub fn parse(text: &str, model: Option<&Model>) -> Result<Self> {
+        let table: toml::Table = toml::from_str(text).map_err(|error| explain(&error, text))?;
+        match table.get("version") {
+            Some(toml::Value::Integer(version)) if *version == i64::from(VERSION) => {}
+            Some(other) => {
+                return Err(Error::Input(format!("this mutaug reads recipe version {VERSION}, not {other}")));
+            }
+            None => {
+                return Err(Error::Input(format!("`version` is missing; start the file with `version = {VERSION}`")));
+            }
+        }
+        let file: RecipeFile = toml::from_str(text).map_err(|error| explain(&error, text))?;
+        let mut recipe = Self {
+            loss: file.loss,
+            optimiser: file.optimiser,
+            learning_rate: file.learning_rate.unwrap_or(file.optimiser.default_rate()),
+            momentum: file.momentum,
+            weight_decay: file.weight_decay,
+            schedule: file.schedule,
+            batch_size: file.batch_size,
+            epochs: file.epochs,
+            shuffle: file.shuffle.unwrap_or(true),
+            clip_norm: file.clip_norm,
+            clip_value: file.clip_value,
+            validation_split: file.validation_split,
+            patience: file.patience,
+            layers: Vec::new(),
+            architecture: None,
+        };
+        recipe.check_settings()?;
+        let describes_layers = file.layers.iter().any(LayerTable::has_kind);
+        if !describes_layers {
+            let remedy = "the recipe has no [[layers]] with a `kind`; add some, or pass --model to retrain a model";
+            recipe = recipe.with_architecture(model.ok_or_else(|| Error::Input(remedy.into()))?);
+        }
+        for (index, table) in file.layers.into_iter().enumerate() {
+            let done = if describes_layers {
+                table.into_layer(&recipe.layers).map(|layer| recipe.layers.push(layer))
+            } else {
+                recipe.adjust_layer(table)
+            };
+            done.map_err(|cause| Error::Input(format!("layer {}: {cause}", index + 1)))?;
+        }
+        Ok(recipe)
+    }
+
+    /// Whether the layers are those of a model.
+    pub fn is_imported(&self) -> bool {
+        self.architecture.is_some()
+    }
+
+    /// The same settings, with the layers of `model`.
+    pub fn with_architecture(self, model: &Model) -> Self {
+        let architecture = Architecture::of(model);
+        Self { layers: architecture.layers(), architecture: Some(Arc::new(architecture)), ..self }
+    }
+
+    fn adjust_layer(&mut self, table: LayerTable) -> Result<(), String> {
+        let name = table.name.as_deref().ok_or("it needs a `kind`, or the `name` of one of the model's layers")?;
+        if let Some(layer) = self.layers.iter_mut().find(|layer| layer.name == name) {
+            return table.adjust(layer);
+        }
+        let hint = suggestion(name, self.layers.iter().map(|layer| layer.name.as_str()));
+        Err(format!("the model has no layer called `{name}`{hint}"))
+    }
+
+    fn check_settings(&self) -> Result<()> {
+        let positive = |value: f32| value > 0.0 && value.is_finite();
+        let schedule_falls = match self.schedule {
+            Schedule::Step { epochs, factor } => epochs > 0 && factor > 0.0 && factor <= 1.0,
+            _ => true,
+        };
+        let rules = [
+            (positive(self.learning_rate), "`learning_rate` must be above 0"),
+            ((0.0..1.0).contains(&self.momentum), "`momentum` must be at least 0 and below 1"),
+            (self.momentum == 0.0 || self.optimiser == Optimiser::Sgd, "`momentum` applies only to sgd; remove it"),
+            (self.weight_decay == 0.0 || positive(self.weight_decay), "`weight_decay` must be 0 or more"),
+            (schedule_falls, "a step `schedule` needs `epochs` of 1 or more, and a `factor` above 0 and at most 1"),
+            (self.batch_size > 0, "`batch_size` must be 1 or more"),
+            ((1..=1_000_000).contains(&self.epochs), "`epochs` must be between 1 and 1000000"),
+            (self.clip_norm.is_none_or(positive), "`clip_norm` must be above 0"),
+            (self.clip_value.is_none_or(positive), "`clip_value` must be above 0"),
+            ((0.0..1.0).contains(&self.validation_split), "`validation_split` must be at least 0 and below 1"),
+            (self.patience != Some(0), "`patience` must be 1 or more"),
+            (
+                self.patience.is_none() || self.validation_split > 0.0,
+                "`patience` needs a `validation_split`, such as 0.1",
+            ),
+        ];
+        rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, cause)| Err(Error::Input((*cause).into())))
+    }
+
+    pub(super) fn rule(&self) -> Rule {
+        let Self { optimiser, momentum, weight_decay, clip_norm, clip_value, .. } = *self;
+        Rule { optimiser, momentum, weight_decay, clip_norm, clip_value }
+    }
+
+    /// The learning rate after `step` steps.
+    pub(super) fn rate_at(&self, step: usize, steps_per_epoch: usize) -> f32 {
+        let done = step as f32 / (steps_per_epoch * self.epochs) as f32;
+        self.learning_rate
+            * match self.schedule {
+                Schedule::Constant => 1.0,
+                Schedule::Linear => 1.0 - done,
+                Schedule::Cosine => 0.5 * (1.0 + (PI * done).cos()),
+                Schedule::Step { epochs, factor } => factor.powi((step / steps_per_epoch / epochs) as i32),
+            }
+    }
+}
+
+fn explain(error: &toml::de::Error, text: &str) -> Error {
+    let line = error.span().map_or(0, |span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
+    Error::Input(format!("line {}: {}", line + 1, reworded(error.message())))
+}
+
+/// A message of serde's, with the nearest known word in place of the whole list.
+pub(super) fn reworded(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next() {
+        Some(key) if message.starts_with("unknown field") => format!("unknown key `{key}`{}", suggestion(key, quoted)),
+        Some(value) if message.starts_with("unknown variant") => {
+            format!("unknown value `{value}`{}", suggestion(value, quoted))
+        }
+        _ => message.to_owned(),
+    }
+}
+
+/// The end of a message about an unknown word: the known one that is like it, or else all of them.
+pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let likeness = |other: &str| strsim::normalized_damerau_levenshtein(&word.to_lowercase(), &other.to_lowercase());
+    match known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(nearest) >= 0.5 => format!("; did you mean `{nearest}`?"),
+        Some(_) => format!("; the choices are {}", known.join(", ")),
+        None => String::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SETTINGS: &str = "version = 1\nloss = 'cross_entropy'\noptimiser = 'adam'\nbatch_size = 8\nepochs = 4\n";
+    const DENSE: &str = "[[layers]]\nkind = 'dense'\nunits = 3\n";
+
+    #[test]
+    fn mistakes_are_named_with_their_place_and_remedy() {
+        let cases = [
+            (
+                format!("{SETTINGS}learning_rte = 1.0\n{DENSE}"),
+                "line 6: unknown key `learning_rte`; did you mean `learning_rate`?",
+            ),
+            (
+                format!("{SETTINGS}{DENSE}initializer = 'ones'"),
+                "line 9: unknown key `initializer`; did you mean `initialiser`?",
+            ),
+            (format!("{SETTINGS}{DENSE}activation = 'rleu'"), "unknown value `rleu`; did you mean `relu`?"),
+            (format!("{SETTINGS}{DENSE}kernel = 3"), "layer 1: `kernel` does not apply to dense1"),
+            (format!("{SETTINGS}{DENSE}{DENSE}name = 'dense1'"), "layer 2: an earlier layer is also called dense1"),
+            (format!("{SETTINGS}[[layers]]\nkind = 'conv'\nfilters = 2"), "layer 1: `kernel` is missing"),
+            (format!("{SETTINGS}[[layers]]\nkind = 'dropout'\nrate = nan"), "between 0 and 1"),
+            (format!("{SETTINGS}patience = 2\n{DENSE}"), "`patience` needs a `validation_split`"),
+            (format!("{SETTINGS}momentum = 0.9\n{DENSE}"), "only to sgd"),
+            (format!("{SETTINGS}novelty = 1").replace("version = 1", "version = 2"), "version 1, not 2"),
+            (SETTINGS.to_owned(), "pass --model"),
+            (String::new(), "`version` is missing"),
+        ];
+        for (text, expected) in cases {
+            let message = Recipe::parse(&text, None).unwrap_err().to_string();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn schedules_fall_as_documented() {
+        let cases = [
+            ("'constant'", [1.0, 1.0, 1.0]),
+            ("'linear'", [1.0, 0.75, 0.5]),
+            ("'cosine'", [1.0, 0.853_553_4, 0.5]),
+            ("{ step = { epochs = 2, factor = 0.1 } }", [1.0, 1.0, 0.1]),
+        ];
+        for (schedule, expected) in cases {
+            let text = format!("{SETTINGS}learning_rate = 1\nschedule = {schedule}\n{DENSE}");
+            let recipe = Recipe::parse(&text, None).unwrap();
+            for (epoch, expected) in expected.into_iter().enumerate() {
+                assert!((recipe.rate_at(10 * epoch, 10) - expected).abs() < 1e-6, "{schedule}");
+            }
+        }
+    }
+}
