@@ -3,5 +3,8 @@
 mod engine;
 mod error;
 mod model;
+mod mutate;
+mod score;
+mod train;
 
 pub use error::{Error, Result};
