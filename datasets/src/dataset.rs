@@ -38,7 +38,14 @@ pub struct Dataset {
 impl Dataset {
     /// Reads a set in any [`Format`] and checks every image and label in it. An empty set is an error.
     pub fn open(path: &Path, options: &ReadOptions) -> Result<Dataset> {
-        let set = Self::whole(formats::read(path, options)?);
+        let mut source = formats::read(path, options)?;
+        let named = source.labels.class_names.len();
+        if let Some(count) = options.model_classes.filter(|&count| named > 0 && named != count.max(2)) {
+            source
+                .notes
+                .push(format!("{named} classes are named and the model has {count}; check that the indices agree."));
+        }
+        let set = Self::whole(source);
         if set.is_empty() {
             return Err(Error::file(path, "the set is empty; give one with at least one image"));
         }
@@ -166,7 +173,8 @@ impl Dataset {
     /// with `stem`. Returns the path that [`open`](Self::open) takes.
     pub fn write_enlarged(&self, new: &[(Image, Label)], dir: &Path, stem: &str) -> Result<PathBuf> {
         let target = dir.join(formats::enlarged_name(&self.source, stem));
-        writing::replace(&Job::new(self, new, self.format()).in_file(&target)?, dir, stem, &target)?;
+        let job = Job { owns_folder: true, ..Job::new(self, new, self.format()).in_file(&target)? };
+        writing::replace(&job, dir, stem, &target)?;
         Ok(target)
     }
 

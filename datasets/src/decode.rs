@@ -32,6 +32,11 @@ pub(crate) fn sniff_extension(bytes: &[u8]) -> Option<&'static str> {
 }
 
 pub(crate) fn decode(bytes: &[u8], follow_exif: bool) -> Parsed<(Image, Quirks)> {
+    // A file that trips up a decoder is one more corrupt image to name.
+    std::panic::catch_unwind(|| decode_unguarded(bytes, follow_exif)).unwrap_or_else(|_| Err("damaged image".into()))
+}
+
+fn decode_unguarded(bytes: &[u8], follow_exif: bool) -> Parsed<(Image, Quirks)> {
     let format = image::guess_format(bytes).ok().filter(ImageFormat::reading_enabled).ok_or(match bytes {
         [] => "the file is empty",
         _ if bytes.starts_with(b"version https://git-lfs") => "a Git LFS pointer, not an image; run `git lfs pull`",

@@ -105,7 +105,8 @@ impl Labels {
 
     /// Reads labels that are stored as numbers: indices, unless the classes file lists the numbers themselves.
     pub fn from_numbers(numbers: &[f64], context: &Context, notes: &mut Vec<String>) -> Parsed<Self> {
-        let names = if context.options.regression { None } else { context.names()? };
+        let names =
+            if context.options.regression || context.options.classes.is_none() { None } else { context.names()? };
         if names.is_none_or(|names| !all_numbers(&names)) {
             return Self::from_indices(numbers, context);
         }
@@ -143,7 +144,7 @@ impl Labels {
         let distinct: BTreeSet<&str> = texts.iter().chain(unused).copied().collect();
         let names = if context.options.regression { None } else { context.names()? };
         let positions = names.as_deref().map(positions_by_name).unwrap_or_default();
-        let position = |text: &str| positions.get(text).or_else(|| positions.get(&text.to_lowercase())).copied();
+        let position = |text: &str| positions.get(text).or_else(|| positions.get(&folded(text))).copied();
         let refuse =
             |index: usize, cause: &str| format!("{}: the label {:?} {cause}", (context.place)(index), texts[index]);
         let is_missing = |text: &&str| position(text).is_none() && MISSING.iter().any(|m| m.eq_ignore_ascii_case(text));
@@ -152,6 +153,12 @@ impl Labels {
         }
 
         let numbers: Option<Vec<f64>> = texts.iter().map(|text| text::number(text)).collect();
+        if let Some(index) = numbers.as_ref().and_then(|_| doubtful_comma(texts)) {
+            return Err(refuse(index, "may have a decimal comma or a thousands one; write it with a point or neither"));
+        }
+        if let Some(index) = texts.iter().position(|text| text.contains(char::is_control)) {
+            return Err(refuse(index, "has a line break or another control character in it; remove that"));
+        }
         let listed = texts.iter().all(|text| position(text).is_some());
         let first_word = || texts.iter().position(|text| text::number(text).is_none()).unwrap_or_default();
         let mut labels = match (&names, numbers) {
@@ -196,9 +203,11 @@ impl Labels {
         notes: &mut Vec<String>,
     ) -> Parsed<Self> {
         const REMEDY: &str = "list the class names in the model's order in a file and pass --classes FILE";
-        let mut folded = HashMap::new();
-        if let Some((a, b)) = sorted.iter().find_map(|name| Some((folded.insert(name.to_lowercase(), name)?, name))) {
-            return Err(format!("the classes {a:?} and {b:?} differ only in case; spell them alike, or {REMEDY}"));
+        let mut seen = HashMap::new();
+        if let Some((a, b)) = sorted.iter().find_map(|name| Some((seen.insert(folded(name), name)?, name))) {
+            return Err(format!(
+                "the classes {a:?} and {b:?} differ only in case or spaces; spell them alike, or {REMEDY}"
+            ));
         }
         if let Some(count) = context.model_classes().filter(|&count| count != sorted.len()) {
             let cause = if count > sorted.len() { "A missing" } else { "An extra" };
@@ -252,6 +261,21 @@ impl Labels {
     }
 }
 
+fn folded(name: &str) -> String {
+    name.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A number whose comma may group thousands, unless the other numbers show that commas are decimal.
+fn doubtful_comma(texts: &[&str]) -> Option<usize> {
+    let could_group = |text: &str| {
+        let (whole, rest) = text.trim_start_matches(['-', '+']).split_once(',')?;
+        Some((1..=3).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3)
+    };
+    let decimal =
+        texts.iter().any(|text| could_group(text) == Some(false)) && !texts.iter().any(|text| text.contains('.'));
+    texts.iter().position(|text| !decimal && could_group(text) == Some(true))
+}
+
 fn all_numbers(names: &[String]) -> bool {
     names.iter().all(|name| text::number(name).is_some())
 }
@@ -262,8 +286,8 @@ fn positions_by_name(names: &[String]) -> HashMap<String, usize> {
         let (word, _) = name.split_once(char::is_whitespace)?;
         word.contains(|c: char| c.is_ascii_digit()).then(|| word.to_owned())
     };
-    let spellings: [&dyn Fn(&str) -> Option<String>; 3] =
-        [&|name| Some(name.to_owned()), &|name| Some(name.to_lowercase()), &identifier];
+    let spellings: [fn(&str) -> Option<String>; 3] =
+        [|name| Some(name.to_owned()), |name| Some(folded(name)), identifier];
     let mut positions: HashMap<String, Option<usize>> = HashMap::new();
     for spell in spellings {
         let mut round = HashMap::new();

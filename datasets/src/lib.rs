@@ -28,6 +28,7 @@ mod raster;
 mod resample;
 pub mod sample;
 mod store;
+mod table;
 mod text;
 mod writing;
 

@@ -12,6 +12,8 @@ pub(crate) const IMAGE_PIXELS: u64 = 180_000_000;
 pub(crate) const IMAGE_FILE_BYTES: u64 = 1 << 30;
 /// One array or Parquet row group, unpacked.
 pub(crate) const ARRAY_BYTES: u64 = 16 << 30;
+/// The image files that come out of one Parquet set.
+pub(crate) const UNPACKED_IMAGE_BYTES: u64 = 256 << 30;
 /// One list, table or classes file.
 pub(crate) const TEXT_BYTES: u64 = 2 << 30;
 /// Images in one set.

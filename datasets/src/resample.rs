@@ -133,32 +133,41 @@ impl Resampler {
     pub fn apply(&self, image: &Image) -> Image {
         assert_eq!([image.height, image.width], self.from, "the resampler was made for another size");
         let (height, width, channels) = (self.rows.len(), self.columns.len(), image.channels);
-        let narrowed = if channels == 1 { self.across::<1>(&image.pixels) } else { self.across::<3>(&image.pixels) };
-        let line = width * channels;
-        let mut pixels = Vec::with_capacity(height * line);
-        let mut sums = vec![0; line];
-        for taps in &self.rows {
-            sums.fill(0);
-            for (source, &weight) in narrowed[taps.first * line..].chunks_exact(line).zip(&taps.weights) {
-                sums.iter_mut().zip(source).for_each(|(sum, &value)| *sum += i32::from(value) * weight);
-            }
-            pixels.extend(sums.iter().map(|&sum| to_byte(sum)));
-        }
+        let across = |pixels: &[u8]| if channels == 1 { self.across::<1>(pixels) } else { self.across::<3>(pixels) };
+        // Each pass rounds and clips, so the order shows. Pillow 13 goes down first when that sheds far more.
+        let pixels = match image.height > height && image.height + 2 * width > height + 2 * image.width {
+            true => across(&self.down(&image.pixels, image.width * channels)),
+            false => self.down(&across(&image.pixels), width * channels),
+        };
         Image { width, height, channels, pixels }
     }
 
+    /// Resizes vertically an image whose rows have `line` bytes.
+    fn down(&self, pixels: &[u8], line: usize) -> Vec<u8> {
+        let mut resized = Vec::with_capacity(self.rows.len() * line);
+        let mut sums = vec![0; line];
+        for taps in &self.rows {
+            sums.fill(0);
+            for (source, &weight) in pixels[taps.first * line..].chunks_exact(line).zip(&taps.weights) {
+                sums.iter_mut().zip(source).for_each(|(sum, &value)| *sum += i32::from(value) * weight);
+            }
+            resized.extend(sums.iter().map(|&sum| to_byte(sum)));
+        }
+        resized
+    }
+
     fn across<const CHANNELS: usize>(&self, pixels: &[u8]) -> Vec<u8> {
-        let mut narrowed = Vec::with_capacity(self.from[0] * self.columns.len() * CHANNELS);
+        let mut resized = Vec::with_capacity(pixels.len() / self.from[1] * self.columns.len());
         for row in pixels.as_chunks::<CHANNELS>().0.chunks_exact(self.from[1]) {
             for taps in &self.columns {
                 let mut sums = [0; CHANNELS];
                 for (pixel, &weight) in row[taps.first..].iter().zip(&taps.weights) {
                     sums.iter_mut().zip(pixel).for_each(|(sum, &value)| *sum += i32::from(value) * weight);
                 }
-                narrowed.extend_from_slice(&sums.map(to_byte));
+                resized.extend_from_slice(&sums.map(to_byte));
             }
         }
-        narrowed
+        resized
     }
 
     /// Carries a gradient from the resized image back to the source, ignoring rounding and clipping.

@@ -24,6 +24,8 @@ pub(crate) struct Job<'a> {
     pub set: &'a Dataset,
     pub new: &'a [(Image, Label)],
     pub format: Format,
+    /// The folder of the main file is the set's alone, so other files there need no prefix.
+    pub owns_folder: bool,
 }
 
 pub(crate) fn check_addition(image: &Image, label: Label, size: Option<[usize; 3]>, other: Label) -> Parsed<()> {
@@ -48,7 +50,7 @@ impl<'a> Job<'a> {
             check_addition(image, *label, set.fixed_size(), other)
                 .map_err(|cause| format!("new image {index}: {cause}"))?;
         }
-        Ok(Self { set, new, format })
+        Ok(Self { set, new, format, owns_folder: false })
     }
 
     pub fn len(&self) -> usize {
@@ -66,6 +68,14 @@ impl<'a> Job<'a> {
 
     pub fn labels(&self) -> impl Iterator<Item = Label> {
         (0..self.len()).map(|index| self.label(index))
+    }
+
+    /// The label at `index` as text: in the source's own spelling if it is written in its own format.
+    pub fn spell(&self, index: usize) -> Parsed<String> {
+        match self.style() {
+            Style::Plain => Ok(self.label(index).to_string()),
+            _ => self.set.source.labels.spell(self.label(index)),
+        }
     }
 
     pub fn is_regression(&self) -> bool {
@@ -158,12 +168,16 @@ impl<'a> Job<'a> {
     }
 
     /// Records the class order, which the names that remain in a subset would not give.
-    pub fn write_class_names(&self, path: &Path) -> Written {
+    ///
+    /// Unless the labels are `as_in_source`, they are indices, which a name such as "2" would be mistaken for.
+    pub fn write_class_names(&self, path: &Path, as_in_source: bool) -> Written {
         let names = self.set.class_names();
+        let misleads =
+            |(index, name): (usize, &String)| text::number(name).is_some_and(|number| number != index as f64);
         if let Some(name) = names.iter().find(|name| name.contains(['\n', '\r']) || name.trim().is_empty()) {
             return Err(format!("the class name {name:?} does not fit on a line of a classes file; rename it").into());
         }
-        if names.is_empty() {
+        if names.is_empty() || !as_in_source && names.iter().enumerate().any(misleads) {
             return Ok(());
         }
         write_file(path, |out| Ok(names.iter().try_for_each(|name| writeln!(out, "{name}"))?))

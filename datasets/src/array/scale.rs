@@ -50,7 +50,10 @@ impl Scale {
             }
             _ => vec![Self::Bytes, Self::Deep],
         };
-        let possible: Vec<Self> = candidates.into_iter().filter(in_range).collect();
+        // Dark images from 0 to 1 would also pass for black ones from 0 to 255.
+        let is_unit = kind == Kind::Float && in_range(&Self::Unit);
+        let possible: Vec<Self> =
+            candidates.into_iter().filter(|scale| in_range(scale) && !(is_unit && *scale == Self::Bytes)).collect();
         let exact = possible.iter().find(|scale| on_grid(scale));
         let plausible = || possible.iter().find(|scale| **scale != Self::Bytes || most >= LEAST_BRIGHTEST);
         let Some(scale) = exact.or_else(plausible) else {
@@ -70,7 +73,7 @@ impl Scale {
         };
         notes.extend(match scale {
             Self::Bytes => None,
-            Self::Unit => Some("Pixel values from 0 to 1 were read as 0 to 255.".into()),
+            Self::Unit => Some("Pixel values from 0 to 1 were read as 0 to 255; --scale 255 gives them back.".into()),
             Self::Deep => Some("Pixel values above 255 were read as 16-bit and reduced to the high 8.".into()),
             Self::Normalised(_) => {
                 Some("The images are already normalised; --scale, --mean and --std were undone.".into())

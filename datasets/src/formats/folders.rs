@@ -18,7 +18,7 @@ pub(super) const CLASSES_FILE: &str = "classes.txt";
 const LITTER: &[&str] = &["thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "$recycle.bin"];
 const SPLITS: &[&str] = &["train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"];
 
-fn is_litter(path: &Path) -> bool {
+pub(super) fn is_litter(path: &Path) -> bool {
     let name = text::file_name(path).to_lowercase();
     name.starts_with('.') || LITTER.contains(&name.as_str())
 }
@@ -183,5 +183,5 @@ pub(super) fn write(job: &Job, target: &Path) -> Written {
         label => Ok(format!("{label:0width$}").into()),
     };
     job.write_images(target, |index| job.path_below(index, &source.path).filter(|_| own), folder)?;
-    job.write_class_names(&target.join(CLASSES_FILE))
+    job.write_class_names(&target.join(CLASSES_FILE), own || by_name)
 }

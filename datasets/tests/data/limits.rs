@@ -1,0 +1,114 @@
+use std::fs;
+
+use mutaug_datasets::{Dataset, Format, Label};
+
+use crate::round_trip::{name_for, saved, twelve_classes};
+use crate::support::{Desk, assert_says, floats, npy, npz, small};
+
+#[test]
+fn missing_empty_and_unknown_files_are_named() {
+    let desk = Desk::new();
+    desk.refuses("", &["empty"]);
+    desk.refuses("absent.npz", &["absent.npz", "no such file"]);
+    for (name, bytes, cause) in [
+        ("empty.npz", &b""[..], "is empty"),
+        ("set.h5", b"\x89HDF\r\n", "known format"),
+        ("test_batch", b"\x80\x02}q", "pickle"),
+        ("lfs.npz", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        ("one.png", &small(0).to_png(), "single image"),
+    ] {
+        desk.put(name, bytes);
+        desk.refuses(name, &[name, cause]);
+    }
+}
+
+#[test]
+fn every_truncated_binary_file_is_refused() {
+    for format in [Format::Npz, Format::Npy, Format::Idx, Format::Parquet, Format::Cifar] {
+        let (desk, _) = saved(&twelve_classes().subset(&[0]), format);
+        let whole = fs::read(desk.path(name_for(format))).unwrap();
+        for length in (0..whole.len()).step_by(97).chain([whole.len() - 1]) {
+            desk.put(name_for(format), &whole[..length]);
+            desk.refuses(name_for(format), &[name_for(format)]);
+        }
+    }
+}
+
+#[test]
+fn a_changed_byte_in_a_checksummed_file_is_refused_or_harmless() {
+    let set = Dataset::from_images(vec![small(0)], vec![Label::Class(1)]).unwrap();
+    for format in [Format::Npz, Format::Idx] {
+        let (desk, _) = saved(&set, format);
+        let whole = fs::read(desk.path(name_for(format))).unwrap();
+        for at in 0..whole.len() {
+            let mut damaged = whole.clone();
+            damaged[at] ^= 0x10;
+            if let Ok(read) = Dataset::open(&desk.put(name_for(format), damaged), &desk.options) {
+                assert_eq!(read.digest().unwrap(), set.digest().unwrap(), "{format}, byte {at}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_changed_byte_in_parquet_is_an_error_that_names_the_file_or_goes_unnoticed() {
+    let set = Dataset::from_images(vec![small(0)], vec![Label::Class(1)]).unwrap();
+    let (desk, _) = saved(&set, Format::Parquet);
+    let whole = fs::read(desk.path("set.parquet")).unwrap();
+    for (at, flip) in (0..whole.len()).flat_map(|at| [(at, 0x01), (at, 0xF0)]) {
+        let mut damaged = whole.clone();
+        damaged[at] ^= flip;
+        if let Err(error) = Dataset::open(&desk.put("set.parquet", damaged), &desk.options) {
+            assert_says(&error.to_string(), &["set.parquet"]);
+        }
+    }
+}
+
+#[test]
+fn headers_that_promise_too_much_are_refused_before_allocating() {
+    let desk = Desk::new();
+    for (bytes, cause) in [
+        (npy("<f8", &[1 << 40, 1 << 40, 3], []), "over the limit of 16 GiB"),
+        (npy("|u1", &[0, usize::MAX, usize::MAX], []), "over the limit of 16 GiB"),
+        (npy("|u1", &[15_000, 1000, 1000], []), "cut short"),
+        (b"\x93NUMPY\x02\x00\xFF\xFF\xFF\xFF".to_vec(), "header of 4294967295 bytes"),
+        ([&[0, 0, 8, 3], &[0xFF; 12][..]].concat(), "over the limit of 16 GiB"),
+        (npz(&[("x", npy("|u1", &[1 << 40, 28, 28], []))]), "over the limit of 16 GiB"),
+        (npz(&[("x", npy("|u1", &[1, 1, 1], [0])), ("y", floats(&[1], [1e9]))]), "limit of 1000000 classes"),
+    ] {
+        desk.put("set", bytes);
+        desk.refuses("set", &[cause]);
+    }
+}
+
+#[test]
+fn an_image_with_too_many_pixels_is_refused_before_decoding() {
+    let mut png = small(0).to_png();
+    png[16..24].copy_from_slice(&[20_000_u32.to_be_bytes(); 2].concat());
+    let mut checksum = flate2::Crc::new();
+    checksum.update(&png[12..29]);
+    png[29..33].copy_from_slice(&checksum.sum().to_be_bytes());
+    let desk = Desk::new();
+    desk.put("set/0/huge.png", png);
+    desk.refuses("set", &["huge.png", "20000 x 20000", "over the limit"]);
+}
+
+#[test]
+fn archive_members_cannot_point_outside() {
+    let desk = Desk::new();
+    for key in ["../x", "/x", "..\\x"] {
+        desk.put("set.npz", npz(&[(key, npy("|u1", &[1, 1, 1], [0])), ("y", npy("|u1", &[1], [0]))]));
+        desk.refuses("set.npz", &["points outside"]);
+    }
+}
+
+#[test]
+fn a_folder_of_parquet_shards_must_be_one_whole_split() {
+    let (desk, set) = (Desk::new(), twelve_classes());
+    set.subset(&[0, 1]).save(&desk.path("set/test-00000-of-00002.parquet"), None).unwrap();
+    desk.refuses("set", &["should hold 2 shards"]);
+    set.subset(&[2]).save(&desk.path("set/test-00001-of-00002.parquet"), None).unwrap();
+    assert_eq!(desk.enlarge(&desk.open("set"), &[]).digest().unwrap(), set.subset(&[0, 1, 2]).digest().unwrap());
+    set.save(&desk.path("set/train-00000-of-00001.parquet"), None).unwrap();
+    desk.refuses("set", &["several splits"]);
+}

@@ -1,0 +1,12 @@
+//! Reading and writing sets through the public API.
+
+mod arrays;
+mod ecosystem;
+mod folders;
+mod images;
+mod limits;
+mod lists;
+mod pixel_tables;
+mod resizing;
+mod round_trip;
+mod support;
