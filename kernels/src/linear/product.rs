@@ -115,7 +115,8 @@ impl Kernel for Forward<'_> {
             (1, _) => self.tiled::<V, 1, 8>(TAP_BLOCK),
             (2, _) => self.tiled::<V, 2, 4>(TAP_BLOCK),
             (5 | 6, _) => self.tiled::<V, 6, 2>(TAP_BLOCK),
-            _ => self.tiled::<V, 4, 3>(TAP_BLOCK),
+            // 4 by 3 needs all sixteen AVX2 registers; one spills, which halves the speed.
+            _ => self.tiled::<V, 4, 2>(TAP_BLOCK),
         }
     }
 }
@@ -186,10 +187,10 @@ impl Kernel for InputGradient<'_> {
     fn run<V: Vector>(self) {
         self.tables.check(self.dx.len(), self.weights.len(), self.dy.len());
         match (self.tables.taps(), self.tables.positions()) {
-            (..4, _) => self.tiled::<V, 1, 3>(usize::MAX),
+            (..6, _) => self.tiled::<V, 1, 3>(usize::MAX),
             // Few filters at a time, so that a large matrix is read as a few sequential streams.
             (8.., 1) => self.tiled::<V, 8, 1>(8),
-            _ => self.tiled::<V, 4, 3>(128),
+            _ => self.tiled::<V, 6, 2>(128),
         }
     }
 }
