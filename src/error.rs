@@ -30,3 +30,9 @@ impl Error {
         Self::Input(format!("{}: {cause}", path.display()))
     }
 }
+
+impl From<mutaug_datasets::Error> for Error {
+    fn from(error: mutaug_datasets::Error) -> Self {
+        Self::Input(error.to_string())
+    }
+}

@@ -40,8 +40,9 @@ impl Outputs {
         self.values.len() / (self.members * self.width)
     }
 
-    pub fn members(&self) -> usize {
-        self.members
+    /// The rows of all members for one image.
+    pub fn image(&self, image: usize) -> &[f32] {
+        &self.values[image * self.members * self.width..][..self.members * self.width]
     }
 
     pub fn row(&self, image: usize, member: usize) -> &[f32] {

@@ -3,13 +3,18 @@
 mod elementwise;
 mod graph;
 pub mod onnx;
+mod patch;
 mod preprocessing;
 mod recurrent;
+mod stream;
+mod view;
 
 pub use elementwise::{Binary, Unary};
 pub use graph::{Graph, Node, NodeId, Op, Reduction, Window};
+pub use patch::{Activation, Edit};
 pub use preprocessing::{Layout, Preprocessing};
 pub use recurrent::{CellKind, Recurrent, Step};
+pub use view::{Extent, Framing, View};
 
 /// A network, with what is needed to write it back as the user had it.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,3 +1,19 @@
 //! Mutation operators. A mutant is a small value, never a copy of the model.
 
+pub mod post;
 pub mod pre;
+
+use serde::{Deserialize, Serialize};
+
+/// What a mutant is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// The search may aim at it.
+    Targeted,
+    /// The search never sees it.
+    HeldOut,
+    /// It has no fault, so killing it is a false alarm.
+    Placebo,
+}

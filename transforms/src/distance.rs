@@ -29,11 +29,13 @@ impl Signature {
     }
 
     /// The correlation of the two layouts: 1 if they are equal, 0 if either is blank.
+    #[inline(always)]
     pub fn similarity(&self, other: &Self) -> f32 {
         dot(&self.0, &other.0)
     }
 
     /// The Euclidean distance of the two layouts, from 0 to 2.
+    #[inline(always)]
     pub fn distance(&self, other: &Self) -> f32 {
         (2.0 - 2.0 * self.similarity(other)).max(0.0).sqrt()
     }
@@ -82,6 +84,7 @@ pub(crate) fn quantile(pixels: &[u8], share: f32) -> f32 {
 }
 
 /// Sums in sixteen strands, which lets the compiler use vector instructions.
+#[inline(always)]
 pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
     let ((a_blocks, a_rest), (b_blocks, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
     let mut sums = [0.0; 16];

@@ -1,0 +1,155 @@
+//! The commands, each a thin call into the library.
+
+use std::path::{Path, PathBuf};
+
+use clap::{CommandFactory, Subcommand};
+use mutaug::{Observer, Report, Result, Settings, Validity};
+use serde_json::json;
+
+use super::dataset::DatasetCommand;
+use super::{Cli, Flags, Outcome};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run `augment` on an embedded model and a weak set of MNIST digits
+    Demo(Flags),
+    /// Show what mutaug makes of a model and its tests
+    Check {
+        /// Write the model's outputs, one row per test
+        #[arg(long, value_name = "FILE.npy")]
+        save_outputs: Option<PathBuf>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Find the mutants that the tests miss
+    Score(RunFlags),
+    /// Generate tests that kill those mutants, and write the enlarged set
+    Augment(RunFlags),
+    /// Write a run's mutants as ONNX files
+    Export {
+        /// The run folder
+        run: PathBuf,
+        /// Where to write <id>/<instance>.onnx
+        #[arg(long, value_name = "DIR")]
+        to: PathBuf,
+        /// Only this mutant
+        #[arg(long, value_name = "ID")]
+        mutant: Option<String>,
+    },
+    /// Apply the validity gate, calibrated on the tests, to any images
+    Validate {
+        /// The images to check
+        #[arg(long, value_name = "SET")]
+        images: PathBuf,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Train a model from a recipe, or retrain the architecture of --model
+    Train(Flags),
+    /// Inspect, convert or weaken a test set
+    #[command(subcommand)]
+    Dataset(DatasetCommand),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of report.json or of a config file
+    Schema {
+        #[arg(value_parser = ["report", "config"])]
+        of: String,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct RunFlags {
+    /// Print the number of trainings and a time estimate, and stop
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Command {
+    pub(super) fn run(&self, observer: &dyn Observer) -> Result<Outcome> {
+        match self {
+            Self::Demo(flags) => {
+                let mut settings = flags.settings()?;
+                settings.out.get_or_insert_with(|| "mutaug-demo".into());
+                Ok(finished(&settings, mutaug::demo(&settings, observer)?))
+            }
+            Self::Check { save_outputs, flags } => mutaug::check(&flags.settings()?, save_outputs.as_deref(), observer)
+                .map(|check| Outcome::new(&check, &check)),
+            Self::Score(run) | Self::Augment(run) => {
+                let (settings, searches) = (run.flags.settings()?, matches!(self, Self::Augment(_)));
+                if run.dry_run {
+                    return mutaug::forecast(&settings, searches, observer)
+                        .map(|forecast| Outcome::new(&forecast, &forecast));
+                }
+                Ok(finished(
+                    &settings,
+                    if searches { mutaug::augment(&settings, observer)? } else { mutaug::score(&settings, observer)? },
+                ))
+            }
+            Self::Export { run, to, mutant } => {
+                let count = mutaug::export(run, to, mutant.as_deref(), observer)?;
+                Ok(Outcome::new(format!("Wrote {count} mutant(s) to {}.", to.display()), json!({ "mutants": count })))
+            }
+            Self::Validate { images, flags } => mutaug::validate(&flags.settings()?, images, observer)
+                .map(|rows| Outcome::new(validity_table(&rows), &rows)),
+            Self::Train(flags) => {
+                let trained = mutaug::train(&flags.settings()?, observer)?;
+                let text = match trained.accuracy {
+                    _ if trained.diverged => {
+                        "The training diverged, so no model was written. Try a lower learning rate.".into()
+                    }
+                    Some(accuracy) => format!("Trained. The model is right on {:.2}% of the tests.", 100.0 * accuracy),
+                    None => "Trained.".to_owned(),
+                };
+                Ok(Outcome { failure: trained.diverged.then(|| "diverged".into()), ..Outcome::new(text, &trained) })
+            }
+            Self::Dataset(command) => command.run(observer),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(*shell, &mut Cli::command(), "mutaug", &mut script);
+                let script = String::from_utf8_lossy(&script);
+                Ok(Outcome::new(&script, &script))
+            }
+            Self::Schema { of } => {
+                let schema =
+                    if of == "report" { schemars::schema_for!(Report) } else { schemars::schema_for!(Settings) };
+                Ok(Outcome::new(format!("{:#}", schema.as_value()), &schema))
+            }
+        }
+    }
+}
+
+/// The summary of a run, where its files are, and whether it reached `--min-score`.
+pub(super) fn finished(settings: &Settings, report: Report) -> Outcome {
+    let out = settings.out.as_deref().unwrap_or(Path::new(""));
+    let files = [
+        ("Enlarged test set", report.tests.path.as_str(), report.search.is_some()),
+        ("Seeds beside new images", "contact-sheet.png", report.tests.generated > 0),
+        ("All results", "report.json", true),
+    ];
+    let listed: String = files
+        .iter()
+        .filter(|file| file.2)
+        .map(|(what, name, _)| format!("\n{what:<25}{}", out.join(name).display()))
+        .collect();
+    let failure = settings.min_score.and_then(|least| match report.judged_score() {
+        Some(score) => (score < least).then(|| format!("the judges' score of {score:.3} is below --min-score {least}")),
+        None => Some("nothing could be scored, so --min-score is not met".into()),
+    });
+    Outcome { failure, ..Outcome::new(format!("{report}\n{listed}"), &report) }
+}
+
+fn validity_table(rows: &[Validity]) -> String {
+    let row = |(index, Validity { in_distribution, label_plausible, figures: f, .. }): (usize, &Validity)| {
+        let ratio = f.class_ratio.map(|ratio| ratio.to_string()).unwrap_or_default();
+        format!(
+            "{index},{in_distribution},{label_plausible},{},{ratio},{},{},{},{},{}\n",
+            f.distance, f.nearest, f.brightness, f.contrast, f.range, f.roughness
+        )
+    };
+    let header =
+        "index,in_distribution,label_plausible,distance,class_ratio,nearest,brightness,contrast,range,roughness\n";
+    [header.to_owned()].into_iter().chain(rows.iter().enumerate().map(row)).collect()
+}

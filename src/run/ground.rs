@@ -1,0 +1,115 @@
+//! What a search stands on: its gate, its seeds, its bounds and its least margin.
+
+use mutaug_datasets::Dataset;
+
+use super::baseline::{Baseline, rounding_margin};
+use super::context::Context;
+use super::settings::SeedSource;
+use crate::Result;
+use crate::memo::Memo;
+use crate::observer::{Muted, Observer};
+use crate::report::SearchReport;
+use crate::score::Tests;
+use crate::search::{Gate, Panel, Profile, Search, Seed, choose_seeds};
+
+pub struct Ground<'a> {
+    context: &'a Context<'a>,
+    healthy: &'a Panel,
+    gate: Gate,
+    seeds: Vec<Seed>,
+    pub profile: Profile,
+    least_margin: f32,
+    typical_margin: f32,
+}
+
+impl Context<'_> {
+    fn seed_set(&self) -> &Dataset {
+        self.train.as_ref().filter(|_| self.settings.seeds == Some(SeedSource::Train)).unwrap_or(&self.tests)
+    }
+
+    /// The seed at `position` of the set that seeds come from.
+    pub fn seed(&self, position: usize) -> Result<Seed> {
+        if position >= self.seed_set().len() {
+            return Err(crate::Error::Input(format!(
+                "a stored image has seed {position}, which the set does not have"
+            )));
+        }
+        Seed::load(
+            &self.subject,
+            self.seed_set(),
+            position,
+            &self.tests,
+            self.settings.seeds != Some(SeedSource::Train),
+        )
+    }
+}
+
+impl<'a> Ground<'a> {
+    /// The `barred` seeds have had a child rejected, and are not used again.
+    pub fn prepare(context: &'a Context, healthy: &'a Panel, barred: &[usize]) -> Result<Self> {
+        let Context { settings, subject, tests, clock, .. } = context;
+        clock.stage("Calibrating the gate", 0);
+        let gate = Gate::calibrate(subject, tests)?;
+        if gate.skips_class_check() {
+            clock.note("The gate's class check is skipped for regression, and for classes with under five tests. Look at the new images' labels with care.");
+        }
+        let set = context.seed_set();
+        let on_training = (settings.seeds == Some(SeedSource::Train))
+            .then(|| Baseline::measure(subject, set, &Muted(clock)))
+            .transpose()?;
+        let Baseline { right, margins, .. } = on_training.as_ref().unwrap_or(&context.baseline);
+        let guides = subject.answers(&healthy.guides, Tests::Set(set), &Muted(clock))?;
+        let is_usable = |&at: &usize| right[at] && guides.iter().all(|answers| answers[at]) && !barred.contains(&at);
+        let usable = (0..set.len()).filter(is_usable).map(|at| (at, margins[at])).collect();
+        let seeds = choose_seeds(subject, &gate, usable, set.labels(), |position| context.seed(position))?;
+
+        let noise = rounding_margin(subject, tests, settings.random_seed(), clock)?;
+        if settings.margin.is_some_and(|margin| (margin as f32) < noise) {
+            clock.note(&format!("--margin is below the model's rounding noise, so {noise:.3} is used."));
+        }
+        let least_margin = noise.max(settings.margin.unwrap_or(0.0) as f32);
+        let mut margins: Vec<f32> = seeds.iter().map(|seed| margins[seed.position]).collect();
+        margins.sort_by(f32::total_cmp);
+        let typical_margin = margins.get(margins.len() / 2).copied().unwrap_or(0.0).max(4.0 * least_margin);
+        let profile = settings.profile.unwrap_or_default().resolved(&seeds);
+        Ok(Self { context, healthy, gate, seeds, profile, least_margin, typical_margin })
+    }
+
+    /// A search that may take `time_share` of the time that is left.
+    pub fn search(&'a self, memo: &'a Memo, time_share: f64) -> Search<'a> {
+        let Context { settings, subject, clock, .. } = self.context;
+        Search {
+            subject,
+            healthy: self.healthy,
+            gate: &self.gate,
+            seeds: &self.seeds,
+            bounds: self.profile.bounds(),
+            least_margin: self.least_margin,
+            typical_margin: self.typical_margin,
+            strategy: settings.strategy.unwrap_or_default(),
+            random_seed: settings.random_seed(),
+            deadline: clock.deadline(time_share),
+            memo,
+            observer: clock,
+        }
+    }
+
+    pub fn report(&self, cut_short: bool, rejected: usize) -> SearchReport {
+        let ([distance_limit, class_ratio_limit], strategy) =
+            (self.gate.limits(), self.context.settings.strategy.unwrap_or_default());
+        let (profile, least_margin, seeds, real_pass_rate) =
+            (self.profile, self.least_margin, self.seeds.len(), self.gate.real_pass_rate);
+        SearchReport {
+            strategy,
+            profile,
+            least_margin,
+            seeds,
+            real_pass_rate,
+            distance_limit,
+            class_ratio_limit,
+            cut_short,
+            curve: Vec::new(),
+            rejected,
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The search's side of the pre-training family. It works with guides and screens only.
+
+use rand::seq::SliceRandom;
+
+use super::Plan;
+use crate::Result;
+use crate::model::Graph;
+use crate::observer::{Muted, Observer};
+use crate::run::context::Context;
+use crate::run::instances::{Instances, Judges, Program};
+use crate::score::bisection::strongest_survivor;
+use crate::score::{Tests, share};
+use crate::search::{Find, Panel, Search, against_instances};
+use crate::seeding::generator;
+
+pub const IMAGES_PER_TARGET: usize = 30;
+/// Screens that show an effect beyond this range settle a verdict without training the guides.
+const CLEAR_EFFECTS: std::ops::Range<f64> = 0.0..2.5;
+
+/// The mutants that survive the tests: of a bisected operator, the most aggressive one.
+pub fn choose_targets(context: &Context, instances: &Instances, plan: &Plan, healthy: &Panel) -> Result<Vec<Program>> {
+    let test = context.settings.kill_test.unwrap_or_default();
+    let accuracies = |graphs: &[Graph], set| -> Result<Vec<f64>> {
+        let answers = context.subject.answers(graphs, Tests::Set(set), &Muted(&context.clock))?;
+        Ok(answers.into_iter().filter_map(share).collect())
+    };
+    let all = |panel: &Panel| [&panel.screens[..], &panel.guides].concat();
+    let on_tests = accuracies(&all(healthy), &context.tests)?;
+    let is_killed = |program: &Program| {
+        let screens: Vec<Graph> =
+            instances.graphs(program, instances.roles.screens.clone())?.into_iter().flatten().collect();
+        let early = test.compare(&on_tests, &accuracies(&screens, &context.tests)?).effect_size;
+        if screens.len() > 2 && !CLEAR_EFFECTS.contains(&early) {
+            return Ok(early > 0.0);
+        }
+        let panel = instances.panel(program)?;
+        Ok(panel.guides.is_empty() || test.compare(&on_tests, &accuracies(&all(&panel), &context.tests)?).killed())
+    };
+
+    let mut targets = Vec::new();
+    for operator in &plan.operators {
+        if operator.grid.is_some() {
+            targets.extend(
+                strongest_survivor(operator.programs.len(), operator.mildest_killed(is_killed)?)
+                    .map(|at| operator.programs[at].clone()),
+            );
+            continue;
+        }
+        for program in &operator.programs {
+            targets.extend((!is_killed(program)?).then(|| program.clone()));
+        }
+    }
+    // Training them now keeps the search's own time apart.
+    targets.iter().try_for_each(|target| instances.panel(target).map(drop))?;
+    Ok(targets)
+}
+
+/// At most `each` images for each target.
+pub fn search(search: &Search, instances: &Instances, targets: &[Program], each: usize) -> Result<Vec<Find>> {
+    search.observer.stage("Searching with retrainings", targets.len() as u64);
+    let mut finds = Vec::new();
+    for (nth, target) in targets.iter().enumerate() {
+        let found = against_instances(
+            &search.with_time_share(targets.len() - nth),
+            target.id(),
+            &instances.panel(target)?,
+            each,
+        )?;
+        search.extend_distinct(&mut finds, found, usize::MAX);
+        search.observer.advance(1);
+    }
+    Ok(finds)
+}
+
+/// Deals each placebo its guides, screens and judges from the spare healthy instances, and searches
+/// against it if there is a `search`. Returns its judges and what was found.
+pub fn attack_placebos(
+    context: &Context,
+    instances: &Instances,
+    search: Option<&Search>,
+    each: usize,
+) -> Result<Vec<(Judges, Vec<Find>)>> {
+    let (roles, settings) = (&instances.roles, context.settings);
+    if roles.spare.is_empty() {
+        return Ok(Vec::new());
+    }
+    context.clock.stage("Training", roles.spare.len() as u64);
+    let mut pool = instances.graphs(&Program::Healthy, roles.spare.clone())?;
+    context.clock.stage("Searching against placebos", settings.placebo_count() as u64);
+    let mut placebos = Vec::new();
+    for nth in 0..settings.placebo_count() {
+        let name = format!("retrained placebo {nth}");
+        pool.shuffle(&mut generator(settings.random_seed(), &name));
+        let (judges, rest) = pool.split_at(roles.judges.len());
+        let mut trained = rest.iter().flatten().cloned();
+        let panel = Panel {
+            guides: trained.by_ref().take(roles.guides.len()).collect(),
+            screens: trained.take(roles.screens.len()).collect(),
+        };
+        let found = search.map(|search| {
+            against_instances(&search.with_time_share(settings.placebo_count() - nth), &name, &panel, each)
+        });
+        placebos.push((Judges::new(judges.to_vec()), found.transpose()?.unwrap_or_default()));
+        context.clock.advance(1);
+    }
+    Ok(placebos)
+}

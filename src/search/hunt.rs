@@ -1,0 +1,217 @@
+//! One attempt on one mutant: a few seeds, pursued side by side by the chosen strategy.
+
+use std::collections::BTreeMap;
+
+use mutaug_datasets::Image;
+use mutaug_transforms::{Recipe, Renderer, Rendering};
+use rand::seq::IndexedRandom;
+
+use super::gate::class_of;
+use super::objective::{Objective, Standing};
+use super::{Find, Origin, Search, Seed, Strategy, evolution, gradient, metis, tune};
+use crate::engine::{Ensemble, Outputs};
+use crate::model::Graph;
+use crate::observer::keep_going;
+use crate::seeding::{Random, generator};
+use crate::{Error, Result};
+
+/// How much one hunt takes on.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    /// Seeds that are looked at.
+    pub scouted: usize,
+    /// The most promising of those, which are pursued.
+    pub pursued: usize,
+    /// The only class to take seeds from.
+    pub class: Option<usize>,
+}
+
+pub struct Hunt<'a> {
+    pub search: &'a Search<'a>,
+    pub ensemble: Ensemble,
+    pub objective: Objective,
+    pub random: Random,
+}
+
+/// One seed on its way to a new image.
+pub struct Trail<'a> {
+    pub seed: &'a Seed,
+    pub renderer: Renderer,
+    pub rival: usize,
+    pub recipe: Recipe,
+    /// The valid candidate with the lowest exposure so far.
+    pub best: Option<(f32, Origin)>,
+}
+
+/// A recipe, rendered and rounded as it would be saved.
+pub struct Candidate {
+    pub recipe: Recipe,
+    pub rendering: Rendering,
+    pub framed: Vec<u8>,
+}
+
+impl Search<'_> {
+    /// Hunts for images on which `mutants` are wrong; with none, for images near the boundary.
+    /// `name` is unique to the attempt: it seeds it, and lets a resumed run skip it.
+    pub(super) fn hunt(&self, name: &str, mutants: &[Graph], effort: Effort) -> Result<Vec<Find>> {
+        let origins: Vec<Origin> = self.memo.remember(name, || {
+            let mutants = if self.strategy == Strategy::Boundary { &[] } else { mutants };
+            let mut hunt = Hunt::new(self, mutants, name)?;
+            let origins = hunt.run(effort)?;
+            Ok((origins, !self.is_out_of_time()))
+        })?;
+        origins.into_iter().map(|origin| self.replay(origin)).collect()
+    }
+
+    /// Makes the image of an origin again.
+    pub fn replay(&self, origin: Origin) -> Result<Find> {
+        let seed = self.seeds.iter().find(|seed| seed.position == origin.seed);
+        origin.replay(
+            seed.ok_or_else(|| Error::Internal("a stored image has a seed that this run does not".into()))?,
+            &self.bounds,
+            self.subject,
+        )
+    }
+}
+
+impl Origin {
+    pub fn replay(
+        self,
+        seed: &Seed,
+        bounds: &mutaug_transforms::Bounds,
+        subject: &crate::score::Subject,
+    ) -> Result<Find> {
+        let renderer = seed.renderer(bounds);
+        if !renderer.accepts(&self.recipe) {
+            return Err(Error::Input(format!("the stored recipe for test {} does not fit that image", seed.position)));
+        }
+        let image = Image { pixels: renderer.render(&self.recipe).pixels(), ..seed.image };
+        Ok(Find {
+            framed: subject.view.frame(image.clone()).map_err(Error::Internal)?,
+            image,
+            label: seed.label,
+            origin: self,
+        })
+    }
+}
+
+impl<'a> Hunt<'a> {
+    pub fn new(search: &'a Search<'a>, mutants: &[Graph], name: &str) -> Result<Self> {
+        let (model, healthy) = (&search.subject.model.graph, &search.healthy.guides);
+        let graphs = [std::slice::from_ref(model), healthy, mutants].concat();
+        let (healthy, mutants) = (1..1 + healthy.len(), 1 + healthy.len()..graphs.len());
+        let objective = Objective {
+            rule: search.subject.rule,
+            width: model.output_size(),
+            healthy,
+            mutants,
+            deviations: tune("KAPPA", 2.0),
+        };
+        Ok(Self {
+            search,
+            ensemble: search.subject.engine.load(&graphs)?,
+            objective,
+            random: generator(search.random_seed, name),
+        })
+    }
+
+    fn run(&mut self, effort: Effort) -> Result<Vec<Origin>> {
+        if self.search.strategy == Strategy::Metis {
+            return metis::evolve(self);
+        }
+        let mut trails = self.scout(effort)?;
+        match self.search.strategy {
+            Strategy::Random => evolution::evolve(self, &mut trails, 60)?,
+            Strategy::Gradient => gradient::descend(self, &mut trails)?,
+            _ => {
+                evolution::evolve(self, &mut trails, tune("GENS", 2.0) as usize)?;
+                gradient::descend(self, &mut trails)?;
+            }
+        }
+        Ok(trails.into_iter().filter_map(|trail| Some(trail.best?.1)).collect())
+    }
+
+    /// Starts trails from the seeds on which the mutants already fare worst, class by class.
+    fn scout(&mut self, effort: Effort) -> Result<Vec<Trail<'a>>> {
+        let allowed: Vec<&Seed> = self
+            .search
+            .seeds
+            .iter()
+            .filter(|seed| effort.class.is_none() || effort.class == class_of(seed.label))
+            .collect();
+        let seeds: Vec<&Seed> = allowed.sample(&mut self.random, effort.scouted).copied().collect();
+        let outputs = self
+            .ensemble
+            .forward(&self.search.subject.view.encode(&seeds.iter().map(|seed| &seed.framed).collect::<Vec<_>>()))?;
+        let rate = |(image, &seed): (usize, &&'a Seed)| {
+            (seed, self.objective.most_promising_rival(outputs.image(image), seed.label))
+        };
+        let mut rated: Vec<(&Seed, (usize, f32))> = seeds.iter().enumerate().map(rate).collect();
+        rated.sort_by(|a, b| b.1.1.total_cmp(&a.1.1));
+        // A class may fill a quarter of the trails before the others have had their turn.
+        let (mut taken, quota) = (BTreeMap::<_, usize>::new(), effort.pursued.div_ceil(4));
+        let mut turn =
+            |seed: &Seed| *taken.entry(class_of(seed.label)).and_modify(|count| *count += 1).or_default() / quota;
+        let mut order: Vec<_> = rated.into_iter().map(|(seed, (rival, _))| (turn(seed), seed, rival)).collect();
+        order.sort_by_key(|&(turn, ..)| turn);
+        Ok(order.into_iter().take(effort.pursued).map(|(_, seed, rival)| self.trail(seed, rival)).collect())
+    }
+
+    pub fn trail(&mut self, seed: &'a Seed, rival: usize) -> Trail<'a> {
+        let renderer = seed.renderer(&self.search.bounds);
+        Trail {
+            recipe: renderer.identity().maybe_mirrored(&self.search.bounds, &mut self.random),
+            seed,
+            renderer,
+            rival,
+            best: None,
+        }
+    }
+
+    /// Whether to take another step. An interruption is an error; running out of time is not.
+    pub fn may_go_on(&self) -> Result<bool> {
+        keep_going(self.search.observer).map(|()| !self.search.is_out_of_time())
+    }
+
+    pub fn render(&self, trail: &Trail, recipe: Recipe) -> Result<Candidate> {
+        let rendering = trail.renderer.render(&recipe);
+        let framed = self
+            .search
+            .subject
+            .view
+            .frame(Image { pixels: rendering.pixels(), ..trail.seed.image })
+            .map_err(Error::Internal)?;
+        Ok(Candidate { recipe, rendering, framed })
+    }
+
+    pub fn inputs(&self, candidates: &[Candidate]) -> Vec<f32> {
+        self.search.subject.view.encode(&candidates.iter().map(|candidate| &candidate.framed).collect::<Vec<_>>())
+    }
+
+    pub fn evaluate(&self, candidates: &[Candidate]) -> Result<Outputs> {
+        self.ensemble.forward(&self.inputs(candidates))
+    }
+
+    /// The candidate's origin, if it passes the whole gate but for the screens.
+    pub fn admit(&self, seed: &Seed, candidate: &Candidate, outputs: &[f32], margin: f32) -> Option<Origin> {
+        let is_allowed = candidate.recipe.is_within_bounds()
+            && self.objective.is_clearly_right(outputs, seed.label, self.search.least_margin);
+        let figures = is_allowed.then(|| self.search.gate.admit(&candidate.framed, seed))??;
+        Some(Origin { seed: seed.position, recipe: candidate.recipe.clone(), figures, margin })
+    }
+
+    /// Where a candidate stands. The trail keeps it if it is valid and its best yet.
+    pub fn observe(&self, trail: &mut Trail, candidate: &Candidate, outputs: &[f32]) -> Standing {
+        let standing = self.objective.standing(outputs, trail.seed.label, trail.rival);
+        // A candidate that is far from the boundary kills little, so the gate's work is spared.
+        let is_near = standing.exposure < 0.0 || standing.safety < 0.5 * self.search.typical_margin;
+        let is_better = trail.best.as_ref().is_none_or(|(best, _)| standing.exposure < *best);
+        if is_near && is_better && standing.safety >= self.search.least_margin {
+            trail.best = self
+                .admit(trail.seed, candidate, outputs, standing.margin)
+                .map(|origin| (standing.exposure, origin))
+                .or(trail.best.take());
+        }
+        standing
+    }
+}
