@@ -137,6 +137,10 @@ pub(super) fn write(job: &Job, target: &Path) -> Written {
                 Some(cells) => cells.clone(),
                 None => {
                     let mut cells = vec![String::new(); style.rows.first().map_or(2, Vec::len)];
+                    if style.delimiter == b' ' {
+                        // An empty cell would vanish and shift those after it.
+                        cells[..style.path_column.max(style.label_column)].fill("-".into());
+                    }
                     cells[style.label_column] = job.spell(index)?;
                     cells
                 }

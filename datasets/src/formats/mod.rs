@@ -178,7 +178,7 @@ fn detect_folder(folder: &Path) -> Result<Format> {
 fn detect_file(path: &Path) -> Parsed<Format> {
     let mut start = Vec::new();
     limits::open_file(path)?.take(64).read_to_end(&mut start).map_err(|error| error.to_string())?;
-    let first_character = start.iter().find(|byte| byte.is_ascii_graphic());
+    let starts_object = start.iter().filter(|byte| byte.is_ascii_graphic()).take(2).eq(b"{\"");
     let extension = text::extension(path);
     match start[..] {
         [] => Err("the file is empty".into()),
@@ -193,9 +193,7 @@ fn detect_file(path: &Path) -> Parsed<Format> {
         _ if extension == "bin" => Ok(Format::Cifar),
         _ if image_folder::METADATA.iter().any(|name| path.ends_with(name)) => Ok(Format::ImageFolder),
         _ if matches!(extension.as_str(), "csv" | "tsv" | "tab") => Ok(Format::Csv),
-        _ if matches!(extension.as_str(), "jsonl" | "ndjson" | "json") || first_character == Some(&b'{') => {
-            Ok(Format::JsonLines)
-        }
+        _ if matches!(extension.as_str(), "jsonl" | "ndjson" | "json") || starts_object => Ok(Format::JsonLines),
         _ if matches!(extension.as_str(), "txt" | "lst" | "list") => Ok(Format::Csv),
         [0x80, 2..=5, ..] => Err("a Python pickle, which is not loaded; save the arrays with np.savez or, for CIFAR, \
                                   use its binary version"

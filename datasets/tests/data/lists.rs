@@ -40,6 +40,13 @@ fn any_delimiter_is_recognised() {
 }
 
 #[test]
+fn a_list_divided_by_spaces_may_start_with_a_brace_and_have_other_columns() {
+    let desk = Desk::with_images(&["{1F}.png"]);
+    desk.enlarge(&desk.open(desk.put("a.txt", "{1F}.png 2\n")), &[]);
+    desk.enlarge(&desk.open(desk.put("b.txt", "id path label\n7 {1F}.png 2\n")), &[(small(3), Label::Class(0))]);
+}
+
+#[test]
 fn blank_rows_titles_comments_and_repeated_headers_are_not_data() {
     check("list.csv", clean().replace('\n', "\n\n,\n"));
     check("list.csv", format!("Test images, March\nFile,\n\n{}# the end\npath,label\n", clean()));
