@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import struct
 from pathlib import Path
 from typing import Any
@@ -61,8 +62,14 @@ def images() -> list[bytes]:
     return jpegs + [encoded(picture.convert(mode), "png") for mode in ("LA", "P", "RGBA", "I;16")]
 
 
+def models() -> list[bytes]:
+    """The small models that the ONNX tests leave in the target folder, if they have been run."""
+    target = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).parent.parent / "target"))
+    return [path.read_bytes() for path in target.glob("*/model-cases/*/*/model.onnx") if path.stat().st_size <= 4096]
+
+
 if __name__ == "__main__":
-    for target in (arrays, tables, images):
+    for target in (arrays, tables, images, models):
         folder = Path(__file__).parent / "corpus" / target.__name__
         folder.mkdir(parents=True, exist_ok=True)
         for index, data in enumerate(target()):

@@ -5,14 +5,14 @@ use prost::Message;
 use super::names::Names;
 use super::proto::{AttributeProto, GraphProto, ModelProto, NodeProto, OpsetProto, TensorProto};
 use super::tensor::{with_length, with_rank};
-use super::{Outcome, limits, ports};
+use super::{Outcome, batch, limits, ports};
 use crate::model::{Binary, Graph, Head, Model, Node, NodeId, Op, Reduction, Unary, Window};
 
 /// The first opset with Gelu, and the file format that goes with it.
 const OPSET: i64 = 20;
 const IR_VERSION: i64 = 9;
 
-/// An ONNX value that holds a node's elements for the whole batch.
+/// An ONNX value that holds a node's elements for the whole batch, or once if no image changes them.
 #[derive(Clone)]
 struct Batched {
     name: String,
@@ -25,6 +25,7 @@ struct Writer<'a> {
     input: &'a str,
     file: GraphProto,
     names: Names,
+    varying: Vec<bool>,
     batched: Vec<Option<Batched>>,
     initializers: Vec<Option<String>>,
     /// The name of the node being written.
@@ -38,6 +39,7 @@ pub fn export(model: &Model) -> Outcome<Vec<u8>> {
         input: &model.input.name,
         file: GraphProto { name: "mutaug".into(), ..GraphProto::default() },
         names: Names::default(),
+        varying: batch::varying(graph),
         batched: Vec::new(),
         initializers: vec![None; graph.nodes.len()],
         label: "",
@@ -111,23 +113,25 @@ impl Writer<'_> {
         self.initializers[id].insert(name).clone()
     }
 
-    /// A node's elements for every image. A constant is repeated.
     fn any_shape(&mut self, id: NodeId) -> Batched {
-        if let Some(batched) = &self.batched[id] {
-            return batched.clone();
+        match (&self.batched[id], self.graph.nodes[id].shape.split_first()) {
+            (Some(batched), _) => batched.clone(),
+            (None, Some((_, tail))) => Batched { name: self.weight(id), tail: tail.to_vec() },
+            (None, None) => Batched { name: self.floats(&[self.values(id)[0]], &[1]), tail: Vec::new() },
         }
-        let graph = self.graph;
-        let (constant, tail) = (self.weight(id), graph.nodes[id].shape.clone());
+    }
+
+    /// A row of shape `tail` for every image, even if the node does not depend on the image.
+    fn repeated(&mut self, id: NodeId, tail: &[usize]) -> String {
+        let (graph, name) = (self.graph, self.shaped(id, tail));
         // An input without a batch axis is always one image.
-        let lengths = if graph.inputs().all(|input| graph.nodes[input].shape[0] == 1) {
-            let batch = self.helper("Shape", vec![self.input.into()], vec![AttributeProto::int("end", 1)]);
-            let ones = self.ints(vec![1; tail.len()]);
-            self.helper("Concat", vec![batch, ones], vec![AttributeProto::int("axis", 0)])
-        } else {
-            self.ints(vec![1; tail.len() + 1])
-        };
-        let name = self.helper("Expand", vec![constant, lengths], Vec::new());
-        self.batched[id].insert(Batched { name, tail }).clone()
+        if self.varying[id] || graph.inputs().any(|input| graph.nodes[input].shape[0] != 1) {
+            return name;
+        }
+        let batch = self.helper("Shape", vec![self.input.into()], vec![AttributeProto::int("end", 1)]);
+        let ones = self.ints(vec![1; tail.len()]);
+        let lengths = self.helper("Concat", vec![batch, ones], vec![AttributeProto::int("axis", 0)]);
+        self.helper("Expand", vec![name, lengths], Vec::new())
     }
 
     fn reshaped(&mut self, value: Batched, tail: &[usize]) -> String {
@@ -246,9 +250,14 @@ impl Writer<'_> {
         let replaced = usize::from(axis > 0 && node.shape[0] == 1);
         let moved = (axis + 1 - replaced) as i64;
         let on_axis = vec![AttributeProto::int("axis", moved)];
-        let operands = if matches!(node.op, Op::Concat { .. }) { &node.inputs[..] } else { &node.inputs[..1] };
-        let mut inputs: Vec<_> =
-            operands.iter().map(|&id| self.shaped(id, &graph.nodes[id].shape[replaced..])).collect();
+        let tail = |id: NodeId| &graph.nodes[id].shape[replaced..];
+        // Concat alone does not broadcast.
+        let mut inputs = if matches!(node.op, Op::Concat { .. }) && node.inputs.iter().any(|&id| self.varying[id]) {
+            node.inputs.iter().map(|&id| self.repeated(id, tail(id))).collect()
+        } else {
+            let count = if matches!(node.op, Op::Rewire { .. }) { 1 } else { node.inputs.len() };
+            Vec::from_iter(node.inputs[..count].iter().map(|&id| self.shaped(id, tail(id))))
+        };
         let name = match &node.op {
             Op::Take { indices, .. } if indices.windows(2).all(|pair| pair[0] + 1 == pair[1]) => {
                 let bounds = [indices[0] as i64, (indices[0] + indices.len()) as i64, moved];
@@ -288,6 +297,9 @@ impl Writer<'_> {
     fn finish(&mut self, head: Head) {
         let output = &self.graph.nodes[self.graph.output];
         let mut result = self.any_shape(self.graph.output);
+        if !self.varying[self.graph.output] {
+            result = Batched { name: self.repeated(self.graph.output, &[output.size()]), tail: vec![output.size()] };
+        }
         if head == Head::Sigmoid {
             result.name = self.helper("Sigmoid", vec![result.name], Vec::new());
         } else if head != Head::Logits {

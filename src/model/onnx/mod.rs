@@ -16,6 +16,8 @@ mod proto;
 mod simplify;
 mod storage;
 mod tensor;
+#[cfg(test)]
+mod tests;
 
 use std::fs;
 use std::path::Path;

@@ -50,7 +50,11 @@ pub fn general_product(
 ) -> Outcome<Value> {
     let order = |swapped| if swapped { [1, 0] } else { [0, 1] };
     let (alpha, swapped) = (call.float("alpha", 1.0)?, call.flag("transB")?);
-    let left = b.transpose(left, &order(call.flag("transA")?))?;
+    let mut axes = Vec::from_iter(0..left.rank());
+    if let (true, [.., rows, columns]) = (call.flag("transA")?, &mut axes[..]) {
+        std::mem::swap(rows, columns);
+    }
+    let left = b.transpose(left, &axes)?;
     let result = if right.known().is_some() {
         let weights = b.transpose(right, &order(!swapped))?;
         let weights = b.scale(&weights, alpha)?;
