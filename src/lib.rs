@@ -37,7 +37,11 @@ pub use error::{Error, Result};
 pub use model::{Extent, Layout};
 pub use observer::{Observer, Silent};
 pub use report::Report;
-pub use run::{Check, Families, Forecast, SeedSource, Settings, Trained, Validity};
-pub use run::{augment, check, demo, export, forecast, score, train, validate, weaken};
+#[doc(hidden)]
+pub use run::benchmark::seconds_for;
+pub use run::{Check, Families, Filled, Forecast, SeedSource, Settings, Shard, Trained, Validity};
+pub use run::{
+    augment, check, demo, export, fill_cache, forecast, review, score, train, undo_review, validate, verify, weaken,
+};
 pub use score::KillTest;
 pub use search::{Goal, Profile, Strategy};

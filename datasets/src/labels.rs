@@ -26,6 +26,16 @@ impl fmt::Display for Label {
 }
 
 impl Label {
+    /// The class, unless this is a regression target.
+    pub fn class(self) -> Option<usize> {
+        if let Self::Class(class) = self { Some(class) } else { None }
+    }
+
+    /// The class's index, or the target.
+    pub fn number(self) -> f32 {
+        self.value() as f32
+    }
+
     pub(crate) fn value(self) -> f64 {
         match self {
             Self::Class(class) => class as f64,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Subcommand};
-use mutaug::{Observer, Report, Result, Settings, Validity};
+use mutaug::{Observer, Report, Result, Settings, Shard, Validity};
 use serde_json::json;
 
 use super::dataset::DatasetCommand;
@@ -25,6 +25,31 @@ pub enum Command {
     Score(RunFlags),
     /// Generate tests that kill those mutants, and write the enlarged set
     Augment(RunFlags),
+    /// Drop generated images from a run, and rewrite its set, scores and report
+    #[command(group(clap::ArgGroup::new("change").required(true)))]
+    Review {
+        /// The run folder
+        run: PathBuf,
+        /// The images to drop, one name a line, as report.html saves them
+        #[arg(long, value_name = "FILE", group = "change")]
+        reject: Option<PathBuf>,
+        /// Bring back what the last review dropped
+        #[arg(long, group = "change")]
+        undo: bool,
+    },
+    /// Run a finished run's tests against the next model; exits with 1 on a regression
+    Verify {
+        /// The run folder
+        run: PathBuf,
+        /// Write the verdict as JUnit XML
+        #[arg(long, value_name = "FILE")]
+        junit: Option<PathBuf>,
+        /// Write the verdict as Markdown
+        #[arg(long, value_name = "FILE")]
+        markdown: Option<PathBuf>,
+        #[command(flatten)]
+        flags: Flags,
+    },
     /// Write a run's mutants as ONNX files
     Export {
         /// The run folder
@@ -63,6 +88,9 @@ pub struct RunFlags {
     /// Print the number of trainings and a time estimate, and stop
     #[arg(long)]
     dry_run: bool,
+    /// Only train this part of the run's instances, into --cache
+    #[arg(long, value_name = "K/N", conflicts_with = "dry_run")]
+    shard: Option<Shard>,
     #[command(flatten)]
     flags: Flags,
 }
@@ -79,6 +107,14 @@ impl Command {
                 .map(|check| Outcome::new(&check, &check)),
             Self::Score(run) | Self::Augment(run) => {
                 let (settings, searches) = (run.flags.settings()?, matches!(self, Self::Augment(_)));
+                if let Some(shard) = run.shard {
+                    let filled = mutaug::fill_cache(&settings, searches, shard, observer)?;
+                    let text = format!(
+                        "The cache holds this shard's {} instances; {} were trained now.",
+                        filled.instances, filled.trained
+                    );
+                    return Ok(Outcome::new(text, filled));
+                }
                 if run.dry_run {
                     return mutaug::forecast(&settings, searches, observer)
                         .map(|forecast| Outcome::new(&forecast, &forecast));
@@ -87,6 +123,19 @@ impl Command {
                     &settings,
                     if searches { mutaug::augment(&settings, observer)? } else { mutaug::score(&settings, observer)? },
                 ))
+            }
+            Self::Review { run, reject, .. } => {
+                let report = match reject {
+                    Some(list) => mutaug::review(run, list, observer)?,
+                    None => mutaug::undo_review(run, observer)?,
+                };
+                Ok(finished(&Settings::of_run(run)?, report))
+            }
+            Self::Verify { run, junit, markdown, flags } => {
+                let verdict = mutaug::verify(run, &flags.settings()?, observer)?;
+                verdict.write(junit.as_deref(), markdown.as_deref())?;
+                let failure = (!verdict.passed).then(|| "the new model has regressed".into());
+                Ok(Outcome { failure, ..Outcome::new(&verdict, &verdict) })
             }
             Self::Export { run, to, mutant } => {
                 let count = mutaug::export(run, to, mutant.as_deref(), observer)?;
@@ -127,6 +176,7 @@ pub(super) fn finished(settings: &Settings, report: Report) -> Outcome {
     let files = [
         ("Enlarged test set", report.tests.path.as_str(), report.search.is_some()),
         ("Seeds beside new images", "contact-sheet.png", report.tests.generated > 0),
+        ("Report", "report.html", true),
         ("All results", "report.json", true),
     ];
     let listed: String = files

@@ -82,12 +82,27 @@ pub enum Activation {
 impl Graph {
     /// The graph with `edits` applied in turn. Untouched constants stay shared.
     pub fn patched(&self, edits: &[Edit]) -> Result<Graph> {
+        Ok(self.with_edits(edits)?.pruned())
+    }
+
+    /// The same, but nodes that nothing reads any more stay in.
+    pub fn with_edits(&self, edits: &[Edit]) -> Result<Graph> {
         let apply = |graph: Graph, (nth, edit): (usize, &Edit)| {
             graph
                 .edited(edit, &format!("mutaug/edit{nth}"))
                 .ok_or_else(|| Error::Input(format!("this change does not fit the model: {edit:?}")))
         };
-        Ok(edits.iter().enumerate().try_fold(self.clone(), apply)?.pruned())
+        edits.iter().enumerate().try_fold(self.clone(), apply)
+    }
+
+    /// For each `(node, mark)`, whatever read the node reads it through an identity called `mark`.
+    pub fn marked<'a>(&self, marks: impl IntoIterator<Item = (&'a str, Name)>) -> Graph {
+        marks.into_iter().fold(self.clone(), |graph, (node, mark)| {
+            graph
+                .clone()
+                .spliced(node, |graph, x, shape| Some(graph.push(mark, Op::Reshape, &[x], shape)))
+                .unwrap_or(graph)
+        })
     }
 
     fn edited(self, edit: &Edit, name: &str) -> Option<Graph> {

@@ -28,6 +28,7 @@ pub struct Preprocessing {
 
 impl Preprocessing {
     /// Pixels divided by 255, channels first.
+    #[cfg(test)]
     pub fn unit(size: [usize; 3]) -> Self {
         Self { size, layout: Layout::Nchw, scale: 255.0, mean: vec![0.0], std: vec![1.0], bgr: false }
     }

@@ -1,12 +1,18 @@
 //! The results of a run, and their forms for programs and for people.
 
+pub(crate) mod chart;
 pub(crate) mod contact_sheet;
+pub(crate) mod html;
+pub(crate) mod markup;
 mod summary;
+mod verification;
 
 use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub use verification::{FailedTest, Resemblance, TestGroup, Verification};
 
 pub use crate::mutate::Role;
 pub use crate::score::{Comparison, Verdict};
@@ -50,6 +56,8 @@ pub struct Report {
     pub notes: Vec<String>,
     /// How long each stage took.
     pub timings: Vec<Timing>,
+    /// The number of instances that the command trained, since the cache lacked them.
+    pub trained: usize,
 }
 
 /// A device.
@@ -163,6 +171,8 @@ pub struct SearchReport {
     pub cut_short: bool,
     /// The judges' post-training score after each new image in turn.
     pub curve: Vec<f64>,
+    /// The same for pre-training, at least: mutants that bisection never trained count as survivors.
+    pub pre_training_curve: Vec<f64>,
     /// The number of images that a person has rejected.
     pub rejected: usize,
 }
@@ -246,6 +256,8 @@ pub struct ImageReport {
     pub label: f64,
     /// The position of the real image that it was made from.
     pub seed: usize,
+    /// The id of the mutant that it was sought for.
+    pub target: Option<String>,
     /// The transformations, in words.
     pub recipe: String,
     /// The least margin among the model and the healthy guides.
@@ -335,7 +347,17 @@ pub struct Timing {
     pub seconds: f64,
 }
 
+/// A label as a JSON number, with the digits that it was written with.
+pub(crate) fn label_value(label: mutaug_datasets::Label) -> f64 {
+    label.number().to_string().parse().unwrap_or_default()
+}
+
 impl Report {
+    /// The faulty mutants of one family.
+    pub(crate) fn of(&self, family: Family) -> impl Iterator<Item = &MutantReport> + Clone {
+        self.mutants.iter().filter(move |mutant| mutant.family == family && mutant.role != Role::Placebo)
+    }
+
     /// Reads the report of the run in `folder`.
     pub fn read(folder: &Path) -> crate::Result<Self> {
         crate::files::read_versioned(&folder.join("report.json"), FORMAT_VERSION)

@@ -2,11 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Family, FamilyScores, MutantReport, Report, Role, Verdict};
-
-fn percent(score: Option<f64>) -> String {
-    score.map_or("-".into(), |score| format!("{:.1}%", 100.0 * score))
-}
+use super::markup::{count, percent};
+use super::{Family, FamilyScores, Report, Role, Verdict};
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -20,8 +17,8 @@ impl Display for Report {
             let classes = self.classes.iter().filter(|class| class.generated > 0).count();
             writeln!(
                 f,
-                "Added {} new images{}.",
-                self.tests.generated,
+                "Added {}{}.",
+                count(self.tests.generated, "new image"),
                 if classes > 1 { format!(" in {classes} classes") } else { String::new() }
             )?;
         }
@@ -31,15 +28,11 @@ impl Display for Report {
         if let Some(scores) = &self.scores.pre_training {
             self.pre_training(f, scores)?;
         }
-        self.advice(f)
+        write!(f, "\n{}", self.advice())
     }
 }
 
 impl Report {
-    fn of(&self, family: Family) -> impl Iterator<Item = &MutantReport> + Clone {
-        self.mutants.iter().filter(move |mutant| mutant.family == family && mutant.role != Role::Placebo)
-    }
-
     fn heading(&self, f: &mut Formatter, title: &str) -> fmt::Result {
         writeln!(f, "\n{title:<58}{}", if self.search.is_some() { "  before   after" } else { "  caught" })
     }
@@ -71,7 +64,10 @@ impl Report {
         self.controls(f, scores)?;
         let [trivial, equivalent] = [Verdict::Trivial, Verdict::Equivalent]
             .map(|verdict| mutants.clone().filter(|mutant| mutant.before == verdict).count());
-        writeln!(f, "  Not counted: {trivial} mutants that fail blatantly, and {equivalent} that change nothing.")
+        writeln!(
+            f,
+            "  Not counted: {trivial} trivial (they fail blatantly) and {equivalent} equivalent (they change nothing)."
+        )
     }
 
     fn pre_training(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
@@ -93,49 +89,44 @@ impl Report {
                 writeln!(f, "    {:<62}{:>8}", format!("with as many {what} instead"), percent(score))?;
             }
         }
-        let FamilyScores { placebos, placebos_killed, placebos_killed_before, .. } = scores;
-        match self.search {
-            _ if *placebos == 0 => Ok(()),
-            Some(_) => writeln!(
-                f,
-                "  False alarms on {placebos} faultless copies (placebos): {placebos_killed_before} by the tests, {placebos_killed} by new images."
-            ),
-            None => writeln!(f, "  False alarms on {placebos} faultless copies (placebos): {placebos_killed_before}."),
-        }
+        self.false_alarms(scores).iter().try_for_each(|sentence| writeln!(f, "  {sentence}"))
     }
 
-    fn advice(&self, f: &mut Formatter) -> fmt::Result {
+    pub(super) fn false_alarms(&self, scores: &FamilyScores) -> Option<String> {
+        let FamilyScores { placebos, placebos_killed, placebos_killed_before: before, .. } = scores;
+        let after = self.search.as_ref().map_or(String::new(), |_| format!(", {placebos_killed} by new images"));
+        (*placebos > 0)
+            .then(|| format!("False alarms on {placebos} faultless copies (placebos): {before} by the tests{after}."))
+    }
+
+    /// What to make of the run, or what to try next.
+    pub(super) fn advice(&self) -> String {
         let faulty = || self.of(Family::PostTraining).chain(self.of(Family::PreTraining));
         let survivors = faulty().filter(|mutant| mutant.before == Verdict::Survived).count();
-        let pass_rate = [&self.scores.pre_training, &self.scores.post_training]
-            .into_iter()
-            .flatten()
-            .find_map(|scores| scores.healthy_pass_rate);
-        writeln!(f)?;
-        match (&self.search, pass_rate) {
+        let families = [&self.scores.pre_training, &self.scores.post_training];
+        match (&self.search, families.into_iter().flatten().find_map(|scores| scores.healthy_pass_rate)) {
             _ if !faulty().any(|mutant| mutant.before.counts()) => {
-                write!(f, "No mutant could be scored. Try other --operators, or --subtle.")
+                "No mutant could be scored. Try other --operators, or --subtle.".into()
             }
             _ if survivors == 0 && self.tests.generated == 0 => {
-                write!(f, "No mutant survives these tests. Try --subtle for faults that are harder to catch.")
+                "No mutant survives these tests. Try --subtle for faults that are harder to catch.".into()
             }
-            (None, _) => {
-                write!(f, "{survivors} mutants survive these tests. `mutaug augment` generates tests that catch them.")
-            }
-            _ if self.tests.generated == 0 => write!(
-                f,
+            (None, _) => format!(
+                "These tests miss {}. `mutaug augment` generates tests that catch such faults.",
+                count(survivors, "mutant")
+            ),
+            _ if self.tests.generated == 0 => {
                 "No valid image was found that kills a survivor. Try another --profile, a lower --margin or more time."
-            ),
-            (_, Some(rate)) => write!(
-                f,
-                "Healthy retrainings that the search never saw pass {} of the new images.",
-                percent(Some(rate))
-            ),
-            (_, None) => write!(
-                f,
+                    .into()
+            }
+            (_, Some(rate)) => {
+                format!("Healthy retrainings that the search never saw pass {} of the new images.", percent(Some(rate)))
+            }
+            (_, None) => {
                 "The new images are only known to suit this model and its derivatives (converted, quantised, pruned).\n\
                  To test the next training, give retrainings too: --healthy, or --train with --recipe."
-            ),
+                    .into()
+            }
         }
     }
 }

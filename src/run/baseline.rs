@@ -9,7 +9,6 @@ use crate::model::Preprocessing;
 use crate::mutate::post::{Mutant, placebos};
 use crate::observer::{Muted, Observer};
 use crate::score::{Subject, Tests, top_class};
-use crate::search::class_of;
 use crate::{Error, Result};
 
 /// Independent roundings, and the tests that each runs on, to measure rounding noise.
@@ -69,7 +68,7 @@ impl Baseline {
     /// mostly one class, that would be high even for a good model, so it is capped.
     fn chance(&self, labels: &[Label], classes: usize) -> f64 {
         let mut counts: BTreeMap<usize, [f64; 2]> = BTreeMap::new();
-        labels.iter().filter_map(|&label| class_of(label)).for_each(|class| counts.entry(class).or_default()[0] += 1.0);
+        labels.iter().filter_map(|&label| label.class()).for_each(|class| counts.entry(class).or_default()[0] += 1.0);
         self.answers.iter().for_each(|&class| counts.entry(class).or_default()[1] += 1.0);
         (counts.values().map(|[given, answered]| given * answered).sum::<f64>() / (labels.len() as f64).powi(2))
             .clamp(1.0 / classes as f64, 0.5)

@@ -31,7 +31,7 @@ impl Settings {
         }
         let mut settings: Self = table.try_into().map_err(|cause| Error::file(path, cause))?;
         let folder = path.parent().unwrap_or(Path::new(""));
-        settings.paths().for_each(|relative| *relative = folder.join(&relative));
+        settings.paths().for_each(|relative| *relative = folder.join(&relative).components().collect());
         Ok(settings)
     }
 
@@ -59,28 +59,29 @@ impl Settings {
             overwrite: false,
             ..self.clone()
         };
-        settings.paths().for_each(|path| *path = std::path::absolute(&path).unwrap_or_else(|_| path.clone()));
+        // What lies inside the run folder moves with it.
+        let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.into());
+        let out = self.out.as_deref().map(absolute);
+        for path in settings.paths() {
+            let whole = absolute(path);
+            let inside = out.as_ref().and_then(|out| whole.strip_prefix(out).ok());
+            *path = inside.map_or(whole.clone(), |inside| Path::new(".").join(inside));
+        }
         Ok(format!("{VERSION_KEY} = {VERSION}\n{}", settings.table()?))
     }
 
-    /// The settings that decide a run's results, apart from the contents of its model and tests.
+    /// The settings that decide a run's results, apart from the contents of its input files.
     pub(crate) fn essence(&self) -> Result<String> {
-        let (model, tests, out, cache, labels, threads, device, time_limit, train_time_limit, min_score) =
-            Default::default();
-        Self {
-            model,
-            tests,
-            out,
-            cache,
-            labels,
-            threads,
-            device,
-            time_limit,
-            train_time_limit,
-            min_score,
-            ..self.clone()
-        }
-        .to_config()
+        let (out, cache, labels, threads, device, time_limit, train_time_limit, min_score) = Default::default();
+        let mut essence =
+            Self { out, cache, labels, threads, device, time_limit, train_time_limit, min_score, ..self.clone() };
+        essence.paths().for_each(|path| *path = PathBuf::new());
+        essence.to_config()
+    }
+
+    /// The settings of the finished run in `folder`, wherever that has been moved.
+    pub fn of_run(folder: &Path) -> Result<Self> {
+        Ok(Self { out: Some(folder.into()), ..Self::read(&folder.join(super::folder::CONFIG))? })
     }
 
     /// Only the keys that say something.
@@ -91,7 +92,7 @@ impl Settings {
         Ok(table)
     }
 
-    pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+    fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let Self { model, tests, out, labels, classes, train, recipe, cache, mutants, healthy, .. } = self;
         [model, tests, out, labels, classes, train, recipe, cache, mutants, healthy].into_iter().flatten()
     }

@@ -5,6 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::baseline::Baseline;
 use super::clock::Clock;
+use super::instances::{given_programs, onnx_files};
 use super::{Settings, inputs};
 use crate::Result;
 use crate::model::Graph;
@@ -64,10 +65,13 @@ impl<'a> Context<'a> {
         for set in [&self.tests].into_iter().chain(&self.train) {
             hash.update(set.digest()?);
         }
-        self.settings
-            .recipe
-            .iter()
-            .try_for_each(|recipe| crate::files::read(recipe).map(|bytes| hash.update(bytes)))?;
+        let mut files = Vec::from_iter(self.settings.recipe.clone());
+        files.extend(self.settings.healthy.as_deref().map_or(Ok(Vec::new()), onnx_files)?);
+        for program in self.settings.mutants.as_deref().map_or(Ok(Vec::new()), given_programs)? {
+            hash.update(program.id());
+            files.extend_from_slice(program.files());
+        }
+        files.iter().try_for_each(|file| crate::files::read(file).map(|bytes| hash.update(bytes)))?;
         Ok(format!("{:x}", hash.finalize()))
     }
 }

@@ -7,28 +7,30 @@ use rayon::prelude::*;
 use super::Settings;
 use super::context::{Context, digest};
 use super::families::Chosen;
-use super::folder::CONFIG;
 use super::instances::Instances;
 use super::pre::Plan;
 use super::stored::StoredMutants;
 use crate::files::write_whole;
-use crate::model::{Model, onnx};
+use crate::model::{Graph, Model, Op, onnx};
 use crate::observer::{Observer, keep_going};
 use crate::report::{Family, Report, Role};
 use crate::train::suggestion;
 use crate::{Error, Result};
 
-impl Settings {
-    /// The settings of the finished run in `folder`, wherever that has been moved.
-    pub fn of_run(folder: &Path) -> Result<Self> {
-        let mut settings = Self::read(&folder.join(CONFIG))?;
-        if let Some(old) = settings.out.clone() {
-            settings.paths().for_each(|path| {
-                path.clone().strip_prefix(&old).into_iter().for_each(|inside| *path = folder.join(inside))
-            });
-        }
-        Ok(Self { out: Some(folder.into()), ..settings })
+/// An instance with the input, the output and the final function of the user's `model`.
+fn dressed_like(model: &Model, instance: &Model) -> Model {
+    let mut graph = instance.graph.clone();
+    let image = |graph: &Graph| graph.inputs().next().unwrap_or(0);
+    let (own, shape) = (image(&graph), &model.graph.nodes[image(&model.graph)].shape);
+    if graph.nodes[own].shape != *shape {
+        graph = graph.marked([(&*graph.nodes[own].name, "mutaug/image".into())]);
+        graph.nodes[own].shape.clone_from(shape);
     }
+    let shape = &model.graph.nodes[model.graph.output].shape;
+    if graph.nodes[graph.output].shape != *shape {
+        graph.push("mutaug/output", Op::Reshape, &[graph.output], shape);
+    }
+    Model { graph, recurrent: instance.recurrent.clone(), ..model.clone() }
 }
 
 /// Writes the run's mutants, or just the one called `only`, as `to/<id>/<instance>.onnx`, and returns
@@ -41,7 +43,7 @@ pub fn export(run: &Path, to: &Path, only: Option<&str>, observer: &dyn Observer
     if let Some(id) = only.filter(|id| !is_wanted(id)) {
         return Err(Error::file(
             run,
-            format!("it has no mutant `{id}`; {}", suggestion(id, exportable().map(|mutant| mutant.id.as_str()))),
+            format!("it has no mutant `{id}`{}", suggestion(id, exportable().map(|mutant| mutant.id.as_str()))),
         ));
     }
     settings.on_threads(|| {
@@ -79,7 +81,9 @@ pub fn export(run: &Path, to: &Path, only: Option<&str>, observer: &dyn Observer
         {
             let models = instances.models(program, instances.roles.judges.clone())?;
             models.iter().enumerate().try_for_each(|(instance, model)| {
-                model.iter().try_for_each(|model| write(program.id(), instance, model))
+                model
+                    .iter()
+                    .try_for_each(|model| write(program.id(), instance, &dressed_like(&context.subject.model, model)))
             })?;
         }
         Ok(count)

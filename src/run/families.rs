@@ -22,7 +22,7 @@ impl Chosen {
                 None => {
                     let known = OPERATORS.iter().map(|operator| operator.id).chain(Selection::names());
                     return Err(Error::Input(format!(
-                        "--operators: `{item}` is no operator or preset; {}",
+                        "--operators: `{item}` is no operator or preset{}",
                         suggestion(item, known)
                     )));
                 }

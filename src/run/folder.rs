@@ -126,8 +126,10 @@ impl RunFolder {
 
 /// Whether a run may write an entry of this name, and so replace it. Other entries are the user's.
 fn is_result(name: &str) -> bool {
-    let is_idx = name.starts_with("tests-") && name.contains("-idx");
-    is_idx || ["tests", "tests.npz", "generated", "contact-sheet.png", "kills.csv", "ranking.csv"].contains(&name)
+    const SETS: [&str; 7] =
+        ["tests", "tests.npz", "tests-images.npy", "tests-labels.npy", "tests.parquet", "tests.bin", "tests.csv"];
+    const OTHERS: [&str; 5] = ["generated", "contact-sheet.png", "kills.csv", "ranking.csv", "kscore2.csv"];
+    SETS.contains(&name) || OTHERS.contains(&name) || (name.starts_with("tests-") && name.contains("-idx"))
 }
 
 fn rename(from: &Path, to: &Path) -> Result<()> {

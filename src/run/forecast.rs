@@ -39,7 +39,7 @@ impl Forecast {
             + (judged[1] + plan.operators.len().min(scouted[1])) * roles.judges.len()
             + scouted[1] * (roles.screens.len() + roles.guides.len());
         let each = instances
-            .jobs(&Program::Healthy, 0..1)
+            .jobs(&Program::Healthy, &[0])
             .first()
             .map(|job| training.trainer.seconds_per_job(job))
             .transpose()?

@@ -2,7 +2,7 @@
 
 use mutaug_datasets::Dataset;
 
-use super::baseline::{Baseline, rounding_margin};
+use super::baseline::Baseline;
 use super::context::Context;
 use super::settings::SeedSource;
 use crate::Result;
@@ -45,8 +45,9 @@ impl Context<'_> {
 }
 
 impl<'a> Ground<'a> {
-    /// The `barred` seeds have had a child rejected, and are not used again.
-    pub fn prepare(context: &'a Context, healthy: &'a Panel, barred: &[usize]) -> Result<Self> {
+    /// The `barred` seeds have had a child rejected, and are not used again. `noise` is the least margin
+    /// that rounding cannot undo.
+    pub fn prepare(context: &'a Context, healthy: &'a Panel, barred: &[usize], noise: f32) -> Result<Self> {
         let Context { settings, subject, tests, clock, .. } = context;
         clock.stage("Calibrating the gate", 0);
         let gate = Gate::calibrate(subject, tests)?;
@@ -63,7 +64,6 @@ impl<'a> Ground<'a> {
         let usable = (0..set.len()).filter(is_usable).map(|at| (at, margins[at])).collect();
         let seeds = choose_seeds(subject, &gate, usable, set.labels(), |position| context.seed(position))?;
 
-        let noise = rounding_margin(subject, tests, settings.random_seed(), clock)?;
         if settings.margin.is_some_and(|margin| (margin as f32) < noise) {
             clock.note(&format!("--margin is below the model's rounding noise, so {noise:.3} is used."));
         }
@@ -109,6 +109,7 @@ impl<'a> Ground<'a> {
             class_ratio_limit,
             cut_short,
             curve: Vec::new(),
+            pre_training_curve: Vec::new(),
             rejected,
         }
     }

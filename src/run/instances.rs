@@ -39,6 +39,11 @@ impl Program {
             Self::Mutated(Configuration { id, .. }) | Self::Given(id, _) => id,
         }
     }
+
+    /// The user's own instances, if it has such.
+    pub fn files(&self) -> &[PathBuf] {
+        if let Self::Given(_, files) = self { files } else { &[] }
+    }
 }
 
 /// The numbers of the instances in each role. They never overlap.
@@ -131,10 +136,12 @@ impl<'a> Instances<'a> {
                 let healthy = onnx_files(folder)?;
                 given = settings.mutants.as_deref().filter(|_| with_mutants).map_or(Ok(Vec::new()), given_programs)?;
                 let fewest = if given.is_empty() { 3 } else { FEWEST_FOR_STATISTICS };
-                let lists = given
+                let shortest = given
                     .iter()
-                    .filter_map(|program| if let Program::Given(_, files) = program { Some(files) } else { None });
-                let shortest = lists.chain([&healthy]).min_by_key(|files| files.len()).unwrap_or(&healthy);
+                    .map(Program::files)
+                    .chain([&healthy[..]])
+                    .min_by_key(|files| files.len())
+                    .unwrap_or(&healthy);
                 if shortest.len() < fewest {
                     let cause = format!(
                         "it has {} instance(s), but guides, screens and judges must be different ones, which takes at least {fewest}",
@@ -191,34 +198,32 @@ impl<'a> Instances<'a> {
     }
 
     /// The training job of each of the numbered instances; none if they are files.
-    pub fn jobs(&self, program: &Program, numbers: Range<usize>) -> Vec<Job> {
+    pub fn jobs(&self, program: &Program, numbers: &[usize]) -> Vec<Job> {
         let Some(Training { recipe, data, .. }) = self.training() else { return Vec::new() };
         let job = |seed: u64| match program {
             Program::Mutated(configuration) => configuration.job(recipe, data, seed),
             _ => Job::new(recipe.clone(), data, seed),
         };
-        numbers
-            .into_par_iter()
-            .map(|number| job(self.context.settings.random_seed() * 10_000 + number as u64))
-            .collect()
+        numbers.par_iter().map(|&number| job(self.context.settings.random_seed() * 10_000 + number as u64)).collect()
     }
 
     /// The numbered instances, trained now if need be. One whose training diverged is `None`.
-    pub fn models(&self, program: &Program, numbers: Range<usize>) -> Result<Vec<Option<Model>>> {
+    pub fn models(&self, program: &Program, numbers: impl IntoIterator<Item = usize>) -> Result<Vec<Option<Model>>> {
+        let numbers = Vec::from_iter(numbers);
         let Context { settings, subject, clock, .. } = self.context;
         let training = match (&self.source, program) {
             (_, Program::Given(_, files)) | (Source::Files(files), _) => {
-                return files[numbers]
+                return numbers
                     .par_iter()
-                    .map(|file| open_instance(settings, subject, file).map(Some))
+                    .map(|&number| open_instance(settings, subject, &files[number]).map(Some))
                     .collect();
             }
             (Source::Training(training), _) => training,
         };
         let is_new = self.used.lock().is_ok_and(|mut used| {
-            numbers.clone().filter(|&number| used.insert((program.id().into(), number))).count() > 0
+            numbers.iter().filter(|&&number| used.insert((program.id().into(), number))).count() > 0
         });
-        let (jobs, shown) = (self.jobs(program, numbers), AtomicUsize::new(0));
+        let (jobs, shown) = (self.jobs(program, &numbers), AtomicUsize::new(0));
         let progress = |done: usize| {
             if is_new {
                 clock.advance(done.saturating_sub(shown.fetch_max(done, Ordering::Relaxed)) as u64);
@@ -255,6 +260,11 @@ impl<'a> Instances<'a> {
     /// The number of instances that were trained or taken from the cache so far.
     pub fn trainings(&self) -> Option<usize> {
         self.training().and(self.used.lock().ok()).map(|used| used.len())
+    }
+
+    /// The number of those that the cache lacked.
+    pub fn trained(&self) -> usize {
+        self.training().map_or(0, |training| training.trainer.trained())
     }
 
     /// The healthy guides and screens. Fails if they are much worse than the user's model, on the

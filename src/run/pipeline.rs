@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::baseline::rounding_margin;
 use super::context::Context;
 use super::families::Chosen;
 use super::folder::{CONFIG, REPORT, RunFolder};
@@ -12,7 +13,7 @@ use super::post::PostTraining;
 use super::pre::{self, Court, Plan, Ruling};
 use super::results::{self, Draft};
 use super::settings::{Settings, required};
-use super::stored::{StoredImages, StoredMutants};
+use super::stored::{StoredImages, StoredMutants, failures};
 use crate::memo::Memo;
 use crate::observer::Observer;
 use crate::report::{Report, Verdict};
@@ -71,8 +72,9 @@ pub(super) fn run(settings: &Settings, task: Task, observer: &dyn Observer) -> R
         chosen.post.map(|operators| PostTraining::score(context, &operators, stored_mutants, &memo)).transpose()?;
 
     let barred: Vec<usize> =
-        reviewed.iter().flat_map(|stored| &stored.rejected).map(|image| image.origin.seed).collect();
-    let ground = searches.then(|| Ground::prepare(context, &healthy, &barred)).transpose()?;
+        reviewed.iter().flat_map(|stored| &stored.rejected).map(|rejection| rejection.image.origin.seed).collect();
+    let noise = rounding_margin(&context.subject, &context.tests, settings.random_seed(), &context.clock)?;
+    let ground = searches.then(|| Ground::prepare(context, &healthy, &barred, noise)).transpose()?;
     let memo = memo.within(&format!("{barred:?}"));
     let run = Run {
         context,
@@ -94,6 +96,8 @@ pub(super) fn run(settings: &Settings, task: Task, observer: &dyn Observer) -> R
         draft.add_images(images, stored)?;
     }
     run.judge(&mut draft)?;
+    draft.expect(noise, &healthy);
+    draft.report.trained = instances.as_ref().map_or(0, Instances::trained);
 
     let report = results::finish(draft, post.as_ref())?;
     crate::files::write_whole(&folder.staging().join(CONFIG), settings.to_config()?.as_bytes())?;
@@ -146,9 +150,10 @@ impl Run<'_> {
             allowed = settings.max_new.map_or(pre::IMAGES_PER_TARGET * targets.len(), |most| {
                 if self.post.is_some() { most / 2 } else { most }
             });
-            let each = allowed.saturating_sub(images.len()).div_ceil(targets.len().max(1)).min(pre::IMAGES_PER_TARGET);
+            let each = allowed.div_ceil(targets.len().max(1)).min(pre::IMAGES_PER_TARGET);
             let search = ground.search(&self.memo, 0.3);
-            search.extend_distinct(images, pre::search(&search, instances, &targets, each)?, allowed);
+            let found = pre::search(&search, instances, &targets, images, each)?;
+            search.extend_distinct(images, found, allowed);
             cut_short |= search.is_out_of_time();
         }
         if let Some(post) = self.post {
@@ -201,6 +206,8 @@ impl Run<'_> {
         );
         let mut court = Court::new(self.context, instances, plan);
         let Ruling { operators, mutants, mut scores } = court.judge(&draft.images, &draft.targets)?;
+        let curve = court.curve(&draft.images)?;
+        draft.report.search.iter_mut().for_each(|search| search.pre_training_curve.clone_from(&curve));
         for (mutant, exposing) in mutants {
             if (mutant.before, mutant.after) == (Verdict::Killed, Verdict::Survived) {
                 clock.note(&format!("The original tests kill {}, but the enlarged set does not: the new images add more spread than effect.", mutant.id));
@@ -232,14 +239,16 @@ impl Run<'_> {
         Ok(baselines)
     }
 
-    /// Notes each image's pass rate among the healthy judges, and returns their mean.
+    /// Notes what the healthy judges fail, and returns their pass rate on the new images.
     fn healthy_pass_rate(&self, draft: &mut Draft) -> Result<Option<f64>> {
-        let Some(instances) = self.instances.filter(|_| !draft.images.is_empty()) else { return Ok(None) };
+        let Some(instances) = self.instances else { return Ok(None) };
         self.context.clock.stage("Training", instances.roles.judges.len() as u64);
-        let answers =
-            instances.judges(&Program::Healthy)?.answers(self.context, Tests::Framed(&as_tests(&draft.images)))?;
+        let judges = instances.judges(&Program::Healthy)?;
+        let old = judges.answers(self.context, Tests::Set(&self.context.tests))?;
+        let new = judges.answers(self.context, Tests::Framed(&as_tests(&draft.images)))?;
+        draft.expected.healthy = old.iter().zip(&new).map(|(old, new)| failures(&[&old[..], new].concat())).collect();
         for (at, image) in draft.report.images.iter_mut().enumerate() {
-            image.healthy_pass_rate = share(answers.iter().map(|answers| answers[at]));
+            image.healthy_pass_rate = share(new.iter().map(|answers| answers[at]));
         }
         Ok(mean(draft.report.images.iter().filter_map(|image| image.healthy_pass_rate)))
     }

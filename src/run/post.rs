@@ -13,7 +13,7 @@ use crate::mutate::post::{Catalogue, Mutant, Selection, Site, Target, liveness, 
 use crate::observer::{Muted, Observer};
 use crate::report::{Family, FamilyScores, LayerReport, MutantReport, NotApplicable};
 use crate::score::{Matrix, Row, Tests, Verdict, mean, mutant_score};
-use crate::search::{self, Find, Goal, Search, as_tests, class_of};
+use crate::search::{self, Find, Goal, Search, as_tests};
 
 pub struct PostTraining<'a> {
     context: &'a Context<'a>,
@@ -112,7 +112,7 @@ impl<'a> PostTraining<'a> {
         });
         let mut killed_in: Vec<Vec<usize>> = Vec::new();
         for (&at, row) in open.iter().zip(self.rows_on(&open, kept)?) {
-            let by_kept = row.killers().map(|image| class_of(kept[image].label).unwrap_or(0));
+            let by_kept = row.killers().map(|image| kept[image].label.class().unwrap_or(0));
             killed_in.push(
                 self.matrix.rows[at].killed_classes(self.context.tests.labels()).into_iter().chain(by_kept).collect(),
             );
@@ -193,7 +193,7 @@ impl<'a> PostTraining<'a> {
         let of = |role: Role| reports.iter().filter(move |report| report.role == role);
         let counted = || reports.iter().filter(|report| report.role != Role::Placebo && report.before.counts());
         let classes: std::collections::BTreeSet<usize> =
-            self.context.tests.labels().iter().filter_map(|&label| class_of(label)).collect();
+            self.context.tests.labels().iter().filter_map(|&label| label.class()).collect();
         let class_wise = |killed_in: fn(&MutantReport) -> usize| {
             mean(counted().map(|report| killed_in(report) as f64 / classes.len() as f64))
                 .filter(|_| !classes.is_empty())

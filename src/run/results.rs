@@ -6,19 +6,22 @@ use std::path::PathBuf;
 use mutaug_datasets::{Image, Label};
 use sha2::{Digest, Sha256};
 
-use super::context::Context;
+use super::baseline::Baseline;
+use super::context::{Context, digest, first_images};
 use super::folder::REPORT;
 use super::post::PostTraining;
-use super::stored::{StoredImage, StoredImages, StoredMutants};
+use super::stored::{Expectations, StoredImage, StoredImages, StoredMutants, failures};
 use crate::files::{cell, csv_table, write_whole};
+use crate::mutate::post::Mutant;
 use crate::observer::Observer;
+use crate::report::html::Page;
 use crate::report::{
     self, ClassReport, Family, FamilyScores, ImageReport, MutantReport, Report, Role, Scores, TestsReport, Verdict,
     contact_sheet,
 };
-use crate::score::{Row, mean, share};
-use crate::search::{Find, class_of, smallest_subset};
-use crate::train::number;
+use crate::score::steps::kscore2;
+use crate::score::{Row, Tests, mean, share};
+use crate::search::{Find, Panel, smallest_subset};
 use crate::{Error, Result};
 
 pub struct Draft<'a> {
@@ -31,6 +34,7 @@ pub struct Draft<'a> {
     seeds: Vec<Image>,
     /// The ids of the pre-training mutants that the search aimed at.
     pub targets: Vec<String>,
+    pub expected: Expectations,
 }
 
 impl<'a> Draft<'a> {
@@ -60,8 +64,17 @@ impl<'a> Draft<'a> {
             not_applicable,
             notes,
             timings,
+            trained: 0,
         };
-        Self { context, staging, report, images: Vec::new(), seeds: Vec::new(), targets: Vec::new() }
+        Self {
+            context,
+            staging,
+            report,
+            images: Vec::new(),
+            seeds: Vec::new(),
+            targets: Vec::new(),
+            expected: Expectations::default(),
+        }
     }
 
     /// Saves the images and the enlarged set. What is judged from here on is read back from the files.
@@ -77,8 +90,9 @@ impl<'a> Draft<'a> {
             let image = Image::open(&path)?.with_channels(image.channels);
             self.report.images.push(ImageReport {
                 file: file.clone(),
-                label: number(label).to_string().parse().unwrap_or_default(),
+                label: report::label_value(label),
                 seed: origin.seed,
+                target: origin.target.clone(),
                 recipe: origin.recipe.describe(&stored.bounds, image.height.min(image.width)),
                 margin: origin.margin,
                 figures: origin.figures,
@@ -131,11 +145,19 @@ impl<'a> Draft<'a> {
         self.report.not_applicable.extend(post.not_applicable.iter().cloned());
     }
 
+    /// Notes what the next model is held to, given the model's rounding `noise` and the `healthy` panel.
+    pub fn expect(&mut self, noise: f32, healthy: &Panel) {
+        let Baseline { right, margins, .. } = &self.context.baseline;
+        self.expected.failed = failures(right);
+        self.expected.borderline = (0..right.len()).filter(|&test| right[test] && margins[test] < noise).collect();
+        self.expected.guides = healthy.guides.iter().chain(&healthy.screens).map(digest).collect();
+    }
+
     fn classes(&self) -> Vec<ClassReport> {
         let Context { tests, baseline, .. } = self.context;
         let mut answers: BTreeMap<usize, Vec<bool>> = BTreeMap::new();
         tests.labels().iter().zip(&baseline.right).for_each(|(&label, &right)| {
-            class_of(label).into_iter().for_each(|class| answers.entry(class).or_default().push(right))
+            label.class().into_iter().for_each(|class| answers.entry(class).or_default().push(right))
         });
         let counted = || {
             self.report.mutants.iter().filter(|mutant| {
@@ -146,7 +168,7 @@ impl<'a> Draft<'a> {
             index,
             name: tests.class_names().get(index).cloned().unwrap_or_else(|| index.to_string()),
             tests: answers.len(),
-            generated: self.images.iter().filter(|image| class_of(image.label) == Some(index)).count(),
+            generated: self.images.iter().filter(|image| image.label.class() == Some(index)).count(),
             accuracy: share(answers).unwrap_or(0.0),
             before: share(counted().map(|mutant| mutant.classes_before.binary_search(&index).is_ok())),
             after: share(counted().map(|mutant| mutant.classes_after.binary_search(&index).is_ok())),
@@ -190,6 +212,26 @@ impl<'a> Draft<'a> {
             &self.staging.join("generated/manifest.csv"),
             &csv_table(&header, self.report.images.iter().map(row))?,
         )
+    }
+
+    /// KScore2, if there are recurrent mutants, at the steps of the last recurrent layer.
+    fn write_step_scores(&self, post: &PostTraining) -> Result<()> {
+        let Context { settings, subject, tests, clock, .. } = self.context;
+        let mutants: Vec<&Mutant> = post.mutants.iter().filter(|mutant| mutant.is_recurrent()).collect();
+        let tests = first_images(tests, settings.kscore2.or(Some(32)));
+        let is_wanted = !mutants.is_empty() && !tests.is_empty() && subject.classes().is_some();
+        let mut forwards =
+            subject.model.recurrent.iter().filter(|layer| is_wanted && !layer.name.ends_with("/reverse"));
+        let Some(layer) = forwards.next_back() else { return Ok(()) };
+        clock.stage("Scoring time steps", mutants.len() as u64);
+        let scores = kscore2(subject, layer, &mutants, Tests::Set(&tests), clock)?;
+        let rows = scores.iter().enumerate().flat_map(|(test, steps)| {
+            steps
+                .iter()
+                .enumerate()
+                .map(move |(step, score)| vec![test.to_string(), step.to_string(), score.to_string()])
+        });
+        write_whole(&self.staging.join("kscore2.csv"), &csv_table(&["test", "step", "kscore2"], rows)?)
     }
 
     /// The outcome matrix, and the original tests ranked by the mutants that they kill.
@@ -245,17 +287,24 @@ pub fn finish(mut draft: Draft, post: Option<&PostTraining>) -> Result<Report> {
     clock.stage("Writing", 0);
     draft.report.classes = draft.classes();
     draft.write_manifest()?;
-    post.iter().try_for_each(|post| draft.write_outcomes(post))?;
+    post.iter().try_for_each(|post| draft.write_outcomes(post).and_then(|()| draft.write_step_scores(post)))?;
     StoredMutants::write(&draft.staging, post.map(|post| post.mutants.clone()).unwrap_or_default())?;
     let mut pairs: Vec<(Label, &Image, &Image)> =
         draft.images.iter().zip(&draft.seeds).map(|(find, seed)| (find.label, seed, &find.image)).collect();
-    pairs.sort_by(|a, b| number(a.0).total_cmp(&number(b.0)));
+    pairs.sort_by(|a, b| a.0.number().total_cmp(&b.0.number()));
     if !pairs.is_empty() {
         write_whole(&draft.staging.join("contact-sheet.png"), &contact_sheet::draw(&pairs).to_png())?;
     }
     (draft.report.notes, draft.report.timings) = (clock.notes(), clock.timings());
     let json = serde_json::to_vec_pretty(&draft.report)
         .map_err(|cause| Error::Internal(format!("cannot write the report: {cause}")))?;
+    let pairs: Vec<[&Image; 2]> =
+        draft.seeds.iter().zip(&draft.images).map(|(seed, find)| [seed, &find.image]).collect();
+    write_whole(
+        &draft.staging.join("report.html"),
+        Page { report: &draft.report, pairs: &pairs }.to_string().as_bytes(),
+    )?;
+    draft.expected.write(&draft.staging)?;
     write_whole(&draft.staging.join(REPORT), &json)?;
     Ok(draft.report)
 }

@@ -93,6 +93,9 @@ pub struct Settings {
     /// Spread each weight or neuron fault over all layers, as DeepMutation does
     #[arg(long, help_heading = MUTANTS)]
     pub all_layers: bool,
+    /// For LSTM and GRU layers: the number of tests, from the first, that get a KScore2 (default: 32)
+    #[arg(long, value_name = "N", help_heading = MUTANTS)]
+    pub kscore2: Option<usize>,
     /// Use a sample of at most this many post-training mutants
     #[arg(long, value_name = "N", help_heading = MUTANTS)]
     pub max_mutants: Option<usize>,

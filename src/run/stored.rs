@@ -11,6 +11,7 @@ use crate::{Result, files};
 
 const MUTANTS: &str = "mutants.json";
 const RECIPES: &str = "generated/recipes.json";
+const EXPECTATIONS: &str = "expectations.json";
 const VERSION: u32 = 1;
 
 /// The post-training mutants and placebos of a run.
@@ -28,7 +29,7 @@ pub struct StoredImages {
     /// In the order of the enlarged set.
     pub accepted: Vec<StoredImage>,
     /// Those that a person has rejected, which can be brought back.
-    pub rejected: Vec<StoredImage>,
+    pub rejected: Vec<Rejection>,
     /// The ids of the pre-training mutants that the search aimed at.
     pub targets: Vec<String>,
 }
@@ -37,6 +38,44 @@ pub struct StoredImages {
 pub struct StoredImage {
     pub file: String,
     pub origin: Origin,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Rejection {
+    pub image: StoredImage,
+    /// Where it was among the accepted ones.
+    pub position: usize,
+    /// Which review rejected it, from 1.
+    pub review: usize,
+}
+
+/// What the next model is held to. Tests are given by their positions in the enlarged set, in order.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Expectations {
+    format_version: u32,
+    /// The tests that the model fails.
+    pub failed: Vec<usize>,
+    /// Those that it passes by less than its rounding noise.
+    pub borderline: Vec<usize>,
+    /// The tests that each healthy judge fails.
+    pub healthy: Vec<Vec<usize>>,
+    /// The digests of the healthy guides and screens.
+    pub guides: Vec<String>,
+}
+
+/// The positions of the wrong ones among `answers`.
+pub fn failures(answers: &[bool]) -> Vec<usize> {
+    (0..answers.len()).filter(|&test| !answers[test]).collect()
+}
+
+impl Expectations {
+    pub fn read(run: &Path) -> Result<Self> {
+        files::read_versioned(&run.join(EXPECTATIONS), VERSION)
+    }
+
+    pub fn write(self, run: &Path) -> Result<()> {
+        files::write_json(&run.join(EXPECTATIONS), &Self { format_version: VERSION, ..self })
+    }
 }
 
 impl StoredMutants {

@@ -129,7 +129,9 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
             (View { framing: settings.framing()?, preprocessing }, Engine::open(settings.device.unwrap_or_default())?);
         observer.note(&format!("Device: {} ({})", engine.backend(), engine.name()));
         let recipe = Recipe::read(recipe, model.as_ref())?;
-        let recipe = model.iter().fold(recipe, Recipe::with_architecture);
+        let recipe = model
+            .iter()
+            .fold(recipe, |recipe, model| if recipe.is_imported() { recipe } else { recipe.with_architecture(model) });
         let tests =
             settings.tests.as_deref().map(|path| Dataset::open(path, &settings.read_options(None))).transpose()?;
         let job = Job::new(recipe, &instances::training_set(&view, &set)?, settings.random_seed());

@@ -1,9 +1,11 @@
 //! Outcomes, kill rules and scores.
 
 pub mod bisection;
+pub mod intervals;
 mod matrix;
 mod rule;
 pub mod significance;
+pub mod steps;
 mod subject;
 
 use serde::{Deserialize, Serialize};

@@ -30,6 +30,7 @@ pub enum KillTest {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Comparison {
+    /// Two-sided.
     pub p_value: f64,
     /// Cohen's d, within ±1000. It is positive when the mutant is worse.
     pub effect_size: f64,
@@ -40,6 +41,7 @@ pub struct Comparison {
 impl Comparison {
     const NO_EVIDENCE: Self = Self { p_value: 1.0, effect_size: 0.0, power: SIGNIFICANCE };
 
+    /// Whether the mutant is significantly worse, by at least a medium effect.
     pub fn killed(&self) -> bool {
         self.p_value < SIGNIFICANCE && self.effect_size >= LEAST_EFFECT
     }

@@ -5,7 +5,6 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::cover::{Offer, cover};
-use super::gate::class_of;
 use super::hunt::{Effort, Hunt};
 use super::{Find, Panel, Search, Strategy, as_tests, tune};
 use crate::Result;
@@ -113,7 +112,7 @@ pub fn against_targets(
     most: usize,
 ) -> Result<Vec<Find>> {
     let mutants: Vec<&Mutant> = targets.iter().map(|target| target.mutant()).collect();
-    let mut classes: Vec<Option<usize>> = search.seeds.iter().map(|seed| killed_in.and(class_of(seed.label))).collect();
+    let mut classes: Vec<Option<usize>> = search.seeds.iter().map(|seed| killed_in.and(seed.label.class())).collect();
     classes.sort_unstable();
     classes.dedup();
     // Killing each target several times over is what makes the images catch its unseen relatives.
@@ -141,17 +140,15 @@ pub fn against_targets(
         let hunt = |&goal: &usize| {
             let (mutant, class) = (mutants[goals[goal].0], goals[goal].1);
             let name = format!("{} {class:?} {}", mutant.id, tries[goal]);
-            search.hunt(
-                &name,
-                &[search.subject.model.graph.patched(&mutant.edits)?],
-                Effort { class, ..search.effort() },
-            )
+            let graph = search.subject.model.graph.patched(&mutant.edits)?;
+            let finds = search.hunt(&name, &[graph], Effort { class, ..search.effort() })?;
+            Ok(finds.into_iter().map(|find| find.aimed_at(&mutant.id)).collect::<Vec<_>>())
         };
         let wave = &open[..open.len().min(search.wave())];
         let found = search.screened(wave.par_iter().map(hunt).collect::<Result<Vec<_>>>()?.concat())?;
         wave.iter().for_each(|&goal| tries[goal] += 1);
         for (kills, find) in search.kills(&found, &mutants)?.into_iter().zip(found) {
-            let class = class_of(find.label);
+            let class = find.label.class();
             let meets: Vec<usize> = kills
                 .into_iter()
                 .filter_map(|target| goals.binary_search(&(target, killed_in.and(class))).ok())
@@ -170,7 +167,14 @@ pub fn against_targets(
 }
 
 /// At most `most` images on which instances of one pre-training mutant tend to fail, the best first.
-pub fn against_instances(search: &Search, name: &str, mutant: &Panel, most: usize) -> Result<Vec<Find>> {
+/// None is a near-duplicate of the `earlier` ones.
+pub fn against_instances(
+    search: &Search,
+    name: &str,
+    mutant: &Panel,
+    earlier: &[Find],
+    most: usize,
+) -> Result<Vec<Find>> {
     let effort = Effort {
         scouted: search.seeds.len(),
         pursued: (tune("PURSUED", 4.0) as usize * most).next_multiple_of(8),
@@ -197,9 +201,13 @@ pub fn against_instances(search: &Search, name: &str, mutant: &Panel, most: usiz
     order.sort_by(|&a, &b| {
         worth(b).total_cmp(&worth(a)).then(finds[b].origin.margin.total_cmp(&finds[a].origin.margin))
     });
-    let mut kept = Vec::new();
-    search.extend_distinct(&mut kept, order.into_iter().map(|at| finds[at].clone()), most);
-    Ok(kept)
+    let mut kept = earlier.to_vec();
+    search.extend_distinct(
+        &mut kept,
+        order.into_iter().map(|at| finds[at].clone().aimed_at(name)),
+        earlier.len() + most,
+    );
+    Ok(kept.split_off(earlier.len()))
 }
 
 /// `count` images from the same search, margin and gate, without any mutant.

@@ -86,7 +86,7 @@ impl Gate {
         let mut class_sizes = BTreeMap::new();
         references
             .iter()
-            .filter_map(|reference| class_of(reference.label))
+            .filter_map(|reference| reference.label.class())
             .for_each(|class| *class_sizes.entry(class).or_default() += 1);
         let mut gate = Self { size, references, class_sizes, limits: [0.0; 9], class_limit: 0.0, real_pass_rate: 0.0 };
 
@@ -179,16 +179,12 @@ impl Gate {
         let mean = |distances: &[f32]| distances[..NEIGHBOURS].iter().sum::<f32>() / NEIGHBOURS as f32;
         let mut all = nearest.concat();
         all.sort_by(f32::total_cmp);
-        let class_size = label.and_then(class_of).and_then(|class| self.class_sizes.get(&class));
+        let class_size = label.and_then(Label::class).and_then(|class| self.class_sizes.get(&class));
         let is_checked = self.class_sizes.len() > 1 && class_size.is_some_and(|&count| count >= FEWEST_OF_A_CLASS);
         let Statistics { brightness, contrast, range, roughness, .. } = statistics;
         let class_ratio = is_checked.then(|| mean(&nearest[1]) / mean(&nearest[0]).max(1e-6));
         Figures { distance: mean(&all), class_ratio, nearest: all[0], brightness, contrast, range, roughness }
     }
-}
-
-pub fn class_of(label: Label) -> Option<usize> {
-    if let Label::Class(class) = label { Some(class) } else { None }
 }
 
 /// At most `most` positions below `count`, evenly spaced.

@@ -6,7 +6,6 @@ use mutaug_datasets::Image;
 use mutaug_transforms::{Recipe, Renderer, Rendering};
 use rand::seq::IndexedRandom;
 
-use super::gate::class_of;
 use super::objective::{Objective, Standing};
 use super::{Find, Origin, Search, Seed, Strategy, evolution, gradient, metis, tune};
 use crate::engine::{Ensemble, Outputs};
@@ -137,7 +136,7 @@ impl<'a> Hunt<'a> {
             .search
             .seeds
             .iter()
-            .filter(|seed| effort.class.is_none() || effort.class == class_of(seed.label))
+            .filter(|seed| effort.class.is_none() || effort.class == seed.label.class())
             .collect();
         let seeds: Vec<&Seed> = allowed.sample(&mut self.random, effort.scouted).copied().collect();
         let outputs = self
@@ -151,7 +150,7 @@ impl<'a> Hunt<'a> {
         // A class may fill a quarter of the trails before the others have had their turn.
         let (mut taken, quota) = (BTreeMap::<_, usize>::new(), effort.pursued.div_ceil(4));
         let mut turn =
-            |seed: &Seed| *taken.entry(class_of(seed.label)).and_modify(|count| *count += 1).or_default() / quota;
+            |seed: &Seed| *taken.entry(seed.label.class()).and_modify(|count| *count += 1).or_default() / quota;
         let mut order: Vec<_> = rated.into_iter().map(|(seed, (rival, _))| (turn(seed), seed, rival)).collect();
         order.sort_by_key(|&(turn, ..)| turn);
         Ok(order.into_iter().take(effort.pursued).map(|(_, seed, rival)| self.trail(seed, rival)).collect())
@@ -197,7 +196,7 @@ impl<'a> Hunt<'a> {
         let is_allowed = candidate.recipe.is_within_bounds()
             && self.objective.is_clearly_right(outputs, seed.label, self.search.least_margin);
         let figures = is_allowed.then(|| self.search.gate.admit(&candidate.framed, seed))??;
-        Some(Origin { seed: seed.position, recipe: candidate.recipe.clone(), figures, margin })
+        Some(Origin { seed: seed.position, recipe: candidate.recipe.clone(), figures, margin, target: None })
     }
 
     /// Where a candidate stands. The trail keeps it if it is valid and its best yet.

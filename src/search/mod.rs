@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use campaign::{Goal, against_instances, against_targets, at_random, near_the_boundary};
 pub use cover::smallest_subset;
-pub use gate::{Figures, Gate, class_of};
+pub use gate::{Figures, Gate};
 pub use seeds::{Profile, Seed, choose_seeds};
 
 use crate::memo::Memo;
@@ -96,6 +96,8 @@ pub struct Origin {
     pub figures: Figures,
     /// The least margin among the model and the healthy guides.
     pub margin: f32,
+    /// The id of the mutant that it was sought for.
+    pub target: Option<String>,
 }
 
 /// An image that has passed the gate.
@@ -107,6 +109,13 @@ pub struct Find {
     pub image: Image,
     /// As the model sees the saved file.
     pub framed: Vec<u8>,
+}
+
+impl Find {
+    fn aimed_at(mut self, target: &str) -> Self {
+        self.origin.target = Some(target.into());
+        self
+    }
 }
 
 /// Finds in the form in which they are run.

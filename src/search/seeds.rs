@@ -8,7 +8,6 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Gate;
-use super::gate::class_of;
 use crate::Result;
 use crate::score::Subject;
 
@@ -44,7 +43,7 @@ impl Profile {
             2 * pixels.chunks_exact(channels).filter(is_background).count() * channels > pixels.len()
         };
         match self {
-            Self::Auto if seeds.iter().any(|seed| class_of(seed.label).is_none()) => Self::Appearance,
+            Self::Auto if seeds.iter().any(|seed| seed.label.class().is_none()) => Self::Appearance,
             Self::Auto if 2 * seeds.iter().filter(is_plain).count() > seeds.len() => Self::Glyphs,
             Self::Auto => Self::Photos,
             chosen => chosen,
@@ -122,7 +121,7 @@ pub fn choose_seeds(
     usable.sort_by(|a, b| a.1.total_cmp(&b.1));
     let mut taken: BTreeMap<Option<usize>, usize> = BTreeMap::new();
     let mut turn =
-        |position: usize| *taken.entry(class_of(labels[position])).and_modify(|count| *count += 1).or_default();
+        |position: usize| *taken.entry(labels[position].class()).and_modify(|count| *count += 1).or_default();
     let mut order: Vec<(usize, usize)> = usable.iter().map(|&(position, _)| (turn(position), position)).collect();
     order.sort_by_key(|&(turn, _)| turn);
     order.truncate(MOST_SEEDS.min(MOST_SEED_BYTES / subject.view.preprocessing.input_size()).max(1));

@@ -29,9 +29,12 @@ pub(super) struct Cache {
 impl Cache {
     pub fn open(folder: &Path) -> Result<Self> {
         std::fs::create_dir_all(folder).map_err(|cause| unwritable(folder, cause))?;
-        // Better to learn this now than after the first training.
-        tempfile::tempfile_in(folder).map_err(|cause| unwritable(folder, cause))?;
         Ok(Self { folder: folder.to_owned() })
+    }
+
+    /// Better to learn this before a training than after it. A cache that is only read may be read-only.
+    pub fn require_writable(&self) -> Result<()> {
+        tempfile::tempfile_in(&self.folder).map(drop).map_err(|cause| unwritable(&self.folder, cause))
     }
 
     pub fn path(&self, key: Digest, extension: &str) -> PathBuf {

@@ -8,8 +8,9 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use sha2::{Digest as _, Sha256};
 
-use super::job::{Digest, generator};
+use super::job::Digest;
 use crate::model::{Graph, Layout, Preprocessing};
+use crate::seeding::generator;
 use crate::{Error, Result};
 
 /// Labelled 8-bit images of one size. Clones and mutated copies share the pixels.
@@ -52,9 +53,9 @@ impl TrainingSet {
                 preprocessing.size
             ));
         }
-        let classes = labels.iter().filter_map(|&label| class(label)).max().map(|last| last + 1);
+        let classes = labels.iter().filter_map(|&label| label.class()).max().map(|last| last + 1);
         if let Some(index) =
-            labels.iter().position(|&label| class(label).is_some() != classes.is_some() || !number(label).is_finite())
+            labels.iter().position(|&label| label.class().is_some() != classes.is_some() || !label.number().is_finite())
         {
             return refuse(format!(
                 "has an unusable label at position {index}; labels must be all classes or all finite numbers"
@@ -90,7 +91,7 @@ impl TrainingSet {
 
     pub fn digest(&self) -> Digest {
         *self.digest.get_or_init(|| {
-            let words = |example: &Example| [example.image, number(example.label).to_bits(), example.noise.to_bits()];
+            let words = |example: &Example| [example.image, example.label.number().to_bits(), example.noise.to_bits()];
             let bytes: Vec<u8> = self.examples.iter().flat_map(words).flat_map(u32::to_le_bytes).collect();
             Digest::of(Sha256::new().chain_update(self.source.digest.0).chain_update(bytes))
         })
@@ -152,17 +153,5 @@ impl TrainingSet {
 impl fmt::Debug for TrainingSet {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "TrainingSet({} examples, {})", self.examples.len(), self.digest())
-    }
-}
-
-pub fn class(label: Label) -> Option<usize> {
-    if let Label::Class(class) = label { Some(class) } else { None }
-}
-
-/// The class's index, or the regression target.
-pub fn number(label: Label) -> f32 {
-    match label {
-        Label::Class(class) => class as f32,
-        Label::Target(value) => value,
     }
 }

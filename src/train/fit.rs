@@ -4,12 +4,12 @@ use mutaug_datasets::Label;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
-use super::data::{class, number};
-use super::job::{Job, generator};
+use super::job::Job;
 use super::loss::Loss;
 use crate::engine::Engine;
 use crate::engine::learner::{Batch, Course, Learner};
 use crate::model::{Graph, Head, Model};
+use crate::seeding::generator;
 use crate::{Error, Result};
 
 /// A position among the course's images, and its label.
@@ -159,9 +159,9 @@ impl Driver<'_, '_> {
         let grade = |position: usize, row: &mut [f32], scratch: &mut [f32]| {
             let (target, gradient) = scratch.split_at_mut(row.len());
             target.fill(0.0);
-            match class(labels[position]) {
+            match labels[position].class() {
                 Some(class) if target.len() > 1 => target[class] = 1.0,
-                _ => target[0] = number(labels[position]),
+                _ => target[0] = labels[position].number(),
             }
             // Some losses clip a NaN away.
             let diverged = row.iter().any(|output| !output.is_finite());

@@ -3,8 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use rand::SeedableRng;
-use rand_pcg::Pcg64Mcg;
 use sha2::{Digest as _, Sha256};
 
 use super::data::TrainingSet;
@@ -87,10 +85,4 @@ impl Outcome {
             Self::Diverged => None,
         }
     }
-}
-
-/// An instance's random numbers for one purpose, independent of those for any other.
-pub fn generator(seed: u64, purpose: &str) -> Pcg64Mcg {
-    let hash = Sha256::new().chain_update(seed.to_le_bytes()).chain_update(purpose).finalize();
-    Pcg64Mcg::from_seed(std::array::from_fn(|index| hash[index]))
 }

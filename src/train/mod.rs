@@ -16,9 +16,9 @@ pub mod tests;
 mod trainer;
 
 pub use command::TrainCommand;
-pub use data::{Example, TrainingSet, class, number};
+pub use data::{Example, TrainingSet};
 pub use initialiser::Initialiser;
-pub use job::{Job, Outcome, generator};
+pub use job::Job;
 pub use layer::{Activation, Kind, Layer, Weights};
 pub use loss::Loss;
 pub use network::Network;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::data::TrainingSet;
-use super::job::generator;
 use super::layer::{Kind, Layer, Padding, Weights};
 use super::loss::Loss;
 use super::recipe::Recipe;
 use crate::engine::learner::Parameter;
 use crate::model::{Dim, Graph, Head, Layout, Model, NodeId, Op, Port, Unary, Window};
+use crate::seeding::generator;
 use crate::{Error, Result};
 
 /// A larger tensor is far more likely a slip in the recipe than a wish, and would exhaust memory.

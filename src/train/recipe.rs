@@ -261,8 +261,8 @@ pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> S
     let likeness = |other: &str| strsim::normalized_damerau_levenshtein(&word.to_lowercase(), &other.to_lowercase());
     match known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if likeness(nearest) >= 0.5 => format!("; did you mean `{nearest}`?"),
-        Some(_) => format!("; the choices are {}", known.join(", ")),
-        None => String::new(),
+        Some(_) if known.len() <= 60 => format!("; the choices are {}", known.join(", ")),
+        _ => String::new(),
     }
 }
 

@@ -23,6 +23,7 @@ const REVISION: u32 = 1;
 pub struct Trainer {
     method: Method,
     cache: Option<Cache>,
+    trained: AtomicUsize,
 }
 
 enum Method {
@@ -33,12 +34,16 @@ enum Method {
 impl Trainer {
     /// Without a cache folder, nothing is kept.
     pub fn built_in(engine: &Engine, cache: Option<&Path>) -> Result<Self> {
-        Ok(Self { method: Method::BuiltIn(engine.clone()), cache: cache.map(Cache::open).transpose()? })
+        Ok(Self {
+            method: Method::BuiltIn(engine.clone()),
+            cache: cache.map(Cache::open).transpose()?,
+            trained: 0.into(),
+        })
     }
 
     /// The command's logs are kept in the cache folder, beside its instances.
     pub fn command(command: TrainCommand, cache: &Path) -> Result<Self> {
-        Ok(Self { method: Method::Command(command), cache: Some(Cache::open(cache)?) })
+        Ok(Self { method: Method::Command(command), cache: Some(Cache::open(cache)?), trained: 0.into() })
     }
 
     /// The settings that a fault can reach.
@@ -49,7 +54,13 @@ impl Trainer {
         }
     }
 
+    /// The number of jobs so far that were not in the cache.
+    pub fn trained(&self) -> usize {
+        self.trained.load(Ordering::Relaxed)
+    }
+
     /// Whether the cache holds an undamaged outcome for `job`.
+    #[cfg(test)]
     pub fn is_cached(&self, job: &Job) -> bool {
         self.cached(self.key(job)).is_some()
     }
@@ -66,6 +77,7 @@ impl Trainer {
         let mut outcomes: HashMap<Digest, Outcome> = distinct.par_iter().filter_map(|&index| load(index)).collect();
         let missing: Vec<usize> = distinct.into_iter().filter(|&index| !outcomes.contains_key(&keys[index])).collect();
 
+        self.cache.iter().filter(|_| !missing.is_empty()).try_for_each(Cache::require_writable)?;
         let done = AtomicUsize::new(jobs.len() - missing.len());
         let failed = AtomicBool::new(false);
         let go_on = || !failed.load(Ordering::Relaxed) && progress(done.load(Ordering::Relaxed));
@@ -77,6 +89,7 @@ impl Trainer {
             let members: Vec<&Job> = group.iter().map(|&index| &jobs[index]).collect();
             let threads_are_idle = || jobs.len() - done.load(Ordering::Relaxed) < rayon::current_num_threads();
             let entries = self.train(&members, &go_on, &threads_are_idle)?;
+            self.trained.fetch_add(entries.len(), Ordering::Relaxed);
             let keep = |(&index, entry): (&usize, Entry)| {
                 let outcome = self.outcome(&jobs[index], &entry)?;
                 self.cache.iter().try_for_each(|cache| cache.store(keys[index], &entry))?;

@@ -78,7 +78,7 @@ def load_arrays(case: Path, kind: str) -> Pairs:
         return list(zip((arrays["images"].transpose(0, 2, 3, 1) * 255).round(), arrays["labels"].argmax(1)))
     if case.name.endswith("fortran.npz"):
         assert arrays["x"].flags.f_contiguous and arrays["y"].dtype == ">i2" and arrays["note"].item() == {"a": 1}
-    return list(zip(arrays["x"], arrays["y"]))
+    return list(zip(arrays["x"], arrays["y"], strict=True))
 
 
 def load(case: Path, kind: str) -> Pairs:
@@ -112,7 +112,7 @@ def check(root: Path) -> None:
 
     for case in sorted((root / "cases").iterdir()):
         kind, arrays = case.name.split("_")[0], np.load(case / "expected.npz")
-        found, expected = plain(load(case, kind)), plain(zip(arrays["x"], arrays["y"]))
+        found, expected = plain(load(case, kind)), plain(zip(arrays["x"], arrays["y"], strict=True))
         # torchvision goes class by class.
         assert sorted(found) == sorted(expected) if kind == "folders" else found == expected, case.name
 

@@ -8,7 +8,7 @@ import torch
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).parents[2] / "examples" / "train_command"))
-import train_pytorch
+import train_pytorch  # noqa: E402
 
 
 def tensors(model):

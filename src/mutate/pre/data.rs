@@ -12,7 +12,8 @@ use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use crate::train::{Example, TrainingSet, class, generator, number};
+use crate::seeding::generator;
+use crate::train::{Example, TrainingSet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DataFault {
@@ -59,11 +60,11 @@ pub struct Class {
 /// on the mean, and numbered from the lowest.
 pub fn classes(data: &TrainingSet) -> Vec<Class> {
     let (mean, deviation) = moments(data);
-    let bucket = |label: Label| ((f64::from(number(label)) - mean) / deviation.max(f64::MIN_POSITIVE)).round() as i64;
+    let bucket = |label: Label| ((f64::from(label.number()) - mean) / deviation.max(f64::MIN_POSITIVE)).round() as i64;
     let mut members: BTreeMap<i64, Vec<usize>> = BTreeMap::new();
     for (position, example) in data.examples().iter().enumerate() {
         members
-            .entry(class(example.label).map_or_else(|| bucket(example.label), |class| class as i64))
+            .entry(example.label.class().map_or_else(|| bucket(example.label), |class| class as i64))
             .or_default()
             .push(position);
     }
@@ -76,7 +77,7 @@ pub fn classes(data: &TrainingSet) -> Vec<Class> {
 
 /// The labels' mean and deviation.
 fn moments(data: &TrainingSet) -> (f64, f64) {
-    let labels = || data.examples().iter().map(|example| f64::from(number(example.label)));
+    let labels = || data.examples().iter().map(|example| f64::from(example.label.number()));
     let count = data.examples().len() as f64;
     let mean = labels().sum::<f64>() / count;
     (mean, (labels().map(|label| (label - mean).powi(2)).sum::<f64>() / count).sqrt())
@@ -114,7 +115,7 @@ impl DataFault {
                 let deviation = share * moments(data).1 as f32;
                 for position in picked {
                     let noise = deviation * random.sample::<f32, _>(StandardNormal);
-                    examples[position].label = Label::Target(number(original[position].label) + noise);
+                    examples[position].label = Label::Target(original[position].label.number() + noise);
                 }
             }
             Action::PixelNoise(share) => picked.iter().for_each(|&position| examples[position].noise = share),

@@ -7,13 +7,17 @@ mod selection;
 #[cfg(test)]
 mod tests;
 
-pub use operators::{OPERATORS, Operator};
 pub use selection::Selection;
 
 use serde::{Deserialize, Serialize};
 
 use crate::train::{Job, Recipe, TrainingSet};
 use fault::Fault;
+
+/// An operator's fault in words; nothing for an id that is none of ours.
+pub fn summary(id: &str) -> &'static str {
+    operators::OPERATORS.iter().find(|operator| operator.id == id).map_or("", |operator| operator.summary)
+}
 
 /// One mutant: an operator with its parameters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

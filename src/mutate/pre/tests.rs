@@ -7,7 +7,7 @@ use crate::engine::Engine;
 use crate::engine::learner::Optimiser;
 use crate::model::{Graph, Op, Unary};
 use crate::train::tests::{as_regression, colours, recipe, train, weights};
-use crate::train::{Example, Job, Loss, Network, Recipe, Setting, TrainingSet, class, number};
+use crate::train::{Example, Job, Loss, Network, Recipe, Setting, TrainingSet};
 
 /// A recipe that every operator applies to.
 fn rich() -> Recipe {
@@ -62,7 +62,7 @@ fn job(pin: &str) -> Job {
 
 fn sizes(pin: &str) -> [usize; 3] {
     let data = job(pin).data;
-    [0, 1, 2].map(|wanted| data.examples().iter().filter(|example| class(example.label) == Some(wanted)).count())
+    [0, 1, 2].map(|wanted| data.examples().iter().filter(|example| example.label.class() == Some(wanted)).count())
 }
 
 /// The examples that differ from the one that was in their place, each after that one.
@@ -148,7 +148,7 @@ fn tcl_mislabels_the_commonest_class() {
 #[test]
 fn tcl_adds_noise_to_regression_targets() {
     let changes = changed(&as_regression(&data()), "TCL:50");
-    let squares: f32 = changes.iter().map(|(old, new)| (number(old.label) - number(new.label)).powi(2)).sum();
+    let squares: f32 = changes.iter().map(|(old, new)| (old.label.number() - new.label.number()).powi(2)).sum();
     let labels_deviation = 0.9 * (17f32 / 36.0).sqrt();
     assert_eq!(changes.len(), 150);
     assert!(((squares / 150.0).sqrt() / labels_deviation - 0.5).abs() < 0.1);

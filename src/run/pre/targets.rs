@@ -55,21 +55,28 @@ pub fn choose_targets(context: &Context, instances: &Instances, plan: &Plan, hea
     Ok(targets)
 }
 
-/// At most `each` images for each target.
-pub fn search(search: &Search, instances: &Instances, targets: &[Program], each: usize) -> Result<Vec<Find>> {
+/// Images that bring each target up to `each`, counting the `kept` ones. Targets take turns, so that a
+/// shorter list still serves them all.
+pub fn search(
+    search: &Search,
+    instances: &Instances,
+    targets: &[Program],
+    kept: &[Find],
+    each: usize,
+) -> Result<Vec<Find>> {
     search.observer.stage("Searching with retrainings", targets.len() as u64);
-    let mut finds = Vec::new();
+    let (mut finds, mut turns) = (kept.to_vec(), Vec::new());
     for (nth, target) in targets.iter().enumerate() {
-        let found = against_instances(
-            &search.with_time_share(targets.len() - nth),
-            target.id(),
-            &instances.panel(target)?,
-            each,
-        )?;
-        search.extend_distinct(&mut finds, found, usize::MAX);
+        let has = kept.iter().filter(|find| find.origin.target.as_deref() == Some(target.id())).count();
+        let (search, panel) = (search.with_time_share(targets.len() - nth), instances.panel(target)?);
+        let found = against_instances(&search, target.id(), &panel, &finds, each.saturating_sub(has))?;
+        turns.extend(0..found.len());
+        finds.extend(found);
         search.observer.advance(1);
     }
-    Ok(finds)
+    let mut new: Vec<(usize, Find)> = turns.into_iter().zip(finds.split_off(kept.len())).collect();
+    new.sort_by_key(|&(turn, _)| turn);
+    Ok(new.into_iter().map(|(_, find)| find).collect())
 }
 
 /// Deals each placebo its guides, screens and judges from the spare healthy instances, and searches
@@ -98,7 +105,7 @@ pub fn attack_placebos(
             screens: trained.take(roles.screens.len()).collect(),
         };
         let found = search.map(|search| {
-            against_instances(&search.with_time_share(settings.placebo_count() - nth), &name, &panel, each)
+            against_instances(&search.with_time_share(settings.placebo_count() - nth), &name, &panel, &[], each)
         });
         placebos.push((Judges::new(judges.to_vec()), found.transpose()?.unwrap_or_default()));
         context.clock.advance(1);

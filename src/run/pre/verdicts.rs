@@ -1,6 +1,8 @@
 //! The judges' side of the pre-training family: statistical kills, and the scores of operators.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
+
+use mutaug_datasets::Label;
 
 use super::{OperatorPlan, Plan};
 use crate::Result;
@@ -8,22 +10,31 @@ use crate::report::{Family, FamilyScores, MutantReport, OperatorReport, Role};
 use crate::run::context::Context;
 use crate::run::instances::{Instances, Judges, Program};
 use crate::score::bisection::{bisected_score, listed_score, mean_score};
-use crate::score::{Comparison, Tests, Verdict};
-use crate::search::{Find, as_tests};
+use crate::score::{Comparison, Tests, Verdict, share};
+use crate::search::Find;
 
 /// The images that a verdict is given on.
 #[derive(Clone, Copy)]
 enum Evidence<'a> {
     Training,
-    /// The original tests and these.
-    Tests(&'a [Find]),
+    /// The original tests and these exhibits.
+    Tests(&'a [usize]),
+}
+
+/// What to make of a mutant whose judges have not been trained, when bisection asks about it.
+#[derive(Clone, Copy, PartialEq)]
+enum Untrained {
+    Train,
+    Killed,
+    Survived,
 }
 
 /// How many images each judge of a program gets right.
-#[derive(Clone)]
 struct Record {
     on_tests: Vec<usize>,
     on_training: Option<Vec<usize>>,
+    /// For each exhibit that they have seen, whether each judge is right on it.
+    on_exhibits: HashMap<usize, Vec<bool>>,
     diverged: bool,
 }
 
@@ -33,8 +44,8 @@ pub struct Court<'a> {
     plan: &'a Plan,
     /// By program id, for those whose judges have been trained.
     records: HashMap<String, Record>,
-    /// The healthy judges' accuracies on the set that is being judged.
-    healthy: Vec<f64>,
+    /// Every generated image that has been put before the judges, as they see it.
+    exhibits: Vec<(Vec<u8>, Label)>,
 }
 
 pub struct Ruling {
@@ -66,13 +77,15 @@ impl Killed {
 
 impl<'a> Court<'a> {
     pub fn new(context: &'a Context, instances: &'a Instances, plan: &'a Plan) -> Self {
-        Self { context, instances, plan, records: HashMap::new(), healthy: Vec::new() }
+        Self { context, instances, plan, records: HashMap::new(), exhibits: Vec::new() }
     }
 
     /// Bisects with the training set, the tests and the enlarged set.
     pub fn judge(&mut self, images: &[Find], targets: &[String]) -> Result<Ruling> {
-        let killable = self.kills(Evidence::Training, true)?;
-        let (before, after) = (self.kills(Evidence::Tests(&[]), true)?, self.kills(Evidence::Tests(images), true)?);
+        let exhibits = self.admit(images);
+        let sets = [Evidence::Tests(&[]), Evidence::Tests(&exhibits)];
+        let killable = self.kills(Evidence::Training, Untrained::Train)?;
+        let (before, after) = (self.kills(sets[0], Untrained::Train)?, self.kills(sets[1], Untrained::Train)?);
         let mut operators = Vec::new();
         let mut heard = Vec::new();
         for (nth, operator) in self.plan.operators.iter().enumerate() {
@@ -98,16 +111,10 @@ impl<'a> Court<'a> {
             );
         }
 
-        let healthy_before = self.accuracies(&Program::Healthy, Evidence::Tests(&[]))?;
-        let healthy_after = self.accuracies(&Program::Healthy, Evidence::Tests(images))?;
         let mut mutants = Vec::new();
         for (operator, program, is_killable) in heard {
-            let record = self.record(program)?;
-            let answers = self.instances.judges(program)?.answers(self.context, Tests::Framed(&as_tests(images)))?;
-            let evidence = [
-                self.compare(&healthy_before, &self.enlarged(&record.on_tests, &[])),
-                self.compare(&healthy_after, &self.enlarged(&record.on_tests, &answers)),
-            ];
+            let evidence = [self.weigh(program, sets[0])?, self.weigh(program, sets[1])?];
+            let record = &self.records[program.id()];
             let role = if targets.iter().any(|target| target == program.id()) { Role::Targeted } else { Role::HeldOut };
             let mut report = report(program.id(), &operator.id, role, evidence);
             if record.diverged || !is_killable {
@@ -117,8 +124,9 @@ impl<'a> Court<'a> {
             if let Program::Mutated(configuration) = program {
                 report.layer = configuration.layer().map(str::to_owned);
             }
-            let exposing = (0..images.len())
-                .filter(|&image| 2 * answers.iter().filter(|answers| !answers[image]).count() >= answers.len());
+            let exposing = (0..images.len()).filter(|&image| {
+                share(record.on_exhibits[&exhibits[image]].iter().copied()).is_some_and(|right| right <= 0.5)
+            });
             mutants.push((report, exposing.collect()));
         }
         let [before, after] = [|report: &OperatorReport| report.before, |report: &OperatorReport| report.after]
@@ -129,49 +137,72 @@ impl<'a> Court<'a> {
     /// The score if `images` were added instead. It trains nothing: where bisection asks about an
     /// untrained mutant, the answer is taken to be a kill, which can only favour the baseline.
     pub fn baseline_score(&mut self, images: &[Find]) -> Result<Option<f64>> {
-        let (killable, killed) = (self.kills(Evidence::Training, true)?, self.kills(Evidence::Tests(images), false)?);
-        Ok(mean_score(
-            self.plan
-                .operators
-                .iter()
-                .enumerate()
-                .map(|(nth, operator)| self.operator_score(operator, &killed[nth], &killable[nth])),
-        ))
+        let exhibits = self.admit(images);
+        self.score(&exhibits, Untrained::Killed)
+    }
+
+    /// The score after each of the `images` in turn. It trains nothing, and takes untrained mutants to survive.
+    pub fn curve(&mut self, images: &[Find]) -> Result<Vec<f64>> {
+        let exhibits = self.admit(images);
+        // From the longest on, so that each judge is loaded once.
+        let scores = (1..=images.len())
+            .rev()
+            .filter_map(|count| self.score(&exhibits[..count], Untrained::Survived).transpose());
+        Ok(scores.collect::<Result<Vec<f64>>>()?.into_iter().rev().collect())
     }
 
     /// The verdicts on a placebo, without and with the images that were found against it.
     pub fn judge_placebo(&mut self, nth: usize, judges: &Judges, images: &[Find]) -> Result<MutantReport> {
-        let on_tests = right_counts(&judges.answers(self.context, Tests::Set(&self.context.tests))?);
-        let mut evidence = Vec::new();
-        for images in [&[], images] {
-            let (healthy, answers) = (
-                self.accuracies(&Program::Healthy, Evidence::Tests(images))?,
-                judges.answers(self.context, Tests::Framed(&as_tests(images)))?,
-            );
-            evidence.push(self.compare(&healthy, &self.enlarged(&on_tests, &answers)));
-        }
-        Ok(report(&format!("retrained-placebo-{}", nth + 1), "placebo", Role::Placebo, [evidence[0], evidence[1]]))
+        let (id, exhibits) = (format!("retrained-placebo-{}", nth + 1), self.admit(images));
+        let mut record = Record::new(self.context, judges)?;
+        record.see(self.context, judges, &self.exhibits, &exhibits)?;
+        let mut weigh = |exhibits| -> Result<Comparison> {
+            let healthy = self.accuracies(&Program::Healthy, Evidence::Tests(exhibits))?;
+            Ok(self.compare(&healthy, &record.accuracies(self.context, exhibits)))
+        };
+        Ok(report(&id, "placebo", Role::Placebo, [weigh(&[])?, weigh(&exhibits)?]))
     }
 
-    fn kills(&mut self, evidence: Evidence, may_train: bool) -> Result<Vec<Killed>> {
-        // Without a training set, every mutant counts as killable.
-        let is_assumed = matches!(evidence, Evidence::Training) && self.context.train.is_none();
-        if !is_assumed {
-            self.healthy = self.accuracies(&Program::Healthy, evidence)?;
-        }
+    /// The positions of `images` among the exhibits.
+    fn admit(&mut self, images: &[Find]) -> Vec<usize> {
+        let position = |image: &Find| {
+            let known =
+                self.exhibits.iter().position(|(pixels, label)| *label == image.label && *pixels == image.framed);
+            known.unwrap_or_else(|| {
+                self.exhibits.push((image.framed.clone(), image.label));
+                self.exhibits.len() - 1
+            })
+        };
+        images.iter().map(position).collect()
+    }
+
+    fn score(&mut self, exhibits: &[usize], untrained: Untrained) -> Result<Option<f64>> {
+        let killable = self.kills(Evidence::Training, Untrained::Train)?;
+        let killed = self.kills(Evidence::Tests(exhibits), untrained)?;
+        let operators = self.plan.operators.iter().enumerate();
+        Ok(mean_score(operators.map(|(nth, operator)| self.operator_score(operator, &killed[nth], &killable[nth]))))
+    }
+
+    fn kills(&mut self, evidence: Evidence, untrained: Untrained) -> Result<Vec<Killed>> {
         let plan = self.plan;
-        let mut is_killed = |program: &Program| {
-            if is_assumed || !(may_train || self.records.contains_key(program.id())) {
-                return Ok(true);
+        let mut is_killed = |program: &Program| match evidence {
+            // Without a training set, every mutant counts as killable.
+            Evidence::Training if self.context.train.is_none() => Ok(true),
+            _ if untrained != Untrained::Train && !self.records.contains_key(program.id()) => {
+                Ok(untrained == Untrained::Killed)
             }
-            let accuracies = self.accuracies(program, evidence)?;
-            Ok(self.compare(&self.healthy, &accuracies).killed())
+            _ => self.weigh(program, evidence).map(|comparison| comparison.killed()),
         };
         let kills = |operator: &OperatorPlan| match operator.grid {
             Some(_) => operator.mildest_killed(&mut is_killed).map(Killed::From),
             None => operator.programs.iter().map(&mut is_killed).collect::<Result<_>>().map(Killed::Each),
         };
         plan.operators.iter().map(kills).collect()
+    }
+
+    fn weigh(&mut self, program: &Program, evidence: Evidence) -> Result<Comparison> {
+        let (healthy, mutant) = (self.accuracies(&Program::Healthy, evidence)?, self.accuracies(program, evidence)?);
+        Ok(self.compare(&healthy, &mutant))
     }
 
     fn operator_score(&self, operator: &OperatorPlan, killed: &Killed, killable: &Killed) -> Option<f64> {
@@ -184,48 +215,56 @@ impl<'a> Court<'a> {
         }
     }
 
-    fn record(&mut self, program: &Program) -> Result<Record> {
-        if let Some(record) = self.records.get(program.id()) {
-            return Ok(record.clone());
-        }
-        let judges = self.instances.judges(program)?;
-        let on_tests = right_counts(&judges.answers(self.context, Tests::Set(&self.context.tests))?);
-        let record = Record { on_tests, on_training: None, diverged: judges.mostly_diverged() };
-        self.records.insert(program.id().into(), record.clone());
-        Ok(record)
-    }
-
     fn accuracies(&mut self, program: &Program, evidence: Evidence) -> Result<Vec<f64>> {
-        let mut record = self.record(program)?;
-        let answers = |tests| self.instances.judges(program)?.answers(self.context, tests);
-        match (evidence, &self.context.train) {
+        let (context, judges) = (self.context, || self.instances.judges(program));
+        let record = match self.records.entry(program.id().into()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Record::new(context, &judges()?)?),
+        };
+        match (evidence, &context.train) {
+            (Evidence::Tests(exhibits), _) => {
+                if exhibits.iter().any(|exhibit| !record.on_exhibits.contains_key(exhibit)) {
+                    record.see(context, &judges()?, &self.exhibits, exhibits)?;
+                }
+                Ok(record.accuracies(context, exhibits))
+            }
+            (Evidence::Training, None) => Ok(Vec::new()),
             (Evidence::Training, Some(train)) => {
-                let counts = record
-                    .on_training
-                    .take()
-                    .map_or_else(|| answers(Tests::Set(train)).map(|answers| right_counts(&answers)), Ok)?;
-                self.records.insert(program.id().into(), Record { on_training: Some(counts.clone()), ..record });
-                Ok(counts.iter().map(|&count| count as f64 / train.len() as f64).collect())
+                if record.on_training.is_none() {
+                    record.on_training = Some(right_counts(&judges()?.answers(context, Tests::Set(train))?));
+                }
+                Ok(record.on_training.iter().flatten().map(|&count| count as f64 / train.len() as f64).collect())
             }
-            (Evidence::Tests(images), _) if !images.is_empty() => {
-                Ok(self.enlarged(&record.on_tests, &answers(Tests::Framed(&as_tests(images)))?))
-            }
-            _ => Ok(self.enlarged(&record.on_tests, &[])),
         }
-    }
-
-    /// Each judge's accuracy on the original tests together with the images that it has `answers` for.
-    fn enlarged(&self, on_tests: &[usize], answers: &[Vec<bool>]) -> Vec<f64> {
-        let (extra, total) = (right_counts(answers), self.context.tests.len() + answers.first().map_or(0, Vec::len));
-        on_tests
-            .iter()
-            .enumerate()
-            .map(|(judge, count)| (count + extra.get(judge).unwrap_or(&0)) as f64 / total as f64)
-            .collect()
     }
 
     fn compare(&self, healthy: &[f64], mutant: &[f64]) -> Comparison {
         self.context.settings.kill_test.unwrap_or_default().compare(healthy, mutant)
+    }
+}
+
+impl Record {
+    fn new(context: &Context, judges: &Judges) -> Result<Self> {
+        let on_tests = right_counts(&judges.answers(context, Tests::Set(&context.tests))?);
+        Ok(Self { on_tests, on_training: None, on_exhibits: HashMap::new(), diverged: judges.mostly_diverged() })
+    }
+
+    /// Notes the judges' answers on the `wanted` ones among `all` exhibits.
+    fn see(&mut self, context: &Context, judges: &Judges, all: &[(Vec<u8>, Label)], wanted: &[usize]) -> Result<()> {
+        let tests: Vec<(&[u8], Label)> = wanted.iter().map(|&at| (&all[at].0[..], all[at].1)).collect();
+        let answers = judges.answers(context, Tests::Framed(&tests))?;
+        let by_judge = |nth: usize| answers.iter().map(|answers| answers[nth]).collect();
+        self.on_exhibits.extend(wanted.iter().enumerate().map(|(nth, &exhibit)| (exhibit, by_judge(nth))));
+        Ok(())
+    }
+
+    /// Each judge's accuracy on the original tests together with `exhibits` that it has seen.
+    fn accuracies(&self, context: &Context, exhibits: &[usize]) -> Vec<f64> {
+        let mut counts = self.on_tests.clone();
+        for exhibit in exhibits {
+            counts.iter_mut().zip(&self.on_exhibits[exhibit]).for_each(|(count, &right)| *count += usize::from(right));
+        }
+        counts.iter().map(|&count| count as f64 / (context.tests.len() + exhibits.len()) as f64).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use super::{accuracy, as_regression, colours, largest_gap, outputs, pixels, pyth
 use crate::engine::learner::Optimiser;
 use crate::engine::{Device, Engine};
 use crate::model::{Layout, Preprocessing, onnx};
-use crate::train::{Job, Loss, Outcome, Recipe, TrainingSet, number};
+use crate::train::{Job, Loss, Outcome, Recipe, TrainingSet};
 
 const WITH_BATCH_NORM: &str = "layers = [
     { kind = 'conv', filters = 4, kernel = 3, stride = 2, padding = 'same', bias = false, l1 = 0.01 },
@@ -88,7 +88,7 @@ fn every_optimiser_and_loss_matches_pytorch() {
             "preprocessing": job.data.preprocessing(),
             "classes": job.data.classes(),
             "pixels": pixels(&job.data),
-            "labels": job.data.examples().iter().map(|example| number(example.label)).collect::<Vec<_>>(),
+            "labels": job.data.examples().iter().map(|example| example.label.number()).collect::<Vec<_>>(),
             "weights": graph.nodes.iter().filter_map(|node| node.constant()).collect::<Vec<_>>(),
         })
     };

@@ -8,9 +8,11 @@ mod running;
 use mutaug_datasets::Label;
 use rand::RngExt;
 
-use super::{Job, Outcome, Recipe, Trainer, TrainingSet, class, generator};
+use super::job::Outcome;
+use super::{Job, Recipe, Trainer, TrainingSet};
 use crate::engine::Engine;
 use crate::model::{Graph, Preprocessing};
+use crate::seeding::generator;
 
 pub const CONVNET: &str = "layers = [
     { kind = 'conv', filters = 3, kernel = 3, padding = 'same', activation = 'relu' },
@@ -42,7 +44,7 @@ pub fn colours(counts: [usize; 3]) -> TrainingSet {
 
 /// The same images with numbers as labels.
 pub fn as_regression(data: &TrainingSet) -> TrainingSet {
-    let labels = data.examples().iter().map(|example| Label::Target(0.2 + 0.9 * class(example.label).unwrap() as f32));
+    let labels = data.examples().iter().map(|example| Label::Target(0.2 + 0.9 * example.label.class().unwrap() as f32));
     TrainingSet::new(pixels(data), &labels.collect::<Vec<_>>(), data.preprocessing().clone()).unwrap()
 }
 
@@ -83,7 +85,7 @@ fn accuracy(graph: &Graph, data: &TrainingSet) -> f64 {
     let right = outputs
         .chunks(graph.output_size())
         .zip(data.examples())
-        .filter(|(row, example)| top(row) == class(example.label));
+        .filter(|(row, example)| top(row) == example.label.class());
     right.count() as f64 / data.examples().len() as f64
 }
 

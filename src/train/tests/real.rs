@@ -8,7 +8,7 @@ use super::learning::assert_matches_cpu;
 use super::{accuracy, outputs, recipe, trained};
 use crate::engine::{Device, Engine};
 use crate::model::{Layout, Node, Preprocessing, onnx};
-use crate::train::{Job, Network, Recipe, TrainingSet, number};
+use crate::train::{Job, Network, Recipe, TrainingSet};
 
 fn shipped(name: &str) -> Recipe {
     Recipe::read(Path::new(&format!("examples/recipes/{name}.toml")), None).unwrap()
@@ -56,7 +56,7 @@ fn model_a_reaches_98_5_percent_in_five_epochs() {
 #[ignore = "needs ../shared"]
 fn the_steering_recipe_explains_part_of_its_labels() {
     let data = shared("steering/train.npz", usize::MAX, Layout::Nchw);
-    let labels: Vec<f32> = data.examples().iter().map(|example| number(example.label)).collect();
+    let labels: Vec<f32> = data.examples().iter().map(|example| example.label.number()).collect();
     let error =
         |outputs: &[f32]| outputs.iter().zip(&labels).map(|(output, label)| (output - label).powi(2)).sum::<f32>();
     let found = error(&outputs(&trained(&Job::new(shipped("steering"), &data, 0)), &data));

@@ -1,0 +1,26 @@
+# A GitHub Actions job that holds each new model to a run folder that the repository keeps.
+name: Release gate
+on:
+  pull_request:
+    paths: [models/**]
+
+jobs:
+  verify:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - name: Install mutaug
+        run: cargo install --locked --no-default-features --git "$MUTAUG_URL" mutaug
+        env:
+          MUTAUG_URL: ${{ vars.MUTAUG_URL }}
+      # Unless the run had retrainings, add --healthy DIR for a model that was trained again.
+      - name: Verify
+        run: mutaug verify tests/mutaug-run --model models/next.onnx --junit verify.xml --markdown verify.md
+      - name: Show the verdict
+        if: always() && hashFiles('verify.md') != ''
+        run: cat verify.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: verify
+          path: verify.xml
