@@ -30,6 +30,7 @@ mod run;
 mod score;
 mod search;
 mod seeding;
+pub mod study;
 mod train;
 
 pub use engine::Device;

@@ -7,6 +7,7 @@ use mutaug::{Observer, Report, Result, Settings, Shard, Validity};
 use serde_json::json;
 
 use super::dataset::DatasetCommand;
+use super::study::StudyCommand;
 use super::{Cli, Flags, Outcome};
 
 #[derive(Subcommand)]
@@ -74,6 +75,9 @@ pub enum Command {
     /// Inspect, convert or weaken a test set
     #[command(subcommand)]
     Dataset(DatasetCommand),
+    /// Experiments for researchers
+    #[command(subcommand)]
+    Study(StudyCommand),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of report.json or of a config file
@@ -155,6 +159,7 @@ impl Command {
                 Ok(Outcome { failure: trained.diverged.then(|| "diverged".into()), ..Outcome::new(text, &trained) })
             }
             Self::Dataset(command) => command.run(observer),
+            Self::Study(command) => command.run(observer),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(*shell, &mut Cli::command(), "mutaug", &mut script);

@@ -2,6 +2,7 @@
 
 mod commands;
 mod dataset;
+mod study;
 mod terminal;
 
 use std::io::Write;

@@ -30,6 +30,11 @@ impl<'a> Clock<'a> {
         Instant::now().checked_add(Duration::try_from_secs_f64(self.remaining()? * share).ok()?)
     }
 
+    /// A note that is of no use once the run is over, and so is not kept.
+    pub fn mention(&self, message: &str) {
+        self.observer.note(message);
+    }
+
     pub fn notes(&self) -> Vec<String> {
         self.notes.lock().map(|notes| notes.clone()).unwrap_or_default()
     }

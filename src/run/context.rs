@@ -5,9 +5,11 @@ use sha2::{Digest, Sha256};
 
 use super::baseline::Baseline;
 use super::clock::Clock;
+use super::folder::RunFolder;
 use super::instances::{given_programs, onnx_files};
 use super::{Settings, inputs};
 use crate::Result;
+use crate::memo::Memo;
 use crate::model::Graph;
 use crate::observer::Observer;
 use crate::report::{DeviceReport, ModelReport};
@@ -56,6 +58,11 @@ impl<'a> Context<'a> {
             accuracy: self.baseline.accuracy(),
             tolerance: self.settings.tolerance,
         }
+    }
+
+    /// Where finished pieces of work with this `identity` are kept.
+    pub fn memo(&self, folder: &RunFolder, identity: &str) -> Memo {
+        folder.memo(format!("{identity} {} {:?}", self.subject.engine.backend(), self.settings.time_limit).as_bytes())
     }
 
     /// Stands for the contents of the inputs and all settings that decide the results.

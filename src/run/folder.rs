@@ -54,6 +54,14 @@ impl RunFolder {
         Ok(folder)
     }
 
+    /// Takes the folder of a study, which must not be that of a run.
+    pub fn claim_for_study(root: &Path) -> Result<Self> {
+        if root.join(REPORT).exists() {
+            return Err(Error::file(root, "it holds a run; give --out another folder"));
+        }
+        Self::claim(root)
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.root.join(name)
     }

@@ -14,7 +14,7 @@ use crate::search::{Gate, Panel, Profile, Search, Seed, choose_seeds};
 
 pub struct Ground<'a> {
     context: &'a Context<'a>,
-    healthy: &'a Panel,
+    healthy: Panel,
     gate: Gate,
     seeds: Vec<Seed>,
     pub profile: Profile,
@@ -47,7 +47,7 @@ impl Context<'_> {
 impl<'a> Ground<'a> {
     /// The `barred` seeds have had a child rejected, and are not used again. `noise` is the least margin
     /// that rounding cannot undo.
-    pub fn prepare(context: &'a Context, healthy: &'a Panel, barred: &[usize], noise: f32) -> Result<Self> {
+    pub fn prepare(context: &'a Context, healthy: Panel, barred: &[usize], noise: f32) -> Result<Self> {
         let Context { settings, subject, tests, clock, .. } = context;
         clock.stage("Calibrating the gate", 0);
         let gate = Gate::calibrate(subject, tests)?;
@@ -80,7 +80,7 @@ impl<'a> Ground<'a> {
         let Context { settings, subject, clock, .. } = self.context;
         Search {
             subject,
-            healthy: self.healthy,
+            healthy: &self.healthy,
             gate: &self.gate,
             seeds: &self.seeds,
             bounds: self.profile.bounds(),

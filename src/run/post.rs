@@ -100,16 +100,18 @@ impl<'a> PostTraining<'a> {
     /// The most new images whose controls can be computed in `seconds`.
     pub fn affordable_images(&self, seconds: f64) -> usize {
         let survivors = self.positions(|role, verdict| role == Role::HeldOut && verdict == Verdict::Survived).len();
-        let runs = (super::pipeline::RANDOM_DRAWS + 1) * (survivors + 2) + self.mutants.len();
+        let runs = (super::judging::RANDOM_DRAWS + 1) * (survivors + 2) + self.mutants.len();
         ((seconds / (self.seconds_per_pair * runs as f64)) as usize).max(8)
     }
 
     /// At most `most` images that kill targeted mutants which the tests and the `kept` images miss.
-    pub fn search(&self, search: &Search, kept: &[Find], most: usize) -> Result<Vec<Find>> {
+    /// The operator that is `left_out` gets no attention.
+    pub fn search(&self, search: &Search, kept: &[Find], most: usize, left_out: Option<&str>) -> Result<Vec<Find>> {
         let by_class = self.context.settings.goal == Some(Goal::Classes);
         let mut open = self.positions(|role, verdict| {
             role == Role::Targeted && (verdict == Verdict::Survived || by_class && verdict.counts())
         });
+        open.retain(|&at| Some(&*self.mutants[at].operator) != left_out);
         let mut killed_in: Vec<Vec<usize>> = Vec::new();
         for (&at, row) in open.iter().zip(self.rows_on(&open, kept)?) {
             let by_kept = row.killers().map(|image| kept[image].label.class().unwrap_or(0));
@@ -151,6 +153,16 @@ impl<'a> PostTraining<'a> {
         let (killed, survivors) = (count(Verdict::Killed).len(), count(Verdict::Survived));
         let gained = self.rows_on(&survivors, images)?.iter().filter(|row| row.kill_count() > 0).count();
         Ok((killed + survivors.len() > 0).then(|| (killed + gained) as f64 / (killed + survivors.len()) as f64))
+    }
+
+    /// Each faulty mutant that counts, with the number of `images` that it takes to kill it, if they do.
+    pub fn images_needed(&self, images: &[Find]) -> Result<Vec<(&Mutant, Option<usize>)>> {
+        let counted = self.positions(|role, verdict| role != Role::Placebo && verdict.counts());
+        let needed = |(&at, row): (&usize, Row)| {
+            let by_images = row.killers().next().map(|image| image + 1);
+            (&self.mutants[at], if self.before[at] == Verdict::Killed { Some(0) } else { by_images })
+        };
+        Ok(counted.iter().zip(self.rows_on(&counted, images)?).map(needed).collect())
     }
 
     pub fn rows_on_new(&self, images: &[Find]) -> Result<Vec<Row>> {

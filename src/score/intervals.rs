@@ -10,6 +10,16 @@ pub fn wilson(share: f64, count: usize) -> [f64; 2] {
     [-reach, reach].map(|reach| ((share + pull / 2.0 + reach) / (1.0 + pull)).clamp(0.0, 1.0))
 }
 
+/// The mean of `values` with Student's 95% interval, which takes at least two of them.
+pub fn mean_with_interval(values: &[f64]) -> (Option<f64>, Option<[f64; 2]>) {
+    let (mean, count) = (super::mean(values.iter().copied()), values.len() as f64);
+    let interval = mean.zip(StudentsT::new(0.0, 1.0, count - 1.0).ok()).map(|(mean, student)| {
+        let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        [-1.0, 1.0].map(|side| mean + side * student.inverse_cdf(0.975) * (variance / count).sqrt())
+    });
+    (mean, interval)
+}
+
 /// The most failures that one more model like the `healthy` ones would have, but for a chance of `risk`.
 ///
 /// Counts are skewed, so this is Student's prediction limit on Anscombe's square-root scale. Counts that
@@ -40,6 +50,14 @@ mod tests {
             let found = wilson(share, count);
             assert!((0..2).all(|end| (found[end] - expected[end]).abs() < 1e-5), "{found:?}");
         }
+    }
+
+    #[test]
+    fn students_interval_matches_scipy() {
+        // scipy.stats.ttest_1samp([1, 2, 4], 0).confidence_interval()
+        let [low, high] = mean_with_interval(&[1.0, 2.0, 4.0]).1.unwrap();
+        assert!((low + 1.461_250).abs() < 1e-4 && (high - 6.127_916).abs() < 1e-4, "{low} {high}");
+        assert_eq!(mean_with_interval(&[3.0]), (Some(3.0), None));
     }
 
     #[test]

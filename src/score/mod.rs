@@ -3,6 +3,7 @@
 pub mod bisection;
 pub mod intervals;
 mod matrix;
+pub mod realism;
 mod rule;
 pub mod significance;
 pub mod steps;

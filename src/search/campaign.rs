@@ -111,6 +111,9 @@ pub fn against_targets(
     killed_in: Option<&[Vec<usize>]>,
     most: usize,
 ) -> Result<Vec<Find>> {
+    if search.strategy == Strategy::Boundary && !targets.is_empty() {
+        return near_the_boundary(search, most);
+    }
     let mutants: Vec<&Mutant> = targets.iter().map(|target| target.mutant()).collect();
     let mut classes: Vec<Option<usize>> = search.seeds.iter().map(|seed| killed_in.and(seed.label.class())).collect();
     classes.sort_unstable();
@@ -180,8 +183,8 @@ pub fn against_instances(
         pursued: (tune("PURSUED", 4.0) as usize * most).next_multiple_of(8),
         class: None,
     };
-    if most == 0 {
-        return Ok(Vec::new());
+    if most == 0 || search.strategy == Strategy::Boundary {
+        return near_the_boundary(search, most);
     }
     let finds = search.screened(search.hunt(name, &mutant.guides, effort)?)?;
     let tests = as_tests(&finds);
@@ -190,13 +193,7 @@ pub fn against_instances(
     let failure_rate =
         |answers: &[Vec<bool>], at: usize| mean(answers.iter().map(|answers| f64::from(!answers[at]))).unwrap_or(0.0);
     // The search has fitted the guides, so the screens say more about unseen instances.
-    let worth = |at: usize| {
-        if search.strategy == Strategy::Boundary {
-            1.0
-        } else {
-            2.0 * failure_rate(&screens, at) + failure_rate(&guides, at)
-        }
-    };
+    let worth = |at: usize| 2.0 * failure_rate(&screens, at) + failure_rate(&guides, at);
     let mut order: Vec<usize> = (0..finds.len()).filter(|&at| worth(at) > 0.0).collect();
     order.sort_by(|&a, &b| {
         worth(b).total_cmp(&worth(a)).then(finds[b].origin.margin.total_cmp(&finds[a].origin.margin))

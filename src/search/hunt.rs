@@ -54,7 +54,6 @@ impl Search<'_> {
     /// `name` is unique to the attempt: it seeds it, and lets a resumed run skip it.
     pub(super) fn hunt(&self, name: &str, mutants: &[Graph], effort: Effort) -> Result<Vec<Find>> {
         let origins: Vec<Origin> = self.memo.remember(name, || {
-            let mutants = if self.strategy == Strategy::Boundary { &[] } else { mutants };
             let mut hunt = Hunt::new(self, mutants, name)?;
             let origins = hunt.run(effort)?;
             Ok((origins, !self.is_out_of_time()))

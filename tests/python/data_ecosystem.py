@@ -65,7 +65,7 @@ def load_arrays(case: Path, kind: str) -> Pairs:
                 (raw / packed.stem.replace("tests", split)).write_bytes(gzip.decompress(packed.read_bytes()))
         return list(torchvision.datasets.MNIST(case, train=False))
     if kind == "npy":
-        return list(zip(np.load(case / "tests-images.npy"), np.load(case / "tests-labels.npy")))
+        return list(zip(np.load(case / "tests-images.npy"), np.load(case / "tests-labels.npy"), strict=True))
     if kind == "cifar":
         records = np.fromfile(case / "tests.bin", np.uint8).reshape(-1, 3073)
         return [(record[1:].reshape(3, 32, 32).transpose(1, 2, 0), record[0]) for record in records]
@@ -75,7 +75,7 @@ def load_arrays(case: Path, kind: str) -> Pairs:
     arrays = np.load(case / "tests.npz", allow_pickle=True)
     if case.name.endswith("torch.npz"):
         assert arrays["images"].dtype == "f4"
-        return list(zip((arrays["images"].transpose(0, 2, 3, 1) * 255).round(), arrays["labels"].argmax(1)))
+        return list(zip((arrays["images"].transpose(0, 2, 3, 1) * 255).round(), arrays["labels"].argmax(1), strict=True))
     if case.name.endswith("fortran.npz"):
         assert arrays["x"].flags.f_contiguous and arrays["y"].dtype == ">i2" and arrays["note"].item() == {"a": 1}
     return list(zip(arrays["x"], arrays["y"], strict=True))

@@ -10,7 +10,7 @@ use crate::run::context::Context;
 use crate::run::instances::{Instances, Judges, Program};
 use crate::score::bisection::strongest_survivor;
 use crate::score::{Tests, share};
-use crate::search::{Find, Panel, Search, against_instances};
+use crate::search::{Find, Panel, Search, Strategy, against_instances, near_the_boundary};
 use crate::seeding::generator;
 
 pub const IMAGES_PER_TARGET: usize = 30;
@@ -55,16 +55,20 @@ pub fn choose_targets(context: &Context, instances: &Instances, plan: &Plan, hea
     Ok(targets)
 }
 
-/// Images that bring each target up to `each`, counting the `kept` ones. Targets take turns, so that a
+/// Images that bring each target up to its share of `most`, counting the `kept` ones. Targets take turns, so that a
 /// shorter list still serves them all.
 pub fn search(
     search: &Search,
     instances: &Instances,
     targets: &[Program],
     kept: &[Find],
-    each: usize,
+    most: usize,
 ) -> Result<Vec<Find>> {
     search.observer.stage("Searching with retrainings", targets.len() as u64);
+    if search.strategy == Strategy::Boundary {
+        return near_the_boundary(search, most);
+    }
+    let each = most.div_ceil(targets.len().max(1)).min(IMAGES_PER_TARGET);
     let (mut finds, mut turns) = (kept.to_vec(), Vec::new());
     for (nth, target) in targets.iter().enumerate() {
         let has = kept.iter().filter(|find| find.origin.target.as_deref() == Some(target.id())).count();

@@ -141,6 +141,19 @@ impl<'a> Court<'a> {
         self.score(&exhibits, Untrained::Killed)
     }
 
+    /// The score with `images` added, training whatever bisection asks about.
+    pub fn score_with(&mut self, images: &[Find]) -> Result<Option<f64>> {
+        let exhibits = self.admit(images);
+        self.score(&exhibits, Untrained::Train)
+    }
+
+    /// Whether the training set kills `program`, or none was given, and whether the tests do with `images` added.
+    pub fn verdicts_on(&mut self, program: &Program, images: &[Find]) -> Result<[bool; 2]> {
+        let exhibits = self.admit(images);
+        let is_killable = self.context.train.is_none() || self.weigh(program, Evidence::Training)?.killed();
+        Ok([is_killable, self.weigh(program, Evidence::Tests(&exhibits))?.killed()])
+    }
+
     /// The score after each of the `images` in turn. It trains nothing, and takes untrained mutants to survive.
     pub fn curve(&mut self, images: &[Find]) -> Result<Vec<f64>> {
         let exhibits = self.admit(images);

@@ -1,0 +1,15 @@
+//! Experiments for researchers. Each writes its tables as CSV and JSON, and its plots as SVG, to the
+//! folder `settings.out`. The same call resumes an interrupted study.
+
+mod detection;
+mod findings;
+mod lab;
+mod leave_one_out;
+mod realism;
+mod strategies;
+
+pub use detection::detection;
+pub use findings::Findings;
+pub use leave_one_out::leave_one_out;
+pub use realism::realism;
+pub use strategies::{Trials, strategies};
