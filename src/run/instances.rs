@@ -204,7 +204,9 @@ impl<'a> Instances<'a> {
             Program::Mutated(configuration) => configuration.job(recipe, data, seed),
             _ => Job::new(recipe.clone(), data, seed),
         };
-        numbers.par_iter().map(|&number| job(self.context.settings.random_seed() * 10_000 + number as u64)).collect()
+        // Far from the seeds that people give to `train`, or the user's model could be one of its own judges.
+        let first = (self.context.settings.random_seed() + 1) * 1_000_000;
+        numbers.par_iter().map(|&number| job(first + number as u64)).collect()
     }
 
     /// The numbered instances, trained now if need be. One whose training diverged is `None`.

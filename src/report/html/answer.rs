@@ -69,7 +69,11 @@ pub fn growth(f: &mut Formatter, report: &Report) -> fmt::Result {
             Family::PostTraining => ("Held-out mutants killed", &search.curve),
             Family::PreTraining => ("Pre-training score, at least", &search.pre_training_curve),
         };
-        let points = scores.judged()[0].iter().chain(curve).enumerate().map(|(added, &score)| [added as f64, score]);
+        let points = scores.judged()[0]
+            .into_iter()
+            .chain(curve.iter().copied())
+            .enumerate()
+            .map(|(added, score)| [added as f64, score]);
         let mut series = vec![Series { name: "the new images".into(), points: points.collect(), joined: true }];
         for (name, score) in [("random changes", scores.random_after), ("found without mutants", scores.boundary_after)]
         {
