@@ -41,6 +41,7 @@ impl Engine {
     pub fn open(device: Device) -> Result<Self> {
         match device {
             Device::Cpu => Ok(Self::Cpu),
+            Device::Auto if !may_have_gpu() => Ok(Self::Cpu),
             Device::Auto => Ok(adapter().ok().filter(|found| found.is_hardware_gpu).map_or(Self::Cpu, Self::Burn)),
             Device::Wgpu => adapter().map(Self::Burn).map_err(|cause| {
                 Error::Input(format!(
@@ -74,6 +75,16 @@ impl Engine {
     pub fn is_hardware_gpu(&self) -> bool {
         matches!(self, Self::Burn(device) if device.is_hardware_gpu)
     }
+}
+
+/// On Linux, every GPU driver has a device file. Without one, asking the drivers only costs time and makes them print errors.
+fn may_have_gpu() -> bool {
+    const DRIVERS: [&str; 6] = ["dri", "nv", "dxg", "mali", "kgsl", "galcore"];
+    let is_gpu = |name: &str| {
+        DRIVERS.iter().any(|driver| name.starts_with(driver)) && !name.starts_with("nvme") && name != "nvram"
+    };
+    let devices = std::fs::read_dir("/dev").ok().filter(|_| cfg!(target_os = "linux"));
+    devices.is_none_or(|devices| devices.flatten().any(|device| is_gpu(&device.file_name().to_string_lossy())))
 }
 
 #[cfg(feature = "wgpu")]

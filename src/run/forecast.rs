@@ -19,7 +19,7 @@ use crate::observer::Observer;
 pub struct Forecast {
     /// In a typical run.
     pub trainings: usize,
-    /// In the worst case.
+    /// If bisection asked about every mutant, as shards assume.
     pub most_trainings: usize,
     /// For a typical run with an empty cache; unknown for a training command.
     pub seconds: Option<f64>,
@@ -28,16 +28,18 @@ pub struct Forecast {
 impl Forecast {
     pub(crate) fn new(instances: &Instances, plan: &Plan, searches: bool) -> Result<Self> {
         let (Some(training), roles) = (instances.training(), &instances.roles) else { return Ok(Self::default()) };
-        let (judged, scouted) = (
-            plan.mutants_to_train(2 + usize::from(searches)),
-            plan.mutants_to_train(1).map(|count| count * usize::from(searches)),
-        );
+        let (judged, scouted) =
+            (plan.mutants_to_train(2 + usize::from(searches)), plan.mutants_to_train(1) * usize::from(searches));
         let healthy = roles.total() + roles.spare.len();
-        let trainings =
-            healthy + judged[0] * roles.judges.len() + scouted[0] * (roles.screens.len() + roles.guides.len() / 2);
-        let most_trainings = healthy
-            + (judged[1] + plan.operators.len().min(scouted[1])) * roles.judges.len()
-            + scouted[1] * (roles.screens.len() + roles.guides.len());
+        // Early verdicts spare a typical bisection about a quarter of its judges, and all but its last probe the guides.
+        let (listed, panel) = (plan.listed_mutants(), roles.screens.len() + roles.guides.len());
+        let guided = (listed + plan.operators.len()).min(scouted);
+        let trainings = healthy
+            + (listed + 3 * judged) * roles.judges.len() / 4
+            + scouted * roles.screens.len()
+            + guided * roles.guides.len();
+        let all: usize = plan.operators.iter().map(|operator| operator.programs.len()).sum();
+        let most_trainings = healthy + all * (roles.judges.len() + if searches { panel } else { 0 });
         let each = instances
             .jobs(&Program::Healthy, &[0])
             .first()
@@ -53,7 +55,7 @@ impl fmt::Display for Forecast {
         if self.trainings == 0 {
             return write!(f, "This run trains nothing.");
         }
-        write!(f, "This run needs about {} trainings, and at most {}.", self.trainings, self.most_trainings)?;
+        write!(f, "This run needs about {} trainings.", self.trainings)?;
         let rounded = |seconds: f64| {
             Duration::from_secs(if seconds > 120.0 {
                 (seconds / 60.0).round() as u64 * 60

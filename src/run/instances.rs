@@ -121,8 +121,8 @@ impl Judges {
             .collect())
     }
 
-    pub fn mostly_diverged(&self) -> bool {
-        2 * self.0.iter().flatten().count() < self.0.len()
+    pub fn diverged(&self) -> usize {
+        self.0.iter().filter(|judge| judge.is_none()).count()
     }
 }
 

@@ -48,7 +48,7 @@ impl Parts<'_> {
         let clock = &self.context.clock;
         clock.stage(
             "Training and judging",
-            (plan.mutants_to_train(2 + usize::from(self.ground.is_some()))[0] * instances.roles.judges.len()) as u64,
+            (plan.mutants_to_train(2 + usize::from(self.ground.is_some())) * instances.roles.judges.len()) as u64,
         );
         let mut court = Court::new(self.context, instances, plan);
         let Ruling { operators, mutants, mut scores } = court.judge(&draft.images, &draft.targets)?;

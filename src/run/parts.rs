@@ -73,7 +73,7 @@ impl<'a> Parts<'a> {
     pub fn targets(&self) -> Result<Vec<Program>> {
         let Some((instances, plan)) = self.pre() else { return Ok(Vec::new()) };
         let each = instances.roles.screens.len() + instances.roles.guides.len();
-        self.context.clock.stage("Training", (plan.mutants_to_train(1)[0] * each) as u64);
+        self.context.clock.stage("Training", (plan.mutants_to_train(1) * each) as u64);
         pre::choose_targets(self.context, instances, plan, &self.healthy)
     }
 

@@ -3,32 +3,49 @@
 //!
 //! The probes form one fixed tree, so test sets that agree on a verdict share the next probe too.
 
-/// Where a bisection stands.
+/// Whether a mutant is killed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bisection {
-    /// The verdict at this grid index is needed next.
-    Needs(usize),
-    /// The mildest killed index; `None` when even the most aggressive value survives.
-    KilledFrom(Option<usize>),
+pub enum Reading {
+    /// From a few instances: good enough to steer by.
+    Likely(bool),
+    Sure(bool),
 }
 
-/// Bisects as far as the known verdicts reach. It keeps no state: call it again once the verdict
-/// that it needs is known, in this process or a later one.
-pub fn bisect(grid_len: usize, mut killed: impl FnMut(usize) -> Option<bool>) -> Bisection {
-    // Everything before `low` survives, and everything from `high` on is killed.
-    let (mut low, mut high) = (0, grid_len);
-    while low < high {
-        let probe = if high == grid_len { high - 1 } else { (low + high) / 2 };
-        match killed(probe) {
-            None => return Bisection::Needs(probe),
-            Some(true) => high = probe,
-            Some(false) => low = probe + 1,
+impl Reading {
+    pub fn is_killed(self) -> bool {
+        matches!(self, Self::Likely(true) | Self::Sure(true))
+    }
+}
+
+/// The mildest killed index, or `None` when even the most aggressive value survives.
+///
+/// `read` is told whether a likely verdict will not do. `confirm` says whether the result's two neighbours, the
+/// survivor and the kill, must be sure. When one of those turns out otherwise, the bisection goes on from there.
+pub fn mildest_killed<E>(
+    grid_len: usize,
+    confirm: [bool; 2],
+    mut read: impl FnMut(usize, bool) -> Result<Reading, E>,
+) -> Result<Option<usize>, E> {
+    let mut known: Vec<Option<Reading>> = vec![None; grid_len];
+    loop {
+        // Everything before `low` survives, and everything from `high` on is killed.
+        let (mut low, mut high) = (0, grid_len);
+        while low < high {
+            let probe = if high == grid_len { high - 1 } else { (low + high) / 2 };
+            let reading = known[probe].map_or_else(|| read(probe, false), Ok)?;
+            known[probe] = Some(reading);
+            (low, high) = if reading.is_killed() { (low, probe) } else { (probe + 1, high) };
+        }
+        let ends = [high.checked_sub(1), (high < grid_len).then_some(high)];
+        let mut wanted = ends.into_iter().zip(confirm).filter_map(|(end, confirm)| end.filter(|_| confirm));
+        match wanted.find(|&end| matches!(known[end], Some(Reading::Likely(_)))) {
+            Some(end) => known[end] = Some(Reading::Sure(read(end, true)?.is_killed())),
+            None => return Ok(ends[1]),
         }
     }
-    Bisection::KilledFrom((high < grid_len).then_some(high))
 }
 
-/// The most verdicts that one bisection can need.
+/// The most verdicts that one bisection needs if none of them misleads it.
 pub fn most_probes(grid_len: usize) -> usize {
     if grid_len == 0 { 0 } else { 1 + grid_len.next_power_of_two().ilog2() as usize }
 }
@@ -61,29 +78,35 @@ pub fn mean_score(scores: impl IntoIterator<Item = Option<f64>>) -> Option<f64> 
 
 #[cfg(test)]
 mod tests {
+    use std::convert::Infallible;
+
+    use rand::RngExt;
+
     use super::*;
 
     #[test]
-    fn resumed_bisection_finds_every_threshold_within_its_budget() {
-        for len in 0..40 {
-            for threshold in 0..=len {
-                let mut known = vec![None; len];
-                let mut probes = Vec::new();
-                let found = loop {
-                    match bisect(len, |index| known[index]) {
-                        Bisection::KilledFrom(found) => break found,
-                        Bisection::Needs(index) => {
-                            known[index] = Some(index >= threshold);
-                            probes.push(index);
-                        }
-                    }
-                };
-                assert_eq!(found, (threshold < len).then_some(threshold));
-                assert_eq!(probes.first().copied(), len.checked_sub(1), "the most aggressive value comes first");
-                assert!(probes.len() <= most_probes(len));
-                assert_eq!(strongest_survivor(len, found), threshold.checked_sub(1));
-                assert!(threshold == 0 || probes.contains(&(threshold - 1)), "the survivor has been trained");
-            }
+    fn bisection_finds_every_threshold_within_its_budget() {
+        for (len, threshold) in (0..40).flat_map(|len| (0..=len).map(move |threshold| (len, threshold))) {
+            let mut probes = Vec::new();
+            let Ok(found) = mildest_killed::<Infallible>(len, [true; 2], |at, _| {
+                probes.push(at);
+                Ok(Reading::Sure(at >= threshold))
+            });
+            assert_eq!(found, (threshold < len).then_some(threshold));
+            assert_eq!(probes.first().copied(), len.checked_sub(1), "the most aggressive value comes first");
+            assert!(probes.len() <= most_probes(len));
+            assert_eq!(strongest_survivor(len, found), threshold.checked_sub(1));
+        }
+    }
+
+    #[test]
+    fn wrong_likely_verdicts_never_change_the_result() {
+        let mut random = crate::seeding::generator(0, "bisection");
+        for threshold in (0..=20).cycle().take(500) {
+            let Ok(found) = mildest_killed::<Infallible>(20, [true; 2], |at, must_be_sure| {
+                Ok(if must_be_sure { Reading::Sure(at >= threshold) } else { Reading::Likely(random.random()) })
+            });
+            assert_eq!(found, (threshold < 20).then_some(threshold));
         }
     }
 

@@ -19,6 +19,9 @@ const FEWEST_OF_A_CLASS: usize = 5;
 /// The shares of real images that the two checks may reject. Together they stay under 5%.
 const DISTRIBUTION_REJECTS: f32 = 0.025;
 const CLASS_REJECTS: f32 = 0.02;
+/// The share of real images whose class ratio is too doubtful for a new one, unless it is below the clear ratio.
+const DOUBTFUL: f32 = 0.1;
+const CLEAR_RATIO: f32 = 0.85;
 /// Images whose signatures are closer than this are near-duplicates.
 const DUPLICATE_DISTANCE: f32 = 0.04;
 /// A new image must correlate this well with its seed, and keep its contrast within this factor.
@@ -66,6 +69,7 @@ pub struct Gate {
     class_sizes: BTreeMap<usize, usize>,
     limits: [f32; 9],
     class_limit: f32,
+    typical_ratio: f32,
     /// The share of real images that pass, each without itself as a neighbour.
     pub real_pass_rate: f64,
 }
@@ -88,7 +92,15 @@ impl Gate {
             .iter()
             .filter_map(|reference| reference.label.class())
             .for_each(|class| *class_sizes.entry(class).or_default() += 1);
-        let mut gate = Self { size, references, class_sizes, limits: [0.0; 9], class_limit: 0.0, real_pass_rate: 0.0 };
+        let mut gate = Self {
+            size,
+            references,
+            class_sizes,
+            limits: [0.0; 9],
+            class_limit: 0.0,
+            typical_ratio: 0.0,
+            real_pass_rate: 0.0,
+        };
 
         let measured = |at: usize| {
             let Reference { position, label, ref signature, statistics } = gate.references[at];
@@ -101,6 +113,9 @@ impl Gate {
         // An image that is nearer to its own class is never refused for its class.
         gate.class_limit =
             ratios.get((CLASS_REJECTS * ratios.len() as f32) as usize).map_or(1.0, |ratio| ratio.max(1.0));
+        gate.typical_ratio = ratios
+            .get((super::tune("DOUBT", DOUBTFUL) * ratios.len() as f32) as usize)
+            .map_or(1.0, |ratio| ratio.max(super::tune("CLEAR", CLEAR_RATIO)));
         gate.real_pass_rate = real.iter().filter(|figures| gate.passes(figures)).count() as f64 / real.len() as f64;
         Ok(gate)
     }
@@ -122,9 +137,9 @@ impl Gate {
         self.is_in_distribution(figures) && self.is_label_plausible(figures)
     }
 
-    /// The limits on the distance and on the class ratio.
+    /// The limits on the distance and on the class ratio of a new image.
     pub fn limits(&self) -> [f32; 2] {
-        [self.limits[0], self.class_limit]
+        [self.limits[0], self.typical_ratio.min(self.class_limit)]
     }
 
     /// Whether the class check is skipped for some or all images.
@@ -142,10 +157,13 @@ impl Gate {
             return None;
         }
         let figures = self.figures(&signature, statistics, Some(seed.label), seed.reference);
-        (self.passes(&figures)
-            && figures.nearest >= DUPLICATE_DISTANCE
-            && figures.class_ratio.unwrap_or(0.0) <= super::tune("RATIO", 9.0))
-        .then_some(figures)
+        (self.is_typical(&figures) && figures.nearest >= DUPLICATE_DISTANCE).then_some(figures)
+    }
+
+    /// Whether an image passes, and would not be among the most doubtful real images of its class. A search
+    /// presses against whatever limit it is given, so its images are held to this stricter one.
+    pub fn is_typical(&self, figures: &Figures) -> bool {
+        self.passes(figures) && figures.class_ratio.is_none_or(|ratio| ratio <= self.typical_ratio)
     }
 
     pub fn are_duplicates(&self, a: &[u8], b: &[u8]) -> bool {

@@ -122,7 +122,7 @@ impl<'a> Hunt<'a> {
             Strategy::Random => evolution::evolve(self, &mut trails, 60)?,
             Strategy::Gradient => gradient::descend(self, &mut trails)?,
             _ => {
-                evolution::evolve(self, &mut trails, tune("GENS", 2.0) as usize)?;
+                evolution::evolve(self, &mut trails, tune("GENS", 4.0) as usize)?;
                 gradient::descend(self, &mut trails)?;
             }
         }
@@ -202,9 +202,15 @@ impl<'a> Hunt<'a> {
     pub fn observe(&self, trail: &mut Trail, candidate: &Candidate, outputs: &[f32]) -> Standing {
         let standing = self.objective.standing(outputs, trail.seed.label, trail.rival);
         // A candidate that is far from the boundary kills little, so the gate's work is spared.
-        let is_near = standing.exposure < 0.0 || standing.safety < 0.5 * self.search.typical_margin;
+        let Search { least_margin, typical_margin, .. } = *self.search;
+        let near = if self.objective.mutants.is_empty() {
+            2.0 * least_margin + 0.02 * typical_margin
+        } else {
+            0.5 * typical_margin
+        };
+        let is_near = standing.exposure < 0.0 || standing.safety < near;
         let is_better = trail.best.as_ref().is_none_or(|(best, _)| standing.exposure < *best);
-        if is_near && is_better && standing.safety >= self.search.least_margin {
+        if is_near && is_better && standing.safety >= least_margin {
             trail.best = self
                 .admit(trail.seed, candidate, outputs, standing.margin)
                 .map(|origin| (standing.exposure, origin))

@@ -126,7 +126,7 @@ pub fn choose_seeds(
     order.sort_by_key(|&(turn, _)| turn);
     order.truncate(MOST_SEEDS.min(MOST_SEED_BYTES / subject.view.preprocessing.input_size()).max(1));
     // The children of an image that the gate itself refuses would seldom pass it.
-    let is_typical = |seed: &Seed| gate.passes(&gate.measure(&seed.framed, Some(seed.label), seed.reference));
+    let is_typical = |seed: &Seed| gate.is_typical(&gate.measure(&seed.framed, Some(seed.label), seed.reference));
     order
         .par_iter()
         .filter_map(|&(_, position)| load(position).map(|seed| is_typical(&seed).then_some(seed)).transpose())

@@ -8,5 +8,6 @@ mod interruptions;
 mod pre_training;
 mod review;
 mod stored;
+mod studies;
 mod support;
 mod verify;

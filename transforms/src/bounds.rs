@@ -28,6 +28,8 @@ pub struct Bounds {
     pub edge_residual: f32,
     /// Whether left and right may be swapped.
     pub mirror: bool,
+    /// Whether what lies beyond the frame is plain, and not more of the same picture.
+    pub plain_surround: bool,
 }
 
 impl Bounds {
@@ -36,14 +38,15 @@ impl Bounds {
         rotate: 0.2,
         scale: 0.12,
         shift: 0.06,
-        warp: 0.05,
+        warp: 0.03,
         stroke: 0.5,
         blur: 0.5,
         tone: 0.15,
         balance: 0.1,
         residual: 0.0,
-        edge_residual: 0.25,
+        edge_residual: 0.12,
         mirror: false,
+        plain_surround: true,
     };
 
     /// Natural images.
@@ -59,6 +62,7 @@ impl Bounds {
         residual: 3.0,
         edge_residual: 0.06,
         mirror: false,
+        plain_surround: false,
     };
 
     /// Natural images whose label does not depend on left and right.

@@ -29,13 +29,21 @@ impl Retouch {
         allowance.iter_mut().for_each(|value| *value += bounds.residual / 255.0);
         let (high, low) = if step > 1 && bounds.stroke > 0.0 { (highest(step), lowest(step)) } else { (high, low) };
         let smooth = filtered(seed, size, step.div_ceil(8), |a, b, c| 0.25 * (a + c) + 0.5 * b);
-        Self {
-            thicken: difference(&high, seed, bounds.stroke),
-            thin: difference(seed, &low, bounds.stroke),
-            blur: difference(&smooth, seed, bounds.blur),
+        let mut changes = [
+            difference(&high, seed, bounds.stroke),
+            difference(seed, &low, bounds.stroke),
+            difference(&smooth, seed, bounds.blur),
             allowance,
-            residual: Grid::new([size[0], size[1]], RESIDUAL_SIDE, size[2]),
+        ];
+        // A warp repeats the outermost pixels, so new ink on them would be drawn out into streaks.
+        let is_outermost = |pixel: &usize| {
+            [0, size[0] - 1].contains(&(pixel / size[1])) || [0, size[1] - 1].contains(&(pixel % size[1]))
+        };
+        for pixel in (0..size[0] * size[1]).filter(|_| bounds.plain_surround).filter(is_outermost) {
+            changes.iter_mut().for_each(|change| change[pixel * size[2]..][..size[2]].fill(0.0));
         }
+        let [thicken, thin, blur, allowance] = changes;
+        Self { thicken, thin, blur, allowance, residual: Grid::new([size[0], size[1]], RESIDUAL_SIDE, size[2]) }
     }
 
     pub fn apply(&self, seed: &[f32], recipe: &Recipe) -> Vec<f32> {

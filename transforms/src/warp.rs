@@ -12,6 +12,7 @@ pub struct Warp {
     size: [usize; 3],
     affine_bounds: [f32; AFFINE_CONTROLS],
     elastic_bound: f32,
+    reflects: bool,
     pub elastic: Grid,
 }
 
@@ -19,7 +20,7 @@ pub struct Warp {
 pub struct Sample {
     corners: [u32; 4],
     shares: [f32; 2],
-    /// How the place moves with the displacement: -1 where the image is reflected at its edge.
+    /// How the place moves with the displacement: -1 where the image is reflected, and 0 where its edge is repeated.
     slopes: [f32; 2],
 }
 
@@ -37,6 +38,7 @@ impl Warp {
                 bounds.shift * side,
             ],
             elastic_bound: bounds.warp * side,
+            reflects: !bounds.plain_surround,
             elastic: Grid::new([size[0], size[1]], ELASTIC_SIDE, 2),
         }
     }
@@ -50,8 +52,8 @@ impl Warp {
         for (([column, row], [x, y]), elastic) in self.pixels().zip(field.chunks_exact(2)) {
             let dx = (zoom + stretch) * x + (shear - rotate) * y + right + elastic[0] * self.elastic_bound;
             let dy = (zoom - stretch) * y + (shear + rotate) * x + down + elastic[1] * self.elastic_bound;
-            let (columns, across, sideways) = locate(column as f32 + dx, width);
-            let (rows, along, upright) = locate(row as f32 + dy, height);
+            let (columns, across, sideways) = locate(column as f32 + dx, width, self.reflects);
+            let (rows, along, upright) = locate(row as f32 + dy, height, self.reflects);
             let columns = if recipe.mirror { columns.map(|column| width - 1 - column) } else { columns };
             let corners =
                 [0, 1, 2, 3].map(|corner| ((rows[corner / 2] * width + columns[corner % 2]) * channels) as u32);
@@ -113,10 +115,11 @@ impl Warp {
 }
 
 /// The two pixels around `position`, its share of the way between them, and the slope of that share.
-/// Reflecting at the edges fills them with plausible content, for plain backgrounds and photos alike.
-fn locate(position: f32, length: usize) -> ([usize; 2], f32, f32) {
+/// Reflecting fills the edges of a photo with plausible content, but would give a glyph stray marks.
+fn locate(position: f32, length: usize, reflects: bool) -> ([usize; 2], f32, f32) {
     let last = (length - 1) as f32;
     let (position, slope) = match position {
+        _ if !reflects => (position, f32::from((0.0..=last).contains(&position))),
         _ if position < 0.0 => (-position, -1.0),
         _ if position > last => (2.0 * last - position, -1.0),
         _ => (position, 1.0),

@@ -1,5 +1,6 @@
 //! The pre-training family in a run: its operators, and what it costs to train their mutants.
 
+mod hearings;
 mod targets;
 mod verdicts;
 
@@ -10,7 +11,7 @@ use super::instances::{Instances, Program};
 use crate::Result;
 use crate::mutate::pre::{Configurations, Selection};
 use crate::report::NotApplicable;
-use crate::score::bisection::{Bisection, bisect, most_probes};
+use crate::score::bisection::most_probes;
 
 /// The mutants of one operator.
 pub struct OperatorPlan {
@@ -18,19 +19,6 @@ pub struct OperatorPlan {
     pub programs: Vec<Program>,
     /// If it is bisected, the parameter of each mutant, from the mildest on.
     pub grid: Option<Vec<f64>>,
-}
-
-impl OperatorPlan {
-    /// The position of the mildest mutant that is killed, by bisection.
-    fn mildest_killed(&self, mut is_killed: impl FnMut(&Program) -> Result<bool>) -> Result<Option<usize>> {
-        let mut known = vec![None; self.programs.len()];
-        loop {
-            match bisect(known.len(), |at| known[at]) {
-                Bisection::Needs(at) => known[at] = Some(is_killed(&self.programs[at])?),
-                Bisection::KilledFrom(at) => return Ok(at),
-            }
-        }
-    }
 }
 
 #[derive(Default)]
@@ -71,14 +59,18 @@ impl Plan {
         Ok(plan)
     }
 
-    /// The mutants that are trained in a typical run and at most, when `sets` test sets are bisected.
-    /// The sets share their first probes, and typically half of the rest.
-    pub fn mutants_to_train(&self, sets: usize) -> [usize; 2] {
+    /// The mutants that a typical run asks about when it bisects with `sets` sets of images. The sets share
+    /// their first probes, and about half of the rest.
+    pub fn mutants_to_train(&self, sets: usize) -> usize {
         let count = |operator: &OperatorPlan| {
             let (all, probes) = (operator.programs.len(), most_probes(operator.programs.len()));
-            let later = (sets - 1) * probes.saturating_sub(2);
-            if operator.grid.is_some() { [(probes + later / 3).min(all), (probes + later).min(all)] } else { [all; 2] }
+            if operator.grid.is_some() { (probes + (sets - 1) * probes.saturating_sub(2) / 2).min(all) } else { all }
         };
-        self.operators.iter().map(count).fold([0, 0], |sum, count| [sum[0] + count[0], sum[1] + count[1]])
+        self.operators.iter().map(count).sum()
+    }
+
+    /// The mutants of the operators that are not bisected.
+    pub fn listed_mutants(&self) -> usize {
+        self.operators.iter().filter(|operator| operator.grid.is_none()).map(|operator| operator.programs.len()).sum()
     }
 }

@@ -2,20 +2,20 @@
 
 use rand::seq::SliceRandom;
 
-use super::Plan;
+use super::{OperatorPlan, Plan};
 use crate::Result;
 use crate::model::Graph;
 use crate::observer::{Muted, Observer};
 use crate::run::context::Context;
 use crate::run::instances::{Instances, Judges, Program};
-use crate::score::bisection::strongest_survivor;
+use crate::score::bisection::{Reading, mildest_killed, strongest_survivor};
 use crate::score::{Tests, share};
 use crate::search::{Find, Panel, Search, Strategy, against_instances, near_the_boundary};
 use crate::seeding::generator;
 
 pub const IMAGES_PER_TARGET: usize = 30;
-/// Screens that show an effect beyond this range settle a verdict without training the guides.
-const CLEAR_EFFECTS: std::ops::Range<f64> = 0.0..2.5;
+/// While bisecting for a target, screens that show this effect are taken for a kill, without training the guides.
+const LIKELY_EFFECT: f64 = 0.8;
 
 /// The mutants that survive the tests: of a bisected operator, the most aggressive one.
 pub fn choose_targets(context: &Context, instances: &Instances, plan: &Plan, healthy: &Panel) -> Result<Vec<Program>> {
@@ -26,32 +26,32 @@ pub fn choose_targets(context: &Context, instances: &Instances, plan: &Plan, hea
     };
     let all = |panel: &Panel| [&panel.screens[..], &panel.guides].concat();
     let on_tests = accuracies(&all(healthy), &context.tests)?;
-    let is_killed = |program: &Program| {
-        let screens: Vec<Graph> =
-            instances.graphs(program, instances.roles.screens.clone())?.into_iter().flatten().collect();
-        let early = test.compare(&on_tests, &accuracies(&screens, &context.tests)?).effect_size;
-        if screens.len() > 2 && !CLEAR_EFFECTS.contains(&early) {
-            return Ok(early > 0.0);
+    let read = |program: &Program, must_be_sure: bool| -> Result<Reading> {
+        if !must_be_sure && instances.roles.screens.len() > 2 {
+            let screens: Vec<Graph> =
+                instances.graphs(program, instances.roles.screens.clone())?.into_iter().flatten().collect();
+            return Ok(Reading::Likely(
+                screens.is_empty()
+                    || test.compare(&on_tests, &accuracies(&screens, &context.tests)?).effect_size >= LIKELY_EFFECT,
+            ));
         }
         let panel = instances.panel(program)?;
-        Ok(panel.guides.is_empty() || test.compare(&on_tests, &accuracies(&all(&panel), &context.tests)?).killed())
+        Ok(Reading::Sure(
+            panel.guides.is_empty() || test.compare(&on_tests, &accuracies(&all(&panel), &context.tests)?).killed(),
+        ))
     };
 
     let mut targets = Vec::new();
-    for operator in &plan.operators {
-        if operator.grid.is_some() {
-            targets.extend(
-                strongest_survivor(operator.programs.len(), operator.mildest_killed(is_killed)?)
-                    .map(|at| operator.programs[at].clone()),
-            );
+    for OperatorPlan { programs, grid, .. } in &plan.operators {
+        if grid.is_some() {
+            let killed_from = mildest_killed(programs.len(), [true, false], |at, sure| read(&programs[at], sure))?;
+            targets.extend(strongest_survivor(programs.len(), killed_from).map(|at| programs[at].clone()));
             continue;
         }
-        for program in &operator.programs {
-            targets.extend((!is_killed(program)?).then(|| program.clone()));
+        for program in programs {
+            targets.extend((!read(program, true)?.is_killed()).then(|| program.clone()));
         }
     }
-    // Training them now keeps the search's own time apart.
-    targets.iter().try_for_each(|target| instances.panel(target).map(drop))?;
     Ok(targets)
 }
 
