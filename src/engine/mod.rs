@@ -45,6 +45,13 @@ impl Outputs {
         &self.values[image * self.members * self.width..][..self.members * self.width]
     }
 
+    /// With the members of `others` after its own.
+    pub fn joined(&self, others: &Self) -> Self {
+        let values =
+            (0..self.images()).flat_map(|image| [self.image(image), others.image(image)]).flatten().copied().collect();
+        Self { values, members: self.members + others.members, width: self.width }
+    }
+
     pub fn row(&self, image: usize, member: usize) -> &[f32] {
         &self.values[(image * self.members + member) * self.width..][..self.width]
     }

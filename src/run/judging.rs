@@ -102,6 +102,7 @@ impl Parts<'_> {
     /// `count` images near the boundary, and then each draw of as many random ones. None without a search.
     pub fn baseline_images(&self, count: usize) -> Result<Vec<Vec<Find>>> {
         let Some(ground) = &self.ground else { return Ok(Vec::new()) };
+
         let (clock, search) = (&self.context.clock, ground.search(&self.memo, 0.4));
         clock.stage("Making baselines", (count * (1 + RANDOM_DRAWS)) as u64);
         let mut sets = vec![near_the_boundary(&search, count)?];

@@ -6,14 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::cover::{Offer, cover};
 use super::hunt::{Effort, Hunt};
-use super::{Find, Panel, Search, Strategy, as_tests, tune};
+use super::{Find, Search, Strategy, as_tests};
 use crate::Result;
 use crate::mutate::post::{Mutant, Target};
-use crate::observer::Muted;
-use crate::score::{Tests, mean};
+use crate::score::Tests;
 
 /// Hunts per mutant before it is given up.
 const ROUNDS: usize = 3;
+/// Killing each target several times over is what makes the images catch its unseen relatives.
+const KILLS_EACH: usize = 3;
 /// A kill must not depend on the last bits, which differ between runtimes.
 const KILL_SLACK: f32 = 0.05;
 
@@ -38,13 +39,12 @@ impl Search<'_> {
     fn effort(&self) -> Effort {
         // A GPU runs many candidates in the time of a few.
         let scale = if self.subject.engine.is_hardware_gpu() { 8 } else { 1 };
-        let scouted =
-            ((1 << 20) / self.subject.view.preprocessing.input_size()).clamp(16, tune("SCOUT", 128.0) as usize);
+        let scouted = ((1 << 20) / self.subject.view.preprocessing.input_size()).clamp(16, 128);
         Effort { scouted: scouted * scale, pursued: 8 * scale, class: None }
     }
 
     /// The finds on which every healthy screen is right by the margin.
-    fn screened(&self, finds: Vec<Find>) -> Result<Vec<Find>> {
+    pub(super) fn screened(&self, finds: Vec<Find>) -> Result<Vec<Find>> {
         let mut passes = vec![true; finds.len()];
         if !self.healthy.screens.is_empty() {
             self.subject.run(
@@ -68,7 +68,7 @@ impl Search<'_> {
         Ok(finds.into_iter().zip(passes).filter_map(|(find, passes)| passes.then_some(find)).collect())
     }
 
-    fn clash(&self, a: &Find, b: &Find) -> bool {
+    pub(super) fn clash(&self, a: &Find, b: &Find) -> bool {
         a.origin.seed == b.origin.seed && self.gate.are_duplicates(&a.framed, &b.framed)
     }
 
@@ -118,8 +118,7 @@ pub fn against_targets(
     let mut classes: Vec<Option<usize>> = search.seeds.iter().map(|seed| killed_in.and(seed.label.class())).collect();
     classes.sort_unstable();
     classes.dedup();
-    // Killing each target several times over is what makes the images catch its unseen relatives.
-    let times = if killed_in.is_some() || targets.len() == 1 { 1 } else { tune("TIMES", 3.0) as usize };
+    let times = if killed_in.is_some() || targets.len() == 1 { 1 } else { KILLS_EACH };
     let is_open = |&(target, class): &(usize, Option<usize>)| {
         killed_in.zip(class).is_none_or(|(killed_in, class)| !killed_in[target].contains(&class))
     };
@@ -167,44 +166,6 @@ pub fn against_targets(
         .into_iter()
         .map(|at| finds[at].clone())
         .collect())
-}
-
-/// At most `most` images on which instances of one pre-training mutant tend to fail, the best first.
-/// None is a near-duplicate of the `earlier` ones.
-pub fn against_instances(
-    search: &Search,
-    name: &str,
-    mutant: &Panel,
-    earlier: &[Find],
-    most: usize,
-) -> Result<Vec<Find>> {
-    let effort = Effort {
-        scouted: search.seeds.len(),
-        pursued: (tune("PURSUED", 4.0) as usize * most).next_multiple_of(8),
-        class: None,
-    };
-    if most == 0 || search.strategy == Strategy::Boundary {
-        return near_the_boundary(search, most);
-    }
-    let finds = search.screened(search.hunt(name, &mutant.guides, effort)?)?;
-    let tests = as_tests(&finds);
-    let failures = |graphs| search.subject.answers(graphs, Tests::Framed(&tests), &Muted(search.observer));
-    let (guides, screens) = (failures(&mutant.guides)?, failures(&mutant.screens)?);
-    let failure_rate =
-        |answers: &[Vec<bool>], at: usize| mean(answers.iter().map(|answers| f64::from(!answers[at]))).unwrap_or(0.0);
-    // The search has fitted the guides, so the screens say more about unseen instances.
-    let worth = |at: usize| 2.0 * failure_rate(&screens, at) + failure_rate(&guides, at);
-    let mut order: Vec<usize> = (0..finds.len()).filter(|&at| worth(at) > 0.0).collect();
-    order.sort_by(|&a, &b| {
-        worth(b).total_cmp(&worth(a)).then(finds[b].origin.margin.total_cmp(&finds[a].origin.margin))
-    });
-    let mut kept = earlier.to_vec();
-    search.extend_distinct(
-        &mut kept,
-        order.into_iter().map(|at| finds[at].clone().aimed_at(name)),
-        earlier.len() + most,
-    );
-    Ok(kept.split_off(earlier.len()))
 }
 
 /// `count` images from the same search, margin and gate, without any mutant.

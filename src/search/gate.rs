@@ -113,9 +113,8 @@ impl Gate {
         // An image that is nearer to its own class is never refused for its class.
         gate.class_limit =
             ratios.get((CLASS_REJECTS * ratios.len() as f32) as usize).map_or(1.0, |ratio| ratio.max(1.0));
-        gate.typical_ratio = ratios
-            .get((super::tune("DOUBT", DOUBTFUL) * ratios.len() as f32) as usize)
-            .map_or(1.0, |ratio| ratio.max(super::tune("CLEAR", CLEAR_RATIO)));
+        gate.typical_ratio =
+            ratios.get((DOUBTFUL * ratios.len() as f32) as usize).map_or(1.0, |ratio| ratio.max(CLEAR_RATIO));
         gate.real_pass_rate = real.iter().filter(|figures| gate.passes(figures)).count() as f64 / real.len() as f64;
         Ok(gate)
     }

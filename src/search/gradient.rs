@@ -6,45 +6,54 @@ use rayon::prelude::*;
 
 use super::hunt::{Candidate, Hunt, Trail};
 use super::objective::Standing;
-use super::tune;
 use crate::Result;
 
+const STEPS: usize = 30;
+const HEAVY_STEPS: usize = 12;
+const FIRST_STRIDE: f32 = 0.12;
+/// The relative speed of each of [`Recipe::groups`].
+const RATES: [f32; 5] = [0.5, 0.5, 0.5, 0.7, 1.0];
+/// Once the mutants are wrong by this share of a typical margin, more change would only make the image stranger.
+const DEPTH: f32 = 0.1;
 /// The last steps only settle on the healthy margin, which a linear step misses by a little.
 const SETTLING_STEPS: usize = 5;
 
 pub fn descend(hunt: &Hunt, trails: &mut [Trail]) -> Result<()> {
     let (view, objective, count) = (&hunt.search.subject.view, &hunt.objective, trails.len());
-    let steps = if hunt.search.subject.is_heavy() { 12 } else { tune("STEPS", 30.0) as usize };
-    let rates = [tune("R0", 0.5), tune("R1", 0.5), tune("R2", 0.5), tune("R3", 0.7), tune("R4", 1.0)];
-    let (first, depth) = (tune("ETA", 0.12), tune("DEPTH", 0.1));
+    let steps = if hunt.search.subject.is_heavy() { HEAVY_STEPS } else { STEPS };
     for step in 0..steps {
         if count == 0 || !hunt.may_go_on()? {
             break;
         }
         let candidates: Vec<Candidate> =
             trails.par_iter().map(|trail| hunt.render(trail, trail.recipe.clone())).collect::<Result<_>>()?;
-        // Each image goes in twice, for the gradients of its exposure and of its safety.
-        let upstream = |image: usize, outputs: &[f32], gradient: &mut [f32]| match &trails[image % count] {
-            trail if image < count => objective.add_exposure_gradient(outputs, trail.seed.label, trail.rival, gradient),
-            trail => objective.add_safety_gradient(outputs, trail.seed.label, gradient),
-        };
-        let (outputs, gradients) = hunt.ensemble.input_gradients(&hunt.inputs(&candidates).repeat(2), &upstream)?;
+        let (inputs, goal) = (hunt.inputs(&candidates), |image: usize| (trails[image].seed.label, trails[image].rival));
+        let (mut outputs, by_safety) = hunt.healthy.input_gradients(&inputs, &|image, outputs, gradient| {
+            objective.add_safety_gradient(outputs, goal(image).0, gradient)
+        })?;
+        let mut by_exposure = None;
+        if let Some(mutants) = &hunt.mutants {
+            let (theirs, gradients) = mutants.input_gradients(&inputs, &|image, outputs, gradient| {
+                objective.add_exposure_gradient(outputs, goal(image).0, goal(image).1, gradient)
+            })?;
+            (outputs, by_exposure) = (outputs.joined(&theirs), Some(gradients));
+        }
         let size = view.preprocessing.input_size();
         let progress = (step as f32 / (steps - SETTLING_STEPS) as f32).min(1.0);
         trails.par_iter_mut().zip(&candidates).enumerate().for_each(|(nth, (trail, candidate))| {
             let standing = hunt.observe(trail, candidate, outputs.image(nth));
-            let [exposure, safety] = [nth, count + nth].map(|image| {
-                let by_pixels = view.gradient(trail.seed.size(), &gradients[image * size..][..size]);
+            let by_recipe = |gradients: &Vec<f32>| {
+                let by_pixels = view.gradient(trail.seed.size(), &gradients[nth * size..][..size]);
                 trail.renderer.gradient(&candidate.recipe, &candidate.rendering, &by_pixels)
-            });
-            let is_deep_enough = standing.exposure < -depth * hunt.search.typical_margin;
+            };
+            let (safety, exposure) = (by_recipe(&by_safety), by_exposure.as_ref().map(by_recipe));
+            let is_deep_enough = standing.exposure < -DEPTH * hunt.search.typical_margin;
             let stride = Stride {
-                length: first * (1.0 - 0.7 * progress),
+                length: FIRST_STRIDE * (1.0 - 0.7 * progress),
                 slides: progress < 1.0 && !is_deep_enough,
                 goal: 1.15 * hunt.search.least_margin,
-                rates,
             };
-            stride.take(&mut trail.recipe, standing, &exposure, &safety);
+            stride.take(&mut trail.recipe, standing, exposure.as_ref().unwrap_or(&safety), &safety);
         });
     }
     Ok(())
@@ -57,7 +66,6 @@ struct Stride {
     slides: bool,
     /// The safety to settle at.
     goal: f32,
-    rates: [f32; 5],
 }
 
 impl Stride {
@@ -65,7 +73,7 @@ impl Stride {
         // Each group moves at its own rate, however strongly the network responds to it.
         let mut weights: Vec<f32> = Vec::new();
         let mut norm = 0.0;
-        for (group, rate) in safety.groups().into_iter().zip(self.rates) {
+        for (group, rate) in safety.groups().into_iter().zip(RATES) {
             let typical = (group.iter().map(|slope| slope * slope).sum::<f32>() / group.len() as f32).sqrt();
             weights.extend(group.iter().map(|_| if typical > 0.0 { rate / typical } else { 0.0 }));
             norm += rate * typical * group.len() as f32;

@@ -7,12 +7,15 @@ use mutaug_transforms::{Recipe, Renderer, Rendering};
 use rand::seq::IndexedRandom;
 
 use super::objective::{Objective, Standing};
-use super::{Find, Origin, Search, Seed, Strategy, evolution, gradient, metis, tune};
+use super::{Find, Origin, Search, Seed, Strategy, evolution, gradient, metis};
 use crate::engine::{Ensemble, Outputs};
 use crate::model::Graph;
 use crate::observer::keep_going;
 use crate::seeding::{Random, generator};
 use crate::{Error, Result};
+
+const HYBRID_GENERATIONS: usize = 4;
+const RANDOM_GENERATIONS: usize = 60;
 
 /// How much one hunt takes on.
 #[derive(Clone, Copy)]
@@ -27,7 +30,10 @@ pub struct Effort {
 
 pub struct Hunt<'a> {
     pub search: &'a Search<'a>,
-    pub ensemble: Ensemble,
+    /// The model and its healthy guides.
+    pub healthy: Ensemble,
+    /// Apart from the healthy ones, since their gradients are wanted apart.
+    pub mutants: Option<Ensemble>,
     pub objective: Objective,
     pub random: Random,
 }
@@ -96,18 +102,17 @@ impl Origin {
 impl<'a> Hunt<'a> {
     pub fn new(search: &'a Search<'a>, mutants: &[Graph], name: &str) -> Result<Self> {
         let (model, healthy) = (&search.subject.model.graph, &search.healthy.guides);
-        let graphs = [std::slice::from_ref(model), healthy, mutants].concat();
-        let (healthy, mutants) = (1..1 + healthy.len(), 1 + healthy.len()..graphs.len());
+        let graphs = [std::slice::from_ref(model), healthy].concat();
         let objective = Objective {
             rule: search.subject.rule,
             width: model.output_size(),
-            healthy,
-            mutants,
-            deviations: tune("KAPPA", 2.0),
+            healthy: 1..graphs.len(),
+            mutants: graphs.len()..graphs.len() + mutants.len(),
         };
         Ok(Self {
             search,
-            ensemble: search.subject.engine.load(&graphs)?,
+            healthy: search.subject.engine.load(&graphs)?,
+            mutants: (!mutants.is_empty()).then(|| search.subject.engine.load(mutants)).transpose()?,
             objective,
             random: generator(search.random_seed, name),
         })
@@ -119,10 +124,10 @@ impl<'a> Hunt<'a> {
         }
         let mut trails = self.scout(effort)?;
         match self.search.strategy {
-            Strategy::Random => evolution::evolve(self, &mut trails, 60)?,
+            Strategy::Random => evolution::evolve(self, &mut trails, RANDOM_GENERATIONS)?,
             Strategy::Gradient => gradient::descend(self, &mut trails)?,
             _ => {
-                evolution::evolve(self, &mut trails, tune("GENS", 4.0) as usize)?;
+                evolution::evolve(self, &mut trails, HYBRID_GENERATIONS)?;
                 gradient::descend(self, &mut trails)?;
             }
         }
@@ -138,19 +143,24 @@ impl<'a> Hunt<'a> {
             .filter(|seed| effort.class.is_none() || effort.class == seed.label.class())
             .collect();
         let seeds: Vec<&Seed> = allowed.sample(&mut self.random, effort.scouted).copied().collect();
-        let outputs = self
-            .ensemble
-            .forward(&self.search.subject.view.encode(&seeds.iter().map(|seed| &seed.framed).collect::<Vec<_>>()))?;
+        let outputs =
+            self.forward(&self.search.subject.view.encode(&seeds.iter().map(|seed| &seed.framed).collect::<Vec<_>>()))?;
         let rate = |(image, &seed): (usize, &&'a Seed)| {
             (seed, self.objective.most_promising_rival(outputs.image(image), seed.label))
         };
         let mut rated: Vec<(&Seed, (usize, f32))> = seeds.iter().enumerate().map(rate).collect();
         rated.sort_by(|a, b| b.1.1.total_cmp(&a.1.1));
-        // A class may fill a quarter of the trails before the others have had their turn.
-        let (mut taken, quota) = (BTreeMap::<_, usize>::new(), effort.pursued.div_ceil(4));
-        let mut turn =
-            |seed: &Seed| *taken.entry(seed.label.class()).and_modify(|count| *count += 1).or_default() / quota;
-        let mut order: Vec<_> = rated.into_iter().map(|(seed, (rival, _))| (turn(seed), seed, rival)).collect();
+        // A class may fill a quarter of the trails, and one confusion a sixteenth, before the others have had their turn.
+        let mut taken = BTreeMap::<_, usize>::new();
+        let mut turn = |seed: &Seed, rival: Option<usize>, parts: usize| {
+            *taken.entry((seed.label.class(), rival)).and_modify(|count| *count += 1).or_default()
+                / effort.pursued.div_ceil(parts)
+        };
+        let in_turn = |(seed, (rival, _))| {
+            let by_confusion = turn(seed, Some(rival), 16);
+            (if by_confusion > 0 { by_confusion } else { turn(seed, None, 4) }, seed, rival)
+        };
+        let mut order: Vec<_> = rated.into_iter().map(in_turn).collect();
         order.sort_by_key(|&(turn, ..)| turn);
         Ok(order.into_iter().take(effort.pursued).map(|(_, seed, rival)| self.trail(seed, rival)).collect())
     }
@@ -187,7 +197,12 @@ impl<'a> Hunt<'a> {
     }
 
     pub fn evaluate(&self, candidates: &[Candidate]) -> Result<Outputs> {
-        self.ensemble.forward(&self.inputs(candidates))
+        self.forward(&self.inputs(candidates))
+    }
+
+    fn forward(&self, inputs: &[f32]) -> Result<Outputs> {
+        let healthy = self.healthy.forward(inputs)?;
+        self.mutants.iter().try_fold(healthy, |healthy, mutants| Ok(healthy.joined(&mutants.forward(inputs)?)))
     }
 
     /// The candidate's origin, if it passes the whole gate but for the screens.

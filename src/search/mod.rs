@@ -8,6 +8,7 @@ mod gradient;
 mod hunt;
 mod metis;
 mod objective;
+mod portfolio;
 mod seeds;
 
 use std::time::Instant;
@@ -16,9 +17,10 @@ use mutaug_datasets::{Image, Label};
 use mutaug_transforms::{Bounds, Recipe};
 use serde::{Deserialize, Serialize};
 
-pub use campaign::{Goal, against_instances, against_targets, at_random, near_the_boundary};
+pub use campaign::{Goal, against_targets, at_random, near_the_boundary};
 pub use cover::smallest_subset;
 pub use gate::{Figures, Gate};
+pub use portfolio::against_instances;
 pub use seeds::{Profile, Seed, choose_seeds};
 
 use crate::memo::Memo;
@@ -121,8 +123,4 @@ impl Find {
 /// Finds in the form in which they are run.
 pub fn as_tests(finds: &[Find]) -> Vec<(&[u8], Label)> {
     finds.iter().map(|find| (&find.framed[..], find.label)).collect()
-}
-
-pub fn tune(name: &str, default: f32) -> f32 {
-    std::env::var(name).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
 }

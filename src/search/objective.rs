@@ -6,13 +6,15 @@ use mutaug_datasets::Label;
 
 use crate::score::Rule;
 
-/// Reads the outputs of an ensemble that holds the model, its healthy guides and the mutant guides.
+/// Unseen healthy models are expected to stay within this many of the guides' standard deviations.
+const CAUTION: f32 = 2.0;
+
+/// Reads the outputs of the model, its healthy guides and the mutant guides, in that order.
 pub struct Objective {
     pub rule: Rule,
     pub width: usize,
     pub healthy: Range<usize>,
     pub mutants: Range<usize>,
-    pub deviations: f32,
 }
 
 /// Where one candidate stands.
@@ -39,7 +41,8 @@ impl Objective {
     pub fn standing(&self, outputs: &[f32], label: Label, rival: usize) -> Standing {
         let margins = self.margins(outputs, label, 0..self.healthy.end);
         let safety = self.cautious_margin(&margins[1..]).0.min(margins[0]);
-        let exposure = self.mean_lead(outputs, label, rival, self.exposed());
+        let exposure =
+            if self.mutants.is_empty() { safety } else { self.mean_lead(outputs, label, rival, self.exposed()) };
         Standing { safety, exposure, margin: margins.into_iter().fold(f32::INFINITY, f32::min) }
     }
 
@@ -60,9 +63,10 @@ impl Objective {
         finite.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((self.rule.rival(self.row(outputs, 0), label), f32::MIN))
     }
 
+    /// Here the outputs are those of the mutant guides alone.
     pub fn add_exposure_gradient(&self, outputs: &[f32], label: Label, rival: usize, gradient: &mut [f32]) {
-        for member in self.exposed() {
-            let weight = 1.0 / self.exposed().len() as f32;
+        for member in 0..self.mutants.len() {
+            let weight = 1.0 / self.mutants.len() as f32;
             self.rule.add_lead_gradient(
                 self.row(outputs, member),
                 label,
@@ -108,7 +112,7 @@ impl Objective {
         let mean = margins.iter().sum::<f32>() / count;
         let deviation =
             (margins.iter().map(|margin| (margin - mean).powi(2)).sum::<f32>() / (count - 1.0).max(1.0)).sqrt();
-        match mean - self.deviations * deviation {
+        match mean - CAUTION * deviation {
             cautious if cautious <= margins[lowest] => (cautious, vec![1.0 / count; margins.len()]),
             _ => (margins[lowest], (0..margins.len()).map(|member| f32::from(member == lowest)).collect()),
         }

@@ -52,12 +52,7 @@ impl Profile {
 
     pub(crate) fn bounds(self) -> Bounds {
         match self {
-            Self::Glyphs => {
-                let mut bounds = Bounds::GLYPHS;
-                bounds.edge_residual = super::tune("EDGE", bounds.edge_residual);
-                bounds.warp = super::tune("WARP", bounds.warp);
-                bounds
-            }
+            Self::Glyphs => Bounds::GLYPHS,
             Self::Auto | Self::Photos => Bounds::PHOTOS,
             Self::MirroredPhotos => Bounds::MIRRORED_PHOTOS,
             Self::Appearance => Bounds::APPEARANCE,

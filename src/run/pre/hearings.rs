@@ -14,7 +14,7 @@ use crate::search::Find;
 
 /// For the first fifth and the first half of the judges, the effect sizes that leave the verdict open. Others
 /// steer a bisection without the remaining judges.
-const OPEN_EFFECTS: [(usize, Range<f64>); 2] = [(5, 0.001..2.5), (2, 0.2..1.3)];
+const OPEN_EFFECTS: [(usize, Range<f64>); 2] = [(5, 0.05..2.0), (2, 0.35..1.0)];
 /// With fewer judges, all are heard at once.
 const FEWEST_FOR_STAGES: usize = 16;
 

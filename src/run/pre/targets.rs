@@ -9,13 +9,13 @@ use crate::observer::{Muted, Observer};
 use crate::run::context::Context;
 use crate::run::instances::{Instances, Judges, Program};
 use crate::score::bisection::{Reading, mildest_killed, strongest_survivor};
-use crate::score::{Tests, share};
+use crate::score::{KillTest, Tests, share};
 use crate::search::{Find, Panel, Search, Strategy, against_instances, near_the_boundary};
 use crate::seeding::generator;
 
 pub const IMAGES_PER_TARGET: usize = 30;
-/// While bisecting for a target, screens that show this effect are taken for a kill, without training the guides.
-const LIKELY_EFFECT: f64 = 0.8;
+/// While bisecting for a target, worse screens with a p-value below this are taken for a kill, without training the guides.
+const LIKELY_P: f64 = 0.15;
 
 /// The mutants that survive the tests: of a bisected operator, the most aggressive one.
 pub fn choose_targets(context: &Context, instances: &Instances, plan: &Plan, healthy: &Panel) -> Result<Vec<Program>> {
@@ -30,10 +30,8 @@ pub fn choose_targets(context: &Context, instances: &Instances, plan: &Plan, hea
         if !must_be_sure && instances.roles.screens.len() > 2 {
             let screens: Vec<Graph> =
                 instances.graphs(program, instances.roles.screens.clone())?.into_iter().flatten().collect();
-            return Ok(Reading::Likely(
-                screens.is_empty()
-                    || test.compare(&on_tests, &accuracies(&screens, &context.tests)?).effect_size >= LIKELY_EFFECT,
-            ));
+            let early = KillTest::Welch.compare(&on_tests, &accuracies(&screens, &context.tests)?);
+            return Ok(Reading::Likely(screens.len() < 2 || (early.effect_size > 0.0 && early.p_value < LIKELY_P)));
         }
         let panel = instances.panel(program)?;
         Ok(Reading::Sure(
