@@ -126,7 +126,7 @@ fn post_training_killers(context: &Context, model: Model, operators: &[String]) 
 fn write(folder: &RunFolder, mutants: &[Profile], faults: &[Profile]) -> Result<Findings> {
     let (mut findings, mut pairs) = (Findings::new("realism"), Vec::new());
     // By family, operator (`all` for the whole family) and fault.
-    let mut groups: BTreeMap<(&str, &str), BTreeMap<&str, Vec<[f64; 2]>>> = BTreeMap::new();
+    let mut groups: BTreeMap<_, BTreeMap<&str, Vec<_>>> = BTreeMap::new();
     for (mutant, fault) in mutants.iter().flat_map(|mutant| faults.iter().map(move |fault| (mutant, fault))) {
         let [coupling, iou] = coupling_and_iou(&mutant.probabilities, &fault.probabilities);
         pairs.push(json!([mutant.id, fault.id, coupling, iou]));

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Configuration, Configurations, OPERATORS, Selection};
+use super::operators::OPERATORS;
+use super::{Configuration, Configurations, Selection};
 use crate::engine::Engine;
 use crate::engine::learner::Optimiser;
 use crate::model::{Graph, Op, Unary};
@@ -182,7 +183,7 @@ fn tco_copies_the_commonest_class_under_the_second() {
     assert_eq!(sizes("TCO:50"), [350, 300, 100]);
     let (original, mutated) = (data(), job("TCO:50").data);
     assert!(
-        mutated.examples()[600..].iter().all(|copy| class(original.examples()[copy.image as usize].label) == Some(1))
+        mutated.examples()[600..].iter().all(|copy| original.examples()[copy.image as usize].label.class() == Some(1))
     );
 }
 

@@ -6,7 +6,8 @@ use super::{accuracy, as_regression, colours, largest_gap, outputs, pixels, pyth
 use crate::engine::learner::Optimiser;
 use crate::engine::{Device, Engine};
 use crate::model::{Layout, Preprocessing, onnx};
-use crate::train::{Job, Loss, Outcome, Recipe, TrainingSet};
+use crate::train::job::Outcome;
+use crate::train::{Job, Loss, Recipe, TrainingSet};
 
 const WITH_BATCH_NORM: &str = "layers = [
     { kind = 'conv', filters = 4, kernel = 3, stride = 2, padding = 'same', bias = false, l1 = 0.01 },
