@@ -95,8 +95,11 @@ impl Report {
     pub(super) fn false_alarms(&self, scores: &FamilyScores) -> Option<String> {
         let FamilyScores { placebos, placebos_killed, placebos_killed_before: before, .. } = scores;
         let after = self.search.as_ref().map_or(String::new(), |_| format!(", {placebos_killed} by new images"));
-        (*placebos > 0)
-            .then(|| format!("False alarms on {placebos} faultless copies (placebos): {before} by the tests{after}."))
+        let warning =
+            if 10 * placebos_killed > *placebos { " That many casts doubt on the gain; raise --margin." } else { "" };
+        (*placebos > 0).then(|| {
+            format!("False alarms on {placebos} faultless copies (placebos): {before} by the tests{after}.{warning}")
+        })
     }
 
     /// What to make of the run, or what to try next.

@@ -7,10 +7,11 @@ use super::context::Context;
 use super::settings::SeedSource;
 use crate::Result;
 use crate::memo::Memo;
+use crate::mutate::post::placebos;
 use crate::observer::{Muted, Observer};
 use crate::report::SearchReport;
 use crate::score::Tests;
-use crate::search::{Gate, Panel, Profile, Search, Seed, choose_seeds};
+use crate::search::{Gate, Panel, Profile, Search, Seed, choose_seeds, margin_against};
 
 pub struct Ground<'a> {
     context: &'a Context<'a>,
@@ -73,6 +74,21 @@ impl<'a> Ground<'a> {
         let typical_margin = margins.get(margins.len() / 2).copied().unwrap_or(0.0).max(4.0 * least_margin);
         let profile = settings.profile.unwrap_or_default().resolved(&seeds);
         Ok(Self { context, healthy, gate, seeds, profile, least_margin, typical_margin })
+    }
+
+    /// Raises the least margin if a search can kill a rounded copy of the model. These are not the placebos, which
+    /// must stay an independent check.
+    pub fn harden(&mut self, memo: &Memo) -> Result<()> {
+        let Context { settings, clock, .. } = self.context;
+        let roundings = placebos(4, settings.random_seed(), "margin calibration");
+        if let Some(margin) = margin_against(&self.search(memo, 0.1), &roundings)? {
+            clock.note(&format!(
+                "A search could kill a merely rounded copy of the model at a margin of {:.3}, so {margin:.3} is used.",
+                self.least_margin
+            ));
+            (self.least_margin, self.typical_margin) = (margin, self.typical_margin.max(4.0 * margin));
+        }
+        Ok(())
     }
 
     /// A search that may take `time_share` of the time that is left.

@@ -152,11 +152,6 @@ impl<'a> Instances<'a> {
                 let roles = Roles::for_files(shortest.len(), healthy.len());
                 (Source::Files(healthy), roles)
             }
-            _ if settings.mutants.is_some() => {
-                return Err(Error::Input(
-                    "--mutants needs --healthy: instances of the program without the fault".into(),
-                ));
-            }
             (_, Some(recipe), Some(train)) => {
                 let cache = settings
                     .cache

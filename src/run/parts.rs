@@ -60,8 +60,10 @@ impl<'a> Parts<'a> {
         let post =
             chosen.post.map(|operators| PostTraining::score(context, &operators, stored_mutants, &memo)).transpose()?;
         let noise = rounding_margin(subject, tests, settings.random_seed(), clock)?;
-        let ground = barred.map(|barred| Ground::prepare(context, healthy.clone(), barred, noise)).transpose()?;
-        Ok(Self { context, post, instances, plan, healthy, noise, ground, memo: memo.within(&format!("{barred:?}")) })
+        let mut ground = barred.map(|barred| Ground::prepare(context, healthy.clone(), barred, noise)).transpose()?;
+        let memo = memo.within(&format!("{barred:?}"));
+        ground.iter_mut().filter(|_| post.is_some()).try_for_each(|ground| ground.harden(&memo))?;
+        Ok(Self { context, post, instances, plan, healthy, noise, ground, memo })
     }
 
     /// What the pre-training family needs, if it is in use.

@@ -260,6 +260,10 @@ impl Settings {
                 self.recipe.is_none() || self.healthy.is_none(),
                 "give either --recipe, to train instances, or --healthy, to use your own",
             ),
+            (
+                self.mutants.is_none() || self.healthy.is_some(),
+                "--mutants needs --healthy: instances of the program without the fault",
+            ),
             (self.seeds != Some(SeedSource::Train) || self.train.is_some(), "--seeds train needs --train"),
             (
                 self.goal != Some(Goal::Classes) || self.tolerance.is_none(),

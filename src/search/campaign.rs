@@ -168,6 +168,28 @@ pub fn against_targets(
         .collect())
 }
 
+/// The margin that hunts against faultless `roundings` call for, if they kill any with the present one. A search can
+/// find far larger shifts than the tests show, above all on natural images.
+pub fn margin_against(search: &Search, roundings: &[Mutant]) -> Result<Option<f32>> {
+    const HEADROOM: f32 = 1.4;
+    let search = Search { strategy: Strategy::Hybrid, ..*search };
+    let shifts = |(nth, rounding): (usize, &Mutant)| {
+        let graphs = [search.subject.model.graph.clone(), search.subject.model.graph.patched(&rounding.edits)?];
+        let (finds, mut shifts) = (search.hunt(&format!("rounding {nth}"), &graphs[1..], search.effort())?, Vec::new());
+        search.subject.run(&graphs, Tests::Framed(&as_tests(&finds)), search.observer, |first, outputs| {
+            for (image, find) in finds[first..][..outputs.images()].iter().enumerate() {
+                let [model, rounded] =
+                    [0, 1].map(|member| search.subject.rule.margin(outputs.row(image, member), find.label));
+                shifts.extend((rounded <= 0.0).then_some(model - rounded));
+            }
+        })?;
+        Ok(shifts)
+    };
+    let shifts: Vec<Vec<f32>> =
+        roundings[..search.wave().min(roundings.len())].par_iter().enumerate().map(shifts).collect::<Result<_>>()?;
+    Ok(shifts.concat().into_iter().reduce(f32::max).map(|shift| HEADROOM * shift))
+}
+
 /// `count` images from the same search, margin and gate, without any mutant.
 pub fn near_the_boundary(search: &Search, count: usize) -> Result<Vec<Find>> {
     let search = Search { strategy: Strategy::Boundary, ..*search };

@@ -44,7 +44,7 @@ pub fn evolve(hunt: &mut Hunt) -> Result<Vec<Origin>> {
         }
         population.par_iter_mut().for_each(|individual| {
             let nearest = archive.values().map(|(.., archived)| distance(archived, &individual.framed)).min();
-            individual.costs[1] = -(nearest.unwrap_or(0) as f32).sqrt();
+            individual.costs[1] = -(nearest.filter(|_| individual.costs[0] < f32::MAX).unwrap_or(0) as f32).sqrt();
         });
         rank(&mut population);
         population.truncate(trails.len());
@@ -78,6 +78,11 @@ fn assess(
     let candidates: Vec<Candidate> =
         recipes.into_par_iter().map(|(trail, recipe)| hunt.render(&trails[trail], recipe)).collect::<Result<_>>()?;
     let (outputs, objective) = (hunt.evaluate(&candidates)?, &hunt.objective);
+    let is_real = |(candidate, &trail): (&Candidate, &usize)| {
+        let (gate, seed) = (hunt.search.gate, trails[trail].seed);
+        gate.is_typical(&gate.measure(&candidate.framed, Some(seed.label), seed.reference))
+    };
+    let is_real: Vec<bool> = candidates.par_iter().zip(&owners).map(is_real).collect();
     let mut individuals = Vec::new();
     for (image, (candidate, trail)) in candidates.into_iter().zip(owners).enumerate() {
         let (seed, outputs) = (trails[trail].seed, outputs.image(image));
@@ -105,7 +110,8 @@ fn assess(
             trail,
             recipe: candidate.recipe,
             framed: candidate.framed,
-            costs: [cost, 0.0],
+            // DeepMetis has no gate. Without this, the population would settle where nothing can be archived.
+            costs: [if is_real[image] { cost } else { f32::MAX }, 0.0],
             originals_are_wrong,
             rank: (0, 0.0),
         });

@@ -17,7 +17,7 @@ use mutaug_datasets::{Image, Label};
 use mutaug_transforms::{Bounds, Recipe};
 use serde::{Deserialize, Serialize};
 
-pub use campaign::{Goal, against_targets, at_random, near_the_boundary};
+pub use campaign::{Goal, against_targets, at_random, margin_against, near_the_boundary};
 pub use cover::smallest_subset;
 pub use gate::{Figures, Gate};
 pub use portfolio::against_instances;

@@ -38,14 +38,18 @@ pub fn detection(
 ) -> Result<Findings> {
     let (out, healthy) = (required(&settings.out, "out")?, required(&settings.healthy, "healthy")?);
     let (report, faults, files) = (Report::read(run)?, given_programs(faults)?, onnx_files(healthy)?);
-    if report.search.is_none() {
-        return Err(Error::file(run, "this run only scored, so it has no enlarged set"));
-    }
+    let search =
+        report.search.as_ref().ok_or_else(|| Error::file(run, "this run only scored, so it has no enlarged set"))?;
     if files.len() < 4 {
         return Err(Error::file(healthy, "counting false alarms takes at least 4 healthy instances"));
     }
-    let own =
-        &Settings { device: settings.device, threads: settings.threads, time_limit: None, ..Settings::of_run(run)? };
+    let own = &Settings {
+        device: settings.device,
+        threads: settings.threads,
+        time_limit: None,
+        margin: Some(search.least_margin.into()),
+        ..Settings::of_run(run)?
+    };
     own.on_threads(|| {
         let (context, folder) = (Context::open(own, observer)?, RunFolder::claim_for_study(out)?);
         // The baselines are made as the run made them, and the faults have no part in that.

@@ -3,7 +3,7 @@
 use mutaug::report::{Report, Role, Verdict};
 use mutaug_datasets::{Image, Label};
 
-use crate::support::{Desk, SMALL, assert_same_verdicts};
+use crate::support::{Desk, SMALL, TRAINED, assert_same_verdicts};
 
 #[test]
 fn the_demo_needs_no_files_and_raises_the_held_out_score() {
@@ -69,18 +69,23 @@ fn held_out_mutants_have_no_say_in_the_images() {
 #[test]
 fn every_strategy_and_goal_kills_survivors() {
     let desk = Desk::new();
-    let choices = [
-        "--strategy gradient",
-        "--strategy random",
-        "--strategy boundary",
-        "--strategy metis --time-limit 12s",
-        "--goal classes",
-    ];
+    let choices = ["--strategy gradient", "--strategy random", "--strategy boundary", "--goal classes"];
     for (nth, choice) in choices.iter().enumerate() {
         let inputs = "--model lenet5.onnx --tests weak.npz --operators NEB,WS --max-mutants 8 --placebos 0 --max-new 6";
         let scores = desk.report(&format!("augment {inputs} {choice} --out run{nth}")).scores.post_training.unwrap();
         assert!(scores.after > scores.before && scores.class_wise_after > scores.class_wise_before, "{choice}");
     }
+}
+
+#[test]
+fn metis_kills_a_pre_training_mutant_from_training_seeds() {
+    let desk = Desk::with_training();
+    let flags = "--operators TRD:50 --instances 8 --placebos 0 --strategy metis --seeds train --max-new 20";
+    let report = desk.report(&format!("augment {TRAINED} {flags} --out run"));
+    let effects =
+        [report.mutants[0].evidence_before, report.mutants[0].evidence_after].map(|found| found.unwrap().effect_size);
+    assert!(effects[1] > effects[0] && report.mutants[0].after == Verdict::Killed, "{effects:?}");
+    assert!(report.images.iter().any(|image| image.seed >= 300), "seeds count training images");
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn unusable_models_and_sets_exit_with_2_and_leave_nothing_behind() {
     save(&desk, "labels.npz", 28, &[3, 10]);
     let cases = [
         ("missing.onnx", "weak.npz", &["missing.onnx"][..]),
-        ("cut.onnx", "weak.npz", &["cut.onnx", "truncated"]),
+        ("cut.onnx", "weak.npz", &["cut.onnx", "cut short"]),
         ("text.onnx", "weak.npz", &["text.onnx", "ONNX"]),
         ("lenet5.onnx", "missing.npz", &["missing.npz"]),
         ("lenet5.onnx", "cut.npz", &["cut.npz"]),
@@ -49,7 +49,7 @@ fn unusable_settings_exit_with_2() {
         ("--std 0", "positive"),
         ("--min-score 90", "fraction"),
         ("--tolerance 0.1", "one output value"),
-        ("--mutants .", "mutants"),
+        ("--mutants .", "needs --healthy"),
         ("--shard 1/2", "--cache"),
         ("--shard 3/2", "K/N"),
     ];
