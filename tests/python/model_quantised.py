@@ -66,9 +66,11 @@ def quantised(suite: Suite) -> None:
             Calibration(inputs),
             quant_format=layout,
             activation_type=activations,
-            # Products of unsigned and signed bytes saturate on some processors.
             weight_type=QuantType.QUInt8 if layout == QuantFormat.QOperator else QuantType.QInt8,
             per_channel=per_channel,
+            # Per-channel weights are always signed, and onnxruntime's products of unsigned and signed bytes saturate on
+            # some processors unless the weights have seven bits.
+            reduce_range=per_channel and layout == QuantFormat.QOperator,
             extra_options=extra,
         )
         # The optimiser would quantise further tensors of its own accord.
