@@ -285,6 +285,8 @@ pub struct ClassReport {
     pub generated: usize,
     /// The model's accuracy on its original tests.
     pub accuracy: f64,
+    /// The index of the other class that the model most often ranks highest on them.
+    pub nearest: usize,
     /// The share of post-training mutants that its original tests kill.
     pub before: Option<f64>,
     /// The same with the enlarged set.

@@ -18,17 +18,20 @@ const NOISE_TESTS: usize = 2000;
 pub struct Baseline {
     pub right: Vec<bool>,
     pub margins: Vec<f32>,
+    /// The nearest wrong answer on each test.
+    pub rivals: Vec<usize>,
     answers: Vec<usize>,
 }
 
 impl Baseline {
     pub fn measure(subject: &Subject, set: &Dataset, observer: &dyn Observer) -> Result<Self> {
-        let mut baseline = Self { right: Vec::new(), margins: Vec::new(), answers: Vec::new() };
+        let mut baseline = Self { right: Vec::new(), margins: Vec::new(), rivals: Vec::new(), answers: Vec::new() };
         subject.run(std::slice::from_ref(&subject.model.graph), Tests::Set(set), observer, |first, outputs| {
             for (image, &label) in set.labels()[first..][..outputs.images()].iter().enumerate() {
                 let row = outputs.row(image, 0);
                 baseline.right.push(subject.rule.is_right(row, label));
                 baseline.margins.push(subject.rule.margin(row, label));
+                baseline.rivals.push(subject.rule.rival(row, label));
                 baseline.answers.push(top_class(row));
             }
             observer.advance(outputs.images() as u64);

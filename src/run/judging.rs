@@ -7,7 +7,7 @@ use super::results::{self, Draft};
 use super::stored::failures;
 use crate::Result;
 use crate::observer::Observer;
-use crate::report::Verdict;
+use crate::report::{MutantReport, Verdict};
 use crate::score::{Tests, mean, share};
 use crate::search::{Find, as_tests, at_random, near_the_boundary};
 
@@ -54,6 +54,17 @@ impl Parts<'_> {
         let Ruling { operators, mutants, mut scores } = court.judge(&draft.images, &draft.targets)?;
         let curve = court.curve(&draft.images)?;
         draft.report.search.iter_mut().for_each(|search| search.pre_training_curve.clone_from(&curve));
+        let is_unstable = |mutant: &&MutantReport| {
+            mutant.after == Verdict::Killed && mutant.evidence_after.is_some_and(|evidence| !evidence.is_stable())
+        };
+        let unstable: Vec<&str> =
+            mutants.iter().map(|(mutant, _)| mutant).filter(is_unstable).map(|mutant| &*mutant.id).collect();
+        if !unstable.is_empty() {
+            clock.note(&format!(
+                "These kills have a power under 0.8, so other instances may not repeat them: {}.",
+                unstable.join(", ")
+            ));
+        }
         for (mutant, exposing) in mutants {
             if (mutant.before, mutant.after) == (Verdict::Killed, Verdict::Survived) {
                 clock.note(&format!("The original tests kill {}, but the enlarged set does not: the new images add more spread than effect.", mutant.id));

@@ -155,25 +155,31 @@ impl<'a> Draft<'a> {
 
     fn classes(&self) -> Vec<ClassReport> {
         let Context { tests, baseline, .. } = self.context;
-        let mut answers: BTreeMap<usize, Vec<bool>> = BTreeMap::new();
-        tests.labels().iter().zip(&baseline.right).for_each(|(&label, &right)| {
-            label.class().into_iter().for_each(|class| answers.entry(class).or_default().push(right))
-        });
+        let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        for (test, label) in tests.labels().iter().enumerate() {
+            label.class().inspect(|&class| members.entry(class).or_default().push(test));
+        }
+        let commonest_rival = |members: &[usize]| {
+            let mut rivals: Vec<usize> = members.iter().map(|&test| baseline.rivals[test]).collect();
+            rivals.sort_unstable();
+            rivals.chunk_by(usize::eq).max_by_key(|same| same.len()).map_or(0, |same| same[0])
+        };
         let counted = || {
             self.report.mutants.iter().filter(|mutant| {
                 mutant.family == Family::PostTraining && mutant.role != Role::Placebo && mutant.before.counts()
             })
         };
-        let class = |(index, answers): (usize, Vec<bool>)| ClassReport {
+        let class = |(index, members): (usize, Vec<usize>)| ClassReport {
             index,
             name: tests.class_names().get(index).cloned().unwrap_or_else(|| index.to_string()),
-            tests: answers.len(),
+            tests: members.len(),
             generated: self.images.iter().filter(|image| image.label.class() == Some(index)).count(),
-            accuracy: share(answers).unwrap_or(0.0),
+            accuracy: share(members.iter().map(|&test| baseline.right[test])).unwrap_or(0.0),
+            nearest: commonest_rival(&members),
             before: share(counted().map(|mutant| mutant.classes_before.binary_search(&index).is_ok())),
             after: share(counted().map(|mutant| mutant.classes_after.binary_search(&index).is_ok())),
         };
-        answers.into_iter().map(class).collect()
+        members.into_iter().map(class).collect()
     }
 
     fn write_manifest(&self) -> Result<()> {

@@ -4,15 +4,21 @@ use crate::support::{Desk, Output, TRAINED};
 
 fn assert_runs_like_the_cpu(device: &str) {
     let desk = Desk::with_training();
-    let post = "--model lenet5.onnx --tests few.npz --operators NEB --max-mutants 2 --placebos 0 --max-new 1";
-    desk.ok("dataset weaken --model lenet5.onnx --tests weak.npz --keep 32 --out few.npz --device cpu");
+    let post = "--model conv.onnx --tests few.npz --operators NEB --max-mutants 2 --placebos 0 --max-new 1";
+    // A software adapter is too slow for a LeNet.
+    let narrow = "{ kind = 'conv', filters = 4, kernel = 4, stride = 4, activation = 'relu' }";
+    desk.write("conv.toml", desk.text("small.toml").replace("{ kind = 'average_pool' }", narrow));
+    desk.ok("train --recipe conv.toml --train train.npz --device cpu --out conv.onnx");
+    desk.ok("dataset weaken --model conv.onnx --tests weak.npz --keep 64 --out few.npz --device cpu");
     let [cpu, other] = ["cpu", device].map(|name| desk.report(&format!("augment {post} --device {name} --out {name}")));
     let before = |report: &mutaug::Report| Vec::from_iter(report.mutants.iter().map(|mutant| mutant.before));
     assert_eq!((other.device.backend.as_str(), before(&other), other.images.len()), (device, before(&cpu), 1));
 
-    let pre = format!("{TRAINED} --operators TRD:95 --instances 3 --placebos 0 --max-new 2 --device {device}");
+    let pre = format!(
+        "{TRAINED} --operators TRD:90 --train-size 500 --instances 4 --placebos 0 --max-new 2 --device {device}"
+    );
     let report = desk.report(&format!("augment {pre} --out pre"));
-    assert!(report.trained >= 12 && report.scores.pre_training.unwrap().after == Some(1.0));
+    assert!(report.trained >= 14 && report.scores.pre_training.unwrap().after == Some(1.0));
 }
 
 #[test]

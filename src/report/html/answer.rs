@@ -43,14 +43,17 @@ pub fn scores(f: &mut Formatter, report: &Report) -> fmt::Result {
         let rows = [
             ("Original tests", before, 1),
             ("With the new images", after.filter(|_| report.search.is_some()), 0),
-            ("Control: as many random changes", scores.random_after, 6),
-            ("Control: as many found without mutants", scores.boundary_after, 6),
+            ("Control: random changes", scores.random_after, 6),
+            ("Control: found without mutants", scores.boundary_after, 6),
         ];
         let bar = |(name, value, group): (&str, Option<f64>, usize)| {
             value.map(|value| Bar { name: name.into(), value, interval: Some(wilson(value, size)), group })
         };
         let bars = Bars { title: "Scores and controls", bars: rows.into_iter().filter_map(bar).collect() };
-        write!(f, r#"</p>{bars}<p class="quiet">On {basis}, with 95% Wilson intervals.</p><ul>"#)?;
+        write!(
+            f,
+            r#"</p>{bars}<p class="quiet">On {basis}, with 95% Wilson intervals. Each control adds as many images.</p><ul>"#
+        )?;
         if family == Family::PostTraining && report.search.is_some() {
             let [before, after] = [scores.before, scores.after].map(percent);
             write!(f, "<li>On the mutants that the search aimed at, the score goes from {before} to {after}.")?;

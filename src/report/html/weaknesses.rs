@@ -82,12 +82,13 @@ pub fn classes(f: &mut Formatter, report: &Report) -> fmt::Result {
     let usual_size = report.tests.original as f64 / classes.len() as f64;
     let usual_score = mean(classes.iter().filter_map(|class| class.before));
     let advice = |class: &ClassReport| match class.before.zip(usual_score) {
-        _ if class.tests < 5 || (class.tests as f64) < 0.5 * usual_size => "Too few tests: collect more of any kind.",
-        _ if class.accuracy < 0.5 => "The model fails most of these, so they kill little. Check their labels.",
+        _ if class.tests < 5 || (class.tests as f64) < 0.5 * usual_size => "More of any kind: there are too few".into(),
+        _ if class.accuracy < 0.5 => "Check the labels: the model fails most".into(),
         Some((score, usual)) if score < 0.1 || score < 0.6 * usual => {
-            "Too easy: collect real images that the model is barely sure of."
+            let rival = report.classes.iter().find(|other| other.index == class.nearest);
+            format!("Harder ones, that look like {}", rival.map_or(&class.nearest.to_string(), |rival| &rival.name))
         }
-        _ => "",
+        _ => String::new(),
     };
     write!(
         f,
@@ -96,7 +97,7 @@ pub fn classes(f: &mut Formatter, report: &Report) -> fmt::Result {
     let row = |class: &ClassReport| {
         let [accuracy, before, after] = [Some(class.accuracy), class.before, class.after].map(percent);
         let [tests, new] = [class.tests, class.generated].map(|number| number.to_string());
-        [class.name.clone(), tests, accuracy, before, new, after, advice(class).into()]
+        [class.name.clone(), tests, accuracy, before, new, after, advice(class)]
     };
     let header = ["Class", "Tests", "Accuracy", "Mutants killed", "New images", "Killed after", "What to collect"];
     table(f, header, classes.into_iter().map(row))
