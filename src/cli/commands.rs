@@ -167,8 +167,11 @@ impl Command {
                 Ok(Outcome::new(&script, &script))
             }
             Self::Schema { of } => {
-                let schema =
+                let mut schema =
                     if of == "report" { schemars::schema_for!(Report) } else { schemars::schema_for!(Settings) };
+                if let Some(keys) = schema.get_mut("properties").filter(|_| of == "config") {
+                    keys["format-version"] = json!({ "type": "integer" });
+                }
                 Ok(Outcome::new(format!("{:#}", schema.as_value()), &schema))
             }
         }

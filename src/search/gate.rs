@@ -14,6 +14,8 @@ use crate::score::Subject;
 const MOST_REFERENCES: usize = 10_000;
 const MOST_CALIBRATED: usize = 3_000;
 const NEIGHBOURS: usize = 3;
+/// A fainter or bolder image is still recognisable, so its tone may lie beyond the real ones' by this factor.
+const TONE_SLACK: f32 = 2.0;
 /// The class check needs this many images of a class.
 const FEWEST_OF_A_CLASS: usize = 5;
 /// The shares of real images that the two checks may reject. Together they stay under 5%.
@@ -125,7 +127,12 @@ impl Gate {
     }
 
     pub fn is_in_distribution(&self, figures: &Figures) -> bool {
-        within(figures, &self.limits)
+        let widened = |(nth, limit): (usize, f32)| match nth {
+            0 => limit,
+            _ if limit > 0.0 => limit * TONE_SLACK,
+            _ => limit / TONE_SLACK,
+        };
+        within(figures, &std::array::from_fn(|nth| widened((nth, self.limits[nth]))))
     }
 
     pub fn is_label_plausible(&self, figures: &Figures) -> bool {
@@ -159,10 +166,10 @@ impl Gate {
         (self.is_typical(&figures) && figures.nearest >= DUPLICATE_DISTANCE).then_some(figures)
     }
 
-    /// Whether an image passes, and would not be among the most doubtful real images of its class. A search
+    /// Whether an image passes with no slack in tone, and is not among the most doubtful of its class. A search
     /// presses against whatever limit it is given, so its images are held to this stricter one.
     pub fn is_typical(&self, figures: &Figures) -> bool {
-        self.passes(figures) && figures.class_ratio.is_none_or(|ratio| ratio <= self.typical_ratio)
+        within(figures, &self.limits) && figures.class_ratio.is_none_or(|ratio| ratio <= self.limits()[1])
     }
 
     pub fn are_duplicates(&self, a: &[u8], b: &[u8]) -> bool {

@@ -139,7 +139,7 @@ fn arrangement(array: &Array, notes: &mut Vec<String>) -> Parsed<([usize; 3], bo
                 Ok(([side, side, 1], false))
             }
             (_, Some(side)) => {
-                let planar = roughness(array, side) < roughness(array, 3 * side);
+                let planar = looks_planar(array, side);
                 let order = if planar { "one channel after another" } else { "each pixel's channels together" };
                 notes.push(format!(
                     "Rows of {length} values were read as RGB images of {side} x {side} with {order}, which gives the \
@@ -155,9 +155,18 @@ fn arrangement(array: &Array, notes: &mut Vec<String>) -> Parsed<([usize; 3], bo
     }
 }
 
-/// How much early values differ from those `step` later. It is least when `step` leads to the pixel below.
-fn roughness(array: &Array, step: usize) -> f64 {
-    let sample: Vec<f64> = array.numbers().take(1 << 18).collect();
-    let differences = sample.iter().zip(sample.iter().skip(step)).map(|(a, b)| (a - b).abs());
-    differences.sum::<f64>() / sample.len().saturating_sub(step).max(1) as f64
+/// Whether rows of RGB values are smoother with one channel after another. The first image that shows it clearly
+/// decides, so that adding images to a set does not change how it is read.
+fn looks_planar(array: &Array, side: usize) -> bool {
+    const CLEAR: f64 = 1.5;
+    let length = 3 * side * side;
+    let sample: Vec<f64> = array.numbers().take(length.max(1 << 18)).collect();
+    // Values differ least from those `step` later when `step` leads to the pixel below.
+    let roughness = |image: &[f64], step: usize| {
+        image.iter().zip(&image[step..]).map(|(a, b)| (a - b).abs()).sum::<f64>() / (length - step).max(1) as f64
+    };
+    let mut images = sample.chunks_exact(length).map(|image| [side, 3 * side].map(|step| roughness(image, step)));
+    let first = images.clone().next();
+    let telling = images.find(|&[planar, mixed]| planar.max(mixed) > CLEAR * planar.min(mixed)).or(first);
+    telling.is_some_and(|[planar, mixed]| planar < mixed)
 }

@@ -32,6 +32,9 @@ pub fn import(bytes: Bytes, path: Option<&Path>, options: &ReadOptions) -> Outco
     for (node, rule) in nodes.iter().zip(rules) {
         walk.lower(node, rule).map_err(|cause| format!("node {:?} ({}): {cause}", label(node), node.op_type))?;
     }
+    if output.name == input.name {
+        return Err("the model's output is its input, so it computes nothing".into());
+    }
     let result = walk.value(&output.name)?;
 
     let Builder { mut graph, recurrent, .. } = walk.builder;
