@@ -114,7 +114,7 @@ impl Kernel for Forward<'_> {
             (_, 1) => self.tiled::<V, 8, 1>(usize::MAX),
             (1, _) => self.tiled::<V, 1, 8>(TAP_BLOCK),
             (2, _) => self.tiled::<V, 2, 4>(TAP_BLOCK),
-            (5 | 6, _) => self.tiled::<V, 6, 2>(TAP_BLOCK),
+            (5 | 6 | 48.., _) => self.tiled::<V, 6, 2>(TAP_BLOCK),
             // 4 by 3 needs all sixteen AVX2 registers; one spills, which halves the speed.
             _ => self.tiled::<V, 4, 2>(TAP_BLOCK),
         }
