@@ -75,7 +75,7 @@ def seconds(work: Work, setup: Setup) -> float:
         each.join()
     if any(each.exitcode for each in processes):
         raise SystemExit("a peer failed")
-    return float(max(times))
+    return float(max(times[:]))
 
 
 def network(recipe: Path, shape: Sequence[int]) -> nn.Sequential:
@@ -160,7 +160,7 @@ def training(recipe: Path, x: Array, y: Array, instances: int) -> Work:
     def prepare(setup: Setup, rank: int) -> Callable[[], object]:
         images, labels = torch.from_numpy(x).to(setup.device), torch.from_numpy(y).long().to(setup.device)
 
-        def train(count: int, epochs: int) -> None:
+        def train(count: int, epochs: int) -> nn.Module:
             model = placed(network(recipe, x.shape[1:]), setup)
             optimiser: torch.optim.Optimizer
             if settings["optimiser"] == "adadelta":
@@ -173,6 +173,7 @@ def training(recipe: Path, x: Array, y: Array, instances: int) -> Work:
                     outputs = model(images[batch].to(memory_format=setup.memory_format))
                     nn.functional.cross_entropy(outputs, labels[batch]).backward()
                     optimiser.step()
+            return model
 
         train(settings["batch_size"], 1)
         return lambda: [train(len(x), settings["epochs"]) for _ in range(rank, instances, setup.processes)]

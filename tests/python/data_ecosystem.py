@@ -75,7 +75,9 @@ def load_arrays(case: Path, kind: str) -> Pairs:
     arrays = np.load(case / "tests.npz", allow_pickle=True)
     if case.name.endswith("torch.npz"):
         assert arrays["images"].dtype == "f4"
-        return list(zip((arrays["images"].transpose(0, 2, 3, 1) * 255).round(), arrays["labels"].argmax(1), strict=True))
+        return list(
+            zip((arrays["images"].transpose(0, 2, 3, 1) * 255).round(), arrays["labels"].argmax(1), strict=True)
+        )
     if case.name.endswith("fortran.npz"):
         assert arrays["x"].flags.f_contiguous and arrays["y"].dtype == ">i2" and arrays["note"].item() == {"a": 1}
     return list(zip(arrays["x"], arrays["y"], strict=True))
