@@ -118,13 +118,16 @@ impl Dataset {
         &self.source.labels.class_names
     }
 
-    /// An image's file name or row (counted from 0), for messages.
+    /// An image's file name, or its set and row (counted from 0), for messages.
     ///
     /// # Panics
     /// If `index` is out of range.
     pub fn origin(&self, index: usize) -> String {
         let row = self.rows[index];
-        self.source.store.encoded(row).map_or_else(|| format!("row {row}"), |file| file.origin.clone())
+        self.source
+            .store
+            .encoded(row)
+            .map_or_else(|| format!("{}, row {row}", self.source.path.display()), |file| file.origin.clone())
     }
 
     /// The `[height, width, channels]` that the format forces on new images; `None` for image files.

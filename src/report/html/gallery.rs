@@ -17,14 +17,19 @@ const KILLS_NAMED: usize = 40;
 
 pub fn write(f: &mut Formatter, report: &Report, pairs: &[[&Image; 2]]) -> fmt::Result {
     let Some(search) = report.search.as_ref().filter(|_| !pairs.is_empty()) else { return Ok(()) };
+    let by_class = report.images.iter().find_map(|image| image.figures.class_ratio).map_or(String::new(), |_| {
+        format!(
+            " It allows a class ratio of {:.2}; below 1, an image is nearest to its own class.",
+            search.class_ratio_limit
+        )
+    });
     write!(
         f,
         r#"<h2>New images, the most doubtful first</h2><p class="quiet">Each shows its seed, the new image and their
 difference (orange is brighter, blue darker). The model agreeing with a label does not prove it, so reject any image that you would
-not label that way. The gate allows a distance from real images of {:.2}, and a class ratio of {:.2}; below 1, an image is nearest to
-its own class.</p><section><div class="review"><button id="save" disabled>Save the list</button> <span id="ticked">0</span> ticked.
+not label that way. The gate allows a distance from real images of {:.2}.{}</p><section><div class="review"><button id="save" disabled>Save the list</button> <span id="ticked">0</span> ticked.
 Then run <code>mutaug review RUN --reject rejected.txt</code></div><div class="gallery">"#,
-        search.distance_limit, search.class_ratio_limit
+        search.distance_limit, by_class
     )?;
     let mut cards: Vec<(&ImageReport, &[&Image; 2])> = report.images.iter().zip(pairs).collect();
     cards.sort_by(|a, b| doubt(search, b.0).total_cmp(&doubt(search, a.0)));
