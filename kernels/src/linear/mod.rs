@@ -4,10 +4,12 @@
 mod product;
 #[cfg(test)]
 mod tests;
+mod winograd;
 
 use crate::simd::Kernel;
 use crate::{LANES, Lanes, Window, vectorised};
 use product::{Forward, InputGradient, OuterProduct, Tables, WeightGradient};
+use winograd::Winograd;
 
 /// A convolution or dense layer of a given geometry. The weights come with each call, as
 /// `[filters, taps]`, so that training needs no repacking.
@@ -18,6 +20,8 @@ pub struct Linear {
     /// The elements of the input, and of its padded copy, that one group reads.
     group_input: usize,
     padding: Option<Padding>,
+    /// The faster way to the output and to the input gradient, where there is one.
+    winograd: Option<[Winograd; 2]>,
 }
 
 /// How the planes of the input lie in their padded copy.
@@ -49,13 +53,14 @@ impl Linear {
         let taps =
             (0..channels / groups).flat_map(|c| grid(window.kernel, window.dilation).map(move |at| c * plane + at));
         let tables = Tables::new(taps, grid(output, window.stride), filters / groups, [output[0] * output[1], 1]);
-        Self { tables, groups, group_input: channels / groups * height * width, padding }
+        let winograd = Winograd::pair(input, [filters, output[0], output[1]], window).filter(|_| groups == 1);
+        Self { tables, groups, group_input: channels / groups * height * width, padding, winograd }
     }
 
     /// A dense layer from `[rows, inputs]` to `[rows, outputs]`.
     pub fn dense(rows: usize, inputs: usize, outputs: usize) -> Self {
         let tables = Tables::new(0..inputs, (0..rows).map(|row| row * inputs), outputs, [1, outputs]);
-        Self { tables, groups: 1, group_input: rows * inputs, padding: None }
+        Self { tables, groups: 1, group_input: rows * inputs, padding: None, winograd: None }
     }
 
     pub fn input_size(&self) -> usize {
@@ -76,6 +81,17 @@ impl Linear {
         y: &mut [Lanes],
         scratch: &mut Vec<Lanes>,
     ) {
+        if let Some([winograd, _]) = &self.winograd {
+            let floor = Lanes::splat(if relu { 0.0 } else { f32::NEG_INFINITY });
+            return winograd.convolve(
+                x,
+                weights,
+                y,
+                scratch,
+                #[inline(always)]
+                |filter, y, sum| *y = (sum + Lanes::splat(bias.map_or(0.0, |bias| bias[filter]))).max(floor),
+            );
+        }
         let tables = &self.tables;
         self.clear_padded(scratch);
         for (group, y) in y.chunks_exact_mut(tables.output_size()).enumerate() {
@@ -88,6 +104,9 @@ impl Linear {
 
     /// Adds the gradient by the input to `dx`.
     pub fn add_input_gradient(&self, dy: &[Lanes], weights: &[f32], dx: &mut [Lanes], scratch: &mut Vec<Lanes>) {
+        if let Some([_, winograd]) = &self.winograd {
+            return winograd.convolve(dy, weights, dx, scratch, |_, dx, sum| *dx += sum);
+        }
         let tables = &self.tables;
         let panel_size = tables.filters() * product::MOST_COLUMNS;
         scratch.resize(scratch.len().max(panel_size + self.padded_size()), Lanes::ZERO);
