@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use mutaug::study::{self, Trials};
+use mutaug::study::{self, Samples, Trials};
 use mutaug::{Observer, Result};
 
 use super::{Flags, Outcome};
@@ -23,6 +23,13 @@ pub enum StudyCommand {
     Strategies {
         #[command(flatten)]
         trials: Trials,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Compare uniform samples of the tests with those that one class dominates
+    Balance {
+        #[command(flatten)]
+        samples: Samples,
         #[command(flatten)]
         flags: Flags,
     },
@@ -47,6 +54,7 @@ impl StudyCommand {
             Self::Realism { faults, flags } => study::realism(&flags.settings()?, faults, observer),
             Self::LeaveOneOut(flags) => study::leave_one_out(&flags.settings()?, observer),
             Self::Strategies { trials, flags } => study::strategies(&flags.settings()?, trials, observer),
+            Self::Balance { samples, flags } => study::balance(&flags.settings()?, samples, observer),
             Self::Detection { run, faults, reference, flags } => {
                 study::detection(run, &flags.settings()?, faults, reference.as_deref(), observer)
             }

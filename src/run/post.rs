@@ -232,6 +232,12 @@ impl<'a> PostTraining<'a> {
             .collect()
     }
 
+    /// The rows, on the original tests, of the faulty mutants that are neither trivial nor equivalent.
+    pub fn counted_rows(&self) -> Vec<Row> {
+        let counted = self.positions(|role, verdict| role != Role::Placebo && verdict.counts());
+        counted.into_iter().map(|at| self.matrix.rows[at].clone()).collect()
+    }
+
     pub fn layers(&self) -> Vec<LayerReport> {
         self.sites.iter().map(|site| LayerReport::of(site, &self.context.subject.model.graph)).collect()
     }

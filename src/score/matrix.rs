@@ -38,10 +38,21 @@ impl Row {
         if !rule.is_right(mutant, label) {
             self.non_finite |= mutant.iter().any(|value| !value.is_finite());
             if model_is_right {
-                self.kills.resize(self.kills.len().max(test / 64 + 1), 0);
-                self.kills[test / 64] |= 1 << (test % 64);
+                self.mark(test);
             }
         }
+    }
+
+    /// The row of a retrained instance, from whether the model and the instance are right on each test.
+    pub fn of_answers(model: &[bool], instance: &[bool]) -> Self {
+        let mut row = Self { changed: true, ..Self::default() };
+        (0..model.len()).filter(|&test| model[test] && !instance[test]).for_each(|test| row.mark(test));
+        row
+    }
+
+    fn mark(&mut self, test: usize) {
+        self.kills.resize(self.kills.len().max(test / 64 + 1), 0);
+        self.kills[test / 64] |= 1 << (test % 64);
     }
 
     /// The tests that kill the mutant, in order.

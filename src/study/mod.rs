@@ -1,6 +1,7 @@
 //! Experiments for researchers. Each writes its tables as CSV and JSON, and its plots as SVG, to the
 //! folder `settings.out`. The same call resumes an interrupted study.
 
+mod balance;
 mod detection;
 mod findings;
 mod lab;
@@ -8,6 +9,7 @@ mod leave_one_out;
 mod realism;
 mod strategies;
 
+pub use balance::{Samples, balance};
 pub use detection::detection;
 pub use findings::Findings;
 pub use leave_one_out::leave_one_out;

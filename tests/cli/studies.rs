@@ -66,6 +66,20 @@ fn the_enlarged_set_detects_a_fault_and_not_its_absence() {
 }
 
 #[test]
+fn a_set_that_one_class_dominates_scores_less_class_by_class() {
+    let desk = Desk::with_training();
+    let flags = "--model small.onnx --tests digits.npz --train train.npz --recipe small.toml --operators NAI,LE";
+    let tables = study(&desk, "balance", &format!("{flags} --instances 2 --sample-size 90"));
+    for family in ["post_training", "pre_training", "healthy"] {
+        let [uniform, heavy] = ["uniform", "heavy"].map(|sampling| {
+            row(&tables["summary"], &[("family", family), ("sampling", sampling)])["class_wise"].as_f64().unwrap()
+        });
+        assert!(0.0 < heavy && heavy < uniform, "{tables}");
+    }
+    desk.refuses(&format!("study balance {flags} --out big"), 2, &["--sample-size 1000", "800 tests of class 0"]);
+}
+
+#[test]
 fn images_for_other_operators_kill_those_left_out() {
     let desk = Desk::new();
     let tables = study(&desk, "leave-one-out", "--model lenet5.onnx --tests weak.npz --operators NEB,NI,WS --draws 2");
