@@ -121,9 +121,13 @@ impl View {
 
     /// The gradient by the pixels of an image of `size`, given the one by the model's input.
     pub fn gradient(&self, size: [usize; 3], by_input: &[f32]) -> Vec<f32> {
+        self.unframed_gradient(size, self.preprocessing.pixel_gradient(by_input))
+    }
+
+    /// The same, given the `gradient` by the framed pixels.
+    pub fn unframed_gradient(&self, size: [usize; 3], mut gradient: Vec<f32>) -> Vec<f32> {
         let [height, width, channels] = self.preprocessing.size;
         let (from, resized) = ([size[0], size[1]], self.framing.resized([size[0], size[1]]));
-        let mut gradient = self.preprocessing.pixel_gradient(by_input);
         if resized != [height, width] {
             let mut whole = vec![0.0; resized[0] * resized[1] * channels];
             self.crop_rows(resized)

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use campaign::{Goal, against_targets, at_random, margin_against, near_the_boundary};
 pub use cover::smallest_subset;
 pub use gate::{Figures, Gate};
-pub use portfolio::against_instances;
+pub use portfolio::{Order, against_instances};
 pub use seeds::{Profile, Seed, choose_seeds};
 
 use crate::memo::Memo;

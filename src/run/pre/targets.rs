@@ -10,7 +10,7 @@ use crate::run::context::Context;
 use crate::run::instances::{Instances, Judges, Program};
 use crate::score::bisection::{Reading, mildest_killed, strongest_survivor};
 use crate::score::{KillTest, Tests, share};
-use crate::search::{Find, Panel, Search, Strategy, against_instances, near_the_boundary};
+use crate::search::{Find, Order, Panel, Search, Strategy, against_instances, near_the_boundary};
 use crate::seeding::generator;
 
 pub const IMAGES_PER_TARGET: usize = 30;
@@ -53,8 +53,7 @@ pub fn choose_targets(context: &Context, instances: &Instances, plan: &Plan, hea
     Ok(targets)
 }
 
-/// Images that bring each target up to its share of `most`, counting the `kept` ones. Targets take turns, so that a
-/// shorter list still serves them all.
+/// Images that bring each target up to its share of `most`, counting the `kept` ones.
 pub fn search(
     search: &Search,
     instances: &Instances,
@@ -67,18 +66,13 @@ pub fn search(
         return near_the_boundary(search, most);
     }
     let each = most.div_ceil(targets.len().max(1)).min(IMAGES_PER_TARGET);
-    let (mut finds, mut turns) = (kept.to_vec(), Vec::new());
-    for (nth, target) in targets.iter().enumerate() {
-        let has = kept.iter().filter(|find| find.origin.target.as_deref() == Some(target.id())).count();
-        let (search, panel) = (search.with_time_share(targets.len() - nth), instances.panel(target)?);
-        let found = against_instances(&search, target.id(), &panel, &finds, each.saturating_sub(has))?;
-        turns.extend(0..found.len());
-        finds.extend(found);
-        search.observer.advance(1);
-    }
-    let mut new: Vec<(usize, Find)> = turns.into_iter().zip(finds.split_off(kept.len())).collect();
-    new.sort_by_key(|&(turn, _)| turn);
-    Ok(new.into_iter().map(|(_, find)| find).collect())
+    let kept_for = |name: &str| kept.iter().filter(|find| find.origin.target.as_deref() == Some(name)).count();
+    let orders: Vec<Order> = targets
+        .iter()
+        .map(Program::id)
+        .map(|name| Order { name, images: each.saturating_sub(kept_for(name)) })
+        .collect();
+    against_instances(search, &orders, |nth| instances.panel(&targets[nth]), kept)
 }
 
 /// Deals each placebo its guides, screens and judges from the spare healthy instances, and searches
@@ -107,7 +101,9 @@ pub fn attack_placebos(
             screens: trained.take(roles.screens.len()).collect(),
         };
         let found = search.map(|search| {
-            against_instances(&search.with_time_share(settings.placebo_count() - nth), &name, &panel, &[], each)
+            let search =
+                Search { observer: &Muted(&context.clock), ..search.with_time_share(settings.placebo_count() - nth) };
+            against_instances(&search, &[Order { name: &name, images: each }], |_| Ok(panel.clone()), &[])
         });
         placebos.push((Judges::new(judges.to_vec()), found.transpose()?.unwrap_or_default()));
         context.clock.advance(1);

@@ -1,11 +1,15 @@
 //! The validity gate's checks on pixels, calibrated on the user's own images. No model takes part.
 
+mod walls;
+
 use std::collections::BTreeMap;
 
 use mutaug_datasets::{Dataset, Label};
 use mutaug_transforms::{Signature, Statistics};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+
+pub use walls::Wall;
 
 use crate::Result;
 use crate::score::Subject;
@@ -63,6 +67,24 @@ struct Reference {
     label: Label,
     signature: Signature,
     statistics: Statistics,
+}
+
+/// The references nearest to an image: their distances, in order, and their indices.
+struct Neighbours {
+    own: [(f32, usize); NEIGHBOURS],
+    others: [(f32, usize); NEIGHBOURS],
+}
+
+impl Neighbours {
+    fn of_any_class(&self) -> [(f32, usize); NEIGHBOURS] {
+        let mut all = [self.own, self.others].concat();
+        all.sort_by(|a, b| a.0.total_cmp(&b.0));
+        std::array::from_fn(|nth| all[nth])
+    }
+}
+
+fn mean_distance(neighbours: &[(f32, usize); NEIGHBOURS]) -> f32 {
+    neighbours.iter().map(|(distance, _)| distance).sum::<f32>() / NEIGHBOURS as f32
 }
 
 pub struct Gate {
@@ -183,31 +205,45 @@ impl Gate {
         label: Option<Label>,
         own_seed: Option<usize>,
     ) -> Figures {
-        // The nearest distances to other classes, and to the image's own.
-        let mut nearest = [[2.0f32; NEIGHBOURS]; 2];
+        self.figures_among(&self.neighbours(signature, label, own_seed), statistics, label)
+    }
+
+    fn neighbours(&self, signature: &Signature, label: Option<Label>, own_seed: Option<usize>) -> Neighbours {
+        // A missing neighbour is as far away as an image can be.
+        let mut nearest = [[(2.0f32, usize::MAX); NEIGHBOURS]; 2];
         mutaug_kernels::vectorised(
             #[inline(always)]
             || {
-                for reference in self.references.iter().filter(|reference| Some(reference.position) != own_seed) {
+                for (at, reference) in self.references.iter().enumerate() {
                     let (distance, nearest) = (
                         signature.distance(&reference.signature),
                         &mut nearest[usize::from(Some(reference.label) == label)],
                     );
-                    if distance < nearest[NEIGHBOURS - 1] {
-                        nearest[NEIGHBOURS - 1] = distance;
-                        nearest.sort_by(f32::total_cmp);
+                    if distance < nearest[NEIGHBOURS - 1].0 && Some(reference.position) != own_seed {
+                        nearest[NEIGHBOURS - 1] = (distance, at);
+                        nearest.sort_by(|a, b| a.0.total_cmp(&b.0));
                     }
                 }
             },
         );
-        let mean = |distances: &[f32]| distances[..NEIGHBOURS].iter().sum::<f32>() / NEIGHBOURS as f32;
-        let mut all = nearest.concat();
-        all.sort_by(f32::total_cmp);
+        Neighbours { others: nearest[0], own: nearest[1] }
+    }
+
+    fn figures_among(&self, neighbours: &Neighbours, statistics: Statistics, label: Option<Label>) -> Figures {
         let class_size = label.and_then(Label::class).and_then(|class| self.class_sizes.get(&class));
         let is_checked = self.class_sizes.len() > 1 && class_size.is_some_and(|&count| count >= FEWEST_OF_A_CLASS);
-        let Statistics { brightness, contrast, range, roughness, .. } = statistics;
-        let class_ratio = is_checked.then(|| mean(&nearest[1]) / mean(&nearest[0]).max(1e-6));
-        Figures { distance: mean(&all), class_ratio, nearest: all[0], brightness, contrast, range, roughness }
+        let (Statistics { brightness, contrast, range, roughness, .. }, all) = (statistics, neighbours.of_any_class());
+        let class_ratio =
+            is_checked.then(|| mean_distance(&neighbours.own) / mean_distance(&neighbours.others).max(1e-6));
+        Figures {
+            distance: mean_distance(&all),
+            class_ratio,
+            nearest: all[0].0,
+            brightness,
+            contrast,
+            range,
+            roughness,
+        }
     }
 }
 
