@@ -12,6 +12,8 @@ import sys
 from pathlib import Path
 
 HEALTHY, FAULTY = 20, 40
+# Far from any seed that the experiment is likely to use, so that no instance here is one of its own.
+FRESH_SEED = 1000
 
 
 def mutaug(*arguments: object, allowed: tuple[int, ...] = (0,)) -> int:
@@ -30,12 +32,11 @@ def main(out: Path) -> None:
 
     # The weak set alone, with the same healthy judges.
     mutaug("score", *config, "--operators", pins[0], "--out", out / "weak-run")
-    # Another seed gives other instances.
-    fresh = ["--operators", ",".join(pins), "--seed=1000", "--instances", max(each, 2), "--out", out / "fresh-run"]
-    mutaug("score", *config, *fresh)
+    fresh = ["--operators", ",".join(pins), "--seed", FRESH_SEED, "--instances", max(each, 2)]
+    mutaug("score", *config, *fresh, "--out", out / "fresh-run")
     mutaug("export", out / "fresh-run", "--to", out / "fresh")
     faulty = [out / "fresh" / target / f"{nth}.onnx" for nth in range(each) for target in targets][:FAULTY]
-    healthy = [out / f"fresh/healthy/{seed}.onnx" for seed in range(1, HEALTHY + 1)]
+    healthy = [out / f"fresh/healthy/{FRESH_SEED + nth}.onnx" for nth in range(1, HEALTHY + 1)]
     for path in healthy:
         mutaug("train", *config, "--seed", path.stem, "--out", path)
 
