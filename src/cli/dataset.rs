@@ -13,13 +13,16 @@ use super::{Flags, Outcome};
 pub enum DatasetCommand {
     /// Show a set's format, image sizes and classes
     Info {
+        /// The set to describe
         set: PathBuf,
         #[command(flatten)]
         flags: Flags,
     },
     /// Write a set in another format
     Convert {
+        /// The set to read
         input: PathBuf,
+        /// Where to write it; nothing may be there yet
         #[arg(value_name = "OUTPUT")]
         target: PathBuf,
         /// The format to write (default: by the output's name)
