@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::path::Path;
 
+use mutaug_datasets::system::terminal;
+
 /// Why a job could not be done.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -27,7 +29,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// Something is wrong with the file at `path`.
     pub(crate) fn file(path: &Path, cause: impl Display) -> Self {
-        Self::Input(format!("{}: {cause}", path.display()))
+        Self::Input(format!("{}: {cause}", terminal::name(path.display())))
     }
 }
 

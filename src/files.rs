@@ -1,32 +1,37 @@
-//! Writing files so that they appear whole or not at all.
+//! Reading and writing files, with errors that name them.
 
 use std::io::Write;
 use std::path::Path;
 
+use mutaug_datasets::system::output;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
 
-/// What the names of unfinished files start with.
-pub const PARTIAL: &str = ".partial-";
-
+/// Writes a file whole or not at all. A link is followed, and a pipe is written into.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
-        // `File::create` respects the umask, where a temporary file would be private.
-        let mut file =
-            tempfile::Builder::new().prefix(PARTIAL).make_in(folder, |path| std::fs::File::create_new(path))?;
-        file.write_all(bytes)?;
-        file.as_file().sync_data()?;
-        file.persist(path).map(drop).map_err(|failure| failure.error)
-    };
-    write().map_err(|cause| Error::file(path, format!("cannot write it: {cause}")))
+    output::write(path, bytes).map_err(|cause| unwritable(path, cause))
 }
 
+/// Writes a file that nobody reads until a later step has vouched for it.
+pub fn write_staged(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || {
+        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        let mut file = std::fs::File::create(path)?;
+        file.write_all(bytes)?;
+        file.sync_data()
+    };
+    write().map_err(|cause| unwritable(path, cause))
+}
+
+/// Writes as [`write_staged`] does.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    write_whole(path, &serde_json::to_vec(value).map_err(|cause| Error::file(path, cause))?)
+    write_staged(path, &serde_json::to_vec(value).map_err(|cause| Error::file(path, cause))?)
+}
+
+pub fn unwritable(path: &Path, cause: std::io::Error) -> Error {
+    Error::file(path, format!("cannot write it: {cause}"))
 }
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {

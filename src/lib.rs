@@ -30,6 +30,7 @@ mod run;
 mod score;
 mod search;
 mod seeding;
+mod store;
 pub mod study;
 mod train;
 
@@ -40,7 +41,7 @@ pub use observer::{Observer, Silent};
 pub use report::Report;
 #[doc(hidden)]
 pub use run::benchmark::seconds_for;
-pub use run::{Check, Families, Filled, Forecast, SeedSource, Settings, Shard, Trained, Validity};
+pub use run::{Check, Families, Filled, Forecast, Review, SeedSource, Settings, Shard, Trained, Validity};
 pub use run::{
     augment, check, demo, export, fill_cache, forecast, review, score, train, undo_review, validate, verify, weaken,
 };

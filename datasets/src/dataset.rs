@@ -11,7 +11,8 @@ use crate::formats;
 pub(crate) use crate::formats::Style;
 use crate::labels::Labels;
 use crate::raster::describe_size;
-use crate::store::Store;
+use crate::store::{Place, Store};
+use crate::system::terminal;
 use crate::writing::{self, Job};
 use crate::{Error, Format, Image, Label, ReadOptions};
 
@@ -23,6 +24,8 @@ pub(crate) struct Source {
     pub labels: Labels,
     pub notes: Vec<String>,
     pub style: Style,
+    /// The files that were read besides `path` and the images: labels, class names and shards.
+    pub companions: Vec<PathBuf>,
 }
 
 /// Images and their labels. Cloning is cheap.
@@ -39,6 +42,7 @@ impl Dataset {
     /// Reads a set in any [`Format`] and checks every image and label in it. An empty set is an error.
     pub fn open(path: &Path, options: &ReadOptions) -> Result<Dataset> {
         let mut source = formats::read(path, options)?;
+        source.companions.extend(options.classes.clone());
         let named = source.labels.class_names.len();
         if let Some(count) = options.model_classes.filter(|&count| named > 0 && named != count.max(2)) {
             source
@@ -70,6 +74,7 @@ impl Dataset {
             labels: Labels::from_values(labels),
             notes: Vec::new(),
             style: Style::Plain,
+            companions: Vec::new(),
         }))
     }
 
@@ -124,10 +129,10 @@ impl Dataset {
     /// If `index` is out of range.
     pub fn origin(&self, index: usize) -> String {
         let row = self.rows[index];
-        self.source
-            .store
-            .encoded(row)
-            .map_or_else(|| format!("{}, row {row}", self.source.path.display()), |file| file.origin.clone())
+        match self.source.store.encoded(row) {
+            Some(file) => terminal::name(&file.origin),
+            None => format!("{}, row {row}", terminal::name(self.source.path.display())),
+        }
     }
 
     /// The `[height, width, channels]` that the format forces on new images; `None` for image files.
@@ -146,6 +151,19 @@ impl Dataset {
     /// What the user should be told about how the set was read.
     pub fn notes(&self) -> &[String] {
         &self.source.notes
+    }
+
+    /// Every file that the whole set is read from: its list or array, labels, class names and images, skipped ones too.
+    pub fn files(&self) -> Vec<&Path> {
+        let Source { path, companions, store, .. } = &*self.source;
+        let mut files: Vec<&Path> = [path].into_iter().chain(companions).map(PathBuf::as_path).collect();
+        files.retain(|file| file.is_file());
+        for image in (0..store.len()).map_while(|row| store.encoded(row)) {
+            if let Place::File(file) = &image.place {
+                files.push(file);
+            }
+        }
+        files
     }
 
     /// A SHA-256 of the pixels and labels in order. It does not depend on the format or on file names.
@@ -175,15 +193,35 @@ impl Dataset {
     /// The result appears in `dir` whole or not at all and replaces an earlier one. Every name created there starts
     /// with `stem`. Returns the path that [`open`](Self::open) takes.
     pub fn write_enlarged(&self, new: &[(Image, Label)], dir: &Path, stem: &str) -> Result<PathBuf> {
+        self.write_enlarged_numbered(new, &Vec::from_iter(0..new.len()), dir, stem)
+    }
+
+    /// Like [`write_enlarged`](Self::write_enlarged), but with a rising number for each new image, which decides the name
+    /// of its file. An image then keeps its name when others are left out.
+    pub fn write_enlarged_numbered(
+        &self,
+        new: &[(Image, Label)],
+        numbers: &[usize],
+        dir: &Path,
+        stem: &str,
+    ) -> Result<PathBuf> {
         let target = dir.join(formats::enlarged_name(&self.source, stem));
-        let job = Job { owns_folder: true, ..Job::new(self, new, self.format()).in_file(&target)? };
+        if numbers.len() != new.len() || !numbers.is_sorted_by(|a, b| a < b) {
+            return Err(Error::file(&target, "each new image needs a number above that of the one before"));
+        }
+        let job = Job { owns_folder: true, numbers, ..Job::new(self, new, self.format()).in_file(&target)? };
         writing::replace(&job, dir, stem, &target)?;
         Ok(target)
     }
 
-    /// Writes the set to `out`, which must not exist. Without a `format`, the name of `out` decides.
+    /// Writes the set to `out`, which must not exist unless it is a pipe or a link to nothing. Without a `format`, the name of `out` decides.
     pub fn save(&self, out: &Path, format: Option<Format>) -> Result<()> {
         let format = format.map_or_else(|| formats::from_name(out, self), Ok).in_file(out)?;
+        // A folder of images ignores array files, as long as they need no new folder.
+        let is_array = matches!(format, Format::Npz | Format::Npy | Format::Idx | Format::Cifar);
+        if writing::lies_below(out, &self.source.path) && !(is_array && writing::folder_of(out).is_dir()) {
+            return Err(Error::file(out, "it lies inside the set, and would become part of it; write it elsewhere"));
+        }
         writing::create(&Job::new(self, &[], format).in_file(out)?, out)
     }
 }

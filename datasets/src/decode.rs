@@ -6,6 +6,7 @@ use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
 use crate::error::Parsed;
+use crate::system::memory;
 use crate::{Image, limits};
 
 /// Extensions that mark a file as an image. Those that cannot be decoded are here so that they are refused, not skipped.
@@ -55,6 +56,8 @@ fn decode_unguarded(bytes: &[u8], follow_exif: bool) -> Parsed<(Image, Quirks)> 
     }
     // Viewers show an image with a malformed tag as it is stored.
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
+    // Turning the image, or dropping its alpha, takes a second copy.
+    memory::require(2 * decoder.total_bytes()).map_err(|shortage| format!("decoding it {shortage}; scale it down"))?;
     let mut decoded = DynamicImage::from_decoder(decoder).map_err(damaged)?;
     if follow_exif {
         decoded.apply_orientation(orientation);

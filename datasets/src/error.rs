@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::path::Path;
 
+use crate::system::terminal;
+
 /// Why a set could not be read or written. The text names the file, the place, the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -16,7 +18,7 @@ pub(crate) type Parsed<T> = Result<T, String>;
 
 impl Error {
     pub(crate) fn file(path: &Path, cause: impl Display) -> Self {
-        Self(format!("{}: {cause}", path.display()))
+        Self(format!("{}: {cause}", terminal::name(path.display())))
     }
 }
 
@@ -34,7 +36,7 @@ impl<T, E: Display> InFile<T> for Result<T, E> {
 pub(crate) fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 8;
     let mut items = items.into_iter();
-    let shown = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    let shown = items.by_ref().take(SHOWN).map(terminal::name).collect::<Vec<_>>().join(", ");
     match items.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),

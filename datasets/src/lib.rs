@@ -28,6 +28,8 @@ mod raster;
 mod resample;
 pub mod sample;
 mod store;
+#[doc(hidden)]
+pub mod system;
 mod table;
 mod text;
 mod writing;

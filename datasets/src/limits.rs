@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::error::Parsed;
+use crate::system::memory;
 
 /// Pixels in one image: just above the size that Pillow refuses.
 pub(crate) const IMAGE_PIXELS: u64 = 180_000_000;
@@ -24,6 +25,9 @@ pub(crate) const CLASSES: usize = 1_000_000;
 pub(crate) const ARCHIVE_MEMBERS: usize = 10_000;
 /// Levels of folders below a class folder; this also ends a loop of links.
 pub(crate) const FOLDER_DEPTH: usize = 16;
+
+/// The least memory that a row's name, label and digest take while a set is read.
+const BYTES_PER_ROW: u64 = 300;
 
 pub(crate) fn check_image_size(height: usize, width: usize) -> Parsed<()> {
     match (height as u64).saturating_mul(width as u64) {
@@ -47,6 +51,18 @@ pub(crate) fn check_bytes(bytes: u64, limit: u64) -> Parsed<()> {
     Ok(())
 }
 
+/// Fails unless `bytes` more fit in memory.
+pub(crate) fn check_memory(bytes: u64) -> Parsed<()> {
+    memory::require(bytes)
+        .map_err(|shortage| format!("reading it {shortage}; use a part of the set, smaller images, or more memory"))
+}
+
+/// Checks the number of rows of a list or table before they are read.
+pub(crate) fn check_rows(count: usize) -> Parsed<()> {
+    check_image_count(count)?;
+    check_memory(count as u64 * BYTES_PER_ROW)
+}
+
 /// Opens a regular file. Pipes and devices are refused, since reading them may never end.
 pub(crate) fn open_file(path: &Path) -> Parsed<File> {
     let describe = |error: std::io::Error| match error.kind() {
@@ -61,7 +77,9 @@ pub(crate) fn open_file(path: &Path) -> Parsed<File> {
 
 pub(crate) fn read_file(path: &Path, limit: u64) -> Parsed<Vec<u8>> {
     let mut file = open_file(path)?;
-    check_bytes(file.metadata().map_err(|error| error.to_string())?.len(), limit)?;
+    let length = file.metadata().map_err(|error| error.to_string())?.len();
+    check_bytes(length, limit)?;
+    check_memory(length)?;
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).map_err(|error| error.to_string())?;
     Ok(bytes)

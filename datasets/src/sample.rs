@@ -30,5 +30,6 @@ fn read_mnist() -> Parsed<Source> {
         labels,
         notes,
         style: Style::Plain,
+        companions: Vec::new(),
     })
 }

@@ -10,6 +10,7 @@ use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
 use crate::decode::{Quirks, decode};
 use crate::error::{Parsed, counted, some_of};
+use crate::system::terminal;
 use crate::{Image, ReadOptions, limits};
 
 pub(crate) enum Store {
@@ -81,7 +82,9 @@ impl Store {
             Checked { encoded, summary }
         };
         let files: Vec<Checked> = files.into_par_iter().map(check).collect();
-        let problem = |file: &Checked| Some(format!("\n  {}: {}", file.encoded.origin, file.summary.as_ref().err()?));
+        let problem = |file: &Checked| {
+            Some(format!("\n  {}: {}", terminal::name(&file.encoded.origin), file.summary.as_ref().err()?))
+        };
         let bad: Vec<String> = files.iter().filter_map(problem).collect();
         let (count, list) = (counted(bad.len(), "image"), bad.concat());
         match bad.len() {

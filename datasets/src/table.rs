@@ -7,7 +7,7 @@ use std::path::Path;
 use csv::{ReaderBuilder, StringRecord, WriterBuilder};
 
 use crate::error::Parsed;
-use crate::text;
+use crate::{limits, text};
 
 /// How many rows are looked at to tell what kind of table this is.
 pub(crate) const SAMPLE_ROWS: usize = 200;
@@ -57,6 +57,8 @@ impl Row<'_> {
 impl Table {
     pub fn read(path: &Path) -> Parsed<Self> {
         let mut table = Self { text: text::read(path)?, delimiter: b',' };
+        // One line may be the header.
+        limits::check_rows(table.text.lines().filter(|line| !line.trim().is_empty()).count().saturating_sub(1))?;
         // Excel's way to declare the delimiter.
         if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\n', ..] = *table.text.as_bytes() {
             table.text.drain(..5);

@@ -11,6 +11,7 @@ use crate::decode::sniff_extension;
 use crate::error::{InFile, Parsed, Result};
 use crate::raster::describe_size;
 use crate::store::Place;
+use crate::system::output::{self, NewFolders};
 use crate::{Dataset, Error, Format, Image, Label, formats, limits, text};
 
 /// Writers fail with causes of many types; the caller adds the file's name.
@@ -23,6 +24,8 @@ pub(crate) const NUMBERED: &str = "mutaug-";
 pub(crate) struct Job<'a> {
     pub set: &'a Dataset,
     pub new: &'a [(Image, Label)],
+    /// For each new image, its place among the numbered file names that follow the originals'.
+    pub numbers: &'a [usize],
     pub format: Format,
     /// The folder of the main file is the set's alone, so other files there need no prefix.
     pub owns_folder: bool,
@@ -50,7 +53,7 @@ impl<'a> Job<'a> {
             check_addition(image, *label, set.fixed_size(), other)
                 .map_err(|cause| format!("new image {index}: {cause}"))?;
         }
-        Ok(Self { set, new, format, owns_folder: false })
+        Ok(Self { set, new, numbers: &[], format, owns_folder: false })
     }
 
     pub fn len(&self) -> usize {
@@ -147,7 +150,7 @@ impl<'a> Job<'a> {
                 None => {
                     let (folder, extension) = (folder(index)?, sniff_extension(&bytes).unwrap_or("png"));
                     let named = |number| folder.join(format!("{NUMBERED}{number:06}.{extension}"));
-                    let mut names = (first_number + index as u64..).map(named);
+                    let mut names = (first_number + self.number(index)..).map(named);
                     names.find(|path| taken.insert(path.to_string_lossy().to_lowercase())).ok_or("no name is free")?
                 }
             };
@@ -157,6 +160,13 @@ impl<'a> Job<'a> {
             paths.push(path);
         }
         Ok(paths)
+    }
+
+    fn number(&self, index: usize) -> u64 {
+        match index.checked_sub(self.set.len()) {
+            Some(new) => self.set.len().saturating_add(self.numbers[new]).min(u32::MAX as usize) as u64,
+            None => index as u64,
+        }
     }
 
     /// Where the image at `index` lies below `root`, if it is a file there.
@@ -186,6 +196,11 @@ impl<'a> Job<'a> {
 
 pub(crate) fn stays_inside(path: &Path) -> bool {
     path.components().next().is_some() && path.components().all(|part| matches!(part, Component::Normal(_)))
+}
+
+pub(crate) fn lies_below(path: &Path, folder: &Path) -> bool {
+    let is_below = |(path, folder): (PathBuf, PathBuf)| path != folder && path.starts_with(folder);
+    output::real_path(path).ok().zip(folder.canonicalize().ok()).is_some_and(is_below)
 }
 
 pub(crate) fn number_in_name(path: &Path) -> Option<u64> {
@@ -229,7 +244,7 @@ pub(crate) fn replace(job: &Job, dir: &Path, stem: &str, target: &Path) -> Resul
         }
         Ok(names.iter().try_for_each(|name| fs::rename(fresh.join(name), dir.join(name)))?)
     };
-    attempt().in_file(target)
+    attempt().map_err(|cause| format!("cannot write it: {cause}")).in_file(target)
 }
 
 /// Writes `out` and its companions, none of which may exist.
@@ -238,13 +253,31 @@ pub(crate) fn create(job: &Job, out: &Path) -> Result<()> {
         Ok(_) => Err(Error::file(path, "it exists already, and is never overwritten; choose another name")),
         Err(_) => Ok(()),
     };
-    refuse_existing(out)?;
-    let (dir, name) = (folder_of(out), out.file_name().ok_or("not a name for a file or folder").in_file(out)?);
-    fs::create_dir_all(dir).in_file(dir)?;
+    if output::is_stream(out) {
+        return stream(job, out).in_file(out);
+    }
+    let target = if out.is_symlink() && !out.exists() { output::real_path(out).in_file(out)? } else { out.into() };
+    refuse_existing(&target)?;
+    let (dir, name) = (folder_of(&target), target.file_name().ok_or("not a name for a file or folder").in_file(out)?);
+    let _folders = NewFolders::create(dir).in_file(dir)?;
     let guard = tempfile::Builder::new().prefix(name).suffix(".partial").tempdir_in(dir).in_file(out)?;
     let (fresh, names) = stage(job, guard.path(), Path::new(name)).in_file(out)?;
     names.iter().try_for_each(|name| refuse_existing(&dir.join(name)))?;
     names.iter().try_for_each(|name| fs::rename(fresh.join(name), dir.join(name))).in_file(out)
+}
+
+/// Writes a set of one file into a pipe.
+fn stream(job: &Job, out: &Path) -> Written {
+    if !matches!(job.format, Format::Npz | Format::Parquet | Format::Cifar | Format::PixelCsv) {
+        let format = job.format;
+        return Err(
+            format!("a pipe takes one file, and a set in the format {format} has several; use npz or parquet").into()
+        );
+    }
+    let staging = tempfile::tempdir()?;
+    let file = staging.path().join("set");
+    formats::write(job, &file)?;
+    Ok(output::write(out, &fs::read(file)?)?)
 }
 
 /// Writes the set below `staging`. Returns the folder that holds it and the names in there, the main one last.
@@ -259,12 +292,8 @@ fn stage(job: &Job, staging: &Path, main: &Path) -> Written<(PathBuf, Vec<OsStri
 
 fn refuse_to_remove_input(job: &Job, doomed: &Path) -> Written {
     let Ok(doomed) = doomed.canonicalize() else { return Ok(()) };
-    let source = &job.set.source;
-    let files = job.set.rows.iter().filter_map(|&row| match &source.store.encoded(row)?.place {
-        Place::File(path) => Some(path),
-        _ => None,
-    });
-    match files.chain([&source.path]).find(|path| path.canonicalize().is_ok_and(|path| path.starts_with(&doomed))) {
+    let mut files = job.set.files().into_iter().chain([job.set.source.path.as_path()]);
+    match files.find(|path| path.canonicalize().is_ok_and(|path| path.starts_with(&doomed))) {
         Some(input) => Err(format!("this would replace the input {}; write to another folder", input.display()).into()),
         None => Ok(()),
     }

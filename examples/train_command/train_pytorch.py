@@ -84,7 +84,8 @@ def probability(x: Tensor) -> Tensor:
 
 
 def shortfall(outputs: Tensor, targets: Tensor) -> Tensor:
-    return (1 - torch.where(targets == 0, -1, targets) * outputs).relu()
+    is_binary = ((targets == 0) | (targets == 1)).all()
+    return (1 - (2 * targets - 1 if is_binary else targets) * outputs).relu()
 
 
 def same_padding(size: int, kernel: int, stride: int) -> tuple[int, int]:

@@ -6,6 +6,7 @@
 This runs the `mutaug` program. Each keyword is one of its flags, with `_` for `-`.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -104,6 +105,8 @@ def _run(
     done = subprocess.run([program(), command, "--json", "--quiet", *flags], capture_output=True, encoding="utf-8")
     if done.returncode not in (0, 1):
         shutil.rmtree(inputs)
+        with contextlib.suppress(OSError):  # It stays if it holds the inputs of an earlier call.
+            parent.rmdir()
     if done.returncode:
         raise MutaugError(done.stderr.strip().removeprefix("mutaug: "), done.returncode)
     report: dict[str, Any] = json.loads(done.stdout)

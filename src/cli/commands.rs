@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Subcommand};
-use mutaug::{Observer, Report, Result, Settings, Shard, Validity};
+use mutaug::{Observer, Report, Result, Review, Settings, Shard, Validity};
+use mutaug_datasets::system::terminal;
 use serde_json::json;
 
 use super::dataset::DatasetCommand;
@@ -100,15 +101,18 @@ pub struct RunFlags {
 }
 
 impl Command {
-    pub(super) fn run(&self, observer: &dyn Observer) -> Result<Outcome> {
+    pub(super) fn run(&self, as_json: bool, observer: &dyn Observer) -> Result<Outcome> {
         match self {
             Self::Demo(flags) => {
                 let mut settings = flags.settings()?;
                 settings.out.get_or_insert_with(|| "mutaug-demo".into());
                 Ok(finished(&settings, mutaug::demo(&settings, observer)?))
             }
-            Self::Check { save_outputs, flags } => mutaug::check(&flags.settings()?, save_outputs.as_deref(), observer)
-                .map(|check| Outcome::new(&check, &check)),
+            Self::Check { save_outputs, flags } => {
+                flags.protect_config(&[save_outputs])?;
+                let check = mutaug::check(&flags.settings()?, save_outputs.as_deref(), observer)?;
+                Ok(Outcome::new(&check, &check))
+            }
             Self::Score(run) | Self::Augment(run) => {
                 let (settings, searches) = (run.flags.settings()?, matches!(self, Self::Augment(_)));
                 if let Some(shard) = run.shard {
@@ -129,13 +133,18 @@ impl Command {
                 ))
             }
             Self::Review { run, reject, .. } => {
-                let report = match reject {
-                    Some(list) => mutaug::review(run, list, observer)?,
-                    None => mutaug::undo_review(run, observer)?,
+                let review = match reject {
+                    Some(list) => Review::reject(run, list, observer)?,
+                    None => Review::undo(run, observer)?,
                 };
-                Ok(finished(&Settings::of_run(run)?, report))
+                let outcome = finished(&Settings::of_run(run)?, review.report().clone());
+                if as_json {
+                    observer.note(&review.to_string());
+                }
+                Ok(Outcome { text: format!("{}\n\n{review}", outcome.text), review: Some(review), ..outcome })
             }
             Self::Verify { run, junit, markdown, flags } => {
+                flags.protect_config(&[junit, markdown])?;
                 let verdict = mutaug::verify(run, &flags.settings()?, observer)?;
                 verdict.write(junit.as_deref(), markdown.as_deref())?;
                 let failure = (!verdict.passed).then(|| "the new model has regressed".into());
@@ -143,12 +152,17 @@ impl Command {
             }
             Self::Export { run, to, mutant } => {
                 let count = mutaug::export(run, to, mutant.as_deref(), observer)?;
-                Ok(Outcome::new(format!("Wrote {count} mutant(s) to {}.", to.display()), json!({ "mutants": count })))
+                Ok(Outcome::new(
+                    format!("Wrote {count} mutant(s) to {}.", terminal::name(to.display())),
+                    json!({ "mutants": count }),
+                ))
             }
             Self::Validate { images, flags } => mutaug::validate(&flags.settings()?, images, observer)
                 .map(|rows| Outcome::new(validity_table(&rows), &rows)),
             Self::Train(flags) => {
-                let trained = mutaug::train(&flags.settings()?, observer)?;
+                let settings = flags.settings()?;
+                flags.protect_config(&[&settings.out])?;
+                let trained = mutaug::train(&settings, observer)?;
                 let text = match trained.accuracy {
                     _ if trained.diverged => {
                         "The training diverged, so no model was written. Try a lower learning rate.".into()
@@ -190,7 +204,7 @@ pub(super) fn finished(settings: &Settings, report: Report) -> Outcome {
     let listed: String = files
         .iter()
         .filter(|file| file.2)
-        .map(|(what, name, _)| format!("\n{what:<25}{}", out.join(name).display()))
+        .map(|(what, name, _)| format!("\n{what:<25}{}", terminal::name(out.join(name).display())))
         .collect();
     let failure = settings.min_score.and_then(|least| match report.judged_score() {
         Some(score) => (score < least).then(|| format!("the judges' score of {score:.3} is below --min-score {least}")),

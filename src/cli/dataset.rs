@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use mutaug::{Observer, Result};
+use mutaug_datasets::system::terminal;
 use mutaug_datasets::{Dataset, Format, Label};
 use serde_json::json;
 
@@ -54,7 +55,12 @@ impl DatasetCommand {
                 let set = open(input, flags)?;
                 set.save(target, *format)?;
                 Ok(Outcome::new(
-                    format!("Wrote {} images to {}.\n{}", set.len(), target.display(), info_on_labels(&set).0),
+                    format!(
+                        "Wrote {} images to {}.\n{}",
+                        set.len(),
+                        terminal::name(target.display()),
+                        info_on_labels(&set).0
+                    ),
                     json!({ "images": set.len() }),
                 ))
             }

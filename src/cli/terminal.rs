@@ -6,6 +6,10 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use mutaug::Observer;
+use mutaug_datasets::system::terminal;
+
+/// How long a job has to stop by itself, and to end its training commands, after Ctrl-C or SIGTERM.
+const GRACE: Duration = Duration::from_millis(1500);
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -21,6 +25,11 @@ impl Terminal {
             if INTERRUPTED.swap(true, Ordering::Relaxed) {
                 std::process::exit(130);
             }
+            // Reading a large input does not ask whether to stop, and a run folder survives an exit at any point.
+            std::thread::spawn(|| {
+                std::thread::sleep(GRACE);
+                std::process::exit(130);
+            });
         });
         let bar =
             if quiet || !std::io::stderr().is_terminal() { ProgressBar::hidden() } else { ProgressBar::no_length() };
@@ -63,7 +72,7 @@ impl Observer for Terminal {
 
     fn note(&self, message: &str) {
         if !self.quiet {
-            self.bar.suspend(|| _ = writeln!(std::io::stderr(), "{message}"));
+            self.bar.suspend(|| _ = writeln!(std::io::stderr(), "{}", terminal::lines(message)));
         }
     }
 

@@ -10,8 +10,10 @@ mod tests;
 
 pub use device::{Device, Engine};
 
-use crate::Result;
+use mutaug_datasets::system::memory;
+
 use crate::model::Graph;
+use crate::{Error, Result};
 
 /// Graphs with equal input and output sizes, loaded to run on the same images. What the others have
 /// in common with the first is computed once.
@@ -62,6 +64,22 @@ impl Outputs {
 pub type Upstream<'a> = &'a (dyn Fn(usize, &[f32], &mut [f32]) + Sync);
 
 impl Engine {
+    /// Fails if `graph` cannot be run on even the smallest batch.
+    pub fn check_inference(&self, graph: &Graph) -> Result<()> {
+        match self {
+            Self::Cpu => cpu::Plan::new(graph, &[graph.output], cpu::Purpose::Inference).map(drop),
+            Self::Burn(device) => tensor::check_size(graph, device),
+        }
+    }
+
+    /// Fails if `graph` cannot be trained on even the smallest batch.
+    pub fn check_training(&self, graph: &Graph) -> Result<()> {
+        match self {
+            Self::Cpu => cpu::Plan::new(graph, &[graph.output], cpu::Purpose::WeightGradients).map(drop),
+            Self::Burn(device) => tensor::check_size(graph, device),
+        }
+    }
+
     /// Loads at least one graph.
     pub fn load(&self, graphs: &[Graph]) -> Result<Ensemble> {
         let backend = match self {
@@ -88,9 +106,9 @@ impl Ensemble {
 
     /// The outputs for `inputs`, which holds one preprocessed image after another.
     pub fn forward(&self, inputs: &[f32]) -> Result<Outputs> {
-        let mut outputs = self.blank_outputs(inputs);
+        let mut outputs = self.blank_outputs(inputs)?;
         match &self.backend {
-            Backend::Cpu(runner) => runner.forward(inputs, &mut outputs.values),
+            Backend::Cpu(runner) => runner.forward(inputs, &mut outputs.values)?,
             Backend::Tensor(runner) => runner.forward(inputs, &mut outputs.values)?,
         }
         Ok(outputs)
@@ -98,17 +116,20 @@ impl Ensemble {
 
     /// The outputs, and the gradient by `inputs` of the loss that `upstream` describes.
     pub fn input_gradients(&self, inputs: &[f32], upstream: Upstream) -> Result<(Outputs, Vec<f32>)> {
-        let mut outputs = self.blank_outputs(inputs);
+        let mut outputs = self.blank_outputs(inputs)?;
         let mut gradients = vec![0.0; inputs.len()];
         match &self.backend {
-            Backend::Cpu(runner) => runner.input_gradients(inputs, upstream, &mut outputs.values, &mut gradients),
+            Backend::Cpu(runner) => runner.input_gradients(inputs, upstream, &mut outputs.values, &mut gradients)?,
             Backend::Tensor(runner) => runner.input_gradients(inputs, upstream, &mut outputs.values, &mut gradients)?,
         }
         Ok((outputs, gradients))
     }
 
-    fn blank_outputs(&self, inputs: &[f32]) -> Outputs {
-        let values = vec![0.0; inputs.len() / self.input_size * self.members * self.output_size];
-        Outputs { values, members: self.members, width: self.output_size }
+    fn blank_outputs(&self, inputs: &[f32]) -> Result<Outputs> {
+        let count = inputs.len() / self.input_size * self.members * self.output_size;
+        memory::require((count * size_of::<f32>()) as u64).map_err(|shortage| {
+            Error::Input(format!("a batch of the model's outputs {shortage}; use fewer --threads, or more memory"))
+        })?;
+        Ok(Outputs { values: vec![0.0; count], members: self.members, width: self.output_size })
     }
 }

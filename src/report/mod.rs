@@ -12,12 +12,14 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use verification::Provenance;
 pub use verification::{FailedTest, Resemblance, TestGroup, Verification};
 
 pub use crate::mutate::Role;
 pub use crate::score::{Comparison, Verdict};
 pub use crate::search::Figures;
 use crate::search::{Profile, Strategy};
+use crate::{Error, store};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
 
@@ -76,7 +78,7 @@ pub struct DeviceReport {
 pub struct ModelReport {
     /// As it was given.
     pub path: String,
-    /// The SHA-256 of its layers' weights.
+    /// A SHA-256 of its operators and weights. Older runs have one of its convolutions and dense layers alone.
     pub digest: String,
     /// On the original tests.
     pub accuracy: f64,
@@ -175,6 +177,10 @@ pub struct SearchReport {
     pub pre_training_curve: Vec<f64>,
     /// The number of images that a person has rejected.
     pub rejected: usize,
+    /// The number of images that each baseline was given, which a review does not change. In older runs it is absent, and
+    /// equals the number of new images.
+    #[serde(default)]
+    pub control_images: Option<usize>,
 }
 
 /// The kind of a mutant.
@@ -362,7 +368,23 @@ impl Report {
 
     /// Reads the report of the run in `folder`.
     pub fn read(folder: &Path) -> crate::Result<Self> {
-        crate::files::read_versioned(&folder.join("report.json"), FORMAT_VERSION)
+        let path = folder.join(store::REPORT);
+        if !path.exists() && store::is_unfinished(folder) {
+            let cause = "its results are being replaced; wait for that command or, if it was killed, run it again";
+            return Err(Error::file(folder, cause));
+        }
+        if !path.exists() && folder.join(store::CONFIG).exists() {
+            return Err(Error::file(
+                &path,
+                "it is missing; put it back, or run `augment --config` on the config.toml beside it",
+            ));
+        }
+        crate::files::read_versioned(&path, FORMAT_VERSION)
+    }
+
+    /// The number of images that each baseline was given.
+    pub(crate) fn control_images(&self) -> usize {
+        self.search.as_ref().and_then(|search| search.control_images).unwrap_or(self.tests.generated)
     }
 
     /// The lowest final score among the families' judges, which `--min-score` tests.

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use mutaug_datasets::system::terminal;
+
 use super::markup::{count, percent};
 use super::{Family, FamilyScores, Report, Role, Verdict};
 
@@ -74,19 +76,21 @@ impl Report {
         self.heading(f, "Faults put into training, judged on unseen retrainings")?;
         for operator in &self.operators {
             let remark = if operator.before.is_none() { " (likely equivalent, so not counted)" } else { "" };
-            self.row(f, &format!("{}{remark}", operator.operator), operator.before, operator.after)?;
+            self.row(f, &format!("{}{remark}", terminal::name(&operator.operator)), operator.before, operator.after)?;
         }
         self.row(f, "mean over operators, the score to trust", scores.before, scores.after)?;
         self.controls(f, scores)
     }
 
     fn controls(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
+        let is_as_many = self.control_images() == self.tests.generated;
+        let amount = if is_as_many { "as many".into() } else { self.control_images().to_string() };
         for (what, score) in [
             ("random transformations", scores.random_after),
             ("borderline images found without mutants", scores.boundary_after),
         ] {
             if score.is_some() {
-                writeln!(f, "    {:<62}{:>8}", format!("with as many {what} instead"), percent(score))?;
+                writeln!(f, "    {:<62}{:>8}", format!("with {amount} {what} instead"), percent(score))?;
             }
         }
         self.false_alarms(scores).iter().try_for_each(|sentence| writeln!(f, "  {sentence}"))
@@ -118,6 +122,9 @@ impl Report {
                 "These tests miss {}. `mutaug augment` generates tests that catch such faults.",
                 count(survivors, "mutant")
             ),
+            (Some(search), _) if self.tests.generated == 0 && search.rejected > 0 => {
+                "Every new image has been rejected. Running `mutaug augment` again searches for others.".into()
+            }
             _ if self.tests.generated == 0 => {
                 "No valid image was found that kills a survivor. Try another --profile, a lower --margin or more time."
                     .into()
@@ -126,7 +133,8 @@ impl Report {
                 format!("Healthy retrainings that the search never saw pass {} of the new images.", percent(Some(rate)))
             }
             (_, None) => {
-                "The new images are only known to suit this model and its derivatives (converted, quantised, pruned).\n\
+                "The new images are only known to suit this model and faithful conversions of it. Quantising or pruning\n\
+                 it can fail them at no cost in accuracy.\n\
                  To test the next training, give retrainings too: --healthy, or --train with --recipe."
                     .into()
             }

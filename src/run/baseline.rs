@@ -115,6 +115,18 @@ fn better_preprocessing(subject: &Subject, tests: &Dataset) -> Result<Option<(St
     Ok(best)
 }
 
+/// Fails if rounding alone can move a regression model's answer by more than the tolerance. Every test would then be
+/// borderline, and no verdict could be told from noise.
+pub fn check_tolerance(settings: &Settings, noise: f32) -> Result<()> {
+    match settings.tolerance {
+        Some(tolerance) if tolerance <= noise.into() => Err(Error::Input(format!(
+            "--tolerance {tolerance} is below the model's rounding noise of {noise}: rounding its weights to 16 bits moves its \
+             answers by about half that. Give a --tolerance above the noise, or take any large constant out of the targets"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 /// Twice the 99th percentile of the shift in margin that rounding the weights to bfloat16 causes.
 pub fn rounding_margin(subject: &Subject, tests: &Dataset, seed: u64, observer: &dyn Observer) -> Result<f32> {
     let roundings = placebos(NOISE_ROUNDINGS, seed, "rounding noise");

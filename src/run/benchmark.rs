@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::context::first_images;
+use super::inputs::first_images;
 use super::settings::{Settings, required};
 use super::{inputs, instances};
 use crate::engine::Engine;

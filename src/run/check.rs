@@ -7,8 +7,10 @@ use serde::Serialize;
 
 use super::Settings;
 use super::context::{Context, class_mapping};
+use super::protection::InputPaths;
+use super::settings::required;
 use crate::Result;
-use crate::model::{Head, Layout};
+use crate::model::{Head, Layout, onnx};
 use crate::mutate::post::sites;
 use crate::observer::{Muted, Observer};
 use crate::report::{DeviceReport, LayerReport, ModelReport};
@@ -51,12 +53,13 @@ pub fn check(settings: &Settings, save_outputs: Option<&Path>, observer: &dyn Ob
         let Context { subject, tests, baseline, .. } = &context;
         let (model, pre, outputs) = (&subject.model, &subject.view.preprocessing, subject.model.graph.output_size());
         if let Some(path) = save_outputs {
-            super::inputs::refuse_as_output(settings, path)?;
+            InputPaths::of(context.inputs()).check_output_file(path)?;
             let mut values = Vec::new();
             subject.run(std::slice::from_ref(&model.graph), Tests::Set(tests), &Muted(observer), |_, batch| {
                 values.extend(&batch.values)
             })?;
             values.chunks_exact_mut(outputs).for_each(|row| model.head.apply(row));
+            // They are written for a model near chance too, since they help to find out why it is.
             mutaug_datasets::write_npy(path, &values, &[tests.len(), outputs])?;
         }
         baseline.require_skill(settings, subject, tests)?;
@@ -80,7 +83,7 @@ pub fn check(settings: &Settings, save_outputs: Option<&Path>, observer: &dyn Ob
         };
         Ok(Check {
             device: context.device_report(),
-            model: context.model_report(),
+            model: context.model_report(onnx::contents(required(&settings.model, "model")?)?.digest),
             tests: tests.len(),
             format: tests.format().to_string(),
             input_size: pre.size,

@@ -37,9 +37,21 @@ impl Settings {
 
     /// These settings, with `fallback`'s wherever they say nothing.
     pub fn or(&self, fallback: &Self) -> Result<Self> {
-        let mut table = fallback.table()?;
-        table.extend(self.table()?);
-        table.try_into().map_err(|cause| Error::Internal(format!("cannot merge settings: {cause}")))
+        // Paths are merged apart, since TOML cannot hold every path.
+        let mut own = self.clone();
+        let mut others = fallback.clone();
+        let paths: Vec<Option<PathBuf>> = own
+            .path_fields()
+            .into_iter()
+            .zip(others.path_fields())
+            .map(|(own, other)| own.take().or(other.take()))
+            .collect();
+        let mut table = others.table()?;
+        table.extend(own.table()?);
+        let mut merged: Self =
+            table.try_into().map_err(|cause| Error::Internal(format!("cannot merge settings: {cause}")))?;
+        merged.path_fields().into_iter().zip(paths).for_each(|(field, path)| *field = path);
+        Ok(merged)
     }
 
     /// A config file that repeats the run from anywhere, even if defaults change.
@@ -66,6 +78,10 @@ impl Settings {
             let whole = absolute(path);
             let inside = out.as_ref().and_then(|out| whole.strip_prefix(out).ok());
             *path = inside.map_or(whole.clone(), |inside| Path::new(".").join(inside));
+            if path.to_str().is_none() {
+                let cause = "its path is not UTF-8, so config.toml cannot hold it; rename it, or give the whole path of a link to it";
+                return Err(Error::file(&whole, cause));
+            }
         }
         Ok(format!("{VERSION_KEY} = {VERSION}\n{}", settings.table()?))
     }
@@ -81,7 +97,7 @@ impl Settings {
 
     /// The settings of the finished run in `folder`, wherever that has been moved.
     pub fn of_run(folder: &Path) -> Result<Self> {
-        Ok(Self { out: Some(folder.into()), ..Self::read(&folder.join(super::folder::CONFIG))? })
+        Ok(Self { out: Some(folder.into()), ..Self::read(&folder.join(crate::store::CONFIG))? })
     }
 
     /// Only the keys that say something.
@@ -93,8 +109,12 @@ impl Settings {
     }
 
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.path_fields().into_iter().flatten()
+    }
+
+    fn path_fields(&mut self) -> [&mut Option<PathBuf>; 10] {
         let Self { model, tests, out, labels, classes, train, recipe, cache, mutants, healthy, .. } = self;
-        [model, tests, out, labels, classes, train, recipe, cache, mutants, healthy].into_iter().flatten()
+        [model, tests, out, labels, classes, train, recipe, cache, mutants, healthy]
     }
 }
 

@@ -1,19 +1,19 @@
 //! What every stage of a run starts from.
 
 use mutaug_datasets::Dataset;
-use sha2::{Digest, Sha256};
 
+use super::Settings;
 use super::baseline::Baseline;
 use super::clock::Clock;
-use super::folder::RunFolder;
-use super::instances::{given_programs, onnx_files};
-use super::{Settings, inputs};
+use super::identity::Identity;
+use super::inputs::{self, Inputs};
 use crate::Result;
 use crate::memo::Memo;
-use crate::model::Graph;
 use crate::observer::Observer;
 use crate::report::{DeviceReport, ModelReport};
 use crate::score::Subject;
+use crate::store::RunFolder;
+use crate::train::TrainCommand;
 
 pub struct Context<'a> {
     pub settings: &'a Settings,
@@ -39,63 +39,32 @@ impl<'a> Context<'a> {
         observer.note(&format!("Device: {} ({})", subject.engine.backend(), subject.engine.name()));
         observer.note(&format!("Classes: {}", class_mapping(&subject, &tests)));
         tests.notes().iter().for_each(|note| clock.note(note));
-        let train = settings.train.as_deref().map(|path| inputs::open_set(settings, &subject, path)).transpose()?;
-        let train = train.map(|set| first_images(&set, settings.train_size));
+        let train = inputs::open_train(settings, &subject)?;
         clock.stage("Running the model", tests.len() as u64);
         let baseline = Baseline::measure(&subject, &tests, &clock)?;
         Ok(Self { settings, subject, tests, train, baseline, clock })
+    }
+
+    pub fn inputs(&self) -> Inputs<'_> {
+        Inputs { settings: self.settings, subject: &self.subject, tests: &self.tests, train: self.train.as_ref() }
     }
 
     pub fn device_report(&self) -> DeviceReport {
         DeviceReport { backend: self.subject.engine.backend().into(), name: self.subject.engine.name() }
     }
 
-    pub fn model_report(&self) -> ModelReport {
+    pub fn model_report(&self, digest: String) -> ModelReport {
         let path = self.settings.model.as_ref().map(|path| path.display().to_string()).unwrap_or_default();
-        ModelReport {
-            path,
-            digest: digest(&self.subject.model.graph),
-            accuracy: self.baseline.accuracy(),
-            tolerance: self.settings.tolerance,
-        }
+        ModelReport { path, digest, accuracy: self.baseline.accuracy(), tolerance: self.settings.tolerance }
     }
 
     /// Where finished pieces of work with this `identity` are kept.
-    pub fn memo(&self, folder: &RunFolder, identity: &str) -> Memo {
-        folder.memo(format!("{identity} {} {:?}", self.subject.engine.backend(), self.settings.time_limit).as_bytes())
+    pub fn memo(&self, folder: &RunFolder, identity: &Identity) -> Memo {
+        let Settings { time_limit, train_command, .. } = self.settings;
+        // An edited training script gives other instances, and so other searches.
+        let script = train_command.as_deref().map(TrainCommand::digest_of);
+        folder.memo(format!("{} {} {time_limit:?} {script:?}", identity.run, self.subject.engine.backend()).as_bytes())
     }
-
-    /// Stands for the contents of the inputs and all settings that decide the results.
-    pub fn identity(&self) -> Result<String> {
-        let mut hash =
-            Sha256::new().chain_update(self.settings.essence()?).chain_update(digest(&self.subject.model.graph));
-        for set in [&self.tests].into_iter().chain(&self.train) {
-            hash.update(set.digest()?);
-        }
-        let mut files = Vec::from_iter(self.settings.recipe.clone());
-        files.extend(self.settings.healthy.as_deref().map_or(Ok(Vec::new()), onnx_files)?);
-        for program in self.settings.mutants.as_deref().map_or(Ok(Vec::new()), given_programs)? {
-            hash.update(program.id());
-            files.extend_from_slice(program.files());
-        }
-        files.iter().try_for_each(|file| crate::files::read(file).map(|bytes| hash.update(bytes)))?;
-        Ok(format!("{:x}", hash.finalize()))
-    }
-}
-
-pub fn first_images(set: &Dataset, count: Option<usize>) -> Dataset {
-    set.subset(&(0..count.unwrap_or(usize::MAX).min(set.len())).collect::<Vec<_>>())
-}
-
-/// The SHA-256 of the weights of a graph's convolutions and dense layers.
-pub fn digest(graph: &Graph) -> String {
-    let layers =
-        graph.nodes.iter().filter(|node| matches!(node.op, crate::model::Op::Conv { .. } | crate::model::Op::Dense));
-    let mut hash = Sha256::new();
-    for weights in layers.flat_map(|layer| &layer.inputs[1..]).filter_map(|&id| graph.nodes[id].constant()) {
-        hash.update(bytemuck::cast_slice::<f32, u8>(weights));
-    }
-    format!("{:x}", hash.finalize())
 }
 
 /// Which name goes with which of the model's outputs.

@@ -1,10 +1,9 @@
 //! What a search stands on: its gate, its seeds, its bounds and its least margin.
 
-use mutaug_datasets::Dataset;
-
 use super::baseline::Baseline;
 use super::context::Context;
 use super::settings::SeedSource;
+use super::stored::SearchBasis;
 use crate::Result;
 use crate::memo::Memo;
 use crate::mutate::post::placebos;
@@ -23,28 +22,6 @@ pub struct Ground<'a> {
     typical_margin: f32,
 }
 
-impl Context<'_> {
-    fn seed_set(&self) -> &Dataset {
-        self.train.as_ref().filter(|_| self.settings.seeds == Some(SeedSource::Train)).unwrap_or(&self.tests)
-    }
-
-    /// The seed at `position` of the set that seeds come from.
-    pub fn seed(&self, position: usize) -> Result<Seed> {
-        if position >= self.seed_set().len() {
-            return Err(crate::Error::Input(format!(
-                "a stored image has seed {position}, which the set does not have"
-            )));
-        }
-        Seed::load(
-            &self.subject,
-            self.seed_set(),
-            position,
-            &self.tests,
-            self.settings.seeds != Some(SeedSource::Train),
-        )
-    }
-}
-
 impl<'a> Ground<'a> {
     /// The `barred` seeds have had a child rejected, and are not used again. `noise` is the least margin
     /// that rounding cannot undo.
@@ -55,7 +32,7 @@ impl<'a> Ground<'a> {
         if gate.skips_class_check() {
             clock.note("The gate's class check is skipped for regression, and for classes with under five tests. Look at the new images' labels with care.");
         }
-        let set = context.seed_set();
+        let set = context.inputs().seed_set();
         let on_training = (settings.seeds == Some(SeedSource::Train))
             .then(|| Baseline::measure(subject, set, &Muted(clock)))
             .transpose()?;
@@ -63,7 +40,7 @@ impl<'a> Ground<'a> {
         let guides = subject.answers(&healthy.guides, Tests::Set(set), &Muted(clock))?;
         let is_usable = |&at: &usize| right[at] && guides.iter().all(|answers| answers[at]) && !barred.contains(&at);
         let usable = (0..set.len()).filter(is_usable).map(|at| (at, margins[at])).collect();
-        let seeds = choose_seeds(subject, &gate, usable, set.labels(), |position| context.seed(position))?;
+        let seeds = choose_seeds(subject, &gate, usable, set.labels(), |position| context.inputs().seed(position))?;
 
         if settings.margin.is_some_and(|margin| (margin as f32) < noise) {
             clock.note(&format!("--margin is below the model's rounding noise, so {noise:.3} is used."));
@@ -91,6 +68,17 @@ impl<'a> Ground<'a> {
         Ok(())
     }
 
+    pub fn basis(&self) -> SearchBasis {
+        SearchBasis { profile: self.profile, least_margin: self.least_margin }
+    }
+
+    /// Goes on as an earlier search did, so that what the report says of the new images holds for all of them.
+    pub fn adopt(&mut self, basis: SearchBasis) {
+        self.profile = basis.profile;
+        self.least_margin = basis.least_margin;
+        self.typical_margin = self.typical_margin.max(4.0 * basis.least_margin);
+    }
+
     /// A search that may take `time_share` of the time that is left.
     pub fn search(&'a self, memo: &'a Memo, time_share: f64) -> Search<'a> {
         let Context { settings, subject, clock, .. } = self.context;
@@ -110,7 +98,7 @@ impl<'a> Ground<'a> {
         }
     }
 
-    pub fn report(&self, cut_short: bool, rejected: usize) -> SearchReport {
+    pub fn report(&self, cut_short: bool, rejected: usize, images: usize) -> SearchReport {
         let ([distance_limit, class_ratio_limit], strategy) =
             (self.gate.limits(), self.context.settings.strategy.unwrap_or_default());
         let (profile, least_margin, seeds, real_pass_rate) =
@@ -127,6 +115,7 @@ impl<'a> Ground<'a> {
             curve: Vec::new(),
             pre_training_curve: Vec::new(),
             rejected,
+            control_images: Some(images),
         }
     }
 }

@@ -4,11 +4,37 @@ use std::path::Path;
 
 use mutaug_datasets::{Dataset, Filter, Label, Normalisation, ReadOptions};
 
-use super::settings::{Settings, required};
+use super::settings::{SeedSource, Settings, required};
 use crate::engine::Engine;
 use crate::model::{Framing, Layout, Model, Preprocessing, View, onnx};
 use crate::score::{Rule, Subject};
+use crate::search::Seed;
 use crate::{Error, Result};
+
+/// The opened inputs of a run.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub settings: &'a Settings,
+    pub subject: &'a Subject,
+    pub tests: &'a Dataset,
+    pub train: Option<&'a Dataset>,
+}
+
+impl<'a> Inputs<'a> {
+    /// The set that seeds come from.
+    pub fn seed_set(self) -> &'a Dataset {
+        self.train.filter(|_| self.settings.seeds == Some(SeedSource::Train)).unwrap_or(self.tests)
+    }
+
+    /// The seed at `position` of that set.
+    pub fn seed(self, position: usize) -> Result<Seed> {
+        if position >= self.seed_set().len() {
+            return Err(Error::Input(format!("a stored image has seed {position}, which the set does not have")));
+        }
+        let is_test = self.settings.seeds != Some(SeedSource::Train);
+        Seed::load(self.subject, self.seed_set(), position, self.tests, is_test)
+    }
+}
 
 impl Settings {
     /// How to read any set of this run. `model_classes` helps to notice a missing class.
@@ -104,6 +130,7 @@ pub fn open(settings: &Settings) -> Result<(Subject, Dataset)> {
         fit(settings, &model, settings.framed_size(&tests)?).map_err(|cause| Error::file(model_path, cause))?;
     let view = View { framing: settings.framing()?, preprocessing };
     let subject = Subject { engine: Engine::open(settings.device.unwrap_or_default())?, model, view, rule };
+    subject.engine.check_inference(&subject.model.graph).map_err(|cause| Error::file(model_path, cause))?;
     check_labels(&subject, &tests)?;
     subject.frame(&tests, 0)?;
     Ok((subject, tests))
@@ -115,19 +142,14 @@ pub fn open_set(settings: &Settings, subject: &Subject, path: &Path) -> Result<D
     check_labels(subject, &set).map(|()| set)
 }
 
-/// Fails if writing to `path` would replace an input.
-pub fn refuse_as_output(settings: &Settings, path: &Path) -> Result<()> {
-    let Settings { model, tests, labels, classes, train, recipe, .. } = settings;
-    let mut inputs = [model, tests, labels, classes, train, recipe]
-        .into_iter()
-        .flatten()
-        .filter_map(|input| input.canonicalize().ok());
-    match path.canonicalize() {
-        Ok(output) if inputs.any(|input| input == output) => {
-            Err(Error::file(path, "it is an input, and inputs are never modified"))
-        }
-        _ => Ok(()),
-    }
+/// The training set, if one was given.
+pub fn open_train(settings: &Settings, subject: &Subject) -> Result<Option<Dataset>> {
+    let set = settings.train.as_deref().map(|path| open_set(settings, subject, path)).transpose()?;
+    Ok(set.map(|set| first_images(&set, settings.train_size)))
+}
+
+pub fn first_images(set: &Dataset, count: Option<usize>) -> Dataset {
+    set.subset(&(0..count.unwrap_or(usize::MAX).min(set.len())).collect::<Vec<_>>())
 }
 
 /// Reads another instance of the subject, such as a retraining.
@@ -141,6 +163,7 @@ pub fn open_instance(settings: &Settings, subject: &Subject, path: &Path) -> Res
             format!("it maps {input:?} to {outputs} outputs, but the model maps {:?} to {}", expected.0, expected.1),
         ));
     }
+    subject.engine.check_inference(&model.graph).map_err(|cause| Error::file(path, cause))?;
     Ok(model)
 }
 

@@ -7,16 +7,21 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use mutaug_datasets::Dataset;
+use mutaug_datasets::system::memory;
 use rayon::prelude::*;
 
+use super::baseline::{Baseline, sample};
 use super::context::Context;
 use super::inputs::open_instance;
+use super::protection::InputPaths;
 use super::settings::required;
 use crate::model::{Graph, Model, View};
 use crate::mutate::pre::Configuration;
 use crate::observer::{Muted, Observer};
-use crate::score::Tests;
+use crate::score::health::{Performance, defects};
+use crate::score::{Subject, Tests};
 use crate::search::Panel;
+use crate::store::CACHE;
 use crate::train::{Job, Recipe, TrainCommand, Trainer, TrainingSet};
 use crate::{Error, Result};
 
@@ -149,6 +154,11 @@ impl<'a> Instances<'a> {
                     );
                     return Err(Error::file(shortest[0].parent().unwrap_or(folder), cause));
                 }
+                check_healthy(context, &healthy)?;
+                // A file that does not fit should be refused now, and not when its turn comes after the search.
+                for file in given.iter().flat_map(Program::files) {
+                    open_instance(settings, &context.subject, file)?;
+                }
                 let roles = Roles::for_files(shortest.len(), healthy.len());
                 (Source::Files(healthy), roles)
             }
@@ -156,7 +166,8 @@ impl<'a> Instances<'a> {
                 let cache = settings
                     .cache
                     .clone()
-                    .map_or_else(|| required(&settings.out, "out").map(|out| out.join("cache")), Ok)?;
+                    .map_or_else(|| required(&settings.out, "out").map(|out| out.join(CACHE)), Ok)?;
+                InputPaths::folders_in(settings).check_output_folder(&cache)?;
                 let trainer = match &settings.train_command {
                     Some(line) => {
                         let limit = settings.train_time_limit.unwrap_or(std::time::Duration::from_secs(3600));
@@ -169,9 +180,15 @@ impl<'a> Instances<'a> {
                     recipe: Recipe::read(recipe, Some(&context.subject.model))?,
                     data: training_set(&context.subject.view, train)?,
                 };
-                let outputs =
-                    [&Job::new(training.recipe.clone(), &training.data, 0).untrained()?, &context.subject.model]
-                        .map(|model| model.graph.output_size());
+                let untrained = untrained(&Job::new(training.recipe.clone(), &training.data, 0), recipe)?;
+                if settings.train_command.is_none() {
+                    context
+                        .subject
+                        .engine
+                        .check_training(&untrained.graph)
+                        .map_err(|cause| Error::file(recipe, cause))?;
+                }
+                let outputs = [&untrained, &context.subject.model].map(|model| model.graph.output_size());
                 if outputs[0] != outputs[1] && settings.train_command.is_none() {
                     return Err(Error::file(
                         recipe,
@@ -274,13 +291,17 @@ impl<'a> Instances<'a> {
         let graphs = [std::slice::from_ref(&subject.model.graph), &panel.guides].concat();
         let mut accuracies = Vec::new();
         for set in [tests].into_iter().chain(train) {
-            let answers = subject.answers(&graphs, Tests::Set(&super::baseline::sample(set, 1000)), &Muted(clock))?;
+            let answers = subject.answers(&graphs, Tests::Set(&sample(set, 1000)), &Muted(clock))?;
             accuracies.push(
                 [&answers[..1], &answers[1..]]
                     .map(|answers| crate::score::share(answers.iter().flatten().copied()).unwrap_or(0.0)),
             );
         }
         if accuracies.iter().all(|[model, healthy]| model - healthy > MOST_LOSS) {
+            // A cache of the user's choice may serve other runs, but a refused run's own would only be left behind.
+            if let Some(training) = self.training().filter(|_| settings.cache.is_none()) {
+                training.trainer.discard_trained();
+            }
             let [model, healthy] = accuracies[0].map(|accuracy| 100.0 * accuracy);
             let cause = format!(
                 "healthy instances are right on {healthy:.1}% of the tests and the model on {model:.1}%, so this is not how the model was made. \
@@ -292,8 +313,43 @@ impl<'a> Instances<'a> {
     }
 }
 
+/// Fails if one of the models that are said to be healthy is broken.
+pub fn check_healthy(context: &Context, files: &[PathBuf]) -> Result<()> {
+    /// Enough to tell a loss of a few points from chance.
+    const MAX_TESTS: usize = 2000;
+    let Context { settings, subject, tests, clock, .. } = context;
+    let tests = sample(tests, MAX_TESTS);
+    let perform = |subject: &Subject| {
+        let baseline = Baseline::measure(subject, &tests, &Muted(clock))?;
+        let is_finite = baseline.margins.iter().all(|margin| !margin.is_nan());
+        Ok(Performance { failures: tests.len() - baseline.right_count(), is_finite })
+    };
+    let models: Vec<Performance> = files
+        .iter()
+        .map(|file| perform(&subject.with_model(open_instance(settings, subject, file)?)))
+        .collect::<Result<_>>()?;
+    let defects = defects(&models, tests.len(), perform(subject)?.failures);
+    files.iter().zip(defects).find_map(|(file, defect)| Some(not_healthy(file, &defect?))).map_or(Ok(()), Err)
+}
+
+pub fn not_healthy(file: &Path, defect: &str) -> Error {
+    Error::file(
+        file,
+        format!("this is no healthy model: {defect}. It would widen every limit, so take it out of --healthy"),
+    )
+}
+
+/// The initial model of a job, or an error that names its `recipe`.
+pub fn untrained(job: &Job, recipe: &Path) -> Result<Model> {
+    job.untrained().map_err(|cause| Error::file(recipe, cause))
+}
+
 /// All images of `set` as the model sees them.
 pub fn training_set(view: &View, set: &Dataset) -> Result<TrainingSet> {
+    // The images are held twice while they are joined.
+    memory::require(2 * set.len() as u64 * view.preprocessing.input_size() as u64).map_err(|shortage| {
+        Error::Input(format!("--train: holding {} images {shortage}; use --train-size, or more memory", set.len()))
+    })?;
     let frame = |index: usize| {
         view.frame(set.image(index)?).map_err(|cause| Error::Input(format!("{}: {cause}", set.origin(index))))
     };

@@ -1,88 +1,83 @@
-//! The judges' side of a run: verdicts on the enlarged set, and the controls.
+//! The judges' side of a run: what they make of the new images, and the controls.
 
+use super::context::Context;
+use super::images::NewImage;
 use super::instances::{Instances, Program};
+use super::outcomes::{Judge, Outcomes};
 use super::parts::Parts;
 use super::pre::{self, Court, Plan, Ruling};
-use super::results::{self, Draft};
+use super::results::Draft;
 use super::stored::failures;
 use crate::Result;
 use crate::observer::Observer;
-use crate::report::{MutantReport, Verdict};
-use crate::score::{Tests, mean, share};
+use crate::report::{FamilyScores, Verdict};
+use crate::score::{Tests, mean};
 use crate::search::{Find, as_tests, at_random, near_the_boundary};
 
 pub const RANDOM_DRAWS: usize = 10;
 
 impl Parts<'_> {
+    /// Enters the mutants and the controls in the report, and returns the outcomes of its images and of the `rejected` ones.
     /// Everything from here on may see the judges, so nothing here changes the images.
-    pub(super) fn judge(&self, draft: &mut Draft) -> Result<()> {
-        let pass_rate = self.healthy_pass_rate(draft)?;
+    pub(super) fn judge(&self, draft: &mut Draft, rejected: &[NewImage]) -> Result<Outcomes> {
+        let all = || draft.images.iter().chain(rejected);
+        let finds: Vec<Find> = all().map(|image| image.find.clone()).collect();
+        let mut outcomes = Outcomes::new(all().map(|image| image.file.clone()).collect(), draft.images.len());
+        if let Some(instances) = &self.instances {
+            (draft.expected.healthy, outcomes.healthy_judges) = healthy_judges(self.context, instances, &finds)?;
+        }
         let baselines = self.baseline_images(draft.images.len())?;
         if let Some(post) = &self.post {
             self.context.clock.stage("Judging", 0);
-            let scores: Vec<Option<f64>> =
-                baselines.iter().map(|images| post.held_out_score_with(images)).collect::<Result<_>>()?;
-            let rows = post.rows_on_new(&draft.images)?;
-            let attacked = self
-                .ground
-                .as_ref()
-                .map_or(Ok(Vec::new()), |ground| post.attack_placebos(&ground.search(&self.memo, 0.8)))?;
-            draft.add_post_training(post, &rows, &attacked);
-            results::add_controls(&mut draft.report.scores.post_training, pass_rate, &scores);
+            let (mutants, mut scores) = post.reports();
+            let controls: Result<Vec<_>> = baselines.iter().map(|images| post.held_out_score_with(images)).collect();
+            add_controls(&mut scores, &controls?);
+            outcomes.killers = super::post::killers(self.context, &post.mutants, &finds)?;
+            if let Some(ground) = &self.ground {
+                outcomes.placebos_killed_by_search = post.attack_placebos(&ground.search(&self.memo, 0.8))?;
+            }
+            draft.report.mutants.extend(mutants);
+            draft.report.scores.post_training = Some(scores);
+            draft.report.layers = post.layers();
+            draft.report.not_applicable.extend(post.not_applicable.iter().cloned());
         }
         if let Some((instances, plan)) = self.pre() {
-            let scores = self.judge_pre_training(instances, plan, draft, &baselines)?;
-            results::add_controls(&mut draft.report.scores.pre_training, pass_rate, &scores);
+            self.judge_pre_training(instances, plan, draft, &finds, &baselines, &mut outcomes)?;
         }
-        Ok(())
+        Ok(outcomes)
     }
 
-    /// Returns the score of each of the `baselines`.
     fn judge_pre_training(
         &self,
         instances: &Instances,
         plan: &Plan,
         draft: &mut Draft,
+        finds: &[Find],
         baselines: &[Vec<Find>],
-    ) -> Result<Vec<Option<f64>>> {
+        outcomes: &mut Outcomes,
+    ) -> Result<()> {
         let clock = &self.context.clock;
-        clock.stage(
-            "Training and judging",
-            (plan.mutants_to_train(2 + usize::from(self.ground.is_some())) * instances.roles.judges.len()) as u64,
-        );
+        let sets = 2 + usize::from(self.ground.is_some());
+        clock.stage("Training and judging", (plan.mutants_to_train(sets) * instances.roles.judges.len()) as u64);
+        let scored = &finds[..outcomes.scored];
         let mut court = Court::new(self.context, instances, plan);
-        let Ruling { operators, mutants, mut scores } = court.judge(&draft.images, &draft.targets)?;
-        let curve = court.curve(&draft.images)?;
-        draft.report.search.iter_mut().for_each(|search| search.pre_training_curve.clone_from(&curve));
-        let is_unstable = |mutant: &&MutantReport| {
-            mutant.after == Verdict::Killed && mutant.evidence_after.is_some_and(|evidence| !evidence.is_stable())
-        };
-        let unstable: Vec<&str> =
-            mutants.iter().map(|(mutant, _)| mutant).filter(is_unstable).map(|mutant| &*mutant.id).collect();
-        if !unstable.is_empty() {
-            clock.note(&format!(
-                "These kills have a power under 0.8, so other instances may not repeat them: {}.",
-                unstable.join(", ")
-            ));
-        }
-        for (mutant, exposing) in mutants {
-            if (mutant.before, mutant.after) == (Verdict::Killed, Verdict::Survived) {
-                clock.note(&format!("The original tests kill {}, but the enlarged set does not: the new images add more spread than effect.", mutant.id));
-            }
-            draft.add_mutant(mutant, exposing);
-        }
+        let Ruling { operators, mutants, mut scores } = court.judge(scored, &draft.targets)?;
+        draft.report.operators = operators;
+        draft.report.mutants.extend(mutants);
+        outcomes.pre_training_curve = court.curve(scored)?;
         clock.stage("Judging", 0);
-        let baselines = baselines.iter().map(|images| court.baseline_score(images)).collect::<Result<_>>()?;
+        let controls: Result<Vec<_>> = baselines.iter().map(|images| court.baseline_score(images)).collect();
+        add_controls(&mut scores, &controls?);
+        court.record(&draft.report, finds, outcomes)?;
 
         let search = self.ground.as_ref().map(|ground| ground.search(&self.memo, 0.8));
-        for (nth, (judges, images)) in
-            pre::attack_placebos(self.context, instances, search.as_ref(), pre::IMAGES_PER_TARGET)?.iter().enumerate()
-        {
+        let attacked = pre::attack_placebos(self.context, instances, search.as_ref(), pre::IMAGES_PER_TARGET)?;
+        for (nth, (judges, images)) in attacked.iter().enumerate() {
             let placebo = court.judge_placebo(nth, judges, images)?;
             scores.placebos += 1;
             scores.placebos_killed_before += usize::from(placebo.before == Verdict::Killed);
             scores.placebos_killed += usize::from(placebo.after == Verdict::Killed && !images.is_empty());
-            draft.add_mutant(placebo, []);
+            draft.report.mutants.push(placebo);
         }
         if scores.placebos == 0 && self.context.settings.placebo_count() > 0 {
             clock.note(&format!(
@@ -91,23 +86,9 @@ impl Parts<'_> {
             ));
         }
         scores.trainings = instances.trainings();
-        (draft.report.operators, draft.report.scores.pre_training) = (operators, Some(scores));
+        draft.report.scores.pre_training = Some(scores);
         draft.report.not_applicable.extend(plan.not_applicable.iter().cloned());
-        Ok(baselines)
-    }
-
-    /// Notes what the healthy judges fail, and returns their pass rate on the new images.
-    fn healthy_pass_rate(&self, draft: &mut Draft) -> Result<Option<f64>> {
-        let Some(instances) = &self.instances else { return Ok(None) };
-        self.context.clock.stage("Training", instances.roles.judges.len() as u64);
-        let judges = instances.judges(&Program::Healthy)?;
-        let old = judges.answers(self.context, Tests::Set(&self.context.tests))?;
-        let new = judges.answers(self.context, Tests::Framed(&as_tests(&draft.images)))?;
-        draft.expected.healthy = old.iter().zip(&new).map(|(old, new)| failures(&[&old[..], new].concat())).collect();
-        for (at, image) in draft.report.images.iter_mut().enumerate() {
-            image.healthy_pass_rate = share(new.iter().map(|answers| answers[at]));
-        }
-        Ok(mean(draft.report.images.iter().filter_map(|image| image.healthy_pass_rate)))
+        Ok(())
     }
 
     /// `count` images near the boundary, and then each draw of as many random ones. None without a search.
@@ -129,5 +110,29 @@ impl Parts<'_> {
             }
         }
         Ok(sets)
+    }
+}
+
+/// The original tests that each healthy judge fails, and its outcomes on the `images`.
+pub fn healthy_judges(
+    context: &Context,
+    instances: &Instances,
+    images: &[Find],
+) -> Result<(Vec<Vec<usize>>, Vec<Judge>)> {
+    context.clock.stage("Training", instances.roles.judges.len() as u64);
+    let judges = instances.judges(&Program::Healthy)?;
+    let on_tests = judges.answers(context, Tests::Set(&context.tests))?;
+    let on_images = judges.answers(context, Tests::Framed(&as_tests(images)))?;
+    let failed: Vec<Vec<usize>> = on_tests.iter().map(|answers| failures(answers)).collect();
+    let judge = |(failed, answers): (&Vec<usize>, Vec<bool>)| Judge::new(context.tests.len() - failed.len(), answers);
+    let judges = failed.iter().zip(on_images).map(judge).collect();
+    Ok((failed, judges))
+}
+
+/// `baselines` holds the score with boundary images, and then with each draw of random ones.
+fn add_controls(scores: &mut FamilyScores, baselines: &[Option<f64>]) {
+    if let Some((boundary, random)) = baselines.split_first() {
+        scores.boundary_after = *boundary;
+        scores.random_after = mean(random.iter().flatten().copied());
     }
 }

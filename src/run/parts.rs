@@ -1,6 +1,6 @@
 //! The parts of a run, and the search that they allow.
 
-use super::baseline::rounding_margin;
+use super::baseline::{check_tolerance, rounding_margin};
 use super::context::Context;
 use super::families::Chosen;
 use super::forecast::Forecast;
@@ -8,6 +8,7 @@ use super::ground::Ground;
 use super::instances::{Instances, Program};
 use super::post::PostTraining;
 use super::pre::{self, Plan};
+use super::stored::StoredImages;
 use crate::Result;
 use crate::memo::Memo;
 use crate::mutate::post::Mutant;
@@ -16,6 +17,17 @@ use crate::search::{Find, Panel};
 
 /// For post-training mutants, unless the settings say otherwise.
 pub const MOST_IMAGES: usize = 100;
+
+/// What the parts are prepared for.
+pub enum Purpose<'a> {
+    Score,
+    Search,
+    /// A search that adds to the reviewed `images` of an earlier run, against its `mutants`.
+    Refill {
+        images: &'a StoredImages,
+        mutants: Vec<Mutant>,
+    },
+}
 
 /// Those that the settings do not call for are absent.
 pub struct Parts<'a> {
@@ -32,37 +44,48 @@ pub struct Parts<'a> {
 }
 
 impl<'a> Parts<'a> {
-    /// `barred` is given if there will be a search, and holds the seeds that it must not use.
-    pub fn prepare(
-        context: &'a Context,
-        chosen: Chosen,
-        barred: Option<&[usize]>,
-        stored_mutants: Option<Vec<Mutant>>,
-        memo: Memo,
-    ) -> Result<Self> {
+    pub fn prepare(context: &'a Context, chosen: Chosen, purpose: Purpose, memo: Memo) -> Result<Self> {
         let Context { settings, subject, tests, clock, .. } = context;
+        let noise = rounding_margin(subject, tests, settings.random_seed(), clock)?;
+        check_tolerance(settings, noise)?;
+        let searches = !matches!(purpose, Purpose::Score);
+        let (reviewed, stored_mutants) = match purpose {
+            Purpose::Refill { images, mutants } => (Some(images), Some(mutants)),
+            Purpose::Score | Purpose::Search => (None, None),
+        };
         let instances = Instances::open(context, chosen.pre.is_some())?;
         let plan = instances
             .as_ref()
             .zip(chosen.pre)
             .map(|(instances, selected)| Plan::new(instances, &selected))
             .transpose()?;
-        let instances =
-            instances.filter(|instances| barred.is_some() || plan.is_some() || instances.training().is_none());
+        let instances = instances.filter(|instances| searches || plan.is_some() || instances.training().is_none());
         if let Some(instances) = instances.as_ref().filter(|instances| instances.training().is_some()) {
-            let forecast = Forecast::new(instances, plan.as_ref().unwrap_or(&Plan::default()), barred.is_some())?;
+            let forecast = Forecast::new(instances, plan.as_ref().unwrap_or(&Plan::default()), searches)?;
             clock.mention(&forecast.to_string());
             if forecast.seconds.zip(clock.remaining()).is_some_and(|(needed, left)| needed > left) {
                 clock.note("Trainings are never cut short, so this run may take longer than its time limit.");
             }
         }
         let healthy = instances.as_ref().map_or(Ok(Panel::default()), Instances::healthy_panel)?;
-        let post =
+        let mut post =
             chosen.post.map(|operators| PostTraining::score(context, &operators, stored_mutants, &memo)).transpose()?;
-        let noise = rounding_margin(subject, tests, settings.random_seed(), clock)?;
-        let mut ground = barred.map(|barred| Ground::prepare(context, healthy.clone(), barred, noise)).transpose()?;
+
+        let rejected = reviewed.iter().flat_map(|images| &images.rejected);
+        let barred: Vec<usize> = rejected.map(|rejection| rejection.image.origin.seed).collect();
         let memo = memo.within(&format!("{barred:?}"));
-        ground.iter_mut().filter(|_| post.is_some()).try_for_each(|ground| ground.harden(&memo))?;
+        let mut ground = searches.then(|| Ground::prepare(context, healthy.clone(), &barred, noise)).transpose()?;
+        if let Some(ground) = &mut ground {
+            match reviewed.and_then(|images| images.search) {
+                Some(basis) => ground.adopt(basis),
+                None if post.is_some() => ground.harden(&memo)?,
+                None => {}
+            }
+        }
+        if let Some(post) = &mut post {
+            let profile = ground.as_ref().map_or(settings.profile.unwrap_or_default(), |ground| ground.profile);
+            post.probe_equivalents(profile)?;
+        }
         Ok(Self { context, post, instances, plan, healthy, noise, ground, memo })
     }
 

@@ -1,92 +1,122 @@
 //! The main job: score the tests, search for new images, and have the judges score again.
 
-use std::path::Path;
-
 use super::context::Context;
 use super::families::Chosen;
-use super::folder::{CONFIG, REPORT, RunFolder};
-use super::parts::Parts;
-use super::results::{self, Draft};
+use super::identity::Identity;
+use super::images::{NewImage, file_name, write_png, write_set};
+use super::parts::{Parts, Purpose};
+use super::preflight;
+use super::protection::{InputPaths, files_of_run};
+use super::rescore::rescore;
+use super::results::Draft;
 use super::settings::{Settings, required};
-use super::stored::{StoredImage, StoredImages, StoredMutants};
-use crate::observer::Observer;
+use super::stored::{StoredImages, StoredMutants};
+use crate::Result;
+use crate::observer::{Observer, keep_going};
 use crate::report::Report;
 use crate::search::Find;
-use crate::{Error, Result};
+use crate::store::{Author, FileList, Receipt, RunFolder, Update};
 
 /// Finds the mutants that survive the tests, and writes the run folder.
 pub fn score(settings: &Settings, observer: &dyn Observer) -> Result<Report> {
-    settings.on_threads(|| run(settings, Task::Score, observer))
+    settings.on_threads(|| run(&claim(settings)?, settings, Task::Score, observer))
 }
 
 /// Scores the tests, generates images that kill the survivors, and writes the run folder with the
 /// enlarged set.
 pub fn augment(settings: &Settings, observer: &dyn Observer) -> Result<Report> {
-    settings.on_threads(|| run(settings, Task::Augment, observer))
+    settings.on_threads(|| run(&claim(settings)?, settings, Task::Augment, observer))
 }
 
-pub(super) enum Task<'a> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Task {
     Score,
     Augment,
-    /// Judges the images that a finished run has stored, once they have been edited, without a search.
-    Review(&'a (dyn Fn(&mut StoredImages) -> Result<()> + Sync)),
 }
 
-pub(super) fn run(settings: &Settings, task: Task, observer: &dyn Observer) -> Result<Report> {
-    let (out, chosen) = (required(&settings.out, "out")?, Chosen::from(settings)?);
+/// Takes the folder `settings.out`, unless it would lie inside an input.
+pub(crate) fn claim(settings: &Settings) -> Result<RunFolder> {
+    let out = required(&settings.out, "out")?;
+    InputPaths::folders_in(settings).check_output_folder(out)?;
+    RunFolder::claim(out)
+}
+
+pub(super) fn run(folder: &RunFolder, settings: &Settings, task: Task, observer: &dyn Observer) -> Result<Report> {
+    let chosen = Chosen::from(settings)?;
+    let config = settings.to_config()?;
+    if settings.min_score == Some(0.0) {
+        observer.note("No score is below --min-score 0, so that check cannot fail.");
+    }
     let context = &Context::open(settings, observer)?;
-    let (folder, identity) = (RunFolder::claim(out)?, context.identity()?);
-    [&settings.tests, &settings.train].into_iter().flatten().try_for_each(|input| folder.protect(input))?;
-    let mut reviewed = earlier_images(settings, &task, out, &identity)?;
-    if let (Task::Review(edit), Some(stored)) = (&task, &mut reviewed) {
-        edit(stored)?;
+    let identity = Identity::of(context.inputs())?;
+    let command = format!("{task:?} {} overwrite={}\n{config}", identity.run, settings.overwrite);
+    if folder.unconfirmed(&command).is_some() {
+        return Report::read(folder.root()).and_then(|report| folder.confirm().map(|()| report));
     }
-    let stored_mutants = reviewed.as_ref().map(|_| StoredMutants::read(out)).transpose()?;
-    let rejected = reviewed.iter().flat_map(|stored| &stored.rejected);
-    let barred: Vec<usize> = rejected.map(|rejection| rejection.image.origin.seed).collect();
-    let searches = !matches!(task, Task::Score);
-    let parts =
-        Parts::prepare(context, chosen, searches.then_some(&barred), stored_mutants, context.memo(&folder, &identity))?;
+    let earlier_files = files_of_run(folder.root())?;
+    preflight::check_room(context, folder, &earlier_files, task, &chosen)?;
+    let reviewed = preflight::reviewed_images(context, &identity, folder, &earlier_files, task)?;
 
-    let mut draft = Draft::new(context, identity, folder.stage()?);
-    if let Some(ground) = &parts.ground {
-        let mut stored = reviewed.unwrap_or_else(|| StoredImages::new(ground.profile.bounds()));
-        let replay = |image: &StoredImage| {
-            image.origin.clone().replay(&context.seed(image.origin.seed)?, &stored.bounds, &context.subject)
-        };
-        let mut images: Vec<Find> = stored.accepted.iter().map(replay).collect::<Result<_>>()?;
-        let cut_short = matches!(task, Task::Augment) && parts.search(ground, &mut images, &mut stored.targets)?;
-        draft.report.search = Some(ground.report(cut_short, stored.rejected.len()));
-        draft.add_images(images, stored)?;
+    let purpose = match (&reviewed, task) {
+        (Some(images), _) => Purpose::Refill { images, mutants: StoredMutants::read(folder.root())? },
+        (None, Task::Augment) => Purpose::Search,
+        (None, Task::Score) => Purpose::Score,
+    };
+    let parts = Parts::prepare(context, chosen, purpose, context.memo(folder, &identity))?;
+    let mut draft = Draft::new(context, &identity, folder.stage()?, &parts)?;
+    let rejected = generate(&parts, reviewed, folder, &mut draft)?;
+    let outcomes = parts.judge(&mut draft, &rejected)?;
+    draft.report.classes = draft.classes();
+    for note in rescore(&mut draft.report, &mut draft.expected, &outcomes, settings.kill_test.unwrap_or_default())? {
+        context.clock.note(&note);
     }
-    parts.judge(&mut draft)?;
-    draft.expect(parts.noise, &parts.healthy);
-    draft.report.trained = parts.instances.as_ref().map_or(0, |instances| instances.trained());
 
-    let report = results::finish(draft, parts.post.as_ref())?;
-    crate::files::write_whole(&folder.staging().join(CONFIG), settings.to_config()?.as_bytes())?;
-    crate::observer::keep_going(observer)?;
-    folder.publish()?;
+    if task == Task::Augment {
+        outcomes.write(&draft.staging)?;
+    }
+    identity.write(&draft.staging)?;
+    draft.write_config(&config, folder)?;
+    let report = draft.finish(&parts)?;
+    keep_going(observer)?;
+    let receipt = Receipt { command, summary: serde_json::Value::Null };
+    folder.publish(Update {
+        author: Author::Run,
+        earlier: earlier_files,
+        kept: FileList::default(),
+        receipt: Some(receipt),
+    })?;
+    folder.confirm()?;
     Ok(report)
 }
 
-/// The images of the finished run in `out` that this one builds on: all of them in a review, and
-/// in `augment` if some have been rejected. Refuses to replace a different run unasked.
-fn earlier_images(settings: &Settings, task: &Task, out: &Path, identity: &str) -> Result<Option<StoredImages>> {
-    let is_review = matches!(task, Task::Review(_));
-    if !is_review && (settings.overwrite || !out.join(REPORT).exists()) {
-        return Ok(None);
+/// Searches for new images, after those that the user has `reviewed`, and saves all of them with the enlarged set. Returns
+/// the rejected ones, which are judged too so that a review can bring them back.
+fn generate(
+    parts: &Parts,
+    reviewed: Option<StoredImages>,
+    folder: &RunFolder,
+    draft: &mut Draft,
+) -> Result<Vec<NewImage>> {
+    let Some(ground) = &parts.ground else { return Ok(Vec::new()) };
+    let inputs = parts.context.inputs();
+    let mut stored = reviewed.unwrap_or_else(|| StoredImages::new(ground.profile.bounds()));
+    stored.search = Some(ground.basis());
+    let mut finds: Vec<Find> =
+        stored.load_accepted(inputs, folder.root())?.into_iter().map(|image| image.find).collect();
+    let cut_short = parts.search(ground, &mut finds, &mut stored.targets)?;
+    draft.report.search = Some(ground.report(cut_short, stored.rejected.len(), finds.len()));
+
+    parts.context.clock.stage("Writing", 0);
+    for find in &finds[stored.accepted.len()..] {
+        stored.accept(file_name(find), find.origin.clone());
     }
-    let earlier = Report::read(out)?;
-    match &earlier.search {
-        _ if is_review && earlier.identity != identity => {
-            Err(Error::file(out, "the model, the tests or the settings have changed since this run"))
-        }
-        None if is_review => Err(Error::file(out, "this run only scored, so it has no images to review")),
-        _ if earlier.identity != identity || (earlier.search.is_some() && matches!(task, Task::Score)) => Err(
-            Error::file(out, "it holds the results of a different run; give --out a new folder, or add --overwrite"),
-        ),
-        Some(search) if is_review || search.rejected > 0 => StoredImages::read(out).map(Some),
-        _ => Ok(None),
+    for (image, find) in stored.accepted.iter().zip(&finds) {
+        write_png(&draft.staging, &image.file, &find.image)?;
     }
+    // What is judged from here on is read back from the files.
+    draft.images = stored.load_accepted(inputs, &draft.staging)?;
+    draft.expected.set = Some(write_set(inputs, &stored, &draft.images, &draft.staging, &mut draft.report)?);
+    let rejected = stored.load_rejected(inputs, folder.root());
+    draft.targets = stored.targets;
+    Ok(rejected)
 }

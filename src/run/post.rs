@@ -1,8 +1,10 @@
 //! The post-training family in a run: its mutants, their verdicts, and its controls.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
-use mutaug_datasets::Label;
+use mutaug_datasets::{Dataset, Label};
+use mutaug_transforms::Renderer;
 
 use super::baseline::sample;
 use super::context::Context;
@@ -13,7 +15,7 @@ use crate::mutate::post::{Catalogue, Mutant, Selection, Site, Target, liveness, 
 use crate::observer::{Muted, Observer};
 use crate::report::{Family, FamilyScores, LayerReport, MutantReport, NotApplicable};
 use crate::score::{Matrix, Row, Tests, Verdict, mean, mutant_score};
-use crate::search::{self, Find, Goal, Search, as_tests};
+use crate::search::{self, Find, Goal, Profile, Search, Seed, as_tests};
 
 pub struct PostTraining<'a> {
     context: &'a Context<'a>,
@@ -33,7 +35,7 @@ impl<'a> PostTraining<'a> {
     pub fn score(context: &'a Context, operators: &[String], stored: Option<Vec<Mutant>>, memo: &Memo) -> Result<Self> {
         let Context { settings, subject, tests, clock, .. } = context;
         let sites = sites(&subject.model);
-        let sample = sample(tests, if subject.is_heavy() { 16 } else { 256 });
+        let sample = probing_sample(context);
         let inputs = subject.inputs(Tests::Set(&sample), 0..sample.len())?;
         let live = liveness(&subject.engine, &subject.model.graph, &sites, &inputs)?;
         let (seed, draws) = (settings.random_seed(), settings.draw_count());
@@ -58,38 +60,33 @@ impl<'a> PostTraining<'a> {
             .not_applicable
             .iter()
             .map(|&(operator, reason)| NotApplicable { operator: operator.into(), reason: reason.into() });
-        let mut family = Self {
-            context,
-            sites,
-            not_applicable: not_applicable.collect(),
-            mutants,
-            matrix,
-            before,
-            seconds_per_pair,
-        };
-        family.probe_equivalents(&sample)?;
-        Ok(family)
+        let not_applicable = not_applicable.collect();
+        Ok(Self { context, sites, not_applicable, mutants, matrix, before, seconds_per_pair })
     }
 
-    /// A mutant that changes nothing on the tests is still no equivalent if it does on their variations.
-    fn probe_equivalents(&mut self, sample: &mutaug_datasets::Dataset) -> Result<()> {
-        let Context { subject, settings, clock, .. } = self.context;
-        let (size, mut random) =
-            (subject.view.preprocessing.size, crate::seeding::generator(settings.random_seed(), "probes"));
+    /// A mutant that changes nothing on the tests is still no equivalent if it does on the variations of them that the
+    /// run's `profile` allows.
+    pub fn probe_equivalents(&mut self, profile: Profile) -> Result<()> {
+        let Context { subject, settings, tests, clock, .. } = self.context;
         let suspects = self.positions(|_, verdict| verdict == Verdict::Equivalent);
+        if suspects.is_empty() {
+            return Ok(());
+        }
+        let sample = probing_sample(self.context);
+        let seeds: Vec<Seed> = (0..sample.len())
+            .map(|position| Seed::load(subject, &sample, position, tests, true))
+            .collect::<Result<_>>()?;
+        let bounds = profile.resolved(&seeds).bounds();
+        let mut random = crate::seeding::generator(settings.random_seed(), "probes");
         let mut probes = Vec::new();
-        for index in (0..sample.len()).filter(|_| !suspects.is_empty()) {
-            let renderer = mutaug_transforms::Renderer::new(
-                &subject.frame(sample, index)?,
-                size,
-                &mutaug_transforms::Bounds::GLYPHS,
-            );
-            probes.push((renderer.render(&renderer.random(&mut random)).pixels(), sample.labels()[index]));
+        for seed in &seeds {
+            let renderer = Renderer::new(&seed.framed, subject.view.preprocessing.size, &bounds);
+            let recipe = renderer.random(&mut random);
+            probes.push((renderer.render(&recipe).pixels(), seed.label));
         }
         let probes: Vec<(&[u8], Label)> = probes.iter().map(|(pixels, label)| (&pixels[..], *label)).collect();
-        for (&at, row) in
-            suspects.iter().zip(subject.matrix(&self.pick(&suspects), Tests::Framed(&probes), &Muted(clock))?.rows)
-        {
+        let rows = subject.matrix(&self.pick(&suspects), Tests::Framed(&probes), &Muted(clock))?.rows;
+        for (&at, row) in suspects.iter().zip(rows) {
             if row.changed || self.mutants[at].role == Role::Placebo {
                 self.before[at] = Verdict::Survived;
             }
@@ -98,10 +95,17 @@ impl<'a> PostTraining<'a> {
     }
 
     /// The most new images whose controls can be computed in `seconds`.
+    ///
+    /// The controls run on held-out mutants, but how many of those there are, or survive, must not decide which images are
+    /// made. Targeted mutants are drawn alike, so they stand in for them.
     pub fn affordable_images(&self, seconds: f64) -> usize {
-        let survivors = self.positions(|role, verdict| role == Role::HeldOut && verdict == Verdict::Survived).len();
-        let runs = (super::judging::RANDOM_DRAWS + 1) * (survivors + 2) + self.mutants.len();
-        ((seconds / (self.seconds_per_pair * runs as f64)) as usize).max(8)
+        /// However short the time, a run should have something to show.
+        const MIN_IMAGES: usize = 8;
+        let targeted = self.positions(|role, _| role == Role::Targeted).len();
+        let survivors = self.positions(|role, verdict| role == Role::Targeted && verdict == Verdict::Survived).len();
+        let placebos = self.positions(|role, _| role == Role::Placebo).len();
+        let runs = (super::judging::RANDOM_DRAWS + 1) * (survivors + 2) + 2 * targeted + placebos;
+        ((seconds / (self.seconds_per_pair * runs as f64)) as usize).max(MIN_IMAGES)
     }
 
     /// At most `most` images that kill targeted mutants which the tests and the `kept` images miss.
@@ -128,8 +132,8 @@ impl<'a> PostTraining<'a> {
         search::against_targets(search, &targets, by_class.then_some(&killed_in), most)
     }
 
-    /// For each placebo, whether a search aimed at it kills it; `None` once time has run out.
-    pub fn attack_placebos(&self, search: &Search) -> Result<Vec<Option<bool>>> {
+    /// The ids of the placebos that a search aimed at them kills.
+    pub fn attack_placebos(&self, search: &Search) -> Result<Vec<String>> {
         use rayon::prelude::*;
         let placebos = self.positions(|role, _| role == Role::Placebo);
         self.context.clock.stage("Searching against placebos", placebos.len() as u64);
@@ -140,11 +144,18 @@ impl<'a> PostTraining<'a> {
             let finds = search::against_targets(search, self.mutants[at].as_target().as_slice(), None, 1)?;
             Ok(Some(self.rows_on(&[at], &finds)?[0].kill_count() > 0))
         };
-        placebos
-            .par_iter()
-            .with_min_len(if self.context.subject.is_heavy() { usize::MAX } else { 1 })
-            .map(attack)
-            .collect()
+        let together = if self.context.subject.is_heavy() { usize::MAX } else { 1 };
+        let killed: Vec<Option<bool>> =
+            placebos.par_iter().with_min_len(together).map(attack).collect::<Result<_>>()?;
+        if killed.contains(&None) {
+            self.context.clock.note(&format!(
+                "Time ran out after searches against {} of {} placebos; the rest were only tried on the new images.",
+                killed.iter().flatten().count(),
+                killed.len()
+            ));
+        }
+        let killed = placebos.iter().zip(killed).filter(|(_, killed)| *killed == Some(true));
+        Ok(killed.map(|(&at, _)| self.mutants[at].id.clone()).collect())
     }
 
     /// The held-out score if `images` were added to the original tests.
@@ -165,39 +176,20 @@ impl<'a> PostTraining<'a> {
         Ok(counted.iter().zip(self.rows_on(&counted, images)?).map(needed).collect())
     }
 
-    pub fn rows_on_new(&self, images: &[Find]) -> Result<Vec<Row>> {
-        self.rows_on(&(0..self.mutants.len()).collect::<Vec<_>>(), images)
-    }
-
-    /// The reports and scores, given each mutant's row on the new images and the result of
-    /// [`Self::attack_placebos`].
-    pub fn judge(&self, images: &[Find], rows: &[Row], attacked: &[Option<bool>]) -> (Vec<MutantReport>, FamilyScores) {
-        let Context { tests, baseline, clock, .. } = self.context;
-        if attacked.contains(&None) {
-            let searched = attacked.iter().flatten().count();
-            clock.note(&format!("Time ran out after searches against {searched} of {} placebos; the rest were only tried on the new images.", attacked.len()));
-        }
-        let labels: Vec<Label> = images.iter().map(|image| image.label).collect();
-        let mut attacked = attacked.iter();
-        let (mut reports, mut placebos_killed) = (Vec::new(), 0);
-        for (((mutant, old), new), &before) in self.mutants.iter().zip(&self.matrix.rows).zip(rows).zip(&self.before) {
-            let is_hit = (mutant.role == Role::Placebo && attacked.next() == Some(&Some(true))) || new.kill_count() > 0;
-            placebos_killed += usize::from(mutant.role == Role::Placebo && is_hit);
-            let classes_before = old.killed_classes(tests.labels());
-            let classes_after: std::collections::BTreeSet<usize> =
-                new.killed_classes(&labels).into_iter().chain(classes_before.clone()).collect();
+    /// The reports and scores on the original tests. What the new images add is filled in from their outcomes.
+    pub fn reports(&self) -> (Vec<MutantReport>, FamilyScores) {
+        let Context { tests, baseline, .. } = self.context;
+        let mut reports = Vec::new();
+        for ((mutant, row), &before) in self.mutants.iter().zip(&self.matrix.rows).zip(&self.before) {
             reports.push(MutantReport {
                 layer: Some(mutant.layer.clone()),
                 strength: mutant.strength.clone(),
-                error_rate: Some(old.error_rate(baseline.right_count())),
-                first_killer: new.killers().next(),
-                classes_before,
-                classes_after: classes_after.into_iter().collect(),
-                after: if before == Verdict::Survived && is_hit { Verdict::Killed } else { before },
+                error_rate: Some(row.error_rate(baseline.right_count())),
+                classes_before: row.killed_classes(tests.labels()),
                 ..MutantReport::new(&mutant.id, Family::PostTraining, &mutant.operator, mutant.role, before)
             });
         }
-        let scores = FamilyScores { placebos_killed, ..self.scores(&reports) };
+        let scores = self.scores(&reports);
         (reports, scores)
     }
 
@@ -206,19 +198,13 @@ impl<'a> PostTraining<'a> {
         let counted = || reports.iter().filter(|report| report.role != Role::Placebo && report.before.counts());
         let classes: std::collections::BTreeSet<usize> =
             self.context.tests.labels().iter().filter_map(|&label| label.class()).collect();
-        let class_wise = |killed_in: fn(&MutantReport) -> usize| {
-            mean(counted().map(|report| killed_in(report) as f64 / classes.len() as f64))
-                .filter(|_| !classes.is_empty())
-        };
+        let class_wise = mean(counted().map(|report| report.classes_before.len() as f64 / classes.len() as f64));
         FamilyScores {
             before: mutant_score(of(Role::Targeted).map(|report| report.before)),
-            after: mutant_score(of(Role::Targeted).map(|report| report.after)),
             held_out_before: mutant_score(of(Role::HeldOut).map(|report| report.before)),
-            held_out_after: mutant_score(of(Role::HeldOut).map(|report| report.after)),
             placebos: of(Role::Placebo).count(),
             placebos_killed_before: of(Role::Placebo).filter(|report| report.before == Verdict::Killed).count(),
-            class_wise_before: class_wise(|report| report.classes_before.len()),
-            class_wise_after: class_wise(|report| report.classes_after.len()),
+            class_wise_before: class_wise.filter(|_| !classes.is_empty()),
             error_rate: mean(counted().filter_map(|report| report.error_rate)),
             ..FamilyScores::default()
         }
@@ -257,6 +243,18 @@ impl<'a> PostTraining<'a> {
             .matrix(&self.pick(positions), Tests::Framed(&as_tests(images)), &Muted(&self.context.clock))?
             .rows)
     }
+}
+
+/// For the id of each of the `mutants`, the positions of the `images` that kill it.
+pub fn killers(context: &Context, mutants: &[Mutant], images: &[Find]) -> Result<BTreeMap<String, Vec<usize>>> {
+    let all: Vec<&Mutant> = mutants.iter().collect();
+    let matrix = context.subject.matrix(&all, Tests::Framed(&as_tests(images)), &Muted(&context.clock))?;
+    Ok(mutants.iter().zip(matrix.rows).map(|(mutant, row)| (mutant.id.clone(), row.killers().collect())).collect())
+}
+
+/// The tests on which live neurons are found, and from which probes for equivalent mutants are made.
+fn probing_sample(context: &Context) -> Dataset {
+    sample(&context.tests, if context.subject.is_heavy() { 16 } else { 256 })
 }
 
 /// The catalogue's mutants and the placebos, thinned to what the user's limits allow.

@@ -1,58 +1,51 @@
 //! Assembles the report and the files of a run in its staging folder.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use mutaug_datasets::{Image, Label};
-use sha2::{Digest, Sha256};
 
 use super::baseline::Baseline;
-use super::context::{Context, digest, first_images};
-use super::folder::REPORT;
+use super::context::Context;
+use super::identity::{Identity, constants_digest, set_digest};
+use super::images::NewImage;
+use super::inputs::first_images;
+use super::parts::Parts;
 use super::post::PostTraining;
-use super::stored::{Expectations, StoredImage, StoredImages, StoredMutants, failures};
-use crate::files::{cell, csv_table, write_whole};
+use super::settings::{Settings, required};
+use super::stored::{Expectations, StoredMutants, failures};
+use crate::files::{self, cell, csv_table, write_staged};
 use crate::mutate::post::Mutant;
 use crate::observer::Observer;
 use crate::report::html::Page;
-use crate::report::{
-    self, ClassReport, Family, FamilyScores, ImageReport, MutantReport, Report, Role, Scores, TestsReport, Verdict,
-    contact_sheet,
-};
+use crate::report::{self, ClassReport, Family, ImageReport, Report, Role, Scores, TestsReport, contact_sheet};
 use crate::score::steps::kscore2;
-use crate::score::{Row, Tests, mean, share};
-use crate::search::{Find, Panel, smallest_subset};
+use crate::score::{Row, Tests, share};
+use crate::search::smallest_subset;
+use crate::store::{CONFIG, REPORT, RunFolder};
 use crate::{Error, Result};
 
 pub struct Draft<'a> {
     context: &'a Context<'a>,
-    staging: PathBuf,
+    pub staging: PathBuf,
     pub report: Report,
     /// As decoded from their saved files.
-    pub images: Vec<Find>,
-    /// The seed of each image.
-    seeds: Vec<Image>,
+    pub images: Vec<NewImage>,
     /// The ids of the pre-training mutants that the search aimed at.
     pub targets: Vec<String>,
     pub expected: Expectations,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(context: &'a Context, identity: String, staging: PathBuf) -> Self {
-        let path = context
-            .settings
-            .tests
-            .as_ref()
-            .and_then(|path| std::path::absolute(path).ok())
-            .unwrap_or_default()
-            .display()
-            .to_string();
+    pub fn new(context: &'a Context, identity: &Identity, staging: PathBuf, parts: &Parts) -> Result<Self> {
+        let tests = required(&context.settings.tests, "tests")?;
+        let path = std::path::absolute(tests).unwrap_or_default().display().to_string();
         let (mutants, images, classes, layers, operators, not_applicable, notes, timings) = Default::default();
         let report = Report {
             format_version: report::FORMAT_VERSION,
-            identity,
+            identity: identity.run.clone(),
             device: context.device_report(),
-            model: context.model_report(),
+            model: context.model_report(identity.model.clone()),
             tests: TestsReport { original: context.tests.len(), generated: 0, path, sufficient: None },
             scores: Scores::default(),
             search: None,
@@ -66,94 +59,51 @@ impl<'a> Draft<'a> {
             timings,
             trained: 0,
         };
-        Self {
-            context,
-            staging,
-            report,
-            images: Vec::new(),
-            seeds: Vec::new(),
-            targets: Vec::new(),
-            expected: Expectations::default(),
-        }
+        let mut expected = Expectations::default();
+        let Baseline { right, margins, .. } = &context.baseline;
+        expected.failed = failures(right);
+        expected.borderline = (0..right.len()).filter(|&test| right[test] && margins[test] < parts.noise).collect();
+        expected.noise = Some(parts.noise);
+        expected.guides = parts.healthy.guides.iter().chain(&parts.healthy.screens).map(constants_digest).collect();
+        expected.set = Some(set_digest(&context.tests)?);
+        Ok(Self { context, staging, report, images: Vec::new(), targets: Vec::new(), expected })
     }
 
-    /// Saves the images and the enlarged set. What is judged from here on is read back from the files.
-    pub fn add_images(&mut self, images: Vec<Find>, mut stored: StoredImages) -> Result<()> {
-        let Context { subject, tests, clock, .. } = self.context;
-        clock.stage("Writing", 0);
-        stored.accepted.clear();
-        for Find { origin, label, image, .. } in images {
-            // Named by content, so that a name in a review always means the same image.
-            let file = format!("seed{}-{}.png", origin.seed, &format!("{:x}", Sha256::digest(&image.pixels))[..8]);
-            let path = self.staging.join("generated").join(&file);
-            write_whole(&path, &image.to_png())?;
-            let image = Image::open(&path)?.with_channels(image.channels);
-            self.report.images.push(ImageReport {
-                file: file.clone(),
-                label: report::label_value(label),
-                seed: origin.seed,
-                target: origin.target.clone(),
-                recipe: origin.recipe.describe(&stored.bounds, image.height.min(image.width)),
-                margin: origin.margin,
-                figures: origin.figures,
-                healthy_pass_rate: None,
-                kills: Vec::new(),
-            });
-            stored.accepted.push(StoredImage { file, origin: origin.clone() });
-            self.seeds.push(self.context.seed(origin.seed)?.image);
-            self.images.push(Find {
-                framed: subject.view.frame(image.clone()).map_err(Error::Internal)?,
-                origin,
-                label,
-                image,
-            });
-        }
-        stored.write(&self.staging)?;
-        self.targets = stored.targets;
-        let new: Vec<(Image, Label)> = self.images.iter().map(|find| (find.image.clone(), find.label)).collect();
-        let path = tests.write_enlarged(&new, &self.staging, "tests")?;
-        self.report.tests.path =
-            path.strip_prefix(&self.staging).unwrap_or(&path).display().to_string().replace('\\', "/");
-        self.report.tests.generated = new.len();
-        Ok(())
-    }
-
-    /// `killers` are the new images that kill it.
-    pub fn add_mutant(&mut self, mutant: MutantReport, killers: impl IntoIterator<Item = usize>) {
-        if mutant.before == Verdict::Survived && mutant.role != Role::Placebo {
-            killers.into_iter().for_each(|image| self.report.images[image].kills.push(self.report.mutants.len()));
-        }
-        self.report.mutants.push(mutant);
-    }
-
-    /// `rows` are the mutants' outcomes on the new images.
-    pub fn add_post_training(&mut self, post: &PostTraining, rows: &[Row], attacked: &[Option<bool>]) {
-        let (mutants, scores) = post.judge(&self.images, rows, attacked);
-        let judges = || mutants.iter().filter(|mutant| mutant.role == Role::HeldOut && mutant.before.counts());
-        let score_up_to = |last: usize| {
-            share(judges().map(|mutant| {
-                mutant.before == Verdict::Killed || mutant.first_killer.is_some_and(|image| image <= last)
-            }))
+    /// A config.toml that the user has edited is kept as it is, with its comments, if it says the same.
+    pub fn write_config(&self, config: &str, folder: &RunFolder) -> Result<()> {
+        let says_the_same =
+            Settings::of_run(folder.root()).and_then(|own| own.to_config()).is_ok_and(|own| own == config);
+        let own = files::read(&folder.path(CONFIG)).ok().filter(|_| says_the_same);
+        // It must name every value, so that it outlives a change of the defaults.
+        let is_complete = |own: &Vec<u8>| {
+            let own = String::from_utf8_lossy(own);
+            config
+                .lines()
+                .filter_map(|line| line.split_once(" = "))
+                .all(|(key, _)| own.lines().any(|line| line.starts_with(key)))
         };
-        self.report
-            .search
-            .iter_mut()
-            .for_each(|search| search.curve = (0..self.images.len()).filter_map(score_up_to).collect());
-        mutants.into_iter().zip(rows).for_each(|(mutant, row)| self.add_mutant(mutant, row.killers()));
-        self.report.scores.post_training = Some(scores);
-        self.report.layers = post.layers();
-        self.report.not_applicable.extend(post.not_applicable.iter().cloned());
+        write_staged(&self.staging.join(CONFIG), own.filter(is_complete).as_deref().unwrap_or(config.as_bytes()))
     }
 
-    /// Notes what the next model is held to, given the model's rounding `noise` and the `healthy` panel.
-    pub fn expect(&mut self, noise: f32, healthy: &Panel) {
-        let Baseline { right, margins, .. } = &self.context.baseline;
-        self.expected.failed = failures(right);
-        self.expected.borderline = (0..right.len()).filter(|&test| right[test] && margins[test] < noise).collect();
-        self.expected.guides = healthy.guides.iter().chain(&healthy.screens).map(digest).collect();
+    /// Writes the remaining files, and returns the report.
+    pub fn finish(mut self, parts: &Parts) -> Result<Report> {
+        let clock = &self.context.clock;
+        clock.stage("Writing", 0);
+        if let Some(post) = &parts.post {
+            self.write_matrix(post)?;
+            self.write_step_scores(post)?;
+        }
+        StoredMutants::write(&self.staging, parts.post.as_ref().map(|post| post.mutants.clone()).unwrap_or_default())?;
+        self.report.trained = parts.instances.as_ref().map_or(0, |instances| instances.trained());
+        self.report.notes = clock.notes();
+        self.report.timings = clock.timings();
+        self.expected.write(&self.staging)?;
+        write_reports(&self.staging, &self.report, &self.images)?;
+        Ok(self.report)
     }
 
-    fn classes(&self) -> Vec<ClassReport> {
+    /// The classes on the original tests. What the new images add is filled in from their outcomes.
+    pub fn classes(&self) -> Vec<ClassReport> {
         let Context { tests, baseline, .. } = self.context;
         let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for (test, label) in tests.labels().iter().enumerate() {
@@ -164,60 +114,18 @@ impl<'a> Draft<'a> {
             rivals.sort_unstable();
             rivals.chunk_by(usize::eq).max_by_key(|same| same.len()).map_or(0, |same| same[0])
         };
-        let counted = || {
-            self.report.mutants.iter().filter(|mutant| {
-                mutant.family == Family::PostTraining && mutant.role != Role::Placebo && mutant.before.counts()
-            })
-        };
+        let counted = self.report.of(Family::PostTraining).filter(|mutant| mutant.before.counts());
         let class = |(index, members): (usize, Vec<usize>)| ClassReport {
             index,
             name: tests.class_names().get(index).cloned().unwrap_or_else(|| index.to_string()),
             tests: members.len(),
-            generated: self.images.iter().filter(|image| image.label.class() == Some(index)).count(),
+            generated: 0,
             accuracy: share(members.iter().map(|&test| baseline.right[test])).unwrap_or(0.0),
             nearest: commonest_rival(&members),
-            before: share(counted().map(|mutant| mutant.classes_before.binary_search(&index).is_ok())),
-            after: share(counted().map(|mutant| mutant.classes_after.binary_search(&index).is_ok())),
+            before: share(counted.clone().map(|mutant| mutant.classes_before.binary_search(&index).is_ok())),
+            after: None,
         };
         members.into_iter().map(class).collect()
-    }
-
-    fn write_manifest(&self) -> Result<()> {
-        let header = [
-            "file",
-            "label",
-            "seed",
-            "recipe",
-            "margin",
-            "distance",
-            "class_ratio",
-            "nearest",
-            "brightness",
-            "contrast",
-            "range",
-            "roughness",
-            "kills",
-        ];
-        let row = |image: &ImageReport| {
-            let report::Figures { distance, class_ratio, nearest, brightness, contrast, range, roughness } =
-                image.figures;
-            let figures = [
-                Some(image.margin),
-                Some(distance),
-                class_ratio,
-                Some(nearest),
-                Some(brightness),
-                Some(contrast),
-                Some(range),
-                Some(roughness),
-            ];
-            let named = [image.file.clone(), image.label.to_string(), image.seed.to_string(), image.recipe.clone()];
-            named.into_iter().chain(figures.map(cell)).chain([image.kills.len().to_string()]).collect()
-        };
-        write_whole(
-            &self.staging.join("generated/manifest.csv"),
-            &csv_table(&header, self.report.images.iter().map(row))?,
-        )
     }
 
     /// KScore2, if there are recurrent mutants, at the steps of the last recurrent layer.
@@ -237,11 +145,11 @@ impl<'a> Draft<'a> {
                 .enumerate()
                 .map(move |(step, score)| vec![test.to_string(), step.to_string(), score.to_string()])
         });
-        write_whole(&self.staging.join("kscore2.csv"), &csv_table(&["test", "step", "kscore2"], rows)?)
+        write_staged(&self.staging.join("kscore2.csv"), &csv_table(&["test", "step", "kscore2"], rows)?)
     }
 
     /// The outcome matrix, and the original tests ranked by the mutants that they kill.
-    fn write_outcomes(&mut self, post: &PostTraining) -> Result<()> {
+    fn write_matrix(&mut self, post: &PostTraining) -> Result<()> {
         let Context { tests, baseline, .. } = self.context;
         let killers = |row: &Row| row.killers().map(|test| test.to_string()).collect::<Vec<_>>().join(" ");
         let rows = post
@@ -249,7 +157,7 @@ impl<'a> Draft<'a> {
             .iter()
             .zip(&post.matrix.rows)
             .map(|(mutant, row)| vec![mutant.id.clone(), row.kill_count().to_string(), killers(row)]);
-        write_whole(&self.staging.join("kills.csv"), &csv_table(&["mutant", "count", "tests"], rows)?)?;
+        write_staged(&self.staging.join("kills.csv"), &csv_table(&["mutant", "count", "tests"], rows)?)?;
 
         let mut kills = vec![Vec::new(); tests.len()];
         post.killed_rows()
@@ -275,42 +183,56 @@ impl<'a> Draft<'a> {
             cells.map(ToString::to_string).into()
         };
         let header = ["test", "label", "right", "margin", "kills", "kscore1", "sufficient"];
-        write_whole(&self.staging.join("ranking.csv"), &csv_table(&header, order.into_iter().map(row))?)
+        write_staged(&self.staging.join("ranking.csv"), &csv_table(&header, order.into_iter().map(row))?)
     }
 }
 
-/// `baselines` holds the score with boundary images, and then with each draw of random ones.
-pub fn add_controls(scores: &mut Option<FamilyScores>, healthy_pass_rate: Option<f64>, baselines: &[Option<f64>]) {
-    if let (Some(scores), Some((boundary, random))) = (scores, baselines.split_first()) {
-        (scores.healthy_pass_rate, scores.boundary_after, scores.random_after) =
-            (healthy_pass_rate, *boundary, mean(random.iter().flatten().copied()));
+/// Writes report.json, and what shows it and its `images` to people.
+pub fn write_reports(staging: &Path, report: &Report, images: &[NewImage]) -> Result<()> {
+    write_manifest(staging, &report.images)?;
+    let mut by_label: Vec<(Label, &Image, &Image)> =
+        images.iter().map(|image| (image.find.label, &image.seed, &image.find.image)).collect();
+    by_label.sort_by(|a, b| a.0.number().total_cmp(&b.0.number()));
+    if !by_label.is_empty() {
+        write_staged(&staging.join("contact-sheet.png"), &contact_sheet::draw(&by_label).to_png())?;
     }
-}
-
-/// Writes the remaining files, and returns the report.
-pub fn finish(mut draft: Draft, post: Option<&PostTraining>) -> Result<Report> {
-    let clock = &draft.context.clock;
-    clock.stage("Writing", 0);
-    draft.report.classes = draft.classes();
-    draft.write_manifest()?;
-    post.iter().try_for_each(|post| draft.write_outcomes(post).and_then(|()| draft.write_step_scores(post)))?;
-    StoredMutants::write(&draft.staging, post.map(|post| post.mutants.clone()).unwrap_or_default())?;
-    let mut pairs: Vec<(Label, &Image, &Image)> =
-        draft.images.iter().zip(&draft.seeds).map(|(find, seed)| (find.label, seed, &find.image)).collect();
-    pairs.sort_by(|a, b| a.0.number().total_cmp(&b.0.number()));
-    if !pairs.is_empty() {
-        write_whole(&draft.staging.join("contact-sheet.png"), &contact_sheet::draw(&pairs).to_png())?;
-    }
-    (draft.report.notes, draft.report.timings) = (clock.notes(), clock.timings());
-    let json = serde_json::to_vec_pretty(&draft.report)
+    let pairs: Vec<[&Image; 2]> = images.iter().map(|image| [&image.seed, &image.find.image]).collect();
+    write_staged(&staging.join("report.html"), Page { report, pairs: &pairs }.to_string().as_bytes())?;
+    let json = serde_json::to_vec_pretty(report)
         .map_err(|cause| Error::Internal(format!("cannot write the report: {cause}")))?;
-    let pairs: Vec<[&Image; 2]> =
-        draft.seeds.iter().zip(&draft.images).map(|(seed, find)| [seed, &find.image]).collect();
-    write_whole(
-        &draft.staging.join("report.html"),
-        Page { report: &draft.report, pairs: &pairs }.to_string().as_bytes(),
-    )?;
-    draft.expected.write(&draft.staging)?;
-    write_whole(&draft.staging.join(REPORT), &json)?;
-    Ok(draft.report)
+    write_staged(&staging.join(REPORT), &json)
+}
+
+fn write_manifest(staging: &Path, images: &[ImageReport]) -> Result<()> {
+    let header = [
+        "file",
+        "label",
+        "seed",
+        "recipe",
+        "margin",
+        "distance",
+        "class_ratio",
+        "nearest",
+        "brightness",
+        "contrast",
+        "range",
+        "roughness",
+        "kills",
+    ];
+    let row = |image: &ImageReport| {
+        let report::Figures { distance, class_ratio, nearest, brightness, contrast, range, roughness } = image.figures;
+        let figures = [
+            Some(image.margin),
+            Some(distance),
+            class_ratio,
+            Some(nearest),
+            Some(brightness),
+            Some(contrast),
+            Some(range),
+            Some(roughness),
+        ];
+        let named = [image.file.clone(), image.label.to_string(), image.seed.to_string(), image.recipe.clone()];
+        named.into_iter().chain(figures.map(cell)).chain([image.kills.len().to_string()]).collect()
+    };
+    write_staged(&staging.join("generated/manifest.csv"), &csv_table(&header, images.iter().map(row))?)
 }

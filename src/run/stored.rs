@@ -6,12 +6,13 @@ use mutaug_transforms::Bounds;
 use serde::{Deserialize, Serialize};
 
 use crate::mutate::post::Mutant;
-use crate::search::Origin;
+use crate::report::SearchReport;
+use crate::search::{Origin, Profile};
+use crate::store::MUTANTS;
 use crate::{Result, files};
 
-const MUTANTS: &str = "mutants.json";
-const RECIPES: &str = "generated/recipes.json";
-const EXPECTATIONS: &str = "expectations.json";
+pub const RECIPES: &str = "generated/recipes.json";
+pub const EXPECTATIONS: &str = "expectations.json";
 const VERSION: u32 = 1;
 
 /// The post-training mutants and placebos of a run.
@@ -22,7 +23,7 @@ pub struct StoredMutants {
 }
 
 /// The generated images of a run, as recipes.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct StoredImages {
     format_version: u32,
     pub bounds: Bounds,
@@ -32,15 +33,34 @@ pub struct StoredImages {
     pub rejected: Vec<Rejection>,
     /// The ids of the pre-training mutants that the search aimed at.
     pub targets: Vec<String>,
+    /// Older runs have it only in their report.
+    #[serde(default)]
+    pub search: Option<SearchBasis>,
+}
+
+/// What a search worked out for itself, and a later one that adds to its images must keep.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct SearchBasis {
+    pub profile: Profile,
+    pub least_margin: f32,
+}
+
+impl SearchBasis {
+    pub fn of(search: &SearchReport) -> Self {
+        Self { profile: search.profile, least_margin: search.least_margin }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct StoredImage {
     pub file: String,
     pub origin: Origin,
+    /// Decides the name of its file in the enlarged set. Older runs went by its position.
+    #[serde(default)]
+    number: Option<usize>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Rejection {
     pub image: StoredImage,
     /// Where it was among the accepted ones.
@@ -61,6 +81,12 @@ pub struct Expectations {
     pub healthy: Vec<Vec<usize>>,
     /// The digests of the healthy guides and screens.
     pub guides: Vec<String>,
+    /// The model's rounding noise. Older runs lack it.
+    #[serde(default)]
+    pub noise: Option<f32>,
+    /// The digest of the set's images and labels. Older runs lack it.
+    #[serde(default)]
+    pub set: Option<String>,
 }
 
 /// The positions of the wrong ones among `answers`.
@@ -90,11 +116,41 @@ impl StoredMutants {
 
 impl StoredImages {
     pub fn new(bounds: Bounds) -> Self {
-        Self { format_version: VERSION, bounds, accepted: Vec::new(), rejected: Vec::new(), targets: Vec::new() }
+        Self {
+            format_version: VERSION,
+            bounds,
+            accepted: Vec::new(),
+            rejected: Vec::new(),
+            targets: Vec::new(),
+            search: None,
+        }
     }
 
     pub fn read(run: &Path) -> Result<Self> {
-        files::read_versioned(&run.join(RECIPES), VERSION)
+        let mut stored: Self = files::read_versioned(&run.join(RECIPES), VERSION)?;
+        stored.fill_in_numbers();
+        Ok(stored)
+    }
+
+    /// Appends an image, with a number that no other one has had.
+    pub fn accept(&mut self, file: String, origin: Origin) {
+        let all = self.accepted.iter().chain(self.rejected.iter().map(|rejection| &rejection.image));
+        let number = all.filter_map(|image| image.number).max().map_or(0, |highest| highest.saturating_add(1));
+        self.accepted.push(StoredImage { file, origin, number: Some(number) });
+    }
+
+    /// Gives each accepted image a number above that of the one before, and changes as few as that allows.
+    pub fn fill_in_numbers(&mut self) {
+        let mut next: usize = 0;
+        for image in &mut self.accepted {
+            let number = image.number.unwrap_or(next).max(next);
+            image.number = Some(number);
+            next = number.saturating_add(1);
+        }
+    }
+
+    pub fn numbers(&self) -> Vec<usize> {
+        self.accepted.iter().filter_map(|image| image.number).collect()
     }
 
     pub fn write(&self, run: &Path) -> Result<()> {

@@ -1,19 +1,22 @@
 //! The small jobs around the main one.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use mutaug_datasets::system::output::{NewFolders, is_stream};
 use mutaug_datasets::{Dataset, sample};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::baseline::Baseline;
-use super::context::{Context, first_images};
-use super::folder::RunFolder;
+use super::context::Context;
+use super::inputs::first_images;
+use super::pipeline::{self, Task};
+use super::protection::InputPaths;
 use super::settings::required;
 use super::{Settings, inputs, instances};
 use crate::engine::Engine;
-use crate::files::write_whole;
-use crate::model::{Layout, View, onnx};
+use crate::files::{self, write_whole};
+use crate::model::{Layout, Model, View, onnx};
 use crate::observer::{Observer, Silent};
 use crate::report::{Figures, Report};
 use crate::score::{Rule, Subject};
@@ -24,22 +27,37 @@ use crate::{Error, Result};
 /// Runs [`augment`](super::augment) on an embedded LeNet-5 and a weak set of real MNIST digits, which
 /// it first writes to `inputs` in the run folder. The settings' own model and tests are ignored.
 pub fn demo(settings: &Settings, observer: &dyn Observer) -> Result<Report> {
+    let inputs = required(&settings.out, "out")?.join("inputs");
+    let [model, all, weak] = ["lenet5.onnx", "digits.npz", "weak.npz"].map(|name| inputs.join(name));
+    let settings = &Settings { model: Some(model.clone()), tests: Some(weak.clone()), ..settings.clone() };
+    settings.on_threads(|| {
+        let folder = pipeline::claim(settings)?;
+        let _new_folders = NewFolders::create(&inputs).map_err(|cause| files::unwritable(&inputs, cause))?;
+        let new_files: Vec<&PathBuf> = [&model, &all, &weak].into_iter().filter(|file| !file.exists()).collect();
+        let result = write_demo_inputs(&model, &all, &weak)
+            .and_then(|()| pipeline::run(&folder, settings, Task::Augment, observer));
+        if result.is_err() {
+            // They are quickly made again, and a refused command should leave nothing behind.
+            new_files.into_iter().for_each(|file| _ = std::fs::remove_file(file));
+        }
+        result
+    })
+}
+
+fn write_demo_inputs(model: &Path, all: &Path, weak: &Path) -> Result<()> {
     const WEAK_TESTS: usize = 1000;
-    let folder = RunFolder::claim(required(&settings.out, "out")?)?;
-    let [model, all, weak] = ["lenet5.onnx", "digits.npz", "weak.npz"].map(|name| folder.path("inputs").join(name));
-    write_whole(&model, sample::LENET5)?;
+    if !model.exists() {
+        write_whole(model, sample::LENET5)?;
+    } else if files::read(model)? != sample::LENET5 {
+        return Err(Error::file(model, "it is not the demo's model, which needs its name; give --out a new folder"));
+    }
     if !all.exists() {
-        sample::mnist().save(&all, None)?;
+        sample::mnist().save(all, None)?;
     }
     if !weak.exists() {
-        weaken(
-            &Settings { device: Some(crate::Device::Cpu), ..Settings::new(&model, &all, &weak) },
-            WEAK_TESTS,
-            &Silent,
-        )?;
+        weaken(&Settings { device: Some(crate::Device::Cpu), ..Settings::new(model, all, weak) }, WEAK_TESTS, &Silent)?;
     }
-    drop(folder);
-    super::augment(&Settings { model: Some(model), tests: Some(weak), ..settings.clone() }, observer)
+    Ok(())
 }
 
 /// Writes the `keep` tests that the model gets right by the widest margin to `out`, in their order.
@@ -111,10 +129,15 @@ pub struct Trained {
 
 /// Trains one instance from the recipe, or of the model's architecture, and writes it to `out`.
 pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
-    let (recipe, data, out) =
+    let (recipe_path, data, out) =
         (required(&settings.recipe, "recipe")?, required(&settings.train, "train")?, required(&settings.out, "out")?);
-    inputs::refuse_as_output(settings, out)?;
-    if out.exists() && !settings.overwrite {
+    // A config file may name folders of instances, which training does not read, and may be meant to fill.
+    let mut read = InputPaths::named_in(&Settings { healthy: None, mutants: None, ..settings.clone() });
+    read.check_output_file(out)?;
+    if let Some(cache) = &settings.cache {
+        read.check_output_folder(cache)?;
+    }
+    if out.exists() && !is_stream(out) && !settings.overwrite {
         return Err(Error::file(out, "it exists already; give --out another name, or add --overwrite"));
     }
     settings.on_threads(|| {
@@ -128,26 +151,38 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
         let (view, engine) =
             (View { framing: settings.framing()?, preprocessing }, Engine::open(settings.device.unwrap_or_default())?);
         observer.note(&format!("Device: {} ({})", engine.backend(), engine.name()));
-        let recipe = Recipe::read(recipe, model.as_ref())?;
+        let recipe = Recipe::read(recipe_path, model.as_ref())?;
         let recipe = model
             .iter()
             .fold(recipe, |recipe, model| if recipe.is_imported() { recipe } else { recipe.with_architecture(model) });
         let tests =
             settings.tests.as_deref().map(|path| Dataset::open(path, &settings.read_options(None))).transpose()?;
+        [&set].into_iter().chain(&tests).for_each(|set| read.add_set(set));
+        read.check_output_file(out)?;
         let job = Job::new(recipe, &instances::training_set(&view, &set)?, settings.random_seed());
+        let untrained = instances::untrained(&job, recipe_path)?;
+        engine.check_training(&untrained.graph).map_err(|cause| Error::file(recipe_path, cause))?;
+        let subject_of = |model: Model| {
+            let within = |tolerance: f64| Rule::Within(tolerance as f32, model.head);
+            let rule = settings.tolerance.map_or(Rule::TopClass(model.head), within);
+            Subject { engine: engine.clone(), model, view: view.clone(), rule }
+        };
+        // Tests that do not fit should be refused before the training.
+        if let Some(tests) = &tests {
+            let subject = subject_of(untrained);
+            inputs::check_labels(&subject, tests)?;
+            subject.frame(tests, 0)?;
+        }
         let trainer = Trainer::built_in(&engine, settings.cache.as_deref())?;
         observer.stage("Training", 0);
         let outcomes = trainer.run(&[job], &|_| !observer.should_stop())?;
         let Some(model) = outcomes[0].model().cloned() else { return Ok(Trained { diverged: true, accuracy: None }) };
-        write_whole(out, &onnx::write(&model)?)?;
+        let bytes = onnx::write(&model)?;
 
-        let rule = settings
-            .tolerance
-            .map_or(Rule::TopClass(model.head), |tolerance| Rule::Within(tolerance as f32, model.head));
-        let subject = Subject { engine, model, view, rule };
-        let measure = |tests: Dataset| {
-            inputs::check_labels(&subject, &tests).and_then(|()| Baseline::measure(&subject, &tests, &Silent))
-        };
-        Ok(Trained { diverged: false, accuracy: tests.map(measure).transpose()?.map(|baseline| baseline.accuracy()) })
+        let subject = subject_of(model);
+        let measure = |tests: Dataset| Baseline::measure(&subject, &tests, &Silent);
+        let accuracy = tests.map(measure).transpose()?.map(|baseline| baseline.accuracy());
+        write_whole(out, &bytes)?;
+        Ok(Trained { diverged: false, accuracy })
     })
 }

@@ -2,6 +2,9 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+/// Added to a count before its square root is taken, which then has the same spread whatever the mean.
+pub const ANSCOMBE_OFFSET: f64 = 0.375;
+
 /// Wilson's 95% interval for a `share` of `count` trials.
 pub fn wilson(share: f64, count: usize) -> [f64; 2] {
     const Z: f64 = 1.959_963_984_540_054;
@@ -27,14 +30,13 @@ pub fn mean_with_interval(values: &[f64]) -> (Option<f64>, Option<[f64; 2]>) {
 pub fn most_failures(healthy: &[usize], risk: f64) -> Option<usize> {
     /// Half of a Poisson count's on this scale.
     const LEAST_DEVIATION: f64 = 0.25;
-    const OFFSET: f64 = 0.375;
     let count = healthy.len() as f64;
     let quantile = StudentsT::new(0.0, 1.0, count - 1.0).ok()?.inverse_cdf(1.0 - risk);
-    let roots = || healthy.iter().map(|&failures| (failures as f64 + OFFSET).sqrt());
+    let roots = || healthy.iter().map(|&failures| (failures as f64 + ANSCOMBE_OFFSET).sqrt());
     let mean = roots().sum::<f64>() / count;
     let deviation = (roots().map(|root| (root - mean).powi(2)).sum::<f64>() / (count - 1.0)).sqrt();
     let limit = mean + quantile * deviation.max(LEAST_DEVIATION) * (1.0 + count.recip()).sqrt();
-    Some((limit * limit - OFFSET).round() as usize)
+    Some((limit * limit - ANSCOMBE_OFFSET).round() as usize)
 }
 
 #[cfg(test)]

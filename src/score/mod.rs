@@ -1,6 +1,7 @@
 //! Outcomes, kill rules and scores.
 
 pub mod bisection;
+pub mod health;
 pub mod intervals;
 mod matrix;
 pub mod realism;

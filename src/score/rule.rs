@@ -4,6 +4,9 @@ use mutaug_datasets::Label;
 
 use crate::model::{Head, Unary};
 
+/// In float32, a softmax cannot round away a wider margin than this, so it need not be computed then.
+const TIE_MARGIN: f32 = 1e-4;
+
 /// How a model's logits are judged against a label.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
@@ -20,9 +23,29 @@ impl Rule {
         if row.iter().all(|value| value.is_finite()) { self.lead(row, label, self.rival(row, label)) } else { f32::NAN }
     }
 
-    /// A tie is wrong, also one that only a saturated sigmoid makes.
+    /// A tie is wrong, also one that only the model's final softmax or sigmoid makes.
     pub fn is_right(self, row: &[f32], label: Label) -> bool {
-        self.margin(row, label) > 0.0 && self.sigmoid_lead(row, label) > 0.0
+        let margin = self.margin(row, label);
+        let is_tied = margin < TIE_MARGIN && self.is_tied(row, label, |value| value);
+        margin > 0.0 && !is_tied && self.sigmoid_lead(row, label) > 0.0
+    }
+
+    /// The model's own outputs, after its final softmax or sigmoid.
+    pub fn outputs(self, row: &[f32]) -> Vec<f32> {
+        let (Self::TopClass(head) | Self::Within(_, head)) = self;
+        let mut outputs = row.to_vec();
+        head.apply(&mut outputs);
+        outputs
+    }
+
+    /// Whether the model's own outputs, once `round` has given them their type, fail to tell the label from its rival.
+    pub fn is_tied(self, row: &[f32], label: Label, round: fn(f32) -> f32) -> bool {
+        let (Self::TopClass(head), Label::Class(class)) = (self, label) else { return false };
+        let outputs = self.outputs(row);
+        match outputs[..] {
+            [output] => round(output) == if head == Head::Sigmoid { 0.5 } else { 0.0 },
+            _ => round(outputs[class]) == round(outputs[self.rival(row, label)]),
+        }
     }
 
     /// Whether the answer is right by `least_margin`, and would be on any other runtime.
@@ -115,6 +138,18 @@ mod tests {
         assert!(!logits.is_right(&[f32::INFINITY, 4.0], Label::Class(0)));
         assert!(logits.is_right(&[40.0, 30.0], Label::Class(0)));
         assert!(!sigmoid.is_right(&[40.0, 30.0], Label::Class(0)));
+    }
+
+    #[test]
+    fn a_lead_that_the_final_function_rounds_away_is_a_tie() {
+        for head in [Head::Softmax, Head::LogSoftmax, Head::Sigmoid] {
+            assert!(!Rule::TopClass(head).is_right(&[1e-12, 0.0, 0.0], Label::Class(0)), "{head:?}");
+            assert!(Rule::TopClass(head).is_right(&[1e-5, 0.0, 0.0], Label::Class(0)), "{head:?}");
+        }
+        assert!(!Rule::TopClass(Head::Sigmoid).is_right(&[1e-12], Label::Class(1)));
+        assert!(Rule::TopClass(Head::Logits).is_right(&[1e-12, 0.0], Label::Class(0)));
+        let to_half = |value| half::f16::from_f32(value).to_f32();
+        assert!(Rule::TopClass(Head::Softmax).is_tied(&[2e-4, 0.0], Label::Class(0), to_half));
     }
 
     #[test]

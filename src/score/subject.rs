@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use mutaug_datasets::system::memory;
 use mutaug_datasets::{Dataset, Label};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -63,6 +64,15 @@ impl Subject {
         matches!(self.rule, Rule::TopClass(_)).then(|| self.model.graph.output_size().max(2))
     }
 
+    /// Another model on the same task, judged through its own final function.
+    pub fn with_model(&self, model: Model) -> Self {
+        let rule = match self.rule {
+            Rule::TopClass(_) => Rule::TopClass(model.head),
+            Rule::Within(tolerance, _) => Rule::Within(tolerance, model.head),
+        };
+        Self { engine: self.engine.clone(), model, view: self.view.clone(), rule }
+    }
+
     /// Whether the model is so large that samples must be small, and work must not be done side by side.
     pub fn is_heavy(&self) -> bool {
         let nodes = &self.model.graph.nodes;
@@ -76,6 +86,9 @@ impl Subject {
 
     pub fn inputs(&self, tests: Tests, range: Range<usize>) -> Result<Vec<f32>> {
         let size = self.view.preprocessing.input_size();
+        memory::require((range.len() * size * size_of::<f32>()) as u64).map_err(|shortage| {
+            Error::Input(format!("a batch of images {shortage}; use fewer --threads, smaller images, or more memory"))
+        })?;
         let mut inputs = vec![0.0; range.len() * size];
         inputs.par_chunks_mut(size).zip(range).try_for_each(|(input, test)| {
             match tests {

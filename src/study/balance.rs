@@ -6,17 +6,16 @@ use mutaug_datasets::Label;
 use rand::seq::IndexedRandom;
 use serde_json::json;
 
-use super::Findings;
+use super::findings::{Findings, claim};
 use super::lab::name_of;
 use crate::observer::Observer;
 use crate::report::Family;
 use crate::report::chart::{Bar, Bars};
 use crate::run::context::Context;
 use crate::run::families::Chosen;
-use crate::run::folder::RunFolder;
+use crate::run::identity::Identity;
 use crate::run::instances::Program;
-use crate::run::parts::Parts;
-use crate::run::settings::required;
+use crate::run::parts::{Parts, Purpose};
 use crate::score::intervals::mean_with_interval;
 use crate::score::{Row, Tests, mean};
 use crate::seeding::generator;
@@ -50,12 +49,13 @@ impl Default for Samples {
 pub fn balance(settings: &Settings, samples: &Samples, observer: &dyn Observer) -> Result<Findings> {
     let settings = &Settings { placebos: Some(0), ..settings.clone() };
     settings.on_threads(|| {
-        let (out, chosen) = (required(&settings.out, "out")?, Chosen::from(settings)?);
+        let chosen = Chosen::from(settings)?;
         let context = Context::open(settings, observer)?;
         let (labels, right) = (context.tests.labels(), &context.baseline.right);
         let pairs = samples.draw(labels, settings.random_seed())?;
-        let folder = RunFolder::claim_for_study(out)?;
-        let parts = Parts::prepare(&context, chosen, None, None, context.memo(&folder, &context.identity()?))?;
+        let folder = claim(settings, "balance")?;
+        let parts =
+            Parts::prepare(&context, chosen, Purpose::Score, context.memo(&folder, &Identity::of(context.inputs())?))?;
 
         let (mut rows, mut summary, mut bars) = (Vec::new(), Vec::new(), Vec::new());
         for (family, mutants) in families(&parts)? {

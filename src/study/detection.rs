@@ -6,17 +6,19 @@ use mutaug_datasets::Dataset;
 use rand::seq::SliceRandom;
 use serde_json::json;
 
-use super::Findings;
+use super::findings::{Findings, check_outside, claim};
 use crate::model::Graph;
 use crate::observer::{Muted, Observer};
 use crate::report::chart::{Bar, Bars};
 use crate::run::context::Context;
 use crate::run::families::Chosen;
-use crate::run::folder::RunFolder;
+use crate::run::identity::Identity;
 use crate::run::inputs::{open_instance, open_set};
-use crate::run::instances::{given_programs, onnx_files};
-use crate::run::parts::Parts;
+use crate::run::instances::{check_healthy, given_programs, onnx_files};
+use crate::run::parts::{Parts, Purpose};
 use crate::run::settings::required;
+use crate::run::stored::SearchBasis;
+use crate::run::version1::change_since;
 use crate::score::intervals::wilson;
 use crate::score::{Comparison, Tests, share};
 use crate::search::{Find, as_tests};
@@ -36,25 +38,30 @@ pub fn detection(
     reference: Option<&Path>,
     observer: &dyn Observer,
 ) -> Result<Findings> {
-    let (out, healthy) = (required(&settings.out, "out")?, required(&settings.healthy, "healthy")?);
+    let healthy = required(&settings.healthy, "healthy")?;
+    [faults].into_iter().chain(reference).try_for_each(|input| check_outside(input, settings))?;
     let (report, faults, files) = (Report::read(run)?, given_programs(faults)?, onnx_files(healthy)?);
     let search =
         report.search.as_ref().ok_or_else(|| Error::file(run, "this run only scored, so it has no enlarged set"))?;
     if files.len() < 4 {
         return Err(Error::file(healthy, "counting false alarms takes at least 4 healthy instances"));
     }
-    let own = &Settings {
-        device: settings.device,
-        threads: settings.threads,
-        time_limit: None,
-        margin: Some(search.least_margin.into()),
-        ..Settings::of_run(run)?
-    };
+    let own =
+        &Settings { device: settings.device, threads: settings.threads, time_limit: None, ..Settings::of_run(run)? };
     own.on_threads(|| {
-        let (context, folder) = (Context::open(own, observer)?, RunFolder::claim_for_study(out)?);
+        let context = Context::open(own, observer)?;
+        let identity = Identity::of(context.inputs())?;
+        if let Some(change) = change_since(&context, &identity, run)? {
+            return Err(change.refusal(own, run));
+        }
+        check_healthy(&context, &files)?;
+        let folder = claim(&Settings { out: settings.out.clone(), ..own.clone() }, "detection")?;
         // The baselines are made as the run made them, and the faults have no part in that.
-        let memo = context.memo(&folder, &context.identity()?);
-        let parts = Parts::prepare(&context, Chosen { post: None, pre: None }, Some(&[]), None, memo)?;
+        let memo = context.memo(&folder, &identity);
+        let mut parts = Parts::prepare(&context, Chosen { post: None, pre: None }, Purpose::Search, memo)?;
+        if let Some(ground) = &mut parts.ground {
+            ground.adopt(SearchBasis::of(search));
+        }
         let baselines = parts.baseline_images(report.images.len())?;
         let sets = Sets {
             context: &context,

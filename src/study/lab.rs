@@ -1,19 +1,20 @@
 //! A prepared run on which a study can search and judge many times, one family at a time.
 
-use super::Findings;
+use super::findings::{Findings, claim};
 use crate::mutate::Role;
 use crate::observer::Observer;
 use crate::report::Family;
 use crate::run::context::Context;
 use crate::run::families::Chosen;
-use crate::run::folder::RunFolder;
 use crate::run::ground::Ground;
+use crate::run::identity::Identity;
 use crate::run::instances::Program;
-use crate::run::parts::{MOST_IMAGES, Parts};
+use crate::run::parts::{MOST_IMAGES, Parts, Purpose};
 use crate::run::pre::{self, Court};
-use crate::run::settings::{Settings, required};
+use crate::run::settings::Settings;
 use crate::score::{Tests, share};
 use crate::search::{Find, Search, as_tests};
+use crate::store::RunFolder;
 use crate::{Error, Result};
 
 pub struct Lab<'a> {
@@ -25,6 +26,7 @@ pub struct Lab<'a> {
 }
 
 pub fn in_lab(
+    name: &str,
     settings: &Settings,
     observer: &dyn Observer,
     study: impl FnOnce(&Lab) -> Result<Findings> + Send,
@@ -34,10 +36,11 @@ pub fn in_lab(
     }
     let settings = &Settings { placebos: Some(0), ..settings.clone() };
     settings.on_threads(|| {
-        let (out, chosen) = (required(&settings.out, "out")?, Chosen::from(settings)?);
+        let chosen = Chosen::from(settings)?;
         let context = Context::open(settings, observer)?;
-        let folder = RunFolder::claim_for_study(out)?;
-        let parts = Parts::prepare(&context, chosen, Some(&[]), None, context.memo(&folder, &context.identity()?))?;
+        let folder = claim(settings, name)?;
+        let parts =
+            Parts::prepare(&context, chosen, Purpose::Search, context.memo(&folder, &Identity::of(context.inputs())?))?;
         let ground = parts.ground.as_ref().ok_or_else(|| Error::Internal("a study has nothing to search on".into()))?;
         let with_operator = |target: Program| {
             let mut operators = parts.pre()?.1.operators.iter();

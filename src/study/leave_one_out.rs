@@ -13,7 +13,7 @@ use crate::{Result, Settings};
 
 /// For each operator that has survivors, augments for all the others and judges its survivors on the result.
 pub fn leave_one_out(settings: &Settings, observer: &dyn Observer) -> Result<Findings> {
-    in_lab(settings, observer, |lab| {
+    in_lab("leave-one-out", settings, observer, |lab| {
         let (mut rows, mut summary, mut bars, mut court) = (Vec::new(), Vec::new(), Vec::new(), lab.court());
         for (group, family) in lab.families().into_iter().enumerate() {
             let (mut tallies, mut total) = (Vec::new(), [0, 0]);

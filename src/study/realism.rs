@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::Findings;
+use super::findings::{Findings, check_outside, claim};
 use super::lab::name_of;
 use crate::model::Model;
 use crate::mutate::post::{self, Catalogue, Mutant, Selection, sites};
@@ -14,12 +14,13 @@ use crate::report::Family;
 use crate::report::chart::{Bar, Bars};
 use crate::run::context::Context;
 use crate::run::families::Chosen;
-use crate::run::folder::RunFolder;
+use crate::run::identity::Identity;
 use crate::run::inputs::open_instance;
-use crate::run::instances::{given_programs, onnx_files};
+use crate::run::instances::{check_healthy, given_programs, onnx_files};
 use crate::run::settings::{Families, required};
 use crate::score::realism::{coupling_and_iou, killing_probabilities};
 use crate::score::{Subject, Tests};
+use crate::store::RunFolder;
 use crate::{Result, Settings};
 
 /// Post-training mutants are drawn on this many healthy instances, as in the published study.
@@ -44,7 +45,8 @@ impl Profile {
 /// Measures each mutant against each folder of faulty instances in `faults`. Mutants are those in `settings.mutants`
 /// and, without those or if the family or the operators ask for them, post-training ones of `settings.healthy`.
 pub fn realism(settings: &Settings, faults: &Path, observer: &dyn Observer) -> Result<Findings> {
-    let (out, healthy) = (required(&settings.out, "out")?, onnx_files(required(&settings.healthy, "healthy")?)?);
+    check_outside(faults, settings)?;
+    let healthy = onnx_files(required(&settings.healthy, "healthy")?)?;
     let (faults, given) =
         (given_programs(faults)?, settings.mutants.as_deref().map_or(Ok(Vec::new()), given_programs)?);
     let only_given = (!given.is_empty() && settings.operators.is_empty()).then_some(Families::Pre);
@@ -52,8 +54,9 @@ pub fn realism(settings: &Settings, faults: &Path, observer: &dyn Observer) -> R
     let settings = &Settings { model, family: settings.family.or(only_given), ..settings.clone() };
     settings.on_threads(|| {
         let (chosen, context) = (Chosen::from(settings)?, Context::open(settings, observer)?);
-        let folder = RunFolder::claim_for_study(out)?;
-        let memo = context.memo(&folder, &context.identity()?);
+        check_healthy(&context, &healthy)?;
+        let folder = claim(settings, "realism")?;
+        let memo = context.memo(&folder, &Identity::of(context.inputs())?);
         observer.stage("Running instances", (1 + faults.len() + given.len()) as u64);
         let healthy_answers = answers(&context, &healthy)?;
         let profile = |id: &str, files: &[PathBuf]| -> Result<Profile> {
@@ -143,7 +146,7 @@ fn write(folder: &RunFolder, mutants: &[Profile], faults: &[Profile]) -> Result<
             .map(move |(test, chance)| vec![id.clone(), test.to_string(), chance.to_string()])
     });
     let killing = crate::files::csv_table(&["model", "test", "killing_probability"], killing)?;
-    crate::files::write_whole(&folder.path("realism-killing.csv"), &killing)?;
+    crate::files::write_staged(&folder.staging().join("realism-killing.csv"), &killing)?;
 
     let (mut by_fault, mut summary, mut bars) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
     for (&(family, operator), measures) in &groups {

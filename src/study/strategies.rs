@@ -65,7 +65,7 @@ pub fn strategies(settings: &Settings, trials: &Trials, observer: &dyn Observer)
     if trials.repeats == 0 || trials.strategies.is_empty() || trials.search_times.is_empty() {
         return Err(Error::Input("--repeats, --strategies and --search-times must each give at least one".into()));
     }
-    in_lab(settings, observer, |lab| {
+    in_lab("strategies", settings, observer, |lab| {
         let (mut findings, mut court) = (Findings::new("strategies"), lab.court());
         let (mut rows, mut curves, mut summary) = (Vec::new(), Vec::new(), Vec::new());
         for family in lab.families() {

@@ -27,14 +27,18 @@ pub(super) struct Cache {
 }
 
 impl Cache {
+    /// The folder is only made when something is to be trained.
     pub fn open(folder: &Path) -> Result<Self> {
-        std::fs::create_dir_all(folder).map_err(|cause| unwritable(folder, cause))?;
+        if folder.exists() && !folder.is_dir() {
+            return Err(unwritable(folder, std::io::ErrorKind::NotADirectory.into()));
+        }
         Ok(Self { folder: folder.to_owned() })
     }
 
     /// Better to learn this before a training than after it. A cache that is only read may be read-only.
     pub fn require_writable(&self) -> Result<()> {
-        tempfile::tempfile_in(&self.folder).map(drop).map_err(|cause| unwritable(&self.folder, cause))
+        let created = std::fs::create_dir_all(&self.folder).and_then(|()| tempfile::tempfile_in(&self.folder));
+        created.map(drop).map_err(|cause| unwritable(&self.folder, cause))
     }
 
     pub fn path(&self, key: Digest, extension: &str) -> PathBuf {
@@ -43,6 +47,15 @@ impl Cache {
 
     pub fn load(&self, key: Digest) -> Option<Entry> {
         decode(key, &std::fs::read(self.path(key, "instance")).ok()?)
+    }
+
+    /// Removes entries with their logs, and the folder if that empties it. What cannot be removed does no harm.
+    pub fn remove(&self, keys: &[Digest]) {
+        for &key in keys {
+            _ = std::fs::remove_file(self.path(key, "instance"));
+            _ = std::fs::remove_file(self.path(key, "log"));
+        }
+        _ = std::fs::remove_dir(&self.folder);
     }
 
     /// The rename makes the file appear whole, so processes can share the folder.

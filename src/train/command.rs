@@ -57,15 +57,20 @@ impl TrainCommand {
         if words.is_empty() {
             return Err(failure("it is empty"));
         }
-        // An edited script must not be answered from the cache.
+        let digest = Self::digest_of(line);
+        let mut command = Self { words, time_limit, processes: processes.max(1), honours: Vec::new(), digest };
+        command.honours = command.declaration()?;
+        Ok(command)
+    }
+
+    /// Covers the files that the command names, since an edited script must not be answered from the cache.
+    pub fn digest_of(line: &str) -> Digest {
+        let words = shlex::split(line).unwrap_or_default();
         let mut hasher = Sha256::new().chain_update(format!("{words:?}"));
         for file in words.iter().filter(|word| Path::new(word).is_file()) {
             hasher.update(std::fs::read(file).unwrap_or_default());
         }
-        let mut command =
-            Self { words, time_limit, processes: processes.max(1), honours: Vec::new(), digest: Digest::of(hasher) };
-        command.honours = command.declaration()?;
-        Ok(command)
+        Digest::of(hasher)
     }
 
     pub fn honours(&self) -> &[Setting] {

@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
 use super::job::Job;
-use super::loss::Loss;
+use super::loss::{Loss, is_binary};
 use crate::engine::Engine;
 use crate::engine::learner::{Batch, Course, Learner};
 use crate::model::{Graph, Head, Model};
@@ -156,12 +156,18 @@ impl Driver<'_, '_> {
             self.labels.push(label);
         }
         let (labels, loss, head) = (&self.labels, self.loss, self.head);
+        let each = labels.len() / self.losses.len();
+        let uses_signs: Vec<bool> =
+            labels.chunks(each).map(|own| loss.wants_signs() && own.iter().copied().all(is_binary)).collect();
         let grade = |position: usize, row: &mut [f32], scratch: &mut [f32]| {
             let (target, gradient) = scratch.split_at_mut(row.len());
             target.fill(0.0);
             match labels[position].class() {
                 Some(class) if target.len() > 1 => target[class] = 1.0,
                 _ => target[0] = labels[position].number(),
+            }
+            if uses_signs[position / each] {
+                target.iter_mut().for_each(|target| *target = 2.0 * *target - 1.0);
             }
             // Some losses clip a NaN away.
             let diverged = row.iter().any(|output| !output.is_finite());

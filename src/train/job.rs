@@ -6,6 +6,7 @@ use std::sync::Arc;
 use sha2::{Digest as _, Sha256};
 
 use super::data::TrainingSet;
+use super::loss::is_binary;
 use super::network::Network;
 use super::recipe::Recipe;
 use crate::Result;
@@ -64,7 +65,16 @@ impl Job {
         hasher.update(self.data.digest().0);
         hasher.update(self.recipe.architecture.as_ref().map_or([0; 32], |architecture| architecture.digest.0));
         hasher.update(serde_json::to_vec(&*self.recipe).expect("a recipe has only string keys"));
+        if self.keeps_zero_targets_for_hinge() {
+            // Caches of version 1 can hold instances of such a job that took each 0 for -1.
+            hasher.update("zero targets stay zero");
+        }
         Digest::of(hasher)
+    }
+
+    fn keeps_zero_targets_for_hinge(&self) -> bool {
+        let labels = || self.data.examples().iter().map(|example| example.label);
+        self.recipe.loss.wants_signs() && !labels().all(is_binary) && labels().any(|label| label.number() == 0.0)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Losses and their gradients, as Keras defines them: on the model's own output, after its softmax
 //! or sigmoid, against a one-hot or numeric target.
 
+use mutaug_datasets::Label;
 use serde::{Deserialize, Serialize};
 
 use crate::model::Head;
@@ -42,6 +43,12 @@ impl Loss {
         Self::LogCosh,
         Self::Huber,
     ];
+
+    /// Whether the loss wants targets of -1 and 1. Keras turns 0 into -1 for it, but only in a batch whose targets are all
+    /// 0 or 1.
+    pub(super) fn wants_signs(self) -> bool {
+        matches!(self, Self::Hinge | Self::SquaredHinge)
+    }
 
     /// Returns one image's loss, and replaces its logits in `row` with the loss's gradient by them.
     /// `head` is `Logits`, `Softmax` or `Sigmoid`; `gradient` is scratch space as long as `row`.
@@ -99,9 +106,7 @@ impl Loss {
         let sign = f32::from(error > 0.0) - f32::from(error < 0.0);
         let p = y.clamp(EPSILON, 1.0 - EPSILON);
         let unclipped = f32::from(p == y);
-        // The hinge losses want targets of -1 and 1.
-        let side = if t == 0.0 { -1.0 } else { t };
-        let shortfall = (1.0 - side * y).max(0.0);
+        let shortfall = (1.0 - t * y).max(0.0);
         match self {
             Self::CrossEntropy => (-t * p.ln(), -unclipped * t / p),
             Self::BinaryCrossEntropy => {
@@ -112,8 +117,8 @@ impl Loss {
                 (t * (t / p).ln(), -unclipped * t / p)
             }
             Self::Poisson => (y - t * (y + EPSILON).ln(), 1.0 - t / (y + EPSILON)),
-            Self::Hinge | Self::CategoricalHinge => (shortfall, -side * f32::from(shortfall > 0.0)),
-            Self::SquaredHinge => (shortfall * shortfall, -2.0 * side * shortfall),
+            Self::Hinge | Self::CategoricalHinge => (shortfall, -t * f32::from(shortfall > 0.0)),
+            Self::SquaredHinge => (shortfall * shortfall, -2.0 * t * shortfall),
             Self::SquaredError => (error * error, 2.0 * error),
             Self::AbsoluteError => (error.abs(), sign),
             Self::PercentageError => {
@@ -129,6 +134,11 @@ impl Loss {
             Self::Huber => (error.abs() - 0.5, sign),
         }
     }
+}
+
+/// Whether a label's targets are all 0 or 1, as those of a class are.
+pub(super) fn is_binary(label: Label) -> bool {
+    label.class().is_some() || [0.0, 1.0].contains(&label.number())
 }
 
 /// How far the right class falls short of leading the best other one by 1.

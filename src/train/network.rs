@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use mutaug_datasets::system::memory;
+
 use super::data::TrainingSet;
 use super::layer::{Kind, Layer, Padding, Weights};
 use super::loss::Loss;
 use super::recipe::Recipe;
-use crate::engine::learner::Parameter;
+use crate::engine::learner::{BYTES_PER_WEIGHT, Parameter};
 use crate::model::{Dim, Graph, Head, Layout, Model, NodeId, Op, Port, Unary, Window};
 use crate::seeding::generator;
 use crate::{Error, Result};
@@ -77,7 +79,8 @@ impl Builder {
         }
         // The loss applies a final softmax or sigmoid itself, and would otherwise do so twice.
         let head = match self.graph.nodes[x].op {
-            Op::Softmax { .. } => Head::Softmax,
+            // A softmax of one value is always 1, so it stays in the graph, where that shows.
+            Op::Softmax { .. } if self.graph.nodes[x].size() > 1 => Head::Softmax,
             Op::Unary(Unary::Sigmoid) => Head::Sigmoid,
             _ => Head::Logits,
         };
@@ -127,12 +130,12 @@ impl Builder {
                     (window.pad_before, window.pad_after) =
                         (total.map(|pad| pad / 2), total.map(|pad| pad.div_ceil(2)));
                 }
-                let (weights, output) = (bounded([filters, channels, kernel, kernel])?, slide(window, filters)?);
+                let (weights, output) = (affordable([filters, channels, kernel, kernel])?, slide(window, filters)?);
                 self.weighted(layer, Op::Conv { window, groups: 1 }, x, &weights, &output)
             }
             Kind::Dense { units } => {
                 let x = self.flatten(&layer.name, x);
-                self.weighted(layer, Op::Dense, x, &bounded([units, self.graph.nodes[x].size()])?, &[1, units])
+                self.weighted(layer, Op::Dense, x, &affordable([units, self.graph.nodes[x].size()])?, &[1, units])
             }
             Kind::MaxPool { kernel, stride } | Kind::AveragePool { kernel, stride } => {
                 let window = Window::square(kernel, stride, 0);
@@ -218,4 +221,12 @@ impl Builder {
 fn bounded<const RANK: usize>(shape: [usize; RANK]) -> Result<[usize; RANK], String> {
     let size = shape.iter().fold(1usize, |size, &length| size.saturating_mul(length));
     if size <= MOST_ELEMENTS { Ok(shape) } else { Err(format!("a tensor of shape {shape:?} is too large to train")) }
+}
+
+/// The shape of weights, if there is the memory to train them.
+fn affordable<const RANK: usize>(shape: [usize; RANK]) -> Result<[usize; RANK], String> {
+    let size: usize = bounded(shape)?.iter().product();
+    memory::require(size as u64 * BYTES_PER_WEIGHT)
+        .map_err(|shortage| format!("training weights of shape {shape:?} {shortage}; make the layer smaller"))?;
+    Ok(shape)
 }

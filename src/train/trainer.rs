@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
@@ -23,7 +24,8 @@ const REVISION: u32 = 1;
 pub struct Trainer {
     method: Method,
     cache: Option<Cache>,
-    trained: AtomicUsize,
+    /// The keys of the jobs that were not in the cache.
+    trained: Mutex<Vec<Digest>>,
 }
 
 enum Method {
@@ -37,13 +39,13 @@ impl Trainer {
         Ok(Self {
             method: Method::BuiltIn(engine.clone()),
             cache: cache.map(Cache::open).transpose()?,
-            trained: 0.into(),
+            trained: Mutex::default(),
         })
     }
 
     /// The command's logs are kept in the cache folder, beside its instances.
     pub fn command(command: TrainCommand, cache: &Path) -> Result<Self> {
-        Ok(Self { method: Method::Command(command), cache: Some(Cache::open(cache)?), trained: 0.into() })
+        Ok(Self { method: Method::Command(command), cache: Some(Cache::open(cache)?), trained: Mutex::default() })
     }
 
     /// The settings that a fault can reach.
@@ -56,7 +58,18 @@ impl Trainer {
 
     /// The number of jobs so far that were not in the cache.
     pub fn trained(&self) -> usize {
-        self.trained.load(Ordering::Relaxed)
+        self.trained_keys().len()
+    }
+
+    /// Takes what this trainer has put into the cache out again.
+    pub fn discard_trained(&self) {
+        if let Some(cache) = &self.cache {
+            cache.remove(&self.trained_keys());
+        }
+    }
+
+    fn trained_keys(&self) -> MutexGuard<'_, Vec<Digest>> {
+        self.trained.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether the cache holds an undamaged outcome for `job`.
@@ -89,7 +102,7 @@ impl Trainer {
             let members: Vec<&Job> = group.iter().map(|&index| &jobs[index]).collect();
             let threads_are_idle = || jobs.len() - done.load(Ordering::Relaxed) < rayon::current_num_threads();
             let entries = self.train(&members, &go_on, &threads_are_idle)?;
-            self.trained.fetch_add(entries.len(), Ordering::Relaxed);
+            self.trained_keys().extend(group.iter().map(|&index| keys[index]));
             let keep = |(&index, entry): (&usize, Entry)| {
                 let outcome = self.outcome(&jobs[index], &entry)?;
                 self.cache.iter().try_for_each(|cache| cache.store(keys[index], &entry))?;

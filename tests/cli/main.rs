@@ -3,11 +3,18 @@
 mod augment;
 mod bad_input;
 mod devices;
+mod identity;
 #[cfg(unix)]
 mod interruptions;
+#[cfg(unix)]
+mod limits;
+mod models;
+#[cfg(unix)]
+mod ownership;
 mod pre_training;
 mod review;
 mod stored;
 mod studies;
 mod support;
+mod transactions;
 mod verify;

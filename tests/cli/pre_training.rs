@@ -88,10 +88,10 @@ fn regression_works_for_both_families() {
     assert_eq!(report.search.unwrap().profile, mutaug::Profile::Appearance);
     assert!(report.notes.iter().any(|note| note.contains("class check is skipped")));
     let gained = |family| {
-        let targeted = report.mutants.iter().filter(|mutant| mutant.family == family && mutant.role != Role::Placebo);
-        targeted.filter(|mutant| mutant.after == Verdict::Killed).count() > 0
+        let mut faulty = report.mutants.iter().filter(|mutant| mutant.family == family && mutant.role != Role::Placebo);
+        faulty.any(|mutant| mutant.before == Verdict::Survived && mutant.after == Verdict::Killed)
     };
-    assert!(gained(Family::PostTraining) && gained(Family::PreTraining) && !report.images.is_empty());
+    assert!(gained(Family::PostTraining) && gained(Family::PreTraining), "{:?}", report.mutants.last());
 }
 
 #[test]

@@ -96,9 +96,18 @@ fn strategies_are_compared_in_both_families() {
     assert_eq!(tables["strategies"].as_array().unwrap().len(), 8);
     let hybrid = row(&tables["summary"], &[("family", "post_training"), ("strategy", "hybrid")]);
     let before = row(&tables["curves"], &[("family", "post_training")])["score"].as_f64();
-    assert!(
-        hybrid["score"].as_f64() > before && hybrid["effect_size"] == 0.0 && hybrid["healthy_pass_rate"].is_f64(),
-        "{tables}"
-    );
+    assert!(hybrid["score"].as_f64() > before && hybrid["healthy_pass_rate"].is_f64(), "{tables}");
+
+    // Cohen's d of hybrid over boundary, from the scores of their repeats.
+    let scores = |strategy: &str| {
+        let rows = tables["strategies"].as_array().unwrap().iter();
+        let own = rows.filter(|row| row["family"] == "post_training" && row["strategy"] == strategy);
+        <[f64; 2]>::try_from(Vec::from_iter(own.map(|row| row["score"].as_f64().unwrap()))).unwrap()
+    };
+    let [[a, b], [c, d]] = ["hybrid", "boundary"].map(scores);
+    let deviation = (((a - b).powi(2) + (c - d).powi(2)) / 4.0).sqrt();
+    let expected = ((a + b - c - d) / 2.0 / deviation).min(1000.0);
+    let boundary = row(&tables["summary"], &[("family", "post_training"), ("strategy", "boundary")]);
+    assert!(expected > 0.0 && (boundary["effect_size"].as_f64().unwrap() - expected).abs() < 1e-9, "{tables}");
     assert!(desk.text("strategies/strategies-pre_training-pass-rate.svg").contains("boundary"));
 }

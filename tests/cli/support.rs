@@ -13,6 +13,11 @@ pub const SMALL: &str = "--model lenet5.onnx --tests weak.npz --max-mutants 24 -
 /// The inputs of a pre-training run, once [`Desk::with_training`] has made them.
 pub const TRAINED: &str = "--model small.onnx --tests easy.npz --train train.npz --recipe small.toml";
 
+/// The flags of [`SMALL`] with another test set.
+pub fn small_on(set: &str) -> String {
+    SMALL.replace("weak.npz", set)
+}
+
 pub struct Desk(tempfile::TempDir);
 
 pub struct Output {
@@ -48,6 +53,29 @@ impl Desk {
 
     pub fn train(&self, out: &str, flags: &str) {
         self.ok(&format!("train --recipe small.toml --train train.npz --device cpu --out {out} {flags}"));
+    }
+
+    /// Saves 20 tests of each digit, in the class folders `a` to `j`.
+    pub fn save_named_digits(&self, name: &str) {
+        let digits = self.set("digits.npz");
+        for (class, folder) in ('a'..='j').enumerate() {
+            let own = (0..digits.len()).filter(|&index| digits.labels()[index].class() == Some(class));
+            for index in own.take(20) {
+                self.write(&format!("{name}/{folder}/{index}.png"), digits.image(index).unwrap().to_png());
+            }
+        }
+    }
+
+    pub fn copy_folder(&self, from: &str, to: &str) {
+        for (name, bytes) in files_below(&self.path(from)) {
+            self.write(&format!("{to}/{}", name.display()), bytes);
+        }
+    }
+
+    pub fn swap(&self, a: &str, b: &str) {
+        for (from, to) in [(a, "aside"), (b, a), ("aside", b)] {
+            fs::rename(self.path(from), self.path(to)).unwrap();
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -96,6 +124,21 @@ impl Desk {
         let Output { code: found, stdout, stderr } = self.run(line);
         let is_clear = words.iter().all(|word| stderr.contains(word)) && !stderr.contains("panicked");
         assert!(found == Some(code) && is_clear && stdout.is_empty(), "{line}\nexit {found:?}\n{stdout}{stderr}");
+    }
+
+    /// The command must exit with 2, and neither change, add nor remove any file or folder.
+    #[track_caller]
+    pub fn refuses_untouched(&self, line: &str, words: &[&str]) {
+        let everything = || {
+            let entries = walkdir::WalkDir::new(self.0.path()).into_iter().map(Result::unwrap);
+            BTreeMap::from_iter(entries.map(|entry| (entry.path().to_owned(), fs::read(entry.path()).ok())))
+        };
+        let before = everything();
+        self.refuses(line, 2, words);
+        let after = everything();
+        let touched =
+            Vec::from_iter(before.keys().chain(after.keys()).filter(|&path| before.get(path) != after.get(path)));
+        assert!(touched.is_empty(), "{line}\ntouched {touched:?}");
     }
 
     /// The files of a run that hold its results, without those that hold its times or its name.

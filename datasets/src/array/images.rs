@@ -3,6 +3,7 @@
 use super::{Array, Element, Scale};
 use crate::error::Parsed;
 use crate::store::Store;
+use crate::system::memory;
 use crate::writing::{Job, Written};
 use crate::{Image, ReadOptions, limits};
 
@@ -106,6 +107,7 @@ impl ArrayImages {
     pub fn build(&self, job: &Job) -> Written<Array> {
         let bytes = job.len().saturating_mul(self.original.row_bytes());
         limits::check_bytes(bytes as u64, limits::ARRAY_BYTES)?;
+        memory::require(bytes as u64).map_err(|shortage| format!("writing it {shortage}; use a part of the set"))?;
         let mut data = Vec::new();
         data.try_reserve_exact(bytes)?;
         for index in 0..job.len() {

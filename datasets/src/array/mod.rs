@@ -17,6 +17,9 @@ use crate::error::Parsed;
 use crate::limits;
 use crate::writing::{Job, Written};
 
+/// Memory for a whole array is only asked for once this much of it has arrived, since a damaged header can claim any size.
+const TRIAL_BYTES: u64 = 1 << 20;
+
 /// Values in row-major order, still in the file's own type.
 #[derive(Clone)]
 pub(crate) struct Array {
@@ -35,10 +38,20 @@ impl Array {
         limits::check_bytes(bound, limits::ARRAY_BYTES)
             .map_err(|cause| format!("an array of shape {shape:?}: {cause}"))?;
         let expected = if shape.contains(&0) { 0 } else { bound };
-        // Memory grows with the data that arrives, not with what the header claims.
+        limits::check_image_count(shape.first().copied().unwrap_or(0))?;
         let mut data = Vec::new();
-        let read = input.by_ref().take(expected + 1).read_to_end(&mut data);
-        read.map_err(|error| format!("the data cannot be read ({error}); copy or export the file again"))?;
+        let mut read_up_to = |bytes: u64, data: &mut Vec<u8>| {
+            let read = input.by_ref().take(bytes - data.len() as u64).read_to_end(data);
+            read.map_err(|error| format!("the data cannot be read ({error}); copy or export the file again"))
+        };
+        read_up_to(TRIAL_BYTES.min(expected + 1), &mut data)?;
+        if data.len() as u64 == TRIAL_BYTES && expected >= TRIAL_BYTES {
+            // Reordering or converting the values takes a second copy.
+            let copies = if fortran || element != Element::U8 { 2 } else { 1 };
+            limits::check_memory(copies * expected)?;
+            data.try_reserve_exact((expected + 1 - TRIAL_BYTES) as usize).map_err(|error| error.to_string())?;
+            read_up_to(expected + 1, &mut data)?;
+        }
         if data.len() as u64 != expected {
             let problem = if (data.len() as u64) < expected { "is cut short of" } else { "goes on after" };
             return Err(format!(

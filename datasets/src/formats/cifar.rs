@@ -38,18 +38,19 @@ fn read_batch(path: &Path, options: &ReadOptions) -> Parsed<Source> {
 
     let mut notes = Vec::new();
     let names = path.with_file_name(if lead == 1 { "batches.meta.txt" } else { "fine_label_names.txt" });
-    let own_names = names_beside(&[names], options, &mut notes)?;
+    let own_names = names_beside(std::slice::from_ref(&names), options, &mut notes)?;
     let numbers: Vec<f64> = records().map(|record| record[lead - 1].into()).collect();
     let context = Context { options, own_names, place: &|row| format!("row {row}") };
     let labels = Labels::from_numbers(&numbers, &context, &mut notes)?;
     if lead == 2 {
         notes.push("Records have two labels, as in CIFAR-100; the fine one is used.".into());
     }
+    limits::check_memory(bytes.len() as u64)?;
     let data = records().map(|record| &record[lead..]).collect::<Vec<_>>().concat();
     let array = Array { element: Element::U8, shape: vec![numbers.len(), PIXEL_BYTES], data, fortran: false };
     let (store, _) = ArrayImages::read_as(array, SIZE, true, options, &mut notes)?;
     let style = Style::Cifar(CifarStyle(records().map(|record| record[..lead].to_vec()).collect()));
-    Ok(Source { path: path.into(), format: Format::Cifar, store, labels, notes, style })
+    Ok(Source { path: path.into(), format: Format::Cifar, store, labels, notes, style, companions: vec![names] })
 }
 
 pub(super) fn write(job: &Job, target: &Path) -> Written {

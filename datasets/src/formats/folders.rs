@@ -84,6 +84,12 @@ pub(super) fn read(root: &Path, options: &ReadOptions) -> Result<Source> {
     let mut walk = Walk::default();
     let folders = walk.take_files(root)?;
     let names: Vec<String> = folders.iter().map(|folder| text::file_name(folder)).collect();
+    if let Some(name) =
+        names.iter().find(|&name| name.contains('\u{fffd}') && names.iter().filter(|&other| other == name).count() > 1)
+    {
+        return Err(format!("several folders are not named in UTF-8, and all read as {name:?}; rename them"))
+            .in_file(root);
+    }
     let is_split = |name: &&String| SPLITS.contains(&name.to_lowercase().as_str());
     let splits = names.iter().filter(is_split).count();
     if options.classes.is_none() && (splits > 1 || splits == 1 && names.len() == 1) {
@@ -119,7 +125,8 @@ pub(super) fn read(root: &Path, options: &ReadOptions) -> Result<Source> {
     }
     let files = paths.into_iter().map(|path| Encoded { origin: relative(&path), place: Place::File(path) }).collect();
     let store = Store::from_files(files, options, &mut notes).in_file(root)?;
-    Ok(Source { path: root.into(), format: Format::Folders, store, labels, notes, style: Style::Folders })
+    let companions = vec![root.join(CLASSES_FILE)];
+    Ok(Source { path: root.into(), format: Format::Folders, store, labels, notes, style: Style::Folders, companions })
 }
 
 fn read_labels(
@@ -171,12 +178,22 @@ pub(super) fn write(job: &Job, target: &Path) -> Written {
     let by_name = !names.is_empty() && distinct && names.iter().all(|name| is_portable(name));
     // Padded numbers sort alike as text and by value.
     let width = job.labels().map(|label| label.to_string().len()).max().unwrap_or(1);
+    let mut class_folders = if own { entries(&source.path)? } else { Vec::new() };
+    class_folders.retain(|path| path.is_dir());
     let folder = |index| match job.label(index) {
-        label if own => match source.labels.spell(label)? {
-            name if source.path.join(&name).is_dir() && name == text::file_name(Path::new(&name)) => Ok(name.into()),
-            name if is_portable(&name) => Ok(name.into()),
-            name => Err(format!("the class name {name:?} cannot name a folder; rename it")),
-        },
+        label if own => {
+            let name = source.labels.spell(label)?;
+            // The folder's own name is used, because one that is not UTF-8 differs from the class name.
+            match class_folders
+                .iter()
+                .find(|folder| text::file_name(folder) == name)
+                .and_then(|folder| folder.file_name())
+            {
+                Some(own_name) => Ok(own_name.into()),
+                None if is_portable(&name) => Ok(name.into()),
+                None => Err(format!("the class name {name:?} cannot name a folder; rename it")),
+            }
+        }
         Label::Class(class) if by_name => {
             names.get(class).map(PathBuf::from).ok_or(format!("class {class} has no name"))
         }

@@ -24,6 +24,7 @@ pub(crate) struct JsonStyle {
 
 /// The objects and the lines that they start on. They may span lines, or stand in one array.
 fn objects(text: &str) -> Parsed<Vec<(usize, Object)>> {
+    limits::check_rows(text.lines().filter(|line| line.starts_with('{')).count())?;
     let (mut objects, mut rest, mut line) = (Vec::new(), text, 1);
     loop {
         let start = rest.trim_start_matches(|c: char| c.is_whitespace() || "[],".contains(c));

@@ -155,7 +155,7 @@ pub(super) fn assemble(
             .push(format!("{} did not exist, and matched by the end below the list.", counted(moved, "absolute path")));
     }
     let store = Store::from_files(files, options, &mut notes)?;
-    Ok(Source { path: list.into(), format, store, labels, notes, style })
+    Ok(Source { path: list.into(), format, store, labels, notes, style, companions: vec![classes_file(list)] })
 }
 
 /// Copies the images beside `list`, which is yet to be written, and returns their paths from there.

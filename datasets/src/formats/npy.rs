@@ -7,7 +7,8 @@ use super::pair;
 use crate::array::{Array, Arrays, Element, reverse_axes};
 use crate::dataset::{Source, Style};
 use crate::error::{InFile, Parsed, Result};
-use crate::writing::{Job, Written, folder_of, write_file};
+use crate::system::output;
+use crate::writing::{Job, Written, write_file};
 use crate::{Error, Format, ReadOptions, limits};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -83,16 +84,16 @@ pub(super) fn emit(array: &Array, out: &mut impl Write) -> Written {
 }
 
 /// Writes float32 `values` of `shape` as a .npy file, whole or not at all, in place of any file at `path`.
+/// A link is followed, and a pipe is written into.
 pub fn write_npy(path: &Path, values: &[f32], shape: &[usize]) -> Result<()> {
     if shape.iter().try_fold(1_usize, |count, &side| count.checked_mul(side)) != Some(values.len()) {
         return Err(Error::file(path, format!("{} values do not fill the shape {shape:?}", values.len())));
     }
     let data = values.iter().flat_map(|value| value.to_le_bytes()).collect();
     let array = Array { element: Element::F32, shape: shape.to_vec(), data, fortran: false };
-    let staging = tempfile::tempdir_in(folder_of(path)).in_file(path)?;
-    let staged = staging.path().join("array.npy");
-    write_file(&staged, |out| emit(&array, out)).in_file(path)?;
-    std::fs::rename(staged, path).in_file(path)
+    let mut bytes = Vec::new();
+    emit(&array, &mut bytes).in_file(path)?;
+    output::write(path, &bytes).in_file(path)
 }
 
 pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Source> {

@@ -138,7 +138,7 @@ fn read_archive(path: &Path, options: &ReadOptions) -> Parsed<Source> {
     let compressed = archive.by_name(&members[x]).is_ok_and(|member| member.compression() != CompressionMethod::Stored);
     let members = members.into_iter().zip(roles).collect();
     let style = Style::Npz(NpzStyle { arrays: Arrays { images, labels: coding }, members, compressed });
-    Ok(Source { path: path.into(), format: Format::Npz, store, labels, notes, style })
+    Ok(Source { path: path.into(), format: Format::Npz, store, labels, notes, style, companions: Vec::new() })
 }
 
 pub(super) fn write(job: &Job, target: &Path) -> Written {

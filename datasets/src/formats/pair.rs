@@ -72,10 +72,11 @@ pub(super) fn read(
         return Err("this file has one value a row, like labels; give the images file instead").in_file(path);
     }
     let (store, images) = ArrayImages::read(images, options, &mut notes).in_file(path)?;
-    let (labels, coding) = match options.labels.clone().or_else(|| find_labels(path)) {
+    let labels_file = options.labels.clone().or_else(|| find_labels(path));
+    let (labels, coding) = match &labels_file {
         Some(file) => {
-            let array = read_array(&file).in_file(&file)?;
-            let (labels, coding) = ArrayLabels::read(array, store.len(), None, options, &mut notes).in_file(&file)?;
+            let array = read_array(file).in_file(file)?;
+            let (labels, coding) = ArrayLabels::read(array, store.len(), None, options, &mut notes).in_file(file)?;
             (labels, Some(coding))
         }
         None => {
@@ -84,5 +85,6 @@ pub(super) fn read(
             (Labels::absent(options, problem).in_file(path)?, None)
         }
     };
-    Ok(Source { path: path.into(), format, store, labels, notes, style: style(Arrays { images, labels: coding }) })
+    let style = style(Arrays { images, labels: coding });
+    Ok(Source { path: path.into(), format, store, labels, notes, style, companions: Vec::from_iter(labels_file) })
 }

@@ -201,7 +201,7 @@ pub(super) fn read(path: &Path, table: &Table, options: &ReadOptions) -> Parsed<
     };
     let (images, header) = (images.without_data(), header.map(|header| header.raw.to_owned()));
     let style = Style::Pixels(PixelStyle { images, delimiter: table.delimiter, header, rows, columns, decimal_comma });
-    Ok(Source { path: path.into(), format: Format::PixelCsv, store, labels, notes, style })
+    Ok(Source { path: path.into(), format: Format::PixelCsv, store, labels, notes, style, companions: Vec::new() })
 }
 
 fn plain_style(size: [usize; 3]) -> Parsed<PixelStyle> {

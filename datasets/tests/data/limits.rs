@@ -1,6 +1,9 @@
 use std::fs;
 
 use mutaug_datasets::{Dataset, Format, Label};
+use parquet::data_type::{ByteArrayType, Int32Type};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 
 use crate::round_trip::{name_for, saved, twelve_classes};
 use crate::support::{Desk, assert_says, floats, npy, npz, small};
@@ -111,4 +114,34 @@ fn a_folder_of_parquet_shards_must_be_one_whole_split() {
     assert_eq!(desk.enlarge(&desk.open("set"), &[]).digest().unwrap(), set.subset(&[0, 1, 2]).digest().unwrap());
     set.save(&desk.path("set/train-00000-of-00001.parquet"), None).unwrap();
     desk.refuses("set", &["several splits"]);
+}
+
+#[test]
+fn a_set_with_too_many_images_is_refused_from_its_metadata() {
+    const TOO_MANY: usize = 20_000_001;
+    let desk = Desk::new();
+    // The data is left out, so only the headers can give the number.
+    desk.put("set", npy("|u1", &[TOO_MANY, 1, 1], []));
+    desk.refuses("set", &["20000001 images are over the limit"]);
+    desk.put("set.csv", "a,0\n".repeat(TOO_MANY + 1));
+    desk.refuses("set.csv", &["20000001 images are over the limit"]);
+
+    // Each row group is within the limit, and the first is damaged, which reading it would show.
+    let schema = parse_message_type("message set { optional binary image; optional int32 label; }").unwrap();
+    let mut file = SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
+    let nulls = vec![0; TOO_MANY / 3];
+    for _ in 0..3 {
+        let mut group = file.next_row_group().unwrap();
+        let mut images = group.next_column().unwrap().unwrap();
+        images.typed::<ByteArrayType>().write_batch(&[], Some(&nulls), None).unwrap();
+        images.close().unwrap();
+        let mut labels = group.next_column().unwrap().unwrap();
+        labels.typed::<Int32Type>().write_batch(&[], Some(&nulls), None).unwrap();
+        labels.close().unwrap();
+        group.close().unwrap();
+    }
+    let mut bytes = file.into_inner().unwrap();
+    bytes[4..40].fill(0xFF);
+    desk.put("set.parquet", bytes);
+    desk.refuses("set.parquet", &["20000001 images are over the limit"]);
 }

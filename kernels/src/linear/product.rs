@@ -15,13 +15,15 @@ const TAP_BLOCK: usize = 288;
 /// Positions per pass of the weight gradient, for the same reason.
 const POSITION_BLOCK: usize = 200;
 
-/// Offsets into the input. The fields are private because the unchecked reads rely on `reach`.
+/// Offsets into the input. The fields are private because the unchecked reads rely on their sizes.
 #[derive(Debug)]
 pub struct Tables {
     taps: Vec<usize>,
     positions: Vec<usize>,
     /// One more than the largest position plus tap.
     reach: usize,
+    weight_count: usize,
+    output_size: usize,
     filters: usize,
     /// The output's strides by filter and by position.
     strides: [usize; 2],
@@ -36,9 +38,17 @@ impl Tables {
     ) -> Self {
         let (taps, positions): (Vec<usize>, Vec<usize>) = (taps.collect(), positions.collect());
         let largest = |offsets: &[usize]| *offsets.iter().max().expect("a layer has taps and positions");
-        let tables = Self { reach: largest(&taps) + largest(&positions) + 1, taps, positions, filters, strides };
-        assert!(filters > 0 && tables.output_index(filters - 1, tables.positions() - 1) < tables.output_size());
-        tables
+        // A sum or product that wrapped around would pass `check` with slices that are too short.
+        let sizes = || {
+            let reach = largest(&taps).checked_add(largest(&positions))?.checked_add(1)?;
+            let last_filter = filters.checked_sub(1)?.checked_mul(strides[0])?;
+            let last_output = (positions.len() - 1).checked_mul(strides[1])?.checked_add(last_filter)?;
+            let output_size = filters.checked_mul(positions.len())?;
+            (last_output < output_size).then_some((reach, filters.checked_mul(taps.len())?, output_size))
+        };
+        let (reach, weight_count, output_size) =
+            sizes().expect("a layer's sizes fit in memory and its strides in its output");
+        Self { taps, positions, reach, weight_count, output_size, filters, strides }
     }
 
     pub fn filters(&self) -> usize {
@@ -54,11 +64,11 @@ impl Tables {
     }
 
     pub fn weight_count(&self) -> usize {
-        self.filters * self.taps.len()
+        self.weight_count
     }
 
     pub fn output_size(&self) -> usize {
-        self.filters * self.positions.len()
+        self.output_size
     }
 
     #[inline(always)]

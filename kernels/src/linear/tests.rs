@@ -73,3 +73,15 @@ fn portable_products_match_the_definition_on_random_shapes() {
         assert!(close(&dw, &true_dw));
     }
 }
+
+#[test]
+fn tables_whose_sizes_wrap_around_are_refused() {
+    const HALF: usize = usize::MAX / 2 + 1;
+    let is_refused = |taps: [usize; 2], positions: [usize; 2], filters: usize, strides: [usize; 2]| {
+        std::panic::catch_unwind(|| Tables::new(taps.into_iter(), positions.into_iter(), filters, strides)).is_err()
+    };
+    assert!(!is_refused([0, 1], [0, 2], 3, [2, 1]));
+    assert!(is_refused([0, HALF], [0, HALF], 3, [2, 1]), "the reach");
+    assert!(is_refused([0, 1], [0, 2], 3, [HALF, 1]), "the last output");
+    assert!(is_refused([0, 1], [0, 2], HALF + 1, [0, 1]), "the counts of weights and outputs");
+}

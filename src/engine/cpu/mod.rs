@@ -1,11 +1,12 @@
 //! The tuned CPU path: tiles of eight images go through a whole graph while they are in cache.
 
 mod backward;
+mod footprint;
 mod forward;
 mod plan;
 mod walk;
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use mutaug_kernels::{LANES, gather_lanes, scatter_lanes};
 use rayon::prelude::*;
@@ -13,6 +14,7 @@ use rayon::prelude::*;
 pub use plan::{Plan, Purpose, Tables, Workspace};
 
 use super::{Upstream, share};
+use crate::Result;
 use crate::model::{Graph, NodeId};
 
 pub struct Runner {
@@ -31,12 +33,24 @@ struct Pooled {
 }
 
 impl Pooled {
+    fn idle(&self) -> MutexGuard<'_, Vec<Workspace>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes a workspace for each thread that will get a tile of `inputs`.
+    fn prepare_for(&self, inputs: &[f32]) -> Result<()> {
+        let threads = inputs.len().div_ceil(LANES * self.plan.input_size()).min(rayon::current_num_threads());
+        let missing = threads.saturating_sub(self.idle().len());
+        let workspaces = self.plan.workspaces(missing)?;
+        self.idle().extend(workspaces);
+        Ok(())
+    }
+
     fn with_workspace(&self, work: impl FnOnce(&Plan, &mut Workspace)) {
-        let idle = || self.idle.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let spare = idle().pop();
+        let spare = self.idle().pop();
         let mut workspace = spare.unwrap_or_else(|| self.plan.workspace());
         work(&self.plan, &mut workspace);
-        idle().push(workspace);
+        self.idle().push(workspace);
     }
 }
 
@@ -48,17 +62,26 @@ impl Runner {
         Self { graph, outputs, constants, inference: OnceLock::new(), differentiation: OnceLock::new() }
     }
 
-    pub fn forward(&self, inputs: &[f32], outputs: &mut [f32]) {
-        let pooled = self.inference.get_or_init(|| self.pooled(Purpose::Inference));
+    pub fn forward(&self, inputs: &[f32], outputs: &mut [f32]) -> Result<()> {
+        let pooled = self.pooled(&self.inference, Purpose::Inference)?;
+        pooled.prepare_for(inputs)?;
         let tiles =
             inputs.par_chunks(LANES * pooled.plan.input_size()).zip(outputs.par_chunks_mut(LANES * self.row_size()));
         tiles.for_each(|(inputs, outputs)| {
             pooled.with_workspace(|plan, workspace| self.run_tile(plan, workspace, inputs, outputs))
         });
+        Ok(())
     }
 
-    pub fn input_gradients(&self, inputs: &[f32], upstream: Upstream, outputs: &mut [f32], gradients: &mut [f32]) {
-        let pooled = self.differentiation.get_or_init(|| self.pooled(Purpose::InputGradients));
+    pub fn input_gradients(
+        &self,
+        inputs: &[f32],
+        upstream: Upstream,
+        outputs: &mut [f32],
+        gradients: &mut [f32],
+    ) -> Result<()> {
+        let pooled = self.pooled(&self.differentiation, Purpose::InputGradients)?;
+        pooled.prepare_for(inputs)?;
         let (input_size, row_size) = (pooled.plan.input_size(), self.row_size());
         let tiles = inputs.par_chunks(LANES * input_size).zip(outputs.par_chunks_mut(LANES * row_size));
         tiles.zip(gradients.par_chunks_mut(LANES * input_size)).enumerate().for_each(
@@ -89,6 +112,7 @@ impl Runner {
                 });
             },
         );
+        Ok(())
     }
 
     fn run_tile(&self, plan: &Plan, workspace: &mut Workspace, inputs: &[f32], outputs: &mut [f32]) {
@@ -109,7 +133,12 @@ impl Runner {
         self.outputs.len() * self.graph.nodes[self.outputs[0]].size()
     }
 
-    fn pooled(&self, purpose: Purpose) -> Pooled {
-        Pooled { plan: Plan::new(&self.graph, &self.outputs, purpose), idle: Mutex::default() }
+    /// The contents of `cell`, which are planned on first use.
+    fn pooled<'a>(&self, cell: &'a OnceLock<Pooled>, purpose: Purpose) -> Result<&'a Pooled> {
+        if let Some(pooled) = cell.get() {
+            return Ok(pooled);
+        }
+        let plan = Plan::new(&self.graph, &self.outputs, purpose)?;
+        Ok(cell.get_or_init(|| Pooled { plan, idle: Mutex::default() }))
     }
 }

@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use mutaug_datasets::system::memory::{self, Shortage};
 use mutaug_kernels::{Lanes, Linear, Pool};
 
+use super::footprint::{self, TILE_VALUE_BYTES};
 use super::walk::{Walk, broadcast_strides};
 use crate::model::{Graph, Node, NodeId, Op, Unary, Window};
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -62,7 +65,29 @@ pub fn operands(node: &Node) -> &[NodeId] {
 }
 
 impl Plan {
-    pub fn new(graph: &Graph, outputs: &[NodeId], purpose: Purpose) -> Self {
+    /// Fails if the plan and one workspace do not fit in memory.
+    pub fn new(graph: &Graph, outputs: &[NodeId], purpose: Purpose) -> Result<Self> {
+        let mut plan = Self::without_tables(graph, outputs, purpose);
+        let nodes = &graph.nodes;
+        let mut first_of_geometry: HashMap<Geometry, NodeId> = HashMap::new();
+        let makers: Vec<Option<NodeId>> = plan
+            .steps
+            .iter()
+            .map(|step| Some(*first_of_geometry.entry(geometry(nodes, &nodes[step.node])?).or_insert(step.node)))
+            .collect();
+        let table_bytes = first_of_geometry.values().map(|&id| footprint::tables(nodes, &nodes[id]));
+        memory::require(table_bytes.fold(plan.workspace_bytes(), u64::saturating_add))
+            .map_err(|shortage| plan.too_large(shortage, 1))?;
+
+        let shared: HashMap<NodeId, Tables> =
+            first_of_geometry.into_values().map(|id| (id, tables(nodes, &nodes[id]))).collect();
+        for (step, maker) in plan.steps.iter_mut().zip(makers) {
+            step.tables = maker.map_or(Tables::None, |maker| shared[&maker].clone());
+        }
+        Ok(plan)
+    }
+
+    fn without_tables(graph: &Graph, outputs: &[NodeId], purpose: Purpose) -> Self {
         let nodes = &graph.nodes;
         let needed = graph.needed_for(outputs);
         let mut readers = vec![Vec::new(); nodes.len()];
@@ -95,7 +120,6 @@ impl Plan {
             inputs,
         };
         let mut free: HashMap<usize, Vec<usize>> = HashMap::new();
-        let mut tables = HashMap::new();
         for (id, node) in nodes.iter().enumerate().filter(|(id, node)| node.op == Op::Input || !readers[*id].is_empty())
         {
             if owner[id] != id {
@@ -120,7 +144,7 @@ impl Plan {
                 plan.sizes.len() - 1
             });
             if node.op != Op::Input {
-                plan.steps.push(Step { node: id, tables: shared_tables(nodes, node, &mut tables), relu: relu[id] });
+                plan.steps.push(Step { node: id, tables: Tables::None, relu: relu[id] });
             }
             for &input in operands(node) {
                 if purpose == Purpose::Inference && last_use[owner[input]] == id {
@@ -130,6 +154,37 @@ impl Plan {
             }
         }
         plan
+    }
+
+    /// `count` new workspaces, if they fit in memory.
+    pub fn workspaces(&self, count: usize) -> Result<Vec<Workspace>> {
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        let bytes = self.workspace_bytes().saturating_mul(count as u64);
+        memory::allocate(bytes, || (0..count).map(|_| self.workspace()).collect())
+            .map_err(|shortage| self.too_large(shortage, count))
+    }
+
+    fn workspace_bytes(&self) -> u64 {
+        let values: u64 =
+            self.sizes.iter().zip(&self.tracked).map(|(&size, &tracked)| size as u64 * (1 + u64::from(tracked))).sum();
+        let scratch = self.steps.iter().map(|step| footprint::scratch(&self.nodes, &self.nodes[step.node])).max();
+        (values * TILE_VALUE_BYTES).saturating_add(scratch.unwrap_or(0))
+    }
+
+    fn too_large(&self, shortage: Shortage, workspaces: usize) -> Error {
+        let cost = |node: &&Node| {
+            let own = node.size() as u64 * TILE_VALUE_BYTES;
+            own.max(footprint::tables(&self.nodes, node)).max(footprint::scratch(&self.nodes, node))
+        };
+        let largest = self.steps.iter().map(|step| &self.nodes[step.node]).max_by_key(cost);
+        let cause = largest.map(|node| format!(". Its largest step is {:?}, of shape {:?}", node.name, node.shape));
+        let fewer = if workspaces > 1 { "fewer --threads, smaller batches in training, " } else { "" };
+        Error::Input(format!(
+            "the network {shortage}{}; use {fewer}a smaller network or smaller images, or more memory",
+            cause.unwrap_or_default()
+        ))
     }
 
     pub fn workspace(&self) -> Workspace {
@@ -178,19 +233,17 @@ fn relu_host(nodes: &[Node], readers: &[Vec<NodeId>], relu: NodeId) -> Option<No
     }
 }
 
-fn shared_tables(nodes: &[Node], node: &Node, known: &mut HashMap<Geometry, Tables>) -> Tables {
+/// Nothing for a step without tables.
+fn geometry(nodes: &[Node], node: &Node) -> Option<Geometry> {
     let (window, extra) = match &node.op {
         Op::Conv { window, groups } => (Some(*window), vec![*groups]),
         Op::MaxPool(window) | Op::AveragePool(window) => (Some(*window), Vec::new()),
         Op::Transpose { order } => (None, order.clone()),
         Op::Dense | Op::Binary(_) => (None, Vec::new()),
-        _ => return Tables::None,
+        _ => return None,
     };
     let shapes = operands(node).iter().map(|&input| &nodes[input].shape).chain([&node.shape]).cloned().collect();
-    known
-        .entry((std::mem::discriminant(&node.op), window, extra, shapes))
-        .or_insert_with(|| tables(nodes, node))
-        .clone()
+    Some((std::mem::discriminant(&node.op), window, extra, shapes))
 }
 
 fn tables(nodes: &[Node], node: &Node) -> Tables {

@@ -6,15 +6,17 @@
 
 use std::ops::Range;
 
+use mutaug_datasets::system::memory;
 use mutaug_kernels::{LANES, Lanes, gather_lanes, scatter_lanes, vectorised};
 use rayon::prelude::*;
 
 use super::batch_norm::BatchNorm;
 use super::dropout::Masked;
 use super::optimiser::{Number, Optimiser, Stepper, penalty_gradient};
-use super::{Batch, Course, MOST_IMAGES, Parameter, set_constant};
+use super::{BYTES_PER_WEIGHT, Batch, Course, MOST_IMAGES, Parameter, set_constant};
 use crate::engine::cpu::{Plan, Purpose, Tables, Workspace};
 use crate::model::Graph;
+use crate::{Error, Result};
 
 pub struct Learner<'a> {
     course: Course<'a>,
@@ -46,10 +48,10 @@ pub struct Trainable {
 }
 
 impl<'a> Learner<'a> {
-    pub fn new(course: Course<'a>) -> Self {
+    pub fn new(course: Course<'a>) -> Result<Self> {
         let [(graph, seed)] = &course.members[..] else { unreachable!("the CPU takes one member at a time") };
         let masked = Masked::new(graph, *seed);
-        let plan = Plan::new(&masked.graph, &[masked.graph.output], Purpose::WeightGradients);
+        let plan = Plan::new(&masked.graph, &[masked.graph.output], Purpose::WeightGradients)?;
         let constants =
             masked.graph.nodes.iter().map(|node| node.constant().map_or(Vec::new(), |values| values.to_vec()));
         let trainable = |parameter: &Parameter| {
@@ -57,7 +59,11 @@ impl<'a> Learner<'a> {
             let parameter = Parameter { node: masked.moved[parameter.node], ..*parameter };
             Trainable { parameter, gradient: zeros(), moments: [zeros(), zeros()], scratch: Vec::new() }
         };
-        Self {
+        let weights: usize = course.parameters.iter().map(|parameter| graph.nodes[parameter.node].size()).sum();
+        memory::require(weights as u64 * BYTES_PER_WEIGHT).map_err(|shortage| {
+            Error::Input(format!("training the network {shortage}; use fewer --threads, fewer weights, or more memory"))
+        })?;
+        Ok(Self {
             constants: constants.collect(),
             trainables: course.parameters.iter().map(trainable).collect(),
             norms: BatchNorm::all(&plan),
@@ -67,11 +73,11 @@ impl<'a> Learner<'a> {
             course,
             masked,
             plan,
-        }
+        })
     }
 
     /// Returns the summed loss.
-    pub fn run(&mut self, batch: &Batch) -> f32 {
+    pub fn run(&mut self, batch: &Batch) -> Result<f32> {
         let wave = match (self.norms.is_empty(), batch.all_threads) {
             (true, false) => LANES,
             (true, true) => 4 * LANES * rayon::current_num_threads(),
@@ -79,7 +85,7 @@ impl<'a> Learner<'a> {
         };
         let mut loss = 0.0;
         for start in (0..batch.images.len()).step_by(wave) {
-            let count = self.deal(start..batch.images.len().min(start + wave));
+            let count = self.deal(start..batch.images.len().min(start + wave))?;
             self.forward(count, batch);
             self.tiles[..count].iter().for_each(|tile| loss += tile.loss);
             if batch.rate.is_some() {
@@ -90,7 +96,7 @@ impl<'a> Learner<'a> {
             self.images_seen += batch.images.len();
             self.descend(rate);
         }
-        loss
+        Ok(loss)
     }
 
     pub fn graph(&self) -> Graph {
@@ -104,20 +110,20 @@ impl<'a> Learner<'a> {
     }
 
     /// Shares out positions of the batch among tiles, and returns how many it used.
-    fn deal(&mut self, images: Range<usize>) -> usize {
+    fn deal(&mut self, images: Range<usize>) -> Result<usize> {
         let count = images.len().div_ceil(LANES);
-        while self.tiles.len() < count {
+        for workspace in self.plan.workspaces(count.saturating_sub(self.tiles.len()))? {
             let rows = vec![
                 0.0;
                 (LANES * self.course.preprocessing.input_size())
                     .max((LANES + 2) * self.masked.graph.output_size())
             ];
-            self.tiles.push(Tile { workspace: self.plan.workspace(), images: 0..0, rows, loss: 0.0 });
+            self.tiles.push(Tile { workspace, images: 0..0, rows, loss: 0.0 });
         }
         for (tile, start) in self.tiles.iter_mut().zip(images.clone().step_by(LANES)) {
             tile.images = start..images.end.min(start + LANES);
         }
-        count
+        Ok(count)
     }
 
     fn forward(&mut self, count: usize, batch: &Batch) {

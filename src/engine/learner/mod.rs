@@ -17,6 +17,9 @@ const MOST_IMAGES: usize = 512;
 /// The weight of each batch in a batch norm's running statistics.
 const STATISTICS_MOMENTUM: f32 = 0.1;
 
+/// Training keeps a weight's first and present values, its gradient, two moments, and the result.
+pub const BYTES_PER_WEIGHT: u64 = 6 * size_of::<f32>() as u64;
+
 /// A constant that training changes, and its penalties.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Parameter {
@@ -66,7 +69,7 @@ impl Engine {
 
     pub fn learner<'a>(&self, course: Course<'a>) -> Result<Learner<'a>> {
         Ok(match self {
-            Self::Cpu => Learner::Cpu(Box::new(cpu::Learner::new(course))),
+            Self::Cpu => Learner::Cpu(Box::new(cpu::Learner::new(course)?)),
             Self::Burn(device) => Learner::Stacked(Box::new(stacked::Learner::new(course, device)?)),
         })
     }
@@ -76,7 +79,7 @@ impl Learner<'_> {
     /// Takes a step down the batch's mean loss, and adds each member's summed loss to `losses`.
     pub fn run(&mut self, batch: &Batch, losses: &mut [f32]) -> Result<()> {
         match self {
-            Self::Cpu(learner) => losses[0] += learner.run(batch),
+            Self::Cpu(learner) => losses[0] += learner.run(batch)?,
             Self::Stacked(learner) => learner.run(batch, losses)?,
         }
         Ok(())

@@ -5,6 +5,7 @@ pub(super) mod ops;
 mod stack;
 
 use burn::tensor::{Tensor, TensorData};
+use mutaug_datasets::system::memory;
 
 pub use stack::Stack;
 
@@ -36,16 +37,8 @@ pub struct Runner {
 impl Runner {
     pub fn new(graphs: &[Graph], device: &BurnDevice) -> Result<Self> {
         let sizes = || graphs.iter().flat_map(|graph| &graph.nodes);
-        if let Some(node) = sizes().find(|node| node.size() > device.tensor_limit) {
-            let (name, size, limit) = (&node.name, node.size(), device.tensor_limit);
-            return Err(Error::Input(format!(
-                "`{name}` has {size} values, but {} holds {limit} in a buffer; use --device cpu",
-                device.name
-            )));
-        }
+        graphs.iter().try_for_each(|graph| check_size(graph, device))?;
         // A whole pass gets the room of one buffer, since backward keeps all its values.
-        let footprint =
-            |graph: &Graph| graph.nodes.iter().filter(|node| node.constant().is_none()).map(Node::size).sum::<usize>();
         let room = (device.tensor_limit / graphs.iter().map(footprint).max().unwrap_or(1)).max(1);
         let largest_weights = sizes().filter(|node| node.constant().is_some()).map(Node::size).max().unwrap_or(1);
         let most_members = (room / FEW_IMAGES).clamp(1, device.tensor_limit / largest_weights);
@@ -148,6 +141,29 @@ impl Runner {
     fn row_size(&self) -> usize {
         self.order.len() * self.output_size
     }
+}
+
+/// The values that a pass over one image computes.
+fn footprint(graph: &Graph) -> usize {
+    graph.nodes.iter().filter(|node| node.constant().is_none()).map(Node::size).sum()
+}
+
+/// Fails if a tensor of `graph` is too large for a buffer or, where buffers are in main memory, a pass is too large for that.
+pub fn check_size(graph: &Graph, device: &BurnDevice) -> Result<()> {
+    if let Some(node) = graph.nodes.iter().find(|node| node.size() > device.tensor_limit) {
+        let (name, size, limit) = (&node.name, node.size(), device.tensor_limit);
+        return Err(Error::Input(format!(
+            "`{name}` has {size} values, but {} holds {limit} in a buffer; use --device cpu",
+            device.name
+        )));
+    }
+    if device.is_hardware_gpu {
+        return Ok(());
+    }
+    // A backward pass keeps a gradient beside each value.
+    memory::require((2 * footprint(graph) * size_of::<f32>()) as u64).map_err(|shortage| {
+        Error::Input(format!("the network {shortage}; use a smaller network or smaller images, or more memory"))
+    })
 }
 
 pub fn upload(values: Vec<f32>, shape: [usize; 3], device: &burn::tensor::Device) -> Value {

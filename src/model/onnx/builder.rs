@@ -102,7 +102,7 @@ impl Builder {
         if self.stored > limits::WEIGHTS {
             return Err(format!("the model is over the limit of {} weights", limits::WEIGHTS));
         }
-        Ok(())
+        limits::check_memory(size as u64 * limits::BYTES_PER_VALUE)
     }
 
     /// Counts a constant of this shape that is about to be made, and returns its size.
@@ -113,6 +113,7 @@ impl Builder {
         if self.derived > allowed {
             return Err(format!("the constants computed from this file are over its limit of {allowed} values"));
         }
+        limits::check_memory(size as u64 * limits::BYTES_PER_VALUE)?;
         Ok(size)
     }
 

@@ -48,7 +48,7 @@ pub fn import(bytes: Bytes, path: Option<&Path>, options: &ReadOptions) -> Outco
 }
 
 /// The graph and the version of the standard operators.
-fn parse(bytes: Bytes) -> Outcome<(GraphProto, i64)> {
+pub fn parse(bytes: Bytes) -> Outcome<(GraphProto, i64)> {
     const REMEDY: &str = "export the model to ONNX, or copy the file again";
     if bytes.starts_with(b"version https://git-lfs") {
         return Err("this is a Git LFS pointer, not the model; run `git lfs pull`".into());

@@ -1,5 +1,7 @@
 //! The sizes beyond which a model is refused. Each is checked before the memory is asked for.
 
+use mutaug_datasets::system::memory;
+
 use super::Outcome;
 
 /// Protocol buffers allow no more.
@@ -16,6 +18,8 @@ pub const ACTIVATIONS: u64 = 1 << 32;
 /// so that a small file cannot ask for much memory.
 pub const DERIVED_VALUES: usize = 1 << 24;
 pub const DERIVED_PER_WEIGHT: usize = 16;
+/// A constant in the making: its bytes from a file, and its values as 64-bit integers at worst.
+pub const BYTES_PER_VALUE: u64 = 12;
 /// For a kernel, a stride, a dilation or a padding.
 pub const WINDOW: usize = 1 << 16;
 pub const NAME_BYTES: usize = 4096;
@@ -26,6 +30,10 @@ pub fn check_file(bytes: u64) -> Outcome<()> {
         return Err(format!("{bytes} bytes are over the 2 GiB that an ONNX file can hold"));
     }
     Ok(())
+}
+
+pub fn check_memory(bytes: u64) -> Outcome<()> {
+    memory::require(bytes).map_err(|shortage| format!("reading it {shortage}; use a smaller model, or more memory"))
 }
 
 /// The number of values in a tensor of this shape, if such a tensor is allowed.

@@ -6,6 +6,7 @@
 mod batch;
 mod builder;
 mod call;
+mod contents;
 mod export;
 mod import;
 mod limits;
@@ -19,10 +20,13 @@ mod tensor;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use prost::bytes::Bytes;
+
+pub use contents::Contents;
 
 use super::Model;
 use crate::error::{Error, Result};
@@ -40,14 +44,30 @@ pub struct ReadOptions {
 
 /// Reads a model, and any external weights from its folder.
 pub fn read(path: &Path, options: &ReadOptions) -> Result<Model> {
+    import::import(file_bytes(path)?, Some(path), options).map_err(|cause| Error::file(path, cause))
+}
+
+/// Reads what identifies a model.
+pub fn contents(path: &Path) -> Result<Contents> {
+    let (graph, opset) = import::parse(file_bytes(path)?).map_err(|cause| Error::file(path, cause))?;
+    Ok(Contents::of(&graph, opset, path))
+}
+
+/// The other files that hold a model's weights.
+pub fn external_files(path: &Path) -> Result<BTreeSet<PathBuf>> {
+    let (graph, _) = import::parse(file_bytes(path)?).map_err(|cause| Error::file(path, cause))?;
+    Ok(contents::external_files(&graph, path))
+}
+
+fn file_bytes(path: &Path) -> Result<Bytes> {
     let unreadable = |cause| Error::file(path, format!("cannot read the model: {cause}"));
     let metadata = fs::metadata(path).map_err(unreadable)?;
     if !metadata.is_file() {
         return Err(Error::file(path, "this is not a file; give the path of an .onnx file"));
     }
     limits::check_file(metadata.len()).map_err(|cause| Error::file(path, cause))?;
-    let bytes = fs::read(path).map_err(unreadable)?;
-    import::import(bytes.into(), Some(path), options).map_err(|cause| Error::file(path, cause))
+    limits::check_memory(metadata.len()).map_err(|cause| Error::file(path, cause))?;
+    Ok(fs::read(path).map_err(unreadable)?.into())
 }
 
 /// Reads a model that holds all its weights. `name` is for messages.

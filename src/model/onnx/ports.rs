@@ -25,7 +25,7 @@ pub fn choose_input<'a>(graph: &'a GraphProto, used: &HashSet<&str>) -> Outcome<
     let inputs = graph.input.iter().filter(|input| used.contains(&*input.name) && !weights.contains(&input.name));
     match inputs.collect::<Vec<_>>()[..] {
         [] => Err("the model's output does not depend on any input".into()),
-        [input] => match tensor_type(input).and_then(|tensor| Element::try_from(tensor.elem_type).ok()) {
+        [input] => match element(input) {
             Some(element) if element.is_float() => Ok(input),
             _ => Err(format!("the input {:?} is not a floating-point tensor; export with a float32 input", input.name)),
         },
@@ -38,6 +38,16 @@ pub fn choose_input<'a>(graph: &'a GraphProto, used: &HashSet<&str>) -> Outcome<
 
 fn tensor_type(value: &ValueInfoProto) -> Option<&TensorTypeProto> {
     value.r#type.as_ref()?.tensor_type.as_ref()
+}
+
+pub fn element(value: &ValueInfoProto) -> Option<Element> {
+    Element::try_from(tensor_type(value)?.elem_type).ok()
+}
+
+/// The declared length of each axis, with 0 for an open one.
+pub fn fixed_lengths(value: &ValueInfoProto) -> Vec<u64> {
+    let dims = declared_dims(value).unwrap_or_default();
+    dims.iter().map(|dim| if let Dim::Fixed(length) = dim { *length as u64 } else { 0 }).collect()
 }
 
 fn declared_dims(value: &ValueInfoProto) -> Option<Vec<Dim>> {

@@ -119,6 +119,8 @@ fn take_head(graph: &mut Graph) -> Head {
     }
     let head = match (&last.op, logarithm) {
         (&Op::Softmax { axis, .. }, _) if last.shape[axis] != last.size() => return Head::Logits,
+        // A softmax of one value is always 1, so the value before it says nothing about the answer.
+        (Op::Softmax { .. }, _) if last.size() == 1 => return Head::Logits,
         (Op::Softmax { log: false, .. }, false) => Head::Softmax,
         (Op::Softmax { log: false, .. }, true) | (Op::Softmax { log: true, .. }, false) => Head::LogSoftmax,
         (Op::Unary(Unary::Sigmoid), false) => Head::Sigmoid,

@@ -75,7 +75,7 @@ fn from_lists(stored: &TensorProto, element: Element) -> Data {
     }
 }
 
-fn read_external(stored: &TensorProto, model: &Path, length: usize) -> Outcome<Vec<u8>> {
+pub fn read_external(stored: &TensorProto, model: &Path, length: usize) -> Outcome<Vec<u8>> {
     let entry = |key| stored.external_data.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str());
     let number = |key, default| match entry(key) {
         Some(text) => text.parse::<u64>().map_err(|_| format!("its external {key} {text:?} is not a number")),
@@ -91,13 +91,14 @@ fn read_external(stored: &TensorProto, model: &Path, length: usize) -> Outcome<V
     if file.metadata().map_err(unreadable)?.len() < offset.saturating_add(length as u64) {
         return Err(format!("{location:?} is too short to hold it; copy or export that file again"));
     }
+    limits::check_memory(length as u64)?;
     let mut bytes = vec![0; length];
     file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes)).map_err(unreadable)?;
     Ok(bytes)
 }
 
 /// The real path of an external file, which must be in the model's folder or below it.
-fn locate(location: &str, model: &Path) -> Outcome<PathBuf> {
+pub fn locate(location: &str, model: &Path) -> Outcome<PathBuf> {
     let outside = || format!("its file {location:?} is outside the model's folder; keep the weights beside the model");
     if !Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
         return Err(outside());

@@ -52,7 +52,8 @@ pub fn scores(f: &mut Formatter, report: &Report) -> fmt::Result {
         let bars = Bars { title: "Scores and controls", bars: rows.into_iter().filter_map(bar).collect() };
         write!(
             f,
-            r#"</p>{bars}<p class="quiet">On {basis}, with 95% Wilson intervals. Each control adds as many images.</p><ul>"#
+            r#"</p>{bars}<p class="quiet">On {basis}, with 95% Wilson intervals. Each control adds {}.</p><ul>"#,
+            count(report.control_images(), "image")
         )?;
         if family == Family::PostTraining && report.search.is_some() {
             let [before, after] = [scores.before, scores.after].map(percent);
@@ -80,7 +81,7 @@ pub fn growth(f: &mut Formatter, report: &Report) -> fmt::Result {
         let mut series = vec![Series { name: "the new images".into(), points: points.collect(), joined: true }];
         for (name, score) in [("random changes", scores.random_after), ("found without mutants", scores.boundary_after)]
         {
-            let point = score.map(|score| [report.tests.generated as f64, score]);
+            let point = score.map(|score| [report.control_images() as f64, score]);
             series.push(Series { name: name.into(), points: point.into_iter().collect(), joined: false });
         }
         write!(f, "{}", Lines { y_name, x_name: "Images added", series })?;

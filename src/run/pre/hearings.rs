@@ -8,6 +8,7 @@ use mutaug_datasets::Label;
 use crate::Result;
 use crate::run::context::Context;
 use crate::run::instances::{Instances, Judges, Program};
+use crate::run::outcomes::Judge;
 use crate::score::bisection::Reading;
 use crate::score::{Comparison, Tests};
 use crate::search::Find;
@@ -109,10 +110,16 @@ impl<'a> Hearings<'a> {
         2 * self.records_of(program).map(|record| record.diverged).sum::<usize>() > self.instances.roles.judges.len()
     }
 
-    /// Whether at least half of the judges fail an exhibit that they have seen.
-    pub fn exposes(&self, program: &Program, exhibit: usize) -> bool {
-        let answers = self.records_of(program).filter_map(|record| record.on_exhibits.get(&exhibit)).flatten();
-        2 * answers.filter(|&&right| !right).count() >= self.instances.roles.judges.len()
+    /// What each of a program's judges makes of the original tests and the `exhibits`.
+    pub fn outcomes(&mut self, program: &Program, exhibits: &[usize]) -> Result<Vec<Judge>> {
+        self.accuracies(program, Evidence::Tests(exhibits), self.stages.len())?;
+        let mut judges = Vec::new();
+        for record in self.records_of(program) {
+            for (nth, &passed_tests) in record.on_tests.iter().enumerate() {
+                judges.push(Judge::new(passed_tests, exhibits.iter().map(|exhibit| record.on_exhibits[exhibit][nth])));
+            }
+        }
+        Ok(judges)
     }
 
     /// The comparisons of a placebo's `judges`, without and with the `exhibits`.

@@ -3,9 +3,10 @@
 use super::hearings::{Evidence, Hearings};
 use super::{OperatorPlan, Plan};
 use crate::Result;
-use crate::report::{Family, FamilyScores, MutantReport, OperatorReport, Role};
+use crate::report::{Family, FamilyScores, MutantReport, OperatorReport, Report, Role};
 use crate::run::context::Context;
 use crate::run::instances::{Instances, Judges, Program};
+use crate::run::outcomes::{Grid, GridPoint, Outcomes};
 use crate::score::bisection::{Reading, bisected_score, listed_score, mean_score, mildest_killed};
 use crate::score::{Comparison, Verdict};
 use crate::search::Find;
@@ -27,8 +28,8 @@ pub struct Court<'a> {
 
 pub struct Ruling {
     pub operators: Vec<OperatorReport>,
-    /// Each mutant whose judges were all trained, with the new images on which at least half of them fail.
-    pub mutants: Vec<(MutantReport, Vec<usize>)>,
+    /// Those whose judges were all trained.
+    pub mutants: Vec<MutantReport>,
     pub scores: FamilyScores,
 }
 
@@ -90,6 +91,27 @@ impl<'a> Court<'a> {
         Ok(Ruling { operators, mutants, scores: FamilyScores { before, after, ..FamilyScores::default() } })
     }
 
+    /// Enters the `report`'s operators in the `outcomes`, and what the judges of its mutants make of the `images`.
+    pub fn record(&mut self, report: &Report, images: &[Find], outcomes: &mut Outcomes) -> Result<()> {
+        let exhibits = self.hearings.admit(images);
+        for (operator, reported) in self.plan.operators.iter().zip(&report.operators) {
+            for program in &operator.programs {
+                if report.of(Family::PreTraining).any(|mutant| mutant.id == program.id()) {
+                    outcomes.mutant_judges.insert(program.id().into(), self.hearings.outcomes(program, &exhibits)?);
+                }
+            }
+            if let Some(parameters) = &operator.grid {
+                let points = operator.programs.iter().zip(parameters);
+                let mutants =
+                    points.map(|(program, &parameter)| GridPoint { id: program.id().into(), parameter }).collect();
+                outcomes
+                    .grids
+                    .insert(operator.id.clone(), Grid { mutants, mildest_killed: reported.mildest_after.clone() });
+            }
+        }
+        Ok(())
+    }
+
     /// The score if `images` were added instead. It trains nothing: where bisection asks about an
     /// untrained mutant, the answer is taken to be a kill, which can only favour the baseline.
     pub fn baseline_score(&mut self, images: &[Find]) -> Result<Option<f64>> {
@@ -128,14 +150,8 @@ impl<'a> Court<'a> {
         Ok(report(&format!("retrained-placebo-{}", nth + 1), "placebo", Role::Placebo, evidence))
     }
 
-    /// The report on mutant `at` of the `nth` operator, and the positions among `exhibits` of those that expose it.
-    fn verdicts(
-        &mut self,
-        nth: usize,
-        at: usize,
-        role: Role,
-        exhibits: &[usize],
-    ) -> Result<(MutantReport, Vec<usize>)> {
+    /// The report on mutant `at` of the `nth` operator.
+    fn verdicts(&mut self, nth: usize, at: usize, role: Role, exhibits: &[usize]) -> Result<MutantReport> {
         let (operator, hearings) = (&self.plan.operators[nth], &mut self.hearings);
         let program = &operator.programs[at];
         let evidence =
@@ -149,7 +165,7 @@ impl<'a> Court<'a> {
         if let Program::Mutated(configuration) = program {
             report.layer = configuration.layer().map(str::to_owned);
         }
-        Ok((report, (0..exhibits.len()).filter(|&image| hearings.exposes(program, exhibits[image])).collect()))
+        Ok(report)
     }
 
     fn score(&mut self, exhibits: &[usize], untrained: Untrained) -> Result<Option<f64>> {

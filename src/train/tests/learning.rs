@@ -1,5 +1,6 @@
 //! The numbers that training gives, against PyTorch and between devices.
 
+use mutaug_datasets::Label;
 use serde_json::json;
 
 use super::{accuracy, as_regression, colours, largest_gap, outputs, pixels, python, recipe, train, trained, weights};
@@ -59,6 +60,9 @@ fn cases() -> Vec<Job> {
         let learning_rate = if loss == Loss::PercentageError { 0.0005 } else { 0.1 };
         jobs.push(Job::new(Recipe { loss, learning_rate, ..sgd(&[ONE_OUTPUT]) }, &as_regression(&data), 2));
     }
+    for loss in [Loss::Hinge, Loss::SquaredHinge] {
+        jobs.push(Job::new(Recipe { loss, ..sgd(&[ONE_OUTPUT]) }, &with_targets(&data, [0.0, 0.5, -1.0]), 2));
+    }
     let unusual = Preprocessing {
         layout: Layout::Nhwc,
         mean: vec![0.1, 0.2, 0.3],
@@ -69,6 +73,23 @@ fn cases() -> Vec<Job> {
     let labels: Vec<_> = data.examples().iter().map(|example| example.label).collect();
     jobs.push(Job::new(sgd(&[]), &TrainingSet::new(pixels(&data), &labels, unusual).unwrap(), 3));
     jobs
+}
+
+/// The images of `data`, with one of the `targets` in place of each class.
+fn with_targets(data: &TrainingSet, targets: [f32; 3]) -> TrainingSet {
+    let labels = data.examples().iter().map(|example| Label::Target(targets[example.label.class().unwrap()]));
+    TrainingSet::new(pixels(data), &labels.collect::<Vec<_>>(), data.preprocessing().clone()).unwrap()
+}
+
+#[test]
+fn hinge_takes_zero_for_minus_one_only_when_all_targets_are_zero_or_one() {
+    let data = colours([15; 3]);
+    for loss in [Loss::Hinge, Loss::SquaredHinge] {
+        let recipe = Recipe { loss, ..recipe(&[ONE_OUTPUT]) };
+        let learnt = |targets| weights(&trained(&Job::new(recipe.clone(), &with_targets(&data, targets), 2)));
+        assert_eq!(learnt([0.0, 1.0, 1.0]), learnt([-1.0, 1.0, 1.0]));
+        assert_ne!(learnt([0.0, 1.0, 0.5]), learnt([-1.0, 1.0, 0.5]));
+    }
 }
 
 /// The weights must agree to a small part of how far training moved them.

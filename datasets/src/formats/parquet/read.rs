@@ -116,16 +116,6 @@ struct Rows {
 
 impl Rows {
     fn add_group(&mut self, file: &Path, reader: &Reader, index: usize, columns: Columns) -> Written {
-        let declared = reader.metadata().row_group(index);
-        limits::check_image_count(self.images.len().saturating_add(usize::try_from(declared.num_rows())?))?;
-        let length = file.metadata()?.len();
-        for chunk in declared.columns() {
-            limits::check_bytes(u64::try_from(chunk.uncompressed_size())?, limits::ARRAY_BYTES)?;
-            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
-            if u64::try_from(start)?.saturating_add(u64::try_from(chunk.compressed_size())?) > length {
-                return Err("a column lies beyond the end of the file; copy or export it again".into());
-            }
-        }
         self.groups.push(Group { file: file.into(), index, first_row: self.images.len() });
         let column = |at: Option<usize>| at.map_or(Ok(Vec::new()), |at| texts(reader, index, at));
         self.labels.extend(column(columns.label)?);
@@ -156,7 +146,33 @@ impl Rows {
     }
 }
 
+/// The number of rows that a file declares, if its columns are within the limits.
+fn declared_rows(file: &Path) -> Written<usize> {
+    let (reader, length) = (open(file)?, file.metadata()?.len());
+    let mut rows: usize = 0;
+    for group in reader.metadata().row_groups() {
+        rows = rows.saturating_add(usize::try_from(group.num_rows())?);
+        for chunk in group.columns() {
+            limits::check_bytes(u64::try_from(chunk.uncompressed_size())?, limits::ARRAY_BYTES)?;
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+            if u64::try_from(start)?.saturating_add(u64::try_from(chunk.compressed_size())?) > length {
+                return Err("a column lies beyond the end of the file; copy or export it again".into());
+            }
+        }
+    }
+    Ok(rows)
+}
+
 pub(super) fn read(path: &Path, files: &[PathBuf], options: &ReadOptions) -> Written<Source> {
+    let in_shard = |file: &Path, cause: Box<dyn std::error::Error>| {
+        if file == path { cause } else { format!("{}: {cause}", text::file_name(file)).into() }
+    };
+    let mut total: usize = 0;
+    for file in files {
+        total = total.saturating_add(declared_rows(file).map_err(|cause| in_shard(file, cause))?);
+    }
+    limits::check_rows(total)?;
+
     let first = open(&files[0])?;
     let about = first.metadata().file_metadata();
     let columns = find_columns(about.schema_descr(), options)?;
@@ -169,7 +185,7 @@ pub(super) fn read(path: &Path, files: &[PathBuf], options: &ReadOptions) -> Wri
             }
             (0..reader.num_row_groups()).try_for_each(|index| rows.add_group(file, &reader, index, columns))
         });
-        read.map_err(|cause| if file == path { cause } else { format!("{}: {cause}", text::file_name(file)).into() })?;
+        read.map_err(|cause| in_shard(file, cause))?;
     }
 
     let mut notes = Vec::new();
@@ -182,7 +198,7 @@ pub(super) fn read(path: &Path, files: &[PathBuf], options: &ReadOptions) -> Wri
     let store = Store::from_files(rows.images, options, &mut notes)?;
     let (schema, metadata) = (about.schema_descr().root_schema_ptr(), about.key_value_metadata().cloned());
     let style = Style::Parquet(ParquetStyle { schema, metadata, columns, groups: rows.groups, reordered_from });
-    Ok(Source { path: path.into(), format: Format::Parquet, store, labels, notes, style })
+    Ok(Source { path: path.into(), format: Format::Parquet, store, labels, notes, style, companions: files.to_vec() })
 }
 
 /// The labels, and the file's class order if the user's has replaced it.

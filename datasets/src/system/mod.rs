@@ -1,0 +1,6 @@
+//! Memory, output paths and terminal text, which this crate and mutaug handle alike. It is no part of the promised
+//! interface.
+
+pub mod memory;
+pub mod output;
+pub mod terminal;
