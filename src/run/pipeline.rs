@@ -54,8 +54,9 @@ pub(super) fn run(folder: &RunFolder, settings: &Settings, task: Task, observer:
         return Report::read(folder.root()).and_then(|report| folder.confirm().map(|()| report));
     }
     let earlier_files = files_of_run(folder.root())?;
-    preflight::check_room(context, folder, &earlier_files, task, &chosen)?;
+    InputPaths::of(context.inputs()).check_not_among(folder, &earlier_files)?;
     let reviewed = preflight::reviewed_images(context, &identity, folder, &earlier_files, task)?;
+    preflight::check_room(context, folder, &earlier_files, task, &chosen)?;
 
     let purpose = match (&reviewed, task) {
         (Some(images), _) => Purpose::Refill { images, mutants: StoredMutants::read(folder.root())? },

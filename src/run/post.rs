@@ -282,3 +282,37 @@ fn affordable(context: &Context, catalogue: &mut Catalogue) -> Result<Vec<Mutant
     }
     Ok([std::mem::take(&mut catalogue.mutants), placebos(placebo_count, settings.random_seed(), "placebos")].concat())
 }
+
+#[cfg(test)]
+mod tests {
+    use mutaug_datasets::sample;
+
+    use super::*;
+    use crate::{Device, Settings, Silent};
+
+    #[test]
+    fn held_out_mutants_have_no_say_in_the_number_of_images_that_a_time_limit_allows() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut settings = Settings::new(folder.path().join("model.onnx"), folder.path().join("tests.npz"), "unused");
+        settings.device = Some(Device::Cpu);
+        settings.max_mutants = Some(40);
+        std::fs::write(folder.path().join("model.onnx"), sample::LENET5).unwrap();
+        sample::mnist().subset(&Vec::from_iter(0..16)).save(&folder.path().join("tests.npz"), None).unwrap();
+        let context = Context::open(&settings, &Silent).unwrap();
+        let mut family = PostTraining::score(&context, &[], None, &Memo::default()).unwrap();
+        family.seconds_per_pair = 1e-4;
+        let budget = family.affordable_images(60.0);
+
+        let held_out = family.positions(|role, _| role == Role::HeldOut);
+        for verdict in [Verdict::Killed, Verdict::Survived, Verdict::Trivial] {
+            held_out.iter().for_each(|&at| family.before[at] = verdict);
+            assert_eq!(family.affordable_images(60.0), budget);
+        }
+        for &at in held_out.iter().rev() {
+            family.mutants.remove(at);
+            family.before.remove(at);
+        }
+        assert_eq!(family.affordable_images(60.0), budget);
+        assert!(!held_out.is_empty() && family.affordable_images(30.0) < budget, "the time limit binds");
+    }
+}

@@ -7,14 +7,14 @@ use super::families::Chosen;
 use super::identity::{IDENTITY, Identity};
 use super::outcomes::OUTCOMES;
 use super::pipeline::Task;
-use super::protection::{InputPaths, SET_STEM, check_set_folder};
+use super::protection::{SET_STEM, check_set_folder};
 use super::stored::{EXPECTATIONS, RECIPES, SearchBasis, StoredImages};
 use super::version1;
 use crate::report::Report;
 use crate::store::{CONFIG, FileList, MUTANTS, REPORT, RunFolder, files_below};
 use crate::{Error, Result};
 
-/// Fails if a result would replace an input, or a file that is not among the run's `earlier` ones.
+/// Fails if a result would replace a file that is not among the run's `earlier` ones.
 pub fn check_room(
     context: &Context,
     folder: &RunFolder,
@@ -22,7 +22,6 @@ pub fn check_room(
     task: Task,
     chosen: &Chosen,
 ) -> Result<()> {
-    InputPaths::of(context.inputs()).check_not_among(folder, earlier)?;
     let mut names = vec![REPORT, "report.html", CONFIG, MUTANTS, EXPECTATIONS, IDENTITY, "generated/manifest.csv"];
     if chosen.post.is_some() {
         names.extend(["kills.csv", "ranking.csv"]);
@@ -58,17 +57,18 @@ pub fn reviewed_images(
         return Ok(None);
     }
     let root = folder.root();
-    let has_images = earlier.contains(RECIPES.as_ref()) && folder.path(RECIPES).exists();
+    let is_own = |name: &str| earlier.contains(name.as_ref()) && folder.path(name).exists();
+    let has_images = is_own(RECIPES);
     let stored = has_images.then(|| StoredImages::read(root)).transpose()?;
     let reviewed = stored.filter(|stored| !stored.rejected.is_empty());
-    let report = folder.path(REPORT).exists().then(|| Report::read(root)).transpose()?;
+    let report = is_own(REPORT).then(|| Report::read(root)).transpose()?;
     let search = report.as_ref().and_then(|report| report.search.as_ref());
     let starting_afresh = "or add --overwrite to start afresh, which forgets the reviews";
     if !has_images && search.is_some_and(|search| search.rejected > 0) {
         let cause = format!("it is missing, and it says which images were rejected; put it back, {starting_afresh}");
         return Err(Error::file(&folder.path(RECIPES), cause));
     }
-    if report.is_none() && Identity::read(root)?.is_none() {
+    if report.is_none() && !is_own(IDENTITY) {
         if reviewed.is_some() {
             let cause = format!("it is missing, and the run has rejected images; put it back, {starting_afresh}");
             return Err(Error::file(&folder.path(REPORT), cause));

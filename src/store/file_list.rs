@@ -80,7 +80,8 @@ impl FileList {
     fn check_replaceable(&self, folder: &Path, path: &Path) -> Result<()> {
         let file = folder.join(path);
         let in_the_way = |file: &Path| {
-            let cause = "mutaug did not write it, and needs its name for a result; move it out of the way";
+            let cause =
+                "by its records, mutaug did not write it, and needs its name for a result; move it out of the way";
             Err(Error::file(file, cause))
         };
         for parent in path.ancestors().skip(1).map(|parent| folder.join(parent)) {

@@ -1,8 +1,9 @@
 //! The main job with post-training mutants.
 
-use mutaug::report::{MutantReport, Report, Role, Verdict};
+use mutaug::report::{Report, Role, Verdict};
 use mutaug_datasets::{Image, Label};
 
+use crate::models::Net;
 use crate::support::{Desk, SMALL, TRAINED, assert_same_verdicts};
 
 #[test]
@@ -54,42 +55,31 @@ fn held_out_mutants_have_no_say_in_the_images() {
     // A rejection makes the next search start from the stored mutants, so the judges can be taken away there.
     desk.write("list", &report.images[0].file);
     desk.report("review run --reject list");
-    desk.copy_folder("run", "blind");
     let mut stored: serde_json::Value = serde_json::from_str(&desk.text("run/mutants.json")).unwrap();
     stored["mutants"].as_array_mut().unwrap().retain(|mutant| mutant["role"] != "held_out");
-    desk.write("blind/mutants.json", stored.to_string());
-    let [seeing, blind] = ["run", "blind"].map(|out| desk.report(&format!("augment {SMALL} --out {out}")));
-    let files = |report: &Report| report.images.iter().map(|image| image.file.clone()).collect::<Vec<_>>();
-    assert!(blind.mutants.len() < seeing.mutants.len());
-    assert_eq!(files(&seeing), files(&blind));
+    for (nth, limit) in ["", "--time-limit 1h"].into_iter().enumerate() {
+        let folders = [format!("seeing{nth}"), format!("blind{nth}")];
+        folders.iter().for_each(|folder| desk.copy_folder("run", folder));
+        desk.write(&format!("blind{nth}/mutants.json"), stored.to_string());
+        let [seeing, blind] = folders.map(|out| desk.report(&format!("augment {SMALL} {limit} --out {out}")));
+        let files = |report: &Report| report.images.iter().map(|image| image.file.clone()).collect::<Vec<_>>();
+        assert!(blind.mutants.len() < seeing.mutants.len());
+        assert_eq!(files(&seeing), files(&blind));
+    }
 }
 
 #[test]
-fn held_out_survivors_do_not_set_the_number_of_images_under_a_time_limit() {
-    const COPIES: usize = 3000;
+fn equivalent_mutants_are_probed_with_the_runs_own_transformations() {
     let desk = Desk::new();
-    desk.set("weak.npz").subset(&Vec::from_iter(0..16)).save(&desk.path("few.npz"), None).unwrap();
-    // This strategy makes as many images as it is allowed to.
-    let line =
-        "augment --model lenet5.onnx --tests few.npz --operators NEB --max-mutants 8 --placebos 0 --strategy boundary";
-    let line = format!("{line} --max-new 12");
-    let report = desk.report(&format!("{line} --out run"));
-    desk.write("list", &report.images[0].file);
-    desk.report("review run --reject list");
-    let is_survivor = |mutant: &&MutantReport| (mutant.role, mutant.before) == (Role::HeldOut, Verdict::Survived);
-    let survivor = &report.mutants.iter().find(is_survivor).unwrap().id;
-    let mut stored: serde_json::Value = serde_json::from_str(&desk.text("run/mutants.json")).unwrap();
-    let mutants = stored["mutants"].as_array_mut().unwrap();
-    let mut copy = mutants.iter().find(|mutant| mutant["id"] == **survivor).unwrap().clone();
-    for nth in 0..COPIES {
-        copy["id"] = format!("copy-{nth}").into();
-        mutants.push(copy.clone());
+    desk.write("corner.onnx", Net::lenet().with_corner_layer().bytes());
+    // A glyph's background stays black, and that of a photo does not.
+    for (profile, expected) in [("glyphs", Verdict::Equivalent), ("photos", Verdict::Survived)] {
+        let flags = format!("--operators WI --draws 1 --placebos 0 --profile {profile} --out {profile}");
+        let report = desk.report(&format!("score --model corner.onnx --tests weak.npz {flags}"));
+        let layer = &report.layers.iter().find(|layer| layer.name == "corner").unwrap().id;
+        let own = Vec::from_iter(report.mutants.iter().filter(|mutant| mutant.layer.as_ref() == Some(layer)));
+        assert!(!own.is_empty() && own.iter().all(|mutant| mutant.before == expected), "{profile}: {own:?}");
     }
-    desk.copy_folder("run", "crowded");
-    desk.write("crowded/mutants.json", stored.to_string());
-    let [usual, crowded] = ["run", "crowded"].map(|out| desk.report(&format!("{line} --time-limit 1m --out {out}")));
-    assert_eq!(usual.images.len(), 12);
-    assert!(crowded.images.iter().map(|image| &image.file).eq(usual.images.iter().map(|image| &image.file)));
 }
 
 #[test]

@@ -37,6 +37,7 @@ fn unfinished_work_on_one_model_is_not_taken_for_another() {
     let desk = Desk::new();
     let line = format!("score {SMALL} --device cpu --out");
     desk.write("lenet5.onnx", Net::lenet().with_batch_norm([0.0; 10]).bytes());
+    let first = desk.report(&format!("{line} first"));
     // The observer stops the run once its mutants are scored, which leaves them for the next command.
     struct StopAtWriting(std::sync::atomic::AtomicBool);
     impl mutaug::Observer for StopAtWriting {
@@ -59,7 +60,9 @@ fn unfinished_work_on_one_model_is_not_taken_for_another() {
         "lenet5.onnx",
         Net::lenet().with_batch_norm([12.0, 0.0, 12.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]).bytes(),
     );
-    assert_same_verdicts(&desk.report(&format!("{line} run")), &desk.report(&format!("{line} fresh")));
+    let fresh = desk.report(&format!("{line} fresh"));
+    assert_ne!(fresh.mutants, first.mutants);
+    assert_same_verdicts(&desk.report(&format!("{line} run")), &fresh);
 }
 
 #[test]

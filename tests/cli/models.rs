@@ -78,6 +78,19 @@ impl Net {
         self.then("Gemm", &[Operand::Floats(&[1e-4; 10], &[10, 1]), Operand::Floats(&[value], &[1])])
     }
 
+    /// Adds a dense layer, named `corner`, that reads only the first pixel, which is black in every digit.
+    pub fn with_corner_layer(mut self) -> Self {
+        let graph = self.graph();
+        let image = graph.input[0].name.clone();
+        let logits = std::mem::replace(&mut graph.output[0].name, image);
+        let mut net = self.then("Flatten", &[]).selecting(&[0]);
+        net = net.then("Gemm", &[Operand::Floats(&[1.0; 10], &[1, 10]), Operand::Floats(&[1.0; 10], &[10])]);
+        net.graph().node.last_mut().unwrap().name = "corner".into();
+        net = net.then("Add", &[]);
+        net.graph().node.last_mut().unwrap().input.push(logits);
+        net
+    }
+
     pub fn in_float16(self) -> Self {
         let mut net = self.then("Cast", &[]);
         net.graph().node.last_mut().unwrap().attribute.push(AttributeProto::int("to", Element::Float16 as i64));

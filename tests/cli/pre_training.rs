@@ -83,7 +83,7 @@ fn regression_works_for_both_families() {
     desk.train("small.onnx", "--tolerance 0.3");
     desk.ok("dataset weaken --model small.onnx --tests tests.npz --tolerance 0.3 --keep 60 --out easy.npz");
     let report = desk.report(&format!(
-        "augment {TRAINED} --tolerance 0.3 --operators NAI,NEB,TRD:80 --instances 8 --placebos 1 --out run"
+        "augment {TRAINED} --tolerance 0.3 --operators NAI,NEB,TRD --instances 8 --placebos 1 --out run"
     ));
     assert_eq!(report.search.unwrap().profile, mutaug::Profile::Appearance);
     assert!(report.notes.iter().any(|note| note.contains("class check is skipped")));
@@ -91,7 +91,7 @@ fn regression_works_for_both_families() {
         let mut faulty = report.mutants.iter().filter(|mutant| mutant.family == family && mutant.role != Role::Placebo);
         faulty.any(|mutant| mutant.before == Verdict::Survived && mutant.after == Verdict::Killed)
     };
-    assert!(gained(Family::PostTraining) && gained(Family::PreTraining), "{:?}", report.mutants.last());
+    assert!(gained(Family::PostTraining) && gained(Family::PreTraining));
 }
 
 #[test]

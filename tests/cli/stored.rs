@@ -107,6 +107,7 @@ fn changes_are_noticed_in_a_version_1_run() {
 fn a_version_1_run_is_refilled_and_never_forgets_its_reviews_unasked() {
     let desk = version_1();
     let stored = Report::read(&desk.path("run")).unwrap();
+    desk.write("run/.mutaug/lock", "");
     std::fs::rename(desk.path("run/report.json"), desk.path("aside.json")).unwrap();
     desk.refuses_untouched("augment --config run/config.toml", &["report.json", "--overwrite"]);
     // This is where version 1 leaves the report when it is killed just before its last step.
