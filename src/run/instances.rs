@@ -154,11 +154,6 @@ impl<'a> Instances<'a> {
                     );
                     return Err(Error::file(shortest[0].parent().unwrap_or(folder), cause));
                 }
-                check_healthy(context, &healthy)?;
-                // A file that does not fit should be refused now, and not when its turn comes after the search.
-                for file in given.iter().flat_map(Program::files) {
-                    open_instance(settings, &context.subject, file)?;
-                }
                 let roles = Roles::for_files(shortest.len(), healthy.len());
                 (Source::Files(healthy), roles)
             }
@@ -281,11 +276,18 @@ impl<'a> Instances<'a> {
         self.training().map_or(0, |training| training.trainer.trained())
     }
 
-    /// The healthy guides and screens. Fails if they are much worse than the user's model, on the
+    /// The healthy guides and screens. Fails if a file is broken, or if they are much worse than the user's model, on the
     /// tests and on the training set alike: the tests alone may be those that suit the model best.
     pub fn healthy_panel(&self) -> Result<Panel> {
         const MOST_LOSS: f64 = 0.1;
         let Context { settings, subject, tests, train, clock, .. } = self.context;
+        if let Source::Files(healthy) = &self.source {
+            check_healthy(self.context, healthy)?;
+        }
+        // A file that does not fit should be refused now, and not when its turn comes after the search.
+        for file in self.given.iter().flat_map(Program::files) {
+            open_instance(settings, subject, file)?;
+        }
         clock.stage("Training", (self.roles.guides.len() + self.roles.screens.len()) as u64);
         let panel = self.panel(&Program::Healthy)?;
         let graphs = [std::slice::from_ref(&subject.model.graph), &panel.guides].concat();
