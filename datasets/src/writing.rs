@@ -145,8 +145,12 @@ impl<'a> Job<'a> {
         let (mut taken, mut paths) = (HashSet::new(), Vec::new());
         for (index, kept) in kept.into_iter().enumerate() {
             let bytes = self.encoded(index)?;
-            let path = match kept.filter(|path| taken.insert(path.to_string_lossy().to_lowercase())) {
-                Some(path) => path,
+            // Names that differ only in case are kept where they can be, since a numbered file would be read later.
+            let path = match kept.filter(|path| !root.join(path).exists()) {
+                Some(path) => {
+                    taken.insert(path.to_string_lossy().to_lowercase());
+                    path
+                }
                 None => {
                     let (folder, extension) = (folder(index)?, sniff_extension(&bytes).unwrap_or("png"));
                     let named = |number| folder.join(format!("{NUMBERED}{number:06}.{extension}"));

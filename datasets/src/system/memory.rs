@@ -84,7 +84,7 @@ mod tests {
 
     #[test]
     fn what_cannot_fit_is_refused_without_being_allocated() {
-        let refusal = allocate(1 << 60, || unreachable!("nothing is allocated")).map(|()| ()).unwrap_err();
+        let refusal = allocate::<()>(1 << 60, || unreachable!("nothing is allocated")).unwrap_err();
         assert!(refusal.to_string().contains("GB of memory"));
         assert_eq!(allocate(MIN_CHECKED_BYTES, || 7), Ok(7));
     }

@@ -128,3 +128,13 @@ fn a_loop_of_links_is_refused() {
     std::os::unix::fs::symlink(desk.path("set/ant"), desk.path("set/ant/again")).unwrap();
     desk.refuses("set", &["again", "loop"]);
 }
+
+#[test]
+fn files_whose_names_differ_only_in_case_keep_their_order_in_the_enlarged_set() {
+    let desk = Desk::new();
+    for (seed, name) in ["set/0/A.png", "set/0/a.png", "set/1/b.png"].into_iter().enumerate() {
+        desk.put(name, small(seed).to_png());
+    }
+    let set = desk.open("set");
+    assert_eq!(desk.enlarge(&set, &[]).digest().unwrap(), set.digest().unwrap());
+}
