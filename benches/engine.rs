@@ -16,7 +16,12 @@ struct Arguments {
 }
 
 fn main() -> mutaug::Result<()> {
-    let Arguments { work, count, settings, .. } = Arguments::parse();
+    let Arguments {
+        work,
+        count,
+        settings,
+        ..
+    } = Arguments::parse();
     match work {
         Some(work) => println!("{}", mutaug::seconds_for(&work, count, &settings)?),
         None => println!("Run benches/compare.py, which times this beside the peers."),

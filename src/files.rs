@@ -27,7 +27,10 @@ pub fn write_staged(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Writes as [`write_staged`] does.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    write_staged(path, &serde_json::to_vec(value).map_err(|cause| Error::file(path, cause))?)
+    write_staged(
+        path,
+        &serde_json::to_vec(value).map_err(|cause| Error::file(path, cause))?,
+    )
 }
 
 pub fn unwritable(path: &Path, cause: std::io::Error) -> Error {
@@ -46,10 +49,14 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T
     }
     let bytes = read(path)?;
     let damaged = |cause| Error::file(path, format!("it is damaged: {cause}"));
-    match serde_json::from_slice::<Header>(&bytes).map_err(damaged)?.format_version {
-        version if version > newest => {
-            Err(Error::file(path, format!("it has format version {version}, which needs a newer mutaug")))
-        }
+    match serde_json::from_slice::<Header>(&bytes)
+        .map_err(damaged)?
+        .format_version
+    {
+        version if version > newest => Err(Error::file(
+            path,
+            format!("it has format version {version}, which needs a newer mutaug"),
+        )),
         _ => serde_json::from_slice(&bytes).map_err(damaged),
     }
 }
@@ -63,7 +70,9 @@ pub fn csv_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -
             cell
         }
     };
-    let failed = |cause: &dyn std::fmt::Display| Error::Internal(format!("cannot make a CSV table: {cause}"));
+    let failed = |cause: &dyn std::fmt::Display| {
+        Error::Internal(format!("cannot make a CSV table: {cause}"))
+    };
     let mut table = csv::Writer::from_writer(Vec::new());
     table.write_record(header).map_err(|cause| failed(&cause))?;
     rows.into_iter()
@@ -83,7 +92,14 @@ mod tests {
 
     #[test]
     fn formulas_stay_text_and_numbers_stay_numbers() {
-        let table = csv_table(&["a", "b", "c"], [vec!["=1+1".into(), "-0.5".into(), "x,\"y\"".into()]]).unwrap();
-        assert_eq!(String::from_utf8(table).unwrap(), "a,b,c\n'=1+1,-0.5,\"x,\"\"y\"\"\"\n");
+        let table = csv_table(
+            &["a", "b", "c"],
+            [vec!["=1+1".into(), "-0.5".into(), "x,\"y\"".into()]],
+        )
+        .unwrap();
+        assert_eq!(
+            String::from_utf8(table).unwrap(),
+            "a,b,c\n'=1+1,-0.5,\"x,\"\"y\"\"\"\n"
+        );
     }
 }

@@ -41,9 +41,12 @@ pub use observer::{Observer, Silent};
 pub use report::Report;
 #[doc(hidden)]
 pub use run::benchmark::seconds_for;
-pub use run::{Check, Families, Filled, Forecast, Review, SeedSource, Settings, Shard, Trained, Validity};
 pub use run::{
-    augment, check, demo, export, fill_cache, forecast, review, score, train, undo_review, validate, verify, weaken,
+    Check, Families, Filled, Forecast, Review, SeedSource, Settings, Shard, Trained, Validity,
+};
+pub use run::{
+    augment, check, demo, export, fill_cache, forecast, review, score, train, undo_review,
+    validate, verify, weaken,
 };
 pub use score::KillTest;
 pub use search::{Goal, Profile, Strategy};

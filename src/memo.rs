@@ -19,12 +19,18 @@ pub struct Memo {
 
 impl Memo {
     pub fn new(folder: PathBuf, context: &[u8]) -> Self {
-        Self { folder: Some(folder), context: [env!("CARGO_PKG_VERSION").as_bytes(), context].concat() }
+        Self {
+            folder: Some(folder),
+            context: [env!("CARGO_PKG_VERSION").as_bytes(), context].concat(),
+        }
     }
 
     /// A memo whose names cannot collide with this one's.
     pub fn within(&self, scope: &str) -> Self {
-        Self { folder: self.folder.clone(), context: [&self.context, scope.as_bytes(), b"/"].concat() }
+        Self {
+            folder: self.folder.clone(),
+            context: [&self.context, scope.as_bytes(), b"/"].concat(),
+        }
     }
 
     /// The stored value of `name`, or else the result of `compute`, which also says whether it is
@@ -34,11 +40,20 @@ impl Memo {
         name: &str,
         compute: impl FnOnce() -> Result<(T, bool)>,
     ) -> Result<T> {
-        let Some(folder) = &self.folder else { return Ok(compute()?.0) };
-        let path =
-            folder.join(format!("{:x}", Sha256::new().chain_update(&self.context).chain_update(name).finalize()));
+        let Some(folder) = &self.folder else {
+            return Ok(compute()?.0);
+        };
+        let path = folder.join(format!(
+            "{:x}",
+            Sha256::new()
+                .chain_update(&self.context)
+                .chain_update(name)
+                .finalize()
+        ));
         let stored = fs::read(&path).unwrap_or_default();
-        let intact = stored.split_at_checked(32).filter(|(digest, body)| Sha256::digest(body)[..] == **digest);
+        let intact = stored
+            .split_at_checked(32)
+            .filter(|(digest, body)| Sha256::digest(body)[..] == **digest);
         if let Some(value) = intact.and_then(|(_, body)| serde_json::from_slice(body).ok()) {
             return Ok(value);
         }
@@ -60,11 +75,30 @@ mod tests {
     fn only_complete_and_undamaged_values_are_reused() {
         let folder = tempfile::tempdir().unwrap();
         let memo = Memo::new(folder.path().into(), b"run");
-        let remember =
-            |memo: &Memo, value: u32, is_complete| memo.remember("piece", || Ok((value, is_complete))).unwrap();
-        assert_eq!([remember(&memo, 1, false), remember(&memo, 2, true), remember(&memo, 3, true)], [1, 2, 2]);
-        let entry = fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap().path();
+        let remember = |memo: &Memo, value: u32, is_complete| {
+            memo.remember("piece", || Ok((value, is_complete))).unwrap()
+        };
+        assert_eq!(
+            [
+                remember(&memo, 1, false),
+                remember(&memo, 2, true),
+                remember(&memo, 3, true)
+            ],
+            [1, 2, 2]
+        );
+        let entry = fs::read_dir(folder.path())
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .path();
         fs::write(&entry, [&fs::read(&entry).unwrap()[..32], b"7"].concat()).unwrap();
-        assert_eq!([remember(&memo, 4, true), remember(&memo.within("other"), 5, true)], [4, 5]);
+        assert_eq!(
+            [
+                remember(&memo, 4, true),
+                remember(&memo.within("other"), 5, true)
+            ],
+            [4, 5]
+        );
     }
 }

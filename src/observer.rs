@@ -41,5 +41,9 @@ impl Observer for Muted<'_> {
 }
 
 pub(crate) fn keep_going(observer: &dyn Observer) -> Result<()> {
-    if observer.should_stop() { Err(Error::Interrupted) } else { Ok(()) }
+    if observer.should_stop() {
+        Err(Error::Interrupted)
+    } else {
+        Ok(())
+    }
 }

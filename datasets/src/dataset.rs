@@ -44,14 +44,20 @@ impl Dataset {
         let mut source = formats::read(path, options)?;
         source.companions.extend(options.classes.clone());
         let named = source.labels.class_names.len();
-        if let Some(count) = options.model_classes.filter(|&count| named > 0 && named != count.max(2)) {
-            source
-                .notes
-                .push(format!("{named} classes are named and the model has {count}; check that the indices agree."));
+        if let Some(count) = options
+            .model_classes
+            .filter(|&count| named > 0 && named != count.max(2))
+        {
+            source.notes.push(format!(
+                "{named} classes are named and the model has {count}; check that the indices agree."
+            ));
         }
         let set = Self::whole(source);
         if set.is_empty() {
-            return Err(Error::file(path, "the set is empty; give one with at least one image"));
+            return Err(Error::file(
+                path,
+                "the set is empty; give one with at least one image",
+            ));
         }
         Ok(set)
     }
@@ -59,9 +65,16 @@ impl Dataset {
     /// A set of images of one size, with a label each. Its format is .npz.
     pub fn from_images(images: Vec<Image>, labels: Vec<Label>) -> Result<Dataset> {
         let path = Path::new("images in memory");
-        let size = images.first().ok_or("the set is empty; give at least one image").in_file(path)?.size();
+        let size = images
+            .first()
+            .ok_or("the set is empty; give at least one image")
+            .in_file(path)?
+            .size();
         if labels.len() != images.len() {
-            return Err(Error::file(path, format!("{} images have {} labels", images.len(), labels.len())));
+            return Err(Error::file(
+                path,
+                format!("{} images have {} labels", images.len(), labels.len()),
+            ));
         }
         for (index, (image, &label)) in images.iter().zip(&labels).enumerate() {
             writing::check_addition(image, label, Some(size), labels[0])
@@ -70,7 +83,10 @@ impl Dataset {
         Ok(Self::whole(Source {
             path: path.into(),
             format: Format::Npz,
-            store: Store::Array { size, pixels: images.into_iter().flat_map(|image| image.pixels).collect() },
+            store: Store::Array {
+                size,
+                pixels: images.into_iter().flat_map(|image| image.pixels).collect(),
+            },
             labels: Labels::from_values(labels),
             notes: Vec::new(),
             style: Style::Plain,
@@ -79,13 +95,22 @@ impl Dataset {
     }
 
     pub(crate) fn whole(source: Source) -> Self {
-        let rows = (0..source.store.len()).filter(|&row| source.store.size(row).is_some()).collect();
+        let rows = (0..source.store.len())
+            .filter(|&row| source.store.size(row).is_some())
+            .collect();
         Self::of_rows(Arc::new(source), rows)
     }
 
     fn of_rows(source: Arc<Source>, rows: Arc<[usize]>) -> Self {
-        let labels = rows.iter().filter_map(|&row| source.labels.values.get(row).copied()).collect();
-        Self { source, rows, labels }
+        let labels = rows
+            .iter()
+            .filter_map(|&row| source.labels.values.get(row).copied())
+            .collect();
+        Self {
+            source,
+            rows,
+            labels,
+        }
     }
 
     /// The number of images.
@@ -101,8 +126,15 @@ impl Dataset {
     /// One image, grey or RGB as it was stored.
     pub fn image(&self, index: usize) -> Result<Image> {
         let path = &self.source.path;
-        let row = self.rows.get(index).ok_or_else(|| format!("no image {index} among {}", self.len())).in_file(path)?;
-        self.source.store.image(*row).map_err(|cause| Error::file(path, format!("{}: {cause}", self.origin(index))))
+        let row = self
+            .rows
+            .get(index)
+            .ok_or_else(|| format!("no image {index} among {}", self.len()))
+            .in_file(path)?;
+        self.source
+            .store
+            .image(*row)
+            .map_err(|cause| Error::file(path, format!("{}: {cause}", self.origin(index))))
     }
 
     /// An image's `[height, width, channels]`, without decoding it.
@@ -110,7 +142,10 @@ impl Dataset {
     /// # Panics
     /// If `index` is out of range.
     pub fn image_size(&self, index: usize) -> [usize; 3] {
-        self.source.store.size(self.rows[index]).expect("skipped images are in no set")
+        self.source
+            .store
+            .size(self.rows[index])
+            .expect("skipped images are in no set")
     }
 
     /// A label for each image, or none at all if [`ReadOptions::labels_optional`] let a set without labels through.
@@ -155,8 +190,17 @@ impl Dataset {
 
     /// Every file that the whole set is read from: its list or array, labels, class names and images, skipped ones too.
     pub fn files(&self) -> Vec<&Path> {
-        let Source { path, companions, store, .. } = &*self.source;
-        let mut files: Vec<&Path> = [path].into_iter().chain(companions).map(PathBuf::as_path).collect();
+        let Source {
+            path,
+            companions,
+            store,
+            ..
+        } = &*self.source;
+        let mut files: Vec<&Path> = [path]
+            .into_iter()
+            .chain(companions)
+            .map(PathBuf::as_path)
+            .collect();
         files.retain(|file| file.is_file());
         for image in (0..store.len()).map_while(|row| store.encoded(row)) {
             if let Place::File(file) = &image.place {
@@ -185,14 +229,22 @@ impl Dataset {
     /// If an index is out of range.
     #[must_use]
     pub fn subset(&self, indices: &[usize]) -> Dataset {
-        Self::of_rows(Arc::clone(&self.source), indices.iter().map(|&index| self.rows[index]).collect())
+        Self::of_rows(
+            Arc::clone(&self.source),
+            indices.iter().map(|&index| self.rows[index]).collect(),
+        )
     }
 
     /// Writes the originals, unchanged, and then `new`, with the set's own format, keys, types and columns.
     ///
     /// The result appears in `dir` whole or not at all and replaces an earlier one. Every name created there starts
     /// with `stem`. Returns the path that [`open`](Self::open) takes.
-    pub fn write_enlarged(&self, new: &[(Image, Label)], dir: &Path, stem: &str) -> Result<PathBuf> {
+    pub fn write_enlarged(
+        &self,
+        new: &[(Image, Label)],
+        dir: &Path,
+        stem: &str,
+    ) -> Result<PathBuf> {
         self.write_enlarged_numbered(new, &Vec::from_iter(0..new.len()), dir, stem)
     }
 
@@ -207,20 +259,37 @@ impl Dataset {
     ) -> Result<PathBuf> {
         let target = dir.join(formats::enlarged_name(&self.source, stem));
         if numbers.len() != new.len() || !numbers.is_sorted_by(|a, b| a < b) {
-            return Err(Error::file(&target, "each new image needs a number above that of the one before"));
+            return Err(Error::file(
+                &target,
+                "each new image needs a number above that of the one before",
+            ));
         }
-        let job = Job { owns_folder: true, numbers, ..Job::new(self, new, self.format()).in_file(&target)? };
+        let job = Job {
+            owns_folder: true,
+            numbers,
+            ..Job::new(self, new, self.format()).in_file(&target)?
+        };
         writing::replace(&job, dir, stem, &target)?;
         Ok(target)
     }
 
     /// Writes the set to `out`, which must not exist unless it is a pipe or a link to nothing. Without a `format`, the name of `out` decides.
     pub fn save(&self, out: &Path, format: Option<Format>) -> Result<()> {
-        let format = format.map_or_else(|| formats::from_name(out, self), Ok).in_file(out)?;
+        let format = format
+            .map_or_else(|| formats::from_name(out, self), Ok)
+            .in_file(out)?;
         // A folder of images ignores array files, as long as they need no new folder.
-        let is_array = matches!(format, Format::Npz | Format::Npy | Format::Idx | Format::Cifar);
-        if writing::lies_below(out, &self.source.path) && !(is_array && writing::folder_of(out).is_dir()) {
-            return Err(Error::file(out, "it lies inside the set, and would become part of it; write it elsewhere"));
+        let is_array = matches!(
+            format,
+            Format::Npz | Format::Npy | Format::Idx | Format::Cifar
+        );
+        if writing::lies_below(out, &self.source.path)
+            && !(is_array && writing::folder_of(out).is_dir())
+        {
+            return Err(Error::file(
+                out,
+                "it lies inside the set, and would become part of it; write it elsewhere",
+            ));
         }
         writing::create(&Job::new(self, &[], format).in_file(out)?, out)
     }

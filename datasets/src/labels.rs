@@ -28,7 +28,11 @@ impl fmt::Display for Label {
 impl Label {
     /// The class, unless this is a regression target.
     pub fn class(self) -> Option<usize> {
-        if let Self::Class(class) = self { Some(class) } else { None }
+        if let Self::Class(class) = self {
+            Some(class)
+        } else {
+            None
+        }
     }
 
     /// The class's index, or the target.
@@ -106,88 +110,185 @@ impl Context<'_> {
 impl Labels {
     /// No labels, if the caller accepts that.
     pub fn absent(options: &ReadOptions, problem: String) -> Parsed<Self> {
-        if options.labels_optional { Ok(Self::default()) } else { Err(problem) }
+        if options.labels_optional {
+            Ok(Self::default())
+        } else {
+            Err(problem)
+        }
     }
 
     pub fn from_values(values: Vec<Label>) -> Self {
-        Self { values, ..Self::default() }
+        Self {
+            values,
+            ..Self::default()
+        }
     }
 
     /// Reads labels that are stored as numbers: indices, unless the classes file lists the numbers themselves.
-    pub fn from_numbers(numbers: &[f64], context: &Context, notes: &mut Vec<String>) -> Parsed<Self> {
-        let names =
-            if context.options.regression || context.options.classes.is_none() { None } else { context.names()? };
+    pub fn from_numbers(
+        numbers: &[f64],
+        context: &Context,
+        notes: &mut Vec<String>,
+    ) -> Parsed<Self> {
+        let names = if context.options.regression || context.options.classes.is_none() {
+            None
+        } else {
+            context.names()?
+        };
         if names.is_none_or(|names| !all_numbers(&names)) {
             return Self::from_indices(numbers, context);
         }
         let texts: Vec<String> = numbers.iter().map(f64::to_string).collect();
-        Self::from_texts(&texts.iter().map(String::as_str).collect::<Vec<_>>(), &[], context, notes)
+        Self::from_texts(
+            &texts.iter().map(String::as_str).collect::<Vec<_>>(),
+            &[],
+            context,
+            notes,
+        )
     }
 
     fn from_indices(numbers: &[f64], context: &Context) -> Parsed<Self> {
         let regression = context.options.regression;
-        let class_names = if regression { Vec::new() } else { context.names()?.unwrap_or_default() };
+        let class_names = if regression {
+            Vec::new()
+        } else {
+            context.names()?.unwrap_or_default()
+        };
         let label = |number: f64| match context.model_classes() {
-            _ if !(number as f32).is_finite() => Err("is not a finite number; correct it".to_owned()),
+            _ if !(number as f32).is_finite() => {
+                Err("is not a finite number; correct it".to_owned())
+            }
             _ if regression => Ok(Label::Target(number as f32)),
-            _ if number.fract() != 0.0 => Err("is not a class index; for regression, pass --tolerance".into()),
-            _ if number < 0.0 => Err("is negative, but classes count from 0; for regression, pass --tolerance".into()),
+            _ if number.fract() != 0.0 => {
+                Err("is not a class index; for regression, pass --tolerance".into())
+            }
+            _ if number < 0.0 => Err(
+                "is negative, but classes count from 0; for regression, pass --tolerance".into(),
+            ),
             Some(count) if number >= count as f64 => Err(format!(
                 "is out of range: the model has {count} classes, 0 to {}. If the labels count from 1, renumber them, \
                  or list them in the model's order in a file and pass --classes FILE",
                 count - 1
             )),
-            _ if number >= limits::CLASSES as f64 => Err(format!("is over the limit of {} classes", limits::CLASSES)),
-            _ if !class_names.is_empty() && number >= class_names.len() as f64 => {
-                Err(format!("is out of range: only {} classes are named; add the others", class_names.len()))
+            _ if number >= limits::CLASSES as f64 => {
+                Err(format!("is over the limit of {} classes", limits::CLASSES))
             }
+            _ if !class_names.is_empty() && number >= class_names.len() as f64 => Err(format!(
+                "is out of range: only {} classes are named; add the others",
+                class_names.len()
+            )),
             _ => Ok(Label::Class(number as usize)),
         };
         let values = numbers.iter().enumerate().map(|(index, &number)| {
-            label(number).map_err(|cause| format!("{}: the label {number} {cause}", (context.place)(index)))
+            label(number)
+                .map_err(|cause| format!("{}: the label {number} {cause}", (context.place)(index)))
         });
-        Ok(Self { values: values.collect::<Parsed<_>>()?, class_names, ..Self::default() })
+        Ok(Self {
+            values: values.collect::<Parsed<_>>()?,
+            class_names,
+            ..Self::default()
+        })
     }
 
     /// Reads labels that may be names or numbers. `unused` are classes without images, such as empty folders.
-    pub fn from_texts(texts: &[&str], unused: &[&str], context: &Context, notes: &mut Vec<String>) -> Parsed<Self> {
+    pub fn from_texts(
+        texts: &[&str],
+        unused: &[&str],
+        context: &Context,
+        notes: &mut Vec<String>,
+    ) -> Parsed<Self> {
         let distinct: BTreeSet<&str> = texts.iter().chain(unused).copied().collect();
-        let names = if context.options.regression { None } else { context.names()? };
+        let names = if context.options.regression {
+            None
+        } else {
+            context.names()?
+        };
         let positions = names.as_deref().map(positions_by_name).unwrap_or_default();
-        let position = |text: &str| positions.get(text).or_else(|| positions.get(&folded(text))).copied();
-        let refuse =
-            |index: usize, cause: &str| format!("{}: the label {:?} {cause}", (context.place)(index), texts[index]);
-        let is_missing = |text: &&str| position(text).is_none() && MISSING.iter().any(|m| m.eq_ignore_ascii_case(text));
+        let position = |text: &str| {
+            positions
+                .get(text)
+                .or_else(|| positions.get(&folded(text)))
+                .copied()
+        };
+        let refuse = |index: usize, cause: &str| {
+            format!(
+                "{}: the label {:?} {cause}",
+                (context.place)(index),
+                texts[index]
+            )
+        };
+        let is_missing = |text: &&str| {
+            position(text).is_none() && MISSING.iter().any(|m| m.eq_ignore_ascii_case(text))
+        };
         if let Some(index) = texts.iter().position(is_missing) {
-            return Err(refuse(index, "marks a missing value; fill it in or remove the row"));
+            return Err(refuse(
+                index,
+                "marks a missing value; fill it in or remove the row",
+            ));
         }
 
         let numbers: Option<Vec<f64>> = texts.iter().map(|text| text::number(text)).collect();
         if let Some(index) = numbers.as_ref().and_then(|_| doubtful_comma(texts)) {
-            return Err(refuse(index, "may have a decimal comma or a thousands one; write it with a point or neither"));
+            return Err(refuse(
+                index,
+                "may have a decimal comma or a thousands one; write it with a point or neither",
+            ));
         }
-        if let Some(index) = texts.iter().position(|text| text.contains(char::is_control)) {
-            return Err(refuse(index, "has a line break or another control character in it; remove that"));
+        if let Some(index) = texts
+            .iter()
+            .position(|text| text.contains(char::is_control))
+        {
+            return Err(refuse(
+                index,
+                "has a line break or another control character in it; remove that",
+            ));
         }
         let listed = texts.iter().all(|text| position(text).is_some());
-        let first_word = || texts.iter().position(|text| text::number(text).is_none()).unwrap_or_default();
+        let first_word = || {
+            texts
+                .iter()
+                .position(|text| text::number(text).is_none())
+                .unwrap_or_default()
+        };
         let mut labels = match (&names, numbers) {
             (Some(names), _) if listed => {
-                let indices: Vec<f64> = texts.iter().filter_map(|text| position(text)).map(|at| at as f64).collect();
-                Self { by_name: true, class_names: names.clone(), ..Self::from_indices(&indices, context)? }
+                let indices: Vec<f64> = texts
+                    .iter()
+                    .filter_map(|text| position(text))
+                    .map(|at| at as f64)
+                    .collect();
+                Self {
+                    by_name: true,
+                    class_names: names.clone(),
+                    ..Self::from_indices(&indices, context)?
+                }
             }
             // Numbers beside a list of numbers are names too, and one of them is not listed.
-            (_, Some(numbers)) if !names.as_deref().is_some_and(all_numbers) => Self::from_indices(&numbers, context)?,
+            (_, Some(numbers)) if !names.as_deref().is_some_and(all_numbers) => {
+                Self::from_indices(&numbers, context)?
+            }
             (Some(names), _) => {
-                let index = texts.iter().position(|text| position(text).is_none()).unwrap_or_default();
-                let cause = format!("is not among the named classes ({}); correct it or add it", some_of(names));
+                let index = texts
+                    .iter()
+                    .position(|text| position(text).is_none())
+                    .unwrap_or_default();
+                let cause = format!(
+                    "is not among the named classes ({}); correct it or add it",
+                    some_of(names)
+                );
                 return Err(refuse(index, &cause));
             }
             (None, _) if context.options.regression => {
-                return Err(refuse(first_word(), "is not a number, which regression (--tolerance) needs"));
+                return Err(refuse(
+                    first_word(),
+                    "is not a number, which regression (--tolerance) needs",
+                ));
             }
             (None, _) => {
-                let numeric = texts.iter().filter(|text| text::number(text).is_some()).count();
+                let numeric = texts
+                    .iter()
+                    .filter(|text| text::number(text).is_some())
+                    .count();
                 if 2 * numeric >= texts.len() {
                     let cause = "is not a number, unlike most others; correct it or, if these are all names, list \
                                  them in the model's order in a file and pass --classes FILE";
@@ -199,7 +300,10 @@ impl Labels {
         labels.decimal_comma = distinct.iter().any(|text| text.contains(','));
         for (label, text) in labels.values.iter().zip(texts) {
             if let Label::Class(class) = *label {
-                labels.spellings.entry(class).or_insert_with(|| (*text).to_owned());
+                labels
+                    .spellings
+                    .entry(class)
+                    .or_insert_with(|| (*text).to_owned());
             }
         }
         Ok(labels)
@@ -212,15 +316,26 @@ impl Labels {
         context: &Context,
         notes: &mut Vec<String>,
     ) -> Parsed<Self> {
-        const REMEDY: &str = "list the class names in the model's order in a file and pass --classes FILE";
+        const REMEDY: &str =
+            "list the class names in the model's order in a file and pass --classes FILE";
         let mut seen = HashMap::new();
-        if let Some((a, b)) = sorted.iter().find_map(|name| Some((seen.insert(folded(name), name)?, name))) {
+        if let Some((a, b)) = sorted
+            .iter()
+            .find_map(|name| Some((seen.insert(folded(name), name)?, name)))
+        {
             return Err(format!(
                 "the classes {a:?} and {b:?} differ only in case or spaces; spell them alike, or {REMEDY}"
             ));
         }
-        if let Some(count) = context.model_classes().filter(|&count| count != sorted.len()) {
-            let cause = if count > sorted.len() { "A missing" } else { "An extra" };
+        if let Some(count) = context
+            .model_classes()
+            .filter(|&count| count != sorted.len())
+        {
+            let cause = if count > sorted.len() {
+                "A missing"
+            } else {
+                "An extra"
+            };
             return Err(format!(
                 "the set names {} classes ({}) and the model has {count}. {cause} class would shift the indices of \
                  those after it; {REMEDY}",
@@ -244,9 +359,17 @@ impl Labels {
                 pair[0], pair[1]
             ),
         });
-        let values = texts.iter().map(|text| Label::Class(names.partition_point(|name| name < text))).collect();
+        let values = texts
+            .iter()
+            .map(|text| Label::Class(names.partition_point(|name| name < text)))
+            .collect();
         let class_names = names.into_iter().map(str::to_owned).collect();
-        Ok(Self { values, class_names, by_name: true, ..Self::default() })
+        Ok(Self {
+            values,
+            class_names,
+            by_name: true,
+            ..Self::default()
+        })
     }
 
     /// `label` as the number that the set's own files would hold.
@@ -254,7 +377,8 @@ impl Labels {
         if !self.by_name {
             return Ok(label.value());
         }
-        text::number(&self.spell(label)?).ok_or_else(|| format!("class {label} has no number in this set"))
+        text::number(&self.spell(label)?)
+            .ok_or_else(|| format!("class {label} has no number in this set"))
     }
 
     /// `label` as the set's own files would spell it.
@@ -265,14 +389,21 @@ impl Labels {
             Label::Class(class) => match self.spellings.get(&class) {
                 Some(spelling) => Ok(spelling.clone()),
                 None if !self.by_name => Ok(class.to_string()),
-                None => self.class_names.get(class).cloned().ok_or_else(|| format!("class {class} has no name")),
+                None => self
+                    .class_names
+                    .get(class)
+                    .cloned()
+                    .ok_or_else(|| format!("class {class} has no name")),
             },
         }
     }
 }
 
 fn folded(name: &str) -> String {
-    name.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
+    name.to_lowercase()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// A number whose comma may group thousands, unless the other numbers show that commas are decimal.
@@ -281,9 +412,11 @@ fn doubtful_comma(texts: &[&str]) -> Option<usize> {
         let (whole, rest) = text.trim_start_matches(['-', '+']).split_once(',')?;
         Some((1..=3).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3)
     };
-    let decimal =
-        texts.iter().any(|text| could_group(text) == Some(false)) && !texts.iter().any(|text| text.contains('.'));
-    texts.iter().position(|text| !decimal && could_group(text) == Some(true))
+    let decimal = texts.iter().any(|text| could_group(text) == Some(false))
+        && !texts.iter().any(|text| text.contains('.'));
+    texts
+        .iter()
+        .position(|text| !decimal && could_group(text) == Some(true))
 }
 
 fn all_numbers(names: &[String]) -> bool {
@@ -294,33 +427,49 @@ fn all_numbers(names: &[String]) -> bool {
 fn positions_by_name(names: &[String]) -> HashMap<String, usize> {
     let identifier = |name: &str| {
         let (word, _) = name.split_once(char::is_whitespace)?;
-        word.contains(|c: char| c.is_ascii_digit()).then(|| word.to_owned())
+        word.contains(|c: char| c.is_ascii_digit())
+            .then(|| word.to_owned())
     };
-    let spellings: [fn(&str) -> Option<String>; 3] =
-        [|name| Some(name.to_owned()), |name| Some(folded(name)), identifier];
+    let spellings: [fn(&str) -> Option<String>; 3] = [
+        |name| Some(name.to_owned()),
+        |name| Some(folded(name)),
+        identifier,
+    ];
     let mut positions: HashMap<String, Option<usize>> = HashMap::new();
     for spell in spellings {
         let mut round = HashMap::new();
         for (index, name) in names.iter().enumerate() {
             // A spelling that two classes share identifies neither.
             if let Some(spelling) = spell(name) {
-                round.entry(spelling).and_modify(|found| *found = None).or_insert(Some(index));
+                round
+                    .entry(spelling)
+                    .and_modify(|found| *found = None)
+                    .or_insert(Some(index));
             }
         }
         for (spelling, index) in round {
             positions.entry(spelling).or_insert(index);
         }
     }
-    positions.into_iter().filter_map(|(spelling, index)| Some((spelling, index?))).collect()
+    positions
+        .into_iter()
+        .filter_map(|(spelling, index)| Some((spelling, index?)))
+        .collect()
 }
 
 /// Orders names without case and with runs of digits by value, as timm does.
 fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
     let lower = name.to_lowercase();
-    let runs = lower.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let runs = lower
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     runs.map(|run| match run[0].is_ascii_digit() {
         true => {
-            let digits: Vec<u8> = run.iter().copied().skip_while(|&digit| digit == b'0').collect();
+            let digits: Vec<u8> = run
+                .iter()
+                .copied()
+                .skip_while(|&digit| digit == b'0')
+                .collect();
             (digits.len(), digits)
         }
         false => (usize::MAX, run.to_vec()),
@@ -331,11 +480,22 @@ fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
 pub(crate) fn read_class_names(path: &Path) -> Parsed<Vec<String>> {
     let refuse = |cause: &str| format!("the classes file {}: {cause}", path.display());
     let text = text::read(path).map_err(|cause| refuse(&cause))?;
-    let names: Vec<&str> = text.trim().lines().take(limits::CLASSES + 1).map(str::trim).collect();
+    let names: Vec<&str> = text
+        .trim()
+        .lines()
+        .take(limits::CLASSES + 1)
+        .map(str::trim)
+        .collect();
     match names.iter().position(|name| name.is_empty()) {
-        Some(index) => Err(refuse(&format!("name {} is blank, which would shift later classes; remove it", index + 1))),
+        Some(index) => Err(refuse(&format!(
+            "name {} is blank, which would shift later classes; remove it",
+            index + 1
+        ))),
         None if names.is_empty() => Err(refuse("it is empty; write one class name a line")),
-        None if names.len() > limits::CLASSES => Err(refuse(&format!("over the limit of {} classes", limits::CLASSES))),
+        None if names.len() > limits::CLASSES => Err(refuse(&format!(
+            "over the limit of {} classes",
+            limits::CLASSES
+        ))),
         None => Ok(names.into_iter().map(str::to_owned).collect()),
     }
 }
@@ -347,7 +507,12 @@ pub(crate) fn names_beside(
     notes: &mut Vec<String>,
 ) -> Parsed<Option<Vec<String>>> {
     let wanted = options.classes.is_none() && !options.regression;
-    let Some(path) = candidates.iter().find(|path| wanted && path.is_file()) else { return Ok(None) };
-    notes.push(format!("Class names and their order come from {}.", text::file_name(path)));
+    let Some(path) = candidates.iter().find(|path| wanted && path.is_file()) else {
+        return Ok(None);
+    };
+    notes.push(format!(
+        "Class names and their order come from {}.",
+        text::file_name(path)
+    ));
     read_class_names(path).map(Some)
 }

@@ -33,28 +33,36 @@ pub(crate) fn check_image_size(height: usize, width: usize) -> Parsed<()> {
     match (height as u64).saturating_mul(width as u64) {
         0 => Err(format!("an image of {width} x {height} has no pixels")),
         1..=IMAGE_PIXELS => Ok(()),
-        _ => Err(format!("an image of {width} x {height} is over the limit of {IMAGE_PIXELS} pixels; scale it down")),
+        _ => Err(format!(
+            "an image of {width} x {height} is over the limit of {IMAGE_PIXELS} pixels; scale it down"
+        )),
     }
 }
 
 pub(crate) fn check_image_count(count: usize) -> Parsed<()> {
     if count > IMAGES {
-        return Err(format!("{count} images are over the limit of {IMAGES}; use a part of the set"));
+        return Err(format!(
+            "{count} images are over the limit of {IMAGES}; use a part of the set"
+        ));
     }
     Ok(())
 }
 
 pub(crate) fn check_bytes(bytes: u64, limit: u64) -> Parsed<()> {
     if bytes > limit {
-        return Err(format!("{bytes} bytes are over the limit of {} GiB; use a smaller file", limit >> 30));
+        return Err(format!(
+            "{bytes} bytes are over the limit of {} GiB; use a smaller file",
+            limit >> 30
+        ));
     }
     Ok(())
 }
 
 /// Fails unless `bytes` more fit in memory.
 pub(crate) fn check_memory(bytes: u64) -> Parsed<()> {
-    memory::require(bytes)
-        .map_err(|shortage| format!("reading it {shortage}; use a part of the set, smaller images, or more memory"))
+    memory::require(bytes).map_err(|shortage| {
+        format!("reading it {shortage}; use a part of the set, smaller images, or more memory")
+    })
 }
 
 /// Checks the number of rows of a list or table before they are read.
@@ -81,6 +89,7 @@ pub(crate) fn read_file(path: &Path, limit: u64) -> Parsed<Vec<u8>> {
     check_bytes(length, limit)?;
     check_memory(length)?;
     let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    file.read_to_end(&mut bytes)
+        .map_err(|error| error.to_string())?;
     Ok(bytes)
 }

@@ -38,6 +38,9 @@ pub struct Normalisation {
 impl Normalisation {
     pub(crate) fn mean_and_std(&self, channel: usize) -> (f32, f32) {
         let pick = |values: &[f32]| values.get(channel).or(values.first()).copied();
-        (pick(&self.mean).unwrap_or(0.0), pick(&self.std).unwrap_or(1.0))
+        (
+            pick(&self.mean).unwrap_or(0.0),
+            pick(&self.std).unwrap_or(1.0),
+        )
     }
 }

@@ -35,7 +35,11 @@ impl Image {
     /// # Panics
     /// If the image is empty or its fields contradict each other.
     pub fn to_png(&self) -> Vec<u8> {
-        let colour = if self.channels == 1 { ExtendedColorType::L8 } else { ExtendedColorType::Rgb8 };
+        let colour = if self.channels == 1 {
+            ExtendedColorType::L8
+        } else {
+            ExtendedColorType::Rgb8
+        };
         let mut png = Vec::new();
         PngEncoder::new(&mut png)
             .write_image(&self.pixels, self.width as u32, self.height as u32, colour)
@@ -51,7 +55,8 @@ impl Image {
     pub fn with_channels(self, channels: usize) -> Image {
         // The ITU-R 601 weights in 16-bit fixed point.
         let luma = |&[r, g, b]: &[u8; 3]| {
-            ((19595 * u32::from(r) + 38470 * u32::from(g) + 7471 * u32::from(b) + 0x8000) >> 16) as u8
+            ((19595 * u32::from(r) + 38470 * u32::from(g) + 7471 * u32::from(b) + 0x8000) >> 16)
+                as u8
         };
         let pixels = match (self.channels, channels) {
             (from, to) if from == to => return self,
@@ -59,7 +64,11 @@ impl Image {
             (1, 3) => self.pixels.iter().flat_map(|&grey| [grey; 3]).collect(),
             (from, to) => panic!("images have 1 or 3 channels, so {from} cannot become {to}"),
         };
-        Image { channels, pixels, ..self }
+        Image {
+            channels,
+            pixels,
+            ..self
+        }
     }
 
     /// Height, width and channels.
@@ -69,20 +78,29 @@ impl Image {
 
     pub(crate) fn check(&self) -> Parsed<()> {
         limits::check_image_size(self.height, self.width)?;
-        if !matches!(self.channels, 1 | 3) || self.pixels.len() != self.height * self.width * self.channels {
+        if !matches!(self.channels, 1 | 3)
+            || self.pixels.len() != self.height * self.width * self.channels
+        {
             let (bytes, size) = (self.pixels.len(), describe_size(self.size()));
-            return Err(format!("{bytes} bytes do not make a grey or RGB image of {size}"));
+            return Err(format!(
+                "{bytes} bytes do not make a grey or RGB image of {size}"
+            ));
         }
         Ok(())
     }
 
     pub(crate) fn digest(&self) -> [u8; 32] {
         let mut hash = Sha256::new();
-        self.size().iter().for_each(|&side| hash.update((side as u64).to_le_bytes()));
+        self.size()
+            .iter()
+            .for_each(|&side| hash.update((side as u64).to_le_bytes()));
         hash.chain_update(&self.pixels).finalize().into()
     }
 }
 
 pub(crate) fn describe_size([height, width, channels]: [usize; 3]) -> String {
-    format!("{width} x {height} with {}", crate::error::counted(channels, "channel"))
+    format!(
+        "{width} x {height} with {}",
+        crate::error::counted(channels, "channel")
+    )
 }

@@ -37,8 +37,16 @@ impl FromStr for Filter {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let known = FILTERS.iter().find(|(_, name)| name.eq_ignore_ascii_case(text)).map(|&(filter, _)| filter);
-        known.ok_or_else(|| Error(format!("unknown filter {text:?}; use {}", FILTERS.map(|(_, name)| name).join(", "))))
+        let known = FILTERS
+            .iter()
+            .find(|(_, name)| name.eq_ignore_ascii_case(text))
+            .map(|&(filter, _)| filter);
+        known.ok_or_else(|| {
+            Error(format!(
+                "unknown filter {text:?}; use {}",
+                FILTERS.map(|(_, name)| name).join(", ")
+            ))
+        })
     }
 }
 
@@ -59,7 +67,13 @@ impl Filter {
     }
 
     fn weight(self, offset: f64) -> f64 {
-        let sinc = |x: f64| if x == 0.0 { 1.0 } else { (PI * x).sin() / (PI * x) };
+        let sinc = |x: f64| {
+            if x == 0.0 {
+                1.0
+            } else {
+                (PI * x).sin() / (PI * x)
+            }
+        };
         let x = offset.abs();
         match self {
             Self::Nearest | Self::Box => f64::from(offset > -0.5 && offset <= 0.5),
@@ -85,7 +99,10 @@ impl Taps {
         if filter == Filter::Nearest || from == to {
             // Repeated addition, not multiplication, decides ties as Pillow does.
             let centres = std::iter::successors(Some(step / 2.0), |centre| Some(centre + step));
-            let copy = |centre: f64| Taps { first: (centre as usize).min(from - 1), weights: vec![1 << WEIGHT_BITS] };
+            let copy = |centre: f64| Taps {
+                first: (centre as usize).min(from - 1),
+                weights: vec![1 << WEIGHT_BITS],
+            };
             return centres.take(to).map(copy).collect();
         }
         // Widening the filter when shrinking is what antialiases.
@@ -93,18 +110,30 @@ impl Taps {
         let reach = filter.radius() * stretch;
         let taps = |position: usize| {
             let centre = (position as f64 + 0.5) * step;
-            let (first, end) = ((centre - reach + 0.5) as usize, ((centre + reach + 0.5) as usize).min(from));
-            let raw: Vec<f64> =
-                (first..end).map(|at| filter.weight((at as f64 - centre + 0.5) * stretch.recip())).collect();
+            let (first, end) = (
+                (centre - reach + 0.5) as usize,
+                ((centre + reach + 0.5) as usize).min(from),
+            );
+            let raw: Vec<f64> = (first..end)
+                .map(|at| filter.weight((at as f64 - centre + 0.5) * stretch.recip()))
+                .collect();
             let total: f64 = raw.iter().sum();
-            let fixed = |weight: &f64| (weight / total * f64::from(1 << WEIGHT_BITS)).round() as i32;
-            Taps { first, weights: raw.iter().map(fixed).collect() }
+            let fixed =
+                |weight: &f64| (weight / total * f64::from(1 << WEIGHT_BITS)).round() as i32;
+            Taps {
+                first,
+                weights: raw.iter().map(fixed).collect(),
+            }
         };
         (0..to).map(taps).collect()
     }
 
     fn fractions(&self) -> impl Iterator<Item = (usize, f32)> {
-        (self.first..).zip(self.weights.iter().map(|&weight| weight as f32 / (1 << WEIGHT_BITS) as f32))
+        (self.first..).zip(
+            self.weights
+                .iter()
+                .map(|&weight| weight as f32 / (1 << WEIGHT_BITS) as f32),
+        )
     }
 }
 
@@ -122,8 +151,15 @@ impl Resampler {
     /// # Panics
     /// If a side is 0.
     pub fn new(from: [usize; 2], to: [usize; 2], filter: Filter) -> Self {
-        assert!(!from.contains(&0) && !to.contains(&0), "cannot resize {from:?} to {to:?}");
-        Self { from, rows: Taps::along(from[0], to[0], filter), columns: Taps::along(from[1], to[1], filter) }
+        assert!(
+            !from.contains(&0) && !to.contains(&0),
+            "cannot resize {from:?} to {to:?}"
+        );
+        Self {
+            from,
+            rows: Taps::along(from[0], to[0], filter),
+            columns: Taps::along(from[1], to[1], filter),
+        }
     }
 
     /// The resized image.
@@ -131,15 +167,31 @@ impl Resampler {
     /// # Panics
     /// If `image` is not of the `from` size.
     pub fn apply(&self, image: &Image) -> Image {
-        assert_eq!([image.height, image.width], self.from, "the resampler was made for another size");
+        assert_eq!(
+            [image.height, image.width],
+            self.from,
+            "the resampler was made for another size"
+        );
         let (height, width, channels) = (self.rows.len(), self.columns.len(), image.channels);
-        let across = |pixels: &[u8]| if channels == 1 { self.across::<1>(pixels) } else { self.across::<3>(pixels) };
-        // Each pass rounds and clips, so the order shows. Pillow 13 goes down first when that sheds far more.
-        let pixels = match image.height > height && image.height + 2 * width > height + 2 * image.width {
-            true => across(&self.down(&image.pixels, image.width * channels)),
-            false => self.down(&across(&image.pixels), width * channels),
+        let across = |pixels: &[u8]| {
+            if channels == 1 {
+                self.across::<1>(pixels)
+            } else {
+                self.across::<3>(pixels)
+            }
         };
-        Image { width, height, channels, pixels }
+        // Each pass rounds and clips, so the order shows. Pillow 13 goes down first when that sheds far more.
+        let pixels =
+            match image.height > height && image.height + 2 * width > height + 2 * image.width {
+                true => across(&self.down(&image.pixels, image.width * channels)),
+                false => self.down(&across(&image.pixels), width * channels),
+            };
+        Image {
+            width,
+            height,
+            channels,
+            pixels,
+        }
     }
 
     /// Resizes vertically an image whose rows have `line` bytes.
@@ -148,8 +200,13 @@ impl Resampler {
         let mut sums = vec![0; line];
         for taps in &self.rows {
             sums.fill(0);
-            for (source, &weight) in pixels[taps.first * line..].chunks_exact(line).zip(&taps.weights) {
-                sums.iter_mut().zip(source).for_each(|(sum, &value)| *sum += i32::from(value) * weight);
+            for (source, &weight) in pixels[taps.first * line..]
+                .chunks_exact(line)
+                .zip(&taps.weights)
+            {
+                sums.iter_mut()
+                    .zip(source)
+                    .for_each(|(sum, &value)| *sum += i32::from(value) * weight);
             }
             resized.extend(sums.iter().map(|&sum| to_byte(sum)));
         }
@@ -162,7 +219,9 @@ impl Resampler {
             for taps in &self.columns {
                 let mut sums = [0; CHANNELS];
                 for (pixel, &weight) in row[taps.first..].iter().zip(&taps.weights) {
-                    sums.iter_mut().zip(pixel).for_each(|(sum, &value)| *sum += i32::from(value) * weight);
+                    sums.iter_mut()
+                        .zip(pixel)
+                        .for_each(|(sum, &value)| *sum += i32::from(value) * weight);
                 }
                 resized.extend_from_slice(&sums.map(to_byte));
             }
@@ -177,18 +236,27 @@ impl Resampler {
     /// If `gradient` is not of the `to` size.
     pub fn adjoint(&self, gradient: &[f32], channels: usize) -> Vec<f32> {
         let (line, source_line) = (self.columns.len() * channels, self.from[1] * channels);
-        assert_eq!(gradient.len(), self.rows.len() * line, "the resampler was made for another size");
+        assert_eq!(
+            gradient.len(),
+            self.rows.len() * line,
+            "the resampler was made for another size"
+        );
         let add = |sums: &mut [f32], values: &[f32], weight: f32| {
-            sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value);
+            sums.iter_mut()
+                .zip(values)
+                .for_each(|(sum, value)| *sum += weight * value);
         };
         let mut source = vec![0.0; self.from[0] * source_line];
         let mut widened = vec![0.0; source_line];
         for (row, row_taps) in gradient.chunks_exact(line).zip(&self.rows) {
             widened.fill(0.0);
             for (pixel, taps) in row.chunks_exact(channels).zip(&self.columns) {
-                taps.fractions().for_each(|(at, weight)| add(&mut widened[at * channels..], pixel, weight));
+                taps.fractions()
+                    .for_each(|(at, weight)| add(&mut widened[at * channels..], pixel, weight));
             }
-            row_taps.fractions().for_each(|(at, weight)| add(&mut source[at * source_line..], &widened, weight));
+            row_taps
+                .fractions()
+                .for_each(|(at, weight)| add(&mut source[at * source_line..], &widened, weight));
         }
         source
     }

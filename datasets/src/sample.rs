@@ -22,7 +22,13 @@ pub fn mnist() -> Dataset {
 fn read_mnist() -> Parsed<Source> {
     let (options, mut notes) = (ReadOptions::default(), Vec::new());
     let (store, _) = ArrayImages::read(idx::parse(IMAGES)?.0, &options, &mut notes)?;
-    let (labels, _) = ArrayLabels::read(idx::parse(LABELS)?.0, store.len(), None, &options, &mut notes)?;
+    let (labels, _) = ArrayLabels::read(
+        idx::parse(LABELS)?.0,
+        store.len(),
+        None,
+        &options,
+        &mut notes,
+    )?;
     Ok(Source {
         path: Path::new("the MNIST sample").into(),
         format: Format::Npz,

@@ -14,8 +14,16 @@ use error::{Error, Result};
 use model::onnx::{ReadOptions, read_bytes, write};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let (name, options) = (Path::new("fuzz.onnx"), ReadOptions { output: None, image: Some([6, 5, 2]) });
-    let Ok(model) = read_bytes(input, name, &options) else { return };
+    let (name, options) = (
+        Path::new("fuzz.onnx"),
+        ReadOptions {
+            output: None,
+            image: Some([6, 5, 2]),
+        },
+    );
+    let Ok(model) = read_bytes(input, name, &options) else {
+        return;
+    };
     // Reading the written file checks the shape of every node a second time.
     match write(&model).and_then(|bytes| read_bytes(&bytes, name, &options)) {
         Ok(back) => assert_eq!(back.graph.output_size(), model.graph.output_size()),

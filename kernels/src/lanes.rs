@@ -76,7 +76,8 @@ impl AddAssign for Lanes {
 /// repeat the last one, so that they stay finite wherever it does.
 pub fn gather_lanes(rows: &[f32], width: usize, start: usize, tile: &mut [Lanes]) {
     let last = rows.len() / width - 1;
-    let rows: [&[f32]; LANES] = array::from_fn(|lane| &rows[lane.min(last) * width + start..][..tile.len()]);
+    let rows: [&[f32]; LANES] =
+        array::from_fn(|lane| &rows[lane.min(last) * width + start..][..tile.len()]);
     for (column, lanes) in tile.iter_mut().enumerate() {
         *lanes = Lanes(array::from_fn(|lane| rows[lane][column]));
     }
@@ -85,6 +86,9 @@ pub fn gather_lanes(rows: &[f32], width: usize, start: usize, tile: &mut [Lanes]
 /// Copies `tile` into up to eight rows of `width` values, from column `start` on.
 pub fn scatter_lanes(tile: &[Lanes], rows: &mut [f32], width: usize, start: usize) {
     for (lane, row) in rows.chunks_exact_mut(width).take(LANES).enumerate() {
-        row[start..].iter_mut().zip(tile).for_each(|(value, lanes)| *value = lanes.0[lane]);
+        row[start..]
+            .iter_mut()
+            .zip(tile)
+            .for_each(|(value, lanes)| *value = lanes.0[lane]);
     }
 }

@@ -22,7 +22,8 @@ impl Pool {
         let inside = |axis: usize, at: usize| {
             (0..window.kernel[axis])
                 .filter_map(move |k| {
-                    (at * window.stride[axis] + k * window.dilation[axis]).checked_sub(window.pad_before[axis])
+                    (at * window.stride[axis] + k * window.dilation[axis])
+                        .checked_sub(window.pad_before[axis])
                 })
                 .filter(move |&index| index < size[axis])
         };
@@ -30,14 +31,19 @@ impl Pool {
         let (mut members, mut counts) = (Vec::new(), Vec::new());
         for at in 0..output[0] * output[1] {
             let start = members.len();
-            members.extend(
-                inside(0, at / output[1])
-                    .flat_map(|y| inside(1, at % output[1]).map(move |x| (y * size[1] + x) as u32)),
-            );
+            members
+                .extend(inside(0, at / output[1]).flat_map(|y| {
+                    inside(1, at % output[1]).map(move |x| (y * size[1] + x) as u32)
+                }));
             counts.push((members.len() - start) as u32);
             members.resize(start + area, members.get(start).copied().unwrap_or(0));
         }
-        Self { plane: size[0] * size[1], members, counts, area }
+        Self {
+            plane: size[0] * size[1],
+            members,
+            counts,
+            area,
+        }
     }
 
     /// Overwrites `y` with the maxima, clipped at zero if `relu` is set.
@@ -46,7 +52,10 @@ impl Pool {
         self.unrolled(
             #[inline(always)]
             |area| {
-                for (x, y) in x.chunks_exact(self.plane).zip(y.chunks_exact_mut(self.counts.len())) {
+                for (x, y) in x
+                    .chunks_exact(self.plane)
+                    .zip(y.chunks_exact_mut(self.counts.len()))
+                {
                     for (y, members) in y.iter_mut().zip(self.members.chunks_exact(area)) {
                         let mut best = x[members[0] as usize];
                         for &member in &members[1..] {
@@ -60,18 +69,33 @@ impl Pool {
     }
 
     /// Adds each gradient to the first input that attains its maximum `y`.
-    pub fn add_max_gradient(&self, x: &[Lanes], y: &[Lanes], relu: bool, dy: &[Lanes], dx: &mut [Lanes]) {
+    pub fn add_max_gradient(
+        &self,
+        x: &[Lanes],
+        y: &[Lanes],
+        relu: bool,
+        dy: &[Lanes],
+        dx: &mut [Lanes],
+    ) {
         let floor = if relu { 0.0 } else { f32::NEG_INFINITY };
-        let outputs = y.chunks_exact(self.counts.len()).zip(dy.chunks_exact(self.counts.len()));
-        let planes = x.chunks_exact(self.plane).zip(dx.chunks_exact_mut(self.plane)).zip(outputs);
+        let outputs = y
+            .chunks_exact(self.counts.len())
+            .zip(dy.chunks_exact(self.counts.len()));
+        let planes = x
+            .chunks_exact(self.plane)
+            .zip(dx.chunks_exact_mut(self.plane))
+            .zip(outputs);
         self.unrolled(
             #[inline(always)]
             |area| {
                 for ((x, dx), (y, dy)) in planes {
-                    for ((&y, &dy), members) in y.iter().zip(dy).zip(self.members.chunks_exact(area)) {
+                    for ((&y, &dy), members) in
+                        y.iter().zip(dy).zip(self.members.chunks_exact(area))
+                    {
                         let mut unclaimed = y.zip(dy, |y, dy| if y > floor { dy } else { 0.0 });
                         for &member in members {
-                            let share = x[member as usize].zip(y, |x, y| f32::from(x == y)) * unclaimed;
+                            let share =
+                                x[member as usize].zip(y, |x, y| f32::from(x == y)) * unclaimed;
                             dx[member as usize] += share;
                             unclaimed = unclaimed - share;
                         }
@@ -87,9 +111,15 @@ impl Pool {
         vectorised(
             #[inline(always)]
             || {
-                for (x, y) in x.chunks_exact(self.plane).zip(y.chunks_exact_mut(self.counts.len())) {
+                for (x, y) in x
+                    .chunks_exact(self.plane)
+                    .zip(y.chunks_exact_mut(self.counts.len()))
+                {
                     for (y, members) in y.iter_mut().zip(self.real_members()) {
-                        *y = members.iter().fold(Lanes::ZERO, |sum, &member| sum + x[member as usize]) * share;
+                        *y = members
+                            .iter()
+                            .fold(Lanes::ZERO, |sum, &member| sum + x[member as usize])
+                            * share;
                     }
                 }
             },
@@ -101,9 +131,14 @@ impl Pool {
         vectorised(
             #[inline(always)]
             || {
-                for (dx, dy) in dx.chunks_exact_mut(self.plane).zip(dy.chunks_exact(self.counts.len())) {
+                for (dx, dy) in dx
+                    .chunks_exact_mut(self.plane)
+                    .zip(dy.chunks_exact(self.counts.len()))
+                {
                     for (&dy, members) in dy.iter().zip(self.real_members()) {
-                        members.iter().for_each(|&member| dx[member as usize] += dy * share);
+                        members
+                            .iter()
+                            .for_each(|&member| dx[member as usize] += dy * share);
                     }
                 }
             },
@@ -112,7 +147,10 @@ impl Pool {
 
     #[inline(always)]
     fn real_members(&self) -> impl Iterator<Item = &[u32]> {
-        self.members.chunks_exact(self.area).zip(&self.counts).map(|(members, &count)| &members[..count as usize])
+        self.members
+            .chunks_exact(self.area)
+            .zip(&self.counts)
+            .map(|(members, &count)| &members[..count as usize])
     }
 
     /// Calls `work` with the window's area, as a constant for the commonest one.
@@ -120,7 +158,13 @@ impl Pool {
     fn unrolled(&self, work: impl FnOnce(usize)) {
         vectorised(
             #[inline(always)]
-            || if self.area == 4 { work(4) } else { work(self.area) },
+            || {
+                if self.area == 4 {
+                    work(4)
+                } else {
+                    work(self.area)
+                }
+            },
         );
     }
 }

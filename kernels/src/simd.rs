@@ -31,7 +31,8 @@ impl Vector for Lanes {
     #[inline(always)]
     fn plus_product(mut self, a: Self, b: Self) -> Self {
         if cfg!(target_arch = "aarch64") {
-            (0..crate::LANES).for_each(|lane| self.0[lane] = a.0[lane].mul_add(b.0[lane], self.0[lane]));
+            (0..crate::LANES)
+                .for_each(|lane| self.0[lane] = a.0[lane].mul_add(b.0[lane], self.0[lane]));
             return self;
         }
         self + a * b

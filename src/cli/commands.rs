@@ -108,13 +108,17 @@ impl Command {
                 settings.out.get_or_insert_with(|| "mutaug-demo".into());
                 Ok(finished(&settings, mutaug::demo(&settings, observer)?))
             }
-            Self::Check { save_outputs, flags } => {
+            Self::Check {
+                save_outputs,
+                flags,
+            } => {
                 flags.protect_config(&[save_outputs])?;
                 let check = mutaug::check(&flags.settings()?, save_outputs.as_deref(), observer)?;
                 Ok(Outcome::new(&check, &check))
             }
             Self::Score(run) | Self::Augment(run) => {
-                let (settings, searches) = (run.flags.settings()?, matches!(self, Self::Augment(_)));
+                let (settings, searches) =
+                    (run.flags.settings()?, matches!(self, Self::Augment(_)));
                 if let Some(shard) = run.shard {
                     let filled = mutaug::fill_cache(&settings, searches, shard, observer)?;
                     let text = format!(
@@ -129,7 +133,11 @@ impl Command {
                 }
                 Ok(finished(
                     &settings,
-                    if searches { mutaug::augment(&settings, observer)? } else { mutaug::score(&settings, observer)? },
+                    if searches {
+                        mutaug::augment(&settings, observer)?
+                    } else {
+                        mutaug::score(&settings, observer)?
+                    },
                 ))
             }
             Self::Review { run, reject, .. } => {
@@ -141,36 +149,60 @@ impl Command {
                 if as_json {
                     observer.note(&review.to_string());
                 }
-                Ok(Outcome { text: format!("{}\n\n{review}", outcome.text), review: Some(review), ..outcome })
+                Ok(Outcome {
+                    text: format!("{}\n\n{review}", outcome.text),
+                    review: Some(review),
+                    ..outcome
+                })
             }
-            Self::Verify { run, junit, markdown, flags } => {
+            Self::Verify {
+                run,
+                junit,
+                markdown,
+                flags,
+            } => {
                 flags.protect_config(&[junit, markdown])?;
                 let verdict = mutaug::verify(run, &flags.settings()?, observer)?;
                 verdict.write(junit.as_deref(), markdown.as_deref())?;
                 let failure = (!verdict.passed).then(|| "the new model has regressed".into());
-                Ok(Outcome { failure, ..Outcome::new(&verdict, &verdict) })
+                Ok(Outcome {
+                    failure,
+                    ..Outcome::new(&verdict, &verdict)
+                })
             }
             Self::Export { run, to, mutant } => {
                 let count = mutaug::export(run, to, mutant.as_deref(), observer)?;
                 Ok(Outcome::new(
-                    format!("Wrote {count} mutant(s) to {}.", terminal::name(to.display())),
+                    format!(
+                        "Wrote {count} mutant(s) to {}.",
+                        terminal::name(to.display())
+                    ),
                     json!({ "mutants": count }),
                 ))
             }
-            Self::Validate { images, flags } => mutaug::validate(&flags.settings()?, images, observer)
-                .map(|rows| Outcome::new(validity_table(&rows), &rows)),
+            Self::Validate { images, flags } => {
+                mutaug::validate(&flags.settings()?, images, observer)
+                    .map(|rows| Outcome::new(validity_table(&rows), &rows))
+            }
             Self::Train(flags) => {
                 let settings = flags.settings()?;
                 flags.protect_config(&[&settings.out])?;
                 let trained = mutaug::train(&settings, observer)?;
                 let text = match trained.accuracy {
                     _ if trained.diverged => {
-                        "The training diverged, so no model was written. Try a lower learning rate.".into()
+                        "The training diverged, so no model was written. Try a lower learning rate."
+                            .into()
                     }
-                    Some(accuracy) => format!("Trained. The model is right on {:.2}% of the tests.", 100.0 * accuracy),
+                    Some(accuracy) => format!(
+                        "Trained. The model is right on {:.2}% of the tests.",
+                        100.0 * accuracy
+                    ),
                     None => "Trained.".to_owned(),
                 };
-                Ok(Outcome { failure: trained.diverged.then(|| "diverged".into()), ..Outcome::new(text, &trained) })
+                Ok(Outcome {
+                    failure: trained.diverged.then(|| "diverged".into()),
+                    ..Outcome::new(text, &trained)
+                })
             }
             Self::Dataset(command) => command.run(observer),
             Self::Study(command) => command.run(observer),
@@ -181,8 +213,11 @@ impl Command {
                 Ok(Outcome::new(&script, &script))
             }
             Self::Schema { of } => {
-                let mut schema =
-                    if of == "report" { schemars::schema_for!(Report) } else { schemars::schema_for!(Settings) };
+                let mut schema = if of == "report" {
+                    schemars::schema_for!(Report)
+                } else {
+                    schemars::schema_for!(Settings)
+                };
                 if let Some(keys) = schema.get_mut("properties").filter(|_| of == "config") {
                     keys["format-version"] = json!({ "type": "integer" });
                 }
@@ -196,8 +231,16 @@ impl Command {
 pub(super) fn finished(settings: &Settings, report: Report) -> Outcome {
     let out = settings.out.as_deref().unwrap_or(Path::new(""));
     let files = [
-        ("Enlarged test set", report.tests.path.as_str(), report.search.is_some()),
-        ("Seeds beside new images", "contact-sheet.png", report.tests.generated > 0),
+        (
+            "Enlarged test set",
+            report.tests.path.as_str(),
+            report.search.is_some(),
+        ),
+        (
+            "Seeds beside new images",
+            "contact-sheet.png",
+            report.tests.generated > 0,
+        ),
         ("Report", "report.html", true),
         ("All results", "report.json", true),
     ];
@@ -206,22 +249,41 @@ pub(super) fn finished(settings: &Settings, report: Report) -> Outcome {
         .filter(|file| file.2)
         .map(|(what, name, _)| format!("\n{what:<25}{}", terminal::name(out.join(name).display())))
         .collect();
-    let failure = settings.min_score.and_then(|least| match report.judged_score() {
-        Some(score) => (score < least).then(|| format!("the judges' score of {score:.3} is below --min-score {least}")),
-        None => Some("nothing could be scored, so --min-score is not met".into()),
-    });
-    Outcome { failure, ..Outcome::new(format!("{report}\n{listed}"), &report) }
+    let failure = settings
+        .min_score
+        .and_then(|least| match report.judged_score() {
+            Some(score) => (score < least)
+                .then(|| format!("the judges' score of {score:.3} is below --min-score {least}")),
+            None => Some("nothing could be scored, so --min-score is not met".into()),
+        });
+    Outcome {
+        failure,
+        ..Outcome::new(format!("{report}\n{listed}"), &report)
+    }
 }
 
 fn validity_table(rows: &[Validity]) -> String {
-    let row = |(index, Validity { in_distribution, label_plausible, figures: f, .. }): (usize, &Validity)| {
-        let ratio = f.class_ratio.map(|ratio| ratio.to_string()).unwrap_or_default();
+    let row = |(
+        index,
+        Validity {
+            in_distribution,
+            label_plausible,
+            figures: f,
+            ..
+        },
+    ): (usize, &Validity)| {
+        let ratio = f
+            .class_ratio
+            .map(|ratio| ratio.to_string())
+            .unwrap_or_default();
         format!(
             "{index},{in_distribution},{label_plausible},{},{ratio},{},{},{},{},{}\n",
             f.distance, f.nearest, f.brightness, f.contrast, f.range, f.roughness
         )
     };
-    let header =
-        "index,in_distribution,label_plausible,distance,class_ratio,nearest,brightness,contrast,range,roughness\n";
-    [header.to_owned()].into_iter().chain(rows.iter().enumerate().map(row)).collect()
+    let header = "index,in_distribution,label_plausible,distance,class_ratio,nearest,brightness,contrast,range,roughness\n";
+    [header.to_owned()]
+        .into_iter()
+        .chain(rows.iter().enumerate().map(row))
+        .collect()
 }

@@ -51,7 +51,12 @@ impl DatasetCommand {
         };
         match self {
             Self::Info { set, flags } => info(&open(set, flags)?),
-            Self::Convert { input, target, format, flags } => {
+            Self::Convert {
+                input,
+                target,
+                format,
+                flags,
+            } => {
                 let set = open(input, flags)?;
                 set.save(target, *format)?;
                 Ok(Outcome::new(
@@ -80,13 +85,30 @@ fn info(set: &Dataset) -> Result<Outcome> {
     let mut sizes: BTreeMap<String, usize> = BTreeMap::new();
     for index in 0..set.len() {
         let image = set.image(index)?;
-        *sizes.entry(format!("{}x{}x{}", image.height, image.width, image.channels)).or_default() += 1;
+        *sizes
+            .entry(format!(
+                "{}x{}x{}",
+                image.height, image.width, image.channels
+            ))
+            .or_default() += 1;
     }
-    let shown: Vec<String> = sizes.iter().take(SHOWN).map(|(size, count)| format!("{size} ({count})")).collect();
-    let rest = if sizes.len() > SHOWN { format!(" and {} more", sizes.len() - SHOWN) } else { String::new() };
+    let shown: Vec<String> = sizes
+        .iter()
+        .take(SHOWN)
+        .map(|(size, count)| format!("{size} ({count})"))
+        .collect();
+    let rest = if sizes.len() > SHOWN {
+        format!(" and {} more", sizes.len() - SHOWN)
+    } else {
+        String::new()
+    };
     let (labels, classes) = info_on_labels(set);
-    let text =
-        format!("Format   {}\nImages   {}\nSizes    {}{rest}\n{labels}", set.format(), set.len(), shown.join(", "));
+    let text = format!(
+        "Format   {}\nImages   {}\nSizes    {}{rest}\n{labels}",
+        set.format(),
+        set.len(),
+        shown.join(", ")
+    );
     Ok(Outcome::new(
         text,
         json!({ "format": set.format().to_string(), "images": set.len(), "sizes": sizes, "classes": classes, "notes": set.notes() }),
@@ -95,7 +117,10 @@ fn info(set: &Dataset) -> Result<Outcome> {
 
 /// The classes or the range of the targets, as text, and the classes as JSON.
 fn info_on_labels(set: &Dataset) -> (String, Vec<serde_json::Value>) {
-    let (mut counts, mut range) = (BTreeMap::<usize, usize>::new(), (f32::INFINITY, f32::NEG_INFINITY));
+    let (mut counts, mut range) = (
+        BTreeMap::<usize, usize>::new(),
+        (f32::INFINITY, f32::NEG_INFINITY),
+    );
     for label in set.labels() {
         match *label {
             Label::Class(class) => *counts.entry(class).or_default() += 1,
@@ -106,7 +131,9 @@ fn info_on_labels(set: &Dataset) -> (String, Vec<serde_json::Value>) {
     let line = |(class, count): (&usize, &usize)| {
         format!(
             "\n  {class:>5}  {count:>7} images  {}",
-            name(class).map(|name| name.escape_debug().to_string()).unwrap_or_default()
+            name(class)
+                .map(|name| name.escape_debug().to_string())
+                .unwrap_or_default()
         )
     };
     let text = if counts.is_empty() {
@@ -116,6 +143,9 @@ fn info_on_labels(set: &Dataset) -> (String, Vec<serde_json::Value>) {
     };
     (
         text,
-        counts.iter().map(|(class, count)| json!({ "index": class, "name": name(class), "images": count })).collect(),
+        counts
+            .iter()
+            .map(|(class, count)| json!({ "index": class, "name": name(class), "images": count }))
+            .collect(),
     )
 }

@@ -53,11 +53,24 @@ impl StudyCommand {
         let findings = match self {
             Self::Realism { faults, flags } => study::realism(&flags.settings()?, faults, observer),
             Self::LeaveOneOut(flags) => study::leave_one_out(&flags.settings()?, observer),
-            Self::Strategies { trials, flags } => study::strategies(&flags.settings()?, trials, observer),
-            Self::Balance { samples, flags } => study::balance(&flags.settings()?, samples, observer),
-            Self::Detection { run, faults, reference, flags } => {
-                study::detection(run, &flags.settings()?, faults, reference.as_deref(), observer)
+            Self::Strategies { trials, flags } => {
+                study::strategies(&flags.settings()?, trials, observer)
             }
+            Self::Balance { samples, flags } => {
+                study::balance(&flags.settings()?, samples, observer)
+            }
+            Self::Detection {
+                run,
+                faults,
+                reference,
+                flags,
+            } => study::detection(
+                run,
+                &flags.settings()?,
+                faults,
+                reference.as_deref(),
+                observer,
+            ),
         }?;
         Ok(Outcome::new(&findings, &findings))
     }

@@ -31,8 +31,11 @@ impl Terminal {
                 std::process::exit(130);
             });
         });
-        let bar =
-            if quiet || !std::io::stderr().is_terminal() { ProgressBar::hidden() } else { ProgressBar::no_length() };
+        let bar = if quiet || !std::io::stderr().is_terminal() {
+            ProgressBar::hidden()
+        } else {
+            ProgressBar::no_length()
+        };
         Self { quiet, bar }
     }
 
@@ -72,7 +75,8 @@ impl Observer for Terminal {
 
     fn note(&self, message: &str) {
         if !self.quiet {
-            self.bar.suspend(|| _ = writeln!(std::io::stderr(), "{}", terminal::lines(message)));
+            self.bar
+                .suspend(|| _ = writeln!(std::io::stderr(), "{}", terminal::lines(message)));
         }
     }
 

@@ -5,7 +5,18 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result};
 
 /// Where networks should run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Device {
@@ -67,7 +78,11 @@ impl Engine {
 
     pub fn name(&self) -> String {
         match self {
-            Self::Cpu => format!("{}, {} thread(s)", std::env::consts::ARCH, rayon::current_num_threads()),
+            Self::Cpu => format!(
+                "{}, {} thread(s)",
+                std::env::consts::ARCH,
+                rayon::current_num_threads()
+            ),
             Self::Burn(device) => device.name.clone(),
         }
     }
@@ -81,10 +96,18 @@ impl Engine {
 fn may_have_gpu() -> bool {
     const DRIVERS: [&str; 6] = ["dri", "nv", "dxg", "mali", "kgsl", "galcore"];
     let is_gpu = |name: &str| {
-        DRIVERS.iter().any(|driver| name.starts_with(driver)) && !name.starts_with("nvme") && name != "nvram"
+        DRIVERS.iter().any(|driver| name.starts_with(driver))
+            && !name.starts_with("nvme")
+            && name != "nvram"
     };
-    let devices = std::fs::read_dir("/dev").ok().filter(|_| cfg!(target_os = "linux"));
-    devices.is_none_or(|devices| devices.flatten().any(|device| is_gpu(&device.file_name().to_string_lossy())))
+    let devices = std::fs::read_dir("/dev")
+        .ok()
+        .filter(|_| cfg!(target_os = "linux"));
+    devices.is_none_or(|devices| {
+        devices
+            .flatten()
+            .any(|device| is_gpu(&device.file_name().to_string_lossy()))
+    })
 }
 
 #[cfg(feature = "wgpu")]
@@ -94,12 +117,22 @@ fn adapter() -> Result<BurnDevice, String> {
     // burn can set up wgpu only once in a process.
     static ADAPTER: std::sync::OnceLock<Result<BurnDevice, String>> = std::sync::OnceLock::new();
     let open = || {
-        let (device, setup) =
-            burn::tensor::Device::wgpu_options().init_with_setup().map_err(|cause| format!("no adapter ({cause})"))?;
+        let (device, setup) = burn::tensor::Device::wgpu_options()
+            .init_with_setup()
+            .map_err(|cause| format!("no adapter ({cause})"))?;
         let (info, limits) = (setup.adapter.get_info(), setup.device.limits());
-        let bytes = limits.max_buffer_size.min(limits.max_storage_buffer_binding_size).min(1 << 30);
+        let bytes = limits
+            .max_buffer_size
+            .min(limits.max_storage_buffer_binding_size)
+            .min(1 << 30);
         let is_hardware_gpu = !matches!(info.device_type, DeviceType::Cpu | DeviceType::Other);
-        Ok(BurnDevice { device, backend: "wgpu", name: info.name, is_hardware_gpu, tensor_limit: bytes as usize / 4 })
+        Ok(BurnDevice {
+            device,
+            backend: "wgpu",
+            name: info.name,
+            is_hardware_gpu,
+            tensor_limit: bytes as usize / 4,
+        })
     };
     ADAPTER.get_or_init(open).clone()
 }

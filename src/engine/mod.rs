@@ -49,9 +49,16 @@ impl Outputs {
 
     /// With the members of `others` after its own.
     pub fn joined(&self, others: &Self) -> Self {
-        let values =
-            (0..self.images()).flat_map(|image| [self.image(image), others.image(image)]).flatten().copied().collect();
-        Self { values, members: self.members + others.members, width: self.width }
+        let values = (0..self.images())
+            .flat_map(|image| [self.image(image), others.image(image)])
+            .flatten()
+            .copied()
+            .collect();
+        Self {
+            values,
+            members: self.members + others.members,
+            width: self.width,
+        }
     }
 
     pub fn row(&self, image: usize, member: usize) -> &[f32] {
@@ -75,7 +82,9 @@ impl Engine {
     /// Fails if `graph` cannot be trained on even the smallest batch.
     pub fn check_training(&self, graph: &Graph) -> Result<()> {
         match self {
-            Self::Cpu => cpu::Plan::new(graph, &[graph.output], cpu::Purpose::WeightGradients).map(drop),
+            Self::Cpu => {
+                cpu::Plan::new(graph, &[graph.output], cpu::Purpose::WeightGradients).map(drop)
+            }
             Self::Burn(device) => tensor::check_size(graph, device),
         }
     }
@@ -87,7 +96,12 @@ impl Engine {
             Self::Burn(device) => Backend::Tensor(tensor::Runner::new(graphs, device)?),
         };
         let (input_size, output_size) = (graphs[0].input_size(), graphs[0].output_size());
-        Ok(Ensemble { backend, members: graphs.len(), input_size, output_size })
+        Ok(Ensemble {
+            backend,
+            members: graphs.len(),
+            input_size,
+            output_size,
+        })
     }
 }
 
@@ -97,7 +111,8 @@ impl Ensemble {
         match &self.backend {
             Backend::Cpu(_) => {
                 let tile = mutaug_kernels::LANES;
-                let tiles = (4 << 20) / (tile * (self.input_size + self.members * self.output_size));
+                let tiles =
+                    (4 << 20) / (tile * (self.input_size + self.members * self.output_size));
                 tile * rayon::current_num_threads() * tiles.clamp(1, 16)
             }
             Backend::Tensor(runner) => runner.batch_size(),
@@ -115,12 +130,20 @@ impl Ensemble {
     }
 
     /// The outputs, and the gradient by `inputs` of the loss that `upstream` describes.
-    pub fn input_gradients(&self, inputs: &[f32], upstream: Upstream) -> Result<(Outputs, Vec<f32>)> {
+    pub fn input_gradients(
+        &self,
+        inputs: &[f32],
+        upstream: Upstream,
+    ) -> Result<(Outputs, Vec<f32>)> {
         let mut outputs = self.blank_outputs(inputs)?;
         let mut gradients = vec![0.0; inputs.len()];
         match &self.backend {
-            Backend::Cpu(runner) => runner.input_gradients(inputs, upstream, &mut outputs.values, &mut gradients)?,
-            Backend::Tensor(runner) => runner.input_gradients(inputs, upstream, &mut outputs.values, &mut gradients)?,
+            Backend::Cpu(runner) => {
+                runner.input_gradients(inputs, upstream, &mut outputs.values, &mut gradients)?
+            }
+            Backend::Tensor(runner) => {
+                runner.input_gradients(inputs, upstream, &mut outputs.values, &mut gradients)?
+            }
         }
         Ok((outputs, gradients))
     }
@@ -128,8 +151,14 @@ impl Ensemble {
     fn blank_outputs(&self, inputs: &[f32]) -> Result<Outputs> {
         let count = inputs.len() / self.input_size * self.members * self.output_size;
         memory::require((count * size_of::<f32>()) as u64).map_err(|shortage| {
-            Error::Input(format!("a batch of the model's outputs {shortage}; use fewer --threads, or more memory"))
+            Error::Input(format!(
+                "a batch of the model's outputs {shortage}; use fewer --threads, or more memory"
+            ))
         })?;
-        Ok(Outputs { values: vec![0.0; count], members: self.members, width: self.output_size })
+        Ok(Outputs {
+            values: vec![0.0; count],
+            members: self.members,
+            width: self.output_size,
+        })
     }
 }

@@ -123,7 +123,10 @@ impl Unary {
 
     /// Whether networks use this function as a layer's activation.
     pub fn is_activation(self) -> bool {
-        !matches!(self, Self::Erf | Self::Log | Self::Sqrt | Self::Abs | Self::Power { .. } | Self::Round)
+        !matches!(
+            self,
+            Self::Erf | Self::Log | Self::Sqrt | Self::Abs | Self::Power { .. } | Self::Round
+        )
     }
 }
 
@@ -167,7 +170,13 @@ fn sigmoid(x: f32) -> f32 {
 /// Abramowitz and Stegun's formula 7.1.26, whose error is below 1.5e-7.
 fn erf(x: f32) -> f32 {
     let t = 1.0 / (1.0 + 0.327_591_1 * x.abs());
-    let series = [1.061_405_4, -1.453_152, 1.421_413_7, -0.284_496_72, 0.254_829_6];
+    let series = [
+        1.061_405_4,
+        -1.453_152,
+        1.421_413_7,
+        -0.284_496_72,
+        0.254_829_6,
+    ];
     let tail = series.iter().fold(0.0, |sum, term| (sum + term) * t) * (-x * x).exp();
     (1.0 - tail).copysign(x)
 }

@@ -104,7 +104,11 @@ impl Node {
 
     /// The shape as (elements before `axis`, its length, elements after it).
     pub fn around(&self, axis: usize) -> [usize; 3] {
-        [self.shape[..axis].iter().product(), self.shape[axis], self.shape[axis + 1..].iter().product()]
+        [
+            self.shape[..axis].iter().product(),
+            self.shape[axis],
+            self.shape[axis + 1..].iter().product(),
+        ]
     }
 }
 
@@ -117,13 +121,29 @@ pub struct Graph {
 
 impl Graph {
     /// Appends a node and makes it the output.
-    pub fn push(&mut self, name: impl Into<Arc<str>>, op: Op, inputs: &[NodeId], shape: &[usize]) -> NodeId {
+    pub fn push(
+        &mut self,
+        name: impl Into<Arc<str>>,
+        op: Op,
+        inputs: &[NodeId],
+        shape: &[usize],
+    ) -> NodeId {
         self.output = self.nodes.len();
-        self.nodes.push(Node { name: name.into(), op, inputs: inputs.to_vec(), shape: shape.to_vec() });
+        self.nodes.push(Node {
+            name: name.into(),
+            op,
+            inputs: inputs.to_vec(),
+            shape: shape.to_vec(),
+        });
         self.output
     }
 
-    pub fn constant(&mut self, name: impl Into<Arc<str>>, values: impl Into<Arc<[f32]>>, shape: &[usize]) -> NodeId {
+    pub fn constant(
+        &mut self,
+        name: impl Into<Arc<str>>,
+        values: impl Into<Arc<[f32]>>,
+        shape: &[usize],
+    ) -> NodeId {
         self.push(name, Op::Constant(values.into()), &[], shape)
     }
 
@@ -149,7 +169,9 @@ impl Graph {
     pub fn readers(&self) -> Vec<Vec<NodeId>> {
         let mut readers = vec![Vec::new(); self.nodes.len()];
         for (id, node) in self.nodes.iter().enumerate() {
-            node.inputs.iter().for_each(|&input| readers[input].push(id));
+            node.inputs
+                .iter()
+                .for_each(|&input| readers[input].push(id));
         }
         readers
     }
@@ -173,8 +195,14 @@ impl Graph {
         let mut nodes = Vec::new();
         for (id, node) in self.nodes.iter().enumerate().filter(|(id, _)| needed[*id]) {
             moved[id] = nodes.len();
-            nodes.push(Node { inputs: node.inputs.iter().map(|&input| moved[input]).collect(), ..node.clone() });
+            nodes.push(Node {
+                inputs: node.inputs.iter().map(|&input| moved[input]).collect(),
+                ..node.clone()
+            });
         }
-        Graph { nodes, output: moved[self.output] }
+        Graph {
+            nodes,
+            output: moved[self.output],
+        }
     }
 }

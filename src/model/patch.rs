@@ -90,7 +90,9 @@ impl Graph {
         let apply = |graph: Graph, (nth, edit): (usize, &Edit)| {
             graph
                 .edited(edit, &format!("mutaug/edit{nth}"))
-                .ok_or_else(|| Error::Input(format!("this change does not fit the model: {edit:?}")))
+                .ok_or_else(|| {
+                    Error::Input(format!("this change does not fit the model: {edit:?}"))
+                })
         };
         edits.iter().enumerate().try_fold(self.clone(), apply)
     }
@@ -100,32 +102,58 @@ impl Graph {
         marks.into_iter().fold(self.clone(), |graph, (node, mark)| {
             graph
                 .clone()
-                .spliced(node, |graph, x, shape| Some(graph.push(mark, Op::Reshape, &[x], shape)))
+                .spliced(node, |graph, x, shape| {
+                    Some(graph.push(mark, Op::Reshape, &[x], shape))
+                })
                 .unwrap_or(graph)
         })
     }
 
     fn edited(self, edit: &Edit, name: &str) -> Option<Graph> {
         match edit {
-            Edit::ScaleWeights { weights, rows, count, factor, deviation, seed } => {
-                self.reweighted(weights, rows, |values, width| {
-                    let mut stream = Stream(*seed);
-                    let mut chosen: Vec<usize> = rows.iter().flat_map(|row| row * width..(row + 1) * width).collect();
-                    stream.shuffle(&mut chosen, *count);
-                    chosen.iter().take(*count).for_each(|&at| values[at] *= factor + deviation * stream.normal());
-                })
-            }
-            Edit::ShuffleWeights { weights, rows, seed } => self.reweighted(weights, rows, |values, width| {
+            Edit::ScaleWeights {
+                weights,
+                rows,
+                count,
+                factor,
+                deviation,
+                seed,
+            } => self.reweighted(weights, rows, |values, width| {
                 let mut stream = Stream(*seed);
-                rows.iter().for_each(|row| stream.shuffle(&mut values[row * width..][..width], width));
+                let mut chosen: Vec<usize> = rows
+                    .iter()
+                    .flat_map(|row| row * width..(row + 1) * width)
+                    .collect();
+                stream.shuffle(&mut chosen, *count);
+                chosen
+                    .iter()
+                    .take(*count)
+                    .for_each(|&at| values[at] *= factor + deviation * stream.normal());
             }),
-            Edit::RoundWeights { weights, rows, step } => self.reweighted(weights, rows, |values, width| {
+            Edit::ShuffleWeights {
+                weights,
+                rows,
+                seed,
+            } => self.reweighted(weights, rows, |values, width| {
+                let mut stream = Stream(*seed);
+                rows.iter()
+                    .for_each(|row| stream.shuffle(&mut values[row * width..][..width], width));
+            }),
+            Edit::RoundWeights {
+                weights,
+                rows,
+                step,
+            } => self.reweighted(weights, rows, |values, width| {
                 rows.iter()
                     .flat_map(|row| row * width..(row + 1) * width)
                     .for_each(|at| values[at] = (values[at] / step).round() * step);
             }),
             Edit::RoundToBfloat16 { seed } => Some(self.in_bfloat16(Stream(*seed))),
-            Edit::Rewire { after, axis, neurons } => self.spliced(after, |graph, x, shape| {
+            Edit::Rewire {
+                after,
+                axis,
+                neurons,
+            } => self.spliced(after, |graph, x, shape| {
                 let length = *shape.get(*axis)?;
                 let (mut sources, mut factors): (Vec<f32>, _) =
                     ((0..length).map(|at| at as f32).collect(), vec![1.0; length]);
@@ -135,14 +163,21 @@ impl Graph {
                 }
                 let sources = graph.constant(format!("{name}/sources"), sources, &[length]);
                 let factors = graph.constant(format!("{name}/factors"), factors, &[length]);
-                Some(graph.push(name, Op::Rewire { axis: *axis }, &[x, sources, factors], shape))
+                Some(graph.push(
+                    name,
+                    Op::Rewire { axis: *axis },
+                    &[x, sources, factors],
+                    shape,
+                ))
             }),
-            Edit::Replace { node, with } => {
-                self.spliced(node, |graph, _, shape| graph.find(with).filter(|&id| graph.nodes[id].shape == shape))
-            }
-            Edit::Repeat { first, last } => {
-                self.spliced(last, |graph, last, _| graph.repeat(graph.find(first)?, last, name))
-            }
+            Edit::Replace { node, with } => self.spliced(node, |graph, _, shape| {
+                graph
+                    .find(with)
+                    .filter(|&id| graph.nodes[id].shape == shape)
+            }),
+            Edit::Repeat { first, last } => self.spliced(last, |graph, last, _| {
+                graph.repeat(graph.find(first)?, last, name)
+            }),
             Edit::Activate { after, activation } => self.spliced(after, |graph, x, shape| {
                 let function = match activation {
                     Activation::Relu => Unary::Relu,
@@ -151,40 +186,71 @@ impl Graph {
                 };
                 Some(graph.push(name, Op::Unary(function), &[x], shape))
             }),
-            Edit::ScaleValues { after, factor, deviation, seed } => self.spliced(after, |graph, x, shape| {
+            Edit::ScaleValues {
+                after,
+                factor,
+                deviation,
+                seed,
+            } => self.spliced(after, |graph, x, shape| {
                 let mut stream = Stream(*seed);
-                let factors: Vec<f32> =
-                    (0..shape.iter().product()).map(|_| factor + deviation * stream.normal()).collect();
+                let factors: Vec<f32> = (0..shape.iter().product())
+                    .map(|_| factor + deviation * stream.normal())
+                    .collect();
                 let factors = graph.constant(format!("{name}/factors"), factors, shape);
                 Some(graph.push(name, Op::Binary(Binary::Mul), &[x, factors], shape))
             }),
             Edit::RoundValues { after, step } => self.spliced(after, |graph, x, shape| {
                 let step = graph.constant(format!("{name}/step"), [*step], &[1]);
-                let steps = graph.push(format!("{name}/steps"), Op::Binary(Binary::Div), &[x, step], shape);
-                let whole = graph.push(format!("{name}/round"), Op::Unary(Unary::Round), &[steps], shape);
+                let steps = graph.push(
+                    format!("{name}/steps"),
+                    Op::Binary(Binary::Div),
+                    &[x, step],
+                    shape,
+                );
+                let whole = graph.push(
+                    format!("{name}/round"),
+                    Op::Unary(Unary::Round),
+                    &[steps],
+                    shape,
+                );
                 Some(graph.push(name, Op::Binary(Binary::Mul), &[whole, step], shape))
             }),
         }
     }
 
     /// Lets `change` edit a copy of a weight tensor, given the length of its rows.
-    fn reweighted(mut self, name: &str, rows: &[usize], change: impl FnOnce(&mut [f32], usize)) -> Option<Graph> {
+    fn reweighted(
+        mut self,
+        name: &str,
+        rows: &[usize],
+        change: impl FnOnce(&mut [f32], usize),
+    ) -> Option<Graph> {
         let node = self.find(name).map(|id| &mut self.nodes[id])?;
         let (mut values, height) = (node.constant()?.to_vec(), *node.shape.first()?);
-        rows.iter().all(|&row| row < height).then(|| change(&mut values, node.size() / height))?;
+        rows.iter()
+            .all(|&row| row < height)
+            .then(|| change(&mut values, node.size() / height))?;
         node.op = Op::Constant(values.into());
         Some(self)
     }
 
     fn in_bfloat16(mut self, mut stream: Stream) -> Graph {
-        let linear = self.nodes.iter().filter(|node| matches!(node.op, Op::Conv { .. } | Op::Dense));
-        let weights: std::collections::BTreeSet<NodeId> =
-            linear.flat_map(|node| node.inputs[1..].iter().copied()).collect();
+        let linear = self
+            .nodes
+            .iter()
+            .filter(|node| matches!(node.op, Op::Conv { .. } | Op::Dense));
+        let weights: std::collections::BTreeSet<NodeId> = linear
+            .flat_map(|node| node.inputs[1..].iter().copied())
+            .collect();
         for id in weights {
             if let Op::Constant(values) = &mut self.nodes[id].op {
                 *values = values
                     .iter()
-                    .map(|value| f32::from_bits((value.to_bits() + (stream.next() >> 48) as u32) & 0xffff_0000))
+                    .map(|value| {
+                        f32::from_bits(
+                            (value.to_bits() + (stream.next() >> 48) as u32) & 0xffff_0000,
+                        )
+                    })
                     .collect();
             }
         }
@@ -198,27 +264,50 @@ impl Graph {
         insert: impl FnOnce(&mut Graph, NodeId, &[usize]) -> Option<NodeId>,
     ) -> Option<Graph> {
         let (after, output) = (self.find(after)?, self.output);
-        let (rest, shape) = (self.nodes.split_off(after + 1), self.nodes[after].shape.clone());
+        let (rest, shape) = (
+            self.nodes.split_off(after + 1),
+            self.nodes[after].shape.clone(),
+        );
         let substitute = insert(&mut self, after, &shape)?;
         let added = self.nodes.len() - after - 1;
-        let moved = |id: NodeId| if id == after { substitute } else { id + if id > after { added } else { 0 } };
-        self.nodes.extend(
-            rest.into_iter().map(|node| Node { inputs: node.inputs.iter().copied().map(moved).collect(), ..node }),
-        );
-        Some(Graph { output: moved(output), ..self })
+        let moved = |id: NodeId| {
+            if id == after {
+                substitute
+            } else {
+                id + if id > after { added } else { 0 }
+            }
+        };
+        self.nodes.extend(rest.into_iter().map(|node| Node {
+            inputs: node.inputs.iter().copied().map(moved).collect(),
+            ..node
+        }));
+        Some(Graph {
+            output: moved(output),
+            ..self
+        })
     }
 
     fn repeat(&mut self, first: NodeId, last: NodeId, name: &str) -> Option<NodeId> {
-        (self.nodes[*self.nodes[first].inputs.first()?].shape == self.nodes[last].shape).then_some(())?;
+        (self.nodes[*self.nodes[first].inputs.first()?].shape == self.nodes[last].shape)
+            .then_some(())?;
         let mut copies = vec![None; last + 1];
         for id in first..=last {
             let node = self.nodes[id].clone();
-            let mut inputs: Vec<NodeId> = node.inputs.iter().map(|&input| copies[input].unwrap_or(input)).collect();
+            let mut inputs: Vec<NodeId> = node
+                .inputs
+                .iter()
+                .map(|&input| copies[input].unwrap_or(input))
+                .collect();
             if id == first {
                 inputs[0] = last;
             }
             if inputs != node.inputs {
-                copies[id] = Some(self.push(format!("{name}/{}", node.name), node.op, &inputs, &node.shape));
+                copies[id] = Some(self.push(
+                    format!("{name}/{}", node.name),
+                    node.op,
+                    &inputs,
+                    &node.shape,
+                ));
             }
         }
         copies[last]

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 /// The order of an image's axes in the model's input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Layout {
@@ -30,7 +32,14 @@ impl Preprocessing {
     /// Pixels divided by 255, channels first.
     #[cfg(test)]
     pub fn unit(size: [usize; 3]) -> Self {
-        Self { size, layout: Layout::Nchw, scale: 255.0, mean: vec![0.0], std: vec![1.0], bgr: false }
+        Self {
+            size,
+            layout: Layout::Nchw,
+            scale: 255.0,
+            mean: vec![0.0],
+            std: vec![1.0],
+            bgr: false,
+        }
     }
 
     pub fn input_size(&self) -> usize {
@@ -40,8 +49,12 @@ impl Preprocessing {
     /// Writes the input for `pixels`, which are in height, width, channel order.
     pub fn encode<P: Copy + Into<f32>>(&self, pixels: &[P], input: &mut [f32]) {
         for channel in 0..self.size[2] {
-            let (mean, std) = (self.mean[channel % self.mean.len()], self.std[channel % self.std.len()]);
-            let convert = |(input, &pixel): (&mut f32, &P)| *input = (pixel.into() / self.scale - mean) / std;
+            let (mean, std) = (
+                self.mean[channel % self.mean.len()],
+                self.std[channel % self.std.len()],
+            );
+            let convert =
+                |(input, &pixel): (&mut f32, &P)| *input = (pixel.into() / self.scale - mean) / std;
             let (start, step) = self.placement(channel);
             if self.size[2] == 1 {
                 input.iter_mut().zip(pixels).for_each(convert);
@@ -61,7 +74,10 @@ impl Preprocessing {
         for channel in 0..self.size[2] {
             let gain = 1.0 / (self.scale * self.std[channel % self.std.len()]);
             let (start, step) = self.placement(channel);
-            let pairs = pixels[channel..].iter_mut().step_by(self.size[2]).zip(gradient[start..].iter().step_by(step));
+            let pairs = pixels[channel..]
+                .iter_mut()
+                .step_by(self.size[2])
+                .zip(gradient[start..].iter().step_by(step));
             pairs.for_each(|(pixel, gradient)| *pixel = gradient * gain);
         }
         pixels
@@ -70,7 +86,11 @@ impl Preprocessing {
     /// Where a channel starts in the input, and the distance between its values.
     fn placement(&self, channel: usize) -> (usize, usize) {
         let [height, width, channels] = self.size;
-        let position = if self.bgr { channels - 1 - channel } else { channel };
+        let position = if self.bgr {
+            channels - 1 - channel
+        } else {
+            channel
+        };
         match self.layout {
             Layout::Nchw => (position * height * width, 1),
             Layout::Nhwc => (position, channels),

@@ -37,6 +37,10 @@ pub struct Step {
 impl Step {
     /// The names of all its nodes.
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.gates.iter().map(|(_, node)| node).chain(&self.cell).chain([&self.hidden])
+        self.gates
+            .iter()
+            .map(|(_, node)| node)
+            .chain(&self.cell)
+            .chain([&self.hidden])
     }
 }

@@ -44,7 +44,13 @@ mod tests {
 
     #[test]
     fn markup_in_names_is_escaped() {
-        assert_eq!(Text("<a b=\"c\">&\x01").to_string(), "&#60;a b=&#34;c&#34;&#62;&#38;\u{fffd}");
-        assert_eq!(Markdown("a|[b](c)\n<d>").to_string(), "a\\|\\[b\\](c) \\<d\\>");
+        assert_eq!(
+            Text("<a b=\"c\">&\x01").to_string(),
+            "&#60;a b=&#34;c&#34;&#62;&#38;\u{fffd}"
+        );
+        assert_eq!(
+            Markdown("a|[b](c)\n<d>").to_string(),
+            "a\\|\\[b\\](c) \\<d\\>"
+        );
     }
 }

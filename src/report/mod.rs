@@ -147,7 +147,10 @@ pub struct FamilyScores {
 impl FamilyScores {
     /// The score that the search had no part in, before and after.
     pub fn judged(&self) -> [Option<f64>; 2] {
-        [self.held_out_before.or(self.before), self.held_out_after.or(self.after)]
+        [
+            self.held_out_before.or(self.before),
+            self.held_out_after.or(self.after),
+        ]
     }
 }
 
@@ -229,9 +232,23 @@ pub struct MutantReport {
 }
 
 impl MutantReport {
-    pub(crate) fn new(id: &str, family: Family, operator: &str, role: Role, verdict: Verdict) -> Self {
-        let (layer, strength, error_rate, first_killer, classes_before, classes_after, evidence_before, evidence_after) =
-            Default::default();
+    pub(crate) fn new(
+        id: &str,
+        family: Family,
+        operator: &str,
+        role: Role,
+        verdict: Verdict,
+    ) -> Self {
+        let (
+            layer,
+            strength,
+            error_rate,
+            first_killer,
+            classes_before,
+            classes_after,
+            evidence_before,
+            evidence_after,
+        ) = Default::default();
         let (id, operator, before, after) = (id.into(), operator.into(), verdict, verdict);
         Self {
             id,
@@ -313,7 +330,11 @@ pub struct LayerReport {
 
 impl LayerReport {
     pub(crate) fn of(site: &crate::mutate::post::Site, graph: &crate::model::Graph) -> Self {
-        Self { id: site.id().into(), name: site.name(graph), units: site.units() }
+        Self {
+            id: site.id().into(),
+            name: site.name(graph),
+            units: site.units(),
+        }
     }
 }
 
@@ -363,7 +384,9 @@ pub(crate) fn label_value(label: mutaug_datasets::Label) -> f64 {
 impl Report {
     /// The faulty mutants of one family.
     pub(crate) fn of(&self, family: Family) -> impl Iterator<Item = &MutantReport> + Clone {
-        self.mutants.iter().filter(move |mutant| mutant.family == family && mutant.role != Role::Placebo)
+        self.mutants
+            .iter()
+            .filter(move |mutant| mutant.family == family && mutant.role != Role::Placebo)
     }
 
     /// Reads the report of the run in `folder`.
@@ -384,7 +407,10 @@ impl Report {
 
     /// The number of images that each baseline was given.
     pub(crate) fn control_images(&self) -> usize {
-        self.search.as_ref().and_then(|search| search.control_images).unwrap_or(self.tests.generated)
+        self.search
+            .as_ref()
+            .and_then(|search| search.control_images)
+            .unwrap_or(self.tests.generated)
     }
 
     /// The lowest final score among the families' judges, which `--min-score` tests.

@@ -16,12 +16,20 @@ impl Display for Report {
             self.tests.original
         )?;
         if self.search.is_some() {
-            let classes = self.classes.iter().filter(|class| class.generated > 0).count();
+            let classes = self
+                .classes
+                .iter()
+                .filter(|class| class.generated > 0)
+                .count();
             writeln!(
                 f,
                 "Added {}{}.",
                 count(self.tests.generated, "new image"),
-                if classes > 1 { format!(" in {classes} classes") } else { String::new() }
+                if classes > 1 {
+                    format!(" in {classes} classes")
+                } else {
+                    String::new()
+                }
             )?;
         }
         if let Some(scores) = &self.scores.post_training {
@@ -36,36 +44,74 @@ impl Display for Report {
 
 impl Report {
     fn heading(&self, f: &mut Formatter, title: &str) -> fmt::Result {
-        writeln!(f, "\n{title:<58}{}", if self.search.is_some() { "  before   after" } else { "  caught" })
+        writeln!(
+            f,
+            "\n{title:<58}{}",
+            if self.search.is_some() {
+                "  before   after"
+            } else {
+                "  caught"
+            }
+        )
     }
 
-    fn row(&self, f: &mut Formatter, what: &str, before: Option<f64>, after: Option<f64>) -> fmt::Result {
-        let after = if self.search.is_some() { format!("{:>8}", percent(after)) } else { String::new() };
+    fn row(
+        &self,
+        f: &mut Formatter,
+        what: &str,
+        before: Option<f64>,
+        after: Option<f64>,
+    ) -> fmt::Result {
+        let after = if self.search.is_some() {
+            format!("{:>8}", percent(after))
+        } else {
+            String::new()
+        };
         writeln!(f, "  {what:<56}{:>8}{after}", percent(before))
     }
 
     fn post_training(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
         let mutants = self.of(Family::PostTraining);
-        let counted = |role| mutants.clone().filter(|mutant| mutant.role == role && mutant.before.counts()).count();
+        let counted = |role| {
+            mutants
+                .clone()
+                .filter(|mutant| mutant.role == role && mutant.before.counts())
+                .count()
+        };
         self.heading(f, "Faults put into the trained model (mutants)")?;
         self.row(
             f,
-            &format!("{} targeted: those that a search aims at", counted(Role::Targeted)),
+            &format!(
+                "{} targeted: those that a search aims at",
+                counted(Role::Targeted)
+            ),
             scores.before,
             scores.after,
         )?;
         self.row(
             f,
-            &format!("{} held out: unseen by any search, the score to trust", counted(Role::HeldOut)),
+            &format!(
+                "{} held out: unseen by any search, the score to trust",
+                counted(Role::HeldOut)
+            ),
             scores.held_out_before,
             scores.held_out_after,
         )?;
         if scores.class_wise_before.is_some() {
-            self.row(f, "all of them, counted class by class", scores.class_wise_before, scores.class_wise_after)?;
+            self.row(
+                f,
+                "all of them, counted class by class",
+                scores.class_wise_before,
+                scores.class_wise_after,
+            )?;
         }
         self.controls(f, scores)?;
-        let [trivial, equivalent] = [Verdict::Trivial, Verdict::Equivalent]
-            .map(|verdict| mutants.clone().filter(|mutant| mutant.before == verdict).count());
+        let [trivial, equivalent] = [Verdict::Trivial, Verdict::Equivalent].map(|verdict| {
+            mutants
+                .clone()
+                .filter(|mutant| mutant.before == verdict)
+                .count()
+        });
         writeln!(
             f,
             "  Not counted: {trivial} trivial (they fail blatantly) and {equivalent} equivalent (they change nothing)."
@@ -75,32 +121,70 @@ impl Report {
     fn pre_training(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
         self.heading(f, "Faults put into training, judged on unseen retrainings")?;
         for operator in &self.operators {
-            let remark = if operator.before.is_none() { " (likely equivalent, so not counted)" } else { "" };
-            self.row(f, &format!("{}{remark}", terminal::name(&operator.operator)), operator.before, operator.after)?;
+            let remark = if operator.before.is_none() {
+                " (likely equivalent, so not counted)"
+            } else {
+                ""
+            };
+            self.row(
+                f,
+                &format!("{}{remark}", terminal::name(&operator.operator)),
+                operator.before,
+                operator.after,
+            )?;
         }
-        self.row(f, "mean over operators, the score to trust", scores.before, scores.after)?;
+        self.row(
+            f,
+            "mean over operators, the score to trust",
+            scores.before,
+            scores.after,
+        )?;
         self.controls(f, scores)
     }
 
     fn controls(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
         let is_as_many = self.control_images() == self.tests.generated;
-        let amount = if is_as_many { "as many".into() } else { self.control_images().to_string() };
+        let amount = if is_as_many {
+            "as many".into()
+        } else {
+            self.control_images().to_string()
+        };
         for (what, score) in [
             ("random transformations", scores.random_after),
-            ("borderline images found without mutants", scores.boundary_after),
+            (
+                "borderline images found without mutants",
+                scores.boundary_after,
+            ),
         ] {
             if score.is_some() {
-                writeln!(f, "    {:<62}{:>8}", format!("with {amount} {what} instead"), percent(score))?;
+                writeln!(
+                    f,
+                    "    {:<62}{:>8}",
+                    format!("with {amount} {what} instead"),
+                    percent(score)
+                )?;
             }
         }
-        self.false_alarms(scores).iter().try_for_each(|sentence| writeln!(f, "  {sentence}"))
+        self.false_alarms(scores)
+            .iter()
+            .try_for_each(|sentence| writeln!(f, "  {sentence}"))
     }
 
     pub(super) fn false_alarms(&self, scores: &FamilyScores) -> Option<String> {
-        let FamilyScores { placebos, placebos_killed, placebos_killed_before: before, .. } = scores;
-        let after = self.search.as_ref().map_or(String::new(), |_| format!(", {placebos_killed} by new images"));
-        let warning =
-            if 10 * placebos_killed > *placebos { " That many casts doubt on the gain; raise --margin." } else { "" };
+        let FamilyScores {
+            placebos,
+            placebos_killed,
+            placebos_killed_before: before,
+            ..
+        } = scores;
+        let after = self.search.as_ref().map_or(String::new(), |_| {
+            format!(", {placebos_killed} by new images")
+        });
+        let warning = if 10 * placebos_killed > *placebos {
+            " That many casts doubt on the gain; raise --margin."
+        } else {
+            ""
+        };
         (*placebos > 0).then(|| {
             format!("False alarms on {placebos} faultless copies (placebos): {before} by the tests{after}.{warning}")
         })
@@ -108,8 +192,13 @@ impl Report {
 
     /// What to make of the run, or what to try next.
     pub(super) fn advice(&self) -> String {
-        let faulty = || self.of(Family::PostTraining).chain(self.of(Family::PreTraining));
-        let survivors = faulty().filter(|mutant| mutant.before == Verdict::Survived).count();
+        let faulty = || {
+            self.of(Family::PostTraining)
+                .chain(self.of(Family::PreTraining))
+        };
+        let survivors = faulty()
+            .filter(|mutant| mutant.before == Verdict::Survived)
+            .count();
         let families = [&self.scores.pre_training, &self.scores.post_training];
         match (&self.search, families.into_iter().flatten().find_map(|scores| scores.healthy_pass_rate)) {
             _ if !faulty().any(|mutant| mutant.before.counts()) => {

@@ -97,7 +97,9 @@ impl TestGroup {
     }
 
     fn cells(&self) -> [String; 6] {
-        let healthy = self.healthy_mean.map_or("-".into(), |mean| format!("{mean:.1}"));
+        let healthy = self
+            .healthy_mean
+            .map_or("-".into(), |mean| format!("{mean:.1}"));
         let verdict = match (self.passed(), self.untested) {
             (false, _) => "REGRESSION".into(),
             (true, true) => "untested".into(),
@@ -118,16 +120,27 @@ const HEADER: [&str; 6] = ["Tests", "Count", "Failed", "Healthy", "Allowed", "Ve
 
 impl Verification {
     fn headline(&self) -> &'static str {
-        if self.passed { "No regression" } else { "Regression" }
+        if self.passed {
+            "No regression"
+        } else {
+            "Regression"
+        }
     }
 
     fn remarks(&self) -> Vec<String> {
         let mut remarks = Vec::new();
         // The first two groups hold every test once.
-        let non_finite: usize = self.groups.iter().take(2).map(|group| group.non_finite).sum();
+        let non_finite: usize = self
+            .groups
+            .iter()
+            .take(2)
+            .map(|group| group.non_finite)
+            .sum();
         if non_finite > 0 {
-            remarks
-                .push(format!("The model gives NaN or infinity on {}, which always fails.", count(non_finite, "test")));
+            remarks.push(format!(
+                "The model gives NaN or infinity on {}, which always fails.",
+                count(non_finite, "test")
+            ));
         }
         remarks.push(match self.healthy_models {
             0 => "The spread of healthy models is unknown, so this model was taken for a conversion of the old one, which \
@@ -142,21 +155,46 @@ impl Verification {
             };
             remarks.push(format!("An untested group shows nothing: {reason}"));
         }
-        for Resemblance { fault, mutant, overlap, .. } in &self.resembles {
-            let fault = if fault.is_empty() { String::new() } else { format!(" ({fault})") };
+        for Resemblance {
+            fault,
+            mutant,
+            overlap,
+            ..
+        } in &self.resembles
+        {
+            let fault = if fault.is_empty() {
+                String::new()
+            } else {
+                format!(" ({fault})")
+            };
             let mutant = terminal::name(mutant);
-            remarks.push(format!("The failures overlap {:.0}% with those of mutant {mutant}{fault}.", 100.0 * overlap));
+            remarks.push(format!(
+                "The failures overlap {:.0}% with those of mutant {mutant}{fault}.",
+                100.0 * overlap
+            ));
         }
         remarks
     }
 
     /// A summary for a pull request or a CI job's page.
     pub fn to_markdown(&self) -> String {
-        let row = |cells: [String; 6]| format!("| {} |\n", cells.map(|cell| Markdown(&cell).to_string()).join(" | "));
+        let row = |cells: [String; 6]| {
+            format!(
+                "| {} |\n",
+                cells.map(|cell| Markdown(&cell).to_string()).join(" | ")
+            )
+        };
         let rows: String = self.groups.iter().map(|group| row(group.cells())).collect();
-        let remarks: String = self.remarks().iter().map(|remark| format!("- {}\n", Markdown(remark))).collect();
+        let remarks: String = self
+            .remarks()
+            .iter()
+            .map(|remark| format!("- {}\n", Markdown(remark)))
+            .collect();
         let (headline, header) = (self.headline(), row(HEADER.map(String::from)));
-        format!("## {headline} in {}\n\n{header}|---|--:|--:|--:|--:|---|\n{rows}\n{remarks}", Markdown(&self.model))
+        format!(
+            "## {headline} in {}\n\n{header}|---|--:|--:|--:|--:|---|\n{rows}\n{remarks}",
+            Markdown(&self.model)
+        )
     }
 
     /// JUnit XML with a test case for each group. Single images are no cases, since healthy models fail some.
@@ -164,9 +202,15 @@ impl Verification {
         let seconds = self.provenance.seconds;
         let all_tests: usize = self.groups.iter().map(|group| group.tests).sum();
         let case = |group: &TestGroup| {
-            let message = format!("{} of {} failed, and {} may", group.failed, group.tests, group.allowed);
+            let message = format!(
+                "{} of {} failed, and {} may",
+                group.failed, group.tests, group.allowed
+            );
             let outcome = if !group.passed() {
-                format!(r#"<failure message="{message}">{}</failure>"#, Text(&self.remarks().join("\n")))
+                format!(
+                    r#"<failure message="{message}">{}</failure>"#,
+                    Text(&self.remarks().join("\n"))
+                )
             } else if group.untested {
                 format!(r#"<skipped message="untested: {message}"/>"#)
             } else {
@@ -181,7 +225,10 @@ impl Verification {
         };
         let failures = self.groups.iter().filter(|group| !group.passed()).count();
         let skipped = self.groups.iter().filter(|group| group.untested).count();
-        let counts = format!(r#"tests="{}" failures="{failures}" errors="0" time="{seconds:.3}""#, self.groups.len());
+        let counts = format!(
+            r#"tests="{}" failures="{failures}" errors="0" time="{seconds:.3}""#,
+            self.groups.len()
+        );
         format!(
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  <testsuite name=\"{}\" {counts} skipped=\"{skipped}\">\n{}  </testsuite>\n</testsuites>\n",
             Text(&self.model),
@@ -192,10 +239,20 @@ impl Verification {
 
 impl Display for Verification {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        writeln!(f, "{} in {}.\n", self.headline(), terminal::name(&self.model))?;
-        let rows = [HEADER.map(String::from)].into_iter().chain(self.groups.iter().map(TestGroup::cells));
+        writeln!(
+            f,
+            "{} in {}.\n",
+            self.headline(),
+            terminal::name(&self.model)
+        )?;
+        let rows = [HEADER.map(String::from)]
+            .into_iter()
+            .chain(self.groups.iter().map(TestGroup::cells));
         for [name, tests, failed, healthy, allowed, verdict] in rows {
-            writeln!(f, "{name:<24}{tests:>8}{failed:>8}{healthy:>9}{allowed:>9}  {verdict}")?;
+            writeln!(
+                f,
+                "{name:<24}{tests:>8}{failed:>8}{healthy:>9}{allowed:>9}  {verdict}"
+            )?;
         }
         write!(f, "\n{}", self.remarks().join("\n"))
     }

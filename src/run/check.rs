@@ -47,18 +47,36 @@ pub struct Check {
 }
 
 /// Runs the model on the tests. With `save_outputs`, writes its own outputs there as a .npy file.
-pub fn check(settings: &Settings, save_outputs: Option<&Path>, observer: &dyn Observer) -> Result<Check> {
+pub fn check(
+    settings: &Settings,
+    save_outputs: Option<&Path>,
+    observer: &dyn Observer,
+) -> Result<Check> {
     settings.on_threads(|| {
         let context = Context::open_unchecked(settings, observer)?;
-        let Context { subject, tests, baseline, .. } = &context;
-        let (model, pre, outputs) = (&subject.model, &subject.view.preprocessing, subject.model.graph.output_size());
+        let Context {
+            subject,
+            tests,
+            baseline,
+            ..
+        } = &context;
+        let (model, pre, outputs) = (
+            &subject.model,
+            &subject.view.preprocessing,
+            subject.model.graph.output_size(),
+        );
         if let Some(path) = save_outputs {
             InputPaths::of(context.inputs()).check_output_file(path)?;
             let mut values = Vec::new();
-            subject.run(std::slice::from_ref(&model.graph), Tests::Set(tests), &Muted(observer), |_, batch| {
-                values.extend(&batch.values)
-            })?;
-            values.chunks_exact_mut(outputs).for_each(|row| model.head.apply(row));
+            subject.run(
+                std::slice::from_ref(&model.graph),
+                Tests::Set(tests),
+                &Muted(observer),
+                |_, batch| values.extend(&batch.values),
+            )?;
+            values
+                .chunks_exact_mut(outputs)
+                .for_each(|row| model.head.apply(row));
             // They are written for a model near chance too, since they help to find out why it is.
             mutaug_datasets::write_npy(path, &values, &[tests.len(), outputs])?;
         }
@@ -83,7 +101,8 @@ pub fn check(settings: &Settings, save_outputs: Option<&Path>, observer: &dyn Ob
         };
         Ok(Check {
             device: context.device_report(),
-            model: context.model_report(onnx::contents(required(&settings.model, "model")?)?.digest),
+            model: context
+                .model_report(onnx::contents(required(&settings.model, "model")?)?.digest),
             tests: tests.len(),
             format: tests.format().to_string(),
             input_size: pre.size,
@@ -92,7 +111,10 @@ pub fn check(settings: &Settings, save_outputs: Option<&Path>, observer: &dyn Ob
             output_kind: output_kind.into(),
             outputs,
             class_names: tests.class_names().to_vec(),
-            layers: sites(model).iter().map(|site| LayerReport::of(site, &model.graph)).collect(),
+            layers: sites(model)
+                .iter()
+                .map(|site| LayerReport::of(site, &model.graph))
+                .collect(),
             class_mapping: class_mapping(subject, tests),
         })
     })
@@ -100,16 +122,41 @@ pub fn check(settings: &Settings, save_outputs: Option<&Path>, observer: &dyn Ob
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let ([height, width, channels], order) =
-            (self.input_size, if self.layout == Layout::Nchw { "first" } else { "last" });
-        writeln!(f, "Accuracy       {:.2}% of {} tests ({})", 100.0 * self.model.accuracy, self.tests, self.format)?;
-        writeln!(f, "Input          {height}x{width}, {channels} channel(s), channels {order}")?;
+        let ([height, width, channels], order) = (
+            self.input_size,
+            if self.layout == Layout::Nchw {
+                "first"
+            } else {
+                "last"
+            },
+        );
+        writeln!(
+            f,
+            "Accuracy       {:.2}% of {} tests ({})",
+            100.0 * self.model.accuracy,
+            self.tests,
+            self.format
+        )?;
+        writeln!(
+            f,
+            "Input          {height}x{width}, {channels} channel(s), channels {order}"
+        )?;
         writeln!(f, "Preprocessing  {}", self.preprocessing)?;
         writeln!(f, "Output         {} x {}", self.outputs, self.output_kind)?;
         writeln!(f, "Classes        {}", self.class_mapping)?;
-        write!(f, "Device         {} ({})\nMutable layers", self.device.backend, self.device.name)?;
+        write!(
+            f,
+            "Device         {} ({})\nMutable layers",
+            self.device.backend, self.device.name
+        )?;
         self.layers.iter().try_for_each(|layer| {
-            write!(f, "\n  {:<10}{:>6} units  {}", layer.id, layer.units, layer.name.escape_debug())
+            write!(
+                f,
+                "\n  {:<10}{:>6} units  {}",
+                layer.id,
+                layer.units,
+                layer.name.escape_debug()
+            )
         })
     }
 }

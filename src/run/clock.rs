@@ -17,12 +17,22 @@ pub struct Clock<'a> {
 
 impl<'a> Clock<'a> {
     pub fn start(observer: &'a dyn Observer, limit: Option<Duration>) -> Self {
-        Self { observer, start: Instant::now(), limit, stages: Mutex::default(), notes: Mutex::default() }
+        Self {
+            observer,
+            start: Instant::now(),
+            limit,
+            stages: Mutex::default(),
+            notes: Mutex::default(),
+        }
     }
 
     /// The seconds that are left, if there is a limit.
     pub fn remaining(&self) -> Option<f64> {
-        Some(self.limit?.saturating_sub(self.start.elapsed()).as_secs_f64())
+        Some(
+            self.limit?
+                .saturating_sub(self.start.elapsed())
+                .as_secs_f64(),
+        )
     }
 
     /// When `share` of the remaining time will have passed.
@@ -36,19 +46,33 @@ impl<'a> Clock<'a> {
     }
 
     pub fn notes(&self) -> Vec<String> {
-        self.notes.lock().map(|notes| notes.clone()).unwrap_or_default()
+        self.notes
+            .lock()
+            .map(|notes| notes.clone())
+            .unwrap_or_default()
     }
 
     /// The total time of each kind of stage so far, in order of first appearance.
     pub fn timings(&self) -> Vec<Timing> {
-        let stages = self.stages.lock().map(|stages| stages.clone()).unwrap_or_default();
-        let ends = stages.iter().skip(1).map(|(_, start)| *start).chain([Instant::now()]);
+        let stages = self
+            .stages
+            .lock()
+            .map(|stages| stages.clone())
+            .unwrap_or_default();
+        let ends = stages
+            .iter()
+            .skip(1)
+            .map(|(_, start)| *start)
+            .chain([Instant::now()]);
         let mut timings: Vec<Timing> = Vec::new();
         for ((stage, start), end) in stages.iter().zip(ends) {
             let seconds = (end - *start).as_secs_f64();
             match timings.iter_mut().find(|timing| timing.stage == *stage) {
                 Some(timing) => timing.seconds += seconds,
-                None => timings.push(Timing { stage: stage.clone(), seconds }),
+                None => timings.push(Timing {
+                    stage: stage.clone(),
+                    seconds,
+                }),
             }
         }
         timings
@@ -57,7 +81,10 @@ impl<'a> Clock<'a> {
 
 impl Observer for Clock<'_> {
     fn stage(&self, name: &str, total: u64) {
-        self.stages.lock().into_iter().for_each(|mut stages| stages.push((name.into(), Instant::now())));
+        self.stages
+            .lock()
+            .into_iter()
+            .for_each(|mut stages| stages.push((name.into(), Instant::now())));
         self.observer.stage(name, total);
     }
 
@@ -66,7 +93,10 @@ impl Observer for Clock<'_> {
     }
 
     fn note(&self, message: &str) {
-        self.notes.lock().into_iter().for_each(|mut notes| notes.push(message.into()));
+        self.notes
+            .lock()
+            .into_iter()
+            .for_each(|mut notes| notes.push(message.into()));
         self.observer.note(message);
     }
 

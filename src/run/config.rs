@@ -13,25 +13,45 @@ const VERSION: i64 = 1;
 impl Settings {
     /// Reads a config file. Its keys are the flags' names, and its paths are relative to it.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = String::from_utf8(files::read(path)?).map_err(|_| Error::file(path, "it is not UTF-8 text"))?;
-        let table: Table = text.trim_start_matches('\u{feff}').parse().map_err(|cause| Error::file(path, cause))?;
-        let mut table: Table = table.into_iter().map(|(key, value)| (key.replace('_', "-"), value)).collect();
-        if table.remove(VERSION_KEY).is_some_and(|version| version.as_integer().is_none_or(|version| version > VERSION))
+        let text = String::from_utf8(files::read(path)?)
+            .map_err(|_| Error::file(path, "it is not UTF-8 text"))?;
+        let table: Table = text
+            .trim_start_matches('\u{feff}')
+            .parse()
+            .map_err(|cause| Error::file(path, cause))?;
+        let mut table: Table = table
+            .into_iter()
+            .map(|(key, value)| (key.replace('_', "-"), value))
+            .collect();
+        if table
+            .remove(VERSION_KEY)
+            .is_some_and(|version| version.as_integer().is_none_or(|version| version > VERSION))
         {
             return Err(Error::file(path, "its format-version needs a newer mutaug"));
         }
         let command = <Self as clap::Args>::augment_args(clap::Command::new(""));
-        let known: Vec<&str> = command.get_arguments().filter_map(clap::Arg::get_long).collect();
+        let known: Vec<&str> = command
+            .get_arguments()
+            .filter_map(clap::Arg::get_long)
+            .collect();
         for (key, value) in &mut table {
             if !known.contains(&key.as_str()) {
-                let nearest = known.iter().min_by_key(|known| strsim::damerau_levenshtein(known, key)).unwrap_or(&"");
-                return Err(Error::file(path, format!("unknown key `{key}`; did you mean `{nearest}`?")));
+                let nearest = known
+                    .iter()
+                    .min_by_key(|known| strsim::damerau_levenshtein(known, key))
+                    .unwrap_or(&"");
+                return Err(Error::file(
+                    path,
+                    format!("unknown key `{key}`; did you mean `{nearest}`?"),
+                ));
             }
             *value = as_on_the_command_line(key, value);
         }
         let mut settings: Self = table.try_into().map_err(|cause| Error::file(path, cause))?;
         let folder = path.parent().unwrap_or(Path::new(""));
-        settings.paths().for_each(|relative| *relative = folder.join(&relative).components().collect());
+        settings
+            .paths()
+            .for_each(|relative| *relative = folder.join(&relative).components().collect());
         Ok(settings)
     }
 
@@ -48,9 +68,14 @@ impl Settings {
             .collect();
         let mut table = others.table()?;
         table.extend(own.table()?);
-        let mut merged: Self =
-            table.try_into().map_err(|cause| Error::Internal(format!("cannot merge settings: {cause}")))?;
-        merged.path_fields().into_iter().zip(paths).for_each(|(field, path)| *field = path);
+        let mut merged: Self = table
+            .try_into()
+            .map_err(|cause| Error::Internal(format!("cannot merge settings: {cause}")))?;
+        merged
+            .path_fields()
+            .into_iter()
+            .zip(paths)
+            .for_each(|(field, path)| *field = path);
         Ok(merged)
     }
 
@@ -88,23 +113,39 @@ impl Settings {
 
     /// The settings that decide a run's results, apart from the contents of its input files.
     pub(crate) fn essence(&self) -> Result<String> {
-        let (out, cache, labels, threads, device, time_limit, train_time_limit, min_score) = Default::default();
-        let mut essence =
-            Self { out, cache, labels, threads, device, time_limit, train_time_limit, min_score, ..self.clone() };
+        let (out, cache, labels, threads, device, time_limit, train_time_limit, min_score) =
+            Default::default();
+        let mut essence = Self {
+            out,
+            cache,
+            labels,
+            threads,
+            device,
+            time_limit,
+            train_time_limit,
+            min_score,
+            ..self.clone()
+        };
         essence.paths().for_each(|path| *path = PathBuf::new());
         essence.to_config()
     }
 
     /// The settings of the finished run in `folder`, wherever that has been moved.
     pub fn of_run(folder: &Path) -> Result<Self> {
-        Ok(Self { out: Some(folder.into()), ..Self::read(&folder.join(crate::store::CONFIG))? })
+        Ok(Self {
+            out: Some(folder.into()),
+            ..Self::read(&folder.join(crate::store::CONFIG))?
+        })
     }
 
     /// Only the keys that say something.
     fn table(&self) -> Result<Table> {
-        let mut table = Table::try_from(self)
-            .map_err(|cause| Error::Input(format!("a setting cannot be written as TOML: {cause}")))?;
-        table.retain(|_, value| value.as_bool() != Some(false) && !value.as_array().is_some_and(Vec::is_empty));
+        let mut table = Table::try_from(self).map_err(|cause| {
+            Error::Input(format!("a setting cannot be written as TOML: {cause}"))
+        })?;
+        table.retain(|_, value| {
+            value.as_bool() != Some(false) && !value.as_array().is_some_and(Vec::is_empty)
+        });
         Ok(table)
     }
 
@@ -113,15 +154,32 @@ impl Settings {
     }
 
     fn path_fields(&mut self) -> [&mut Option<PathBuf>; 10] {
-        let Self { model, tests, out, labels, classes, train, recipe, cache, mutants, healthy, .. } = self;
-        [model, tests, out, labels, classes, train, recipe, cache, mutants, healthy]
+        let Self {
+            model,
+            tests,
+            out,
+            labels,
+            classes,
+            train,
+            recipe,
+            cache,
+            mutants,
+            healthy,
+            ..
+        } = self;
+        [
+            model, tests, out, labels, classes, train, recipe, cache, mutants, healthy,
+        ]
     }
 }
 
 /// Lets lists and sizes be written as they are in flags, too.
 fn as_on_the_command_line(key: &str, value: &Value) -> Value {
     let typed = |word: &str| {
-        word.parse().map(Value::Integer).or_else(|_| word.parse().map(Value::Float)).unwrap_or_else(|_| word.into())
+        word.parse()
+            .map(Value::Integer)
+            .or_else(|_| word.parse().map(Value::Float))
+            .unwrap_or_else(|_| word.into())
     };
     match (key, value) {
         ("mean" | "std" | "operators", Value::String(text)) => {
@@ -153,13 +211,27 @@ mod tests {
             "mean = '0.1,0.2,0.3'\nstd = 2\nmax_new = 5\nseed = 1\nresize = '8x9'\ntime-limit = '90s'\nbgr = true",
         )
         .unwrap();
-        let merged = Settings { seed: Some(2), ..Settings::default() }.or(&file).unwrap();
+        let merged = Settings {
+            seed: Some(2),
+            ..Settings::default()
+        }
+        .or(&file)
+        .unwrap();
         assert_eq!(
             (merged.seed, merged.max_new, merged.bgr, merged.resize),
             (Some(2), Some(5), true, Some(Extent::Exact([8, 9])))
         );
-        assert_eq!((&merged.mean[..], &merged.std[..]), (&[0.1, 0.2, 0.3][..], &[2.0][..]));
-        assert_eq!(read(&merged.to_config().unwrap()).unwrap().to_config().unwrap(), merged.to_config().unwrap());
+        assert_eq!(
+            (&merged.mean[..], &merged.std[..]),
+            (&[0.1, 0.2, 0.3][..], &[2.0][..])
+        );
+        assert_eq!(
+            read(&merged.to_config().unwrap())
+                .unwrap()
+                .to_config()
+                .unwrap(),
+            merged.to_config().unwrap()
+        );
     }
 
     #[test]

@@ -27,26 +27,42 @@ pub struct Forecast {
 
 impl Forecast {
     pub(crate) fn new(instances: &Instances, plan: &Plan, searches: bool) -> Result<Self> {
-        let (Some(training), roles) = (instances.training(), &instances.roles) else { return Ok(Self::default()) };
-        let (judged, scouted) =
-            (plan.mutants_to_train(2 + usize::from(searches)), plan.mutants_to_train(1) * usize::from(searches));
+        let (Some(training), roles) = (instances.training(), &instances.roles) else {
+            return Ok(Self::default());
+        };
+        let (judged, scouted) = (
+            plan.mutants_to_train(2 + usize::from(searches)),
+            plan.mutants_to_train(1) * usize::from(searches),
+        );
         let healthy = roles.total() + roles.spare.len();
         // Early verdicts spare a typical bisection about a quarter of its judges, and all but its last probe the guides.
-        let (listed, panel) = (plan.listed_mutants(), roles.screens.len() + roles.guides.len());
+        let (listed, panel) = (
+            plan.listed_mutants(),
+            roles.screens.len() + roles.guides.len(),
+        );
         let guided = (listed + plan.operators.len()).min(scouted);
         let trainings = healthy
             + (listed + 3 * judged) * roles.judges.len() / 4
             + scouted * roles.screens.len()
             + guided * roles.guides.len();
-        let all: usize = plan.operators.iter().map(|operator| operator.programs.len()).sum();
-        let most_trainings = healthy + all * (roles.judges.len() + if searches { panel } else { 0 });
+        let all: usize = plan
+            .operators
+            .iter()
+            .map(|operator| operator.programs.len())
+            .sum();
+        let most_trainings =
+            healthy + all * (roles.judges.len() + if searches { panel } else { 0 });
         let each = instances
             .jobs(&Program::Healthy, &[0])
             .first()
             .map(|job| training.trainer.seconds_per_job(job))
             .transpose()?
             .flatten();
-        Ok(Self { trainings, most_trainings, seconds: each.map(|each| each * trainings as f64) })
+        Ok(Self {
+            trainings,
+            most_trainings,
+            seconds: each.map(|each| each * trainings as f64),
+        })
     }
 }
 
@@ -64,22 +80,34 @@ impl fmt::Display for Forecast {
             })
         };
         self.seconds.iter().try_for_each(|&seconds| {
-            write!(f, " Unless they are cached, they take about {}.", humantime::format_duration(rounded(seconds)))
+            write!(
+                f,
+                " Unless they are cached, they take about {}.",
+                humantime::format_duration(rounded(seconds))
+            )
         })
     }
 }
 
 /// What `augment` would train with these settings or, without `searches`, what `score` would.
 pub fn forecast(settings: &Settings, searches: bool, observer: &dyn Observer) -> Result<Forecast> {
-    let scratch = tempfile::tempdir()
-        .map_err(|cause| crate::Error::Internal(format!("cannot make a temporary folder: {cause}")))?;
-    let settings = &Settings { cache: Some(scratch.path().into()), ..settings.clone() };
+    let scratch = tempfile::tempdir().map_err(|cause| {
+        crate::Error::Internal(format!("cannot make a temporary folder: {cause}"))
+    })?;
+    let settings = &Settings {
+        cache: Some(scratch.path().into()),
+        ..settings.clone()
+    };
     settings.on_threads(|| {
         let (chosen, context) = (Chosen::from(settings)?, Context::open(settings, observer)?);
-        let Some(instances) = Instances::open(&context, chosen.pre.is_some())? else { return Ok(Forecast::default()) };
+        let Some(instances) = Instances::open(&context, chosen.pre.is_some())? else {
+            return Ok(Forecast::default());
+        };
         Forecast::new(
             &instances,
-            &chosen.pre.map_or(Ok(Plan::default()), |selected| Plan::new(&instances, &selected))?,
+            &chosen.pre.map_or(Ok(Plan::default()), |selected| {
+                Plan::new(&instances, &selected)
+            })?,
             searches,
         )
     })

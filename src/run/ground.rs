@@ -25,8 +25,19 @@ pub struct Ground<'a> {
 impl<'a> Ground<'a> {
     /// The `barred` seeds have had a child rejected, and are not used again. `noise` is the least margin
     /// that rounding cannot undo.
-    pub fn prepare(context: &'a Context, healthy: Panel, barred: &[usize], noise: f32) -> Result<Self> {
-        let Context { settings, subject, tests, clock, .. } = context;
+    pub fn prepare(
+        context: &'a Context,
+        healthy: Panel,
+        barred: &[usize],
+        noise: f32,
+    ) -> Result<Self> {
+        let Context {
+            settings,
+            subject,
+            tests,
+            clock,
+            ..
+        } = context;
         clock.stage("Calibrating the gate", 0);
         let gate = Gate::calibrate(subject, tests)?;
         if gate.skips_class_check() {
@@ -38,38 +49,68 @@ impl<'a> Ground<'a> {
             .transpose()?;
         let Baseline { right, margins, .. } = on_training.as_ref().unwrap_or(&context.baseline);
         let guides = subject.answers(&healthy.guides, Tests::Set(set), &Muted(clock))?;
-        let is_usable = |&at: &usize| right[at] && guides.iter().all(|answers| answers[at]) && !barred.contains(&at);
-        let usable = (0..set.len()).filter(is_usable).map(|at| (at, margins[at])).collect();
-        let seeds = choose_seeds(subject, &gate, usable, set.labels(), |position| context.inputs().seed(position))?;
+        let is_usable = |&at: &usize| {
+            right[at] && guides.iter().all(|answers| answers[at]) && !barred.contains(&at)
+        };
+        let usable = (0..set.len())
+            .filter(is_usable)
+            .map(|at| (at, margins[at]))
+            .collect();
+        let seeds = choose_seeds(subject, &gate, usable, set.labels(), |position| {
+            context.inputs().seed(position)
+        })?;
 
-        if settings.margin.is_some_and(|margin| (margin as f32) < noise) {
-            clock.note(&format!("--margin is below the model's rounding noise, so {noise:.3} is used."));
+        if settings
+            .margin
+            .is_some_and(|margin| (margin as f32) < noise)
+        {
+            clock.note(&format!(
+                "--margin is below the model's rounding noise, so {noise:.3} is used."
+            ));
         }
         let least_margin = noise.max(settings.margin.unwrap_or(0.0) as f32);
         let mut margins: Vec<f32> = seeds.iter().map(|seed| margins[seed.position]).collect();
         margins.sort_by(f32::total_cmp);
-        let typical_margin = margins.get(margins.len() / 2).copied().unwrap_or(0.0).max(4.0 * least_margin);
+        let typical_margin = margins
+            .get(margins.len() / 2)
+            .copied()
+            .unwrap_or(0.0)
+            .max(4.0 * least_margin);
         let profile = settings.profile.unwrap_or_default().resolved(&seeds);
-        Ok(Self { context, healthy, gate, seeds, profile, least_margin, typical_margin })
+        Ok(Self {
+            context,
+            healthy,
+            gate,
+            seeds,
+            profile,
+            least_margin,
+            typical_margin,
+        })
     }
 
     /// Raises the least margin if a search can kill a rounded copy of the model. These are not the placebos, which
     /// must stay an independent check.
     pub fn harden(&mut self, memo: &Memo) -> Result<()> {
-        let Context { settings, clock, .. } = self.context;
+        let Context {
+            settings, clock, ..
+        } = self.context;
         let roundings = placebos(4, settings.random_seed(), "margin calibration");
         if let Some(margin) = margin_against(&self.search(memo, 0.1), &roundings)? {
             clock.note(&format!(
                 "A search could kill a merely rounded copy of the model at a margin of {:.3}, so {margin:.3} is used.",
                 self.least_margin
             ));
-            (self.least_margin, self.typical_margin) = (margin, self.typical_margin.max(4.0 * margin));
+            (self.least_margin, self.typical_margin) =
+                (margin, self.typical_margin.max(4.0 * margin));
         }
         Ok(())
     }
 
     pub fn basis(&self) -> SearchBasis {
-        SearchBasis { profile: self.profile, least_margin: self.least_margin }
+        SearchBasis {
+            profile: self.profile,
+            least_margin: self.least_margin,
+        }
     }
 
     /// Goes on as an earlier search did, so that what the report says of the new images holds for all of them.
@@ -81,7 +122,12 @@ impl<'a> Ground<'a> {
 
     /// A search that may take `time_share` of the time that is left.
     pub fn search(&'a self, memo: &'a Memo, time_share: f64) -> Search<'a> {
-        let Context { settings, subject, clock, .. } = self.context;
+        let Context {
+            settings,
+            subject,
+            clock,
+            ..
+        } = self.context;
         Search {
             subject,
             healthy: &self.healthy,
@@ -99,10 +145,16 @@ impl<'a> Ground<'a> {
     }
 
     pub fn report(&self, cut_short: bool, rejected: usize, images: usize) -> SearchReport {
-        let ([distance_limit, class_ratio_limit], strategy) =
-            (self.gate.limits(), self.context.settings.strategy.unwrap_or_default());
-        let (profile, least_margin, seeds, real_pass_rate) =
-            (self.profile, self.least_margin, self.seeds.len(), self.gate.real_pass_rate);
+        let ([distance_limit, class_ratio_limit], strategy) = (
+            self.gate.limits(),
+            self.context.settings.strategy.unwrap_or_default(),
+        );
+        let (profile, least_margin, seeds, real_pass_rate) = (
+            self.profile,
+            self.least_margin,
+            self.seeds.len(),
+            self.gate.real_pass_rate,
+        );
         SearchReport {
             strategy,
             profile,

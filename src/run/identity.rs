@@ -38,23 +38,38 @@ impl Identity {
         if let Some(recipe) = &settings.recipe {
             parts.push(format!("{:x}", Sha256::digest(files::read(recipe)?)));
         }
-        for file in settings.healthy.as_deref().map_or(Ok(Vec::new()), onnx_files)? {
+        for file in settings
+            .healthy
+            .as_deref()
+            .map_or(Ok(Vec::new()), onnx_files)?
+        {
             parts.push(onnx::contents(&file)?.digest);
         }
-        for program in settings.mutants.as_deref().map_or(Ok(Vec::new()), given_programs)? {
+        for program in settings
+            .mutants
+            .as_deref()
+            .map_or(Ok(Vec::new()), given_programs)?
+        {
             parts.push(program.id().into());
             for file in program.files() {
                 parts.push(onnx::contents(file)?.digest);
             }
         }
         let run = format!("{:x}", Sha256::digest(parts.join("\0")));
-        Ok(Self { format_version: VERSION, run, model, tests })
+        Ok(Self {
+            format_version: VERSION,
+            run,
+            model,
+            tests,
+        })
     }
 
     /// Nothing for a run that was stored without one.
     pub fn read(run: &Path) -> Result<Option<Self>> {
         let path = run.join(IDENTITY);
-        path.exists().then(|| files::read_versioned(&path, VERSION)).transpose()
+        path.exists()
+            .then(|| files::read_versioned(&path, VERSION))
+            .transpose()
     }
 
     pub fn write(&self, run: &Path) -> Result<()> {
@@ -98,21 +113,29 @@ impl Change {
             Self::Other => None,
         };
         let remedy = "put back what config.toml names as it was, or run `augment` again";
-        Error::file(file.unwrap_or(folder), format!("{} since the run; {remedy}", self.describe()))
+        Error::file(
+            file.unwrap_or(folder),
+            format!("{} since the run; {remedy}", self.describe()),
+        )
     }
 }
 
 /// A SHA-256 of a set's images and labels, in order.
 pub fn set_digest(set: &Dataset) -> Result<String> {
-    Ok(set.digest()?.iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(set
+        .digest()?
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect())
 }
 
 /// A SHA-256 of all constants of an instance, which may have no file. Their order and names do not count, since exporting
 /// an instance changes those.
 pub fn constants_digest(graph: &Graph) -> String {
     let constants = graph.nodes.iter().filter_map(|node| node.constant());
-    let mut digests: Vec<[u8; 32]> =
-        constants.map(|values| Sha256::digest(bytemuck::cast_slice::<f32, u8>(values)).into()).collect();
+    let mut digests: Vec<[u8; 32]> = constants
+        .map(|values| Sha256::digest(bytemuck::cast_slice::<f32, u8>(values)).into())
+        .collect();
     digests.sort_unstable();
     format!("{:x}", Sha256::digest(digests.as_flattened()))
 }

@@ -23,13 +23,17 @@ pub struct Inputs<'a> {
 impl<'a> Inputs<'a> {
     /// The set that seeds come from.
     pub fn seed_set(self) -> &'a Dataset {
-        self.train.filter(|_| self.settings.seeds == Some(SeedSource::Train)).unwrap_or(self.tests)
+        self.train
+            .filter(|_| self.settings.seeds == Some(SeedSource::Train))
+            .unwrap_or(self.tests)
     }
 
     /// The seed at `position` of that set.
     pub fn seed(self, position: usize) -> Result<Seed> {
         if position >= self.seed_set().len() {
-            return Err(Error::Input(format!("a stored image has seed {position}, which the set does not have")));
+            return Err(Error::Input(format!(
+                "a stored image has seed {position}, which the set does not have"
+            )));
         }
         let is_test = self.settings.seeds != Some(SeedSource::Train);
         Seed::load(self.subject, self.seed_set(), position, self.tests, is_test)
@@ -40,9 +44,12 @@ impl Settings {
     /// How to read any set of this run. `model_classes` helps to notice a missing class.
     pub(crate) fn read_options(&self, model_classes: Option<usize>) -> ReadOptions {
         let mut options = ReadOptions::default();
-        let Preprocessing { scale, mean, std, .. } = self.preprocessing([0; 3], Layout::Nchw);
-        options.normalisation = (self.scale.is_some() || !self.mean.is_empty() || !self.std.is_empty())
-            .then_some(Normalisation { scale, mean, std });
+        let Preprocessing {
+            scale, mean, std, ..
+        } = self.preprocessing([0; 3], Layout::Nchw);
+        options.normalisation =
+            (self.scale.is_some() || !self.mean.is_empty() || !self.std.is_empty())
+                .then_some(Normalisation { scale, mean, std });
         (options.classes, options.model_classes) = (self.classes.clone(), model_classes);
         (options.regression, options.skip_bad, options.ignore_exif) =
             (self.tolerance.is_some(), self.skip_bad, self.ignore_exif);
@@ -66,12 +73,20 @@ impl Settings {
             .as_deref()
             .map_or(Ok(Filter::Bilinear), str::parse)
             .map_err(|cause| Error::Input(format!("--filter: {cause}")))?;
-        Ok(Framing { resize: self.resize, crop: self.crop, filter })
+        Ok(Framing {
+            resize: self.resize,
+            crop: self.crop,
+            filter,
+        })
     }
 
     pub(crate) fn preprocessing(&self, size: [usize; 3], layout: Layout) -> Preprocessing {
         let narrow = |values: &[f64], default: f32| {
-            if values.is_empty() { vec![default] } else { values.iter().map(|&value| value as f32).collect() }
+            if values.is_empty() {
+                vec![default]
+            } else {
+                values.iter().map(|&value| value as f32).collect()
+            }
         };
         Preprocessing {
             size,
@@ -94,13 +109,22 @@ impl Settings {
     }
 
     pub(crate) fn read_model(&self, path: &Path, image: Option<[usize; 3]>) -> Result<Model> {
-        onnx::read(path, &onnx::ReadOptions { output: self.output.clone(), image })
+        onnx::read(
+            path,
+            &onnx::ReadOptions {
+                output: self.output.clone(),
+                image,
+            },
+        )
     }
 }
 
 /// The subject and its tests.
 pub fn open(settings: &Settings) -> Result<(Subject, Dataset)> {
-    let (model_path, tests_path) = (required(&settings.model, "model")?, required(&settings.tests, "tests")?);
+    let (model_path, tests_path) = (
+        required(&settings.model, "model")?,
+        required(&settings.tests, "tests")?,
+    );
     let open_tests = |classes| settings.open_labelled(tests_path, classes);
     // A model with loose input axes can only be read once the size of the images is known.
     let model = match settings.read_model(model_path, None) {
@@ -126,11 +150,22 @@ pub fn open(settings: &Settings) -> Result<(Subject, Dataset)> {
         Some(tolerance) => Rule::Within(tolerance as f32, model.head),
         None => Rule::TopClass(model.head),
     };
-    let preprocessing =
-        fit(settings, &model, settings.framed_size(&tests)?).map_err(|cause| Error::file(model_path, cause))?;
-    let view = View { framing: settings.framing()?, preprocessing };
-    let subject = Subject { engine: Engine::open(settings.device.unwrap_or_default())?, model, view, rule };
-    subject.engine.check_inference(&subject.model.graph).map_err(|cause| Error::file(model_path, cause))?;
+    let preprocessing = fit(settings, &model, settings.framed_size(&tests)?)
+        .map_err(|cause| Error::file(model_path, cause))?;
+    let view = View {
+        framing: settings.framing()?,
+        preprocessing,
+    };
+    let subject = Subject {
+        engine: Engine::open(settings.device.unwrap_or_default())?,
+        model,
+        view,
+        rule,
+    };
+    subject
+        .engine
+        .check_inference(&subject.model.graph)
+        .map_err(|cause| Error::file(model_path, cause))?;
     check_labels(&subject, &tests)?;
     subject.frame(&tests, 0)?;
     Ok((subject, tests))
@@ -144,7 +179,11 @@ pub fn open_set(settings: &Settings, subject: &Subject, path: &Path) -> Result<D
 
 /// The training set, if one was given.
 pub fn open_train(settings: &Settings, subject: &Subject) -> Result<Option<Dataset>> {
-    let set = settings.train.as_deref().map(|path| open_set(settings, subject, path)).transpose()?;
+    let set = settings
+        .train
+        .as_deref()
+        .map(|path| open_set(settings, subject, path))
+        .transpose()?;
     Ok(set.map(|set| first_images(&set, settings.train_size)))
 }
 
@@ -160,10 +199,16 @@ pub fn open_instance(settings: &Settings, subject: &Subject, path: &Path) -> Res
     if (&input, outputs) != (&expected.0, expected.1) {
         return Err(Error::file(
             path,
-            format!("it maps {input:?} to {outputs} outputs, but the model maps {:?} to {}", expected.0, expected.1),
+            format!(
+                "it maps {input:?} to {outputs} outputs, but the model maps {:?} to {}",
+                expected.0, expected.1
+            ),
         ));
     }
-    subject.engine.check_inference(&model.graph).map_err(|cause| Error::file(path, cause))?;
+    subject
+        .engine
+        .check_inference(&model.graph)
+        .map_err(|cause| Error::file(path, cause))?;
     Ok(model)
 }
 
@@ -171,18 +216,23 @@ pub fn check_labels(subject: &Subject, set: &Dataset) -> Result<()> {
     let misfit = |(index, label): (usize, &Label)| match (*label, subject.classes()) {
         (Label::Class(class), Some(classes)) if class >= classes => Some((
             index,
-            format!("its label {class} is out of range: the model has {classes} classes, numbered from 0"),
+            format!(
+                "its label {class} is out of range: the model has {classes} classes, numbered from 0"
+            ),
         )),
-        (Label::Target(_), Some(_)) => {
-            Some((index, format!("its label {label} is no class; for regression, give --tolerance")))
-        }
+        (Label::Target(_), Some(_)) => Some((
+            index,
+            format!("its label {label} is no class; for regression, give --tolerance"),
+        )),
         _ => None,
     };
     set.labels()
         .iter()
         .enumerate()
         .find_map(misfit)
-        .map_or(Ok(()), |(index, cause)| Err(Error::Input(format!("{}: {cause}", set.origin(index)))))
+        .map_or(Ok(()), |(index, cause)| {
+            Err(Error::Input(format!("{}: {cause}", set.origin(index))))
+        })
 }
 
 /// The shape of the image input without axes of length 1, which do not affect the order of values.
@@ -198,21 +248,39 @@ fn input_shape(model: &Model) -> Vec<usize> {
 }
 
 /// The preprocessing that takes images of `[height, width, channels]` to the model's input.
-pub fn fit(settings: &Settings, model: &Model, [height, width, channels]: [usize; 3]) -> Result<Preprocessing, String> {
-    let shape = model.graph.inputs().next().map_or(&[][..], |input| &model.graph.nodes[input].shape);
+pub fn fit(
+    settings: &Settings,
+    model: &Model,
+    [height, width, channels]: [usize; 3],
+) -> Result<Preprocessing, String> {
+    let shape = model
+        .graph
+        .inputs()
+        .next()
+        .map_or(&[][..], |input| &model.graph.nodes[input].shape);
     let is_colour = |length: usize| length == 1 || length == 3;
     let (size, layout) = match (shape, settings.layout) {
-        (&[1, c, h, w] | &[c @ 3, h, w], None | Some(Layout::Nchw)) if is_colour(c) => ([h, w, c], Layout::Nchw),
+        (&[1, c, h, w] | &[c @ 3, h, w], None | Some(Layout::Nchw)) if is_colour(c) => {
+            ([h, w, c], Layout::Nchw)
+        }
         (&[1, h, w, c], None | Some(Layout::Nhwc)) if is_colour(c) => ([h, w, c], Layout::Nhwc),
-        (&[h, w, c], None | Some(Layout::Nhwc)) if h > 1 && is_colour(c) => ([h, w, c], Layout::Nhwc),
+        (&[h, w, c], None | Some(Layout::Nhwc)) if h > 1 && is_colour(c) => {
+            ([h, w, c], Layout::Nhwc)
+        }
         (&[1, h, w], _) if h > 1 => ([h, w, 1], Layout::Nchw),
         (&[.., length], _) if length != model.graph.input_size() => {
-            return Err(format!("its input {shape:?} is no grey or colour image in that layout"));
+            return Err(format!(
+                "its input {shape:?} is no grey or colour image in that layout"
+            ));
         }
         (&[.., length], _) if length == height * width => ([height, width, 1], Layout::Nchw),
-        (&[.., length], Some(layout)) if length == 3 * height * width => ([height, width, 3], layout),
+        (&[.., length], Some(layout)) if length == 3 * height * width => {
+            ([height, width, 3], layout)
+        }
         (&[.., length], None) if length == 3 * height * width => {
-            return Err("its input is flat, so give the order of its channels with --layout".into());
+            return Err(
+                "its input is flat, so give the order of its channels with --layout".into(),
+            );
         }
         _ => {
             return Err(format!(

@@ -22,24 +22,35 @@ impl Parts<'_> {
     pub(super) fn judge(&self, draft: &mut Draft, rejected: &[NewImage]) -> Result<Outcomes> {
         let all = || draft.images.iter().chain(rejected);
         let finds: Vec<Find> = all().map(|image| image.find.clone()).collect();
-        let mut outcomes = Outcomes::new(all().map(|image| image.file.clone()).collect(), draft.images.len());
+        let mut outcomes = Outcomes::new(
+            all().map(|image| image.file.clone()).collect(),
+            draft.images.len(),
+        );
         if let Some(instances) = &self.instances {
-            (draft.expected.healthy, outcomes.healthy_judges) = healthy_judges(self.context, instances, &finds)?;
+            (draft.expected.healthy, outcomes.healthy_judges) =
+                healthy_judges(self.context, instances, &finds)?;
         }
         let baselines = self.baseline_images(draft.images.len())?;
         if let Some(post) = &self.post {
             self.context.clock.stage("Judging", 0);
             let (mutants, mut scores) = post.reports();
-            let controls: Result<Vec<_>> = baselines.iter().map(|images| post.held_out_score_with(images)).collect();
+            let controls: Result<Vec<_>> = baselines
+                .iter()
+                .map(|images| post.held_out_score_with(images))
+                .collect();
             add_controls(&mut scores, &controls?);
             outcomes.killers = super::post::killers(self.context, &post.mutants, &finds)?;
             if let Some(ground) = &self.ground {
-                outcomes.placebos_killed_by_search = post.attack_placebos(&ground.search(&self.memo, 0.8))?;
+                outcomes.placebos_killed_by_search =
+                    post.attack_placebos(&ground.search(&self.memo, 0.8))?;
             }
             draft.report.mutants.extend(mutants);
             draft.report.scores.post_training = Some(scores);
             draft.report.layers = post.layers();
-            draft.report.not_applicable.extend(post.not_applicable.iter().cloned());
+            draft
+                .report
+                .not_applicable
+                .extend(post.not_applicable.iter().cloned());
         }
         if let Some((instances, plan)) = self.pre() {
             self.judge_pre_training(instances, plan, draft, &finds, &baselines, &mut outcomes)?;
@@ -58,25 +69,44 @@ impl Parts<'_> {
     ) -> Result<()> {
         let clock = &self.context.clock;
         let sets = 2 + usize::from(self.ground.is_some());
-        clock.stage("Training and judging", (plan.mutants_to_train(sets) * instances.roles.judges.len()) as u64);
+        clock.stage(
+            "Training and judging",
+            (plan.mutants_to_train(sets) * instances.roles.judges.len()) as u64,
+        );
         let scored = &finds[..outcomes.scored];
         let mut court = Court::new(self.context, instances, plan);
-        let Ruling { operators, mutants, mut scores } = court.judge(scored, &draft.targets)?;
+        let Ruling {
+            operators,
+            mutants,
+            mut scores,
+        } = court.judge(scored, &draft.targets)?;
         draft.report.operators = operators;
         draft.report.mutants.extend(mutants);
         outcomes.pre_training_curve = court.curve(scored)?;
         clock.stage("Judging", 0);
-        let controls: Result<Vec<_>> = baselines.iter().map(|images| court.baseline_score(images)).collect();
+        let controls: Result<Vec<_>> = baselines
+            .iter()
+            .map(|images| court.baseline_score(images))
+            .collect();
         add_controls(&mut scores, &controls?);
         court.record(&draft.report, finds, outcomes)?;
 
-        let search = self.ground.as_ref().map(|ground| ground.search(&self.memo, 0.8));
-        let attacked = pre::attack_placebos(self.context, instances, search.as_ref(), pre::IMAGES_PER_TARGET)?;
+        let search = self
+            .ground
+            .as_ref()
+            .map(|ground| ground.search(&self.memo, 0.8));
+        let attacked = pre::attack_placebos(
+            self.context,
+            instances,
+            search.as_ref(),
+            pre::IMAGES_PER_TARGET,
+        )?;
         for (nth, (judges, images)) in attacked.iter().enumerate() {
             let placebo = court.judge_placebo(nth, judges, images)?;
             scores.placebos += 1;
             scores.placebos_killed_before += usize::from(placebo.before == Verdict::Killed);
-            scores.placebos_killed += usize::from(placebo.after == Verdict::Killed && !images.is_empty());
+            scores.placebos_killed +=
+                usize::from(placebo.after == Verdict::Killed && !images.is_empty());
             draft.report.mutants.push(placebo);
         }
         if scores.placebos == 0 && self.context.settings.placebo_count() > 0 {
@@ -87,23 +117,37 @@ impl Parts<'_> {
         }
         scores.trainings = instances.trainings();
         draft.report.scores.pre_training = Some(scores);
-        draft.report.not_applicable.extend(plan.not_applicable.iter().cloned());
+        draft
+            .report
+            .not_applicable
+            .extend(plan.not_applicable.iter().cloned());
         Ok(())
     }
 
     /// `count` images near the boundary, and then each draw of as many random ones. None without a search.
     pub fn baseline_images(&self, count: usize) -> Result<Vec<Vec<Find>>> {
-        let Some(ground) = &self.ground else { return Ok(Vec::new()) };
+        let Some(ground) = &self.ground else {
+            return Ok(Vec::new());
+        };
 
         let (clock, search) = (&self.context.clock, ground.search(&self.memo, 0.4));
         clock.stage("Making baselines", (count * (1 + RANDOM_DRAWS)) as u64);
         let mut sets = vec![near_the_boundary(&search, count)?];
         for draw in 0..RANDOM_DRAWS {
-            sets.push(at_random(&search, &format!("random baseline {draw}"), count)?);
+            sets.push(at_random(
+                &search,
+                &format!("random baseline {draw}"),
+                count,
+            )?);
             clock.advance(count as u64);
         }
         for (name, sets) in [("boundary", &sets[..1]), ("random", &sets[1..])] {
-            if let Some(fewest) = sets.iter().map(Vec::len).min().filter(|&fewest| fewest < count) {
+            if let Some(fewest) = sets
+                .iter()
+                .map(Vec::len)
+                .min()
+                .filter(|&fewest| fewest < count)
+            {
                 clock.note(&format!(
                     "The {name} baseline found only {fewest} valid images, not {count}, so it may be too low."
                 ));
@@ -119,12 +163,16 @@ pub fn healthy_judges(
     instances: &Instances,
     images: &[Find],
 ) -> Result<(Vec<Vec<usize>>, Vec<Judge>)> {
-    context.clock.stage("Training", instances.roles.judges.len() as u64);
+    context
+        .clock
+        .stage("Training", instances.roles.judges.len() as u64);
     let judges = instances.judges(&Program::Healthy)?;
     let on_tests = judges.answers(context, Tests::Set(&context.tests))?;
     let on_images = judges.answers(context, Tests::Framed(&as_tests(images)))?;
     let failed: Vec<Vec<usize>> = on_tests.iter().map(|answers| failures(answers)).collect();
-    let judge = |(failed, answers): (&Vec<usize>, Vec<bool>)| Judge::new(context.tests.len() - failed.len(), answers);
+    let judge = |(failed, answers): (&Vec<usize>, Vec<bool>)| {
+        Judge::new(context.tests.len() - failed.len(), answers)
+    };
     let judges = failed.iter().zip(on_images).map(judge).collect();
     Ok((failed, judges))
 }

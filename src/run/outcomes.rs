@@ -56,9 +56,16 @@ pub struct GridPoint {
 impl Judge {
     /// From whether it is right on each image.
     pub fn new(passed_tests: usize, answers: impl IntoIterator<Item = bool>) -> Self {
-        let failed_images =
-            answers.into_iter().enumerate().filter(|(_, right)| !right).map(|(image, _)| image).collect();
-        Self { passed_tests, failed_images }
+        let failed_images = answers
+            .into_iter()
+            .enumerate()
+            .filter(|(_, right)| !right)
+            .map(|(image, _)| image)
+            .collect();
+        Self {
+            passed_tests,
+            failed_images,
+        }
     }
 
     pub fn fails(&self, image: usize) -> bool {
@@ -84,7 +91,9 @@ impl Outcomes {
     /// Nothing for a run that was stored without them.
     pub fn read(run: &Path) -> Result<Option<Self>> {
         let path = run.join(OUTCOMES);
-        path.exists().then(|| files::read_versioned(&path, VERSION)).transpose()
+        path.exists()
+            .then(|| files::read_versioned(&path, VERSION))
+            .transpose()
     }
 
     pub fn write(&self, run: &Path) -> Result<()> {
@@ -93,6 +102,9 @@ impl Outcomes {
 
     /// The position of each of the `files`, if all have been judged.
     pub fn positions<'a>(&self, files: impl IntoIterator<Item = &'a String>) -> Option<Vec<usize>> {
-        files.into_iter().map(|file| self.images.iter().position(|judged| judged == file)).collect()
+        files
+            .into_iter()
+            .map(|file| self.images.iter().position(|judged| judged == file))
+            .collect()
     }
 }

@@ -44,8 +44,19 @@ pub struct Parts<'a> {
 }
 
 impl<'a> Parts<'a> {
-    pub fn prepare(context: &'a Context, chosen: Chosen, purpose: Purpose, memo: Memo) -> Result<Self> {
-        let Context { settings, subject, tests, clock, .. } = context;
+    pub fn prepare(
+        context: &'a Context,
+        chosen: Chosen,
+        purpose: Purpose,
+        memo: Memo,
+    ) -> Result<Self> {
+        let Context {
+            settings,
+            subject,
+            tests,
+            clock,
+            ..
+        } = context;
         let noise = rounding_margin(subject, tests, settings.random_seed(), clock)?;
         check_tolerance(settings, noise)?;
         let searches = !matches!(purpose, Purpose::Score);
@@ -59,22 +70,42 @@ impl<'a> Parts<'a> {
             .zip(chosen.pre)
             .map(|(instances, selected)| Plan::new(instances, &selected))
             .transpose()?;
-        let instances = instances.filter(|instances| searches || plan.is_some() || instances.training().is_none());
-        if let Some(instances) = instances.as_ref().filter(|instances| instances.training().is_some()) {
-            let forecast = Forecast::new(instances, plan.as_ref().unwrap_or(&Plan::default()), searches)?;
+        let instances = instances
+            .filter(|instances| searches || plan.is_some() || instances.training().is_none());
+        if let Some(instances) = instances
+            .as_ref()
+            .filter(|instances| instances.training().is_some())
+        {
+            let forecast = Forecast::new(
+                instances,
+                plan.as_ref().unwrap_or(&Plan::default()),
+                searches,
+            )?;
             clock.mention(&forecast.to_string());
-            if forecast.seconds.zip(clock.remaining()).is_some_and(|(needed, left)| needed > left) {
+            if forecast
+                .seconds
+                .zip(clock.remaining())
+                .is_some_and(|(needed, left)| needed > left)
+            {
                 clock.note("Trainings are never cut short, so this run may take longer than its time limit.");
             }
         }
-        let healthy = instances.as_ref().map_or(Ok(Panel::default()), Instances::healthy_panel)?;
-        let mut post =
-            chosen.post.map(|operators| PostTraining::score(context, &operators, stored_mutants, &memo)).transpose()?;
+        let healthy = instances
+            .as_ref()
+            .map_or(Ok(Panel::default()), Instances::healthy_panel)?;
+        let mut post = chosen
+            .post
+            .map(|operators| PostTraining::score(context, &operators, stored_mutants, &memo))
+            .transpose()?;
 
         let rejected = reviewed.iter().flat_map(|images| &images.rejected);
-        let barred: Vec<usize> = rejected.map(|rejection| rejection.image.origin.seed).collect();
+        let barred: Vec<usize> = rejected
+            .map(|rejection| rejection.image.origin.seed)
+            .collect();
         let memo = memo.within(&format!("{barred:?}"));
-        let mut ground = searches.then(|| Ground::prepare(context, healthy.clone(), &barred, noise)).transpose()?;
+        let mut ground = searches
+            .then(|| Ground::prepare(context, healthy.clone(), &barred, noise))
+            .transpose()?;
         if let Some(ground) = &mut ground {
             match reviewed.and_then(|images| images.search) {
                 Some(basis) => ground.adopt(basis),
@@ -83,10 +114,23 @@ impl<'a> Parts<'a> {
             }
         }
         if let Some(post) = &mut post {
-            let profile = ground.as_ref().map_or(settings.profile.unwrap_or_default(), |ground| ground.profile);
+            let profile = ground
+                .as_ref()
+                .map_or(settings.profile.unwrap_or_default(), |ground| {
+                    ground.profile
+                });
             post.probe_equivalents(profile)?;
         }
-        Ok(Self { context, post, instances, plan, healthy, noise, ground, memo })
+        Ok(Self {
+            context,
+            post,
+            instances,
+            plan,
+            healthy,
+            noise,
+            ground,
+            memo,
+        })
     }
 
     /// What the pre-training family needs, if it is in use.
@@ -96,21 +140,38 @@ impl<'a> Parts<'a> {
 
     /// The pre-training mutants that survive on guides and screens.
     pub fn targets(&self) -> Result<Vec<Program>> {
-        let Some((instances, plan)) = self.pre() else { return Ok(Vec::new()) };
+        let Some((instances, plan)) = self.pre() else {
+            return Ok(Vec::new());
+        };
         let each = instances.roles.screens.len() + instances.roles.guides.len();
-        self.context.clock.stage("Training", (plan.mutants_to_train(1) * each) as u64);
+        self.context
+            .clock
+            .stage("Training", (plan.mutants_to_train(1) * each) as u64);
         pre::choose_targets(self.context, instances, plan, &self.healthy)
     }
 
     /// Adds new images, and names the pre-training targets. Returns whether time ran out.
-    pub(super) fn search(&self, ground: &Ground, images: &mut Vec<Find>, target_ids: &mut Vec<String>) -> Result<bool> {
-        let Context { settings, clock, .. } = self.context;
+    pub(super) fn search(
+        &self,
+        ground: &Ground,
+        images: &mut Vec<Find>,
+        target_ids: &mut Vec<String>,
+    ) -> Result<bool> {
+        let Context {
+            settings, clock, ..
+        } = self.context;
         let (mut cut_short, mut allowed) = (false, 0);
         if let Some((instances, _)) = self.pre() {
             let targets = self.targets()?;
-            *target_ids = targets.iter().map(|target| target.id().to_owned()).collect();
+            *target_ids = targets
+                .iter()
+                .map(|target| target.id().to_owned())
+                .collect();
             let own_share = |most: usize| if self.post.is_some() { most / 2 } else { most };
-            allowed = settings.max_new.map_or(usize::MAX, own_share).min(pre::IMAGES_PER_TARGET * targets.len());
+            allowed = settings
+                .max_new
+                .map_or(usize::MAX, own_share)
+                .min(pre::IMAGES_PER_TARGET * targets.len());
             let search = ground.search(&self.memo, 0.3);
             let found = pre::search(&search, instances, &targets, images, allowed)?;
             search.extend_distinct(images, found, allowed);
@@ -118,9 +179,16 @@ impl<'a> Parts<'a> {
         }
         if let Some(post) = &self.post {
             let most = settings.max_new.unwrap_or(allowed + MOST_IMAGES);
-            let affordable = clock.remaining().map_or(usize::MAX, |left| post.affordable_images(0.2 * left));
+            let affordable = clock
+                .remaining()
+                .map_or(usize::MAX, |left| post.affordable_images(0.2 * left));
             let search = ground.search(&self.memo, 0.45);
-            let found = post.search(&search, images, most.saturating_sub(images.len()).min(affordable), None)?;
+            let found = post.search(
+                &search,
+                images,
+                most.saturating_sub(images.len()).min(affordable),
+                None,
+            )?;
             search.extend_distinct(images, found, most);
             cut_short |= search.is_out_of_time();
         }

@@ -41,7 +41,12 @@ pub(crate) fn claim(settings: &Settings) -> Result<RunFolder> {
     RunFolder::claim(out)
 }
 
-pub(super) fn run(folder: &RunFolder, settings: &Settings, task: Task, observer: &dyn Observer) -> Result<Report> {
+pub(super) fn run(
+    folder: &RunFolder,
+    settings: &Settings,
+    task: Task,
+    observer: &dyn Observer,
+) -> Result<Report> {
     let chosen = Chosen::from(settings)?;
     let config = settings.to_config()?;
     if settings.min_score == Some(0.0) {
@@ -49,7 +54,10 @@ pub(super) fn run(folder: &RunFolder, settings: &Settings, task: Task, observer:
     }
     let context = &Context::open(settings, observer)?;
     let identity = Identity::of(context.inputs())?;
-    let command = format!("{task:?} {} overwrite={}\n{config}", identity.run, settings.overwrite);
+    let command = format!(
+        "{task:?} {} overwrite={}\n{config}",
+        identity.run, settings.overwrite
+    );
     if folder.unconfirmed(&command).is_some() {
         return Report::read(folder.root()).and_then(|report| folder.confirm().map(|()| report));
     }
@@ -59,7 +67,10 @@ pub(super) fn run(folder: &RunFolder, settings: &Settings, task: Task, observer:
     preflight::check_room(context, folder, &earlier_files, task, &chosen)?;
 
     let purpose = match (&reviewed, task) {
-        (Some(images), _) => Purpose::Refill { images, mutants: StoredMutants::read(folder.root())? },
+        (Some(images), _) => Purpose::Refill {
+            images,
+            mutants: StoredMutants::read(folder.root())?,
+        },
         (None, Task::Augment) => Purpose::Search,
         (None, Task::Score) => Purpose::Score,
     };
@@ -68,7 +79,12 @@ pub(super) fn run(folder: &RunFolder, settings: &Settings, task: Task, observer:
     let rejected = generate(&parts, reviewed, folder, &mut draft)?;
     let outcomes = parts.judge(&mut draft, &rejected)?;
     draft.report.classes = draft.classes();
-    for note in rescore(&mut draft.report, &mut draft.expected, &outcomes, settings.kill_test.unwrap_or_default())? {
+    for note in rescore(
+        &mut draft.report,
+        &mut draft.expected,
+        &outcomes,
+        settings.kill_test.unwrap_or_default(),
+    )? {
         context.clock.note(&note);
     }
 
@@ -79,7 +95,10 @@ pub(super) fn run(folder: &RunFolder, settings: &Settings, task: Task, observer:
     draft.write_config(&config, folder)?;
     let report = draft.finish(&parts)?;
     keep_going(observer)?;
-    let receipt = Receipt { command, summary: serde_json::Value::Null };
+    let receipt = Receipt {
+        command,
+        summary: serde_json::Value::Null,
+    };
     folder.publish(Update {
         author: Author::Run,
         earlier: earlier_files,
@@ -98,12 +117,17 @@ fn generate(
     folder: &RunFolder,
     draft: &mut Draft,
 ) -> Result<Vec<NewImage>> {
-    let Some(ground) = &parts.ground else { return Ok(Vec::new()) };
+    let Some(ground) = &parts.ground else {
+        return Ok(Vec::new());
+    };
     let inputs = parts.context.inputs();
     let mut stored = reviewed.unwrap_or_else(|| StoredImages::new(ground.profile.bounds()));
     stored.search = Some(ground.basis());
-    let mut finds: Vec<Find> =
-        stored.load_accepted(inputs, folder.root())?.into_iter().map(|image| image.find).collect();
+    let mut finds: Vec<Find> = stored
+        .load_accepted(inputs, folder.root())?
+        .into_iter()
+        .map(|image| image.find)
+        .collect();
     let cut_short = parts.search(ground, &mut finds, &mut stored.targets)?;
     draft.report.search = Some(ground.report(cut_short, stored.rejected.len(), finds.len()));
 
@@ -116,7 +140,13 @@ fn generate(
     }
     // What is judged from here on is read back from the files.
     draft.images = stored.load_accepted(inputs, &draft.staging)?;
-    draft.expected.set = Some(write_set(inputs, &stored, &draft.images, &draft.staging, &mut draft.report)?);
+    draft.expected.set = Some(write_set(
+        inputs,
+        &stored,
+        &draft.images,
+        &draft.staging,
+        &mut draft.report,
+    )?);
     let rejected = stored.load_rejected(inputs, folder.root());
     draft.targets = stored.targets;
     Ok(rejected)

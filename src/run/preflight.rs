@@ -22,7 +22,15 @@ pub fn check_room(
     task: Task,
     chosen: &Chosen,
 ) -> Result<()> {
-    let mut names = vec![REPORT, "report.html", CONFIG, MUTANTS, EXPECTATIONS, IDENTITY, "generated/manifest.csv"];
+    let mut names = vec![
+        REPORT,
+        "report.html",
+        CONFIG,
+        MUTANTS,
+        EXPECTATIONS,
+        IDENTITY,
+        "generated/manifest.csv",
+    ];
     if chosen.post.is_some() {
         names.extend(["kills.csv", "ranking.csv"]);
     }
@@ -38,7 +46,10 @@ pub fn check_room(
         paths.extend(earlier.paths().map(PathBuf::from));
         // Writing one test shows the names that the set will take, and that its format can be written at all.
         let staging = folder.stage()?;
-        context.tests.subset(&[0]).write_enlarged(&[], &staging, SET_STEM)?;
+        context
+            .tests
+            .subset(&[0])
+            .write_enlarged(&[], &staging, SET_STEM)?;
         paths.extend(files_below(&staging)?);
     }
     earlier.check_all_replaceable(folder.root(), &paths)
@@ -65,12 +76,16 @@ pub fn reviewed_images(
     let search = report.as_ref().and_then(|report| report.search.as_ref());
     let starting_afresh = "or add --overwrite to start afresh, which forgets the reviews";
     if !has_images && search.is_some_and(|search| search.rejected > 0) {
-        let cause = format!("it is missing, and it says which images were rejected; put it back, {starting_afresh}");
+        let cause = format!(
+            "it is missing, and it says which images were rejected; put it back, {starting_afresh}"
+        );
         return Err(Error::file(&folder.path(RECIPES), cause));
     }
     if report.is_none() && !is_own(IDENTITY) {
         if reviewed.is_some() {
-            let cause = format!("it is missing, and the run has rejected images; put it back, {starting_afresh}");
+            let cause = format!(
+                "it is missing, and the run has rejected images; put it back, {starting_afresh}"
+            );
             return Err(Error::file(&folder.path(REPORT), cause));
         }
         return Ok(None);
@@ -80,8 +95,9 @@ pub fn reviewed_images(
     let would_lose_images = task == Task::Score && (has_images || search.is_some());
     if change.is_some() || would_lose_images {
         let reason = change.map_or("one that generated images", |change| change.describe());
-        let cause =
-            format!("it holds the results of a different run ({reason}); give --out a new folder, or add --overwrite");
+        let cause = format!(
+            "it holds the results of a different run ({reason}); give --out a new folder, or add --overwrite"
+        );
         return Err(Error::file(root, cause));
     }
     Ok(reviewed.map(|mut stored| {

@@ -28,38 +28,88 @@ pub struct InputPaths {
 impl InputPaths {
     /// What the settings name, as far as it exists. The files that a set's list leads to need [`Self::add_set`].
     pub fn named_in(settings: &Settings) -> Self {
-        let Settings { model, tests, labels, classes, train, recipe, healthy, mutants, train_command, .. } = settings;
+        let Settings {
+            model,
+            tests,
+            labels,
+            classes,
+            train,
+            recipe,
+            healthy,
+            mutants,
+            train_command,
+            ..
+        } = settings;
         let mut models = Vec::from_iter(model.clone());
-        models.extend(healthy.iter().flat_map(|folder| onnx_files(folder)).flatten());
-        for program in mutants.iter().flat_map(|folder| given_programs(folder)).flatten() {
+        models.extend(
+            healthy
+                .iter()
+                .flat_map(|folder| onnx_files(folder))
+                .flatten(),
+        );
+        for program in mutants
+            .iter()
+            .flat_map(|folder| given_programs(folder))
+            .flatten()
+        {
             models.extend_from_slice(program.files());
         }
-        let mut files: Vec<PathBuf> = models.iter().flat_map(|model| onnx::external_files(model)).flatten().collect();
+        let mut files: Vec<PathBuf> = models
+            .iter()
+            .flat_map(|model| onnx::external_files(model))
+            .flatten()
+            .collect();
         files.extend(models);
-        files.extend([tests, labels, classes, train, recipe].into_iter().flatten().cloned());
-        files.extend(train_command.iter().flat_map(|line| shlex::split(line)).flatten().map(PathBuf::from));
+        files.extend(
+            [tests, labels, classes, train, recipe]
+                .into_iter()
+                .flatten()
+                .cloned(),
+        );
+        files.extend(
+            train_command
+                .iter()
+                .flat_map(|line| shlex::split(line))
+                .flatten()
+                .map(PathBuf::from),
+        );
         files.retain(|file| file.is_file());
-        Self { files, ..Self::folders_in(settings) }
+        Self {
+            files,
+            ..Self::folders_in(settings)
+        }
     }
 
     /// Enough for [`Self::check_output_folder`].
     pub fn folders_in(settings: &Settings) -> Self {
-        let named = [&settings.tests, &settings.train, &settings.mutants].into_iter().flatten();
-        Self { files: Vec::new(), folders: named.filter(|path| path.is_dir()).cloned().collect() }
+        let named = [&settings.tests, &settings.train, &settings.mutants]
+            .into_iter()
+            .flatten();
+        Self {
+            files: Vec::new(),
+            folders: named.filter(|path| path.is_dir()).cloned().collect(),
+        }
     }
 
     pub fn folder(path: &Path) -> Self {
-        Self { files: Vec::new(), folders: vec![path.into()] }
+        Self {
+            files: Vec::new(),
+            folders: vec![path.into()],
+        }
     }
 
     pub fn of(inputs: Inputs) -> Self {
         let mut paths = Self::named_in(inputs.settings);
-        [inputs.tests].into_iter().chain(inputs.train).for_each(|set| paths.add_set(set));
+        [inputs.tests]
+            .into_iter()
+            .chain(inputs.train)
+            .for_each(|set| paths.add_set(set));
         paths
     }
 
     pub fn add_set(&mut self, set: &Dataset) {
-        self.files.extend(set.files().into_iter().map(PathBuf::from));
+        self.files
+            .extend(set.files().into_iter().map(PathBuf::from));
     }
 
     /// Fails if writing the file `output` would replace an input or a file of a run.
@@ -69,16 +119,25 @@ impl InputPaths {
         }
         let real = resolved(output)?;
         if real.is_dir() {
-            return Err(Error::file(output, "it is a folder; give the name of a file"));
+            return Err(Error::file(
+                output,
+                "it is a folder; give the name of a file",
+            ));
         }
         if let Some(new_folder) = real.parent().filter(|folder| !folder.exists()) {
             return self.check_output_folder(new_folder);
         }
         if self.files.iter().any(|input| is_same_file(input, &real)) {
-            return Err(Error::file(output, "it is an input, and inputs are never modified; choose another name"));
+            return Err(Error::file(
+                output,
+                "it is an input, and inputs are never modified; choose another name",
+            ));
         }
         if runs_around(&real).any(|(run, inside)| belongs_to_run(run, inside)) {
-            return Err(Error::file(output, "it is a file of a run, which needs it as it is; choose another name"));
+            return Err(Error::file(
+                output,
+                "it is a file of a run, which needs it as it is; choose another name",
+            ));
         }
         Ok(())
     }
@@ -86,16 +145,26 @@ impl InputPaths {
     /// Fails if the folder `output` would become part of an input, or of a run's enlarged set.
     pub fn check_output_folder(&self, output: &Path) -> Result<()> {
         let real = resolved(output)?;
-        if let Some(input) =
-            self.folders.iter().find(|input| input.canonicalize().is_ok_and(|input| real.starts_with(input)))
-        {
-            return Err(Error::file(input, "the command would write into this input; choose a folder outside it"));
+        if let Some(input) = self.folders.iter().find(|input| {
+            input
+                .canonicalize()
+                .is_ok_and(|input| real.starts_with(input))
+        }) {
+            return Err(Error::file(
+                input,
+                "the command would write into this input; choose a folder outside it",
+            ));
         }
         for (run, inside) in runs_around(&real) {
-            let is_in_set =
-                inside.starts_with(SET_STEM) && files_of_run(run)?.paths().any(|file| file.starts_with(SET_STEM));
+            let is_in_set = inside.starts_with(SET_STEM)
+                && files_of_run(run)?
+                    .paths()
+                    .any(|file| file.starts_with(SET_STEM));
             if is_in_set || inside.starts_with(PRIVATE) {
-                return Err(Error::file(output, "it lies among the files of a run; choose another folder"));
+                return Err(Error::file(
+                    output,
+                    "it lies among the files of a run; choose another folder",
+                ));
             }
         }
         Ok(())
@@ -103,10 +172,15 @@ impl InputPaths {
 
     /// Fails if an input is one of the `results` in `folder`, which are about to be replaced.
     pub fn check_not_among(&self, folder: &RunFolder, results: &FileList) -> Result<()> {
-        let replaced: HashSet<PathBuf> = results.paths().flat_map(|path| folder.path(path).canonicalize()).collect();
+        let replaced: HashSet<PathBuf> = results
+            .paths()
+            .flat_map(|path| folder.path(path).canonicalize())
+            .collect();
         let private = resolved(&folder.path(PRIVATE))?;
         let is_replaced = |input: &&PathBuf| {
-            input.canonicalize().is_ok_and(|input| replaced.contains(&input) || input.starts_with(&private))
+            input
+                .canonicalize()
+                .is_ok_and(|input| replaced.contains(&input) || input.starts_with(&private))
         };
         match self.files.iter().find(is_replaced) {
             Some(input) => Err(Error::file(
@@ -125,31 +199,49 @@ fn resolved(output: &Path) -> Result<PathBuf> {
 /// Also through hard links, and in another case where the file system ignores that.
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
     // Opening a pipe could wait for ever, and comparing lengths first spares most of the opening.
-    let length =
-        |path: &Path| path.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
+    let length = |path: &Path| {
+        path.metadata()
+            .ok()
+            .filter(|metadata| metadata.is_file())
+            .map(|metadata| metadata.len())
+    };
     length(b).is_some() && length(a) == length(b) && same_file::is_same_file(a, b).unwrap_or(false)
 }
 
 /// Each run folder that holds `path`, and the path from there.
 fn runs_around(path: &Path) -> impl Iterator<Item = (&Path, &Path)> {
-    let runs = path.ancestors().skip(1).filter(|folder| is_run_folder(folder));
+    let runs = path
+        .ancestors()
+        .skip(1)
+        .filter(|folder| is_run_folder(folder));
     runs.filter_map(|run| Some((run, path.strip_prefix(run).ok()?)))
 }
 
 fn belongs_to_run(run: &Path, inside: &Path) -> bool {
-    let is_instance = inside.starts_with(CACHE) && inside.extension().is_some_and(|extension| extension == "instance");
+    let is_instance = inside.starts_with(CACHE)
+        && inside
+            .extension()
+            .is_some_and(|extension| extension == "instance");
     if is_instance || inside.starts_with(PRIVATE) {
         return true;
     }
     let authors = Author::all_in(run);
-    if authors.iter().any(|author| author.files(run).is_ok_and(|list| list.is_some_and(|list| list.contains(inside)))) {
+    if authors.iter().any(|author| {
+        author
+            .files(run)
+            .is_ok_and(|list| list.is_some_and(|list| list.contains(inside)))
+    }) {
         return true;
     }
     if authors.contains(&Author::Run) {
         return false;
     }
     let is_in_set = inside.to_string_lossy().starts_with(SET_STEM);
-    let unlisted = if is_in_set { version1::set_files(run) } else { version1::result_files(run) };
+    let unlisted = if is_in_set {
+        version1::set_files(run)
+    } else {
+        version1::result_files(run)
+    };
     unlisted.iter().any(|file| file == inside)
 }
 
@@ -157,29 +249,41 @@ fn belongs_to_run(run: &Path, inside: &Path) -> bool {
 pub fn files_of_run(folder: &Path) -> Result<FileList> {
     match Author::Run.files(folder)? {
         Some(list) => Ok(list),
-        None => FileList::of(folder, [version1::result_files(folder), version1::set_files(folder)].concat()),
+        None => FileList::of(
+            folder,
+            [version1::result_files(folder), version1::set_files(folder)].concat(),
+        ),
     }
 }
 
 /// Fails if someone else's files lie where the enlarged set of `tests` will be a folder, and would be read as part of it.
 pub fn check_set_folder(folder: &RunFolder, results: &FileList, tests: &Dataset) -> Result<()> {
     let set_folder = folder.path(SET_STEM);
-    let is_folder_format =
-        matches!(tests.format(), Format::Folders | Format::ImageFolder | Format::Csv | Format::Tsv | Format::JsonLines);
+    let is_folder_format = matches!(
+        tests.format(),
+        Format::Folders | Format::ImageFolder | Format::Csv | Format::Tsv | Format::JsonLines
+    );
     if !is_folder_format || !set_folder.is_dir() {
         return Ok(());
     }
-    let own_folders: HashSet<&Path> = results.paths().flat_map(|path| path.ancestors().skip(1)).collect();
+    let own_folders: HashSet<&Path> = results
+        .paths()
+        .flat_map(|path| path.ancestors().skip(1))
+        .collect();
     for file in files_below(&set_folder)? {
         let path = Path::new(SET_STEM).join(&file);
-        let is_hidden = file.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
+        let is_hidden = file
+            .iter()
+            .any(|part| part.as_encoded_bytes().starts_with(b"."));
         if is_hidden || results.contains(&path) {
             continue;
         }
         let is_shared = !own_folders.contains(Path::new(SET_STEM));
         let class_folder: PathBuf = path.iter().take(2).collect();
         let adds_class = class_folder != path && !own_folders.contains(&*class_folder);
-        if is_shared || (tests.format() == Format::Folders && (adds_class || is_image(&folder.path(&path)))) {
+        if is_shared
+            || (tests.format() == Format::Folders && (adds_class || is_image(&folder.path(&path))))
+        {
             let cause = "mutaug did not write it as it is, and it lies in the enlarged set; move it, or the whole set, out of the way";
             return Err(Error::file(&folder.path(&path), cause));
         }

@@ -20,7 +20,9 @@ const TRAINING: &str = "Pre-training mutants";
 const RUNNING: &str = "Running";
 
 /// The settings of a run. Each field is the flag of the same name; `None` means its default.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args, schemars::JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args, schemars::JsonSchema,
+)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 #[command(about = None, long_about = None)]
 #[non_exhaustive]
@@ -178,7 +180,9 @@ pub struct Settings {
 }
 
 /// Which kinds of mutant a run uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum, schemars::JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum, schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Families {
@@ -191,7 +195,18 @@ pub enum Families {
 }
 
 /// Where seed images come from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum, schemars::JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ValueEnum,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SeedSource {
@@ -204,8 +219,17 @@ pub enum SeedSource {
 
 impl Settings {
     /// Defaults for everything but the model, the test set and the run folder.
-    pub fn new(model: impl Into<PathBuf>, tests: impl Into<PathBuf>, out: impl Into<PathBuf>) -> Self {
-        Self { model: Some(model.into()), tests: Some(tests.into()), out: Some(out.into()), ..Self::default() }
+    pub fn new(
+        model: impl Into<PathBuf>,
+        tests: impl Into<PathBuf>,
+        out: impl Into<PathBuf>,
+    ) -> Self {
+        Self {
+            model: Some(model.into()),
+            tests: Some(tests.into()),
+            out: Some(out.into()),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn random_seed(&self) -> u64 {
@@ -231,27 +255,56 @@ impl Settings {
         let counts = [self.draws, self.threads, self.max_mutants, self.train_size];
         let rules = [
             (
-                self.scale.iter().chain(&self.std).chain(&self.tolerance).all(is_positive),
+                self.scale
+                    .iter()
+                    .chain(&self.std)
+                    .chain(&self.tolerance)
+                    .all(is_positive),
                 "--scale, --std and --tolerance must be positive numbers",
             ),
-            (self.mean.iter().all(|&mean| (mean as f32).is_finite()), "--mean must be finite"),
             (
-                [&self.mean, &self.std].iter().all(|values| matches!(values.len(), 0 | 1 | 3)),
+                self.mean.iter().all(|&mean| (mean as f32).is_finite()),
+                "--mean must be finite",
+            ),
+            (
+                [&self.mean, &self.std]
+                    .iter()
+                    .all(|values| matches!(values.len(), 0 | 1 | 3)),
                 "--mean and --std take one value, or three as R,G,B",
             ),
-            (self.resize.iter().chain(&self.crop).all(is_set), "--resize and --crop must be from 1 to 16384 pixels"),
-            (self.margin.is_none_or(|margin| margin.is_finite() && margin >= 0.0), "--margin must not be negative"),
             (
-                self.min_score.is_none_or(|score| (0.0..=1.0).contains(&score)),
+                self.resize.iter().chain(&self.crop).all(is_set),
+                "--resize and --crop must be from 1 to 16384 pixels",
+            ),
+            (
+                self.margin
+                    .is_none_or(|margin| margin.is_finite() && margin >= 0.0),
+                "--margin must not be negative",
+            ),
+            (
+                self.min_score
+                    .is_none_or(|score| (0.0..=1.0).contains(&score)),
                 "--min-score is a fraction from 0 to 1, like 0.9",
             ),
-            (!counts.contains(&Some(0)), "--draws, --threads, --max-mutants and --train-size must be at least 1"),
             (
-                self.draw_count().max(self.placebo_count()).max(self.threads.unwrap_or(1)) <= 1000,
+                !counts.contains(&Some(0)),
+                "--draws, --threads, --max-mutants and --train-size must be at least 1",
+            ),
+            (
+                self.draw_count()
+                    .max(self.placebo_count())
+                    .max(self.threads.unwrap_or(1))
+                    <= 1000,
                 "--draws, --placebos and --threads must be at most 1000",
             ),
-            ((2..=1000).contains(&self.judge_count()), "--instances must be from 2 to 1000"),
-            (self.recipe.is_none() || self.train.is_some(), "--recipe needs --train"),
+            (
+                (2..=1000).contains(&self.judge_count()),
+                "--instances must be from 2 to 1000",
+            ),
+            (
+                self.recipe.is_none() || self.train.is_some(),
+                "--recipe needs --train",
+            ),
             (
                 self.train_command.is_none() || self.recipe.is_some(),
                 "--train-command needs --recipe, whose settings it is given",
@@ -264,26 +317,37 @@ impl Settings {
                 self.mutants.is_none() || self.healthy.is_some(),
                 "--mutants needs --healthy: instances of the program without the fault",
             ),
-            (self.seeds != Some(SeedSource::Train) || self.train.is_some(), "--seeds train needs --train"),
+            (
+                self.seeds != Some(SeedSource::Train) || self.train.is_some(),
+                "--seeds train needs --train",
+            ),
             (
                 self.goal != Some(Goal::Classes) || self.tolerance.is_none(),
                 "--goal classes does not apply to regression",
             ),
         ];
-        rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err(Error::Input((*rule).into())))
+        rules
+            .iter()
+            .find(|(holds, _)| !holds)
+            .map_or(Ok(()), |(_, rule)| Err(Error::Input((*rule).into())))
     }
 
     /// Runs `work` on as many threads as these settings ask for.
     pub(crate) fn on_threads<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         self.validate()?;
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads.unwrap_or(0)).stack_size(16 << 20).build();
-        pool.map_err(|cause| Error::Internal(format!("cannot start threads: {cause}")))?.install(work)
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(self.threads.unwrap_or(0))
+            .stack_size(16 << 20)
+            .build();
+        pool.map_err(|cause| Error::Internal(format!("cannot start threads: {cause}")))?
+            .install(work)
     }
 }
 
 /// The value of a flag that the job cannot do without.
 pub fn required<'a>(path: &'a Option<PathBuf>, flag: &str) -> Result<&'a Path> {
-    path.as_deref().ok_or_else(|| Error::Input(format!("--{flag} is required")))
+    path.as_deref()
+        .ok_or_else(|| Error::Input(format!("--{flag} is required")))
 }
 
 mod duration {
@@ -291,11 +355,18 @@ mod duration {
 
     use super::Duration;
 
-    pub fn serialize<S: Serializer>(value: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
-        value.map(|value| humantime::format_duration(value).to_string()).serialize(serializer)
+    pub fn serialize<S: Serializer>(
+        value: &Option<Duration>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        value
+            .map(|value| humantime::format_duration(value).to_string())
+            .serialize(serializer)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Duration>, D::Error> {
         Option::<String>::deserialize(deserializer)?
             .map(|text| humantime::parse_duration(&text).map_err(serde::de::Error::custom))
             .transpose()

@@ -47,7 +47,10 @@ pub struct SearchBasis {
 
 impl SearchBasis {
     pub fn of(search: &SearchReport) -> Self {
-        Self { profile: search.profile, least_margin: search.least_margin }
+        Self {
+            profile: search.profile,
+            least_margin: search.least_margin,
+        }
     }
 }
 
@@ -100,7 +103,13 @@ impl Expectations {
     }
 
     pub fn write(self, run: &Path) -> Result<()> {
-        files::write_json(&run.join(EXPECTATIONS), &Self { format_version: VERSION, ..self })
+        files::write_json(
+            &run.join(EXPECTATIONS),
+            &Self {
+                format_version: VERSION,
+                ..self
+            },
+        )
     }
 }
 
@@ -110,7 +119,13 @@ impl StoredMutants {
     }
 
     pub fn write(run: &Path, mutants: Vec<Mutant>) -> Result<()> {
-        files::write_json(&run.join(MUTANTS), &Self { format_version: VERSION, mutants })
+        files::write_json(
+            &run.join(MUTANTS),
+            &Self {
+                format_version: VERSION,
+                mutants,
+            },
+        )
     }
 }
 
@@ -134,9 +149,19 @@ impl StoredImages {
 
     /// Appends an image, with a number that no other one has had.
     pub fn accept(&mut self, file: String, origin: Origin) {
-        let all = self.accepted.iter().chain(self.rejected.iter().map(|rejection| &rejection.image));
-        let number = all.filter_map(|image| image.number).max().map_or(0, |highest| highest.saturating_add(1));
-        self.accepted.push(StoredImage { file, origin, number: Some(number) });
+        let all = self
+            .accepted
+            .iter()
+            .chain(self.rejected.iter().map(|rejection| &rejection.image));
+        let number = all
+            .filter_map(|image| image.number)
+            .max()
+            .map_or(0, |highest| highest.saturating_add(1));
+        self.accepted.push(StoredImage {
+            file,
+            origin,
+            number: Some(number),
+        });
     }
 
     /// Gives each accepted image a number above that of the one before, and changes as few as that allows.
@@ -150,7 +175,10 @@ impl StoredImages {
     }
 
     pub fn numbers(&self) -> Vec<usize> {
-        self.accepted.iter().filter_map(|image| image.number).collect()
+        self.accepted
+            .iter()
+            .filter_map(|image| image.number)
+            .collect()
     }
 
     pub fn write(&self, run: &Path) -> Result<()> {

@@ -28,17 +28,28 @@ use crate::{Error, Result};
 /// it first writes to `inputs` in the run folder. The settings' own model and tests are ignored.
 pub fn demo(settings: &Settings, observer: &dyn Observer) -> Result<Report> {
     let inputs = required(&settings.out, "out")?.join("inputs");
-    let [model, all, weak] = ["lenet5.onnx", "digits.npz", "weak.npz"].map(|name| inputs.join(name));
-    let settings = &Settings { model: Some(model.clone()), tests: Some(weak.clone()), ..settings.clone() };
+    let [model, all, weak] =
+        ["lenet5.onnx", "digits.npz", "weak.npz"].map(|name| inputs.join(name));
+    let settings = &Settings {
+        model: Some(model.clone()),
+        tests: Some(weak.clone()),
+        ..settings.clone()
+    };
     settings.on_threads(|| {
         let folder = pipeline::claim(settings)?;
-        let _new_folders = NewFolders::create(&inputs).map_err(|cause| files::unwritable(&inputs, cause))?;
-        let new_files: Vec<&PathBuf> = [&model, &all, &weak].into_iter().filter(|file| !file.exists()).collect();
+        let _new_folders =
+            NewFolders::create(&inputs).map_err(|cause| files::unwritable(&inputs, cause))?;
+        let new_files: Vec<&PathBuf> = [&model, &all, &weak]
+            .into_iter()
+            .filter(|file| !file.exists())
+            .collect();
         let result = write_demo_inputs(&model, &all, &weak)
             .and_then(|()| pipeline::run(&folder, settings, Task::Augment, observer));
         if result.is_err() {
             // They are quickly made again, and a refused command should leave nothing behind.
-            new_files.into_iter().for_each(|file| _ = std::fs::remove_file(file));
+            new_files
+                .into_iter()
+                .for_each(|file| _ = std::fs::remove_file(file));
         }
         result
     })
@@ -49,13 +60,23 @@ fn write_demo_inputs(model: &Path, all: &Path, weak: &Path) -> Result<()> {
     if !model.exists() {
         write_whole(model, sample::LENET5)?;
     } else if files::read(model)? != sample::LENET5 {
-        return Err(Error::file(model, "it is not the demo's model, which needs its name; give --out a new folder"));
+        return Err(Error::file(
+            model,
+            "it is not the demo's model, which needs its name; give --out a new folder",
+        ));
     }
     if !all.exists() {
         sample::mnist().save(all, None)?;
     }
     if !weak.exists() {
-        weaken(&Settings { device: Some(crate::Device::Cpu), ..Settings::new(model, all, weak) }, WEAK_TESTS, &Silent)?;
+        weaken(
+            &Settings {
+                device: Some(crate::Device::Cpu),
+                ..Settings::new(model, all, weak)
+            },
+            WEAK_TESTS,
+            &Silent,
+        )?;
     }
     Ok(())
 }
@@ -64,8 +85,12 @@ fn write_demo_inputs(model: &Path, all: &Path, weak: &Path) -> Result<()> {
 pub fn weaken(settings: &Settings, keep: usize, observer: &dyn Observer) -> Result<()> {
     let out = required(&settings.out, "out")?;
     settings.on_threads(|| {
-        let Context { tests, baseline, .. } = Context::open(settings, observer)?;
-        let mut kept: Vec<usize> = (0..tests.len()).filter(|&test| baseline.right[test]).collect();
+        let Context {
+            tests, baseline, ..
+        } = Context::open(settings, observer)?;
+        let mut kept: Vec<usize> = (0..tests.len())
+            .filter(|&test| baseline.right[test])
+            .collect();
         if !(1..=kept.len()).contains(&keep) {
             return Err(Error::Input(format!(
                 "--keep must be from 1 to {}, the number of tests that the model gets right",
@@ -92,7 +117,11 @@ pub struct Validity {
 }
 
 /// Applies the gate's seed-free checks, calibrated on the tests, to the set at `images`.
-pub fn validate(settings: &Settings, images: &Path, observer: &dyn Observer) -> Result<Vec<Validity>> {
+pub fn validate(
+    settings: &Settings,
+    images: &Path,
+    observer: &dyn Observer,
+) -> Result<Vec<Validity>> {
     settings.on_threads(|| {
         let (subject, tests) = inputs::open(settings)?;
         let mut options = settings.read_options(subject.classes());
@@ -129,43 +158,85 @@ pub struct Trained {
 
 /// Trains one instance from the recipe, or of the model's architecture, and writes it to `out`.
 pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
-    let (recipe_path, data, out) =
-        (required(&settings.recipe, "recipe")?, required(&settings.train, "train")?, required(&settings.out, "out")?);
+    let (recipe_path, data, out) = (
+        required(&settings.recipe, "recipe")?,
+        required(&settings.train, "train")?,
+        required(&settings.out, "out")?,
+    );
     // A config file may name folders of instances, which training does not read, and may be meant to fill.
-    let mut read = InputPaths::named_in(&Settings { healthy: None, mutants: None, ..settings.clone() });
+    let mut read = InputPaths::named_in(&Settings {
+        healthy: None,
+        mutants: None,
+        ..settings.clone()
+    });
     read.check_output_file(out)?;
     if let Some(cache) = &settings.cache {
         read.check_output_folder(cache)?;
     }
     if out.exists() && !is_stream(out) && !settings.overwrite {
-        return Err(Error::file(out, "it exists already; give --out another name, or add --overwrite"));
+        return Err(Error::file(
+            out,
+            "it exists already; give --out another name, or add --overwrite",
+        ));
     }
     settings.on_threads(|| {
         let set = first_images(&settings.open_set(data)?, settings.train_size);
         let size = settings.framed_size(&set)?;
-        let model = settings.model.as_deref().map(|path| settings.read_model(path, Some(size))).transpose()?;
+        let model = settings
+            .model
+            .as_deref()
+            .map(|path| settings.read_model(path, Some(size)))
+            .transpose()?;
         let preprocessing = match &model {
             Some(model) => inputs::fit(settings, model, size).map_err(Error::Input)?,
             None => settings.preprocessing(size, settings.layout.unwrap_or(Layout::Nchw)),
         };
-        let (view, engine) =
-            (View { framing: settings.framing()?, preprocessing }, Engine::open(settings.device.unwrap_or_default())?);
+        let (view, engine) = (
+            View {
+                framing: settings.framing()?,
+                preprocessing,
+            },
+            Engine::open(settings.device.unwrap_or_default())?,
+        );
         observer.note(&format!("Device: {} ({})", engine.backend(), engine.name()));
         let recipe = Recipe::read(recipe_path, model.as_ref())?;
-        let recipe = model
-            .iter()
-            .fold(recipe, |recipe, model| if recipe.is_imported() { recipe } else { recipe.with_architecture(model) });
-        let tests =
-            settings.tests.as_deref().map(|path| Dataset::open(path, &settings.read_options(None))).transpose()?;
-        [&set].into_iter().chain(&tests).for_each(|set| read.add_set(set));
+        let recipe = model.iter().fold(recipe, |recipe, model| {
+            if recipe.is_imported() {
+                recipe
+            } else {
+                recipe.with_architecture(model)
+            }
+        });
+        let tests = settings
+            .tests
+            .as_deref()
+            .map(|path| Dataset::open(path, &settings.read_options(None)))
+            .transpose()?;
+        [&set]
+            .into_iter()
+            .chain(&tests)
+            .for_each(|set| read.add_set(set));
         read.check_output_file(out)?;
-        let job = Job::new(recipe, &instances::training_set(&view, &set)?, settings.random_seed());
+        let job = Job::new(
+            recipe,
+            &instances::training_set(&view, &set)?,
+            settings.random_seed(),
+        );
         let untrained = instances::untrained(&job, recipe_path)?;
-        engine.check_training(&untrained.graph).map_err(|cause| Error::file(recipe_path, cause))?;
+        engine
+            .check_training(&untrained.graph)
+            .map_err(|cause| Error::file(recipe_path, cause))?;
         let subject_of = |model: Model| {
             let within = |tolerance: f64| Rule::Within(tolerance as f32, model.head);
-            let rule = settings.tolerance.map_or(Rule::TopClass(model.head), within);
-            Subject { engine: engine.clone(), model, view: view.clone(), rule }
+            let rule = settings
+                .tolerance
+                .map_or(Rule::TopClass(model.head), within);
+            Subject {
+                engine: engine.clone(),
+                model,
+                view: view.clone(),
+                rule,
+            }
         };
         // Tests that do not fit should be refused before the training.
         if let Some(tests) = &tests {
@@ -176,13 +247,24 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
         let trainer = Trainer::built_in(&engine, settings.cache.as_deref())?;
         observer.stage("Training", 0);
         let outcomes = trainer.run(&[job], &|_| !observer.should_stop())?;
-        let Some(model) = outcomes[0].model().cloned() else { return Ok(Trained { diverged: true, accuracy: None }) };
+        let Some(model) = outcomes[0].model().cloned() else {
+            return Ok(Trained {
+                diverged: true,
+                accuracy: None,
+            });
+        };
         let bytes = onnx::write(&model)?;
 
         let subject = subject_of(model);
         let measure = |tests: Dataset| Baseline::measure(&subject, &tests, &Silent);
-        let accuracy = tests.map(measure).transpose()?.map(|baseline| baseline.accuracy());
+        let accuracy = tests
+            .map(measure)
+            .transpose()?
+            .map(|baseline| baseline.accuracy());
         write_whole(out, &bytes)?;
-        Ok(Trained { diverged: false, accuracy })
+        Ok(Trained {
+            diverged: false,
+            accuracy,
+        })
     })
 }

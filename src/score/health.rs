@@ -18,11 +18,18 @@ pub struct Performance {
 }
 
 /// For each of the `models`, why it is not healthy, if it is not. The original model fails `original_failures` of the `tests`.
-pub fn defects(models: &[Performance], tests: usize, original_failures: usize) -> Vec<Option<String>> {
+pub fn defects(
+    models: &[Performance],
+    tests: usize,
+    original_failures: usize,
+) -> Vec<Option<String>> {
     let mut counts: Vec<usize> = models.iter().map(|model| model.failures).collect();
     counts.sort_unstable();
     // The lower quartile still stands for the sound ones when most are broken.
-    let usual = counts.get(counts.len().saturating_sub(1) / 4).copied().unwrap_or(0);
+    let usual = counts
+        .get(counts.len().saturating_sub(1) / 4)
+        .copied()
+        .unwrap_or(0);
     let percent_right = |failures: usize| 100.0 * (1.0 - failures as f64 / tests as f64);
     let defect = |model: &Performance| {
         let own = percent_right(model.failures);
@@ -35,7 +42,9 @@ pub fn defects(models: &[Performance], tests: usize, original_failures: usize) -
             ))
         } else if own < MIN_SHARE_OF_ORIGINAL * percent_right(original_failures) {
             let original = percent_right(original_failures);
-            Some(format!("it is right on {own:.1}% of the original tests, and the run's model on {original:.1}%"))
+            Some(format!(
+                "it is right on {own:.1}% of the original tests, and the run's model on {original:.1}%"
+            ))
         } else {
             None
         }
@@ -44,7 +53,8 @@ pub fn defects(models: &[Performance], tests: usize, original_failures: usize) -
 }
 
 fn is_far_worse(failures: usize, usual: usize, tests: usize) -> bool {
-    let odds = |failures: usize| (failures as f64 + 0.5) / (tests.saturating_sub(failures) as f64 + 0.5);
+    let odds =
+        |failures: usize| (failures as f64 + 0.5) / (tests.saturating_sub(failures) as f64 + 0.5);
     let root = |failures: usize| (failures as f64 + super::intervals::ANSCOMBE_OFFSET).sqrt();
     failures as f64 - usual as f64 > MIN_LOSS * tests as f64
         && odds(failures) > MIN_ODDS_RATIO * odds(usual)
@@ -58,9 +68,17 @@ mod tests {
     use super::*;
 
     fn broken(failures: &[usize], tests: usize) -> Vec<usize> {
-        let models: Vec<_> = failures.iter().map(|&failures| Performance { failures, is_finite: true }).collect();
+        let models: Vec<_> = failures
+            .iter()
+            .map(|&failures| Performance {
+                failures,
+                is_finite: true,
+            })
+            .collect();
         let defects = defects(&models, tests, 0);
-        (0..failures.len()).filter(|&model| defects[model].is_some()).collect()
+        (0..failures.len())
+            .filter(|&model| defects[model].is_some())
+            .collect()
     }
 
     #[test]
@@ -77,8 +95,11 @@ mod tests {
         for (tests, error_rate) in [(20, 0.1), (80, 0.15), (300, 0.01), (10_000, 0.3)] {
             let failures = Binomial::new(tests, error_rate).unwrap();
             let is_refused = |_: &usize| {
-                let counts: Vec<usize> =
-                    failures.sample_iter(&mut random).take(20).map(|count| count as usize).collect();
+                let counts: Vec<usize> = failures
+                    .sample_iter(&mut random)
+                    .take(20)
+                    .map(|count| count as usize)
+                    .collect();
                 !broken(&counts, tests as usize).is_empty()
             };
             assert!((0..200).filter(is_refused).count() <= 4, "{tests} tests");

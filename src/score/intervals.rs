@@ -16,10 +16,17 @@ pub fn wilson(share: f64, count: usize) -> [f64; 2] {
 /// The mean of `values` with Student's 95% interval, which takes at least two of them.
 pub fn mean_with_interval(values: &[f64]) -> (Option<f64>, Option<[f64; 2]>) {
     let (mean, count) = (super::mean(values.iter().copied()), values.len() as f64);
-    let interval = mean.zip(StudentsT::new(0.0, 1.0, count - 1.0).ok()).map(|(mean, student)| {
-        let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
-        [-1.0, 1.0].map(|side| mean + side * student.inverse_cdf(0.975) * (variance / count).sqrt())
-    });
+    let interval = mean
+        .zip(StudentsT::new(0.0, 1.0, count - 1.0).ok())
+        .map(|(mean, student)| {
+            let variance = values
+                .iter()
+                .map(|value| (value - mean).powi(2))
+                .sum::<f64>()
+                / (count - 1.0);
+            [-1.0, 1.0]
+                .map(|side| mean + side * student.inverse_cdf(0.975) * (variance / count).sqrt())
+        });
     (mean, interval)
 }
 
@@ -31,8 +38,14 @@ pub fn most_failures(healthy: &[usize], risk: f64) -> Option<usize> {
     /// Half of a Poisson count's on this scale.
     const LEAST_DEVIATION: f64 = 0.25;
     let count = healthy.len() as f64;
-    let quantile = StudentsT::new(0.0, 1.0, count - 1.0).ok()?.inverse_cdf(1.0 - risk);
-    let roots = || healthy.iter().map(|&failures| (failures as f64 + ANSCOMBE_OFFSET).sqrt());
+    let quantile = StudentsT::new(0.0, 1.0, count - 1.0)
+        .ok()?
+        .inverse_cdf(1.0 - risk);
+    let roots = || {
+        healthy
+            .iter()
+            .map(|&failures| (failures as f64 + ANSCOMBE_OFFSET).sqrt())
+    };
     let mean = roots().sum::<f64>() / count;
     let deviation = (roots().map(|root| (root - mean).powi(2)).sum::<f64>() / (count - 1.0)).sqrt();
     let limit = mean + quantile * deviation.max(LEAST_DEVIATION) * (1.0 + count.recip()).sqrt();
@@ -48,9 +61,15 @@ mod tests {
     #[test]
     fn wilsons_interval_matches_scipy() {
         // scipy.stats.binomtest(k, n).proportion_ci(method="wilson")
-        for (share, count, expected) in [(0.16, 100, [0.100_953, 0.244_203]), (1.0, 20, [0.838_875, 1.0])] {
+        for (share, count, expected) in [
+            (0.16, 100, [0.100_953, 0.244_203]),
+            (1.0, 20, [0.838_875, 1.0]),
+        ] {
             let found = wilson(share, count);
-            assert!((0..2).all(|end| (found[end] - expected[end]).abs() < 1e-5), "{found:?}");
+            assert!(
+                (0..2).all(|end| (found[end] - expected[end]).abs() < 1e-5),
+                "{found:?}"
+            );
         }
     }
 
@@ -58,7 +77,10 @@ mod tests {
     fn students_interval_matches_scipy() {
         // scipy.stats.ttest_1samp([1, 2, 4], 0).confidence_interval()
         let [low, high] = mean_with_interval(&[1.0, 2.0, 4.0]).1.unwrap();
-        assert!((low + 1.461_250).abs() < 1e-4 && (high - 6.127_916).abs() < 1e-4, "{low} {high}");
+        assert!(
+            (low + 1.461_250).abs() < 1e-4 && (high - 6.127_916).abs() < 1e-4,
+            "{low} {high}"
+        );
         assert_eq!(mean_with_interval(&[3.0]), (Some(3.0), None));
     }
 
@@ -68,12 +90,18 @@ mod tests {
         for mean in [0.05, 0.5, 3.0, 40.0] {
             let failures = Poisson::new(mean).unwrap();
             let exceeds = |_: &usize| {
-                let counts: Vec<usize> =
-                    failures.sample_iter(&mut random).take(21).map(|count: f64| count as usize).collect();
+                let counts: Vec<usize> = failures
+                    .sample_iter(&mut random)
+                    .take(21)
+                    .map(|count: f64| count as usize)
+                    .collect();
                 counts[0] > most_failures(&counts[1..], 0.05).unwrap()
             };
             let alarms = (0..1000).filter(exceeds).count();
-            assert!(alarms <= 60 && (mean < 40.0 || alarms >= 20), "{alarms} at {mean}");
+            assert!(
+                alarms <= 60 && (mean < 40.0 || alarms >= 20),
+                "{alarms} at {mean}"
+            );
         }
         assert_eq!(most_failures(&[3], 0.05), None);
     }

@@ -31,9 +31,13 @@ impl Row {
         mutant: &[f32],
     ) {
         if !self.changed {
-            let (low, high) =
-                model.iter().fold((0.0f32, 0.0f32), |(low, high), &value| (low.min(value), high.max(value)));
-            self.changed = model.iter().zip(mutant).any(|(a, b)| (a - b).abs() > UNCHANGED * (high - low));
+            let (low, high) = model.iter().fold((0.0f32, 0.0f32), |(low, high), &value| {
+                (low.min(value), high.max(value))
+            });
+            self.changed = model
+                .iter()
+                .zip(mutant)
+                .any(|(a, b)| (a - b).abs() > UNCHANGED * (high - low));
         }
         if !rule.is_right(mutant, label) {
             self.non_finite |= mutant.iter().any(|value| !value.is_finite());
@@ -45,8 +49,13 @@ impl Row {
 
     /// The row of a retrained instance, from whether the model and the instance are right on each test.
     pub fn of_answers(model: &[bool], instance: &[bool]) -> Self {
-        let mut row = Self { changed: true, ..Self::default() };
-        (0..model.len()).filter(|&test| model[test] && !instance[test]).for_each(|test| row.mark(test));
+        let mut row = Self {
+            changed: true,
+            ..Self::default()
+        };
+        (0..model.len())
+            .filter(|&test| model[test] && !instance[test])
+            .for_each(|test| row.mark(test));
         row
     }
 
@@ -58,13 +67,22 @@ impl Row {
     /// The tests that kill the mutant, in order.
     pub fn killers(&self) -> impl Iterator<Item = usize> {
         let bits = |(word, &bits): (usize, &u64)| {
-            (0..64).filter(move |bit| bits >> bit & 1 == 1).map(move |bit| word * 64 + bit)
+            (0..64)
+                .filter(move |bit| bits >> bit & 1 == 1)
+                .map(move |bit| word * 64 + bit)
         };
-        self.kills.iter().enumerate().filter(|(_, bits)| **bits != 0).flat_map(bits)
+        self.kills
+            .iter()
+            .enumerate()
+            .filter(|(_, bits)| **bits != 0)
+            .flat_map(bits)
     }
 
     pub fn kill_count(&self) -> usize {
-        self.kills.iter().map(|bits| bits.count_ones() as usize).sum()
+        self.kills
+            .iter()
+            .map(|bits| bits.count_ones() as usize)
+            .sum()
     }
 
     /// Its error rate on the `right` tests that the model passes.
@@ -83,15 +101,28 @@ impl Row {
 
     /// The classes in which some test kills the mutant, in order.
     pub fn killed_classes(&self, labels: &[Label]) -> Vec<usize> {
-        let classes =
-            self.killers().filter_map(|test| if let Label::Class(class) = labels[test] { Some(class) } else { None });
-        classes.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        let classes = self.killers().filter_map(|test| {
+            if let Label::Class(class) = labels[test] {
+                Some(class)
+            } else {
+                None
+            }
+        });
+        classes
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 }
 
 /// The share of killed among killed and survived, if there are any.
 pub fn mutant_score(verdicts: impl IntoIterator<Item = Verdict>) -> Option<f64> {
-    mean(verdicts.into_iter().filter(|verdict| verdict.counts()).map(|verdict| f64::from(verdict == Verdict::Killed)))
+    mean(
+        verdicts
+            .into_iter()
+            .filter(|verdict| verdict.counts())
+            .map(|verdict| f64::from(verdict == Verdict::Killed)),
+    )
 }
 
 pub fn share(flags: impl IntoIterator<Item = bool>) -> Option<f64> {
@@ -99,7 +130,11 @@ pub fn share(flags: impl IntoIterator<Item = bool>) -> Option<f64> {
 }
 
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.into_iter().fold((0.0, 0usize), |(sum, count), value| (sum + value, count + 1));
+    let (sum, count) = values
+        .into_iter()
+        .fold((0.0, 0usize), |(sum, count), value| {
+            (sum + value, count + 1)
+        });
     (count > 0).then(|| sum / count as f64)
 }
 
@@ -114,9 +149,24 @@ mod tests {
         let mut row = Row::default();
         for (test, &label) in labels.iter().enumerate() {
             let model: Vec<f32> = (0..4).map(|class| f32::from(class == test % 4)).collect();
-            let mutant: Vec<f32> =
-                model.iter().map(|&value| if tests.contains(&test) { value * wrong } else { value }).collect();
-            row.record(test, Rule::TopClass(Head::Logits), label, test != 7, &model, &mutant);
+            let mutant: Vec<f32> = model
+                .iter()
+                .map(|&value| {
+                    if tests.contains(&test) {
+                        value * wrong
+                    } else {
+                        value
+                    }
+                })
+                .collect();
+            row.record(
+                test,
+                Rule::TopClass(Head::Logits),
+                label,
+                test != 7,
+                &model,
+                &mutant,
+            );
         }
         (row, labels)
     }
@@ -129,8 +179,14 @@ mod tests {
         assert_eq!(verdict(&[7], -1.0), Verdict::Survived);
         assert_eq!(verdict(&[3], 0.0), Verdict::Killed);
         assert_eq!(verdict(&[7], f32::NAN), Verdict::Trivial);
-        assert_eq!(verdict(&(10..29).collect::<Vec<_>>(), -1.0), Verdict::Killed);
-        assert_eq!(verdict(&(10..30).collect::<Vec<_>>(), -1.0), Verdict::Trivial);
+        assert_eq!(
+            verdict(&(10..29).collect::<Vec<_>>(), -1.0),
+            Verdict::Killed
+        );
+        assert_eq!(
+            verdict(&(10..30).collect::<Vec<_>>(), -1.0),
+            Verdict::Trivial
+        );
     }
 
     #[test]
@@ -139,7 +195,12 @@ mod tests {
         assert_eq!(row.killers().collect::<Vec<_>>(), [1, 5, 70]);
         assert_eq!(row.killed_classes(&labels), [1, 2]);
         assert_eq!(
-            mutant_score([Verdict::Killed, Verdict::Survived, Verdict::Trivial, Verdict::Equivalent]),
+            mutant_score([
+                Verdict::Killed,
+                Verdict::Survived,
+                Verdict::Trivial,
+                Verdict::Equivalent
+            ]),
             Some(0.5)
         );
         assert_eq!(mutant_score([Verdict::Trivial]), None);

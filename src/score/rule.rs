@@ -20,7 +20,11 @@ impl Rule {
     /// The label's lead over the best other class, or the unused part of the tolerance. NaN if an
     /// output is not finite.
     pub fn margin(self, row: &[f32], label: Label) -> f32 {
-        if row.iter().all(|value| value.is_finite()) { self.lead(row, label, self.rival(row, label)) } else { f32::NAN }
+        if row.iter().all(|value| value.is_finite()) {
+            self.lead(row, label, self.rival(row, label))
+        } else {
+            f32::NAN
+        }
     }
 
     /// A tie is wrong, also one that only the model's final softmax or sigmoid makes.
@@ -40,7 +44,9 @@ impl Rule {
 
     /// Whether the model's own outputs, once `round` has given them their type, fail to tell the label from its rival.
     pub fn is_tied(self, row: &[f32], label: Label, round: fn(f32) -> f32) -> bool {
-        let (Self::TopClass(head), Label::Class(class)) = (self, label) else { return false };
+        let (Self::TopClass(head), Label::Class(class)) = (self, label) else {
+            return false;
+        };
         let outputs = self.outputs(row);
         match outputs[..] {
             [output] => round(output) == if head == Head::Sigmoid { 0.5 } else { 0.0 },
@@ -55,31 +61,48 @@ impl Rule {
 
     /// The wrong answers that an output can drift to: other classes, or too low (0) and too high (1).
     pub fn rivals(self, outputs: usize, label: Label) -> impl Iterator<Item = usize> {
-        let own = if let Label::Class(class) = label { Some(class) } else { None };
+        let own = if let Label::Class(class) = label {
+            Some(class)
+        } else {
+            None
+        };
         (0..outputs.max(2)).filter(move |&rival| Some(rival) != own)
     }
 
     /// The nearest wrong answer.
     pub fn rival(self, row: &[f32], label: Label) -> usize {
         self.rivals(row.len(), label)
-            .min_by(|&a, &b| self.lead(row, label, a).total_cmp(&self.lead(row, label, b)))
+            .min_by(|&a, &b| {
+                self.lead(row, label, a)
+                    .total_cmp(&self.lead(row, label, b))
+            })
             .unwrap_or(0)
     }
 
     /// The margin against one rival.
     pub fn lead(self, row: &[f32], label: Label, rival: usize) -> f32 {
         match (self, label) {
-            (Self::Within(tolerance, _), Label::Target(target)) => tolerance + side(rival) * (self.value(row) - target),
+            (Self::Within(tolerance, _), Label::Target(target)) => {
+                tolerance + side(rival) * (self.value(row) - target)
+            }
             (_, Label::Class(class)) if row.len() > 1 => row[class] - row[rival],
             _ => side(rival) * row[0],
         }
     }
 
     /// Adds `weight` times the gradient of [`Self::lead`] by `row`.
-    pub fn add_lead_gradient(self, row: &[f32], label: Label, rival: usize, weight: f32, gradient: &mut [f32]) {
+    pub fn add_lead_gradient(
+        self,
+        row: &[f32],
+        label: Label,
+        rival: usize,
+        weight: f32,
+        gradient: &mut [f32],
+    ) {
         match (self, label) {
             (Self::Within(_, Head::Sigmoid), _) => {
-                gradient[0] += weight * side(rival) * Unary::Sigmoid.derivative(row[0], self.value(row))
+                gradient[0] +=
+                    weight * side(rival) * Unary::Sigmoid.derivative(row[0], self.value(row))
             }
             (_, Label::Class(class)) if row.len() > 1 => {
                 gradient[class] += weight;
@@ -98,14 +121,19 @@ impl Rule {
     }
 
     fn value(self, row: &[f32]) -> f32 {
-        if matches!(self, Self::Within(_, Head::Sigmoid)) { Unary::Sigmoid.apply(row[0]) } else { row[0] }
+        if matches!(self, Self::Within(_, Head::Sigmoid)) {
+            Unary::Sigmoid.apply(row[0])
+        } else {
+            row[0]
+        }
     }
 
     /// The lead after a sigmoid over several classes, as a share of the label's score; otherwise 1.
     fn sigmoid_lead(self, row: &[f32], label: Label) -> f32 {
         match (self, label) {
             (Self::TopClass(Head::Sigmoid), Label::Class(class)) if row.len() > 1 => {
-                let [own, rival] = [class, self.rival(row, label)].map(|at| Unary::Sigmoid.apply(row[at]));
+                let [own, rival] =
+                    [class, self.rival(row, label)].map(|at| Unary::Sigmoid.apply(row[at]));
                 // Runtimes approximate the sigmoid to about 1e-7, so tiny scores tie too.
                 (own - rival) / own.max(1e-3)
             }
@@ -143,8 +171,14 @@ mod tests {
     #[test]
     fn a_lead_that_the_final_function_rounds_away_is_a_tie() {
         for head in [Head::Softmax, Head::LogSoftmax, Head::Sigmoid] {
-            assert!(!Rule::TopClass(head).is_right(&[1e-12, 0.0, 0.0], Label::Class(0)), "{head:?}");
-            assert!(Rule::TopClass(head).is_right(&[1e-5, 0.0, 0.0], Label::Class(0)), "{head:?}");
+            assert!(
+                !Rule::TopClass(head).is_right(&[1e-12, 0.0, 0.0], Label::Class(0)),
+                "{head:?}"
+            );
+            assert!(
+                Rule::TopClass(head).is_right(&[1e-5, 0.0, 0.0], Label::Class(0)),
+                "{head:?}"
+            );
         }
         assert!(!Rule::TopClass(Head::Sigmoid).is_right(&[1e-12], Label::Class(1)));
         assert!(Rule::TopClass(Head::Logits).is_right(&[1e-12, 0.0], Label::Class(0)));
@@ -155,8 +189,14 @@ mod tests {
     #[test]
     fn a_single_output_is_a_binary_classifier_or_a_regressor() {
         let binary = Rule::TopClass(Head::Sigmoid);
-        assert_eq!([0, 1].map(|class| binary.margin(&[2.0], Label::Class(class))), [-2.0, 2.0]);
+        assert_eq!(
+            [0, 1].map(|class| binary.margin(&[2.0], Label::Class(class))),
+            [-2.0, 2.0]
+        );
         let within = Rule::Within(0.5, Head::Logits);
-        assert_eq!([0.25, 1.25, 2.0].map(|value| within.margin(&[value], Label::Target(1.0))), [-0.25, 0.25, -0.5]);
+        assert_eq!(
+            [0.25, 1.25, 2.0].map(|value| within.margin(&[value], Label::Target(1.0))),
+            [-0.25, 0.25, -0.5]
+        );
     }
 }

@@ -13,7 +13,18 @@ const LEAST_POWER: f64 = 0.8;
 const LARGEST_EFFECT: f64 = 1000.0;
 
 /// Where the p-value comes from. All are two-sided.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+    clap::ValueEnum,
+)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum KillTest {
@@ -39,7 +50,11 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    const NO_EVIDENCE: Self = Self { p_value: 1.0, effect_size: 0.0, power: SIGNIFICANCE };
+    const NO_EVIDENCE: Self = Self {
+        p_value: 1.0,
+        effect_size: 0.0,
+        power: SIGNIFICANCE,
+    };
 
     /// Whether the mutant is significantly worse, by at least a medium effect.
     pub fn killed(&self) -> bool {
@@ -58,10 +73,13 @@ impl KillTest {
     /// Fewer than two instances on a side are no evidence. When neither side varies, equal
     /// accuracies are no evidence either, and unequal ones are as strong as the test allows.
     pub fn compare(self, healthy: &[f64], mutant: &[f64]) -> Comparison {
-        let (Some(a), Some(b)) = (Sample::of(healthy), Sample::of(mutant)) else { return Comparison::NO_EVIDENCE };
+        let (Some(a), Some(b)) = (Sample::of(healthy), Sample::of(mutant)) else {
+            return Comparison::NO_EVIDENCE;
+        };
         let gap = a.mean - b.mean;
         let freedom = a.count + b.count - 2.0;
-        let deviation = (((a.count - 1.0) * a.variance + (b.count - 1.0) * b.variance) / freedom).sqrt();
+        let deviation =
+            (((a.count - 1.0) * a.variance + (b.count - 1.0) * b.variance) / freedom).sqrt();
         if gap == 0.0 && deviation == 0.0 {
             return Comparison::NO_EVIDENCE;
         }
@@ -73,7 +91,11 @@ impl KillTest {
             Self::Glm => 2.0 * normal_tail(pooled_t.abs()),
             Self::Welch => welch_p(&a, &b),
         };
-        Comparison { p_value, effect_size, power: power(pooled_t, freedom) }
+        Comparison {
+            p_value,
+            effect_size,
+            power: power(pooled_t, freedom),
+        }
     }
 }
 
@@ -89,8 +111,16 @@ impl Sample {
         let count = values.len() as f64;
         // Measuring from the first value keeps the variance of equal values exactly zero.
         let mean = first + values.iter().map(|value| value - first).sum::<f64>() / count;
-        let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
-        variance.is_finite().then_some(Self { count, mean, variance })
+        let variance = values
+            .iter()
+            .map(|value| (value - mean).powi(2))
+            .sum::<f64>()
+            / (count - 1.0);
+        variance.is_finite().then_some(Self {
+            count,
+            mean,
+            variance,
+        })
     }
 }
 
@@ -101,13 +131,19 @@ fn normal_tail(z: f64) -> f64 {
 fn welch_p(a: &Sample, b: &Sample) -> f64 {
     let (error_a, error_b) = (a.variance / a.count, b.variance / b.count);
     let t = (a.mean - b.mean) / (error_a + error_b).sqrt();
-    let freedom = (error_a + error_b).powi(2) / (error_a.powi(2) / (a.count - 1.0) + error_b.powi(2) / (b.count - 1.0));
+    let freedom = (error_a + error_b).powi(2)
+        / (error_a.powi(2) / (a.count - 1.0) + error_b.powi(2) / (b.count - 1.0));
     StudentsT::new(0.0, 1.0, freedom).map_or(1.0, |student| 2.0 * student.sf(t.abs()))
 }
 
 /// The normal approximation, with zero differences dropped and no continuity correction.
 fn signed_rank_p(healthy: &[f64], mutant: &[f64]) -> f64 {
-    let mut gaps: Vec<f64> = healthy.iter().zip(mutant).map(|(a, b)| a - b).filter(|&gap| gap != 0.0).collect();
+    let mut gaps: Vec<f64> = healthy
+        .iter()
+        .zip(mutant)
+        .map(|(a, b)| a - b)
+        .filter(|&gap| gap != 0.0)
+        .collect();
     gaps.sort_by(|a, b| a.abs().total_cmp(&b.abs()));
     let (mut ranked, mut signed_sum, mut variance) = (0.0, 0.0, 0.0);
     for tied in gaps.chunk_by(|a, b| a.abs() == b.abs()) {
@@ -117,14 +153,20 @@ fn signed_rank_p(healthy: &[f64], mutant: &[f64]) -> f64 {
         variance += count * rank * rank;
         ranked += count;
     }
-    if gaps.is_empty() { 1.0 } else { 2.0 * normal_tail(signed_sum.abs() / variance.sqrt()) }
+    if gaps.is_empty() {
+        1.0
+    } else {
+        2.0 * normal_tail(signed_sum.abs() / variance.sqrt())
+    }
 }
 
 /// The mass of the noncentral t distribution beyond the critical values: the normal's, averaged
 /// over the chi distribution of the estimated deviation.
 fn power(noncentrality: f64, freedom: f64) -> f64 {
     const STEPS: u32 = 400;
-    let Ok(student) = StudentsT::new(0.0, 1.0, freedom) else { return SIGNIFICANCE };
+    let Ok(student) = StudentsT::new(0.0, 1.0, freedom) else {
+        return SIGNIFICANCE;
+    };
     let critical = student.inverse_cdf(1.0 - SIGNIFICANCE / 2.0);
     let reach = 6.0 / freedom.sqrt();
     let (low, high) = ((1.0 - reach).max(0.0), 1.0 + reach);
@@ -133,7 +175,8 @@ fn power(noncentrality: f64, freedom: f64) -> f64 {
         let scale = low + (high - low) * (f64::from(step) + 0.5) / f64::from(STEPS);
         let density = ((freedom - 1.0) * scale.ln() - freedom * (scale * scale - 1.0) / 2.0).exp();
         let bound = critical * scale;
-        found += density * (normal_tail(bound - noncentrality) + normal_tail(bound + noncentrality));
+        found +=
+            density * (normal_tail(bound - noncentrality) + normal_tail(bound + noncentrality));
         total += density;
     }
     (found / total).min(1.0)
@@ -149,9 +192,16 @@ mod tests {
 
     #[test]
     fn p_values_and_effect_match_scipy() {
-        for (test, expected) in TESTS.into_iter().zip([0.023_552_641_8, 0.007_150_669_5, 0.045_799_589_1]) {
+        for (test, expected) in
+            TESTS
+                .into_iter()
+                .zip([0.023_552_641_8, 0.007_150_669_5, 0.045_799_589_1])
+        {
             let found = test.compare(&HEALTHY, &MUTANT);
-            assert!((found.p_value - expected).abs() < 1e-8, "{test:?}: {found:?}");
+            assert!(
+                (found.p_value - expected).abs() < 1e-8,
+                "{test:?}: {found:?}"
+            );
             assert!((found.effect_size - 1.552_924_841).abs() < 1e-8);
             assert!(found.killed());
         }
@@ -159,17 +209,29 @@ mod tests {
 
     #[test]
     fn power_matches_scipy() {
-        let cases = [(0.5, 20.0, 0.337_939), (1.0, 20.0, 0.868_953), (1.0, 5.0, 0.286_295), (3.0, 2.0, 0.387_400)];
+        let cases = [
+            (0.5, 20.0, 0.337_939),
+            (1.0, 20.0, 0.868_953),
+            (1.0, 5.0, 0.286_295),
+            (3.0, 2.0, 0.387_400),
+        ];
         for (effect, count, expected) in cases {
             let found = power(effect * f64::sqrt(count / 2.0), 2.0 * count - 2.0);
-            assert!((found - expected).abs() < 1e-4, "d {effect}, {count} a side: {found}");
+            assert!(
+                (found - expected).abs() < 1e-4,
+                "d {effect}, {count} a side: {found}"
+            );
         }
         assert!(!KillTest::Welch.compare(&HEALTHY, &MUTANT).is_stable());
     }
 
     #[test]
     fn a_better_mutant_is_never_killed() {
-        assert!(TESTS.iter().all(|test| !test.compare(&MUTANT, &HEALTHY).killed()));
+        assert!(
+            TESTS
+                .iter()
+                .all(|test| !test.compare(&MUTANT, &HEALTHY).killed())
+        );
     }
 
     #[test]
@@ -186,12 +248,20 @@ mod tests {
     fn one_slip_against_perfect_instances_does_not_kill() {
         let mut mutant = [1.0; 20];
         mutant[3] = 0.999;
-        assert!(TESTS.iter().all(|test| !test.compare(&[1.0; 20], &mutant).killed()));
+        assert!(
+            TESTS
+                .iter()
+                .all(|test| !test.compare(&[1.0; 20], &mutant).killed())
+        );
     }
 
     #[test]
     fn too_few_instances_are_no_evidence() {
-        assert!(TESTS.iter().all(|test| test.compare(&HEALTHY, &[0.1]) == Comparison::NO_EVIDENCE));
+        assert!(
+            TESTS
+                .iter()
+                .all(|test| test.compare(&HEALTHY, &[0.1]) == Comparison::NO_EVIDENCE)
+        );
     }
 
     #[test]
@@ -210,8 +280,14 @@ mod tests {
         for line in text.lines() {
             let case: Case = serde_json::from_str(line).unwrap();
             let found = KillTest::Wilcoxon.compare(&case.original, &case.mutant);
-            assert!((found.effect_size - case.d).abs() <= 0.001, "{found:?} for {line}");
-            assert!((found.p_value - case.p).abs() <= 0.01, "{found:?} for {line}");
+            assert!(
+                (found.effect_size - case.d).abs() <= 0.001,
+                "{found:?} for {line}"
+            );
+            assert!(
+                (found.p_value - case.p).abs() <= 0.01,
+                "{found:?} for {line}"
+            );
             assert_eq!(found.killed(), case.killed, "{line}");
         }
     }

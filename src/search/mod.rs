@@ -29,7 +29,18 @@ use crate::observer::Observer;
 use crate::score::Subject;
 
 /// How candidates are made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Strategy {
@@ -79,13 +90,16 @@ impl Search<'_> {
     pub fn with_time_share(&self, shares: usize) -> Self {
         let now = Instant::now();
         Self {
-            deadline: self.deadline.map(|end| now + end.saturating_duration_since(now) / shares.max(1) as u32),
+            deadline: self
+                .deadline
+                .map(|end| now + end.saturating_duration_since(now) / shares.max(1) as u32),
             ..*self
         }
     }
 
     pub fn is_out_of_time(&self) -> bool {
-        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        self.deadline
+            .is_some_and(|deadline| Instant::now() >= deadline)
     }
 }
 
@@ -122,5 +136,8 @@ impl Find {
 
 /// Finds in the form in which they are run.
 pub fn as_tests(finds: &[Find]) -> Vec<(&[u8], Label)> {
-    finds.iter().map(|find| (&find.framed[..], find.label)).collect()
+    finds
+        .iter()
+        .map(|find| (&find.framed[..], find.label))
+        .collect()
 }

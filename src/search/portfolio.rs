@@ -38,7 +38,11 @@ pub fn against_instances(
     // Each offer is the position of a find, and the failures that it adds.
     let (mut finds, mut offers) = (earlier.to_vec(), vec![Vec::new(); orders.len()]);
     for (nth, order) in orders.iter().enumerate() {
-        for (find, gain) in candidates(&search.with_time_share(orders.len() - nth), order, &panel(nth)?)? {
+        for (find, gain) in candidates(
+            &search.with_time_share(orders.len() - nth),
+            order,
+            &panel(nth)?,
+        )? {
             if gain > 0.0 && !earlier.iter().any(|other| search.clash(&find, other)) {
                 offers[nth].push((finds.len(), gain));
                 finds.push(find.aimed_at(order.name));
@@ -57,7 +61,12 @@ pub fn against_instances(
     for turn in 0..orders.iter().map(|order| order.images).max().unwrap_or(0) {
         for nth in (0..orders.len()).filter(|&nth| turn < orders[nth].images) {
             let worth = |&(at, gain): &(usize, f32)| gain / spread.added_by(at);
-            let Some(&(best, _)) = offers[nth].iter().max_by(|a, b| worth(a).total_cmp(&worth(b))) else { continue };
+            let Some(&(best, _)) = offers[nth]
+                .iter()
+                .max_by(|a, b| worth(a).total_cmp(&worth(b)))
+            else {
+                continue;
+            };
             spread.include(best);
             for offers in &mut offers {
                 offers.retain(|&(at, _)| at != best && !search.clash(&finds[at], &finds[best]));
@@ -73,11 +82,20 @@ fn candidates(search: &Search, order: &Order, mutant: &Panel) -> Result<Vec<(Fin
     if order.images == 0 {
         return Ok(Vec::new());
     }
-    let effort =
-        Effort { scouted: search.seeds.len(), pursued: (SURPLUS * order.images).next_multiple_of(8), class: None };
+    let effort = Effort {
+        scouted: search.seeds.len(),
+        pursued: (SURPLUS * order.images).next_multiple_of(8),
+        class: None,
+    };
     let finds = search.screened(search.hunt(order.name, &mutant.guides, effort)?)?;
-    let (healthy, faulty) = (Margins::on(search, search.healthy, &finds)?, Margins::on(search, mutant, &finds)?);
-    let gains = healthy.iter().zip(&faulty).map(|(healthy, faulty)| faulty.failure_chance() - healthy.failure_chance());
+    let (healthy, faulty) = (
+        Margins::on(search, search.healthy, &finds)?,
+        Margins::on(search, mutant, &finds)?,
+    );
+    let gains = healthy
+        .iter()
+        .zip(&faulty)
+        .map(|(healthy, faulty)| faulty.failure_chance() - healthy.failure_chance());
     Ok(finds.into_iter().zip(gains).collect())
 }
 
@@ -92,18 +110,30 @@ struct Spread {
 
 impl Spread {
     fn new(images: usize) -> Self {
-        Self { patterns: vec![Vec::new(); images], panels: 0, correlations: vec![0.0; images] }
+        Self {
+            patterns: vec![Vec::new(); images],
+            panels: 0,
+            correlations: vec![0.0; images],
+        }
     }
 
     /// Takes in one panel's margins on each image.
     fn observe(&mut self, margins: Vec<Margins>) {
-        self.patterns.iter_mut().zip(margins).for_each(|(pattern, margins)| pattern.extend(margins.pattern));
+        self.patterns
+            .iter_mut()
+            .zip(margins)
+            .for_each(|(pattern, margins)| pattern.extend(margins.pattern));
         self.panels += 1;
     }
 
     fn include(&mut self, image: usize) {
         for (sum, pattern) in self.correlations.iter_mut().zip(&self.patterns) {
-            *sum += pattern.iter().zip(&self.patterns[image]).map(|(a, b)| a * b).sum::<f32>() / self.panels as f32;
+            *sum += pattern
+                .iter()
+                .zip(&self.patterns[image])
+                .map(|(a, b)| a * b)
+                .sum::<f32>()
+                / self.panels as f32;
         }
     }
 
@@ -133,8 +163,16 @@ impl Margins {
             search.observer,
             |first, outputs| {
                 for (image, find) in images[first..][..outputs.images()].iter().enumerate() {
-                    let margin = |member: usize| search.subject.rule.margin(outputs.row(image, member), find.label);
-                    all.push(Self::of(&(0..graphs.len()).map(margin).collect::<Vec<_>>(), panel.guides.len()));
+                    let margin = |member: usize| {
+                        search
+                            .subject
+                            .rule
+                            .margin(outputs.row(image, member), find.label)
+                    };
+                    all.push(Self::of(
+                        &(0..graphs.len()).map(margin).collect::<Vec<_>>(),
+                        panel.guides.len(),
+                    ));
                 }
             },
         )?;
@@ -145,11 +183,28 @@ impl Margins {
     fn of(margins: &[f32], guides: usize) -> Self {
         let weight = |member: usize| if member < guides { 1.0 } else { SCREEN_WEIGHT };
         let total: f32 = (0..margins.len()).map(weight).sum();
-        let mean = margins.iter().enumerate().map(|(member, margin)| weight(member) * margin).sum::<f32>() / total;
+        let mean = margins
+            .iter()
+            .enumerate()
+            .map(|(member, margin)| weight(member) * margin)
+            .sum::<f32>()
+            / total;
         let plain_mean = margins.iter().sum::<f32>() / margins.len() as f32;
-        let length = margins.iter().map(|margin| (margin - plain_mean).powi(2)).sum::<f32>().sqrt().max(1e-12);
-        let pattern = margins.iter().map(|margin| (margin - plain_mean) / length).collect();
-        Self { mean, deviation: length / ((margins.len() - 1).max(1) as f32).sqrt(), pattern }
+        let length = margins
+            .iter()
+            .map(|margin| (margin - plain_mean).powi(2))
+            .sum::<f32>()
+            .sqrt()
+            .max(1e-12);
+        let pattern = margins
+            .iter()
+            .map(|margin| (margin - plain_mean) / length)
+            .collect();
+        Self {
+            mean,
+            deviation: length / ((margins.len() - 1).max(1) as f32).sqrt(),
+            pattern,
+        }
     }
 
     fn failure_chance(&self) -> f32 {
@@ -163,7 +218,8 @@ mod tests {
 
     #[test]
     fn an_image_adds_more_spread_where_the_same_instances_are_weak() {
-        let margins = [[1.0, 2.0, 3.0], [5.0, 7.0, 9.0], [3.0, 2.0, 1.0]].map(|margins| Margins::of(&margins, 3));
+        let margins = [[1.0, 2.0, 3.0], [5.0, 7.0, 9.0], [3.0, 2.0, 1.0]]
+            .map(|margins| Margins::of(&margins, 3));
         // scipy.stats.norm.cdf(-2)
         assert!((margins[0].failure_chance() - 0.022_750).abs() < 1e-5);
         let mut spread = Spread::new(3);

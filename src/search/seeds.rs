@@ -16,7 +16,18 @@ const MOST_SEEDS: usize = 1500;
 const MOST_SEED_BYTES: usize = 64 << 20;
 
 /// Which transformations keep the label.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Profile {
@@ -38,9 +49,14 @@ impl Profile {
     pub(crate) fn resolved(self, seeds: &[Seed]) -> Self {
         let is_plain = |seed: &&Seed| {
             let (pixels, channels) = (&seed.image.pixels, seed.image.channels);
-            let is_background =
-                |pixel: &&[u8]| pixel.iter().zip(pixels).all(|(value, corner)| value.abs_diff(*corner) <= 8);
-            2 * pixels.chunks_exact(channels).filter(is_background).count() * channels > pixels.len()
+            let is_background = |pixel: &&[u8]| {
+                pixel
+                    .iter()
+                    .zip(pixels)
+                    .all(|(value, corner)| value.abs_diff(*corner) <= 8)
+            };
+            2 * pixels.chunks_exact(channels).filter(is_background).count() * channels
+                > pixels.len()
         };
         match self {
             Self::Auto if seeds.iter().any(|seed| seed.label.class().is_none()) => Self::Appearance,
@@ -76,14 +92,26 @@ pub struct Seed {
 impl Seed {
     /// Where the format lets new images have any size, the seed is resized first, so that the
     /// user's own resizing leaves its children as they are.
-    pub fn load(subject: &Subject, set: &Dataset, position: usize, tests: &Dataset, is_test: bool) -> Result<Self> {
+    pub fn load(
+        subject: &Subject,
+        set: &Dataset,
+        position: usize,
+        tests: &Dataset,
+        is_test: bool,
+    ) -> Result<Self> {
         let size = subject.view.preprocessing.size;
         let image = match tests.fixed_size() {
             Some([_, _, channels]) => set.image(position)?.with_channels(channels),
-            None => subject.view.framing.resize(set.image(position)?.with_channels(size[2])),
+            None => subject
+                .view
+                .framing
+                .resize(set.image(position)?.with_channels(size[2])),
         };
         let framed = subject.frame(set, position)?;
-        let (signature, contrast) = (Signature::new(&framed, size), Statistics::new(&framed, size).contrast);
+        let (signature, contrast) = (
+            Signature::new(&framed, size),
+            Statistics::new(&framed, size).contrast,
+        );
         Ok(Self {
             position,
             reference: is_test.then_some(position),
@@ -115,15 +143,32 @@ pub fn choose_seeds(
 ) -> Result<Vec<Seed>> {
     usable.sort_by(|a, b| a.1.total_cmp(&b.1));
     let mut taken: BTreeMap<Option<usize>, usize> = BTreeMap::new();
-    let mut turn =
-        |position: usize| *taken.entry(labels[position].class()).and_modify(|count| *count += 1).or_default();
-    let mut order: Vec<(usize, usize)> = usable.iter().map(|&(position, _)| (turn(position), position)).collect();
+    let mut turn = |position: usize| {
+        *taken
+            .entry(labels[position].class())
+            .and_modify(|count| *count += 1)
+            .or_default()
+    };
+    let mut order: Vec<(usize, usize)> = usable
+        .iter()
+        .map(|&(position, _)| (turn(position), position))
+        .collect();
     order.sort_by_key(|&(turn, _)| turn);
-    order.truncate(MOST_SEEDS.min(MOST_SEED_BYTES / subject.view.preprocessing.input_size()).max(1));
+    order.truncate(
+        MOST_SEEDS
+            .min(MOST_SEED_BYTES / subject.view.preprocessing.input_size())
+            .max(1),
+    );
     // The children of an image that the gate itself refuses would seldom pass it.
-    let is_typical = |seed: &Seed| gate.is_typical(&gate.measure(&seed.framed, Some(seed.label), seed.reference));
+    let is_typical = |seed: &Seed| {
+        gate.is_typical(&gate.measure(&seed.framed, Some(seed.label), seed.reference))
+    };
     order
         .par_iter()
-        .filter_map(|&(_, position)| load(position).map(|seed| is_typical(&seed).then_some(seed)).transpose())
+        .filter_map(|&(_, position)| {
+            load(position)
+                .map(|seed| is_typical(&seed).then_some(seed))
+                .transpose()
+        })
         .collect()
 }

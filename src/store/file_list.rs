@@ -46,8 +46,13 @@ enum StoredPath {
 impl FileList {
     /// Lists those of the `paths` that are files in `folder`, as they are now.
     pub fn of(folder: &Path, paths: Vec<PathBuf>) -> Result<Self> {
-        let present = paths.into_par_iter().filter(|path| stays_inside(path) && folder.join(path).is_file());
-        present.map(|path| digest(&folder.join(&path)).map(|digest| (path, digest))).collect::<Result<_>>().map(Self)
+        let present = paths
+            .into_par_iter()
+            .filter(|path| stays_inside(path) && folder.join(path).is_file());
+        present
+            .map(|path| digest(&folder.join(&path)).map(|digest| (path, digest)))
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
@@ -69,19 +74,24 @@ impl FileList {
     /// Whether `path` is listed, and `folder` holds it with the listed contents.
     pub fn matches(&self, folder: &Path, path: &Path) -> bool {
         let file = folder.join(path);
-        self.0.get(path).is_some_and(|listed| file.is_file() && digest(&file).is_ok_and(|found| found == *listed))
+        self.0.get(path).is_some_and(|listed| {
+            file.is_file() && digest(&file).is_ok_and(|found| found == *listed)
+        })
     }
 
     /// Fails if writing one of the `paths` in `folder` would replace anything but a listed file that nobody has edited.
     pub fn check_all_replaceable(&self, folder: &Path, paths: &[PathBuf]) -> Result<()> {
-        paths.par_iter().map(|path| self.check_replaceable(folder, path)).find_first(Result::is_err).unwrap_or(Ok(()))
+        paths
+            .par_iter()
+            .map(|path| self.check_replaceable(folder, path))
+            .find_first(Result::is_err)
+            .unwrap_or(Ok(()))
     }
 
     fn check_replaceable(&self, folder: &Path, path: &Path) -> Result<()> {
         let file = folder.join(path);
         let in_the_way = |file: &Path| {
-            let cause =
-                "by its records, mutaug did not write it, and needs its name for a result; move it out of the way";
+            let cause = "by its records, mutaug did not write it, and needs its name for a result; move it out of the way";
             Err(Error::file(file, cause))
         };
         for parent in path.ancestors().skip(1).map(|parent| folder.join(parent)) {
@@ -128,7 +138,10 @@ impl TryFrom<Vec<Entry>> for FileList {
                 StoredPath::NotUtf8(name) => PathBuf::from(name),
             };
             if !stays_inside(&path) {
-                return Err(format!("{} is outside the folder", terminal::name(path.display())));
+                return Err(format!(
+                    "{} is outside the folder",
+                    terminal::name(path.display())
+                ));
             }
             list.insert(path, entry.sha256);
         }
@@ -137,13 +150,21 @@ impl TryFrom<Vec<Entry>> for FileList {
 }
 
 fn stays_inside(path: &Path) -> bool {
-    path.components().next().is_some() && path.components().all(|part| matches!(part, Component::Normal(_)))
+    path.components().next().is_some()
+        && path
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)))
 }
 
 fn digest(file: &Path) -> Result<String> {
     let mut hash = Sha256::new();
-    if file.extension().is_some_and(|extension| TEXT_EXTENSIONS.iter().any(|text| extension == *text)) {
-        files::read(file)?.split(|&byte| byte == b'\r').for_each(|part| hash.update(part));
+    if file
+        .extension()
+        .is_some_and(|extension| TEXT_EXTENSIONS.iter().any(|text| extension == *text))
+    {
+        files::read(file)?
+            .split(|&byte| byte == b'\r')
+            .for_each(|part| hash.update(part));
     } else {
         File::open(file)
             .and_then(|mut contents| std::io::copy(&mut contents, &mut hash))
@@ -155,8 +176,12 @@ fn digest(file: &Path) -> Result<String> {
 /// Everything but folders at any depth of `folder`, as sorted paths from there.
 pub fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
-    for entry in walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name() {
-        let entry = entry.map_err(|cause| Error::file(folder, format!("cannot read it: {cause}")))?;
+    for entry in walkdir::WalkDir::new(folder)
+        .min_depth(1)
+        .sort_by_file_name()
+    {
+        let entry =
+            entry.map_err(|cause| Error::file(folder, format!("cannot read it: {cause}")))?;
         if !entry.path().is_dir() {
             paths.extend(entry.path().strip_prefix(folder).map(PathBuf::from));
         }
@@ -170,8 +195,14 @@ mod tests {
 
     #[test]
     fn a_list_cannot_name_a_file_outside_its_folder() {
-        let read = |path: &str| serde_json::from_value::<FileList>(serde_json::json!([{ "path": path, "sha256": "" }]));
+        let read = |path: &str| {
+            serde_json::from_value::<FileList>(serde_json::json!([{ "path": path, "sha256": "" }]))
+        };
         assert!(read("tests/a.png").is_ok());
-        assert!(["../a", "/a", "tests/../../a", ""].iter().all(|path| read(path).is_err()));
+        assert!(
+            ["../a", "/a", "tests/../../a", ""]
+                .iter()
+                .all(|path| read(path).is_err())
+        );
     }
 }

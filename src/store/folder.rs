@@ -40,7 +40,10 @@ impl RunFolder {
     /// Takes a folder that is new, empty, or the folder of an earlier run, and finishes what a killed process began there.
     pub fn claim(root: &Path) -> Result<Self> {
         let failed = |cause| Error::file(root, format!("cannot use it as the run folder: {cause}"));
-        if !is_run_folder(root) && root.exists() && fs::read_dir(root).map_err(failed)?.next().is_some() {
+        if !is_run_folder(root)
+            && root.exists()
+            && fs::read_dir(root).map_err(failed)?.next().is_some()
+        {
             let cause = "it is not empty and not a run folder, so it is left alone; give --out a new folder";
             return Err(Error::file(root, cause));
         }
@@ -48,14 +51,22 @@ impl RunFolder {
         let lock = File::create(root.join(PRIVATE).join(LOCK)).map_err(failed)?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
-                let cause = "another mutaug is working in this folder; wait for it, or use another --out";
+                let cause =
+                    "another mutaug is working in this folder; wait for it, or use another --out";
                 return Err(Error::file(root, cause));
             }
-            Err(TryLockError::Error(cause)) if cause.kind() != ErrorKind::Unsupported => return Err(failed(cause)),
+            Err(TryLockError::Error(cause)) if cause.kind() != ErrorKind::Unsupported => {
+                return Err(failed(cause));
+            }
             _ => {}
         }
         let is_newly_marked = !new_folders.is_empty();
-        let folder = Self { root: root.into(), is_newly_marked, _lock: lock, _new_folders: new_folders };
+        let folder = Self {
+            root: root.into(),
+            is_newly_marked,
+            _lock: lock,
+            _new_folders: new_folders,
+        };
         folder.finish_interrupted_update()?;
         Ok(folder)
     }
@@ -63,7 +74,10 @@ impl RunFolder {
     /// Takes the folder of an earlier run.
     pub fn reopen(root: &Path) -> Result<Self> {
         if !is_run_folder(root) {
-            return Err(Error::file(root, "it is not a run folder; give the folder that `augment` had as --out"));
+            return Err(Error::file(
+                root,
+                "it is not a run folder; give the folder that `augment` had as --out",
+            ));
         }
         Self::claim(root)
     }
@@ -86,8 +100,10 @@ impl RunFolder {
 
     /// Whether the private folder holds only the lock, and the folder would be recognised or empty without it.
     fn is_mark_needless(&self) -> bool {
-        let has_one_entry = |folder: &Path| fs::read_dir(folder).is_ok_and(|entries| entries.count() == 1);
-        has_one_entry(&self.root.join(PRIVATE)) && (has_one_entry(&self.root) || holds_results(&self.root))
+        let has_one_entry =
+            |folder: &Path| fs::read_dir(folder).is_ok_and(|entries| entries.count() == 1);
+        has_one_entry(&self.root.join(PRIVATE))
+            && (has_one_entry(&self.root) || holds_results(&self.root))
     }
 }
 

@@ -92,17 +92,36 @@ impl Author {
 
     /// Those that have left a list of their files in `root`.
     pub fn all_in(root: &Path) -> Vec<Self> {
-        let entries = fs::read_dir(root.join(PRIVATE)).into_iter().flatten().flatten();
-        let names =
-            entries.filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".files.json")?.to_owned()));
-        names.map(|name| if name == "run" { Self::Run } else { Self::Study(name) }).collect()
+        let entries = fs::read_dir(root.join(PRIVATE))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let names = entries.filter_map(|entry| {
+            Some(
+                entry
+                    .file_name()
+                    .to_str()?
+                    .strip_suffix(".files.json")?
+                    .to_owned(),
+            )
+        });
+        names
+            .map(|name| {
+                if name == "run" {
+                    Self::Run
+                } else {
+                    Self::Study(name)
+                }
+            })
+            .collect()
     }
 }
 
 /// Whether a process is replacing the results in `root`, or was killed while it did.
 pub fn is_unfinished(root: &Path) -> bool {
     let private = root.join(PRIVATE);
-    private.join(COMMITTED).join(PLAN).exists() || private.join(COMMITTED_WITHOUT_PLAN).join(REPORT).exists()
+    private.join(COMMITTED).join(PLAN).exists()
+        || private.join(COMMITTED_WITHOUT_PLAN).join(REPORT).exists()
 }
 
 impl RunFolder {
@@ -125,14 +144,25 @@ impl RunFolder {
 
     /// Moves the staged files in. It changes nothing if one of them would replace a file that is not the author's.
     pub fn publish(&self, update: Update) -> Result<()> {
-        let Update { author, earlier, kept, receipt } = update;
+        let Update {
+            author,
+            earlier,
+            kept,
+            receipt,
+        } = update;
         let staging = self.staging();
         let mut files = FileList::of(&staging, files_below(&staging)?)?;
         self.check_conflicts(&earlier, &files, &staging)?;
         // An unlisted file that has the right contents already stays where it is, and stays the user's.
         files.retain(|path| earlier.contains(path) || !self.path(path).exists());
         files.extend(kept);
-        let plan = Plan { format_version: VERSION, author, earlier, files, receipt };
+        let plan = Plan {
+            format_version: VERSION,
+            author,
+            earlier,
+            files,
+            receipt,
+        };
         files::write_json(&self.private(STAGING).join(PLAN), &plan)?;
         rename(&self.private(STAGING), &self.private(COMMITTED))?;
         self.carry_out(&plan)
@@ -140,7 +170,8 @@ impl RunFolder {
 
     /// The summary that `command` left, if it changed the folder last and has not been confirmed.
     pub fn unconfirmed(&self, command: &str) -> Option<serde_json::Value> {
-        let receipt: Receipt = serde_json::from_slice(&fs::read(self.private(RECEIPT)).ok()?).ok()?;
+        let receipt: Receipt =
+            serde_json::from_slice(&fs::read(self.private(RECEIPT)).ok()?).ok()?;
         (receipt.command == command).then_some(receipt.summary)
     }
 
@@ -163,9 +194,17 @@ impl RunFolder {
 
     /// Checks each of the `files` that is still waiting in the folder `source`.
     fn check_conflicts(&self, earlier: &FileList, files: &FileList, source: &Path) -> Result<()> {
-        let waiting: Vec<&Path> = files.paths().filter(|path| source.join(path).exists()).collect();
-        let changing = waiting.into_par_iter().filter(|path| !files.matches(self.root(), path));
-        earlier.check_all_replaceable(self.root(), &changing.map(PathBuf::from).collect::<Vec<_>>())
+        let waiting: Vec<&Path> = files
+            .paths()
+            .filter(|path| source.join(path).exists())
+            .collect();
+        let changing = waiting
+            .into_par_iter()
+            .filter(|path| !files.matches(self.root(), path));
+        earlier.check_all_replaceable(
+            self.root(),
+            &changing.map(PathBuf::from).collect::<Vec<_>>(),
+        )
     }
 
     fn carry_out(&self, plan: &Plan) -> Result<()> {
@@ -176,10 +215,18 @@ impl RunFolder {
             if plan.earlier.contains(&main_file) && !self.path(&main_file).is_symlink() {
                 remove_file(&self.path(&main_file))?;
             }
-            for path in plan.earlier.paths().filter(|path| !plan.files.contains(path)) {
+            for path in plan
+                .earlier
+                .paths()
+                .filter(|path| !plan.files.contains(path))
+            {
                 self.remove_result(&plan.earlier, path)?;
             }
-            for path in plan.files.paths().filter(|&path| path != main_file && source.join(path).exists()) {
+            for path in plan
+                .files
+                .paths()
+                .filter(|&path| path != main_file && source.join(path).exists())
+            {
                 if !self.is_in_place(&source, path) {
                     move_file(&source.join(path), &self.path(path))?;
                 }
@@ -193,14 +240,21 @@ impl RunFolder {
 
     fn write_records(&self, plan: &Plan) -> Result<()> {
         // Writing in place is safe here: the plan stays until these are whole.
-        let list = StoredList { format_version: VERSION, files: plan.files.clone() };
+        let list = StoredList {
+            format_version: VERSION,
+            files: plan.files.clone(),
+        };
         files::write_json(&plan.author.list_path(self.root()), &list)?;
         match &plan.receipt {
             Some(receipt) => files::write_json(&self.private(RECEIPT), receipt)?,
             None => self.confirm()?,
         }
         // A study keeps its work, so that it can be extended with more trials.
-        if plan.author == Author::Run { remove_private(&self.private(MEMO)) } else { Ok(()) }
+        if plan.author == Author::Run {
+            remove_private(&self.private(MEMO))
+        } else {
+            Ok(())
+        }
     }
 
     /// A file that does not change is not touched.
@@ -216,8 +270,14 @@ impl RunFolder {
         if !self.path(path).is_symlink() && list.matches(self.root(), path) {
             remove_file(&self.path(path))?;
         }
-        for folder in path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
-            if fs::remove_dir(self.path(folder)).is_err_and(|cause| cause.kind() != ErrorKind::NotFound) {
+        for folder in path
+            .ancestors()
+            .skip(1)
+            .filter(|folder| !folder.as_os_str().is_empty())
+        {
+            if fs::remove_dir(self.path(folder))
+                .is_err_and(|cause| cause.kind() != ErrorKind::NotFound)
+            {
                 break;
             }
         }
@@ -242,7 +302,9 @@ impl RunFolder {
 fn move_file(from: &Path, to: &Path) -> Result<()> {
     let failed = |cause| files::unwritable(to, cause);
     if !to.is_symlink() {
-        to.parent().map_or(Ok(()), fs::create_dir_all).map_err(failed)?;
+        to.parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .map_err(failed)?;
         match fs::rename(from, to) {
             Err(cause) if cause.kind() == ErrorKind::CrossesDevices => {}
             result => return result.map_err(failed),

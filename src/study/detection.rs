@@ -39,15 +39,31 @@ pub fn detection(
     observer: &dyn Observer,
 ) -> Result<Findings> {
     let healthy = required(&settings.healthy, "healthy")?;
-    [faults].into_iter().chain(reference).try_for_each(|input| check_outside(input, settings))?;
-    let (report, faults, files) = (Report::read(run)?, given_programs(faults)?, onnx_files(healthy)?);
-    let search =
-        report.search.as_ref().ok_or_else(|| Error::file(run, "this run only scored, so it has no enlarged set"))?;
+    [faults]
+        .into_iter()
+        .chain(reference)
+        .try_for_each(|input| check_outside(input, settings))?;
+    let (report, faults, files) = (
+        Report::read(run)?,
+        given_programs(faults)?,
+        onnx_files(healthy)?,
+    );
+    let search = report
+        .search
+        .as_ref()
+        .ok_or_else(|| Error::file(run, "this run only scored, so it has no enlarged set"))?;
     if files.len() < 4 {
-        return Err(Error::file(healthy, "counting false alarms takes at least 4 healthy instances"));
+        return Err(Error::file(
+            healthy,
+            "counting false alarms takes at least 4 healthy instances",
+        ));
     }
-    let own =
-        &Settings { device: settings.device, threads: settings.threads, time_limit: None, ..Settings::of_run(run)? };
+    let own = &Settings {
+        device: settings.device,
+        threads: settings.threads,
+        time_limit: None,
+        ..Settings::of_run(run)?
+    };
     own.on_threads(|| {
         let context = Context::open(own, observer)?;
         let identity = Identity::of(context.inputs())?;
@@ -55,10 +71,24 @@ pub fn detection(
             return Err(change.refusal(own, run));
         }
         check_healthy(&context, &files)?;
-        let folder = claim(&Settings { out: settings.out.clone(), ..own.clone() }, "detection")?;
+        let folder = claim(
+            &Settings {
+                out: settings.out.clone(),
+                ..own.clone()
+            },
+            "detection",
+        )?;
         // The baselines are made as the run made them, and the faults have no part in that.
         let memo = context.memo(&folder, &identity);
-        let mut parts = Parts::prepare(&context, Chosen { post: None, pre: None }, Purpose::Search, memo)?;
+        let mut parts = Parts::prepare(
+            &context,
+            Chosen {
+                post: None,
+                pre: None,
+            },
+            Purpose::Search,
+            memo,
+        )?;
         if let Some(ground) = &mut parts.ground {
             ground.adopt(SearchBasis::of(search));
         }
@@ -74,19 +104,31 @@ pub fn detection(
         };
         observer.stage("Running instances", 1 + faults.len() as u64);
         let healthy = sets.accuracies(&files)?;
-        let faulty: Vec<_> = faults.iter().map(|fault| sets.accuracies(fault.files())).collect::<Result<_>>()?;
+        let faulty: Vec<_> = faults
+            .iter()
+            .map(|fault| sets.accuracies(fault.files()))
+            .collect::<Result<_>>()?;
 
         let test = settings.kill_test.unwrap_or_default();
         let (mut rows, mut summary, mut bars) = (Vec::new(), Vec::new(), Vec::new());
         for (nth, (set, healthy)) in SETS.iter().zip(&healthy).enumerate() {
-            let verdicts: Vec<Comparison> = faulty.iter().map(|fault| test.compare(healthy, &fault[nth])).collect();
-            rows.extend(
-                faults
-                    .iter()
-                    .zip(&verdicts)
-                    .map(|(fault, found)| json!([set, fault.id(), found.killed(), found.p_value, found.effect_size])),
+            let verdicts: Vec<Comparison> = faulty
+                .iter()
+                .map(|fault| test.compare(healthy, &fault[nth]))
+                .collect();
+            rows.extend(faults.iter().zip(&verdicts).map(|(fault, found)| {
+                json!([
+                    set,
+                    fault.id(),
+                    found.killed(),
+                    found.p_value,
+                    found.effect_size
+                ])
+            }));
+            let (mut pool, mut random) = (
+                healthy.clone(),
+                crate::seeding::generator(0, "false alarms"),
             );
-            let (mut pool, mut random) = (healthy.clone(), crate::seeding::generator(0, "false alarms"));
             let false_alarms = share((0..SPLITS).map(|_| {
                 pool.shuffle(&mut random);
                 let (posing, rest) = pool.split_at(faulty[0][nth].len().min(pool.len() / 2));
@@ -103,9 +145,26 @@ pub fn detection(
             });
         }
         let mut findings = Findings::new("detection");
-        findings.table(&folder, "detection", &["set", "fault", "detected", "p_value", "effect_size"], rows)?;
-        findings.table(&folder, "summary", &["set", "faults", "detected", "false_alarm_rate"], summary)?;
-        findings.plot(&folder, "detected", Bars { title: "Faults detected", bars })?;
+        findings.table(
+            &folder,
+            "detection",
+            &["set", "fault", "detected", "p_value", "effect_size"],
+            rows,
+        )?;
+        findings.table(
+            &folder,
+            "summary",
+            &["set", "faults", "detected", "false_alarm_rate"],
+            summary,
+        )?;
+        findings.plot(
+            &folder,
+            "detected",
+            Bars {
+                title: "Faults detected",
+                bars,
+            },
+        )?;
         findings.finish(&folder)
     })
 }
@@ -120,17 +179,36 @@ struct Sets<'a> {
 impl Sets<'_> {
     /// For each set, the accuracy of each instance.
     fn accuracies(&self, files: &[PathBuf]) -> Result<Vec<Vec<f64>>> {
-        let Context { settings, subject, tests, clock, .. } = self.context;
-        let graphs: Vec<Graph> =
-            files.iter().map(|file| Ok(open_instance(settings, subject, file)?.graph)).collect::<Result<_>>()?;
+        let Context {
+            settings,
+            subject,
+            tests,
+            clock,
+            ..
+        } = self.context;
+        let graphs: Vec<Graph> = files
+            .iter()
+            .map(|file| Ok(open_instance(settings, subject, file)?.graph))
+            .collect::<Result<_>>()?;
         let answers = |tests: Tests| subject.answers(&graphs, tests, &Muted(clock));
         let mut sets = vec![answers(Tests::Set(tests))?];
         for images in self.added {
             let new = answers(Tests::Framed(&as_tests(images)))?;
-            sets.push(sets[0].iter().zip(new).map(|(old, new)| [&old[..], &new].concat()).collect());
+            sets.push(
+                sets[0]
+                    .iter()
+                    .zip(new)
+                    .map(|(old, new)| [&old[..], &new].concat())
+                    .collect(),
+            );
         }
-        self.whole.iter().try_for_each(|set| answers(Tests::Set(set)).map(|answers| sets.push(answers)))?;
+        self.whole
+            .iter()
+            .try_for_each(|set| answers(Tests::Set(set)).map(|answers| sets.push(answers)))?;
         clock.advance(1);
-        Ok(sets.into_iter().map(|answers| answers.into_iter().filter_map(share).collect()).collect())
+        Ok(sets
+            .into_iter()
+            .map(|answers| answers.into_iter().filter_map(share).collect())
+            .collect())
     }
 }

@@ -33,34 +33,68 @@ pub struct Findings {
 
 impl Findings {
     pub(super) fn new(study: &str) -> Self {
-        Self { format_version: VERSION, study: study.into(), tables: BTreeMap::new(), summary: Vec::new() }
+        Self {
+            format_version: VERSION,
+            study: study.into(),
+            tables: BTreeMap::new(),
+            summary: Vec::new(),
+        }
     }
 
     /// Adds a table, whose rows are JSON arrays, and writes it as CSV.
-    pub(super) fn table(&mut self, folder: &RunFolder, name: &str, header: &[&str], rows: Vec<Value>) -> Result<()> {
+    pub(super) fn table(
+        &mut self,
+        folder: &RunFolder,
+        name: &str,
+        header: &[&str],
+        rows: Vec<Value>,
+    ) -> Result<()> {
         let cells = |row: &Value| row.as_array().cloned().unwrap_or_default();
         let text = |row: &Value, digits: Option<usize>| -> Vec<String> {
             let cell = |(value, digits): (Value, Option<usize>)| match (value, digits) {
                 (Value::String(text), Some(_)) => terminal::name(text),
                 (Value::String(text), None) => text,
                 (Value::Null, _) => String::new(),
-                (value, Some(digits)) if value.is_f64() => format!("{:.digits$}", value.as_f64().unwrap_or(f64::NAN)),
+                (value, Some(digits)) if value.is_f64() => {
+                    format!("{:.digits$}", value.as_f64().unwrap_or(f64::NAN))
+                }
                 (value, _) => value.to_string(),
             };
-            cells(row).into_iter().map(|value| cell((value, digits))).collect()
+            cells(row)
+                .into_iter()
+                .map(|value| cell((value, digits)))
+                .collect()
         };
-        let file = if name == self.study { format!("{name}.csv") } else { format!("{}-{name}.csv", self.study) };
-        write_staged(&folder.staging().join(file), &csv_table(header, rows.iter().map(|row| text(row, None)))?)?;
+        let file = if name == self.study {
+            format!("{name}.csv")
+        } else {
+            format!("{}-{name}.csv", self.study)
+        };
+        write_staged(
+            &folder.staging().join(file),
+            &csv_table(header, rows.iter().map(|row| text(row, None)))?,
+        )?;
         let names = || header.iter().map(|&name| name.to_owned());
         if name == "summary" {
-            self.summary = [names().collect()].into_iter().chain(rows.iter().map(|row| text(row, Some(3)))).collect();
+            self.summary = [names().collect()]
+                .into_iter()
+                .chain(rows.iter().map(|row| text(row, Some(3))))
+                .collect();
         }
-        self.tables.insert(name.into(), rows.iter().map(|row| names().zip(cells(row)).collect()).collect());
+        self.tables.insert(
+            name.into(),
+            rows.iter()
+                .map(|row| names().zip(cells(row)).collect())
+                .collect(),
+        );
         Ok(())
     }
 
     pub(super) fn plot(&self, folder: &RunFolder, name: &str, chart: impl Display) -> Result<()> {
-        write_staged(&folder.staging().join(format!("{}-{name}.svg", self.study)), chart.to_string().as_bytes())
+        write_staged(
+            &folder.staging().join(format!("{}-{name}.svg", self.study)),
+            chart.to_string().as_bytes(),
+        )
     }
 
     /// Moves the study's files into its folder.
@@ -82,11 +116,15 @@ impl Findings {
 pub(super) fn claim(settings: &Settings, study: &str) -> Result<RunFolder> {
     let out = required(&settings.out, "out")?;
     if out.join(REPORT).exists() {
-        return Err(Error::file(out, "it holds a run; give --out another folder"));
+        return Err(Error::file(
+            out,
+            "it holds a run; give --out another folder",
+        ));
     }
     let folder = pipeline::claim(settings)?;
     // Every study writes these, so a file in their way is found before the work.
-    let names = [".json", ".csv", "-summary.csv"].map(|ending| PathBuf::from(format!("{study}{ending}")));
+    let names =
+        [".json", ".csv", "-summary.csv"].map(|ending| PathBuf::from(format!("{study}{ending}")));
     earlier_files(&folder, study, names.to_vec())?.check_all_replaceable(out, &names)?;
     folder.stage()?;
     Ok(folder)
@@ -113,9 +151,18 @@ fn earlier_files(folder: &RunFolder, study: &str, names: Vec<PathBuf>) -> Result
 
 impl Display for Findings {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let width = |column: usize| self.summary.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        let width = |column: usize| {
+            self.summary
+                .iter()
+                .map(|row| row[column].chars().count())
+                .max()
+                .unwrap_or(0)
+        };
         self.summary.iter().try_for_each(|row| {
-            let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:<0$}", width(column)));
+            let cells = row
+                .iter()
+                .enumerate()
+                .map(|(column, cell)| format!("{cell:<0$}", width(column)));
             writeln!(f, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())
         })
     }

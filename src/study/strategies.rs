@@ -24,7 +24,11 @@ use crate::{Error, Result, Settings};
 #[non_exhaustive]
 pub struct Trials {
     /// The strategies to compare; effect sizes are against the first
-    #[arg(long, value_delimiter = ',', default_value = "hybrid,gradient,metis,boundary,random")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "hybrid,gradient,metis,boundary,random"
+    )]
     pub strategies: Vec<Strategy>,
     /// The times that each search is given, one after another
     #[arg(long, value_name = "TIMES", value_delimiter = ',', value_parser = humantime::parse_duration, default_value = "3s,60s")]
@@ -38,7 +42,11 @@ impl Default for Trials {
     fn default() -> Self {
         use Strategy::{Boundary, Gradient, Hybrid, Metis, Random};
         let search_times = [3, 60].map(Duration::from_secs).into();
-        Self { strategies: vec![Hybrid, Gradient, Metis, Boundary, Random], search_times, repeats: 5 }
+        Self {
+            strategies: vec![Hybrid, Gradient, Metis, Boundary, Random],
+            search_times,
+            repeats: 5,
+        }
     }
 }
 
@@ -61,26 +69,58 @@ struct Arm {
 }
 
 /// Runs each strategy for each time, repeatedly, and has the same judges score what it finds.
-pub fn strategies(settings: &Settings, trials: &Trials, observer: &dyn Observer) -> Result<Findings> {
+pub fn strategies(
+    settings: &Settings,
+    trials: &Trials,
+    observer: &dyn Observer,
+) -> Result<Findings> {
     if trials.repeats == 0 || trials.strategies.is_empty() || trials.search_times.is_empty() {
-        return Err(Error::Input("--repeats, --strategies and --search-times must each give at least one".into()));
+        return Err(Error::Input(
+            "--repeats, --strategies and --search-times must each give at least one".into(),
+        ));
     }
     in_lab("strategies", settings, observer, |lab| {
         let (mut findings, mut court) = (Findings::new("strategies"), lab.court());
         let (mut rows, mut curves, mut summary) = (Vec::new(), Vec::new(), Vec::new());
         for family in lab.families() {
             let (name, arms) = (name_of(family), run_arms(lab, family, trials, &mut court)?);
-            for arm @ Arm { strategy, time, trials } in &arms {
-                for (repeat, Trial { seconds, images, scores, healthy_pass_rate, .. }) in trials.iter().enumerate() {
-                    rows.push(json!([name, strategy, time, repeat, seconds, images, scores.last(), healthy_pass_rate]));
+            for arm @ Arm {
+                strategy,
+                time,
+                trials,
+            } in &arms
+            {
+                for (
+                    repeat,
+                    Trial {
+                        seconds,
+                        images,
+                        scores,
+                        healthy_pass_rate,
+                        ..
+                    },
+                ) in trials.iter().enumerate()
+                {
+                    rows.push(json!([
+                        name,
+                        strategy,
+                        time,
+                        repeat,
+                        seconds,
+                        images,
+                        scores.last(),
+                        healthy_pass_rate
+                    ]));
                     curves.extend(
-                        scores
-                            .iter()
-                            .enumerate()
-                            .map(|(added, score)| json!([name, strategy, time, repeat, added, score])),
+                        scores.iter().enumerate().map(|(added, score)| {
+                            json!([name, strategy, time, repeat, added, score])
+                        }),
                     );
                 }
-                summary.push(arm.summary(name, arms.iter().find(|first| first.time == *time).unwrap_or(arm)));
+                summary.push(arm.summary(
+                    name,
+                    arms.iter().find(|first| first.time == *time).unwrap_or(arm),
+                ));
             }
             plot(&findings, lab, name, &arms)?;
         }
@@ -91,31 +131,60 @@ pub fn strategies(settings: &Settings, trials: &Trials, observer: &dyn Observer)
             &columns(&["repeat", "seconds", "images", "score", "healthy_pass_rate"]),
             rows,
         )?;
-        findings.table(lab.folder, "curves", &columns(&["repeat", "images", "score"]), curves)?;
-        let header = columns(&["seconds", "images", "score", "low", "high", "effect_size", "healthy_pass_rate"]);
+        findings.table(
+            lab.folder,
+            "curves",
+            &columns(&["repeat", "images", "score"]),
+            curves,
+        )?;
+        let header = columns(&[
+            "seconds",
+            "images",
+            "score",
+            "low",
+            "high",
+            "effect_size",
+            "healthy_pass_rate",
+        ]);
         findings.table(lab.folder, "summary", &header, summary)?;
         findings.finish(lab.folder)
     })
 }
 
-fn run_arms(lab: &Lab, family: Family, plan: &Trials, court: &mut Option<Court>) -> Result<Vec<Arm>> {
+fn run_arms(
+    lab: &Lab,
+    family: Family,
+    plan: &Trials,
+    court: &mut Option<Court>,
+) -> Result<Vec<Arm>> {
     let (mut arms, mut times) = (Vec::<Arm>::new(), plan.search_times.clone());
     times.sort_unstable();
     for &strategy in &plan.strategies {
-        let name = strategy.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
+        let name = strategy
+            .to_possible_value()
+            .map(|value| value.get_name().to_owned())
+            .unwrap_or_default();
         for &time in &times {
             let mut trial = |repeat: usize| {
                 // A search that ended by itself would do the same with more time.
-                let shorter = arms.last().filter(|arm| arm.strategy == name).map(|arm| &arm.trials[repeat]);
+                let shorter = arms
+                    .last()
+                    .filter(|arm| arm.strategy == name)
+                    .map(|arm| &arm.trials[repeat]);
                 if let Some(finished) = shorter.filter(|trial| !trial.cut_short) {
                     return Ok(finished.clone());
                 }
-                lab.parts.memo.remember(&format!("trial {family:?} {name} {time:?} {repeat}"), || {
-                    Ok((run_trial(lab, family, strategy, time, repeat, court)?, true))
-                })
+                lab.parts.memo.remember(
+                    &format!("trial {family:?} {name} {time:?} {repeat}"),
+                    || Ok((run_trial(lab, family, strategy, time, repeat, court)?, true)),
+                )
             };
             let trials = (0..plan.repeats).map(&mut trial).collect::<Result<_>>()?;
-            arms.push(Arm { strategy: name.clone(), time: time.as_secs_f64(), trials });
+            arms.push(Arm {
+                strategy: name.clone(),
+                time: time.as_secs_f64(),
+                trials,
+            });
         }
     }
     Ok(arms)
@@ -133,8 +202,16 @@ fn run_trial(
     let (memo, start) = (Memo::default(), Instant::now());
     let usual = lab.ground.search(&memo, 1.0);
     let random_seed = usual.random_seed + ((repeat as u64) << 32);
-    let images =
-        lab.search(family, &Search { strategy, random_seed, deadline: start.checked_add(time), ..usual }, None)?;
+    let images = lab.search(
+        family,
+        &Search {
+            strategy,
+            random_seed,
+            deadline: start.checked_add(time),
+            ..usual
+        },
+        None,
+    )?;
     let seconds = start.elapsed().as_secs_f64();
     Ok(Trial {
         seconds,
@@ -148,15 +225,25 @@ fn run_trial(
 
 impl Arm {
     fn final_scores(&self) -> Vec<f64> {
-        self.trials.iter().filter_map(|trial| trial.scores.last().copied()).collect()
+        self.trials
+            .iter()
+            .filter_map(|trial| trial.scores.last().copied())
+            .collect()
     }
 
     fn summary(&self, family: &str, first: &Arm) -> Value {
         let (score, interval) = mean_with_interval(&self.final_scores());
         let [low, high] = [0, 1].map(|end| interval.map(|interval| interval[end].clamp(0.0, 1.0)));
-        let effect = interval.map(|_| KillTest::Welch.compare(&first.final_scores(), &self.final_scores()).effect_size);
+        let effect = interval.map(|_| {
+            KillTest::Welch
+                .compare(&first.final_scores(), &self.final_scores())
+                .effect_size
+        });
         let mean_of = |value: fn(&Trial) -> Option<f64>| mean(self.trials.iter().filter_map(value));
-        let (seconds, images) = (mean_of(|trial| Some(trial.seconds)), mean_of(|trial| Some(trial.images as f64)));
+        let (seconds, images) = (
+            mean_of(|trial| Some(trial.seconds)),
+            mean_of(|trial| Some(trial.images as f64)),
+        );
         json!([
             family,
             self.strategy,
@@ -176,23 +263,49 @@ impl Arm {
 fn plot(findings: &Findings, lab: &Lab, family: &str, arms: &[Arm]) -> Result<()> {
     let longest = arms.iter().map(|arm| arm.time).fold(0.0, f64::max);
     let chart = |x_name, joined, points: &dyn Fn(&Arm) -> Vec<[f64; 2]>| {
-        let series = |arm: &Arm| Series { name: arm.strategy.clone(), points: points(arm), joined };
+        let series = |arm: &Arm| Series {
+            name: arm.strategy.clone(),
+            points: points(arm),
+            joined,
+        };
         Lines {
             y_name: "Judged score",
             x_name,
-            series: arms.iter().filter(|arm| arm.time == longest).map(series).collect(),
+            series: arms
+                .iter()
+                .filter(|arm| arm.time == longest)
+                .map(series)
+                .collect(),
         }
     };
     let mean_curve = |arm: &Arm| {
         let at = |added: usize| {
-            mean(arm.trials.iter().filter_map(|trial| trial.scores.get(added).or(trial.scores.last()).copied()))
+            mean(
+                arm.trials
+                    .iter()
+                    .filter_map(|trial| trial.scores.get(added).or(trial.scores.last()).copied()),
+            )
         };
-        let most = arm.trials.iter().map(|trial| trial.images).max().unwrap_or(0);
-        (0..=most).filter_map(|added| Some([added as f64, at(added)?])).collect()
+        let most = arm
+            .trials
+            .iter()
+            .map(|trial| trial.images)
+            .max()
+            .unwrap_or(0);
+        (0..=most)
+            .filter_map(|added| Some([added as f64, at(added)?]))
+            .collect()
     };
-    findings.plot(lab.folder, &format!("{family}-images"), chart("Images added", true, &mean_curve))?;
+    findings.plot(
+        lab.folder,
+        &format!("{family}-images"),
+        chart("Images added", true, &mean_curve),
+    )?;
     let failures = |arm: &Arm| {
-        arm.trials.iter().filter_map(|trial| Some([100.0 * trial.healthy_pass_rate?, *trial.scores.last()?])).collect()
+        arm.trials
+            .iter()
+            .filter_map(|trial| Some([100.0 * trial.healthy_pass_rate?, *trial.scores.last()?]))
+            .collect()
     };
     let by_pass_rate = chart("Healthy pass rate (%)", false, &failures);
     lab.parts

@@ -32,13 +32,18 @@ impl Cache {
         if folder.exists() && !folder.is_dir() {
             return Err(unwritable(folder, std::io::ErrorKind::NotADirectory.into()));
         }
-        Ok(Self { folder: folder.to_owned() })
+        Ok(Self {
+            folder: folder.to_owned(),
+        })
     }
 
     /// Better to learn this before a training than after it. A cache that is only read may be read-only.
     pub fn require_writable(&self) -> Result<()> {
-        let created = std::fs::create_dir_all(&self.folder).and_then(|()| tempfile::tempfile_in(&self.folder));
-        created.map(drop).map_err(|cause| unwritable(&self.folder, cause))
+        let created = std::fs::create_dir_all(&self.folder)
+            .and_then(|()| tempfile::tempfile_in(&self.folder));
+        created
+            .map(drop)
+            .map_err(|cause| unwritable(&self.folder, cause))
     }
 
     pub fn path(&self, key: Digest, extension: &str) -> PathBuf {
@@ -72,11 +77,18 @@ impl Cache {
 }
 
 fn unwritable(folder: &Path, cause: std::io::Error) -> Error {
-    Error::file(folder, format!("cannot write to the cache ({cause}); choose another folder with --cache"))
+    Error::file(
+        folder,
+        format!("cannot write to the cache ({cause}); choose another folder with --cache"),
+    )
 }
 
 fn checksum(key: Digest, bytes: &[u8]) -> [u8; 32] {
-    Sha256::new().chain_update(key.0).chain_update(bytes).finalize().into()
+    Sha256::new()
+        .chain_update(key.0)
+        .chain_update(bytes)
+        .finalize()
+        .into()
 }
 
 fn encode(key: Digest, entry: &Entry) -> Vec<u8> {
@@ -93,13 +105,20 @@ fn encode(key: Digest, entry: &Entry) -> Vec<u8> {
 }
 
 fn decode(key: Digest, bytes: &[u8]) -> Option<Entry> {
-    let (body, _) = bytes.split_last_chunk::<32>().filter(|(body, sum)| checksum(key, body) == **sum)?;
+    let (body, _) = bytes
+        .split_last_chunk::<32>()
+        .filter(|(body, sum)| checksum(key, body) == **sum)?;
     match body.strip_prefix(MAGIC)? {
         b"D" => Some(Entry::Diverged),
         [b'O', model @ ..] => Some(Entry::Onnx(model.to_vec())),
-        [b'W', words @ ..] => {
-            Some(Entry::Weights(words.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect()))
-        }
+        [b'W', words @ ..] => Some(Entry::Weights(
+            words
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&word| f32::from_le_bytes(word))
+                .collect(),
+        )),
         _ => None,
     }
 }
@@ -112,14 +131,25 @@ mod tests {
 
     #[test]
     fn any_damage_makes_an_entry_absent() {
-        for entry in [Entry::Diverged, Entry::Weights(vec![1.5, -2.0]), Entry::Onnx(vec![1, 2, 3])] {
+        for entry in [
+            Entry::Diverged,
+            Entry::Weights(vec![1.5, -2.0]),
+            Entry::Onnx(vec![1, 2, 3]),
+        ] {
             let bytes = encode(KEY, &entry);
             assert_eq!(decode(KEY, &bytes), Some(entry));
-            assert_eq!(decode(Digest([8; 32]), &bytes), None, "a file under another name is refused");
+            assert_eq!(
+                decode(Digest([8; 32]), &bytes),
+                None,
+                "a file under another name is refused"
+            );
             for index in 0..bytes.len() {
                 let mut flipped = bytes.clone();
                 flipped[index] ^= 1;
-                assert_eq!((decode(KEY, &flipped), decode(KEY, &bytes[..index])), (None, None));
+                assert_eq!(
+                    (decode(KEY, &flipped), decode(KEY, &bytes[..index])),
+                    (None, None)
+                );
             }
         }
     }
@@ -128,6 +158,9 @@ mod tests {
     fn version_1_entries_stay_readable() {
         let body = b"mutaug instance 1\nW\x00\x00\xc0\x3f\x00\x00\x00\xc0";
         let sum = Sha256::digest([&[7; 32], &body[..]].concat());
-        assert_eq!(decode(KEY, &[&body[..], &sum[..]].concat()), Some(Entry::Weights(vec![1.5, -2.0])));
+        assert_eq!(
+            decode(KEY, &[&body[..], &sum[..]].concat()),
+            Some(Entry::Weights(vec![1.5, -2.0]))
+        );
     }
 }

@@ -58,7 +58,13 @@ impl TrainCommand {
             return Err(failure("it is empty"));
         }
         let digest = Self::digest_of(line);
-        let mut command = Self { words, time_limit, processes: processes.max(1), honours: Vec::new(), digest };
+        let mut command = Self {
+            words,
+            time_limit,
+            processes: processes.max(1),
+            honours: Vec::new(),
+            digest,
+        };
         command.honours = command.declaration()?;
         Ok(command)
     }
@@ -89,29 +95,43 @@ impl TrainCommand {
         let folder = scratch_folder()?;
         let (answer, log) = (folder.path().join("answer"), folder.path().join("log"));
         let trouble = |cause: String| failure(format!("when run with --describe, {cause}"));
-        if let Some(cause) = self.run("--describe".as_ref(), create(&answer)?, create(&log)?, &|| true)? {
+        if let Some(cause) = self.run(
+            "--describe".as_ref(),
+            create(&answer)?,
+            create(&log)?,
+            &|| true,
+        )? {
             return Err(trouble(cause + &last_lines(&log)));
         }
         // Frameworks often print a greeting of their own.
-        let text = String::from_utf8_lossy(&std::fs::read(&answer).unwrap_or_default()).into_owned();
-        let line = text.lines().rfind(|line| line.starts_with('{')).unwrap_or_default();
+        let text =
+            String::from_utf8_lossy(&std::fs::read(&answer).unwrap_or_default()).into_owned();
+        let line = text
+            .lines()
+            .rfind(|line| line.starts_with('{'))
+            .unwrap_or_default();
         let example = r#"{"format_version": 1, "honours": ["data", "epochs"]}"#;
         match serde_json::from_str(line) {
-            Ok(Declaration { format_version: FORMAT_VERSION, honours }) => Ok(honours),
+            Ok(Declaration {
+                format_version: FORMAT_VERSION,
+                honours,
+            }) => Ok(honours),
             Ok(other) => Err(trouble(format!(
                 "it asks for format {}, but this mutaug writes {FORMAT_VERSION}",
                 other.format_version
             ))),
-            Err(cause) => {
-                Err(trouble(format!("it must print a line like {example}: {}", reworded(&cause.to_string()))))
-            }
+            Err(cause) => Err(trouble(format!(
+                "it must print a line like {example}: {}",
+                reworded(&cause.to_string())
+            ))),
         }
     }
 
     /// Trains one instance, with the program's output going to `log`, and returns its ONNX file.
     pub(super) fn train(&self, job: &Job, log: &Path, go_on: &dyn Fn() -> bool) -> Result<Vec<u8>> {
         let folder = scratch_folder()?;
-        let [job_file, data, output] = ["job.json", "train.npz", "model.onnx"].map(|name| folder.path().join(name));
+        let [job_file, data, output] =
+            ["job.json", "train.npz", "model.onnx"].map(|name| folder.path().join(name));
         write_data(job, &data)?;
         let description = JobFile {
             format_version: FORMAT_VERSION,
@@ -126,31 +146,55 @@ impl TrainCommand {
         serde_json::to_writer_pretty(create(&job_file)?, &description)
             .map_err(|cause| Error::file(&job_file, cause))?;
 
-        let trouble = |cause: String| failure(format!("{cause}; its log is {}{}", log.display(), last_lines(log)));
+        let trouble = |cause: String| {
+            failure(format!(
+                "{cause}; its log is {}{}",
+                log.display(),
+                last_lines(log)
+            ))
+        };
         let file = create(log)?;
         let twin = file.try_clone().map_err(|cause| Error::file(log, cause))?;
         if let Some(cause) = self.run(job_file.as_ref(), file, twin, go_on)? {
             return Err(trouble(cause));
         }
         if !output.is_file() {
-            return Err(trouble("it wrote no model to the job's `output` path".into()));
+            return Err(trouble(
+                "it wrote no model to the job's `output` path".into(),
+            ));
         }
         // Written again, so that weights which the exporter put in a second file are kept too.
-        let model =
-            onnx::read(&output, &read_options(job)).and_then(|model| job.data.check_fit(&model.graph).map(|()| model));
+        let model = onnx::read(&output, &read_options(job))
+            .and_then(|model| job.data.check_fit(&model.graph).map(|()| model));
         onnx::write(&model.map_err(|cause| trouble(format!("its model is unusable: {cause}")))?)
     }
 
     pub(super) fn model(job: &Job, bytes: &[u8]) -> Result<Model> {
-        onnx::read_bytes(bytes, Path::new("the model of --train-command"), &read_options(job))
+        onnx::read_bytes(
+            bytes,
+            Path::new("the model of --train-command"),
+            &read_options(job),
+        )
     }
 
     /// Says what went wrong, unless the program succeeded.
-    fn run(&self, argument: &OsStr, stdout: File, stderr: File, go_on: &dyn Fn() -> bool) -> Result<Option<String>> {
+    fn run(
+        &self,
+        argument: &OsStr,
+        stdout: File,
+        stderr: File,
+        go_on: &dyn Fn() -> bool,
+    ) -> Result<Option<String>> {
         let mut command = Command::new(&self.words[0]);
-        command.args(&self.words[1..]).arg(argument).stdin(Stdio::null()).stdout(stdout).stderr(stderr);
-        let mut child =
-            command.spawn().map_err(|cause| failure(format!("cannot start `{}`: {cause}", self.words[0])))?;
+        command
+            .args(&self.words[1..])
+            .arg(argument)
+            .stdin(Stdio::null())
+            .stdout(stdout)
+            .stderr(stderr);
+        let mut child = command
+            .spawn()
+            .map_err(|cause| failure(format!("cannot start `{}`: {cause}", self.words[0])))?;
         let started = Instant::now();
         let ending = loop {
             match child.wait_timeout(POLL) {
@@ -165,7 +209,11 @@ impl TrainCommand {
                         humantime::format_duration(self.time_limit)
                     )));
                 }
-                Err(cause) => break Err(Error::Internal(format!("cannot wait for --train-command: {cause}"))),
+                Err(cause) => {
+                    break Err(Error::Internal(format!(
+                        "cannot wait for --train-command: {cause}"
+                    )));
+                }
             }
         };
         // These fail only if it has just ended by itself.
@@ -179,7 +227,10 @@ fn failure(cause: impl std::fmt::Display) -> Error {
 }
 
 fn scratch_folder() -> Result<tempfile::TempDir> {
-    tempfile::Builder::new().prefix("mutaug-job-").tempdir().map_err(|cause| Error::file(&std::env::temp_dir(), cause))
+    tempfile::Builder::new()
+        .prefix("mutaug-job-")
+        .tempdir()
+        .map_err(|cause| Error::file(&std::env::temp_dir(), cause))
 }
 
 fn create(path: &Path) -> Result<File> {
@@ -191,19 +242,29 @@ fn last_lines(log: &Path) -> String {
     let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(2000)..]);
     let lines: Vec<&str> = text.lines().collect();
     let indented = |line: &&str| format!("\n  {}", line.replace(char::is_control, " "));
-    lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(indented).collect()
+    lines[lines.len().saturating_sub(LAST_LINES)..]
+        .iter()
+        .map(indented)
+        .collect()
 }
 
 fn write_data(job: &Job, path: &Path) -> Result<()> {
     let [height, width, channels] = job.data.preprocessing().size;
     let examples = job.data.examples();
-    let images =
-        examples.iter().map(|example| Image { width, height, channels, pixels: job.data.render(example, job.seed) });
+    let images = examples.iter().map(|example| Image {
+        width,
+        height,
+        channels,
+        pixels: job.data.render(example, job.seed),
+    });
     let labels = examples.iter().map(|example| example.label).collect();
     let saved = Dataset::from_images(images.collect(), labels).and_then(|set| set.save(path, None));
     saved.map_err(|cause| failure(format!("cannot write its data: {cause}")))
 }
 
 fn read_options(job: &Job) -> onnx::ReadOptions {
-    onnx::ReadOptions { image: Some(job.data.preprocessing().size), ..Default::default() }
+    onnx::ReadOptions {
+        image: Some(job.data.preprocessing().size),
+        ..Default::default()
+    }
 }

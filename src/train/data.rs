@@ -45,7 +45,9 @@ impl TrainingSet {
         if labels.is_empty() || pixels.is_empty() {
             return refuse("is empty".into());
         }
-        if pixels.len() != labels.len() * preprocessing.input_size() || u32::try_from(labels.len()).is_err() {
+        if pixels.len() != labels.len() * preprocessing.input_size()
+            || u32::try_from(labels.len()).is_err()
+        {
             return refuse(format!(
                 "has {} bytes for {} images of size {:?}",
                 pixels.len(),
@@ -53,19 +55,38 @@ impl TrainingSet {
                 preprocessing.size
             ));
         }
-        let classes = labels.iter().filter_map(|&label| label.class()).max().map(|last| last + 1);
-        if let Some(index) =
-            labels.iter().position(|&label| label.class().is_some() != classes.is_some() || !label.number().is_finite())
-        {
+        let classes = labels
+            .iter()
+            .filter_map(|&label| label.class())
+            .max()
+            .map(|last| last + 1);
+        if let Some(index) = labels.iter().position(|&label| {
+            label.class().is_some() != classes.is_some() || !label.number().is_finite()
+        }) {
             return refuse(format!(
                 "has an unusable label at position {index}; labels must be all classes or all finite numbers"
             ));
         }
-        let digest =
-            Digest::of(Sha256::new().chain_update(format!("{preprocessing:?}{classes:?}")).chain_update(&pixels));
-        let examples = (0..).zip(labels).map(|(image, &label)| Example { image, label, noise: 0.0 }).collect();
+        let digest = Digest::of(
+            Sha256::new()
+                .chain_update(format!("{preprocessing:?}{classes:?}"))
+                .chain_update(&pixels),
+        );
+        let examples = (0..)
+            .zip(labels)
+            .map(|(image, &label)| Example {
+                image,
+                label,
+                noise: 0.0,
+            })
+            .collect();
         Ok(Self {
-            source: Arc::new(Source { pixels, preprocessing, classes, digest }),
+            source: Arc::new(Source {
+                pixels,
+                preprocessing,
+                classes,
+                digest,
+            }),
             examples,
             digest: Arc::default(),
         })
@@ -77,7 +98,11 @@ impl TrainingSet {
 
     /// Other examples over the same images.
     pub fn with_examples(&self, examples: Vec<Example>) -> Self {
-        Self { source: self.source.clone(), examples: examples.into(), digest: Arc::default() }
+        Self {
+            source: self.source.clone(),
+            examples: examples.into(),
+            digest: Arc::default(),
+        }
     }
 
     /// One more than the highest class of the original labels, or `None` for regression.
@@ -91,9 +116,24 @@ impl TrainingSet {
 
     pub fn digest(&self) -> Digest {
         *self.digest.get_or_init(|| {
-            let words = |example: &Example| [example.image, example.label.number().to_bits(), example.noise.to_bits()];
-            let bytes: Vec<u8> = self.examples.iter().flat_map(words).flat_map(u32::to_le_bytes).collect();
-            Digest::of(Sha256::new().chain_update(self.source.digest.0).chain_update(bytes))
+            let words = |example: &Example| {
+                [
+                    example.image,
+                    example.label.number().to_bits(),
+                    example.noise.to_bits(),
+                ]
+            };
+            let bytes: Vec<u8> = self
+                .examples
+                .iter()
+                .flat_map(words)
+                .flat_map(u32::to_le_bytes)
+                .collect();
+            Digest::of(
+                Sha256::new()
+                    .chain_update(self.source.digest.0)
+                    .chain_update(bytes),
+            )
         })
     }
 
@@ -105,17 +145,25 @@ impl TrainingSet {
             return pixels.to_vec();
         }
         let mean = pixels.iter().map(|&pixel| f32::from(pixel)).sum::<f32>() / size as f32;
-        let variance = pixels.iter().map(|&pixel| (f32::from(pixel) - mean).powi(2)).sum::<f32>() / size as f32;
+        let variance = pixels
+            .iter()
+            .map(|&pixel| (f32::from(pixel) - mean).powi(2))
+            .sum::<f32>()
+            / size as f32;
         let deviation = example.noise * variance.sqrt();
         let mut random = generator(seed, &format!("noise on {}", example.image));
         pixels
             .iter()
-            .map(|&pixel| (f32::from(pixel) + 0.5 + deviation * random.sample::<f32, _>(StandardNormal)) as u8)
+            .map(|&pixel| {
+                (f32::from(pixel) + 0.5 + deviation * random.sample::<f32, _>(StandardNormal)) as u8
+            })
             .collect()
     }
 
     pub(super) fn original_images(&self) -> impl Iterator<Item = &[u8]> {
-        self.source.pixels.chunks_exact(self.preprocessing().input_size())
+        self.source
+            .pixels
+            .chunks_exact(self.preprocessing().input_size())
     }
 
     pub(super) fn shares_images_with(&self, other: &Self) -> bool {
@@ -124,16 +172,30 @@ impl TrainingSet {
 
     /// The shape of one image as model input.
     pub(super) fn input_shape(&self) -> [usize; 4] {
-        let Preprocessing { size: [height, width, channels], layout, .. } = *self.preprocessing();
-        if layout == Layout::Nhwc { [1, height, width, channels] } else { [1, channels, height, width] }
+        let Preprocessing {
+            size: [height, width, channels],
+            layout,
+            ..
+        } = *self.preprocessing();
+        if layout == Layout::Nhwc {
+            [1, height, width, channels]
+        } else {
+            [1, channels, height, width]
+        }
     }
 
     /// Whether `graph` takes these images and can answer with these labels.
     pub(super) fn check_fit(&self, graph: &Graph) -> Result<()> {
-        let (inputs, outputs, size) = (graph.input_size(), graph.output_size(), self.preprocessing().size);
+        let (inputs, outputs, size) = (
+            graph.input_size(),
+            graph.output_size(),
+            self.preprocessing().size,
+        );
         Err(Error::Input(match self.classes() {
             _ if inputs != self.preprocessing().input_size() => {
-                format!("the network takes {inputs} values, but the training images have the size {size:?}")
+                format!(
+                    "the network takes {inputs} values, but the training images have the size {size:?}"
+                )
             }
             Some(classes) if classes > outputs.max(2) => {
                 format!(
@@ -152,6 +214,11 @@ impl TrainingSet {
 
 impl fmt::Debug for TrainingSet {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "TrainingSet({} examples, {})", self.examples.len(), self.digest())
+        write!(
+            formatter,
+            "TrainingSet({} examples, {})",
+            self.examples.len(),
+            self.digest()
+        )
     }
 }

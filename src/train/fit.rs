@@ -36,14 +36,18 @@ enum State {
 
 /// Whether two jobs take the same steps on the same images, so that they can share launches.
 pub(super) fn march_together(a: &Job, b: &Job) -> bool {
-    a.recipe == b.recipe && a.data.examples().len() == b.data.examples().len() && a.data.shares_images_with(&b.data)
+    a.recipe == b.recipe
+        && a.data.examples().len() == b.data.examples().len()
+        && a.data.shares_images_with(&b.data)
 }
 
 /// The number of examples that a job holds back for validation.
 pub(super) fn held_back(job: &Job) -> usize {
     let count = job.data.examples().len();
     let wanted = (count as f64 * f64::from(job.recipe.validation_split)).round() as usize;
-    wanted.max(usize::from(job.recipe.validation_split > 0.0)).min(count.saturating_sub(1))
+    wanted
+        .max(usize::from(job.recipe.validation_split > 0.0))
+        .min(count.saturating_sub(1))
 }
 
 /// Trains jobs that march together. A diverged one gives `None`.
@@ -54,24 +58,58 @@ pub(super) fn fit(jobs: &[&Job], engine: &Engine, pace: Pace) -> Result<Vec<Opti
     }
     let mut noisy = Vec::new();
     let mut images: Vec<&[u8]> = data.original_images().collect();
-    let mut members: Vec<Member> = jobs.iter().map(|job| Member::new(job, images.len(), &mut noisy)).collect();
+    let mut members: Vec<Member> = jobs
+        .iter()
+        .map(|job| Member::new(job, images.len(), &mut noisy))
+        .collect();
     images.extend(noisy.iter().map(Vec::as_slice));
-    let networks = jobs.iter().map(|job| job.network()).collect::<Result<Vec<_>>>()?;
-    let (head, parameters) = (training_head(&networks[0].model, data.classes()), networks[0].parameters.clone());
-    let graphs = networks.into_iter().zip(jobs).map(|(network, job)| (network.model.graph, job.seed)).collect();
-    let course =
-        Course { members: graphs, parameters, rule: recipe.rule(), images, preprocessing: data.preprocessing() };
+    let networks = jobs
+        .iter()
+        .map(|job| job.network())
+        .collect::<Result<Vec<_>>>()?;
+    let (head, parameters) = (
+        training_head(&networks[0].model, data.classes()),
+        networks[0].parameters.clone(),
+    );
+    let graphs = networks
+        .into_iter()
+        .zip(jobs)
+        .map(|(network, job)| (network.model.graph, job.seed))
+        .collect();
+    let course = Course {
+        members: graphs,
+        parameters,
+        rule: recipe.rule(),
+        images,
+        preprocessing: data.preprocessing(),
+    };
     let (images, labels, losses) = (Vec::new(), Vec::new(), vec![0.0; jobs.len()]);
-    let mut driver = Driver { learner: engine.learner(course)?, loss: recipe.loss, head, pace, images, labels, losses };
+    let mut driver = Driver {
+        learner: engine.learner(course)?,
+        loss: recipe.loss,
+        head,
+        pace,
+        images,
+        labels,
+        losses,
+    };
 
-    let (count, held_back, size) = (members[0].training.len(), members[0].validation.len(), recipe.batch_size);
+    let (count, held_back, size) = (
+        members[0].training.len(),
+        members[0].validation.len(),
+        recipe.batch_size,
+    );
     let steps = count.div_ceil(size);
     'epochs: for epoch in 0..recipe.epochs {
         if recipe.shuffle {
-            members.iter_mut().for_each(|member| member.training.shuffle(&mut member.shuffler));
+            members
+                .iter_mut()
+                .for_each(|member| member.training.shuffle(&mut member.shuffler));
         }
         for (step, start) in (0..count).step_by(size).enumerate() {
-            let lessons = members.iter().map(|member| &member.training[start..count.min(start + size)]);
+            let lessons = members
+                .iter()
+                .map(|member| &member.training[start..count.min(start + size)]);
             driver.losses.fill(0.0);
             driver.run(lessons, Some(recipe.rate_at(epoch * steps + step, steps)))?;
             for (member, loss) in members.iter_mut().zip(&driver.losses) {
@@ -83,16 +121,29 @@ pub(super) fn fit(jobs: &[&Job], engine: &Engine, pace: Pace) -> Result<Vec<Opti
                 break 'epochs;
             }
         }
-        let Some(patience) = recipe.patience.filter(|_| held_back > 0) else { continue };
+        let Some(patience) = recipe.patience.filter(|_| held_back > 0) else {
+            continue;
+        };
         driver.losses.fill(0.0);
         for start in (0..held_back).step_by(size) {
-            driver.run(members.iter().map(|member| &member.validation[start..held_back.min(start + size)]), None)?;
+            driver.run(
+                members
+                    .iter()
+                    .map(|member| &member.validation[start..held_back.min(start + size)]),
+                None,
+            )?;
         }
-        for (index, member) in members.iter_mut().enumerate().filter(|(_, member)| member.state == State::Learning) {
+        for (index, member) in members
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, member)| member.state == State::Learning)
+        {
             let loss = driver.losses[index];
             match &member.best {
                 _ if !loss.is_finite() => member.state = State::Diverged,
-                Some((best, when, _)) if *best <= loss && epoch - when >= patience => member.state = State::Stopped,
+                Some((best, when, _)) if *best <= loss && epoch - when >= patience => {
+                    member.state = State::Stopped
+                }
                 Some((best, ..)) if *best <= loss => {}
                 _ => member.best = Some((loss, epoch, driver.learner.graph(index)?)),
             }
@@ -122,17 +173,31 @@ impl Member {
         let mut training = Vec::new();
         for example in job.data.examples() {
             training.push((
-                if example.noise == 0.0 { example.image } else { (originals + noisy.len()) as u32 },
+                if example.noise == 0.0 {
+                    example.image
+                } else {
+                    (originals + noisy.len()) as u32
+                },
                 example.label,
             ));
             noisy.extend((example.noise != 0.0).then(|| job.data.render(example, job.seed)));
         }
         // Drawn at random, since the end of a set that is sorted by class would hold only one.
-        let mut held: Vec<bool> = (0..training.len()).map(|index| index < held_back(job)).collect();
+        let mut held: Vec<bool> = (0..training.len())
+            .map(|index| index < held_back(job))
+            .collect();
         held.shuffle(&mut generator(job.seed, "validation split"));
         let mut held = held.into_iter();
-        let (validation, training) = training.into_iter().partition(|_| held.next() == Some(true));
-        Self { training, validation, shuffler: generator(job.seed, "epoch order"), best: None, state: State::Learning }
+        let (validation, training) = training
+            .into_iter()
+            .partition(|_| held.next() == Some(true));
+        Self {
+            training,
+            validation,
+            shuffler: generator(job.seed, "epoch order"),
+            best: None,
+            state: State::Learning,
+        }
     }
 }
 
@@ -148,7 +213,11 @@ struct Driver<'a, 'b> {
 }
 
 impl Driver<'_, '_> {
-    fn run<'l>(&mut self, lessons: impl Iterator<Item = &'l [Lesson]>, rate: Option<f32>) -> Result<()> {
+    fn run<'l>(
+        &mut self,
+        lessons: impl Iterator<Item = &'l [Lesson]>,
+        rate: Option<f32>,
+    ) -> Result<()> {
         self.images.clear();
         self.labels.clear();
         for &(image, label) in lessons.flatten() {
@@ -157,8 +226,10 @@ impl Driver<'_, '_> {
         }
         let (labels, loss, head) = (&self.labels, self.loss, self.head);
         let each = labels.len() / self.losses.len();
-        let uses_signs: Vec<bool> =
-            labels.chunks(each).map(|own| loss.wants_signs() && own.iter().copied().all(is_binary)).collect();
+        let uses_signs: Vec<bool> = labels
+            .chunks(each)
+            .map(|own| loss.wants_signs() && own.iter().copied().all(is_binary))
+            .collect();
         let grade = |position: usize, row: &mut [f32], scratch: &mut [f32]| {
             let (target, gradient) = scratch.split_at_mut(row.len());
             target.fill(0.0);
@@ -167,13 +238,24 @@ impl Driver<'_, '_> {
                 _ => target[0] = labels[position].number(),
             }
             if uses_signs[position / each] {
-                target.iter_mut().for_each(|target| *target = 2.0 * *target - 1.0);
+                target
+                    .iter_mut()
+                    .for_each(|target| *target = 2.0 * *target - 1.0);
             }
             // Some losses clip a NaN away.
             let diverged = row.iter().any(|output| !output.is_finite());
-            if diverged { f32::NAN } else { loss.differentiate(head, row, target, gradient) }
+            if diverged {
+                f32::NAN
+            } else {
+                loss.differentiate(head, row, target, gradient)
+            }
         };
-        let batch = Batch { images: &self.images, grade: &grade, rate, all_threads: (self.pace)()? };
+        let batch = Batch {
+            images: &self.images,
+            grade: &grade,
+            rate,
+            all_threads: (self.pace)()?,
+        };
         self.learner.run(&batch, &mut self.losses)
     }
 }

@@ -36,9 +36,15 @@ enum Role {
 
 impl Architecture {
     pub fn of(model: &Model) -> Self {
-        let model = Model { graph: model.graph.pruned(), ..model.clone() };
+        let model = Model {
+            graph: model.graph.pruned(),
+            ..model.clone()
+        };
         let mut hasher = Sha256::new();
-        hasher.update(format!("{:?}{:?}{:?}", model.head, model.input, model.output));
+        hasher.update(format!(
+            "{:?}{:?}{:?}",
+            model.head, model.input, model.output
+        ));
         for node in &model.graph.nodes {
             hasher.update(format!("{:?}{:?}{:?}", node.name, node.inputs, node.shape));
             match &node.op {
@@ -46,11 +52,21 @@ impl Architecture {
                 op => hasher.update(format!("{op:?}")),
             }
         }
-        Self { digest: Digest::of(hasher), roles: roles(&model), model }
+        Self {
+            digest: Digest::of(hasher),
+            roles: roles(&model),
+            model,
+        }
     }
 
     pub fn layers(&self) -> Vec<Layer> {
-        let layer = |role: &Role| if let Role::Layer(layer, _) = role { Some(layer.clone()) } else { None };
+        let layer = |role: &Role| {
+            if let Role::Layer(layer, _) = role {
+                Some(layer.clone())
+            } else {
+                None
+            }
+        };
         self.roles.iter().filter_map(layer).collect()
     }
 
@@ -71,8 +87,15 @@ impl Architecture {
                     match layers.iter().position(|layer| layer.name == original.name) {
                         None => inputs[0],
                         Some(position) => {
-                            let mut y = self.rebuild_layer(id, *activation, &layers[position], inputs[0], builder);
-                            let is_new = |layer: &&Layer| own.iter().all(|known| known.name != layer.name);
+                            let mut y = self.rebuild_layer(
+                                id,
+                                *activation,
+                                &layers[position],
+                                inputs[0],
+                                builder,
+                            );
+                            let is_new =
+                                |layer: &&Layer| own.iter().all(|known| known.name != layer.name);
                             for added in layers[position + 1..].iter().take_while(is_new) {
                                 y = builder.append(added, y)?;
                             }
@@ -97,11 +120,17 @@ impl Architecture {
         let nodes = &self.model.graph.nodes;
         let node = &nodes[id];
         let y = match layer.kind {
-            Kind::Conv { .. } | Kind::Dense { .. } => {
-                builder.weighted(layer, node.op.clone(), x, &nodes[node.inputs[1]].shape, &node.shape)
-            }
+            Kind::Conv { .. } | Kind::Dense { .. } => builder.weighted(
+                layer,
+                node.op.clone(),
+                x,
+                &nodes[node.inputs[1]].shape,
+                &node.shape,
+            ),
             Kind::BatchNorm => builder.batch_norm(&layer.name, node.op.clone(), x),
-            Kind::Dropout { rate } => builder.push(&layer.name, Op::Dropout { rate }, &[x], &node.shape),
+            Kind::Dropout { rate } => {
+                builder.push(&layer.name, Op::Dropout { rate }, &[x], &node.shape)
+            }
             _ => x,
         };
         builder.note_shapes(layer, x, y);
@@ -117,7 +146,12 @@ impl Architecture {
 fn roles(model: &Model) -> Vec<Role> {
     let graph = &model.graph;
     // The steps of a recurrent layer must stay alike, so none of their nodes is a layer.
-    let is_recurrent = |name: &str| model.recurrent.iter().any(|layer| name.starts_with(&format!("{}/", layer.name)));
+    let is_recurrent = |name: &str| {
+        model
+            .recurrent
+            .iter()
+            .any(|layer| name.starts_with(&format!("{}/", layer.name)))
+    };
     let readers = graph.readers();
     let mut roles = vec![Role::Kept; graph.nodes.len()];
     // Constants that act before the first weights are preprocessing, and are not learnt.
@@ -130,17 +164,36 @@ fn roles(model: &Model) -> Vec<Role> {
         let weighted = matches!(node.op, Op::Conv { .. } | Op::Dense | Op::BatchNorm { .. });
         follows_weights[id] = weighted || node.inputs.iter().any(|&input| follows_weights[input]);
         let stands_alone = !is_recurrent(&node.name);
-        let owns_weights = stands_alone && node.inputs.iter().skip(1).all(|&input| readers[input].len() == 1);
+        let owns_weights = stands_alone
+            && node
+                .inputs
+                .iter()
+                .skip(1)
+                .all(|&input| readers[input].len() == 1);
         let kind = match node.op {
             Op::Conv { window, .. } if owns_weights => {
-                let padding = if window.pad_after == [0; 2] { Padding::Valid } else { Padding::Same };
-                Kind::Conv { filters: node.shape[1], kernel: window.kernel[0], stride: window.stride[0], padding }
+                let padding = if window.pad_after == [0; 2] {
+                    Padding::Valid
+                } else {
+                    Padding::Same
+                };
+                Kind::Conv {
+                    filters: node.shape[1],
+                    kernel: window.kernel[0],
+                    stride: window.stride[0],
+                    padding,
+                }
             }
-            Op::Dense if owns_weights => Kind::Dense { units: graph.nodes[node.inputs[1]].shape[0] },
+            Op::Dense if owns_weights => Kind::Dense {
+                units: graph.nodes[node.inputs[1]].shape[0],
+            },
             Op::BatchNorm { .. } => Kind::BatchNorm,
             Op::Dropout { rate } => Kind::Dropout { rate },
             Op::Unary(_)
-                if stands_alone && follows_weights[id] && roles[id] == Role::Kept && activation_of(id).is_some() =>
+                if stands_alone
+                    && follows_weights[id]
+                    && roles[id] == Role::Kept
+                    && activation_of(id).is_some() =>
             {
                 Kind::Activation
             }
@@ -157,7 +210,12 @@ fn roles(model: &Model) -> Vec<Role> {
         if let Some(weights) = &mut layer.weights {
             weights.bias = node.inputs.len() > 2;
         }
-        for &input in node.inputs.iter().skip(1).filter(|&&input| readers[input].len() == 1) {
+        for &input in node
+            .inputs
+            .iter()
+            .skip(1)
+            .filter(|&&input| readers[input].len() == 1)
+        {
             roles[input] = Role::Absorbed;
         }
         let activation = match readers[id][..] {
@@ -168,7 +226,9 @@ fn roles(model: &Model) -> Vec<Role> {
             }
             _ => None,
         };
-        layer.activation = activation.and_then(activation_of).unwrap_or(Activation::Linear);
+        layer.activation = activation
+            .and_then(activation_of)
+            .unwrap_or(Activation::Linear);
         roles[id] = Role::Layer(layer, activation);
     }
     roles
@@ -183,9 +243,14 @@ fn loose_parameter(graph: &Graph, reader: NodeId, position: usize) -> Option<Rol
         let mut distinct: Vec<u32> = values.iter().map(|value| value.to_bits()).collect();
         distinct.sort_unstable();
         distinct.dedup();
-        distinct.len() > 1 && 2 * distinct.len() > values.len().min(64) && values.iter().all(|value| value.abs() < 1e3)
+        distinct.len() > 1
+            && 2 * distinct.len() > values.len().min(64)
+            && values.iter().all(|value| value.abs() < 1e3)
     };
-    let corrects_a_pool = node.inputs.iter().any(|&input| matches!(graph.nodes[input].op, Op::AveragePool(_)));
+    let corrects_a_pool = node
+        .inputs
+        .iter()
+        .any(|&input| matches!(graph.nodes[input].op, Op::AveragePool(_)));
     match (&node.op, position) {
         (Op::Conv { .. } | Op::Dense, 1) => Some(Role::Random),
         (Op::Conv { .. } | Op::Dense, 2) => Some(Role::Filled(0.0)),

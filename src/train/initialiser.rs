@@ -74,7 +74,9 @@ impl Initialiser {
         } else if self == Self::Orthogonal {
             // There are more rows than can be orthogonal, so the columns are instead.
             orthonormalise(&mut weights, shape[0]);
-            weights = (0..size).map(|index| weights[index % fan_in * shape[0] + index / fan_in]).collect();
+            weights = (0..size)
+                .map(|index| weights[index % fan_in * shape[0] + index / fan_in])
+                .collect();
         }
         weights
     }
@@ -97,7 +99,9 @@ fn orthonormalise(rows: &mut [f32], width: usize) {
         let row = &mut rest[..width];
         for earlier in done.chunks_exact(width) {
             let overlap = dot(row, earlier);
-            row.iter_mut().zip(earlier).for_each(|(value, earlier)| *value -= overlap * earlier);
+            row.iter_mut()
+                .zip(earlier)
+                .for_each(|(value, earlier)| *value -= overlap * earlier);
         }
         let length = dot(row, row).sqrt().max(f32::MIN_POSITIVE);
         row.iter_mut().for_each(|value| *value /= length);
@@ -115,20 +119,43 @@ mod tests {
     fn weights_have_the_published_mean_square() {
         let (fan_in, fan_out) = (32.0 * 9.0, 64.0 * 9.0);
         let (lecun, glorot, he) = (1.0 / fan_in, 2.0 / (fan_in + fan_out), 2.0 / fan_in);
-        let expected =
-            [0.0, 1.0, 0.01, 0.0025, 0.0025 / 3.0, 0.0025 * 0.7737, lecun, lecun, lecun, glorot, glorot, he, he];
+        let expected = [
+            0.0,
+            1.0,
+            0.01,
+            0.0025,
+            0.0025 / 3.0,
+            0.0025 * 0.7737,
+            lecun,
+            lecun,
+            lecun,
+            glorot,
+            glorot,
+            he,
+            he,
+        ];
         for (initialiser, expected) in Initialiser::ALL.into_iter().zip(expected) {
             let weights = initialiser.draw(&[64, 32, 3, 3], &mut Pcg64Mcg::seed_from_u64(1));
             let found = weights.iter().map(|w| w * w).sum::<f32>() / weights.len() as f32;
-            assert!((found - expected).abs() <= 0.04 * expected, "{initialiser:?}: {found}, not {expected}");
+            assert!(
+                (found - expected).abs() <= 0.04 * expected,
+                "{initialiser:?}: {found}, not {expected}"
+            );
         }
     }
 
     #[test]
     fn orthogonal_weights_are_orthonormal_along_the_shorter_side() {
         for (rows, columns) in [(4, 9), (9, 4)] {
-            let weights = Initialiser::Orthogonal.draw(&[rows, columns], &mut Pcg64Mcg::seed_from_u64(2));
-            let at = |short: usize, long: usize| weights[if rows == 4 { short * 9 + long } else { long * 4 + short }];
+            let weights =
+                Initialiser::Orthogonal.draw(&[rows, columns], &mut Pcg64Mcg::seed_from_u64(2));
+            let at = |short: usize, long: usize| {
+                weights[if rows == 4 {
+                    short * 9 + long
+                } else {
+                    long * 4 + short
+                }]
+            };
             for (a, b) in (0..4).flat_map(|a| (0..4).map(move |b| (a, b))) {
                 let dot: f32 = (0..9).map(|long| at(a, long) * at(b, long)).sum();
                 assert!((dot - f32::from(a == b)).abs() < 1e-5);

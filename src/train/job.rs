@@ -24,7 +24,9 @@ impl Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(formatter, "{byte:02x}"))
+        self.0
+            .iter()
+            .try_for_each(|byte| write!(formatter, "{byte:02x}"))
     }
 }
 
@@ -47,7 +49,11 @@ pub enum Outcome {
 
 impl Job {
     pub fn new(recipe: impl Into<Arc<Recipe>>, data: &TrainingSet, seed: u64) -> Self {
-        Self { recipe: recipe.into(), data: data.clone(), seed }
+        Self {
+            recipe: recipe.into(),
+            data: data.clone(),
+            seed,
+        }
     }
 
     /// The initial model. Fails, as training would, if the recipe does not fit the data.
@@ -63,7 +69,12 @@ impl Job {
         let mut hasher = Sha256::new();
         hasher.update(self.seed.to_le_bytes());
         hasher.update(self.data.digest().0);
-        hasher.update(self.recipe.architecture.as_ref().map_or([0; 32], |architecture| architecture.digest.0));
+        hasher.update(
+            self.recipe
+                .architecture
+                .as_ref()
+                .map_or([0; 32], |architecture| architecture.digest.0),
+        );
         hasher.update(serde_json::to_vec(&*self.recipe).expect("a recipe has only string keys"));
         if self.keeps_zero_targets_for_hinge() {
             // Caches of version 1 can hold instances of such a job that took each 0 for -1.
@@ -74,7 +85,9 @@ impl Job {
 
     fn keeps_zero_targets_for_hinge(&self) -> bool {
         let labels = || self.data.examples().iter().map(|example| example.label);
-        self.recipe.loss.wants_signs() && !labels().all(is_binary) && labels().any(|label| label.number() == 0.0)
+        self.recipe.loss.wants_signs()
+            && !labels().all(is_binary)
+            && labels().any(|label| label.number() == 0.0)
     }
 }
 

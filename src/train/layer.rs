@@ -65,7 +65,12 @@ pub struct Weights {
 
 impl Default for Weights {
     fn default() -> Self {
-        Self { bias: true, initialiser: Initialiser::GlorotUniform, l1: 0.0, l2: 0.0 }
+        Self {
+            bias: true,
+            initialiser: Initialiser::GlorotUniform,
+            l1: 0.0,
+            l2: 0.0,
+        }
     }
 }
 
@@ -93,20 +98,41 @@ pub enum Activation {
 const FUNCTIONS: [(Activation, Unary); 11] = [
     (Activation::Relu, Unary::Relu),
     (Activation::LeakyRelu, Unary::LeakyRelu { slope: 0.01 }),
-    (Activation::Elu, Unary::Elu { alpha: 1.0, gamma: 1.0 }),
-    (Activation::Selu, Unary::Elu { alpha: 1.673_263_2, gamma: 1.050_701 }),
+    (
+        Activation::Elu,
+        Unary::Elu {
+            alpha: 1.0,
+            gamma: 1.0,
+        },
+    ),
+    (
+        Activation::Selu,
+        Unary::Elu {
+            alpha: 1.673_263_2,
+            gamma: 1.050_701,
+        },
+    ),
     (Activation::Gelu, Unary::Gelu),
     (Activation::Softplus, Unary::Softplus),
     (Activation::Softsign, Unary::Softsign),
     (Activation::Tanh, Unary::Tanh),
     (Activation::Sigmoid, Unary::Sigmoid),
-    (Activation::HardSigmoid, Unary::HardSigmoid { slope: 0.2, offset: 0.5 }),
+    (
+        Activation::HardSigmoid,
+        Unary::HardSigmoid {
+            slope: 0.2,
+            offset: 0.5,
+        },
+    ),
     (Activation::Exponential, Unary::Exp),
 ];
 
 impl Activation {
     pub(super) fn of(function: Unary) -> Self {
-        FUNCTIONS.iter().find(|(_, known)| *known == function).map_or(Self::Imported, |(name, _)| *name)
+        FUNCTIONS
+            .iter()
+            .find(|(_, known)| *known == function)
+            .map_or(Self::Imported, |(name, _)| *name)
     }
 
     /// The operation, for values whose neurons lie along `axis`.
@@ -114,7 +140,10 @@ impl Activation {
         if self == Self::Softmax {
             return Some(Op::Softmax { axis, log: false });
         }
-        FUNCTIONS.iter().find(|(name, _)| *name == self).map(|(_, function)| Op::Unary(*function))
+        FUNCTIONS
+            .iter()
+            .find(|(name, _)| *name == self)
+            .map(|(_, function)| Op::Unary(*function))
     }
 }
 
@@ -122,7 +151,12 @@ impl Layer {
     /// A layer with no activation and the default settings.
     pub fn new(name: impl Into<String>, kind: Kind) -> Self {
         let weights = matches!(kind, Kind::Conv { .. } | Kind::Dense { .. }).then(Weights::default);
-        Self { name: name.into(), kind, activation: Activation::Linear, weights }
+        Self {
+            name: name.into(),
+            kind,
+            activation: Activation::Linear,
+            weights,
+        }
     }
 }
 
@@ -166,13 +200,23 @@ impl LayerTable {
     /// The layer that follows `earlier`. Unnamed layers are numbered by kind: conv1, pool1, conv2.
     pub fn into_layer(mut self, earlier: &[Layer]) -> Result<Layer, String> {
         let kind = self.take_kind()?;
-        let number = 1 + earlier.iter().filter(|layer| stem(layer.kind) == stem(kind)).count();
-        let name = self.name.take().unwrap_or_else(|| format!("{}{number}", stem(kind)));
+        let number = 1 + earlier
+            .iter()
+            .filter(|layer| stem(layer.kind) == stem(kind))
+            .count();
+        let name = self
+            .name
+            .take()
+            .unwrap_or_else(|| format!("{}{number}", stem(kind)));
         if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_') {
-            return Err(format!("the name {name:?} must be made of letters, digits and underscores"));
+            return Err(format!(
+                "the name {name:?} must be made of letters, digits and underscores"
+            ));
         }
         if earlier.iter().any(|layer| layer.name == name) {
-            return Err(format!("an earlier layer is also called {name}; give one of them another `name`"));
+            return Err(format!(
+                "an earlier layer is also called {name}; give one of them another `name`"
+            ));
         }
         let mut layer = Layer::new(name, kind);
         self.adjust(&mut layer)?;
@@ -180,9 +224,14 @@ impl LayerTable {
     }
 
     fn take_kind(&mut self) -> Result<Kind, String> {
-        let size = |key: &str, value: &mut Option<usize>, default: Option<usize>| match value.take().or(default) {
+        let size = |key: &str, value: &mut Option<usize>, default: Option<usize>| match value
+            .take()
+            .or(default)
+        {
             Some(size @ 1..=1_000_000) => Ok(size),
-            Some(size) => Err(format!("`{key}` is {size}; it must be between 1 and 1000000")),
+            Some(size) => Err(format!(
+                "`{key}` is {size}; it must be between 1 and 1000000"
+            )),
             None => Err(format!("`{key}` is missing")),
         };
         Ok(match self.kind.ok_or("`kind` is missing")? {
@@ -192,7 +241,9 @@ impl LayerTable {
                 stride: size("stride", &mut self.stride, Some(1))?,
                 padding: self.padding.take().unwrap_or(Padding::Valid),
             },
-            KindName::Dense => Kind::Dense { units: size("units", &mut self.units, None)? },
+            KindName::Dense => Kind::Dense {
+                units: size("units", &mut self.units, None)?,
+            },
             name @ (KindName::MaxPool | KindName::AveragePool) => {
                 let kernel = size("kernel", &mut self.kernel, Some(2))?;
                 let stride = size("stride", &mut self.stride, Some(kernel))?;
@@ -203,8 +254,12 @@ impl LayerTable {
             }
             KindName::GlobalAveragePool => Kind::GlobalAveragePool,
             KindName::BatchNorm => Kind::BatchNorm,
-            KindName::Dropout => Kind::Dropout { rate: self.rate.ok_or("`rate` is missing")? },
-            KindName::Activation if self.activation.is_none() => return Err("`activation` is missing".into()),
+            KindName::Dropout => Kind::Dropout {
+                rate: self.rate.ok_or("`rate` is missing")?,
+            },
+            KindName::Activation if self.activation.is_none() => {
+                return Err("`activation` is missing".into());
+            }
             KindName::Activation => Kind::Activation,
         })
     }
@@ -225,7 +280,10 @@ impl LayerTable {
                 l1: self.l1.take().unwrap_or(weights.l1),
                 l2: self.l2.take().unwrap_or(weights.l2),
             };
-            if ![weights.l1, weights.l2].iter().all(|penalty| (0.0..f32::INFINITY).contains(penalty)) {
+            if ![weights.l1, weights.l2]
+                .iter()
+                .all(|penalty| (0.0..f32::INFINITY).contains(penalty))
+            {
                 return Err("`l1` and `l2` must be 0 or more".into());
             }
         }
@@ -242,7 +300,10 @@ impl LayerTable {
             ("l2", self.l2.is_some()),
         ];
         match unused.iter().find(|(_, given)| *given) {
-            Some((key, _)) => Err(format!("`{key}` does not apply to {}; remove it", layer.name)),
+            Some((key, _)) => Err(format!(
+                "`{key}` does not apply to {}; remove it",
+                layer.name
+            )),
             None => Ok(()),
         }
     }

@@ -52,21 +52,34 @@ impl Loss {
 
     /// Returns one image's loss, and replaces its logits in `row` with the loss's gradient by them.
     /// `head` is `Logits`, `Softmax` or `Sigmoid`; `gradient` is scratch space as long as `row`.
-    pub(super) fn differentiate(self, head: Head, row: &mut [f32], target: &[f32], gradient: &mut [f32]) -> f32 {
+    pub(super) fn differentiate(
+        self,
+        head: Head,
+        row: &mut [f32],
+        target: &[f32],
+        gradient: &mut [f32],
+    ) -> f32 {
         match (self, head) {
             // These two work on logits, where a confidently wrong answer still has a gradient.
             (Self::CrossEntropy, Head::Softmax) => {
                 Head::LogSoftmax.apply(row);
                 let loss = -row.iter().zip(target).map(|(log, t)| log * t).sum::<f32>();
-                row.iter_mut().zip(target).for_each(|(x, t)| *x = x.exp() - t);
+                row.iter_mut()
+                    .zip(target)
+                    .for_each(|(x, t)| *x = x.exp() - t);
                 loss
             }
             (Self::CrossEntropy | Self::BinaryCrossEntropy, Head::Sigmoid) => {
                 let count = row.len() as f32;
-                let each = row.iter().zip(target).map(|(x, t)| x.max(0.0) - x * t + (-x.abs()).exp().ln_1p());
+                let each = row
+                    .iter()
+                    .zip(target)
+                    .map(|(x, t)| x.max(0.0) - x * t + (-x.abs()).exp().ln_1p());
                 let loss = each.sum::<f32>() / count;
                 head.apply(row);
-                row.iter_mut().zip(target).for_each(|(y, t)| *y = (*y - t) / count);
+                row.iter_mut()
+                    .zip(target)
+                    .for_each(|(y, t)| *y = (*y - t) / count);
                 loss
             }
             _ => {
@@ -90,7 +103,11 @@ impl Loss {
             return categorical_hinge(outputs, target, gradient);
         }
         let summed = matches!(self, Self::CrossEntropy | Self::KlDivergence);
-        let weight = if summed { 1.0 } else { 1.0 / outputs.len() as f32 };
+        let weight = if summed {
+            1.0
+        } else {
+            1.0 / outputs.len() as f32
+        };
         let mut total = 0.0;
         for ((&y, &t), gradient) in outputs.iter().zip(target).zip(gradient) {
             let (loss, slope) = self.of_output(y, t);
@@ -109,9 +126,10 @@ impl Loss {
         let shortfall = (1.0 - t * y).max(0.0);
         match self {
             Self::CrossEntropy => (-t * p.ln(), -unclipped * t / p),
-            Self::BinaryCrossEntropy => {
-                (-t * p.ln() - (1.0 - t) * (1.0 - p).ln(), unclipped * (p - t) / (p * (1.0 - p)))
-            }
+            Self::BinaryCrossEntropy => (
+                -t * p.ln() - (1.0 - t) * (1.0 - p).ln(),
+                unclipped * (p - t) / (p * (1.0 - p)),
+            ),
             Self::KlDivergence => {
                 let t = t.clamp(EPSILON, 1.0);
                 (t * (t / p).ln(), -unclipped * t / p)
@@ -127,9 +145,19 @@ impl Loss {
             }
             Self::SquaredLogError => {
                 let gap = y.max(EPSILON).ln_1p() - t.max(EPSILON).ln_1p();
-                (gap * gap, if y > EPSILON { 2.0 * gap / (1.0 + y) } else { 0.0 })
+                (
+                    gap * gap,
+                    if y > EPSILON {
+                        2.0 * gap / (1.0 + y)
+                    } else {
+                        0.0
+                    },
+                )
             }
-            Self::LogCosh => (error.abs() + (-2.0 * error.abs()).exp().ln_1p() - std::f32::consts::LN_2, error.tanh()),
+            Self::LogCosh => (
+                error.abs() + (-2.0 * error.abs()).exp().ln_1p() - std::f32::consts::LN_2,
+                error.tanh(),
+            ),
             Self::Huber if error.abs() <= 1.0 => (0.5 * error * error, error),
             Self::Huber => (error.abs() - 0.5, sign),
         }
@@ -144,13 +172,18 @@ pub(super) fn is_binary(label: Label) -> bool {
 /// How far the right class falls short of leading the best other one by 1.
 fn categorical_hinge(outputs: &[f32], target: &[f32], gradient: &mut [f32]) -> f32 {
     let other = |index: usize| (1.0 - target[index]) * outputs[index];
-    let rival = (0..outputs.len()).max_by(|&a, &b| other(a).total_cmp(&other(b))).unwrap_or(0);
+    let rival = (0..outputs.len())
+        .max_by(|&a, &b| other(a).total_cmp(&other(b)))
+        .unwrap_or(0);
     let loss = 1.0 + other(rival) - outputs.iter().zip(target).map(|(y, t)| y * t).sum::<f32>();
     if loss <= 0.0 {
         gradient.fill(0.0);
         return 0.0;
     }
-    gradient.iter_mut().zip(target).for_each(|(gradient, t)| *gradient = -t);
+    gradient
+        .iter_mut()
+        .zip(target)
+        .for_each(|(gradient, t)| *gradient = -t);
     gradient[rival] += 1.0 - target[rival];
     loss
 }
@@ -161,13 +194,22 @@ mod tests {
 
     #[test]
     fn gradients_match_finite_differences() {
-        let cases =
-            [(Head::Softmax, [0.0, 1.0, 0.0]), (Head::Sigmoid, [1.0, 0.0, 0.0]), (Head::Logits, [0.5, 2.0, 0.1])];
-        for (loss, (head, target)) in Loss::ALL.into_iter().flat_map(|loss| cases.map(|case| (loss, case))) {
+        let cases = [
+            (Head::Softmax, [0.0, 1.0, 0.0]),
+            (Head::Sigmoid, [1.0, 0.0, 0.0]),
+            (Head::Logits, [0.5, 2.0, 0.1]),
+        ];
+        for (loss, (head, target)) in Loss::ALL
+            .into_iter()
+            .flat_map(|loss| cases.map(|case| (loss, case)))
+        {
             let at = |index: usize, shift: f32| {
                 let mut row = [0.3, 0.6, 0.8];
                 row[index] += shift;
-                (loss.differentiate(head, &mut row, &target, &mut [0.0; 3]), row[index])
+                (
+                    loss.differentiate(head, &mut row, &target, &mut [0.0; 3]),
+                    row[index],
+                )
             };
             for index in 0..3 {
                 let (value, found) = at(index, 0.0);

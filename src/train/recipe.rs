@@ -133,10 +133,14 @@ impl Recipe {
         match table.get("version") {
             Some(toml::Value::Integer(version)) if *version == i64::from(VERSION) => {}
             Some(other) => {
-                return Err(Error::Input(format!("this mutaug reads recipe version {VERSION}, not {other}")));
+                return Err(Error::Input(format!(
+                    "this mutaug reads recipe version {VERSION}, not {other}"
+                )));
             }
             None => {
-                return Err(Error::Input(format!("`version` is missing; start the file with `version = {VERSION}`")));
+                return Err(Error::Input(format!(
+                    "`version` is missing; start the file with `version = {VERSION}`"
+                )));
             }
         }
         let file: RecipeFile = toml::from_str(text).map_err(|error| explain(&error, text))?;
@@ -165,7 +169,9 @@ impl Recipe {
         }
         for (index, table) in file.layers.into_iter().enumerate() {
             let done = if describes_layers {
-                table.into_layer(&recipe.layers).map(|layer| recipe.layers.push(layer))
+                table
+                    .into_layer(&recipe.layers)
+                    .map(|layer| recipe.layers.push(layer))
             } else {
                 recipe.adjust_layer(table)
             };
@@ -182,11 +188,18 @@ impl Recipe {
     /// The same settings, with the layers of `model`.
     pub fn with_architecture(self, model: &Model) -> Self {
         let architecture = Architecture::of(model);
-        Self { layers: architecture.layers(), architecture: Some(Arc::new(architecture)), ..self }
+        Self {
+            layers: architecture.layers(),
+            architecture: Some(Arc::new(architecture)),
+            ..self
+        }
     }
 
     fn adjust_layer(&mut self, table: LayerTable) -> Result<(), String> {
-        let name = table.name.as_deref().ok_or("it needs a `kind`, or the `name` of one of the model's layers")?;
+        let name = table
+            .name
+            .as_deref()
+            .ok_or("it needs a `kind`, or the `name` of one of the model's layers")?;
         if let Some(layer) = self.layers.iter_mut().find(|layer| layer.name == name) {
             return table.adjust(layer);
         }
@@ -201,28 +214,71 @@ impl Recipe {
             _ => true,
         };
         let rules = [
-            (positive(self.learning_rate), "`learning_rate` must be above 0"),
-            ((0.0..1.0).contains(&self.momentum), "`momentum` must be at least 0 and below 1"),
-            (self.momentum == 0.0 || self.optimiser == Optimiser::Sgd, "`momentum` applies only to sgd; remove it"),
-            (self.weight_decay == 0.0 || positive(self.weight_decay), "`weight_decay` must be 0 or more"),
-            (schedule_falls, "a step `schedule` needs `epochs` of 1 or more, and a `factor` above 0 and at most 1"),
+            (
+                positive(self.learning_rate),
+                "`learning_rate` must be above 0",
+            ),
+            (
+                (0.0..1.0).contains(&self.momentum),
+                "`momentum` must be at least 0 and below 1",
+            ),
+            (
+                self.momentum == 0.0 || self.optimiser == Optimiser::Sgd,
+                "`momentum` applies only to sgd; remove it",
+            ),
+            (
+                self.weight_decay == 0.0 || positive(self.weight_decay),
+                "`weight_decay` must be 0 or more",
+            ),
+            (
+                schedule_falls,
+                "a step `schedule` needs `epochs` of 1 or more, and a `factor` above 0 and at most 1",
+            ),
             (self.batch_size > 0, "`batch_size` must be 1 or more"),
-            ((1..=1_000_000).contains(&self.epochs), "`epochs` must be between 1 and 1000000"),
-            (self.clip_norm.is_none_or(positive), "`clip_norm` must be above 0"),
-            (self.clip_value.is_none_or(positive), "`clip_value` must be above 0"),
-            ((0.0..1.0).contains(&self.validation_split), "`validation_split` must be at least 0 and below 1"),
+            (
+                (1..=1_000_000).contains(&self.epochs),
+                "`epochs` must be between 1 and 1000000",
+            ),
+            (
+                self.clip_norm.is_none_or(positive),
+                "`clip_norm` must be above 0",
+            ),
+            (
+                self.clip_value.is_none_or(positive),
+                "`clip_value` must be above 0",
+            ),
+            (
+                (0.0..1.0).contains(&self.validation_split),
+                "`validation_split` must be at least 0 and below 1",
+            ),
             (self.patience != Some(0), "`patience` must be 1 or more"),
             (
                 self.patience.is_none() || self.validation_split > 0.0,
                 "`patience` needs a `validation_split`, such as 0.1",
             ),
         ];
-        rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, cause)| Err(Error::Input((*cause).into())))
+        rules
+            .iter()
+            .find(|(holds, _)| !holds)
+            .map_or(Ok(()), |(_, cause)| Err(Error::Input((*cause).into())))
     }
 
     pub(super) fn rule(&self) -> Rule {
-        let Self { optimiser, momentum, weight_decay, clip_norm, clip_value, .. } = *self;
-        Rule { optimiser, momentum, weight_decay, clip_norm, clip_value }
+        let Self {
+            optimiser,
+            momentum,
+            weight_decay,
+            clip_norm,
+            clip_value,
+            ..
+        } = *self;
+        Rule {
+            optimiser,
+            momentum,
+            weight_decay,
+            clip_norm,
+            clip_value,
+        }
     }
 
     /// The learning rate after `step` steps.
@@ -233,13 +289,20 @@ impl Recipe {
                 Schedule::Constant => 1.0,
                 Schedule::Linear => 1.0 - done,
                 Schedule::Cosine => 0.5 * (1.0 + (PI * done).cos()),
-                Schedule::Step { epochs, factor } => factor.powi((step / steps_per_epoch / epochs) as i32),
+                Schedule::Step { epochs, factor } => {
+                    factor.powi((step / steps_per_epoch / epochs) as i32)
+                }
             }
     }
 }
 
 fn explain(error: &toml::de::Error, text: &str) -> Error {
-    let line = error.span().map_or(0, |span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
+    let line = error.span().map_or(0, |span| {
+        text.bytes()
+            .take(span.start)
+            .filter(|&byte| byte == b'\n')
+            .count()
+    });
     Error::Input(format!("line {}: {}", line + 1, reworded(error.message())))
 }
 
@@ -247,7 +310,9 @@ fn explain(error: &toml::de::Error, text: &str) -> Error {
 pub(super) fn reworded(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next() {
-        Some(key) if message.starts_with("unknown field") => format!("unknown key `{key}`{}", suggestion(key, quoted)),
+        Some(key) if message.starts_with("unknown field") => {
+            format!("unknown key `{key}`{}", suggestion(key, quoted))
+        }
         Some(value) if message.starts_with("unknown variant") => {
             format!("unknown value `{value}`{}", suggestion(value, quoted))
         }
@@ -258,8 +323,14 @@ pub(super) fn reworded(message: &str) -> String {
 /// The end of a message about an unknown word: the known one that is like it, or else all of them.
 pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
-    let likeness = |other: &str| strsim::normalized_damerau_levenshtein(&word.to_lowercase(), &other.to_lowercase());
-    match known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+    let likeness = |other: &str| {
+        strsim::normalized_damerau_levenshtein(&word.to_lowercase(), &other.to_lowercase())
+    };
+    match known
+        .iter()
+        .rev()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    {
         Some(nearest) if likeness(nearest) >= 0.5 => format!("; did you mean `{nearest}`?"),
         Some(_) if known.len() <= 60 => format!("; the choices are {}", known.join(", ")),
         _ => String::new(),
@@ -270,7 +341,8 @@ pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> S
 mod tests {
     use super::*;
 
-    const SETTINGS: &str = "version = 1\nloss = 'cross_entropy'\noptimiser = 'adam'\nbatch_size = 8\nepochs = 4\n";
+    const SETTINGS: &str =
+        "version = 1\nloss = 'cross_entropy'\noptimiser = 'adam'\nbatch_size = 8\nepochs = 4\n";
     const DENSE: &str = "[[layers]]\nkind = 'dense'\nunits = 3\n";
 
     #[test]
@@ -284,14 +356,35 @@ mod tests {
                 format!("{SETTINGS}{DENSE}initializer = 'ones'"),
                 "line 9: unknown key `initializer`; did you mean `initialiser`?",
             ),
-            (format!("{SETTINGS}{DENSE}activation = 'rleu'"), "unknown value `rleu`; did you mean `relu`?"),
-            (format!("{SETTINGS}{DENSE}kernel = 3"), "layer 1: `kernel` does not apply to dense1"),
-            (format!("{SETTINGS}{DENSE}{DENSE}name = 'dense1'"), "layer 2: an earlier layer is also called dense1"),
-            (format!("{SETTINGS}[[layers]]\nkind = 'conv'\nfilters = 2"), "layer 1: `kernel` is missing"),
-            (format!("{SETTINGS}[[layers]]\nkind = 'dropout'\nrate = nan"), "between 0 and 1"),
-            (format!("{SETTINGS}patience = 2\n{DENSE}"), "`patience` needs a `validation_split`"),
+            (
+                format!("{SETTINGS}{DENSE}activation = 'rleu'"),
+                "unknown value `rleu`; did you mean `relu`?",
+            ),
+            (
+                format!("{SETTINGS}{DENSE}kernel = 3"),
+                "layer 1: `kernel` does not apply to dense1",
+            ),
+            (
+                format!("{SETTINGS}{DENSE}{DENSE}name = 'dense1'"),
+                "layer 2: an earlier layer is also called dense1",
+            ),
+            (
+                format!("{SETTINGS}[[layers]]\nkind = 'conv'\nfilters = 2"),
+                "layer 1: `kernel` is missing",
+            ),
+            (
+                format!("{SETTINGS}[[layers]]\nkind = 'dropout'\nrate = nan"),
+                "between 0 and 1",
+            ),
+            (
+                format!("{SETTINGS}patience = 2\n{DENSE}"),
+                "`patience` needs a `validation_split`",
+            ),
             (format!("{SETTINGS}momentum = 0.9\n{DENSE}"), "only to sgd"),
-            (format!("{SETTINGS}novelty = 1").replace("version = 1", "version = 2"), "version 1, not 2"),
+            (
+                format!("{SETTINGS}novelty = 1").replace("version = 1", "version = 2"),
+                "version 1, not 2",
+            ),
             (SETTINGS.to_owned(), "pass --model"),
             (String::new(), "`version` is missing"),
         ];
@@ -313,7 +406,10 @@ mod tests {
             let text = format!("{SETTINGS}learning_rate = 1\nschedule = {schedule}\n{DENSE}");
             let recipe = Recipe::parse(&text, None).unwrap();
             for (epoch, expected) in expected.into_iter().enumerate() {
-                assert!((recipe.rate_at(10 * epoch, 10) - expected).abs() < 1e-6, "{schedule}");
+                assert!(
+                    (recipe.rate_at(10 * epoch, 10) - expected).abs() < 1e-6,
+                    "{schedule}"
+                );
             }
         }
     }

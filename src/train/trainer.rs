@@ -45,7 +45,11 @@ impl Trainer {
 
     /// The command's logs are kept in the cache folder, beside its instances.
     pub fn command(command: TrainCommand, cache: &Path) -> Result<Self> {
-        Ok(Self { method: Method::Command(command), cache: Some(Cache::open(cache)?), trained: Mutex::default() })
+        Ok(Self {
+            method: Method::Command(command),
+            cache: Some(Cache::open(cache)?),
+            trained: Mutex::default(),
+        })
     }
 
     /// The settings that a fault can reach.
@@ -82,15 +86,36 @@ impl Trainer {
     ///
     /// `progress` gets the number of jobs done so far, cached ones included. It is called often,
     /// from any thread, and stops the run with [`Error::Interrupted`] by returning false.
-    pub fn run(&self, jobs: &[Job], progress: &(dyn Fn(usize) -> bool + Sync)) -> Result<Vec<Outcome>> {
+    pub fn run(
+        &self,
+        jobs: &[Job],
+        progress: &(dyn Fn(usize) -> bool + Sync),
+    ) -> Result<Vec<Outcome>> {
         let keys: Vec<Digest> = jobs.par_iter().map(|job| self.key(job)).collect();
         let mut seen = HashSet::new();
-        let distinct: Vec<usize> = (0..jobs.len()).filter(|&index| seen.insert(keys[index])).collect();
-        let load = |index: usize| Some((keys[index], self.outcome(&jobs[index], &self.cached(keys[index])?).ok()?));
-        let mut outcomes: HashMap<Digest, Outcome> = distinct.par_iter().filter_map(|&index| load(index)).collect();
-        let missing: Vec<usize> = distinct.into_iter().filter(|&index| !outcomes.contains_key(&keys[index])).collect();
+        let distinct: Vec<usize> = (0..jobs.len())
+            .filter(|&index| seen.insert(keys[index]))
+            .collect();
+        let load = |index: usize| {
+            Some((
+                keys[index],
+                self.outcome(&jobs[index], &self.cached(keys[index])?)
+                    .ok()?,
+            ))
+        };
+        let mut outcomes: HashMap<Digest, Outcome> = distinct
+            .par_iter()
+            .filter_map(|&index| load(index))
+            .collect();
+        let missing: Vec<usize> = distinct
+            .into_iter()
+            .filter(|&index| !outcomes.contains_key(&keys[index]))
+            .collect();
 
-        self.cache.iter().filter(|_| !missing.is_empty()).try_for_each(Cache::require_writable)?;
+        self.cache
+            .iter()
+            .filter(|_| !missing.is_empty())
+            .try_for_each(Cache::require_writable)?;
         let done = AtomicUsize::new(jobs.len() - missing.len());
         let failed = AtomicBool::new(false);
         let go_on = || !failed.load(Ordering::Relaxed) && progress(done.load(Ordering::Relaxed));
@@ -100,18 +125,26 @@ impl Trainer {
                 return Ok(found);
             }
             let members: Vec<&Job> = group.iter().map(|&index| &jobs[index]).collect();
-            let threads_are_idle = || jobs.len() - done.load(Ordering::Relaxed) < rayon::current_num_threads();
+            let threads_are_idle =
+                || jobs.len() - done.load(Ordering::Relaxed) < rayon::current_num_threads();
             let entries = self.train(&members, &go_on, &threads_are_idle)?;
-            self.trained_keys().extend(group.iter().map(|&index| keys[index]));
+            self.trained_keys()
+                .extend(group.iter().map(|&index| keys[index]));
             let keep = |(&index, entry): (&usize, Entry)| {
                 let outcome = self.outcome(&jobs[index], &entry)?;
-                self.cache.iter().try_for_each(|cache| cache.store(keys[index], &entry))?;
+                self.cache
+                    .iter()
+                    .try_for_each(|cache| cache.store(keys[index], &entry))?;
                 Ok((keys[index], outcome))
             };
             group.iter().zip(entries).map(keep).collect()
         };
         let results = self.side_by_side(&self.groups(jobs, &missing)?, &|group| {
-            let result = if go_on() { train(group) } else { Err(Error::Interrupted) };
+            let result = if go_on() {
+                train(group)
+            } else {
+                Err(Error::Interrupted)
+            };
             match result {
                 Ok(_) => _ = done.fetch_add(group.len(), Ordering::Relaxed),
                 Err(_) => failed.store(true, Ordering::Relaxed),
@@ -119,8 +152,9 @@ impl Trainer {
             result
         });
         // One failure interrupts the other workers, and it is the one to report.
-        let (interrupted, results): (Vec<_>, Vec<_>) =
-            results.into_iter().partition(|result| matches!(result, Err(Error::Interrupted)));
+        let (interrupted, results): (Vec<_>, Vec<_>) = results
+            .into_iter()
+            .partition(|result| matches!(result, Err(Error::Interrupted)));
         for result in results.into_iter().chain(interrupted) {
             outcomes.extend(result?);
         }
@@ -132,13 +166,25 @@ impl Trainer {
     /// steps. `None` for a command, whose speed is unknown.
     pub fn seconds_per_job(&self, job: &Job) -> Result<Option<f64>> {
         const STEPS: usize = 4;
-        let Method::BuiltIn(engine) = &self.method else { return Ok(None) };
+        let Method::BuiltIn(engine) = &self.method else {
+            return Ok(None);
+        };
         let count = job.data.examples().len() - held_back(job);
         let batch_size = job.recipe.batch_size.min(count).min(128);
-        let instances = self.workers() * engine.most_learners(&job.untrained()?.graph, batch_size).min(8);
-        let sample = Job::new(Recipe { batch_size, ..(*job.recipe).clone() }, &job.data, job.seed);
-        let per_image =
-            self.time_steps(&sample, instances, STEPS)?.as_secs_f64() / (instances * STEPS * batch_size) as f64;
+        let instances = self.workers()
+            * engine
+                .most_learners(&job.untrained()?.graph, batch_size)
+                .min(8);
+        let sample = Job::new(
+            Recipe {
+                batch_size,
+                ..(*job.recipe).clone()
+            },
+            &job.data,
+            job.seed,
+        );
+        let per_image = self.time_steps(&sample, instances, STEPS)?.as_secs_f64()
+            / (instances * STEPS * batch_size) as f64;
         Ok(Some(per_image * (count * job.recipe.epochs) as f64))
     }
 
@@ -146,11 +192,25 @@ impl Trainer {
     /// steps. Setting up and a first step are not counted.
     pub fn time_steps(&self, job: &Job, instances: usize, steps: usize) -> Result<Duration> {
         let Method::BuiltIn(engine) = &self.method else {
-            return Err(Error::Input("the steps of a training command cannot be timed".into()));
+            return Err(Error::Input(
+                "the steps of a training command cannot be timed".into(),
+            ));
         };
-        let endless = Job::new(Recipe { epochs: steps + 2, patience: None, ..(*job.recipe).clone() }, &job.data, 0);
-        let jobs: Vec<Job> =
-            (0..instances as u64).map(|nth| Job { seed: job.seed.wrapping_add(nth), ..endless.clone() }).collect();
+        let endless = Job::new(
+            Recipe {
+                epochs: steps + 2,
+                patience: None,
+                ..(*job.recipe).clone()
+            },
+            &job.data,
+            0,
+        );
+        let jobs: Vec<Job> = (0..instances as u64)
+            .map(|nth| Job {
+                seed: job.seed.wrapping_add(nth),
+                ..endless.clone()
+            })
+            .collect();
         let groups = self.groups(&jobs, &(0..instances).collect::<Vec<_>>())?;
         let times = self.side_by_side(&groups, &|group| {
             let mut starts = Vec::new();
@@ -162,15 +222,21 @@ impl Trainer {
                     Err(Error::Interrupted)
                 }
             };
-            match fit(&group.iter().map(|&index| &jobs[index]).collect::<Vec<_>>(), engine, &mut pace) {
+            match fit(
+                &group.iter().map(|&index| &jobs[index]).collect::<Vec<_>>(),
+                engine,
+                &mut pace,
+            ) {
                 Err(Error::Interrupted) => Ok(starts[steps + 1] - starts[1]),
                 Err(error) => Err(error),
                 Ok(_) => Err(Error::Input(
-                    "the training diverged in its first steps; lower the recipe's `learning_rate`".into(),
+                    "the training diverged in its first steps; lower the recipe's `learning_rate`"
+                        .into(),
                 )),
             }
         });
-        Ok(times.into_iter().sum::<Result<Duration>>()? / self.workers().clamp(1, groups.len().max(1)) as u32)
+        Ok(times.into_iter().sum::<Result<Duration>>()?
+            / self.workers().clamp(1, groups.len().max(1)) as u32)
     }
 
     fn key(&self, job: &Job) -> Digest {
@@ -200,7 +266,10 @@ impl Trainer {
         };
         let mut alike: Vec<Vec<usize>> = Vec::new();
         for &index in wanted {
-            match alike.iter_mut().find(|group| march_together(&jobs[group[0]], &jobs[index])) {
+            match alike
+                .iter_mut()
+                .find(|group| march_together(&jobs[group[0]], &jobs[index]))
+            {
                 Some(group) => group.push(index),
                 None => alike.push(vec![index]),
             }
@@ -215,11 +284,21 @@ impl Trainer {
     }
 
     /// Workers take the groups in order, so that none idles while a group is waiting.
-    fn side_by_side<T: Send>(&self, groups: &[Vec<usize>], work: &(dyn Fn(&[usize]) -> T + Sync)) -> Vec<T> {
+    fn side_by_side<T: Send>(
+        &self,
+        groups: &[Vec<usize>],
+        work: &(dyn Fn(&[usize]) -> T + Sync),
+    ) -> Vec<T> {
         let next = AtomicUsize::new(0);
-        let worker =
-            |_| std::iter::from_fn(|| groups.get(next.fetch_add(1, Ordering::Relaxed))).map(|group| work(group));
-        (0..self.workers()).into_par_iter().with_max_len(1).flat_map_iter(worker).collect()
+        let worker = |_| {
+            std::iter::from_fn(|| groups.get(next.fetch_add(1, Ordering::Relaxed)))
+                .map(|group| work(group))
+        };
+        (0..self.workers())
+            .into_par_iter()
+            .with_max_len(1)
+            .flat_map_iter(worker)
+            .collect()
     }
 
     fn train(
@@ -230,16 +309,29 @@ impl Trainer {
     ) -> Result<Vec<Entry>> {
         match (&self.method, &self.cache) {
             (Method::BuiltIn(engine), _) => {
-                let graphs =
-                    fit(jobs, engine, &mut || if go_on() { Ok(threads_are_idle()) } else { Err(Error::Interrupted) })?;
+                let graphs = fit(jobs, engine, &mut || {
+                    if go_on() {
+                        Ok(threads_are_idle())
+                    } else {
+                        Err(Error::Interrupted)
+                    }
+                })?;
                 Ok(graphs
                     .iter()
-                    .map(|graph| graph.as_ref().map_or(Entry::Diverged, |graph| Entry::Weights(weights(graph))))
+                    .map(|graph| {
+                        graph
+                            .as_ref()
+                            .map_or(Entry::Diverged, |graph| Entry::Weights(weights(graph)))
+                    })
                     .collect())
             }
             (Method::Command(command), Some(cache)) => jobs
                 .iter()
-                .map(|job| command.train(job, &cache.path(self.key(job), "log"), go_on).map(Entry::Onnx))
+                .map(|job| {
+                    command
+                        .train(job, &cache.path(self.key(job), "log"), go_on)
+                        .map(Entry::Onnx)
+                })
                 .collect(),
             (Method::Command(_), None) => unreachable!("a command always has a cache"),
         }
@@ -260,7 +352,13 @@ impl Trainer {
 }
 
 fn weights(graph: &Graph) -> Vec<f32> {
-    graph.nodes.iter().filter_map(|node| node.constant()).map(|values| &values[..]).collect::<Vec<_>>().concat()
+    graph
+        .nodes
+        .iter()
+        .filter_map(|node| node.constant())
+        .map(|values| &values[..])
+        .collect::<Vec<_>>()
+        .concat()
 }
 
 fn restore(graph: &mut Graph, mut weights: &[f32]) -> Option<()> {

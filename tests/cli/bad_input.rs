@@ -5,8 +5,16 @@ use mutaug_datasets::{Dataset, Image, Label, sample};
 use crate::support::{Desk, SMALL};
 
 fn save(desk: &Desk, name: &str, side: usize, labels: &[usize]) {
-    let image = Image { width: side, height: side, channels: 1, pixels: (0..side * side).map(|at| at as u8).collect() };
-    let set = Dataset::from_images(vec![image; labels.len()], labels.iter().copied().map(Label::Class).collect());
+    let image = Image {
+        width: side,
+        height: side,
+        channels: 1,
+        pixels: (0..side * side).map(|at| at as u8).collect(),
+    };
+    let set = Dataset::from_images(
+        vec![image; labels.len()],
+        labels.iter().copied().map(Label::Class).collect(),
+    );
     set.unwrap().save(&desk.path(name), None).unwrap();
 }
 
@@ -15,7 +23,10 @@ fn unusable_models_and_sets_exit_with_2_and_leave_nothing_behind() {
     let desk = Desk::new();
     desk.write("cut.onnx", &sample::LENET5[..200_000]);
     desk.write("text.onnx", "not a model");
-    desk.write("cut.npz", &std::fs::read(desk.path("weak.npz")).unwrap()[..5000]);
+    desk.write(
+        "cut.npz",
+        &std::fs::read(desk.path("weak.npz")).unwrap()[..5000],
+    );
     desk.write("empty.npz", "");
     desk.write("nothing/.DS_Store", "");
     save(&desk, "large.npz", 32, &[0, 1]);
@@ -29,11 +40,23 @@ fn unusable_models_and_sets_exit_with_2_and_leave_nothing_behind() {
         ("lenet5.onnx", "empty.npz", &["empty.npz", "empty"]),
         ("lenet5.onnx", "nothing", &["nothing", "no "]),
         ("lenet5.onnx", "lenet5.onnx", &["lenet5.onnx"]),
-        ("lenet5.onnx", "large.npz", &["large.npz", "32x32", "--resize 28x28"]),
-        ("lenet5.onnx", "labels.npz", &["labels.npz", "10", "out of range"]),
+        (
+            "lenet5.onnx",
+            "large.npz",
+            &["large.npz", "32x32", "--resize 28x28"],
+        ),
+        (
+            "lenet5.onnx",
+            "labels.npz",
+            &["labels.npz", "10", "out of range"],
+        ),
     ];
     for (model, tests, words) in cases {
-        desk.refuses(&format!("augment --model {model} --tests {tests} --out run"), 2, words);
+        desk.refuses(
+            &format!("augment --model {model} --tests {tests} --out run"),
+            2,
+            words,
+        );
         assert!(!desk.path("run").exists());
     }
 }
@@ -56,29 +79,49 @@ fn unusable_settings_exit_with_2() {
     for (flags, word) in cases {
         desk.refuses(&format!("score {SMALL} --out run {flags}"), 2, &[word]);
     }
-    desk.refuses("score --model lenet5.onnx --tests weak.npz", 2, &["--out is required"]);
+    desk.refuses(
+        "score --model lenet5.onnx --tests weak.npz",
+        2,
+        &["--out is required"],
+    );
 }
 
 #[test]
 fn a_model_near_chance_exits_with_3_and_suggests_preprocessing() {
-    Desk::new().refuses(&format!("augment {SMALL} --mean 9 --out run"), 3, &["near chance", "--scale", "--mean 0"]);
+    Desk::new().refuses(
+        &format!("augment {SMALL} --mean 9 --out run"),
+        3,
+        &["near chance", "--scale", "--mean 0"],
+    );
 }
 
 #[test]
 fn other_peoples_files_and_other_runs_are_never_replaced() {
     let desk = Desk::new();
     desk.write("mine/notes.txt", "keep");
-    desk.refuses(&format!("score {SMALL} --out mine"), 2, &["mine", "not a run folder"]);
+    desk.refuses(
+        &format!("score {SMALL} --out mine"),
+        2,
+        &["mine", "not a run folder"],
+    );
     desk.report(&format!("augment {SMALL} --out run"));
     desk.write("run/notes.txt", "keep");
     let before = desk.results("run");
-    desk.refuses(&format!("augment {SMALL} --seed 1 --out run"), 2, &["different run", "--overwrite"]);
+    desk.refuses(
+        &format!("augment {SMALL} --seed 1 --out run"),
+        2,
+        &["different run", "--overwrite"],
+    );
     desk.refuses(
         "augment --model lenet5.onnx --tests run/tests.npz --out run --overwrite",
         2,
         &["write into this input"],
     );
-    desk.refuses("check --model lenet5.onnx --tests weak.npz --save-outputs weak.npz", 2, &["never modified"]);
+    desk.refuses(
+        "check --model lenet5.onnx --tests weak.npz --save-outputs weak.npz",
+        2,
+        &["never modified"],
+    );
     assert!(desk.results("run") == before);
     desk.report(&format!("score {SMALL} --out run --overwrite"));
     assert!(!desk.path("run/tests.npz").exists() && desk.text("run/notes.txt") == "keep");
@@ -88,7 +131,17 @@ fn other_peoples_files_and_other_runs_are_never_replaced() {
 fn corrupt_images_are_all_named_or_skipped() {
     let desk = Desk::new();
     desk.ok("dataset convert weak.npz folders");
-    ["folders/1/bad.png", "folders/2/worse.jpg"].iter().for_each(|name| desk.write(name, b"\x89PNG\r\n\x1a\ncut"));
-    desk.refuses("check --model lenet5.onnx --tests folders", 2, &["bad.png", "worse.jpg", "--skip-bad"]);
-    assert!(desk.ok("check --model lenet5.onnx --tests folders --skip-bad").stdout.contains("100.00% of 300 tests"));
+    ["folders/1/bad.png", "folders/2/worse.jpg"]
+        .iter()
+        .for_each(|name| desk.write(name, b"\x89PNG\r\n\x1a\ncut"));
+    desk.refuses(
+        "check --model lenet5.onnx --tests folders",
+        2,
+        &["bad.png", "worse.jpg", "--skip-bad"],
+    );
+    assert!(
+        desk.ok("check --model lenet5.onnx --tests folders --skip-bad")
+            .stdout
+            .contains("100.00% of 300 tests")
+    );
 }

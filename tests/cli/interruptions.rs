@@ -11,19 +11,36 @@ use crate::support::{Desk, Output, SMALL, TRAINED, assert_same_verdicts, files_b
 
 /// Starts a command, and returns once it has reached `stage`.
 fn start(desk: &Desk, line: &str, stage: &str) -> Child {
-    let mut child = desk.command(line).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    assert!(BufReader::new(child.stderr.as_mut().unwrap()).lines().any(|line| line.unwrap().starts_with(stage)));
+    let mut child = desk
+        .command(line)
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    assert!(
+        BufReader::new(child.stderr.as_mut().unwrap())
+            .lines()
+            .any(|line| line.unwrap().starts_with(stage))
+    );
     child
 }
 
 fn signal(child: &Child, name: &str) {
-    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -{name} {}", child.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 #[test]
 fn a_run_killed_at_20_random_moments_ends_as_an_uninterrupted_one() {
     let desk = Desk::with_training();
-    let line = format!("augment {TRAINED} --operators NEB,TRD:60 --instances 4 --placebos 2 --max-new 12 --device cpu");
+    let line = format!(
+        "augment {TRAINED} --operators NEB,TRD:60 --instances 4 --placebos 2 --max-new 12 --device cpu"
+    );
     let start = Instant::now();
     let expected = desk.report(&format!("{line} --out whole"));
     let (length, results) = (start.elapsed(), desk.results("whole"));
@@ -31,11 +48,18 @@ fn a_run_killed_at_20_random_moments_ends_as_an_uninterrupted_one() {
     for nth in 0..20 {
         // Each folder takes two kills, so that resumed runs are killed as well as fresh ones.
         let out = format!("run{}", nth / 2);
-        let mut child = desk.command(&format!("{line} --out {out} -q")).stdout(Stdio::null()).spawn().unwrap();
+        let mut child = desk
+            .command(&format!("{line} --out {out} -q"))
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
         std::thread::sleep(length.mul_f64(random.random_range(0.0..1.0) / f64::from(1 + nth % 2)));
         child.kill().and_then(|()| child.wait()).unwrap();
         if desk.path(&out).join("report.json").exists() {
-            assert!(desk.results(&out) == results, "a report vouches for all other files");
+            assert!(
+                desk.results(&out) == results,
+                "a report vouches for all other files"
+            );
         }
         if nth % 2 == 1 {
             assert_same_verdicts(&desk.report(&format!("{line} --out {out}")), &expected);
@@ -60,7 +84,10 @@ fn ctrl_c_exits_with_130_and_a_busy_folder_is_refused() {
 fn a_full_disk_keeps_the_earlier_results() {
     let desk = Desk::new();
     let earlier = desk.report(&format!("augment {SMALL} --out run"));
-    let (results, line) = (desk.results("run"), format!("augment {SMALL} --seed 1 --overwrite --device cpu --out run"));
+    let (results, line) = (
+        desk.results("run"),
+        format!("augment {SMALL} --seed 1 --overwrite --device cpu --out run"),
+    );
     // A limit on the size of files makes writes fail part way, as a full disk does.
     for blocks in [0, 4, 60] {
         let mut limited = Command::new("sh");
@@ -70,10 +97,18 @@ fn a_full_disk_keeps_the_earlier_results() {
             env!("CARGO_BIN_EXE_mutaug"),
         ]);
         let Output { code, stderr, .. } = Output::of(limited.current_dir(desk.path("")));
-        assert!(code == Some(2) && stderr.contains("cannot write"), "{stderr}");
-        assert!(Report::read(&desk.path("run")).unwrap() == earlier && desk.results("run") == results);
+        assert!(
+            code == Some(2) && stderr.contains("cannot write"),
+            "{stderr}"
+        );
+        assert!(
+            Report::read(&desk.path("run")).unwrap() == earlier && desk.results("run") == results
+        );
     }
-    assert_same_verdicts(&desk.report(&line), &desk.report(&format!("augment {SMALL} --seed 1 --out whole")));
+    assert_same_verdicts(
+        &desk.report(&line),
+        &desk.report(&format!("augment {SMALL} --seed 1 --out whole")),
+    );
 }
 
 #[test]
@@ -82,7 +117,10 @@ fn a_damaged_cache_entry_is_trained_again() {
     let line = format!("score {TRAINED} --operators TRD:60 --instances 3 --placebos 0 --out run");
     let first = desk.report(&line);
     for (name, bytes) in files_below(&desk.path("run/cache")).iter().take(2) {
-        desk.write(&format!("run/cache/{}", name.display()), &bytes[..bytes.len() / 2]);
+        desk.write(
+            &format!("run/cache/{}", name.display()),
+            &bytes[..bytes.len() / 2],
+        );
     }
     let second = desk.report(&line);
     assert_same_verdicts(&first, &second);

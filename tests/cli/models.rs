@@ -7,7 +7,9 @@ mod proto;
 use mutaug_datasets::sample;
 use prost::Message;
 
-use self::proto::{AttributeProto, Element, EntryProto, GraphProto, ModelProto, NodeProto, TensorProto};
+use self::proto::{
+    AttributeProto, Element, EntryProto, GraphProto, ModelProto, NodeProto, TensorProto,
+};
 
 pub struct Net(ModelProto);
 
@@ -63,19 +65,35 @@ impl Net {
     /// A batch norm that only subtracts `means`, so that no convolution or dense layer changes.
     pub fn with_batch_norm(self, means: [f32; 10]) -> Self {
         let weights = [[1.0; 10], [0.0; 10], means, [1.0; 10]];
-        self.then("BatchNormalization", &weights.each_ref().map(|values| Operand::Floats(values, &[10])))
+        self.then(
+            "BatchNormalization",
+            &weights
+                .each_ref()
+                .map(|values| Operand::Floats(values, &[10])),
+        )
     }
 
     /// Keeps the outputs at `indices`, in that order.
     pub fn selecting(self, indices: &[i64]) -> Self {
         let mut net = self.then("Gather", &[Operand::Ints(indices)]);
-        net.graph().node.last_mut().unwrap().attribute.push(AttributeProto::int("axis", 1));
+        net.graph()
+            .node
+            .last_mut()
+            .unwrap()
+            .attribute
+            .push(AttributeProto::int("axis", 1));
         net
     }
 
     /// A regression model whose answer is always near `value`.
     pub fn near(self, value: f32) -> Self {
-        self.then("Gemm", &[Operand::Floats(&[1e-4; 10], &[10, 1]), Operand::Floats(&[value], &[1])])
+        self.then(
+            "Gemm",
+            &[
+                Operand::Floats(&[1e-4; 10], &[10, 1]),
+                Operand::Floats(&[value], &[1]),
+            ],
+        )
     }
 
     /// Adds a dense layer, named `corner`, that reads only the first pixel, which is black in every digit.
@@ -84,7 +102,13 @@ impl Net {
         let image = graph.input[0].name.clone();
         let logits = std::mem::replace(&mut graph.output[0].name, image);
         let mut net = self.then("Flatten", &[]).selecting(&[0]);
-        net = net.then("Gemm", &[Operand::Floats(&[1.0; 10], &[1, 10]), Operand::Floats(&[1.0; 10], &[10])]);
+        net = net.then(
+            "Gemm",
+            &[
+                Operand::Floats(&[1.0; 10], &[1, 10]),
+                Operand::Floats(&[1.0; 10], &[10]),
+            ],
+        );
         net.graph().node.last_mut().unwrap().name = "corner".into();
         net = net.then("Add", &[]);
         net.graph().node.last_mut().unwrap().input.push(logits);
@@ -93,7 +117,12 @@ impl Net {
 
     pub fn in_float16(self) -> Self {
         let mut net = self.then("Cast", &[]);
-        net.graph().node.last_mut().unwrap().attribute.push(AttributeProto::int("to", Element::Float16 as i64));
+        net.graph()
+            .node
+            .last_mut()
+            .unwrap()
+            .attribute
+            .push(AttributeProto::int("to", Element::Float16 as i64));
         net.output_type().elem_type = Element::Float16 as i32;
         net
     }
@@ -107,7 +136,10 @@ impl Net {
     pub fn with_external(mut self, location: &str) -> (Vec<u8>, Vec<u8>) {
         let tensor = self.graph().initializer.last_mut().unwrap();
         tensor.data_location = 1;
-        tensor.external_data = vec![EntryProto { key: "location".into(), value: location.into() }];
+        tensor.external_data = vec![EntryProto {
+            key: "location".into(),
+            value: location.into(),
+        }];
         let weights = std::mem::take(&mut tensor.raw_data).into();
         (self.bytes(), weights)
     }
@@ -121,6 +153,12 @@ impl Net {
     }
 
     fn output_type(&mut self) -> &mut proto::TensorTypeProto {
-        self.graph().output[0].r#type.as_mut().unwrap().tensor_type.as_mut().unwrap()
+        self.graph().output[0]
+            .r#type
+            .as_mut()
+            .unwrap()
+            .tensor_type
+            .as_mut()
+            .unwrap()
     }
 }

@@ -9,9 +9,11 @@ use mutaug::Report;
 use mutaug_datasets::{Dataset, ReadOptions, sample};
 
 /// A run of about a second on the desk's LeNet-5 and weak set.
-pub const SMALL: &str = "--model lenet5.onnx --tests weak.npz --max-mutants 24 --placebos 1 --max-new 6";
+pub const SMALL: &str =
+    "--model lenet5.onnx --tests weak.npz --max-mutants 24 --placebos 1 --max-new 6";
 /// The inputs of a pre-training run, once [`Desk::with_training`] has made them.
-pub const TRAINED: &str = "--model small.onnx --tests easy.npz --train train.npz --recipe small.toml";
+pub const TRAINED: &str =
+    "--model small.onnx --tests easy.npz --train train.npz --recipe small.toml";
 
 /// The flags of [`SMALL`] with another test set.
 pub fn small_on(set: &str) -> String {
@@ -31,7 +33,10 @@ impl Desk {
     pub fn new() -> Self {
         let desk = Self(tempfile::tempdir().unwrap());
         desk.write("lenet5.onnx", sample::LENET5);
-        sample::mnist().subset(&Vec::from_iter(0..1000)).save(&desk.path("digits.npz"), None).unwrap();
+        sample::mnist()
+            .subset(&Vec::from_iter(0..1000))
+            .save(&desk.path("digits.npz"), None)
+            .unwrap();
         desk.ok("dataset weaken --model lenet5.onnx --tests digits.npz --keep 300 --out weak.npz --device cpu");
         desk
     }
@@ -45,23 +50,32 @@ impl Desk {
              batch_size = 100\nepochs = 5\n\
              layers = [{ kind = 'average_pool' }, { kind = 'dense', units = 48, activation = 'relu' }, { kind = 'dense', units = 10 }]",
         );
-        sample::mnist().subset(&Vec::from_iter(1000..3000)).save(&desk.path("train.npz"), None).unwrap();
+        sample::mnist()
+            .subset(&Vec::from_iter(1000..3000))
+            .save(&desk.path("train.npz"), None)
+            .unwrap();
         desk.train("small.onnx", "--seed 77777");
         desk.ok("dataset weaken --model small.onnx --tests digits.npz --keep 300 --out easy.npz --device cpu");
         desk
     }
 
     pub fn train(&self, out: &str, flags: &str) {
-        self.ok(&format!("train --recipe small.toml --train train.npz --device cpu --out {out} {flags}"));
+        self.ok(&format!(
+            "train --recipe small.toml --train train.npz --device cpu --out {out} {flags}"
+        ));
     }
 
     /// Saves 20 tests of each digit, in the class folders `a` to `j`.
     pub fn save_named_digits(&self, name: &str) {
         let digits = self.set("digits.npz");
         for (class, folder) in ('a'..='j').enumerate() {
-            let own = (0..digits.len()).filter(|&index| digits.labels()[index].class() == Some(class));
+            let own =
+                (0..digits.len()).filter(|&index| digits.labels()[index].class() == Some(class));
             for index in own.take(20) {
-                self.write(&format!("{name}/{folder}/{index}.png"), digits.image(index).unwrap().to_png());
+                self.write(
+                    &format!("{name}/{folder}/{index}.png"),
+                    digits.image(index).unwrap().to_png(),
+                );
             }
         }
     }
@@ -97,7 +111,9 @@ impl Desk {
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_mutaug"));
-        command.args(shlex::split(line).unwrap()).current_dir(self.0.path());
+        command
+            .args(shlex::split(line).unwrap())
+            .current_dir(self.0.path());
         command
     }
 
@@ -108,43 +124,75 @@ impl Desk {
     #[track_caller]
     pub fn ok(&self, line: &str) -> Output {
         let output = self.run(line);
-        assert_eq!(output.code, Some(0), "{line}\n{}{}", output.stdout, output.stderr);
+        assert_eq!(
+            output.code,
+            Some(0),
+            "{line}\n{}{}",
+            output.stdout,
+            output.stderr
+        );
         output
     }
 
     /// The report of a command that must succeed. It runs on the CPU, where results repeat, unless it says otherwise.
     #[track_caller]
     pub fn report(&self, line: &str) -> Report {
-        let device = if line.contains("--device") || line.starts_with("review") { "" } else { "--device cpu" };
+        let device = if line.contains("--device") || line.starts_with("review") {
+            ""
+        } else {
+            "--device cpu"
+        };
         serde_json::from_str(&self.ok(&format!("{line} {device} --json")).stdout).unwrap()
     }
 
     #[track_caller]
     pub fn refuses(&self, line: &str, code: i32, words: &[&str]) {
-        let Output { code: found, stdout, stderr } = self.run(line);
-        let is_clear = words.iter().all(|word| stderr.contains(word)) && !stderr.contains("panicked");
-        assert!(found == Some(code) && is_clear && stdout.is_empty(), "{line}\nexit {found:?}\n{stdout}{stderr}");
+        let Output {
+            code: found,
+            stdout,
+            stderr,
+        } = self.run(line);
+        let is_clear =
+            words.iter().all(|word| stderr.contains(word)) && !stderr.contains("panicked");
+        assert!(
+            found == Some(code) && is_clear && stdout.is_empty(),
+            "{line}\nexit {found:?}\n{stdout}{stderr}"
+        );
     }
 
     /// The command must exit with 2, and neither change, add nor remove any file or folder.
     #[track_caller]
     pub fn refuses_untouched(&self, line: &str, words: &[&str]) {
         let everything = || {
-            let entries = walkdir::WalkDir::new(self.0.path()).into_iter().map(Result::unwrap);
-            BTreeMap::from_iter(entries.map(|entry| (entry.path().to_owned(), fs::read(entry.path()).ok())))
+            let entries = walkdir::WalkDir::new(self.0.path())
+                .into_iter()
+                .map(Result::unwrap);
+            BTreeMap::from_iter(
+                entries.map(|entry| (entry.path().to_owned(), fs::read(entry.path()).ok())),
+            )
         };
         let before = everything();
         self.refuses(line, 2, words);
         let after = everything();
-        let touched =
-            Vec::from_iter(before.keys().chain(after.keys()).filter(|&path| before.get(path) != after.get(path)));
+        let touched = Vec::from_iter(
+            before
+                .keys()
+                .chain(after.keys())
+                .filter(|&path| before.get(path) != after.get(path)),
+        );
         assert!(touched.is_empty(), "{line}\ntouched {touched:?}");
     }
 
     /// The files of a run that hold its results, without those that hold its times or its name.
     pub fn results(&self, run: &str) -> BTreeMap<PathBuf, Vec<u8>> {
         let mut files = files_below(&self.path(run));
-        let varying = [".mutaug", "cache", "report.json", "report.html", "config.toml"];
+        let varying = [
+            ".mutaug",
+            "cache",
+            "report.json",
+            "report.html",
+            "config.toml",
+        ];
         files.retain(|path, _| !varying.iter().any(|name| path.starts_with(name)));
         files
     }
@@ -153,8 +201,13 @@ impl Desk {
 impl Output {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Self { code: output.status.code(), stdout, stderr }
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self {
+            code: output.status.code(),
+            stdout,
+            stderr,
+        }
     }
 }
 
@@ -164,7 +217,11 @@ pub fn files_below(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let name = PathBuf::from(entry.file_name());
         if entry.path().is_dir() {
-            files.extend(files_below(&entry.path()).into_iter().map(|(path, bytes)| (name.join(path), bytes)));
+            files.extend(
+                files_below(&entry.path())
+                    .into_iter()
+                    .map(|(path, bytes)| (name.join(path), bytes)),
+            );
         } else {
             files.insert(name, fs::read(entry.path()).unwrap());
         }
@@ -174,5 +231,8 @@ pub fn files_below(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 
 #[track_caller]
 pub fn assert_same_verdicts(a: &Report, b: &Report) {
-    assert_eq!((&a.scores, &a.mutants, &a.images), (&b.scores, &b.mutants, &b.images));
+    assert_eq!(
+        (&a.scores, &a.mutants, &a.images),
+        (&b.scores, &b.mutants, &b.images)
+    );
 }

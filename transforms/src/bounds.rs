@@ -66,8 +66,18 @@ impl Bounds {
     };
 
     /// Natural images whose label does not depend on left and right.
-    pub const MIRRORED_PHOTOS: Self = Self { mirror: true, ..Self::PHOTOS };
+    pub const MIRRORED_PHOTOS: Self = Self {
+        mirror: true,
+        ..Self::PHOTOS
+    };
 
     /// No geometry, for labels that depend on where things are, as regression targets often do.
-    pub const APPEARANCE: Self = Self { rotate: 0.0, scale: 0.0, shift: 0.0, warp: 0.0, tone: 0.3, ..Self::PHOTOS };
+    pub const APPEARANCE: Self = Self {
+        rotate: 0.0,
+        scale: 0.0,
+        shift: 0.0,
+        warp: 0.0,
+        tone: 0.3,
+        ..Self::PHOTOS
+    };
 }

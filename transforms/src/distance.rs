@@ -16,13 +16,24 @@ impl Signature {
     /// Also how much a grey level of one pixel adds to each cell.
     fn with_gains(pixels: &[u8], size @ [height, width, channels]: [usize; 3]) -> (Self, Vec<f32>) {
         let mut cells = vec![(0u32, 0u32); height.min(SIDE) * width.min(SIDE) * channels];
-        for_each_pixel(size, |at, cell| cells[cell] = (cells[cell].0 + u32::from(pixels[at]), cells[cell].1 + 1));
-        let mut values: Vec<f32> = cells.iter().map(|&(sum, count)| sum as f32 / count as f32).collect();
+        for_each_pixel(size, |at, cell| {
+            cells[cell] = (cells[cell].0 + u32::from(pixels[at]), cells[cell].1 + 1)
+        });
+        let mut values: Vec<f32> = cells
+            .iter()
+            .map(|&(sum, count)| sum as f32 / count as f32)
+            .collect();
         let mean = values.iter().sum::<f32>() / values.len() as f32;
         values.iter_mut().for_each(|value| *value -= mean);
         let length = dot(&values, &values).sqrt().max(1e-3);
         values.iter_mut().for_each(|value| *value /= length);
-        (Self(values), cells.iter().map(|&(_, count)| 1.0 / (count as f32 * length)).collect())
+        (
+            Self(values),
+            cells
+                .iter()
+                .map(|&(_, count)| 1.0 / (count as f32 * length))
+                .collect(),
+        )
     }
 
     /// The gradient, by `pixels`, of a weighted sum of the distances from their signature to `others`.
@@ -34,7 +45,10 @@ impl Signature {
         let (own, gains) = Self::with_gains(pixels, size);
         let mut by_cell = vec![0.0; gains.len()];
         for (other, weight) in others {
-            let (similarity, pull) = (own.similarity(other), weight / own.distance(other).max(1e-3));
+            let (similarity, pull) = (
+                own.similarity(other),
+                weight / own.distance(other).max(1e-3),
+            );
             for (slope, (own, other)) in by_cell.iter_mut().zip(own.0.iter().zip(&other.0)) {
                 *slope += pull * (similarity * own - other);
             }
@@ -61,11 +75,15 @@ impl Signature {
 #[inline(always)]
 fn for_each_pixel([height, width, channels]: [usize; 3], mut visit: impl FnMut(usize, usize)) {
     let (rows, columns) = (height.min(SIDE), width.min(SIDE));
-    let across: Vec<usize> =
-        (0..width * channels).map(|at| at / channels * columns / width * channels + at % channels).collect();
+    let across: Vec<usize> = (0..width * channels)
+        .map(|at| at / channels * columns / width * channels + at % channels)
+        .collect();
     for row in 0..height {
         let (first, first_cell) = (row * across.len(), row * rows / height * columns * channels);
-        across.iter().enumerate().for_each(|(at, cell)| visit(first + at, first_cell + cell));
+        across
+            .iter()
+            .enumerate()
+            .for_each(|(at, cell)| visit(first + at, first_cell + cell));
     }
 }
 
@@ -87,28 +105,49 @@ impl Statistics {
     /// `size` is height, width and channels.
     pub fn new(pixels: &[u8], [_, width, channels]: [usize; 3]) -> Self {
         let count = pixels.len() as f64;
-        let moment = |power: u32| pixels.iter().map(|&pixel| u64::from(pixel).pow(power)).sum::<u64>() as f64 / count;
+        let moment = |power: u32| {
+            pixels
+                .iter()
+                .map(|&pixel| u64::from(pixel).pow(power))
+                .sum::<u64>() as f64
+                / count
+        };
         let differences = |step: usize| {
-            pixels.iter().zip(&pixels[step..]).map(|(a, b)| u64::from(a.abs_diff(*b))).sum::<u64>() as f64
+            pixels
+                .iter()
+                .zip(&pixels[step..])
+                .map(|(a, b)| u64::from(a.abs_diff(*b)))
+                .sum::<u64>() as f64
         };
         Self {
             brightness: moment(1) as f32,
             contrast: (moment(2) - moment(1).powi(2)).max(0.0).sqrt() as f32,
             range: quantile(pixels, 0.99) - quantile(pixels, 0.01),
-            roughness: ((differences(channels) + differences(width * channels)) / (2.0 * count)) as f32,
+            roughness: ((differences(channels) + differences(width * channels)) / (2.0 * count))
+                as f32,
         }
     }
 
     /// The gradients by the pixels of the brightness, the contrast, the range and the roughness. Each end of the
     /// range is taken to move with the pixels at and beyond it.
     pub fn gradients(pixels: &[u8], size @ [_, width, channels]: [usize; 3]) -> [Vec<f32>; 4] {
-        let (Self { brightness, contrast, .. }, share) = (Self::new(pixels, size), 1.0 / pixels.len() as f32);
+        let (
+            Self {
+                brightness,
+                contrast,
+                ..
+            },
+            share,
+        ) = (Self::new(pixels, size), 1.0 / pixels.len() as f32);
         let values = || pixels.iter().map(|&pixel| f32::from(pixel));
         let by_contrast = values().map(|value| share * (value - brightness) / contrast.max(1e-3));
         let (low, high) = (quantile(pixels, 0.01), quantile(pixels, 0.99));
         let ends = |value: f32| [f32::from(value <= low), f32::from(value >= high)];
-        let [darkest, brightest] = [0, 1].map(|end| values().map(|value| ends(value)[end]).sum::<f32>());
-        let by_range = values().map(ends).map(|[is_dark, is_bright]| is_bright / brightest - is_dark / darkest);
+        let [darkest, brightest] =
+            [0, 1].map(|end| values().map(|value| ends(value)[end]).sum::<f32>());
+        let by_range = values()
+            .map(ends)
+            .map(|[is_dark, is_bright]| is_bright / brightest - is_dark / darkest);
         let mut by_roughness = vec![0.0; pixels.len()];
         for step in [channels, width * channels] {
             for at in step..pixels.len() {
@@ -117,13 +156,20 @@ impl Statistics {
                     (by_roughness[at] + slope, by_roughness[at - step] - slope);
             }
         }
-        [vec![share; pixels.len()], by_contrast.collect(), by_range.collect(), by_roughness]
+        [
+            vec![share; pixels.len()],
+            by_contrast.collect(),
+            by_range.collect(),
+            by_roughness,
+        ]
     }
 }
 
 pub(crate) fn quantile(pixels: &[u8], share: f32) -> f32 {
     let mut counts = [0usize; 256];
-    pixels.iter().for_each(|&pixel| counts[usize::from(pixel)] += 1);
+    pixels
+        .iter()
+        .for_each(|&pixel| counts[usize::from(pixel)] += 1);
     let mut below = 0;
     let reaches = |count: &usize| {
         below += count;
@@ -165,21 +211,50 @@ mod tests {
         let mut rng = rand_pcg::Pcg64Mcg::seed_from_u64(0);
         for size in [[28, 28, 1], [17, 30, 3], [6, 9, 3]] {
             // Levels lie far apart, so that a nudge changes the order of no two pixels that differ.
-            let mut image = || Vec::from_iter((0..size.iter().product()).map(|_: usize| 8 * rng.random_range(1..30u8)));
-            let (pixels, others) = (image(), [image(), image()].map(|other| Signature::new(&other, size)));
-            let figures = |pixels: &[u8]| {
-                let (own, statistics) = (Signature::new(pixels, size), Statistics::new(pixels, size));
-                let Statistics { brightness, contrast, range, roughness } = statistics;
-                [brightness, contrast, range, roughness, own.distance(&others[0]) - 0.5 * own.distance(&others[1])]
+            let mut image = || {
+                Vec::from_iter(
+                    (0..size.iter().product()).map(|_: usize| 8 * rng.random_range(1..30u8)),
+                )
             };
-            let by_distance = Signature::distance_gradient(&pixels, size, others.iter().zip([1.0, -0.5]));
-            for (nth, gradient) in Statistics::gradients(&pixels, size).iter().chain([&by_distance]).enumerate() {
+            let (pixels, others) = (
+                image(),
+                [image(), image()].map(|other| Signature::new(&other, size)),
+            );
+            let figures = |pixels: &[u8]| {
+                let (own, statistics) =
+                    (Signature::new(pixels, size), Statistics::new(pixels, size));
+                let Statistics {
+                    brightness,
+                    contrast,
+                    range,
+                    roughness,
+                } = statistics;
+                [
+                    brightness,
+                    contrast,
+                    range,
+                    roughness,
+                    own.distance(&others[0]) - 0.5 * own.distance(&others[1]),
+                ]
+            };
+            let by_distance =
+                Signature::distance_gradient(&pixels, size, others.iter().zip([1.0, -0.5]));
+            for (nth, gradient) in Statistics::gradients(&pixels, size)
+                .iter()
+                .chain([&by_distance])
+                .enumerate()
+            {
                 let nudged = |by: f32| {
-                    let nudge = |(&pixel, slope): (&u8, &f32)| (f32::from(pixel) + by * slope.signum()) as u8;
+                    let nudge = |(&pixel, slope): (&u8, &f32)| {
+                        (f32::from(pixel) + by * slope.signum()) as u8
+                    };
                     figures(&Vec::from_iter(pixels.iter().zip(gradient).map(nudge)))[nth]
                 };
                 let expected: f32 = gradient.iter().map(|slope| slope.abs()).sum();
-                assert!(((nudged(1.0) - nudged(-1.0)) / 2.0 / expected - 1.0).abs() < 0.02, "{size:?} {nth}");
+                assert!(
+                    ((nudged(1.0) - nudged(-1.0)) / 2.0 / expected - 1.0).abs() < 0.02,
+                    "{size:?} {nth}"
+                );
             }
         }
     }
@@ -187,6 +262,14 @@ mod tests {
     #[test]
     fn statistics_of_stripes_are_as_computed_by_hand() {
         let statistics = Statistics::new(&[0, 100, 0, 100], [2, 2, 1]);
-        assert_eq!(statistics, Statistics { brightness: 50.0, contrast: 50.0, range: 100.0, roughness: 37.5 });
+        assert_eq!(
+            statistics,
+            Statistics {
+                brightness: 50.0,
+                contrast: 50.0,
+                range: 100.0,
+                roughness: 37.5
+            }
+        );
     }
 }

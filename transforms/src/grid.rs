@@ -23,7 +23,12 @@ impl Grid {
             };
             (0..image[axis]).map(locate).collect()
         };
-        Self { rows: axis(0), columns: axis(1), size, depth }
+        Self {
+            rows: axis(0),
+            columns: axis(1),
+            size,
+            depth,
+        }
     }
 
     pub fn controls(&self) -> usize {
@@ -39,14 +44,20 @@ impl Grid {
         for row in controls.chunks_exact(self.size[1] * depth) {
             for &(before, share) in &self.columns {
                 wide.extend(
-                    (before * depth..(before + 1) * depth).map(|at| row[at] + share * (row[at + depth] - row[at])),
+                    (before * depth..(before + 1) * depth)
+                        .map(|at| row[at] + share * (row[at + depth] - row[at])),
                 );
             }
         }
         let mut field = Vec::with_capacity(self.rows.len() * line);
         for &(before, share) in &self.rows {
             let (above, below) = (&wide[before * line..][..line], &wide[(before + 1) * line..]);
-            field.extend(above.iter().zip(below).map(|(above, below)| above + share * (below - above)));
+            field.extend(
+                above
+                    .iter()
+                    .zip(below)
+                    .map(|(above, below)| above + share * (below - above)),
+            );
         }
         field
     }
@@ -60,11 +71,17 @@ impl Grid {
         let mut wide = vec![0.0; self.size[0] * line];
         for (values, &(before, share)) in field.chunks_exact(line).zip(&self.rows) {
             for (row, weight) in [(before, 1.0 - share), (before + 1, share)] {
-                wide[row * line..].iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value);
+                wide[row * line..]
+                    .iter_mut()
+                    .zip(values)
+                    .for_each(|(sum, value)| *sum += weight * value);
             }
         }
         let mut controls = vec![0.0; self.controls()];
-        for (row, values) in controls.chunks_exact_mut(self.size[1] * depth).zip(wide.chunks_exact(line)) {
+        for (row, values) in controls
+            .chunks_exact_mut(self.size[1] * depth)
+            .zip(wide.chunks_exact(line))
+        {
             for (values, &(before, share)) in values.chunks_exact(depth).zip(&self.columns) {
                 for (at, value) in (before * depth..).zip(values) {
                     row[at] += (1.0 - share) * value;

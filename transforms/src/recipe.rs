@@ -21,11 +21,23 @@ pub struct Recipe {
 impl Recipe {
     /// The parameters in groups of like effect: retouching, affine, tone, elastic, and residual.
     pub fn groups(&self) -> [&[f32]; 5] {
-        [&self.retouch, &self.affine, &self.tone, &self.elastic, &self.residual]
+        [
+            &self.retouch,
+            &self.affine,
+            &self.tone,
+            &self.elastic,
+            &self.residual,
+        ]
     }
 
     pub fn groups_mut(&mut self) -> [&mut [f32]; 5] {
-        [&mut self.retouch, &mut self.affine, &mut self.tone, &mut self.elastic, &mut self.residual]
+        [
+            &mut self.retouch,
+            &mut self.affine,
+            &mut self.tone,
+            &mut self.elastic,
+            &mut self.residual,
+        ]
     }
 
     pub fn values(&self) -> impl Iterator<Item = f32> {
@@ -42,29 +54,48 @@ impl Recipe {
 
     /// Moves every parameter back into its bounds.
     pub fn project(&mut self) {
-        self.values_mut().for_each(|value| *value = if value.is_nan() { 0.0 } else { value.clamp(-1.0, 1.0) });
+        self.values_mut().for_each(|value| {
+            *value = if value.is_nan() {
+                0.0
+            } else {
+                value.clamp(-1.0, 1.0)
+            }
+        });
     }
 
     /// The recipe with Gaussian noise on each parameter, within the bounds.
     pub fn perturbed(&self, deviation: f32, rng: &mut impl Rng) -> Self {
         let mut recipe = self.clone();
-        recipe.values_mut().for_each(|value| *value += deviation * rng.sample::<f32, _>(StandardNormal));
+        recipe
+            .values_mut()
+            .for_each(|value| *value += deviation * rng.sample::<f32, _>(StandardNormal));
         recipe.project();
         recipe
     }
 
     /// The recipe, mirrored half of the time if `bounds` allow it.
     pub fn maybe_mirrored(self, bounds: &Bounds, rng: &mut impl Rng) -> Self {
-        Self { mirror: bounds.mirror && rng.random(), ..self }
+        Self {
+            mirror: bounds.mirror && rng.random(),
+            ..self
+        }
     }
 
     /// The recipe in the units that people use, for a seed whose shorter side is `side` pixels.
     pub fn describe(&self, bounds: &Bounds, side: usize) -> String {
-        let peak = |values: &[f32]| values.iter().fold(0.0f32, |peak, value| peak.max(value.abs()));
+        let peak = |values: &[f32]| {
+            values
+                .iter()
+                .fold(0.0f32, |peak, value| peak.max(value.abs()))
+        };
         let ([rotate, zoom, stretch, shear, right, down], side) = (self.affine, side as f32);
         let percent = |share: f32, bound: f32| 100.0 * share * bound;
         let parts = [
-            ("rotate", (rotate * bounds.rotate).atan().to_degrees(), "deg"),
+            (
+                "rotate",
+                (rotate * bounds.rotate).atan().to_degrees(),
+                "deg",
+            ),
             ("zoom", -percent(zoom, bounds.scale), "%"),
             ("stretch", -percent(stretch, bounds.scale), "%"),
             ("shear", percent(shear, bounds.scale), "%"),
@@ -75,13 +106,22 @@ impl Recipe {
             ("gamma", percent(self.tone[0], bounds.tone), "%"),
             ("contrast", percent(self.tone[1], bounds.tone), "%"),
             ("brightness", percent(self.tone[2], bounds.tone), "%"),
-            ("balance", percent(peak(&self.tone[3..]), bounds.balance), "%"),
+            (
+                "balance",
+                percent(peak(&self.tone[3..]), bounds.balance),
+                "%",
+            ),
             ("residual", 100.0 * peak(&self.residual), "% of its bound"),
         ];
         let used = parts
             .iter()
             .filter(|(_, amount, _)| amount.abs() >= 0.05)
             .map(|(name, amount, unit)| format!("{name} {amount:.1}{unit}"));
-        self.mirror.then(|| "mirror".to_owned()).into_iter().chain(used).collect::<Vec<_>>().join("; ")
+        self.mirror
+            .then(|| "mirror".to_owned())
+            .into_iter()
+            .chain(used)
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 }

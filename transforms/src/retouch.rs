@@ -22,13 +22,25 @@ impl Retouch {
         let step = (size[0].min(size[1]) / 28).max(1);
         let highest = |reach| filtered(seed, size, reach, |a, b, c| a.max(b).max(c));
         let lowest = |reach| filtered(seed, size, reach, |a, b, c| a.min(b).min(c));
-        let difference =
-            |a: &[f32], b: &[f32], gain: f32| a.iter().zip(b).map(|(a, b)| gain * (a - b)).collect::<Vec<f32>>();
+        let difference = |a: &[f32], b: &[f32], gain: f32| {
+            a.iter()
+                .zip(b)
+                .map(|(a, b)| gain * (a - b))
+                .collect::<Vec<f32>>()
+        };
         let (high, low) = (highest(1), lowest(1));
         let mut allowance = difference(&high, &low, bounds.edge_residual);
-        allowance.iter_mut().for_each(|value| *value += bounds.residual / 255.0);
-        let (high, low) = if step > 1 && bounds.stroke > 0.0 { (highest(step), lowest(step)) } else { (high, low) };
-        let smooth = filtered(seed, size, step.div_ceil(8), |a, b, c| 0.25 * (a + c) + 0.5 * b);
+        allowance
+            .iter_mut()
+            .for_each(|value| *value += bounds.residual / 255.0);
+        let (high, low) = if step > 1 && bounds.stroke > 0.0 {
+            (highest(step), lowest(step))
+        } else {
+            (high, low)
+        };
+        let smooth = filtered(seed, size, step.div_ceil(8), |a, b, c| {
+            0.25 * (a + c) + 0.5 * b
+        });
         let mut changes = [
             difference(&high, seed, bounds.stroke),
             difference(seed, &low, bounds.stroke),
@@ -37,19 +49,36 @@ impl Retouch {
         ];
         // A warp repeats the outermost pixels, so new ink on them would be drawn out into streaks.
         let is_outermost = |pixel: &usize| {
-            [0, size[0] - 1].contains(&(pixel / size[1])) || [0, size[1] - 1].contains(&(pixel % size[1]))
+            [0, size[0] - 1].contains(&(pixel / size[1]))
+                || [0, size[1] - 1].contains(&(pixel % size[1]))
         };
-        for pixel in (0..size[0] * size[1]).filter(|_| bounds.plain_surround).filter(is_outermost) {
-            changes.iter_mut().for_each(|change| change[pixel * size[2]..][..size[2]].fill(0.0));
+        for pixel in (0..size[0] * size[1])
+            .filter(|_| bounds.plain_surround)
+            .filter(is_outermost)
+        {
+            changes
+                .iter_mut()
+                .for_each(|change| change[pixel * size[2]..][..size[2]].fill(0.0));
         }
         let [thicken, thin, blur, allowance] = changes;
-        Self { thicken, thin, blur, allowance, residual: Grid::new([size[0], size[1]], RESIDUAL_SIDE, size[2]) }
+        Self {
+            thicken,
+            thin,
+            blur,
+            allowance,
+            residual: Grid::new([size[0], size[1]], RESIDUAL_SIDE, size[2]),
+        }
     }
 
     pub fn apply(&self, seed: &[f32], recipe: &Recipe) -> Vec<f32> {
         let [stroke, blur] = recipe.retouch;
         let mut image = self.residual.field(&recipe.residual);
-        let changes = self.stroke(recipe).iter().zip(&self.blur).zip(&self.allowance).zip(seed);
+        let changes = self
+            .stroke(recipe)
+            .iter()
+            .zip(&self.blur)
+            .zip(&self.allowance)
+            .zip(seed);
         for (value, (((by_stroke, by_blur), allowance), seed)) in image.iter_mut().zip(changes) {
             *value = seed + stroke * by_stroke + blur * by_blur + *value * allowance;
         }
@@ -57,13 +86,21 @@ impl Retouch {
     }
 
     pub fn backward(&self, recipe: &Recipe, mut upstream: Vec<f32>, gradient: &mut Recipe) {
-        gradient.retouch = [self.stroke(recipe), &self.blur].map(|change| crate::distance::dot(change, &upstream));
-        upstream.iter_mut().zip(&self.allowance).for_each(|(value, allowance)| *value *= allowance);
+        gradient.retouch =
+            [self.stroke(recipe), &self.blur].map(|change| crate::distance::dot(change, &upstream));
+        upstream
+            .iter_mut()
+            .zip(&self.allowance)
+            .for_each(|(value, allowance)| *value *= allowance);
         gradient.residual = self.residual.adjoint(&upstream);
     }
 
     fn stroke(&self, recipe: &Recipe) -> &[f32] {
-        if recipe.retouch[0] < 0.0 { &self.thin } else { &self.thicken }
+        if recipe.retouch[0] < 0.0 {
+            &self.thin
+        } else {
+            &self.thicken
+        }
     }
 }
 
@@ -77,11 +114,20 @@ fn filtered(
     let pass = |image: &[f32], block: usize, step: usize| {
         let mut result = Vec::with_capacity(image.len());
         for line in image.chunks_exact(block) {
-            let neighbours = line[..step].iter().chain(line).zip(line[step..].iter().chain(&line[block - step..]));
-            result.extend(line.iter().zip(neighbours).map(|(&value, (&before, &after))| combine(before, value, after)));
+            let neighbours = line[..step]
+                .iter()
+                .chain(line)
+                .zip(line[step..].iter().chain(&line[block - step..]));
+            result.extend(
+                line.iter()
+                    .zip(neighbours)
+                    .map(|(&value, (&before, &after))| combine(before, value, after)),
+            );
         }
         result
     };
     let row = width * channels;
-    (0..times).fold(image.to_vec(), |image, _| pass(&pass(&image, row, channels), height * row, row))
+    (0..times).fold(image.to_vec(), |image, _| {
+        pass(&pass(&image, row, channels), height * row, row)
+    })
 }

@@ -16,21 +16,46 @@ impl Tone {
     pub fn new(seed: &[u8], channels: usize, bounds: &Bounds) -> Self {
         let balance = if channels == 3 { bounds.balance } else { 0.0 };
         let pivot = crate::distance::quantile(seed, 0.5) / 255.0;
-        Self { bounds: [bounds.tone, bounds.tone, bounds.tone, balance, balance, balance], channels, pivot }
+        Self {
+            bounds: [
+                bounds.tone,
+                bounds.tone,
+                bounds.tone,
+                balance,
+                balance,
+                balance,
+            ],
+            channels,
+            pivot,
+        }
     }
 
     /// The result, not yet clipped. The gamma curve is a parabola, because `powf` is not portable.
     pub fn apply(&self, image: &[f32], recipe: &Recipe) -> Vec<f32> {
         let [gamma, contrast, brightness, balance @ ..] = self.amounts(recipe);
         let values = image.iter().zip(balance[..self.channels].iter().cycle());
-        values.map(|(&value, balance)| self.curve(value, gamma, contrast).1 * (1.0 + brightness + balance)).collect()
+        values
+            .map(|(&value, balance)| {
+                self.curve(value, gamma, contrast).1 * (1.0 + brightness + balance)
+            })
+            .collect()
     }
 
     /// Fills in the gradient by the tone controls, and turns `upstream` into the one by `image`.
-    pub fn backward(&self, image: &[f32], recipe: &Recipe, upstream: &mut [f32], gradient: &mut Recipe) {
+    pub fn backward(
+        &self,
+        image: &[f32],
+        recipe: &Recipe,
+        upstream: &mut [f32],
+        gradient: &mut Recipe,
+    ) {
         let [gamma, contrast, brightness, balance @ ..] = self.amounts(recipe);
         let mut sums = [0.0; CONTROLS];
-        for ((slope, &value), channel) in upstream.iter_mut().zip(image).zip((0..self.channels).cycle()) {
+        for ((slope, &value), channel) in upstream
+            .iter_mut()
+            .zip(image)
+            .zip((0..self.channels).cycle())
+        {
             let (bent, spread) = self.curve(value, gamma, contrast);
             let by_spread = *slope * (1.0 + brightness + balance[channel]);
             sums[0] += by_spread * (1.0 + contrast) * value * (1.0 - value);

@@ -50,21 +50,40 @@ impl Warp {
         let field = self.elastic.field(&recipe.elastic);
         let mut samples = Vec::with_capacity(height * width);
         for (([column, row], [x, y]), elastic) in self.pixels().zip(field.chunks_exact(2)) {
-            let dx = (zoom + stretch) * x + (shear - rotate) * y + right + elastic[0] * self.elastic_bound;
-            let dy = (zoom - stretch) * y + (shear + rotate) * x + down + elastic[1] * self.elastic_bound;
+            let dx = (zoom + stretch) * x
+                + (shear - rotate) * y
+                + right
+                + elastic[0] * self.elastic_bound;
+            let dy = (zoom - stretch) * y
+                + (shear + rotate) * x
+                + down
+                + elastic[1] * self.elastic_bound;
             let (columns, across, sideways) = locate(column as f32 + dx, width, self.reflects);
             let (rows, along, upright) = locate(row as f32 + dy, height, self.reflects);
-            let columns = if recipe.mirror { columns.map(|column| width - 1 - column) } else { columns };
-            let corners =
-                [0, 1, 2, 3].map(|corner| ((rows[corner / 2] * width + columns[corner % 2]) * channels) as u32);
-            samples.push(Sample { corners, shares: [across, along], slopes: [sideways, upright] });
+            let columns = if recipe.mirror {
+                columns.map(|column| width - 1 - column)
+            } else {
+                columns
+            };
+            let corners = [0, 1, 2, 3]
+                .map(|corner| ((rows[corner / 2] * width + columns[corner % 2]) * channels) as u32);
+            samples.push(Sample {
+                corners,
+                shares: [across, along],
+                slopes: [sideways, upright],
+            });
         }
         samples
     }
 
     pub fn apply(&self, image: &[f32], samples: &[Sample]) -> Vec<f32> {
         let mut warped = Vec::with_capacity(image.len());
-        for &Sample { corners, shares: [across, along], .. } in samples {
+        for &Sample {
+            corners,
+            shares: [across, along],
+            ..
+        } in samples
+        {
             for channel in 0..self.size[2] {
                 let [a, b, c, d] = corners.map(|corner| image[corner as usize + channel]);
                 let (top, bottom) = (a + across * (b - a), c + across * (d - c));
@@ -75,29 +94,55 @@ impl Warp {
     }
 
     /// Fills in the gradients by the geometry, and returns the one by `image`.
-    pub fn backward(&self, image: &[f32], samples: &[Sample], upstream: &[f32], gradient: &mut Recipe) -> Vec<f32> {
+    pub fn backward(
+        &self,
+        image: &[f32],
+        samples: &[Sample],
+        upstream: &[f32],
+        gradient: &mut Recipe,
+    ) -> Vec<f32> {
         let mut by_image = vec![0.0; image.len()];
         let mut by_field = Vec::with_capacity(2 * samples.len());
         let mut by_affine = [0.0; AFFINE_CONTROLS];
-        for ((sample, upstream), (_, [x, y])) in
-            samples.iter().zip(upstream.chunks_exact(self.size[2])).zip(self.pixels())
+        for ((sample, upstream), (_, [x, y])) in samples
+            .iter()
+            .zip(upstream.chunks_exact(self.size[2]))
+            .zip(self.pixels())
         {
             let ([across, along], mut gx, mut gy) = (sample.shares, 0.0, 0.0);
-            let weights =
-                [(1.0 - across) * (1.0 - along), across * (1.0 - along), (1.0 - across) * along, across * along];
+            let weights = [
+                (1.0 - across) * (1.0 - along),
+                across * (1.0 - along),
+                (1.0 - across) * along,
+                across * along,
+            ];
             for (channel, &slope) in upstream.iter().enumerate() {
-                let [a, b, c, d] = sample.corners.map(|corner| image[corner as usize + channel]);
+                let [a, b, c, d] = sample
+                    .corners
+                    .map(|corner| image[corner as usize + channel]);
                 gx += slope * sample.slopes[0] * ((1.0 - along) * (b - a) + along * (d - c));
                 gy += slope * sample.slopes[1] * ((1.0 - across) * (c - a) + across * (d - b));
                 sample
                     .corners
                     .iter()
                     .zip(weights)
-                    .for_each(|(&corner, weight)| by_image[corner as usize + channel] += slope * weight);
+                    .for_each(|(&corner, weight)| {
+                        by_image[corner as usize + channel] += slope * weight
+                    });
             }
             by_field.extend([gx * self.elastic_bound, gy * self.elastic_bound]);
-            let parts = [gy * x - gx * y, gx * x + gy * y, gx * x - gy * y, gx * y + gy * x, gx, gy];
-            by_affine.iter_mut().zip(parts).for_each(|(sum, part)| *sum += part);
+            let parts = [
+                gy * x - gx * y,
+                gx * x + gy * y,
+                gx * x - gy * y,
+                gx * y + gy * x,
+                gx,
+                gy,
+            ];
+            by_affine
+                .iter_mut()
+                .zip(parts)
+                .for_each(|(sum, part)| *sum += part);
         }
         gradient.affine = std::array::from_fn(|at| by_affine[at] * self.affine_bounds[at]);
         gradient.elastic = self.elastic.adjoint(&by_field);
@@ -109,7 +154,12 @@ impl Warp {
         let [height, width, _] = self.size;
         let centred = |at: usize, length: usize| at as f32 - 0.5 * (length - 1) as f32;
         (0..height).flat_map(move |row| {
-            (0..width).map(move |column| ([column, row], [centred(column, width), centred(row, height)]))
+            (0..width).map(move |column| {
+                (
+                    [column, row],
+                    [centred(column, width), centred(row, height)],
+                )
+            })
         })
     }
 }
@@ -126,5 +176,9 @@ fn locate(position: f32, length: usize, reflects: bool) -> ([usize; 2], f32, f32
     };
     let position = position.clamp(0.0, last);
     let before = position as usize;
-    ([before, (before + 1).min(length - 1)], position - before as f32, slope)
+    (
+        [before, (before + 1).min(length - 1)],
+        position - before as f32,
+        slope,
+    )
 }

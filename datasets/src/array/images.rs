@@ -20,14 +20,34 @@ pub(crate) struct ArrayImages {
 impl ArrayImages {
     /// Bytes, with channels last and no axis for a single channel.
     pub fn plain(size: [usize; 3]) -> Self {
-        let shape = [0].into_iter().chain(size).take(if size[2] == 1 { 3 } else { 4 }).collect();
-        let original = Array { element: Element::U8, shape, data: Vec::new(), fortran: false };
-        Self { original, size, planar: false, scale: Scale::Bytes }
+        let shape = [0]
+            .into_iter()
+            .chain(size)
+            .take(if size[2] == 1 { 3 } else { 4 })
+            .collect();
+        let original = Array {
+            element: Element::U8,
+            shape,
+            data: Vec::new(),
+            fortran: false,
+        };
+        Self {
+            original,
+            size,
+            planar: false,
+            scale: Scale::Bytes,
+        }
     }
 
-    pub fn read(array: Array, options: &ReadOptions, notes: &mut Vec<String>) -> Parsed<(Store, Self)> {
+    pub fn read(
+        array: Array,
+        options: &ReadOptions,
+        notes: &mut Vec<String>,
+    ) -> Parsed<(Store, Self)> {
         if array.element.is_text() {
-            return Err("it holds text, not pixels; for paths of image files, use a CSV list".into());
+            return Err(
+                "it holds text, not pixels; for paths of image files, use a CSV list".into(),
+            );
         }
         let (size, planar) = arrangement(&array, notes)?;
         Self::read_as(array, size, planar, options, notes)
@@ -45,7 +65,12 @@ impl ArrayImages {
         if array.shape[0] == 0 {
             return Err("the set is empty; give one with at least one image".into());
         }
-        let mut this = Self { original: array, size, planar: planar && size[2] > 1, scale: Scale::Bytes };
+        let mut this = Self {
+            original: array,
+            size,
+            planar: planar && size[2] > 1,
+            scale: Scale::Bytes,
+        };
         let (element, length) = (this.original.element, size.iter().product::<usize>());
         let mut pixels;
         if element == Element::U8 {
@@ -58,15 +83,26 @@ impl ArrayImages {
                 ));
             }
             let channels: Vec<u8> = (0..length).map(|at| this.channel(at) as u8).collect();
-            let values = || channels.iter().map(|&channel| usize::from(channel)).cycle().zip(this.original.numbers());
+            let values = || {
+                channels
+                    .iter()
+                    .map(|&channel| usize::from(channel))
+                    .cycle()
+                    .zip(this.original.numbers())
+            };
             let scale = Scale::infer(values, element.kind, options.normalisation.as_ref(), notes)?;
-            pixels = values().map(|(channel, value)| scale.pixel(channel, value)).collect();
+            pixels = values()
+                .map(|(channel, value)| scale.pixel(channel, value))
+                .collect();
             this.scale = scale;
             let mut again = Vec::new();
-            let exact = pixels.chunks_exact(length).enumerate().all(|(row, pixels)| {
-                again.clear();
-                this.push_values(pixels, &mut again).is_ok() && again == this.original.row(row)
-            });
+            let exact = pixels
+                .chunks_exact(length)
+                .enumerate()
+                .all(|(row, pixels)| {
+                    again.clear();
+                    this.push_values(pixels, &mut again).is_ok() && again == this.original.row(row)
+                });
             if exact {
                 this.original.data = Vec::new();
             }
@@ -81,7 +117,11 @@ impl ArrayImages {
 
     /// The channel of an image's value number `at`.
     fn channel(&self, at: usize) -> usize {
-        if self.planar { at / (self.size[0] * self.size[1]) } else { at % self.size[2] }
+        if self.planar {
+            at / (self.size[0] * self.size[1])
+        } else {
+            at % self.size[2]
+        }
     }
 
     fn push_values(&self, pixels: &[u8], out: &mut Vec<u8>) -> Parsed<()> {
@@ -90,24 +130,35 @@ impl ArrayImages {
             out.extend_from_slice(pixels);
             return Ok(());
         }
-        let mut values = pixels.iter().enumerate().map(|(at, &pixel)| self.scale.value(self.channel(at), pixel));
+        let mut values = pixels
+            .iter()
+            .enumerate()
+            .map(|(at, &pixel)| self.scale.value(self.channel(at), pixel));
         values.try_for_each(|value| element.push_number(value, out))
     }
 
     fn in_stored_order(&self, image: Image) -> Vec<u8> {
         let pixels = image.with_channels(self.size[2]).pixels;
-        if self.planar { super::reverse_axes(&pixels, &[pixels.len() / 3, 3], 1) } else { pixels }
+        if self.planar {
+            super::reverse_axes(&pixels, &[pixels.len() / 3, 3], 1)
+        } else {
+            pixels
+        }
     }
 
     /// The numbers that stand for `image`, in the array's order.
     pub fn values(&self, image: Image) -> impl Iterator<Item = f64> {
-        self.in_stored_order(image).into_iter().enumerate().map(|(at, pixel)| self.scale.value(self.channel(at), pixel))
+        self.in_stored_order(image)
+            .into_iter()
+            .enumerate()
+            .map(|(at, pixel)| self.scale.value(self.channel(at), pixel))
     }
 
     pub fn build(&self, job: &Job) -> Written<Array> {
         let bytes = job.len().saturating_mul(self.original.row_bytes());
         limits::check_bytes(bytes as u64, limits::ARRAY_BYTES)?;
-        memory::require(bytes as u64).map_err(|shortage| format!("writing it {shortage}; use a part of the set"))?;
+        memory::require(bytes as u64)
+            .map_err(|shortage| format!("writing it {shortage}; use a part of the set"))?;
         let mut data = Vec::new();
         data.try_reserve_exact(bytes)?;
         for index in 0..job.len() {
@@ -128,21 +179,31 @@ impl ArrayImages {
 
 /// The images' `[height, width, channels]`, and whether channels come first.
 fn arrangement(array: &Array, notes: &mut Vec<String>) -> Parsed<([usize; 3], bool)> {
-    let square = |length: usize| Some(length.isqrt()).filter(|side| side * side == length && *side > 1);
+    let square =
+        |length: usize| Some(length.isqrt()).filter(|side| side * side == length && *side > 1);
     let refuse = |cause: &str| Err(format!("an array of shape {:?} {cause}", array.shape));
     match array.shape[..] {
         [_, height, width] => Ok(([height, width, 1], false)),
         [_, height, width, channels @ (1 | 3)] => Ok(([height, width, channels], false)),
         [_, channels @ (1 | 3), height, width] => Ok(([height, width, channels], true)),
         [_, _, _, 4] | [_, 4, _, _] => refuse("has 4 channels; drop the alpha channel"),
-        [_, length] => match (square(length), square(length / 3).filter(|_| length % 3 == 0)) {
+        [_, length] => match (
+            square(length),
+            square(length / 3).filter(|_| length % 3 == 0),
+        ) {
             (Some(side), _) => {
-                notes.push(format!("Rows of {length} values were read as grey images of {side} x {side}."));
+                notes.push(format!(
+                    "Rows of {length} values were read as grey images of {side} x {side}."
+                ));
                 Ok(([side, side, 1], false))
             }
             (_, Some(side)) => {
                 let planar = looks_planar(array, side);
-                let order = if planar { "one channel after another" } else { "each pixel's channels together" };
+                let order = if planar {
+                    "one channel after another"
+                } else {
+                    "each pixel's channels together"
+                };
                 notes.push(format!(
                     "Rows of {length} values were read as RGB images of {side} x {side} with {order}, which gives the \
                      smoother pictures."
@@ -165,10 +226,19 @@ fn looks_planar(array: &Array, side: usize) -> bool {
     let sample: Vec<f64> = array.numbers().take(length.max(1 << 18)).collect();
     // Values differ least from those `step` later when `step` leads to the pixel below.
     let roughness = |image: &[f64], step: usize| {
-        image.iter().zip(&image[step..]).map(|(a, b)| (a - b).abs()).sum::<f64>() / (length - step).max(1) as f64
+        image
+            .iter()
+            .zip(&image[step..])
+            .map(|(a, b)| (a - b).abs())
+            .sum::<f64>()
+            / (length - step).max(1) as f64
     };
-    let mut images = sample.chunks_exact(length).map(|image| [side, 3 * side].map(|step| roughness(image, step)));
+    let mut images = sample
+        .chunks_exact(length)
+        .map(|image| [side, 3 * side].map(|step| roughness(image, step)));
     let first = images.clone().next();
-    let telling = images.find(|&[planar, mixed]| planar.max(mixed) > CLEAR * planar.min(mixed)).or(first);
+    let telling = images
+        .find(|&[planar, mixed]| planar.max(mixed) > CLEAR * planar.min(mixed))
+        .or(first);
     telling.is_some_and(|[planar, mixed]| planar < mixed)
 }

@@ -24,7 +24,11 @@ impl ArrayLabels {
         let width = match array.shape[..] {
             [rows] if rows == images => 1,
             [rows, 1] if rows == images => 1,
-            [rows, width @ (2..)] if rows == images && !array.element.is_text() && !options.regression => width,
+            [rows, width @ (2..)]
+                if rows == images && !array.element.is_text() && !options.regression =>
+            {
+                width
+            }
             _ => {
                 return Err(format!(
                     "labels of shape {:?} do not fit {images} images; give one label, or one one-hot row, for each",
@@ -32,16 +36,37 @@ impl ArrayLabels {
                 ));
             }
         };
-        let context = Context { options, own_names, place: &|row| format!("row {row}") };
+        let context = Context {
+            options,
+            own_names,
+            place: &|row| format!("row {row}"),
+        };
         let labels = if array.element.is_text() {
-            Labels::from_texts(&array.texts().iter().map(|text| text.trim()).collect::<Vec<_>>(), &[], &context, notes)?
+            Labels::from_texts(
+                &array
+                    .texts()
+                    .iter()
+                    .map(|text| text.trim())
+                    .collect::<Vec<_>>(),
+                &[],
+                &context,
+                notes,
+            )?
         } else if width == 1 {
             Labels::from_numbers(&array.numbers().collect::<Vec<_>>(), &context, notes)?
         } else {
-            let classes = (0..images).map(|row| hot_position(&array, row)).collect::<Parsed<Vec<_>>>()?;
+            let classes = (0..images)
+                .map(|row| hot_position(&array, row))
+                .collect::<Parsed<Vec<_>>>()?;
             Labels::from_numbers(&classes, &context, notes)?
         };
-        Ok((labels, Self { original: array, width }))
+        Ok((
+            labels,
+            Self {
+                original: array,
+                width,
+            },
+        ))
     }
 
     pub fn build(&self, job: &Job, labels: &Labels) -> Parsed<Array> {
@@ -51,10 +76,22 @@ impl ArrayLabels {
                 Some(row) => Ok(element.text(self.original.row(row))),
                 None => labels.spell(job.label(index)),
             };
-            let texts = Array::of_texts(&(0..job.len()).map(text).collect::<Parsed<Vec<_>>>()?, element);
-            return Ok(Array { element: texts.element, ..self.original.with_rows(job.len(), texts.data) });
+            let texts = Array::of_texts(
+                &(0..job.len()).map(text).collect::<Parsed<Vec<_>>>()?,
+                element,
+            );
+            return Ok(Array {
+                element: texts.element,
+                ..self.original.with_rows(job.len(), texts.data)
+            });
         }
-        let mut data: Vec<u8> = job.set.rows.iter().flat_map(|&row| self.original.row(row)).copied().collect();
+        let mut data: Vec<u8> = job
+            .set
+            .rows
+            .iter()
+            .flat_map(|&row| self.original.row(row))
+            .copied()
+            .collect();
         for &(_, label) in job.new {
             let number = labels.number(label)?;
             match self.width {
@@ -62,9 +99,9 @@ impl ArrayLabels {
                 width if number >= width as f64 => {
                     return Err(format!("class {label} is beyond one-hot rows of {width}"));
                 }
-                width => {
-                    (0..width).try_for_each(|at| element.push_number(f64::from(at as f64 == number), &mut data))?
-                }
+                width => (0..width).try_for_each(|at| {
+                    element.push_number(f64::from(at as f64 == number), &mut data)
+                })?,
             }
         }
         Ok(self.original.with_rows(job.len(), data))
@@ -72,16 +109,28 @@ impl ArrayLabels {
 
     pub fn build_plain(job: &Job, element: Element) -> Parsed<Array> {
         let mut data = Vec::new();
-        job.labels().map(Label::value).try_for_each(|value| element.push_number(value, &mut data))?;
-        Ok(Array { element, shape: vec![job.len()], data, fortran: false })
+        job.labels()
+            .map(Label::value)
+            .try_for_each(|value| element.push_number(value, &mut data))?;
+        Ok(Array {
+            element,
+            shape: vec![job.len()],
+            data,
+            fortran: false,
+        })
     }
 }
 
 fn hot_position(array: &Array, row: usize) -> Parsed<f64> {
-    let values = array.row(row).chunks_exact(array.element.size).map(|bytes| array.element.number(bytes));
+    let values = array
+        .row(row)
+        .chunks_exact(array.element.size)
+        .map(|bytes| array.element.number(bytes));
     let mut set = values.enumerate().filter(|&(_, value)| value != 0.0);
     match (set.next(), set.next()) {
         (Some((class, 1.0)), None) => Ok(class as f64),
-        _ => Err(format!("row {row} of the labels is not one-hot (one 1, the rest 0); give each image one class")),
+        _ => Err(format!(
+            "row {row} of the labels is not one-hot (one 1, the rest 0); give each image one class"
+        )),
     }
 }

@@ -33,10 +33,15 @@ impl Scale {
             (low[channel], high[channel]) = (low[channel].min(value), high[channel].max(value));
         }
         let channels = (0..3).filter(|&channel| low[channel] <= high[channel]);
-        let (least, most) = (low.into_iter().fold(f64::MAX, f64::min), high.into_iter().fold(f64::MIN, f64::max));
+        let (least, most) = (
+            low.into_iter().fold(f64::MAX, f64::min),
+            high.into_iter().fold(f64::MIN, f64::max),
+        );
         let in_range = |scale: &Self| {
             let fits = |channel, value| (-0.5..=255.5).contains(&scale.level(channel, value));
-            channels.clone().all(|channel| fits(channel, low[channel]) && fits(channel, high[channel]))
+            channels
+                .clone()
+                .all(|channel| fits(channel, low[channel]) && fits(channel, high[channel]))
         };
         let on_grid = |scale: &Self| {
             values()
@@ -45,24 +50,40 @@ impl Scale {
         };
         let candidates = match kind {
             Kind::Bool => vec![Self::Unit],
-            Kind::Float => {
-                [Self::Unit, Self::Bytes].into_iter().chain(normalisation.cloned().map(Self::Normalised)).collect()
-            }
+            Kind::Float => [Self::Unit, Self::Bytes]
+                .into_iter()
+                .chain(normalisation.cloned().map(Self::Normalised))
+                .collect(),
             _ => vec![Self::Bytes, Self::Deep],
         };
         // Dark images from 0 to 1 would also pass for black ones from 0 to 255.
         let is_unit = kind == Kind::Float && in_range(&Self::Unit);
-        let possible: Vec<Self> =
-            candidates.into_iter().filter(|scale| in_range(scale) && !(is_unit && *scale == Self::Bytes)).collect();
+        let possible: Vec<Self> = candidates
+            .into_iter()
+            .filter(|scale| in_range(scale) && !(is_unit && *scale == Self::Bytes))
+            .collect();
         let exact = possible.iter().find(|scale| on_grid(scale));
-        let plausible = || possible.iter().find(|scale| **scale != Self::Bytes || most >= LEAST_BRIGHTEST);
+        let plausible = || {
+            possible
+                .iter()
+                .find(|scale| **scale != Self::Bytes || most >= LEAST_BRIGHTEST)
+        };
         let Some(scale) = exact.or_else(plausible) else {
-            let range = format!("the pixel values run from {} to {}", least as f32, most as f32);
+            let range = format!(
+                "the pixel values run from {} to {}",
+                least as f32, most as f32
+            );
             if kind != Kind::Float {
-                return Err(format!("{range}, which is neither 8 nor 16 bits unsigned; save them as uint8"));
+                return Err(format!(
+                    "{range}, which is neither 8 nor 16 bits unsigned; save them as uint8"
+                ));
             }
             let list = |value: &dyn Fn(usize) -> f64| {
-                channels.clone().map(|channel| format!("{:.4}", value(channel))).collect::<Vec<_>>().join(",")
+                channels
+                    .clone()
+                    .map(|channel| format!("{:.4}", value(channel)))
+                    .collect::<Vec<_>>()
+                    .join(",")
             };
             return Err(format!(
                 "{range}, so the images are already normalised. Pass the --scale, --mean and --std that were used, \
@@ -73,14 +94,22 @@ impl Scale {
         };
         notes.extend(match scale {
             Self::Bytes => None,
-            Self::Unit => Some("Pixel values from 0 to 1 were read as 0 to 255; --scale 255 gives them back.".into()),
-            Self::Deep => Some("Pixel values above 255 were read as 16-bit and reduced to the high 8.".into()),
-            Self::Normalised(_) => {
-                Some("The images are already normalised; --scale, --mean and --std were undone.".into())
+            Self::Unit => Some(
+                "Pixel values from 0 to 1 were read as 0 to 255; --scale 255 gives them back."
+                    .into(),
+            ),
+            Self::Deep => {
+                Some("Pixel values above 255 were read as 16-bit and reduced to the high 8.".into())
             }
+            Self::Normalised(_) => Some(
+                "The images are already normalised; --scale, --mean and --std were undone.".into(),
+            ),
         });
         if exact.is_none() && *scale != Self::Deep {
-            notes.push("Some pixel values lie between 8-bit levels and are judged rounded to the nearest.".into());
+            notes.push(
+                "Some pixel values lie between 8-bit levels and are judged rounded to the nearest."
+                    .into(),
+            );
         }
         Ok(scale.clone())
     }

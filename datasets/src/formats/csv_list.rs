@@ -39,21 +39,32 @@ fn find_start(rows: &[Row], finder: &Finder) -> Parsed<(Option<usize>, usize)> {
     let first_file = sample.iter().position(names_a_file);
     let has_known_names = |row: &Row| {
         let cells: Vec<&str> = row.cells().collect();
-        text::find_key(&cells, PATH_NAMES).is_some() || text::find_key(&cells, labels::COLUMN_NAMES).is_some()
+        text::find_key(&cells, PATH_NAMES).is_some()
+            || text::find_key(&cells, labels::COLUMN_NAMES).is_some()
     };
-    let first = first_file.or_else(|| sample.iter().position(|row| row.cells().any(|cell| finder.is_path(cell))));
+    let first = first_file.or_else(|| {
+        sample
+            .iter()
+            .position(|row| row.cells().any(|cell| finder.is_path(cell)))
+    });
     let above = &sample[..first.unwrap_or(sample.len())];
     // A title may say "File" or "Image" too, so the fullest such row wins, and the last of those.
-    if let Some(header) =
-        (0..above.len()).filter(|&at| has_known_names(&above[at])).max_by_key(|&at| above[at].filled())
+    if let Some(header) = (0..above.len())
+        .filter(|&at| has_known_names(&above[at]))
+        .max_by_key(|&at| above[at].filled())
     {
         return Ok((Some(header), header + 1));
     }
-    let first = first.ok_or("no row names an image file; a list needs a column of paths and one of labels")?;
+    let first = first
+        .ok_or("no row names an image file; a list needs a column of paths and one of labels")?;
     // Rows as full as the data are data with a faulty path if they hold a number, and else the header.
-    let is_full = |row: &Row| row.filled() >= 2.min(rows[first].filled()) && !row.cell(0).starts_with('#');
+    let is_full =
+        |row: &Row| row.filled() >= 2.min(rows[first].filled()) && !row.cell(0).starts_with('#');
     let has_number = |row: &Row| row.cells().any(|cell| text::number(cell).is_some());
-    let start = above.iter().rposition(|row| !is_full(row) || !has_number(row)).map_or(0, |at| at + 1);
+    let start = above
+        .iter()
+        .rposition(|row| !is_full(row) || !has_number(row))
+        .map_or(0, |at| at + 1);
     Ok((start.checked_sub(1).filter(|&at| is_full(&rows[at])), start))
 }
 
@@ -63,9 +74,17 @@ fn read_list(path: &Path, table: &Table, options: &ReadOptions) -> Parsed<Source
     let (header_at, start) = find_start(&rows, &finder)?;
     let header = header_at.map(|at| &rows[at]);
     let (mut data, mut skipped) = (Vec::new(), Vec::new());
-    for (at, row) in rows.iter().enumerate().filter(|&(at, _)| Some(at) != header_at) {
+    for (at, row) in rows
+        .iter()
+        .enumerate()
+        .filter(|&(at, _)| Some(at) != header_at)
+    {
         let is_comment = row.cell(0).starts_with('#') && !names_a_file(row);
-        if at < start || is_comment || row.repeats(header) { skipped.push(row.line) } else { data.push(row) }
+        if at < start || is_comment || row.repeats(header) {
+            skipped.push(row.line)
+        } else {
+            data.push(row)
+        }
     }
     if data.is_empty() {
         return Err("the set is empty: the list has a header and no rows".into());
@@ -82,23 +101,40 @@ fn read_list(path: &Path, table: &Table, options: &ReadOptions) -> Parsed<Source
     }
 
     let holds = |test: &dyn Fn(&str) -> bool| {
-        let fitting: Vec<usize> = (0..width).filter(|&at| data.iter().take(10).any(|row| test(row.cell(at)))).collect();
-        let their_names: Vec<&str> = fitting.iter().map(|&at| names.get(at).copied().unwrap_or_default()).collect();
-        fitting.get(text::find_key(&their_names, PATH_NAMES).unwrap_or(0)).copied()
+        let fitting: Vec<usize> = (0..width)
+            .filter(|&at| data.iter().take(10).any(|row| test(row.cell(at))))
+            .collect();
+        let their_names: Vec<&str> = fitting
+            .iter()
+            .map(|&at| names.get(at).copied().unwrap_or_default())
+            .collect();
+        fitting
+            .get(text::find_key(&their_names, PATH_NAMES).unwrap_or(0))
+            .copied()
     };
     let path_column = holds(&has_image_extension)
         .or_else(|| text::find_key(&names, PATH_NAMES))
         .or_else(|| holds(&|cell| finder.is_path(cell)))
         .ok_or("no column holds paths of image files; name that column path")?;
     // An empty column of labels must be reported, not passed over for another.
-    let named_label = text::find_key(&names, labels::COLUMN_NAMES).filter(|_| !options.labels_optional);
+    let named_label =
+        text::find_key(&names, labels::COLUMN_NAMES).filter(|_| !options.labels_optional);
     let is_filled = |column: usize| data.iter().any(|row| !row.cell(column).is_empty());
-    let in_use = |&column: &usize| column != path_column && (Some(column) == named_label || is_filled(column));
-    let label_column = listed::label_column(&names, &(0..width).filter(in_use).collect::<Vec<_>>(), options)?;
+    let in_use = |&column: &usize| {
+        column != path_column && (Some(column) == named_label || is_filled(column))
+    };
+    let label_column = listed::label_column(
+        &names,
+        &(0..width).filter(in_use).collect::<Vec<_>>(),
+        options,
+    )?;
 
     let mut notes = Vec::new();
     table::note_skipped(&skipped, &mut notes);
-    if let Some(name) = label_column.and_then(|at| names.get(at)).filter(|name| text::key(name) != "label") {
+    if let Some(name) = label_column
+        .and_then(|at| names.get(at))
+        .filter(|name| text::key(name) != "label")
+    {
         notes.push(format!("Labels come from the column {name:?}."));
     }
     let item = |row: &&Row| Item {
@@ -107,7 +143,11 @@ fn read_list(path: &Path, table: &Table, options: &ReadOptions) -> Parsed<Source
         label: label_column.map(|column| row.cell(column).to_owned()),
     };
     let items: Vec<Item> = data.iter().map(item).collect();
-    let owned = |row: &Row| (0..width).map(|column| row.cell(column).to_owned()).collect();
+    let owned = |row: &Row| {
+        (0..width)
+            .map(|column| row.cell(column).to_owned())
+            .collect()
+    };
     let style = CsvStyle {
         delimiter: table.delimiter,
         header: header.map(owned),
@@ -115,23 +155,38 @@ fn read_list(path: &Path, table: &Table, options: &ReadOptions) -> Parsed<Source
         path_column,
         label_column: label_column.unwrap_or_default(),
     };
-    let format = if table.delimiter == b'\t' { Format::Tsv } else { Format::Csv };
+    let format = if table.delimiter == b'\t' {
+        Format::Tsv
+    } else {
+        Format::Csv
+    };
     listed::assemble(path, format, &items, Style::Csv(style), options, notes)
 }
 
 pub(super) fn write(job: &Job, target: &Path) -> Written {
     let paths = listed::write_images(job, target)?;
     let plain = CsvStyle {
-        delimiter: if job.format == Format::Tsv { b'\t' } else { b',' },
+        delimiter: if job.format == Format::Tsv {
+            b'\t'
+        } else {
+            b','
+        },
         header: Some(vec![listed::path_key(job).into(), "label".into()]),
         rows: Vec::new(),
         path_column: 0,
         label_column: 1,
     };
-    let style = if let Style::Csv(style) = job.style() { style } else { &plain };
+    let style = if let Style::Csv(style) = job.style() {
+        style
+    } else {
+        &plain
+    };
     write_file(target, |out| {
         let mut out = table::writer(out, style.delimiter);
-        style.header.iter().try_for_each(|header| out.write_record(header))?;
+        style
+            .header
+            .iter()
+            .try_for_each(|header| out.write_record(header))?;
         for (index, path) in paths.into_iter().enumerate() {
             let mut cells = match job.row(index).and_then(|row| style.rows.get(row)) {
                 Some(cells) => cells.clone(),

@@ -15,8 +15,25 @@ use crate::{Format, Label, ReadOptions, limits, text};
 
 pub(super) const CLASSES_FILE: &str = "classes.txt";
 /// What file managers and tools leave behind, besides names that start with a dot.
-const LITTER: &[&str] = &["thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "$recycle.bin"];
-const SPLITS: &[&str] = &["train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"];
+const LITTER: &[&str] = &[
+    "thumbs.db",
+    "desktop.ini",
+    "__macosx",
+    "__pycache__",
+    "@eadir",
+    "$recycle.bin",
+];
+const SPLITS: &[&str] = &[
+    "train",
+    "training",
+    "test",
+    "testing",
+    "val",
+    "valid",
+    "validation",
+    "dev",
+    "eval",
+];
 
 pub(super) fn is_litter(path: &Path) -> bool {
     let name = text::file_name(path).to_lowercase();
@@ -26,8 +43,10 @@ pub(super) fn is_litter(path: &Path) -> bool {
 /// A folder's entries in sorted order.
 pub(super) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let listing = fs::read_dir(folder).in_file(folder)?;
-    let mut paths =
-        listing.map(|entry| entry.map(|entry| entry.path())).collect::<Result<Vec<_>, _>>().in_file(folder)?;
+    let mut paths = listing
+        .map(|entry| entry.map(|entry| entry.path()))
+        .collect::<Result<Vec<_>, _>>()
+        .in_file(folder)?;
     paths.sort();
     Ok(paths)
 }
@@ -53,7 +72,10 @@ impl Walk {
         let real = folder.canonicalize().in_file(folder)?;
         if self.open.contains(&real) || self.open.len() > limits::FOLDER_DEPTH {
             let limit = limits::FOLDER_DEPTH;
-            return Err(format!("folders link in a loop or nest over {limit} deep; remove this one")).in_file(folder);
+            return Err(format!(
+                "folders link in a loop or nest over {limit} deep; remove this one"
+            ))
+            .in_file(folder);
         }
         self.open.push(real);
         for subfolder in self.take_files(folder)? {
@@ -80,21 +102,34 @@ impl Walk {
 }
 
 pub(super) fn read(root: &Path, options: &ReadOptions) -> Result<Source> {
-    let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_string_lossy().replace('\\', "/");
+    let relative = |path: &Path| {
+        path.strip_prefix(root)
+            .unwrap_or(path)
+            .to_string_lossy()
+            .replace('\\', "/")
+    };
     let mut walk = Walk::default();
     let folders = walk.take_files(root)?;
-    let names: Vec<String> = folders.iter().map(|folder| text::file_name(folder)).collect();
-    if let Some(name) =
-        names.iter().find(|&name| name.contains('\u{fffd}') && names.iter().filter(|&other| other == name).count() > 1)
-    {
-        return Err(format!("several folders are not named in UTF-8, and all read as {name:?}; rename them"))
-            .in_file(root);
+    let names: Vec<String> = folders
+        .iter()
+        .map(|folder| text::file_name(folder))
+        .collect();
+    if let Some(name) = names.iter().find(|&name| {
+        name.contains('\u{fffd}') && names.iter().filter(|&other| other == name).count() > 1
+    }) {
+        return Err(format!(
+            "several folders are not named in UTF-8, and all read as {name:?}; rename them"
+        ))
+        .in_file(root);
     }
     let is_split = |name: &&String| SPLITS.contains(&name.to_lowercase().as_str());
     let splits = names.iter().filter(is_split).count();
     if options.classes.is_none() && (splits > 1 || splits == 1 && names.len() == 1) {
-        return Err(format!("its folders ({}) are splits, not classes; give one of them", some_of(&names)))
-            .in_file(root);
+        return Err(format!(
+            "its folders ({}) are splits, not classes; give one of them",
+            some_of(&names)
+        ))
+        .in_file(root);
     }
     let loose = std::mem::take(&mut walk.images);
     let mut images = Vec::new();
@@ -110,23 +145,49 @@ pub(super) fn read(root: &Path, options: &ReadOptions) -> Result<Source> {
         return Err("the set is empty: there are no images in this folder").in_file(root);
     } else if images.is_empty() {
         let problem = "its images have no labels; move them into a folder for each class, or list them in labels.csv";
-        (loose, Labels::absent(options, problem.into()).in_file(root)?)
+        (
+            loose,
+            Labels::absent(options, problem.into()).in_file(root)?,
+        )
     } else {
         if !loose.is_empty() {
-            let (count, list) = (counted(loose.len(), "image"), some_of(loose.iter().map(|path| relative(path))));
+            let (count, list) = (
+                counted(loose.len(), "image"),
+                some_of(loose.iter().map(|path| relative(path))),
+            );
             notes.push(format!("Ignored {count} outside any class folder: {list}."));
         }
         let (paths, texts): (Vec<PathBuf>, Vec<&str>) = images.into_iter().unzip();
-        (paths, read_labels(root, &texts, &names, options, &mut notes).in_file(root)?)
+        (
+            paths,
+            read_labels(root, &texts, &names, options, &mut notes).in_file(root)?,
+        )
     };
     if !walk.ignored.is_empty() {
         let list = some_of(walk.ignored.iter().map(|path| relative(path)));
-        notes.push(format!("Ignored what is hidden or no image ({}): {list}.", walk.ignored.len()));
+        notes.push(format!(
+            "Ignored what is hidden or no image ({}): {list}.",
+            walk.ignored.len()
+        ));
     }
-    let files = paths.into_iter().map(|path| Encoded { origin: relative(&path), place: Place::File(path) }).collect();
+    let files = paths
+        .into_iter()
+        .map(|path| Encoded {
+            origin: relative(&path),
+            place: Place::File(path),
+        })
+        .collect();
     let store = Store::from_files(files, options, &mut notes).in_file(root)?;
     let companions = vec![root.join(CLASSES_FILE)];
-    Ok(Source { path: root.into(), format: Format::Folders, store, labels, notes, style: Style::Folders, companions })
+    Ok(Source {
+        path: root.into(),
+        format: Format::Folders,
+        store,
+        labels,
+        notes,
+        style: Style::Folders,
+        companions,
+    })
 }
 
 fn read_labels(
@@ -137,17 +198,30 @@ fn read_labels(
     notes: &mut Vec<String>,
 ) -> Parsed<Labels> {
     let used: BTreeSet<&str> = texts.iter().copied().collect();
-    let empty: Vec<&str> = folders.iter().map(String::as_str).filter(|name| !used.contains(name)).collect();
+    let empty: Vec<&str> = folders
+        .iter()
+        .map(String::as_str)
+        .filter(|name| !used.contains(name))
+        .collect();
     if !empty.is_empty() {
-        notes.push(format!("These class folders hold no images: {}.", some_of(&empty)));
+        notes.push(format!(
+            "These class folders hold no images: {}.",
+            some_of(&empty)
+        ));
     }
     let own_names = names_beside(&[root.join(CLASSES_FILE)], options, notes)?;
-    let context = Context { options, own_names, place: &|index| format!("folder {:?}", texts[index]) };
+    let context = Context {
+        options,
+        own_names,
+        place: &|index| format!("folder {:?}", texts[index]),
+    };
     let labels = Labels::from_texts(texts, &empty, &context, notes)?;
     if !labels.by_name && !options.regression {
         let sorted_position = |name| folders.iter().position(|folder| folder == name);
         let differing = used.iter().find_map(|&name| {
-            sorted_position(name).filter(|&at| text::number(name) != Some(at as f64)).map(|at| (name, at))
+            sorted_position(name)
+                .filter(|&at| text::number(name) != Some(at as f64))
+                .map(|at| (name, at))
         });
         notes.push(match differing {
             None => "Folder names are the class indices.".into(),
@@ -170,15 +244,31 @@ fn is_portable(name: &str) -> bool {
 
 pub(super) fn write(job: &Job, target: &Path) -> Written {
     if job.is_regression() {
-        return Err("class folders cannot hold regression targets; write a .csv list or an .npz instead".into());
+        return Err(
+            "class folders cannot hold regression targets; write a .csv list or an .npz instead"
+                .into(),
+        );
     }
     let (source, names) = (&job.set.source, job.set.class_names());
     let own = matches!(job.style(), Style::Folders);
-    let distinct = names.iter().map(|name| name.to_lowercase()).collect::<BTreeSet<_>>().len() == names.len();
+    let distinct = names
+        .iter()
+        .map(|name| name.to_lowercase())
+        .collect::<BTreeSet<_>>()
+        .len()
+        == names.len();
     let by_name = !names.is_empty() && distinct && names.iter().all(|name| is_portable(name));
     // Padded numbers sort alike as text and by value.
-    let width = job.labels().map(|label| label.to_string().len()).max().unwrap_or(1);
-    let mut class_folders = if own { entries(&source.path)? } else { Vec::new() };
+    let width = job
+        .labels()
+        .map(|label| label.to_string().len())
+        .max()
+        .unwrap_or(1);
+    let mut class_folders = if own {
+        entries(&source.path)?
+    } else {
+        Vec::new()
+    };
     class_folders.retain(|path| path.is_dir());
     let folder = |index| match job.label(index) {
         label if own => {
@@ -191,14 +281,21 @@ pub(super) fn write(job: &Job, target: &Path) -> Written {
             {
                 Some(own_name) => Ok(own_name.into()),
                 None if is_portable(&name) => Ok(name.into()),
-                None => Err(format!("the class name {name:?} cannot name a folder; rename it")),
+                None => Err(format!(
+                    "the class name {name:?} cannot name a folder; rename it"
+                )),
             }
         }
-        Label::Class(class) if by_name => {
-            names.get(class).map(PathBuf::from).ok_or(format!("class {class} has no name"))
-        }
+        Label::Class(class) if by_name => names
+            .get(class)
+            .map(PathBuf::from)
+            .ok_or(format!("class {class} has no name")),
         label => Ok(format!("{label:0width$}").into()),
     };
-    job.write_images(target, |index| job.path_below(index, &source.path).filter(|_| own), folder)?;
+    job.write_images(
+        target,
+        |index| job.path_below(index, &source.path).filter(|_| own),
+        folder,
+    )?;
     job.write_class_names(&target.join(CLASSES_FILE), own || by_name)
 }

@@ -12,9 +12,19 @@ pub(super) const METADATA: [&str; 2] = ["metadata.csv", "metadata.jsonl"];
 
 /// `path` is the metadata file.
 pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Source> {
-    let source =
-        if text::extension(path) == "csv" { csv_list::read(path, options) } else { json_list::read(path, options) }?;
-    Ok(if source.format == Format::PixelCsv { source } else { Source { format: Format::ImageFolder, ..source } })
+    let source = if text::extension(path) == "csv" {
+        csv_list::read(path, options)
+    } else {
+        json_list::read(path, options)
+    }?;
+    Ok(if source.format == Format::PixelCsv {
+        source
+    } else {
+        Source {
+            format: Format::ImageFolder,
+            ..source
+        }
+    })
 }
 
 pub(super) fn write(job: &Job, target: &Path) -> Written {

@@ -29,14 +29,26 @@ fn candidates(images: &Path) -> Vec<PathBuf> {
     let name = text::file_name(images);
     let swap = |&(from, to): &(&str, &str)| {
         let stands_alone = |&(at, _): &(usize, &str)| {
-            !name[..at].ends_with(char::is_alphabetic) && !name[at + from.len()..].starts_with(char::is_alphabetic)
+            !name[..at].ends_with(char::is_alphabetic)
+                && !name[at + from.len()..].starts_with(char::is_alphabetic)
         };
         let (at, _) = name.rmatch_indices(from).find(stands_alone)?;
-        Some(format!("{}{to}{}", &name[..at], name[at + from.len()..].replace("idx3", "idx1").replace("idx4", "idx1")))
+        Some(format!(
+            "{}{to}{}",
+            &name[..at],
+            name[at + from.len()..]
+                .replace("idx3", "idx1")
+                .replace("idx4", "idx1")
+        ))
     };
     let (stem, extensions) = name.split_at(name.find('.').unwrap_or(name.len()));
     let suffixed = ["-", "_"].map(|joint| format!("{stem}{joint}labels{extensions}"));
-    WORDS.iter().filter_map(swap).chain(suffixed).map(|name| images.with_file_name(name)).collect()
+    WORDS
+        .iter()
+        .filter_map(swap)
+        .chain(suffixed)
+        .map(|name| images.with_file_name(name))
+        .collect()
 }
 
 pub(super) fn labels_to_write(images: &Path) -> PathBuf {
@@ -49,12 +61,19 @@ fn find_labels(images: &Path) -> Option<PathBuf> {
         "gz" => path.with_extension(""),
         _ => path.with_added_extension("gz"),
     };
-    candidates(images).into_iter().flat_map(|path| [path.clone(), other_packing(&path)]).find(|path| path.is_file())
+    candidates(images)
+        .into_iter()
+        .flat_map(|path| [path.clone(), other_packing(&path)])
+        .find(|path| path.is_file())
 }
 
 fn read_array(path: &Path) -> Parsed<Array> {
     let mut input = BufReader::new(limits::open_file(path)?);
-    match input.fill_buf().map_err(|error| error.to_string())?.starts_with(npy::MAGIC) {
+    match input
+        .fill_buf()
+        .map_err(|error| error.to_string())?
+        .starts_with(npy::MAGIC)
+    {
         true => npy::parse(input),
         false => Ok(idx::parse(input)?.0),
     }
@@ -69,22 +88,37 @@ pub(super) fn read(
 ) -> Result<Source> {
     let mut notes = Vec::new();
     if images.shape.len() == 1 {
-        return Err("this file has one value a row, like labels; give the images file instead").in_file(path);
+        return Err("this file has one value a row, like labels; give the images file instead")
+            .in_file(path);
     }
     let (store, images) = ArrayImages::read(images, options, &mut notes).in_file(path)?;
     let labels_file = options.labels.clone().or_else(|| find_labels(path));
     let (labels, coding) = match &labels_file {
         Some(file) => {
             let array = read_array(file).in_file(file)?;
-            let (labels, coding) = ArrayLabels::read(array, store.len(), None, options, &mut notes).in_file(file)?;
+            let (labels, coding) =
+                ArrayLabels::read(array, store.len(), None, options, &mut notes).in_file(file)?;
             (labels, Some(coding))
         }
         None => {
             let tried = some_of(candidates(path).iter().map(|path| text::file_name(path)));
-            let problem = format!("no labels file is beside it (looked for {tried}); name it with --labels FILE");
+            let problem = format!(
+                "no labels file is beside it (looked for {tried}); name it with --labels FILE"
+            );
             (Labels::absent(options, problem).in_file(path)?, None)
         }
     };
-    let style = style(Arrays { images, labels: coding });
-    Ok(Source { path: path.into(), format, store, labels, notes, style, companions: Vec::from_iter(labels_file) })
+    let style = style(Arrays {
+        images,
+        labels: coding,
+    });
+    Ok(Source {
+        path: path.into(),
+        format,
+        store,
+        labels,
+        notes,
+        style,
+        companions: Vec::from_iter(labels_file),
+    })
 }

@@ -46,7 +46,10 @@ pub fn allocate<T>(bytes: u64, fill: impl FnOnce() -> T) -> Result<T, Shortage> 
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let available = available().saturating_sub(RESERVE_BYTES);
     if bytes > available {
-        return Err(Shortage { needed: bytes, available });
+        return Err(Shortage {
+            needed: bytes,
+            available,
+        });
     }
     Ok(fill())
 }
@@ -61,18 +64,23 @@ fn available() -> u64 {
         total if !cfg!(target_os = "linux") => total + system.free_swap(),
         _ => system.available_memory() + system.free_swap(),
     };
-    let Ok(own_id) = sysinfo::get_current_pid() else { return room };
+    let Ok(own_id) = sysinfo::get_current_pid() else {
+        return room;
+    };
     let only_memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own_id]), false, only_memory);
-    let Some(process) = system.process(own_id) else { return room };
+    let Some(process) = system.process(own_id) else {
+        return room;
+    };
     if let Some(container) = process.cgroup_limits().or_else(|| system.cgroup_limits()) {
         // The container's own figure of free memory counts the file cache as used.
         room = room.min(container.total_memory.saturating_sub(container.rss) + container.free_swap);
     }
     #[cfg(unix)]
-    for (resource, used) in
-        [(rlimit::Resource::AS, process.virtual_memory()), (rlimit::Resource::DATA, process.memory())]
-    {
+    for (resource, used) in [
+        (rlimit::Resource::AS, process.virtual_memory()),
+        (rlimit::Resource::DATA, process.memory()),
+    ] {
         room = room.min(resource.get_soft().unwrap_or(u64::MAX).saturating_sub(used));
     }
     room

@@ -18,7 +18,9 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
         return Ok(real);
     }
     let end = link_chain(path)?.pop().unwrap_or_else(|| path.into());
-    let Some(parent) = end.parent() else { return Ok(end) };
+    let Some(parent) = end.parent() else {
+        return Ok(end);
+    };
     let mut real = real_path(parent)?;
     match end.file_name() {
         Some(name) => real.push(name),
@@ -26,13 +28,20 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
         None => _ = real.pop(),
     }
     // A `..` after a folder that is still to be made can lead back to a link.
-    if real != end && real.is_symlink() { real_path(&real) } else { Ok(real) }
+    if real != end && real.is_symlink() {
+        real_path(&real)
+    } else {
+        Ok(real)
+    }
 }
 
 /// `path` made absolute, and then each path that it links to in turn.
 fn link_chain(path: &Path) -> io::Result<Vec<PathBuf>> {
     let mut chain = vec![std::path::absolute(path)?];
-    while let Some((link, target)) = chain.last().and_then(|last| Some((last, last.read_link().ok()?))) {
+    while let Some((link, target)) = chain
+        .last()
+        .and_then(|last| Some((last, last.read_link().ok()?)))
+    {
         if chain.len() > MAX_LINKS {
             return Err(io::Error::other("its links form a loop"));
         }
@@ -45,10 +54,13 @@ fn link_chain(path: &Path) -> io::Result<Vec<PathBuf>> {
 pub fn is_stream(path: &Path) -> bool {
     let is_descriptor = |path: &PathBuf| {
         folder_of(path).canonicalize().is_ok_and(|folder| {
-            folder == Path::new("/dev/fd") || (folder.starts_with("/proc") && folder.ends_with("fd"))
+            folder == Path::new("/dev/fd")
+                || (folder.starts_with("/proc") && folder.ends_with("fd"))
         })
     };
-    let Ok(metadata) = path.metadata() else { return false };
+    let Ok(metadata) = path.metadata() else {
+        return false;
+    };
     if metadata.is_file() {
         link_chain(path).is_ok_and(|chain| chain.iter().any(is_descriptor))
     } else {
@@ -64,15 +76,24 @@ pub struct Pending<'a> {
 }
 
 enum Destination<'a> {
-    Stream { path: &'a Path, bytes: &'a [u8] },
-    File { temporary: NamedTempFile, path: PathBuf },
+    Stream {
+        path: &'a Path,
+        bytes: &'a [u8],
+    },
+    File {
+        temporary: NamedTempFile,
+        path: PathBuf,
+    },
 }
 
 impl<'a> Pending<'a> {
     /// Does all that can fail for lack of room or permission.
     pub fn new(path: &'a Path, bytes: &'a [u8]) -> io::Result<Self> {
         if is_stream(path) {
-            return Ok(Self { destination: Destination::Stream { path, bytes }, _folders: NewFolders::default() });
+            return Ok(Self {
+                destination: Destination::Stream { path, bytes },
+                _folders: NewFolders::default(),
+            });
         }
         let path = real_path(path)?;
         if path.is_dir() {
@@ -80,25 +101,34 @@ impl<'a> Pending<'a> {
         }
         let folders = NewFolders::create(folder_of(&path))?;
         // `File::create_new` respects the umask, where a temporary file would be private.
-        let mut temporary =
-            tempfile::Builder::new().prefix(".partial-").make_in(folder_of(&path), |path| File::create_new(path))?;
+        let mut temporary = tempfile::Builder::new()
+            .prefix(".partial-")
+            .make_in(folder_of(&path), |path| File::create_new(path))?;
         temporary.write_all(bytes)?;
         temporary.as_file().sync_data()?;
         if let Ok(earlier) = path.metadata() {
             temporary.as_file().set_permissions(earlier.permissions())?;
         }
-        Ok(Self { destination: Destination::File { temporary, path }, _folders: folders })
+        Ok(Self {
+            destination: Destination::File { temporary, path },
+            _folders: folders,
+        })
     }
 
     /// Makes a file appear whole, or writes into a stream.
     pub fn commit(self) -> io::Result<()> {
         match self.destination {
-            Destination::File { temporary, path } => temporary.persist(path).map(drop).map_err(|failure| failure.error),
+            Destination::File { temporary, path } => temporary
+                .persist(path)
+                .map(drop)
+                .map_err(|failure| failure.error),
             Destination::Stream { path, bytes } => {
                 let mut stream = Handle::from_file(File::options().append(true).open(path)?)?;
                 // A second handle on a redirected stdout has a position of its own, and the two would overlap.
                 if Handle::stdout().is_ok_and(|stdout| stdout == stream) {
-                    io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())
+                    io::stdout()
+                        .write_all(bytes)
+                        .and_then(|()| io::stdout().flush())
                 } else {
                     stream.as_file_mut().write_all(bytes)
                 }
@@ -120,7 +150,13 @@ impl NewFolders {
     /// Makes `folder` and those above it, through any link.
     pub fn create(folder: &Path) -> io::Result<Self> {
         let folder = real_path(folder)?;
-        let missing = Self(folder.ancestors().take_while(|folder| !folder.exists()).map(PathBuf::from).collect());
+        let missing = Self(
+            folder
+                .ancestors()
+                .take_while(|folder| !folder.exists())
+                .map(PathBuf::from)
+                .collect(),
+        );
         fs::create_dir_all(&folder)?;
         Ok(missing)
     }

@@ -31,7 +31,10 @@ mod tests {
 
     #[test]
     fn only_control_characters_change() {
-        assert_eq!(name("é\x1b[2J\n\u{9b}\u{202e}a"), r"é\u001b[2J\u000a\u009b\u202ea");
+        assert_eq!(
+            name("é\x1b[2J\n\u{9b}\u{202e}a"),
+            r"é\u001b[2J\u000a\u009b\u202ea"
+        );
         assert_eq!(lines("a\r\nb"), "a\\u000d\nb");
     }
 }

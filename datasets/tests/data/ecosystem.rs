@@ -15,15 +15,27 @@ fn repository() -> PathBuf {
 
 fn python(script: &str, arguments: &[&Path]) {
     let interpreter = env::var_os("MUTAUG_PYTHON").unwrap_or("python3".into());
-    let output = Command::new(interpreter).arg(repository().join("tests/python").join(script)).args(arguments).output();
+    let output = Command::new(interpreter)
+        .arg(repository().join("tests/python").join(script))
+        .args(arguments)
+        .output();
     let output = output.unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 /// The largest difference, in grey levels.
 fn difference(ours: &Image, theirs: &Image) -> u8 {
     assert_eq!(ours.size(), theirs.size());
-    ours.pixels.iter().zip(&theirs.pixels).map(|(&a, &b)| a.abs_diff(b)).max().unwrap()
+    ours.pixels
+        .iter()
+        .zip(&theirs.pixels)
+        .map(|(&a, &b)| a.abs_diff(b))
+        .max()
+        .unwrap()
 }
 
 #[test]
@@ -31,7 +43,8 @@ fn difference(ours: &Image, theirs: &Image) -> u8 {
 fn resizing_and_greying_give_pillows_bytes() {
     let desk = Desk::new();
     python("data_pillow.py", &["resize".as_ref(), &desk.path("")]);
-    let open = |case: &str, name: &str| Image::open(&desk.path(&format!("{case}/{name}.png"))).unwrap();
+    let open =
+        |case: &str, name: &str| Image::open(&desk.path(&format!("{case}/{name}.png"))).unwrap();
     let cases = desk.names_in("");
     assert!(cases.len() >= 30);
     for case in cases {
@@ -41,7 +54,11 @@ fn resizing_and_greying_give_pillows_bytes() {
             let theirs = open(&case, filter);
             let (from, to) = ([source.height, source.width], [theirs.height, theirs.width]);
             let ours = Resampler::new(from, to, filter.parse().unwrap()).apply(&source);
-            assert_eq!(difference(&ours, &theirs), 0, "{from:?} to {to:?}, {filter}");
+            assert_eq!(
+                difference(&ours, &theirs),
+                0,
+                "{from:?} to {to:?}, {filter}"
+            );
         }
     }
 }
@@ -54,8 +71,13 @@ fn grey_palette_alpha_cmyk_and_rotated_files_decode_as_in_pillow() {
     let names = desk.names_in("files");
     assert!(names.len() >= 30);
     for name in names {
-        let ours = Image::open(&desk.path(&format!("files/{name}"))).unwrap().with_channels(3);
-        let largest = difference(&ours, &Image::open(&desk.path(&format!("pillow/{name}.png"))).unwrap());
+        let ours = Image::open(&desk.path(&format!("files/{name}")))
+            .unwrap()
+            .with_channels(3);
+        let largest = difference(
+            &ours,
+            &Image::open(&desk.path(&format!("pillow/{name}.png"))).unwrap(),
+        );
         assert_eq!(largest, 0, "{name}");
     }
 }
@@ -64,14 +86,21 @@ fn grey_palette_alpha_cmyk_and_rotated_files_decode_as_in_pillow() {
 #[ignore = "needs Python and ../shared"]
 fn real_photos_decode_as_in_pillow() {
     let (desk, photos) = (Desk::new(), repository().join("../shared/data/photos"));
-    python("data_pillow.py", &["decode".as_ref(), &desk.path(""), &photos.join("images")]);
+    python(
+        "data_pillow.py",
+        &["decode".as_ref(), &desk.path(""), &photos.join("images")],
+    );
     let set = Dataset::open(&photos, &ReadOptions::default()).unwrap();
     assert_eq!((set.len(), classes(&set)[1]), (67, 29));
     assert_notes(&set, &["Turned 1 image", "can_opener", "6 grey"]);
     for index in 0..set.len() {
         let name = set.origin(index).replace("images/", "");
         let theirs = Image::open(&desk.path(&format!("pillow/{name}.png"))).unwrap();
-        assert_eq!(difference(&set.image(index).unwrap().with_channels(3), &theirs), 0, "{name}");
+        assert_eq!(
+            difference(&set.image(index).unwrap().with_channels(3), &theirs),
+            0,
+            "{name}"
+        );
     }
 }
 
@@ -79,15 +108,24 @@ fn real_photos_decode_as_in_pillow() {
 #[ignore = "needs ../shared"]
 fn the_sample_is_unchanged_from_mnist() {
     let path = repository().join("../shared/data/mnist/t10k-images-idx3-ubyte.gz");
-    let start = Dataset::open(&path, &ReadOptions::default()).unwrap().subset(&Vec::from_iter(0..3000));
+    let start = Dataset::open(&path, &ReadOptions::default())
+        .unwrap()
+        .subset(&Vec::from_iter(0..3000));
     assert_eq!(start.digest().unwrap(), sample::mnist().digest().unwrap());
 }
 
 /// Enlarges `set` in the folder `case`, beside what a loader should find there.
 fn enlarge(case: &Path, set: &Dataset, new: (Image, Label)) {
-    set.write_enlarged(std::slice::from_ref(&new), case, "tests").unwrap();
-    let (images, labels) = crate::support::contents(set).into_iter().chain([new]).unzip();
-    Dataset::from_images(images, labels).unwrap().save(&case.join("expected.npz"), None).unwrap();
+    set.write_enlarged(std::slice::from_ref(&new), case, "tests")
+        .unwrap();
+    let (images, labels) = crate::support::contents(set)
+        .into_iter()
+        .chain([new])
+        .unzip();
+    Dataset::from_images(images, labels)
+        .unwrap()
+        .save(&case.join("expected.npz"), None)
+        .unwrap();
 }
 
 #[test]
@@ -96,13 +134,25 @@ fn enlarged_sets_load_in_their_own_ecosystems() {
     let mut desk = Desk::new();
     for format in Format::all().filter(|&format| format != Format::Idx) {
         let (_source, set) = saved(&twelve_classes(), format);
-        enlarge(&desk.path(&format!("cases/{format}")), &set, (noise(99, CIFAR_SIZE), Label::Class(10)));
+        enlarge(
+            &desk.path(&format!("cases/{format}")),
+            &set,
+            (noise(99, CIFAR_SIZE), Label::Class(10)),
+        );
     }
     let (_source, digits) = saved(&sample::mnist().subset(&[0, 1, 2]), Format::Idx);
-    enlarge(&desk.path("cases/idx"), &digits, (noise(99, [28, 28, 1]), Label::Class(4)));
+    enlarge(
+        &desk.path("cases/idx"),
+        &digits,
+        (noise(99, [28, 28, 1]), Label::Class(4)),
+    );
 
     // Sets that those libraries wrote themselves, from these three images.
-    let images = Dataset::from_images((0..3).map(small).collect(), [2, 0, 1].map(Label::Class).to_vec()).unwrap();
+    let images = Dataset::from_images(
+        (0..3).map(small).collect(),
+        [2, 0, 1].map(Label::Class).to_vec(),
+    )
+    .unwrap();
     images.save(&desk.path("seed.npz"), None).unwrap();
     python("data_ecosystem.py", &["make".as_ref(), &desk.path("")]);
     for name in desk.names_in("theirs") {
@@ -118,8 +168,14 @@ fn enlarged_sets_load_in_their_own_ecosystems() {
 
     desk.refuses("outside.parquet", &["row 0", "points outside"]);
     desk.refuses("withheld.parquet", &["every label is -1"]);
-    assert_eq!(desk.open("theirs/hub.parquet").class_names(), ["ant", "bee", "cat"]);
+    assert_eq!(
+        desk.open("theirs/hub.parquet").class_names(),
+        ["ant", "bee", "cat"]
+    );
     desk.name_classes("cat\nbee\nant");
     let reordered = desk.open("theirs/hub.parquet");
-    assert_eq!(classes(&desk.enlarge(&reordered, &[(small(9), Label::Class(0))])), [0, 2, 1, 0]);
+    assert_eq!(
+        classes(&desk.enlarge(&reordered, &[(small(9), Label::Class(0))])),
+        [0, 2, 1, 0]
+    );
 }

@@ -3,7 +3,10 @@ use mutaug_datasets::Label;
 use crate::support::{Desk, assert_notes, assert_says, classes, contents, small};
 
 fn with_folders(names: impl IntoIterator<Item = impl std::fmt::Display>) -> Desk {
-    let paths: Vec<String> = names.into_iter().map(|name| format!("set/{name}/a.png")).collect();
+    let paths: Vec<String> = names
+        .into_iter()
+        .map(|name| format!("set/{name}/a.png"))
+        .collect();
     Desk::with_images(&paths.iter().map(String::as_str).collect::<Vec<_>>())
 }
 
@@ -11,13 +14,20 @@ fn with_folders(names: impl IntoIterator<Item = impl std::fmt::Display>) -> Desk
 fn folders_named_2_and_10_keep_their_numbers_and_the_other_order_is_named() {
     let mut desk = with_folders(0..11);
     let set = desk.open("set");
-    assert_eq!((set.origin(2), set.labels()[2]), ("10/a.png".into(), Label::Class(10)));
+    assert_eq!(
+        (set.origin(2), set.labels()[2]),
+        ("10/a.png".into(), Label::Class(10))
+    );
     assert_notes(&set, &["torchvision", "folder 10 class 2", "--classes"]);
 
     desk.name_classes("0\n1\n10\n2\n3\n4\n5\n6\n7\n8\n9\n");
     let set = desk.open("set");
     assert_eq!(classes(&set), Vec::from_iter(0..11));
-    assert_eq!(desk.enlarge(&set, &[(small(20), Label::Class(2))]).origin(11), "10/mutaug-000011.png");
+    assert_eq!(
+        desk.enlarge(&set, &[(small(20), Label::Class(2))])
+            .origin(11),
+        "10/mutaug-000011.png"
+    );
 }
 
 #[test]
@@ -36,7 +46,10 @@ fn names_that_torchvision_and_timm_sort_differently_need_a_classes_file() {
 fn a_missing_class_is_refused_until_the_classes_are_named() {
     let mut desk = with_folders(["ant", "cat"]);
     desk.options.model_classes = Some(3);
-    desk.refuses("set", &["names 2 classes", "model has 3", "shift", "--classes"]);
+    desk.refuses(
+        "set",
+        &["names 2 classes", "model has 3", "shift", "--classes"],
+    );
     desk.name_classes("\u{feff}ant\r\nbee\r\nCat\r\n\r\n");
     assert_eq!(classes(&desk.open("set")), [0, 2]);
     desk.name_classes("ant\nbee\ndog");
@@ -73,17 +86,30 @@ fn synset_folders_match_the_first_word_of_a_line() {
     let mut desk = with_folders(["n02", "n03"]);
     desk.name_classes("n01 tench, Tinca tinca\nn02 crane\nn03 crane\n");
     let set = desk.open("set");
-    assert_eq!(classes(&desk.enlarge(&set, &[(small(5), Label::Class(2))])), [1, 2, 2]);
+    assert_eq!(
+        classes(&desk.enlarge(&set, &[(small(5), Label::Class(2))])),
+        [1, 2, 2]
+    );
 }
 
 #[test]
 fn hidden_folders_and_litter_change_nothing() {
     let desk = with_folders(["ant", "bee"]);
     let clean = contents(&desk.open("set"));
-    for name in [".ipynb_checkpoints/a.png", "__MACOSX/ant/a.png", "ant/.thumbnails/a.png"] {
+    for name in [
+        ".ipynb_checkpoints/a.png",
+        "__MACOSX/ant/a.png",
+        "ant/.thumbnails/a.png",
+    ] {
         desk.put(&format!("set/{name}"), small(9).to_png());
     }
-    for name in [".DS_Store", "ant/.DS_Store", "ant/._a.png", "bee/Thumbs.db", "bee/notes.txt"] {
+    for name in [
+        ".DS_Store",
+        "ant/.DS_Store",
+        "ant/._a.png",
+        "bee/Thumbs.db",
+        "bee/notes.txt",
+    ] {
         desk.put(&format!("set/{name}"), "litter");
     }
     let set = desk.open("set");
@@ -93,13 +119,22 @@ fn hidden_folders_and_litter_change_nothing() {
 
 #[test]
 fn upper_case_wrong_and_absent_extensions_are_read() {
-    let desk = Desk::with_images(&["set/0/a.PNG", "set/0/b.jpg", "set/0/c", "set/0/deeper/d.png"]);
-    assert_eq!(contents(&desk.open("set")), Vec::from_iter((0..4).map(|seed| (small(seed), Label::Class(0)))));
+    let desk = Desk::with_images(&[
+        "set/0/a.PNG",
+        "set/0/b.jpg",
+        "set/0/c",
+        "set/0/deeper/d.png",
+    ]);
+    assert_eq!(
+        contents(&desk.open("set")),
+        Vec::from_iter((0..4).map(|seed| (small(seed), Label::Class(0))))
+    );
 }
 
 #[test]
 fn splits_are_not_taken_for_classes() {
-    Desk::with_images(&["set/train/ant/a.png", "set/test/ant/a.png"]).refuses("set", &["test, train", "splits"]);
+    Desk::with_images(&["set/train/ant/a.png", "set/test/ant/a.png"])
+        .refuses("set", &["test, train", "splits"]);
 }
 
 #[test]
@@ -109,16 +144,26 @@ fn loose_images_have_no_labels() {
     desk.options.labels_optional = true;
     let set = desk.open("set");
     assert_eq!((set.len(), set.labels().len()), (2, 0));
-    assert_says(&set.save(&desk.path("out.npz"), None).unwrap_err().to_string(), &["without labels"]);
+    assert_says(
+        &set.save(&desk.path("out.npz"), None)
+            .unwrap_err()
+            .to_string(),
+        &["without labels"],
+    );
 }
 
 #[test]
 fn a_class_name_cannot_lead_out_of_the_folder() {
     let desk = Desk::with_images(&["a.png", "b.png"]);
     desk.put("list.csv", "path,label\na.png,../../escape\nb.png,cat\n");
-    desk.open("list.csv").save(&desk.path("deep/er/out"), None).unwrap();
+    desk.open("list.csv")
+        .save(&desk.path("deep/er/out"), None)
+        .unwrap();
     assert_eq!(desk.names_in("deep"), ["er"]);
-    assert_eq!(desk.open("deep/er/out").class_names(), ["../../escape", "cat"]);
+    assert_eq!(
+        desk.open("deep/er/out").class_names(),
+        ["../../escape", "cat"]
+    );
 }
 
 #[cfg(unix)]
@@ -132,9 +177,15 @@ fn a_loop_of_links_is_refused() {
 #[test]
 fn files_whose_names_differ_only_in_case_keep_their_order_in_the_enlarged_set() {
     let desk = Desk::new();
-    for (seed, name) in ["set/0/A.png", "set/0/a.png", "set/1/b.png"].into_iter().enumerate() {
+    for (seed, name) in ["set/0/A.png", "set/0/a.png", "set/1/b.png"]
+        .into_iter()
+        .enumerate()
+    {
         desk.put(name, small(seed).to_png());
     }
     let set = desk.open("set");
-    assert_eq!(desk.enlarge(&set, &[]).digest().unwrap(), set.digest().unwrap());
+    assert_eq!(
+        desk.enlarge(&set, &[]).digest().unwrap(),
+        set.digest().unwrap()
+    );
 }

@@ -16,29 +16,69 @@ fn png(image: DynamicImage) -> Vec<u8> {
 
 fn jpeg(seed: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
-    JpegEncoder::new(&mut bytes).encode(&noise(seed, [32, 32, 3]).pixels, 32, 32, ExtendedColorType::Rgb8).unwrap();
+    JpegEncoder::new(&mut bytes)
+        .encode(
+            &noise(seed, [32, 32, 3]).pixels,
+            32,
+            32,
+            ExtendedColorType::Rgb8,
+        )
+        .unwrap();
     bytes
 }
 
 /// The grey pixels 1 and 2 side by side, with an EXIF orientation.
 fn oriented(orientation: u8) -> Vec<u8> {
-    let exif = [b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0", &[orientation, 0, 0, 0, 0, 0, 0, 0][..]].concat();
+    let exif = [
+        b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0",
+        &[orientation, 0, 0, 0, 0, 0, 0, 0][..],
+    ]
+    .concat();
     let mut bytes = Vec::new();
     let mut encoder = PngEncoder::new(&mut bytes);
     encoder.set_exif_metadata(exif).unwrap();
-    encoder.write_image(&[1, 2], 2, 1, ExtendedColorType::L8).unwrap();
+    encoder
+        .write_image(&[1, 2], 2, 1, ExtendedColorType::L8)
+        .unwrap();
     bytes
 }
 
 #[test]
 fn alpha_is_dropped_and_16_bits_keep_their_high_byte() {
     let desk = Desk::new();
-    desk.put("set/0/a.png", png(DynamicImage::ImageRgba8(ImageBuffer::from_raw(1, 1, vec![9, 8, 7, 0]).unwrap())));
-    desk.put("set/0/b.png", png(DynamicImage::ImageLumaA8(ImageBuffer::from_raw(1, 1, vec![6, 255]).unwrap())));
-    desk.put("set/0/c.png", png(DynamicImage::ImageLuma16(ImageBuffer::from_raw(1, 1, vec![0x80FF]).unwrap())));
+    desk.put(
+        "set/0/a.png",
+        png(DynamicImage::ImageRgba8(
+            ImageBuffer::from_raw(1, 1, vec![9, 8, 7, 0]).unwrap(),
+        )),
+    );
+    desk.put(
+        "set/0/b.png",
+        png(DynamicImage::ImageLumaA8(
+            ImageBuffer::from_raw(1, 1, vec![6, 255]).unwrap(),
+        )),
+    );
+    desk.put(
+        "set/0/c.png",
+        png(DynamicImage::ImageLuma16(
+            ImageBuffer::from_raw(1, 1, vec![0x80FF]).unwrap(),
+        )),
+    );
     let set = desk.open("set");
-    assert_eq!([0, 1, 2].map(|index| set.image(index).unwrap().pixels), [vec![9, 8, 7], vec![6], vec![128]]);
-    assert_notes(&set, &["transparency of 1 image", "0/a.png", "1 image from 16 bits", "0/c.png", "2 grey"]);
+    assert_eq!(
+        [0, 1, 2].map(|index| set.image(index).unwrap().pixels),
+        [vec![9, 8, 7], vec![6], vec![128]]
+    );
+    assert_notes(
+        &set,
+        &[
+            "transparency of 1 image",
+            "0/a.png",
+            "1 image from 16 bits",
+            "0/c.png",
+            "2 grey",
+        ],
+    );
 }
 
 #[test]
@@ -47,8 +87,24 @@ fn exif_rotations_are_followed_and_counted_and_invalid_ones_ignored() {
     desk.put("set/0/left.png", oriented(8));
     desk.put("set/0/nonsense.png", oriented(77));
     let set = desk.open("set");
-    assert_eq!(set.image(0).unwrap(), Image { width: 1, height: 2, channels: 1, pixels: vec![2, 1] });
-    assert_eq!(set.image(1).unwrap(), Image { width: 2, height: 1, channels: 1, pixels: vec![1, 2] });
+    assert_eq!(
+        set.image(0).unwrap(),
+        Image {
+            width: 1,
+            height: 2,
+            channels: 1,
+            pixels: vec![2, 1]
+        }
+    );
+    assert_eq!(
+        set.image(1).unwrap(),
+        Image {
+            width: 2,
+            height: 1,
+            channels: 1,
+            pixels: vec![1, 2]
+        }
+    );
     assert_notes(&set, &["Turned 1 image", "0/left.png"]);
 
     desk.options.ignore_exif = true;
@@ -65,7 +121,12 @@ fn mixed_sizes_are_kept_but_fit_no_array() {
     assert_eq!((set.fixed_size(), set.image_size(1)), (None, [9, 8, 1]));
     assert_notes(&set, &["2 sizes, from 5 x 4 to 8 x 9"]);
     desk.enlarge(&set, &[(noise(2, [2, 2, 3]), Label::Class(0))]);
-    assert_says(&set.save(&desk.path("set.npz"), None).unwrap_err().to_string(), &["one size", "1/b.png is 8 x 9"]);
+    assert_says(
+        &set.save(&desk.path("set.npz"), None)
+            .unwrap_err()
+            .to_string(),
+        &["one size", "1/b.png is 8 x 9"],
+    );
 }
 
 #[test]
@@ -73,8 +134,14 @@ fn a_jpeg_set_keeps_its_files_and_gains_lossless_ones() {
     let desk = Desk::new();
     desk.put("set/cat/a.JPEG", jpeg(0));
     desk.enlarge(&desk.open("set"), &[(small(1), Label::Class(0))]);
-    assert_eq!(desk.names_in("run/tests/cat"), ["a.JPEG", "mutaug-000001.png"]);
-    assert_eq!(fs::read(desk.path("run/tests/cat/a.JPEG")).unwrap(), jpeg(0));
+    assert_eq!(
+        desk.names_in("run/tests/cat"),
+        ["a.JPEG", "mutaug-000001.png"]
+    );
+    assert_eq!(
+        fs::read(desk.path("run/tests/cat/a.JPEG")).unwrap(),
+        jpeg(0)
+    );
 }
 
 #[test]
@@ -85,7 +152,13 @@ fn corrupt_images_are_all_named_at_once_or_skipped() {
     desk.put("set/1/cut.jpg", cut(jpeg(0)));
     desk.put("set/1/empty.png", "");
     desk.put("set/1/page.jpg", "<html>");
-    let names = ["4 images", "0/cut.png: damaged", "1/cut.jpg: the JPEG is cut short", "1/empty.png", "1/page.jpg"];
+    let names = [
+        "4 images",
+        "0/cut.png: damaged",
+        "1/cut.jpg: the JPEG is cut short",
+        "1/empty.png",
+        "1/page.jpg",
+    ];
     desk.refuses("set", &names);
     desk.refuses("set", &["--skip-bad"]);
 
@@ -100,12 +173,20 @@ fn a_file_that_goes_bad_after_opening_is_an_error() {
     let desk = Desk::with_images(&["set/0/a.png"]);
     let set = desk.open("set");
     desk.put("set/0/a.png", noise(0, [9, 9, 1]).to_png());
-    assert_says(&set.image(0).unwrap_err().to_string(), &["0/a.png", "has changed"]);
+    assert_says(
+        &set.image(0).unwrap_err().to_string(),
+        &["0/a.png", "has changed"],
+    );
     assert_says(&set.image(1).unwrap_err().to_string(), &["no image 1"]);
 }
 
 #[test]
 fn grey_survives_a_trip_through_rgb() {
-    let ramp = Image { width: 256, height: 1, channels: 1, pixels: (0..=255).collect() };
+    let ramp = Image {
+        width: 256,
+        height: 1,
+        channels: 1,
+        pixels: (0..=255).collect(),
+    };
     assert_eq!(ramp.clone().with_channels(3).with_channels(1), ramp);
 }

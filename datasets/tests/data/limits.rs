@@ -17,7 +17,11 @@ fn missing_empty_and_unknown_files_are_named() {
         ("empty.npz", &b""[..], "is empty"),
         ("set.h5", b"\x89HDF\r\n", "known format"),
         ("test_batch", b"\x80\x02}q", "pickle"),
-        ("lfs.npz", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        (
+            "lfs.npz",
+            b"version https://git-lfs.github.com/spec/v1",
+            "git lfs pull",
+        ),
         ("one.png", &small(0).to_png(), "single image"),
     ] {
         desk.put(name, bytes);
@@ -27,7 +31,13 @@ fn missing_empty_and_unknown_files_are_named() {
 
 #[test]
 fn every_truncated_binary_file_is_refused() {
-    for format in [Format::Npz, Format::Npy, Format::Idx, Format::Parquet, Format::Cifar] {
+    for format in [
+        Format::Npz,
+        Format::Npy,
+        Format::Idx,
+        Format::Parquet,
+        Format::Cifar,
+    ] {
         let (desk, _) = saved(&twelve_classes().subset(&[0]), format);
         let whole = fs::read(desk.path(name_for(format))).unwrap();
         for length in (0..whole.len()).step_by(97).chain([whole.len() - 1]) {
@@ -47,7 +57,11 @@ fn a_changed_byte_in_a_checksummed_file_is_refused_or_harmless() {
             let mut damaged = whole.clone();
             damaged[at] ^= 0x10;
             if let Ok(read) = Dataset::open(&desk.put(name_for(format), damaged), &desk.options) {
-                assert_eq!(read.digest().unwrap(), set.digest().unwrap(), "{format}, byte {at}");
+                assert_eq!(
+                    read.digest().unwrap(),
+                    set.digest().unwrap(),
+                    "{format}, byte {at}"
+                );
             }
         }
     }
@@ -71,13 +85,34 @@ fn a_changed_byte_in_parquet_is_an_error_that_names_the_file_or_goes_unnoticed()
 fn headers_that_promise_too_much_are_refused_before_allocating() {
     let desk = Desk::new();
     for (bytes, cause) in [
-        (npy("<f8", &[1 << 40, 1 << 40, 3], []), "over the limit of 16 GiB"),
-        (npy("|u1", &[0, usize::MAX, usize::MAX], []), "over the limit of 16 GiB"),
+        (
+            npy("<f8", &[1 << 40, 1 << 40, 3], []),
+            "over the limit of 16 GiB",
+        ),
+        (
+            npy("|u1", &[0, usize::MAX, usize::MAX], []),
+            "over the limit of 16 GiB",
+        ),
         (npy("|u1", &[15_000, 1000, 1000], []), "cut short"),
-        (b"\x93NUMPY\x02\x00\xFF\xFF\xFF\xFF".to_vec(), "header of 4294967295 bytes"),
-        ([&[0, 0, 8, 3], &[0xFF; 12][..]].concat(), "over the limit of 16 GiB"),
-        (npz(&[("x", npy("|u1", &[1 << 40, 28, 28], []))]), "over the limit of 16 GiB"),
-        (npz(&[("x", npy("|u1", &[1, 1, 1], [0])), ("y", floats(&[1], [1e9]))]), "limit of 1000000 classes"),
+        (
+            b"\x93NUMPY\x02\x00\xFF\xFF\xFF\xFF".to_vec(),
+            "header of 4294967295 bytes",
+        ),
+        (
+            [&[0, 0, 8, 3], &[0xFF; 12][..]].concat(),
+            "over the limit of 16 GiB",
+        ),
+        (
+            npz(&[("x", npy("|u1", &[1 << 40, 28, 28], []))]),
+            "over the limit of 16 GiB",
+        ),
+        (
+            npz(&[
+                ("x", npy("|u1", &[1, 1, 1], [0])),
+                ("y", floats(&[1], [1e9])),
+            ]),
+            "limit of 1000000 classes",
+        ),
     ] {
         desk.put("set", bytes);
         desk.refuses("set", &[cause]);
@@ -100,7 +135,13 @@ fn an_image_with_too_many_pixels_is_refused_before_decoding() {
 fn archive_members_cannot_point_outside() {
     let desk = Desk::new();
     for key in ["../x", "/x", "..\\x"] {
-        desk.put("set.npz", npz(&[(key, npy("|u1", &[1, 1, 1], [0])), ("y", npy("|u1", &[1], [0]))]));
+        desk.put(
+            "set.npz",
+            npz(&[
+                (key, npy("|u1", &[1, 1, 1], [0])),
+                ("y", npy("|u1", &[1], [0])),
+            ]),
+        );
         desk.refuses("set.npz", &["points outside"]);
     }
 }
@@ -108,11 +149,19 @@ fn archive_members_cannot_point_outside() {
 #[test]
 fn a_folder_of_parquet_shards_must_be_one_whole_split() {
     let (desk, set) = (Desk::new(), twelve_classes());
-    set.subset(&[0, 1]).save(&desk.path("set/test-00000-of-00002.parquet"), None).unwrap();
+    set.subset(&[0, 1])
+        .save(&desk.path("set/test-00000-of-00002.parquet"), None)
+        .unwrap();
     desk.refuses("set", &["should hold 2 shards"]);
-    set.subset(&[2]).save(&desk.path("set/test-00001-of-00002.parquet"), None).unwrap();
-    assert_eq!(desk.enlarge(&desk.open("set"), &[]).digest().unwrap(), set.subset(&[0, 1, 2]).digest().unwrap());
-    set.save(&desk.path("set/train-00000-of-00001.parquet"), None).unwrap();
+    set.subset(&[2])
+        .save(&desk.path("set/test-00001-of-00002.parquet"), None)
+        .unwrap();
+    assert_eq!(
+        desk.enlarge(&desk.open("set"), &[]).digest().unwrap(),
+        set.subset(&[0, 1, 2]).digest().unwrap()
+    );
+    set.save(&desk.path("set/train-00000-of-00001.parquet"), None)
+        .unwrap();
     desk.refuses("set", &["several splits"]);
 }
 
@@ -127,16 +176,24 @@ fn a_set_with_too_many_images_is_refused_from_its_metadata() {
     desk.refuses("set.csv", &["20000001 images are over the limit"]);
 
     // Each row group is within the limit, and the first is damaged, which reading it would show.
-    let schema = parse_message_type("message set { optional binary image; optional int32 label; }").unwrap();
-    let mut file = SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
+    let schema =
+        parse_message_type("message set { optional binary image; optional int32 label; }").unwrap();
+    let mut file =
+        SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
     let nulls = vec![0; TOO_MANY / 3];
     for _ in 0..3 {
         let mut group = file.next_row_group().unwrap();
         let mut images = group.next_column().unwrap().unwrap();
-        images.typed::<ByteArrayType>().write_batch(&[], Some(&nulls), None).unwrap();
+        images
+            .typed::<ByteArrayType>()
+            .write_batch(&[], Some(&nulls), None)
+            .unwrap();
         images.close().unwrap();
         let mut labels = group.next_column().unwrap().unwrap();
-        labels.typed::<Int32Type>().write_batch(&[], Some(&nulls), None).unwrap();
+        labels
+            .typed::<Int32Type>()
+            .write_batch(&[], Some(&nulls), None)
+            .unwrap();
         labels.close().unwrap();
         group.close().unwrap();
     }

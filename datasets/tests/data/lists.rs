@@ -11,7 +11,10 @@ fn desk() -> Desk {
 fn check(name: &str, list: impl AsRef<[u8]>) {
     let desk = desk();
     let set = desk.open(desk.put(name, list));
-    assert_eq!(contents(&set), [(0, 2), (1, 0), (2, 1)].map(|(seed, class)| (small(seed), Label::Class(class))));
+    assert_eq!(
+        contents(&set),
+        [(0, 2), (1, 0), (2, 1)].map(|(seed, class)| (small(seed), Label::Class(class)))
+    );
     desk.enlarge(&set, &[(small(3), Label::Class(0))]);
 }
 
@@ -24,8 +27,17 @@ fn clean() -> String {
 #[test]
 fn byte_order_marks_encodings_and_line_ends_change_nothing() {
     check("list.csv", format!("\u{feff}{}", clean()));
-    check("list.csv", format!("\u{feff}{}", clean()).encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
-    check("list.csv", clean().chars().map(|latin| latin as u8).collect::<Vec<_>>());
+    check(
+        "list.csv",
+        format!("\u{feff}{}", clean())
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
+    );
+    check(
+        "list.csv",
+        clean().chars().map(|latin| latin as u8).collect::<Vec<_>>(),
+    );
     check("list.csv", clean().replace('\n', "\r\n"));
     check("list.csv", clean().replace('\n', "\r"));
 }
@@ -43,38 +55,61 @@ fn any_delimiter_is_recognised() {
 fn a_list_divided_by_spaces_may_start_with_a_brace_and_have_other_columns() {
     let desk = Desk::with_images(&["{1F}.png"]);
     desk.enlarge(&desk.open(desk.put("a.txt", "{1F}.png 2\n")), &[]);
-    desk.enlarge(&desk.open(desk.put("b.txt", "id path label\n7 {1F}.png 2\n")), &[(small(3), Label::Class(0))]);
+    desk.enlarge(
+        &desk.open(desk.put("b.txt", "id path label\n7 {1F}.png 2\n")),
+        &[(small(3), Label::Class(0))],
+    );
 }
 
 #[test]
 fn blank_rows_titles_comments_and_repeated_headers_are_not_data() {
     check("list.csv", clean().replace('\n', "\n\n,\n"));
-    check("list.csv", format!("Test images, March\nFile,\n\n{}# the end\npath,label\n", clean()));
+    check(
+        "list.csv",
+        format!(
+            "Test images, March\nFile,\n\n{}# the end\npath,label\n",
+            clean()
+        ),
+    );
     check("list.csv", format!("Test images\n{ROWS}"));
     let desk = desk();
-    assert_notes(&desk.open(desk.put("list.csv", format!("\nTitle\n{}", clean()))), &["headers: 2."]);
+    assert_notes(
+        &desk.open(desk.put("list.csv", format!("\nTitle\n{}", clean()))),
+        &["headers: 2."],
+    );
 }
 
 #[test]
 fn headers_may_be_absent_foreign_or_reordered() {
     check("list.csv", ROWS);
     check("list.csv", format!("Bild,Klasse\n{ROWS}"));
-    check("list.csv", ",Class ID,width,File Name\n0,2,5,img/a.png\n1,0,5,img/é b.png\n2,1.0,5,img/c.png\n");
+    check(
+        "list.csv",
+        ",Class ID,width,File Name\n0,2,5,img/a.png\n1,0,5,img/é b.png\n2,1.0,5,img/c.png\n",
+    );
 }
 
 #[test]
 fn windows_paths_and_bare_ids_are_found() {
     check("list.csv", clean().replace('/', "\\"));
-    check("list.csv", clean().replace("img/", r"C:\Users\me\data\img\"));
+    check(
+        "list.csv",
+        clean().replace("img/", r"C:\Users\me\data\img\"),
+    );
     check("img.csv", "id,label\na,2\né b,0\nc,1\n");
 }
 
 #[test]
 fn json_lines_may_have_blank_lines_extra_keys_and_quoted_numbers() {
-    let rows =
-        [r#"{"image": "img\\a.png", "label": 2, "tags": [1]}"#, r#"{"image": "img/\u00e9 b.png", "label": "0"}"#];
+    let rows = [
+        r#"{"image": "img\\a.png", "label": 2, "tags": [1]}"#,
+        r#"{"image": "img/\u00e9 b.png", "label": "0"}"#,
+    ];
     let last = r#"{"label": 1.0, "image": "img/c.png"}"#;
-    check("list.jsonl", format!("\u{feff}{}\r\n\r\n{last}", rows.join("\r\n")));
+    check(
+        "list.jsonl",
+        format!("\u{feff}{}\r\n\r\n{last}", rows.join("\r\n")),
+    );
     check("list.json", format!("[{},\n{last}]", rows.join(",\n")));
 }
 
@@ -85,15 +120,24 @@ fn decimal_commas_are_read_and_written_back() {
     let set = desk.open(desk.put("list.csv", "img/a.png;-0,5\nimg/c.png;1,25\n"));
     assert_eq!(set.labels(), [-0.5, 1.25].map(Label::Target));
     desk.enlarge(&set, &[(small(3), Label::Target(0.75))]);
-    assert_eq!(desk.text("run/tests/list.csv"), "img/a.png;-0,5\nimg/c.png;1,25\ngenerated/mutaug-000002.png;0,75\n");
+    assert_eq!(
+        desk.text("run/tests/list.csv"),
+        "img/a.png;-0,5\nimg/c.png;1,25\ngenerated/mutaug-000002.png;0,75\n"
+    );
 }
 
 #[test]
 fn other_columns_and_class_names_are_written_back() {
     let desk = desk();
     let list = "note,file,class\n\"x, \"\"y\"\"\",img/a.png,ox\n,img/c.png,ant\n";
-    desk.enlarge(&desk.open(desk.put("list.csv", list)), &[(small(3), Label::Class(1))]);
-    assert_eq!(desk.text("run/tests/list.csv"), format!("{list},generated/mutaug-000002.png,ox\n"));
+    desk.enlarge(
+        &desk.open(desk.put("list.csv", list)),
+        &[(small(3), Label::Class(1))],
+    );
+    assert_eq!(
+        desk.text("run/tests/list.csv"),
+        format!("{list},generated/mutaug-000002.png,ox\n")
+    );
 }
 
 #[test]
@@ -109,9 +153,18 @@ fn files_outside_the_lists_folder_are_copied_into_the_enlarged_set() {
 fn a_folder_is_read_through_its_list() {
     let desk = desk();
     desk.put("labels.csv", clean());
-    assert_eq!((desk.open("").format(), classes(&desk.open(""))), (Format::Csv, vec![2, 0, 1]));
-    desk.put("metadata.jsonl", r#"{"file_name": "img/c.png", "label": 4}"#);
-    assert_eq!((desk.open("").format(), classes(&desk.open(""))), (Format::ImageFolder, vec![4]));
+    assert_eq!(
+        (desk.open("").format(), classes(&desk.open(""))),
+        (Format::Csv, vec![2, 0, 1])
+    );
+    desk.put(
+        "metadata.jsonl",
+        r#"{"file_name": "img/c.png", "label": 4}"#,
+    );
+    assert_eq!(
+        (desk.open("").format(), classes(&desk.open(""))),
+        (Format::ImageFolder, vec![4])
+    );
 }
 
 #[test]
@@ -126,27 +179,66 @@ fn doubtful_lists_are_refused_with_the_line_and_cause() {
     let desk = desk();
     for (list, parts) in [
         ("path,label\nimg/a.png,0,5\n", ["line 2", "quotes"]),
-        ("img/a.png,0,5\nimg/c.png,1,5\n", ["no header", "decimal comma"]),
-        ("path,label\n\nimg/a.png,1\nimg/c.png,\n", ["line 4", "missing value"]),
-        ("path,label\nimg/a.png,ox\nimg/c.png,N/A\n", ["line 3", "missing value"]),
-        ("path,label\nimg/a.png,1\nimg/c.png,l\n", ["line 3", "not a number"]),
-        ("path,label\nimg/a.png,Ox\nimg/c.png,ox\n", ["\"Ox\"", "case"]),
-        ("path,label,note\nimg/a.png,1,\"open\nimg/c.png,0,\n", ["line 2", "never closed"]),
-        ("path,age,sex\nimg/a.png,1,0\n", ["age, sex", "name that column label"]),
-        ("path,label,label\nimg/a.png,1,0\n", ["several columns", "keep one"]),
-        ("path,label\nimg/x.png,1\nimg/a.png,1\nimg/y.png,1\n", ["line 2, \"img/x.png\"", "line 4, \"img/y.png\""]),
+        (
+            "img/a.png,0,5\nimg/c.png,1,5\n",
+            ["no header", "decimal comma"],
+        ),
+        (
+            "path,label\n\nimg/a.png,1\nimg/c.png,\n",
+            ["line 4", "missing value"],
+        ),
+        (
+            "path,label\nimg/a.png,ox\nimg/c.png,N/A\n",
+            ["line 3", "missing value"],
+        ),
+        (
+            "path,label\nimg/a.png,1\nimg/c.png,l\n",
+            ["line 3", "not a number"],
+        ),
+        (
+            "path,label\nimg/a.png,Ox\nimg/c.png,ox\n",
+            ["\"Ox\"", "case"],
+        ),
+        (
+            "path,label,note\nimg/a.png,1,\"open\nimg/c.png,0,\n",
+            ["line 2", "never closed"],
+        ),
+        (
+            "path,age,sex\nimg/a.png,1,0\n",
+            ["age, sex", "name that column label"],
+        ),
+        (
+            "path,label,label\nimg/a.png,1,0\n",
+            ["several columns", "keep one"],
+        ),
+        (
+            "path,label\nimg/x.png,1\nimg/a.png,1\nimg/y.png,1\n",
+            ["line 2, \"img/x.png\"", "line 4, \"img/y.png\""],
+        ),
         ("img/typo,1\nimg/a.png,1\n", ["line 1", "no such file"]),
         ("path,label\nimg/a.png,\"1,000\"\n", ["line 2", "thousands"]),
-        ("path,label,age\nimg/a.png,,3\n", ["line 2", "missing value"]),
+        (
+            "path,label,age\nimg/a.png,,3\n",
+            ["line 2", "missing value"],
+        ),
         ("path,width\nimg/a.png,5\n", ["no labels", "add a column"]),
-        ("path,label\nimg/a.png,red fox\nimg/c.png,red\u{a0}fox\n", ["red fox", "spaces"]),
+        (
+            "path,label\nimg/a.png,red fox\nimg/c.png,red\u{a0}fox\n",
+            ["red fox", "spaces"],
+        ),
         ("path,label\n", ["empty", "no rows"]),
     ] {
         desk.put("list.csv", list);
         desk.refuses("list.csv", &[&["list.csv"], &parts[..]].concat());
     }
-    desk.put("list.jsonl", "{\"path\": \"img/a.png\", \"label\": 1}\n\n{\"path\": \"img/c.png\", \"lab");
+    desk.put(
+        "list.jsonl",
+        "{\"path\": \"img/a.png\", \"label\": 1}\n\n{\"path\": \"img/c.png\", \"lab",
+    );
     desk.refuses("list.jsonl", &["line 3", "not a JSON object"]);
-    desk.put("list.jsonl", "{\"path\": \"img/a.png\", \"label\": 1}\n{\"path\": \"img/c.png\"}");
+    desk.put(
+        "list.jsonl",
+        "{\"path\": \"img/a.png\", \"label\": 1}\n{\"path\": \"img/c.png\"}",
+    );
     desk.refuses("list.jsonl", &["line 2", "\"label\" is missing"]);
 }

@@ -10,10 +10,17 @@ use zip::write::SimpleFileOptions;
 pub fn noise(seed: usize, [height, width, channels]: [usize; 3]) -> Image {
     let mut state = seed as u64;
     let mut next = || {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        state = state
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
         (state >> 56) as u8
     };
-    Image { width, height, channels, pixels: (0..height * width * channels).map(|_| next()).collect() }
+    Image {
+        width,
+        height,
+        channels,
+        pixels: (0..height * width * channels).map(|_| next()).collect(),
+    }
 }
 
 pub fn small(seed: usize) -> Image {
@@ -21,12 +28,20 @@ pub fn small(seed: usize) -> Image {
 }
 
 pub fn classes(set: &Dataset) -> Vec<usize> {
-    let class = |label: &Label| if let Label::Class(class) = *label { class } else { panic!("{label} is no class") };
+    let class = |label: &Label| {
+        if let Label::Class(class) = *label {
+            class
+        } else {
+            panic!("{label} is no class")
+        }
+    };
     set.labels().iter().map(class).collect()
 }
 
 pub fn contents(set: &Dataset) -> Vec<(Image, Label)> {
-    (0..set.len()).map(|index| (set.image(index).unwrap(), set.labels()[index])).collect()
+    (0..set.len())
+        .map(|index| (set.image(index).unwrap(), set.labels()[index]))
+        .collect()
 }
 
 #[track_caller]
@@ -45,7 +60,13 @@ pub fn assert_notes(set: &Dataset, parts: &[&str]) {
 pub fn npy(descr: &str, shape: &[usize], data: impl IntoIterator<Item = u8>) -> Vec<u8> {
     let sides: String = shape.iter().map(|side| format!("{side}, ")).collect();
     let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': ({sides}), }}\n");
-    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), &Vec::from_iter(data)].concat()
+    [
+        b"\x93NUMPY\x01\x00",
+        &(header.len() as u16).to_le_bytes()[..],
+        header.as_bytes(),
+        &Vec::from_iter(data),
+    ]
+    .concat()
 }
 
 pub fn floats(shape: &[usize], values: impl IntoIterator<Item = f32>) -> Vec<u8> {
@@ -55,7 +76,8 @@ pub fn floats(shape: &[usize], values: impl IntoIterator<Item = f32>) -> Vec<u8>
 pub fn npz(arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (key, array) in arrays {
-        zip.start_file(format!("{key}.npy"), SimpleFileOptions::default()).unwrap();
+        zip.start_file(format!("{key}.npy"), SimpleFileOptions::default())
+            .unwrap();
         zip.write_all(array).unwrap();
     }
     zip.finish().unwrap().into_inner()
@@ -69,7 +91,10 @@ pub struct Desk {
 
 impl Desk {
     pub fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), options: ReadOptions::default() }
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            options: ReadOptions::default(),
+        }
     }
 
     /// With a PNG of `small(i)` under the `i`th name.
@@ -107,7 +132,12 @@ impl Desk {
 
     #[track_caller]
     pub fn refuses(&self, name: &str, parts: &[&str]) {
-        assert_says(&Dataset::open(&self.path(name), &self.options).unwrap_err().to_string(), parts);
+        assert_says(
+            &Dataset::open(&self.path(name), &self.options)
+                .unwrap_err()
+                .to_string(),
+            parts,
+        );
     }
 
     /// Enlarges `set` into run/ and checks that it reads back as the originals followed by `new`.
@@ -115,13 +145,18 @@ impl Desk {
     pub fn enlarge(&self, set: &Dataset, new: &[(Image, Label)]) -> Dataset {
         let enlarged = self.open(set.write_enlarged(new, &self.path("run"), "tests").unwrap());
         assert_eq!(enlarged.format(), set.format());
-        assert!(contents(&enlarged) == [&contents(set), new].concat(), "{set:?} came back changed");
+        assert!(
+            contents(&enlarged) == [&contents(set), new].concat(),
+            "{set:?} came back changed"
+        );
         enlarged
     }
 
     pub fn names_in(&self, folder: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(folder)).unwrap();
-        let mut names: Vec<String> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<String> = entries
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }

@@ -40,27 +40,62 @@ impl Linear {
     /// If the window does not fit the input.
     pub fn conv(input: [usize; 3], filters: usize, groups: usize, window: &Window) -> Self {
         let [channels, height, width] = input;
-        let output = window.output([height, width]).expect("the window fits the input");
+        let output = window
+            .output([height, width])
+            .expect("the window fits the input");
         let row = width + window.pad_before[1] + window.pad_after[1];
         let area = row * (height + window.pad_before[0] + window.pad_after[0]);
         // Planes a multiple of 1 KiB apart compete for a few cache sets, so they are moved apart.
-        let plane = if area.is_multiple_of(32) && channels > 4 { area + 2 } else { area };
-        let corner = window.pad_before[0] * row + window.pad_before[1];
-        let padding = (plane != height * width).then_some(Padding { size: [height, width], corner, row, plane });
-        let grid = |count: [usize; 2], step: [usize; 2]| {
-            (0..count[0]).flat_map(move |y| (0..count[1]).map(move |x| y * step[0] * row + x * step[1]))
+        let plane = if area.is_multiple_of(32) && channels > 4 {
+            area + 2
+        } else {
+            area
         };
-        let taps =
-            (0..channels / groups).flat_map(|c| grid(window.kernel, window.dilation).map(move |at| c * plane + at));
-        let tables = Tables::new(taps, grid(output, window.stride), filters / groups, [output[0] * output[1], 1]);
-        let winograd = Winograd::pair(input, [filters, output[0], output[1]], window).filter(|_| groups == 1);
-        Self { tables, groups, group_input: channels / groups * height * width, padding, winograd }
+        let corner = window.pad_before[0] * row + window.pad_before[1];
+        let padding = (plane != height * width).then_some(Padding {
+            size: [height, width],
+            corner,
+            row,
+            plane,
+        });
+        let grid = |count: [usize; 2], step: [usize; 2]| {
+            (0..count[0])
+                .flat_map(move |y| (0..count[1]).map(move |x| y * step[0] * row + x * step[1]))
+        };
+        let taps = (0..channels / groups)
+            .flat_map(|c| grid(window.kernel, window.dilation).map(move |at| c * plane + at));
+        let tables = Tables::new(
+            taps,
+            grid(output, window.stride),
+            filters / groups,
+            [output[0] * output[1], 1],
+        );
+        let winograd =
+            Winograd::pair(input, [filters, output[0], output[1]], window).filter(|_| groups == 1);
+        Self {
+            tables,
+            groups,
+            group_input: channels / groups * height * width,
+            padding,
+            winograd,
+        }
     }
 
     /// A dense layer from `[rows, inputs]` to `[rows, outputs]`.
     pub fn dense(rows: usize, inputs: usize, outputs: usize) -> Self {
-        let tables = Tables::new(0..inputs, (0..rows).map(|row| row * inputs), outputs, [1, outputs]);
-        Self { tables, groups: 1, group_input: rows * inputs, padding: None, winograd: None }
+        let tables = Tables::new(
+            0..inputs,
+            (0..rows).map(|row| row * inputs),
+            outputs,
+            [1, outputs],
+        );
+        Self {
+            tables,
+            groups: 1,
+            group_input: rows * inputs,
+            padding: None,
+            winograd: None,
+        }
     }
 
     pub fn input_size(&self) -> usize {
@@ -89,7 +124,9 @@ impl Linear {
                 y,
                 scratch,
                 #[inline(always)]
-                |filter, y, sum| *y = (sum + Lanes::splat(bias.map_or(0.0, |bias| bias[filter]))).max(floor),
+                |filter, y, sum| {
+                    *y = (sum + Lanes::splat(bias.map_or(0.0, |bias| bias[filter]))).max(floor)
+                },
             );
         }
         let tables = &self.tables;
@@ -98,33 +135,72 @@ impl Linear {
             let x = self.padded(&x[group * self.group_input..][..self.group_input], scratch);
             let weights = &weights[group * tables.weight_count()..];
             let bias = bias.map(|bias| &bias[group * tables.filters()..]);
-            Forward { tables, x, weights, bias, relu, y }.dispatch();
+            Forward {
+                tables,
+                x,
+                weights,
+                bias,
+                relu,
+                y,
+            }
+            .dispatch();
         }
     }
 
     /// Adds the gradient by the input to `dx`.
-    pub fn add_input_gradient(&self, dy: &[Lanes], weights: &[f32], dx: &mut [Lanes], scratch: &mut Vec<Lanes>) {
+    pub fn add_input_gradient(
+        &self,
+        dy: &[Lanes],
+        weights: &[f32],
+        dx: &mut [Lanes],
+        scratch: &mut Vec<Lanes>,
+    ) {
         if let Some([_, winograd]) = &self.winograd {
             return winograd.convolve(dy, weights, dx, scratch, |_, dx, sum| *dx += sum);
         }
         let tables = &self.tables;
         let panel_size = tables.filters() * product::MOST_COLUMNS;
-        scratch.resize(scratch.len().max(panel_size + self.padded_size()), Lanes::ZERO);
+        scratch.resize(
+            scratch.len().max(panel_size + self.padded_size()),
+            Lanes::ZERO,
+        );
         let (panel, wide) = scratch.split_at_mut(panel_size);
         let wide = &mut wide[..self.padded_size()];
         for (group, dx) in dx.chunks_exact_mut(self.group_input).enumerate() {
-            let (dy, weights) = (&dy[group * tables.output_size()..], &weights[group * tables.weight_count()..]);
+            let (dy, weights) = (
+                &dy[group * tables.output_size()..],
+                &weights[group * tables.weight_count()..],
+            );
             let Some(padding) = &self.padding else {
-                InputGradient { tables, dy, weights, dx, panel }.dispatch();
+                InputGradient {
+                    tables,
+                    dy,
+                    weights,
+                    dx,
+                    panel,
+                }
+                .dispatch();
                 continue;
             };
             wide.fill(Lanes::ZERO);
-            InputGradient { tables, dy, weights, dx: wide, panel }.dispatch();
+            InputGradient {
+                tables,
+                dy,
+                weights,
+                dx: wide,
+                panel,
+            }
+            .dispatch();
             vectorised(
                 #[inline(always)]
                 || {
-                    for (row, start) in dx.chunks_exact_mut(padding.size[1]).zip(padding.row_starts()) {
-                        row.iter_mut().zip(&wide[start..]).for_each(|(sum, &part)| *sum += part);
+                    for (row, start) in dx
+                        .chunks_exact_mut(padding.size[1])
+                        .zip(padding.row_starts())
+                    {
+                        row.iter_mut()
+                            .zip(&wide[start..])
+                            .for_each(|(sum, &part)| *sum += part);
                     }
                 },
             );
@@ -132,7 +208,13 @@ impl Linear {
     }
 
     /// Adds the gradient by the weights, summed over the lanes, to `dw`.
-    pub fn add_weight_gradient(&self, x: &[Lanes], dy: &[Lanes], dw: &mut [f32], scratch: &mut Vec<Lanes>) {
+    pub fn add_weight_gradient(
+        &self,
+        x: &[Lanes],
+        dy: &[Lanes],
+        dw: &mut [f32],
+        scratch: &mut Vec<Lanes>,
+    ) {
         let tables = &self.tables;
         self.clear_padded(scratch);
         for (group, dw) in dw.chunks_exact_mut(tables.weight_count()).enumerate() {
@@ -152,7 +234,10 @@ impl Linear {
         vectorised(
             #[inline(always)]
             || {
-                for (dy, db) in dy.chunks_exact(tables.output_size()).zip(db.chunks_exact_mut(tables.filters())) {
+                for (dy, db) in dy
+                    .chunks_exact(tables.output_size())
+                    .zip(db.chunks_exact_mut(tables.filters()))
+                {
                     for (filter, db) in db.iter_mut().enumerate() {
                         let mut sum = Lanes::ZERO;
                         for position in 0..tables.positions() {
@@ -166,9 +251,9 @@ impl Linear {
     }
 
     fn padded_size(&self) -> usize {
-        self.padding
-            .as_ref()
-            .map_or(0, |padding| self.group_input / (padding.size[0] * padding.size[1]) * padding.plane)
+        self.padding.as_ref().map_or(0, |padding| {
+            self.group_input / (padding.size[0] * padding.size[1]) * padding.plane
+        })
     }
 
     fn clear_padded(&self, scratch: &mut Vec<Lanes>) {
@@ -177,7 +262,9 @@ impl Linear {
     }
 
     fn padded<'a>(&self, x: &'a [Lanes], scratch: &'a mut [Lanes]) -> &'a [Lanes] {
-        let Some(padding) = &self.padding else { return x };
+        let Some(padding) = &self.padding else {
+            return x;
+        };
         for (row, start) in x.chunks_exact(padding.size[1]).zip(padding.row_starts()) {
             scratch[start..][..row.len()].copy_from_slice(row);
         }
@@ -188,6 +275,8 @@ impl Linear {
 impl Padding {
     #[inline(always)]
     fn row_starts(&self) -> impl Iterator<Item = usize> {
-        (0..).flat_map(move |plane| (0..self.size[0]).map(move |y| plane * self.plane + self.corner + y * self.row))
+        (0..).flat_map(move |plane| {
+            (0..self.size[0]).map(move |y| plane * self.plane + self.corner + y * self.row)
+        })
     }
 }

@@ -37,18 +37,39 @@ impl Tables {
         strides: [usize; 2],
     ) -> Self {
         let (taps, positions): (Vec<usize>, Vec<usize>) = (taps.collect(), positions.collect());
-        let largest = |offsets: &[usize]| *offsets.iter().max().expect("a layer has taps and positions");
+        let largest = |offsets: &[usize]| {
+            *offsets
+                .iter()
+                .max()
+                .expect("a layer has taps and positions")
+        };
         // A sum or product that wrapped around would pass `check` with slices that are too short.
         let sizes = || {
-            let reach = largest(&taps).checked_add(largest(&positions))?.checked_add(1)?;
+            let reach = largest(&taps)
+                .checked_add(largest(&positions))?
+                .checked_add(1)?;
             let last_filter = filters.checked_sub(1)?.checked_mul(strides[0])?;
-            let last_output = (positions.len() - 1).checked_mul(strides[1])?.checked_add(last_filter)?;
+            let last_output = (positions.len() - 1)
+                .checked_mul(strides[1])?
+                .checked_add(last_filter)?;
             let output_size = filters.checked_mul(positions.len())?;
-            (last_output < output_size).then_some((reach, filters.checked_mul(taps.len())?, output_size))
+            (last_output < output_size).then_some((
+                reach,
+                filters.checked_mul(taps.len())?,
+                output_size,
+            ))
         };
         let (reach, weight_count, output_size) =
             sizes().expect("a layer's sizes fit in memory and its strides in its output");
-        Self { taps, positions, reach, weight_count, output_size, filters, strides }
+        Self {
+            taps,
+            positions,
+            reach,
+            weight_count,
+            output_size,
+            filters,
+            strides,
+        }
     }
 
     pub fn filters(&self) -> usize {
@@ -78,7 +99,9 @@ impl Tables {
 
     /// The check that every unchecked access below relies on.
     fn check(&self, inputs: usize, weights: usize, outputs: usize) {
-        assert!(inputs >= self.reach && weights >= self.weight_count() && outputs >= self.output_size());
+        assert!(
+            inputs >= self.reach && weights >= self.weight_count() && outputs >= self.output_size()
+        );
     }
 }
 
@@ -119,7 +142,8 @@ pub struct Forward<'a> {
 impl Kernel for Forward<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        self.tables.check(self.x.len(), self.weights.len(), self.y.len());
+        self.tables
+            .check(self.x.len(), self.weights.len(), self.y.len());
         match (self.tables.filters, self.tables.positions()) {
             (_, 1) => self.tiled::<V, 8, 1>(usize::MAX),
             (1, _) => self.tiled::<V, 1, 8>(TAP_BLOCK),
@@ -134,17 +158,33 @@ impl Kernel for Forward<'_> {
 impl Forward<'_> {
     #[inline(always)]
     fn tiled<V: Vector, const R: usize, const C: usize>(self, most_taps: usize) {
-        let Self { tables, x, weights, bias, relu, y } = self;
+        let Self {
+            tables,
+            x,
+            weights,
+            bias,
+            relu,
+            y,
+        } = self;
         let block = even_block(tables.taps(), most_taps);
         let y = y.as_mut_ptr();
         for (pass, taps) in tables.taps.chunks(block).enumerate() {
-            let floor = Lanes::splat(if relu && (pass + 1) * block >= tables.taps() { 0.0 } else { f32::NEG_INFINITY });
+            let floor = Lanes::splat(if relu && (pass + 1) * block >= tables.taps() {
+                0.0
+            } else {
+                f32::NEG_INFINITY
+            });
             for position in (0..tables.positions()).step_by(C) {
                 let columns = clamped::<C>(position, tables.positions());
-                let inputs = columns.map(|column| x.as_ptr().wrapping_add(tables.positions[column]));
+                let inputs =
+                    columns.map(|column| x.as_ptr().wrapping_add(tables.positions[column]));
                 for filter in (0..tables.filters).step_by(R) {
                     let rows = clamped::<R>(filter, tables.filters);
-                    let filters = rows.map(|row| weights.as_ptr().wrapping_add(row * tables.taps() + pass * block));
+                    let filters = rows.map(|row| {
+                        weights
+                            .as_ptr()
+                            .wrapping_add(row * tables.taps() + pass * block)
+                    });
                     let mut sums = [[V::splat(0.0); C]; R];
                     // SAFETY: rows, columns and taps are within the tables, and `check` has compared
                     // the tables' reach with each slice.
@@ -173,7 +213,8 @@ impl Forward<'_> {
                         }
                         for r in 0..R {
                             for c in 0..C {
-                                *y.add(tables.output_index(rows[r], columns[c])) = sums[r][c].lanes().max(floor);
+                                *y.add(tables.output_index(rows[r], columns[c])) =
+                                    sums[r][c].lanes().max(floor);
                             }
                         }
                     }
@@ -195,7 +236,8 @@ pub struct InputGradient<'a> {
 impl Kernel for InputGradient<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        self.tables.check(self.dx.len(), self.weights.len(), self.dy.len());
+        self.tables
+            .check(self.dx.len(), self.weights.len(), self.dy.len());
         match (self.tables.taps(), self.tables.positions()) {
             (..6, _) => self.tiled::<V, 1, 3>(usize::MAX),
             // Few filters at a time, so that a large matrix is read as a few sequential streams.
@@ -208,7 +250,13 @@ impl Kernel for InputGradient<'_> {
 impl InputGradient<'_> {
     #[inline(always)]
     fn tiled<V: Vector, const R: usize, const C: usize>(self, most_filters: usize) {
-        let Self { tables, dy, weights, dx, panel } = self;
+        let Self {
+            tables,
+            dy,
+            weights,
+            dx,
+            panel,
+        } = self;
         let (taps, block) = (tables.taps(), even_block(tables.filters, most_filters));
         assert!(taps >= R);
         for first in (0..tables.filters).step_by(block) {
@@ -219,11 +267,15 @@ impl InputGradient<'_> {
                     for c in 0..C {
                         // A repeated column must add nothing.
                         let fresh = position + c == columns[c];
-                        packed[c] =
-                            if fresh { dy[tables.output_index(first + filter, columns[c])] } else { Lanes::ZERO };
+                        packed[c] = if fresh {
+                            dy[tables.output_index(first + filter, columns[c])]
+                        } else {
+                            Lanes::ZERO
+                        };
                     }
                 }
-                let targets = columns.map(|column| dx.as_mut_ptr().wrapping_add(tables.positions[column]));
+                let targets =
+                    columns.map(|column| dx.as_mut_ptr().wrapping_add(tables.positions[column]));
                 for tap in (0..taps).step_by(R) {
                     // The last tile overlaps the one before, and skips the rows that it has done.
                     let start = tap.min(taps - R);
@@ -270,7 +322,8 @@ pub struct WeightGradient<'a> {
 impl Kernel for WeightGradient<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        self.tables.check(self.x.len(), self.dw.len(), self.dy.len());
+        self.tables
+            .check(self.x.len(), self.dw.len(), self.dy.len());
         match self.tables.filters {
             1 => self.tiled::<V, 1, 9>(),
             5 | 6 => self.tiled::<V, 6, 2>(),
@@ -287,9 +340,13 @@ impl WeightGradient<'_> {
         for (pass, positions) in tables.positions.chunks(block).enumerate() {
             for filter in (0..tables.filters).step_by(R) {
                 let rows = clamped::<R>(filter, tables.filters);
-                let gradients = rows.map(|row| dy.as_ptr().wrapping_add(tables.output_index(row, pass * block)));
+                let gradients = rows.map(|row| {
+                    dy.as_ptr()
+                        .wrapping_add(tables.output_index(row, pass * block))
+                });
                 for tap in (0..tables.taps()).step_by(C) {
-                    let inputs = clamped::<C>(tap, tables.taps()).map(|tap| x.as_ptr().wrapping_add(tables.taps[tap]));
+                    let inputs = clamped::<C>(tap, tables.taps())
+                        .map(|tap| x.as_ptr().wrapping_add(tables.taps[tap]));
                     let mut sums = [[V::splat(0.0); C]; R];
                     let mut along = 0;
                     for &position in positions {

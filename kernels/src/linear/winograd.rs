@@ -38,16 +38,34 @@ impl Winograd {
             && patches(output) >= FEWEST_PATCHES;
         suits.then(|| {
             let mirrored = window.pad_before.map(|pad| 2 - pad);
-            [Self::new(input, output, window.pad_before, false), Self::new(output, input, mirrored, true)]
+            [
+                Self::new(input, output, window.pad_before, false),
+                Self::new(output, input, mirrored, true),
+            ]
         })
     }
 
     fn new(input: [usize; 3], output: [usize; 3], pad: [usize; 2], reversed: bool) -> Self {
         let total = patches(output);
         // The products take patches in pairs.
-        let whole = total.div_ceil(total.div_ceil(PATCH_BLOCK)).next_multiple_of(2);
-        let tables = |count| Tables::new((0..input[0]).map(|channel| channel * count), 0..count, output[0], [count, 1]);
-        Self { input, output, pad, reversed, passes: [whole, (total - 1) % whole + 1].map(tables) }
+        let whole = total
+            .div_ceil(total.div_ceil(PATCH_BLOCK))
+            .next_multiple_of(2);
+        let tables = |count| {
+            Tables::new(
+                (0..input[0]).map(|channel| channel * count),
+                0..count,
+                output[0],
+                [count, 1],
+            )
+        };
+        Self {
+            input,
+            output,
+            pad,
+            reversed,
+            passes: [whole, (total - 1) % whole + 1].map(tables),
+        }
     }
 
     /// Calls `store` with each output's channel, its place in `y`, and its sum over the taps.
@@ -62,24 +80,49 @@ impl Winograd {
     ) {
         let (whole, total) = (self.passes[0].positions(), patches(self.output));
         // Planes a multiple of 4 KiB apart would compete for one cache set.
-        let [filter_plane, input_plane, sum_plane] =
-            [(self.input[0] * self.output[0]).div_ceil(LANES), self.input[0] * whole, self.output[0] * whole]
-                .map(|size| size.next_multiple_of(4) + 2);
-        scratch.resize(scratch.len().max(POINTS * (filter_plane + input_plane + sum_plane)), Lanes::ZERO);
+        let [filter_plane, input_plane, sum_plane] = [
+            (self.input[0] * self.output[0]).div_ceil(LANES),
+            self.input[0] * whole,
+            self.output[0] * whole,
+        ]
+        .map(|size| size.next_multiple_of(4) + 2);
+        scratch.resize(
+            scratch
+                .len()
+                .max(POINTS * (filter_plane + input_plane + sum_plane)),
+            Lanes::ZERO,
+        );
         let (filters, rest) = scratch.split_at_mut(POINTS * filter_plane);
         let (inputs, rest) = rest.split_at_mut(POINTS * input_plane);
-        let (filters, sums) = (bytemuck::cast_slice_mut(filters), &mut rest[..POINTS * sum_plane]);
+        let (filters, sums) = (
+            bytemuck::cast_slice_mut(filters),
+            &mut rest[..POINTS * sum_plane],
+        );
 
         self.transform_filters(weights, filters);
         let (across, mut corners) = (self.output[2].div_ceil(2), [[0; 2]; PATCH_BLOCK]);
         for first in (0..total).step_by(whole) {
             let tables = &self.passes[usize::from(first + whole >= total)];
             let corners = &mut corners[..tables.positions()];
-            corners.iter_mut().zip(first..).for_each(|(corner, at)| *corner = [at / across * 2, at % across * 2]);
+            corners
+                .iter_mut()
+                .zip(first..)
+                .for_each(|(corner, at)| *corner = [at / across * 2, at % across * 2]);
             self.transform_inputs(x, corners, inputs);
             for (point, y) in sums.chunks_exact_mut(sum_plane).enumerate() {
-                let (x, weights) = (&inputs[point * input_plane..], &filters[point * filter_plane * LANES..]);
-                Forward { tables, x, weights, bias: None, relu: false, y }.dispatch();
+                let (x, weights) = (
+                    &inputs[point * input_plane..],
+                    &filters[point * filter_plane * LANES..],
+                );
+                Forward {
+                    tables,
+                    x,
+                    weights,
+                    bias: None,
+                    relu: false,
+                    y,
+                }
+                .dispatch();
             }
             self.transform_sums(sums, corners, y, &store);
         }
@@ -88,24 +131,38 @@ impl Winograd {
     /// Fills `[point, output channel, input channel]`, with eight input channels in the lanes.
     fn transform_filters(&self, weights: &[f32], transformed: &mut [f32]) {
         let (inputs, outputs, plane) = (self.input[0], self.output[0], transformed.len() / POINTS);
-        let ([by_output, by_input], filters) =
-            (if self.reversed { [1, outputs] } else { [inputs, 1] }, weights.as_chunks::<9>().0);
+        let ([by_output, by_input], filters) = (
+            if self.reversed {
+                [1, outputs]
+            } else {
+                [inputs, 1]
+            },
+            weights.as_chunks::<9>().0,
+        );
         vectorised(
             #[inline(always)]
             || {
                 for output in 0..outputs {
                     // The last eight channels may overlap those before them.
-                    for first in (0..inputs).step_by(LANES).map(|first| first.min(inputs - LANES)) {
-                        let eight: [&[f32; 9]; LANES] =
-                            array::from_fn(|lane| &filters[output * by_output + (first + lane) * by_input]);
+                    for first in (0..inputs)
+                        .step_by(LANES)
+                        .map(|first| first.min(inputs - LANES))
+                    {
+                        let eight: [&[f32; 9]; LANES] = array::from_fn(|lane| {
+                            &filters[output * by_output + (first + lane) * by_input]
+                        });
                         let mut taps = [Lanes::ZERO; 9];
                         for (at, tap) in taps.iter_mut().enumerate() {
                             let at = if self.reversed { 8 - at } else { at };
                             (0..LANES).for_each(|lane| tap.0[lane] = eight[lane][at]);
                         }
-                        let [a, b, c] = [spread(&taps[..3]), spread(&taps[3..6]), spread(&taps[6..])];
+                        let [a, b, c] =
+                            [spread(&taps[..3]), spread(&taps[3..6]), spread(&taps[6..])];
                         for column in 0..4 {
-                            for (row, values) in spread(&[a[column], b[column], c[column]]).iter().enumerate() {
+                            for (row, values) in spread(&[a[column], b[column], c[column]])
+                                .iter()
+                                .enumerate()
+                            {
                                 let at = (4 * row + column) * plane + output * inputs + first;
                                 transformed[at..at + LANES].copy_from_slice(&values.0);
                             }
@@ -138,9 +195,16 @@ impl Winograd {
                             }
                         }
                         for column in 0..4 {
-                            let mixed = mix([rows[0][column], rows[1][column], rows[2][column], rows[3][column]]);
+                            let mixed = mix([
+                                rows[0][column],
+                                rows[1][column],
+                                rows[2][column],
+                                rows[3][column],
+                            ]);
                             for (row, value) in mixed.into_iter().enumerate() {
-                                transformed[(4 * row + column) * plane + channel * corners.len() + nth] = value;
+                                transformed
+                                    [(4 * row + column) * plane + channel * corners.len() + nth] =
+                                    value;
                             }
                         }
                     }
@@ -163,16 +227,33 @@ impl Winograd {
             || {
                 for (channel, y) in y.chunks_exact_mut(height * width).enumerate() {
                     for (nth, &[top, left]) in corners.iter().enumerate() {
-                        let (sums, mut rows) = (&sums[channel * corners.len() + nth..], [[Lanes::ZERO; 2]; 4]);
+                        let (sums, mut rows) = (
+                            &sums[channel * corners.len() + nth..],
+                            [[Lanes::ZERO; 2]; 4],
+                        );
                         for (row, pair) in rows.iter_mut().enumerate() {
                             let at = 4 * row * plane;
-                            *pair = fold([sums[at], sums[at + plane], sums[at + 2 * plane], sums[at + 3 * plane]]);
+                            *pair = fold([
+                                sums[at],
+                                sums[at + plane],
+                                sums[at + 2 * plane],
+                                sums[at + 3 * plane],
+                            ]);
                         }
                         for column in 0..2 {
-                            let folded = fold([rows[0][column], rows[1][column], rows[2][column], rows[3][column]]);
+                            let folded = fold([
+                                rows[0][column],
+                                rows[1][column],
+                                rows[2][column],
+                                rows[3][column],
+                            ]);
                             for (row, sum) in folded.into_iter().enumerate() {
                                 if top + row < height && left + column < width {
-                                    store(channel, &mut y[(top + row) * width + left + column], sum);
+                                    store(
+                                        channel,
+                                        &mut y[(top + row) * width + left + column],
+                                        sum,
+                                    );
                                 }
                             }
                         }
@@ -191,7 +272,12 @@ fn patches([_, height, width]: [usize; 3]) -> usize {
 #[inline(always)]
 fn spread(taps: &[Lanes]) -> [Lanes; 4] {
     let (ends, half) = (taps[0] + taps[2], Lanes::splat(0.5));
-    [taps[0], (ends + taps[1]) * half, (ends - taps[1]) * half, taps[2]]
+    [
+        taps[0],
+        (ends + taps[1]) * half,
+        (ends - taps[1]) * half,
+        taps[2],
+    ]
 }
 
 /// The input's transform along one axis.

@@ -8,7 +8,9 @@ use crate::model::{Binary, Op, Reduction, Unary};
 impl Plan {
     /// Runs every step. `constants` holds each constant node's values at that node's position.
     pub fn forward(&self, workspace: &mut Workspace, constants: &[impl AsRef<[f32]>]) {
-        self.steps.iter().for_each(|step| self.forward_step(step, workspace, constants));
+        self.steps
+            .iter()
+            .for_each(|step| self.forward_step(step, workspace, constants));
     }
 
     pub(in crate::engine) fn forward_step(
@@ -19,14 +21,19 @@ impl Plan {
     ) {
         let node = &self.nodes[step.node];
         let mut y = std::mem::take(&mut workspace.values[self.slots[step.node]]);
-        let Workspace { values, scratch, .. } = workspace;
+        let Workspace {
+            values, scratch, ..
+        } = workspace;
         let input = |nth: usize| &values[self.slots[node.inputs[nth]]][..];
         let weights = |nth: usize| constants[node.inputs[nth]].as_ref();
         let around = |nth: usize, axis: usize| self.nodes[node.inputs[nth]].around(axis);
         match (&node.op, &step.tables) {
             (_, Tables::Linear(linear)) => {
                 let bias = (node.inputs.len() > 2).then(|| weights(2));
-                for (x, y) in input(0).chunks_exact(linear.input_size()).zip(y.chunks_exact_mut(linear.output_size())) {
+                for (x, y) in input(0)
+                    .chunks_exact(linear.input_size())
+                    .zip(y.chunks_exact_mut(linear.output_size()))
+                {
                     linear.forward(x, weights(1), bias, step.relu, y, scratch);
                 }
             }
@@ -55,9 +62,10 @@ impl Plan {
                 let x = input(0);
                 walk.for_each(|to, from, _| y[to] = x[from]);
             }
-            (Op::Constant(_), _) => {
-                y.iter_mut().zip(constants[step.node].as_ref()).for_each(|(y, &value)| *y = Lanes::splat(value))
-            }
+            (Op::Constant(_), _) => y
+                .iter_mut()
+                .zip(constants[step.node].as_ref())
+                .for_each(|(y, &value)| *y = Lanes::splat(value)),
             (&Op::Unary(unary), _) => for_unary(
                 unary,
                 #[inline(always)]
@@ -70,13 +78,20 @@ impl Plan {
                     }
                 },
             ),
-            (&Op::BatchNorm { epsilon }, _) => {
-                batch_norm(input(0), node.around(1), [1, 2, 3, 4].map(weights), epsilon, &mut y)
-            }
+            (&Op::BatchNorm { epsilon }, _) => batch_norm(
+                input(0),
+                node.around(1),
+                [1, 2, 3, 4].map(weights),
+                epsilon,
+                &mut y,
+            ),
             (Op::MatMul, _) => mat_mul(input(0), input(1), self.product_shape(step), &mut y),
             (Op::Take { axis, indices }, _) => {
                 let [_, length, inner] = around(0, *axis);
-                for (x, y) in input(0).chunks_exact(length * inner).zip(y.chunks_exact_mut(indices.len() * inner)) {
+                for (x, y) in input(0)
+                    .chunks_exact(length * inner)
+                    .zip(y.chunks_exact_mut(indices.len() * inner))
+                {
                     y.chunks_exact_mut(inner)
                         .zip(indices.iter())
                         .for_each(|(y, at)| y.copy_from_slice(&x[at * inner..][..inner]));
@@ -85,7 +100,10 @@ impl Plan {
             (&Op::Rewire { axis }, _) => {
                 let [_, length, inner] = node.around(axis);
                 for (nth, y) in y.chunks_exact_mut(inner).enumerate() {
-                    let (source, factor) = (weights(1)[nth % length] as usize, Lanes::splat(weights(2)[nth % length]));
+                    let (source, factor) = (
+                        weights(1)[nth % length] as usize,
+                        Lanes::splat(weights(2)[nth % length]),
+                    );
                     y.iter_mut()
                         .zip(&input(0)[(nth - nth % length + source) * inner..])
                         .for_each(|(y, &x)| *y = x * factor);
@@ -96,7 +114,10 @@ impl Plan {
                 let mut start = 0;
                 for nth in 0..node.inputs.len() {
                     let block = around(nth, axis)[1] * inner;
-                    for (x, y) in input(nth).chunks_exact(block).zip(y.chunks_exact_mut(length * inner)) {
+                    for (x, y) in input(nth)
+                        .chunks_exact(block)
+                        .zip(y.chunks_exact_mut(length * inner))
+                    {
                         y[start..][..block].copy_from_slice(x);
                     }
                     start += block;
@@ -113,7 +134,11 @@ impl Plan {
     pub(super) fn product_shape(&self, step: &Step) -> [usize; 3] {
         let node = &self.nodes[step.node];
         let (left, rank) = (&self.nodes[node.inputs[0]].shape, node.shape.len());
-        [node.shape[rank - 2], left[left.len() - 1], node.shape[rank - 1]]
+        [
+            node.shape[rank - 2],
+            left[left.len() - 1],
+            node.shape[rank - 1],
+        ]
     }
 }
 
@@ -148,8 +173,12 @@ pub(super) fn for_binary(binary: Binary, work: impl FnOnce(Binary)) {
 
 /// For each line along the middle axis of `[outer, length, inner]`, the indices of its elements.
 #[inline(always)]
-pub(super) fn lines([outer, length, inner]: [usize; 3]) -> impl Iterator<Item = impl Iterator<Item = usize> + Clone> {
-    (0..outer * inner).map(move |line| (0..length).map(move |at| (line / inner * length + at) * inner + line % inner))
+pub(super) fn lines(
+    [outer, length, inner]: [usize; 3],
+) -> impl Iterator<Item = impl Iterator<Item = usize> + Clone> {
+    (0..outer * inner).map(move |line| {
+        (0..length).map(move |at| (line / inner * length + at) * inner + line % inner)
+    })
 }
 
 fn batch_norm(
@@ -162,10 +191,16 @@ fn batch_norm(
     vectorised(
         #[inline(always)]
         || {
-            for ((x, y), c) in x.chunks_exact(inner).zip(y.chunks_exact_mut(inner)).zip((0..channels).cycle()) {
+            for ((x, y), c) in x
+                .chunks_exact(inner)
+                .zip(y.chunks_exact_mut(inner))
+                .zip((0..channels).cycle())
+            {
                 let gain = scale[c] / (variance[c] + epsilon).sqrt();
                 let (gain, offset) = (Lanes::splat(gain), Lanes::splat(shift[c] - mean[c] * gain));
-                y.iter_mut().zip(x).for_each(|(y, &x)| *y = x * gain + offset);
+                y.iter_mut()
+                    .zip(x)
+                    .for_each(|(y, &x)| *y = x * gain + offset);
             }
         },
     );
@@ -191,20 +226,30 @@ fn reduce(kind: Reduction, x: &[Lanes], shape: [usize; 3], y: &mut [Lanes]) {
         *y = match kind {
             Reduction::Max => line.fold(Lanes::splat(f32::NEG_INFINITY), Lanes::max),
             Reduction::Sum => line.fold(Lanes::ZERO, |sum, x| sum + x),
-            Reduction::Mean => line.fold(Lanes::ZERO, |sum, x| sum + x).map(|sum| sum / shape[1] as f32),
+            Reduction::Mean => line
+                .fold(Lanes::ZERO, |sum, x| sum + x)
+                .map(|sum| sum / shape[1] as f32),
         };
     }
 }
 
 fn softmax(x: &[Lanes], shape: [usize; 3], log: bool, y: &mut [Lanes]) {
     for line in lines(shape) {
-        let top = line.clone().fold(Lanes::splat(f32::NEG_INFINITY), |top, at| top.max(x[at]));
+        let top = line
+            .clone()
+            .fold(Lanes::splat(f32::NEG_INFINITY), |top, at| top.max(x[at]));
         let mut total = Lanes::ZERO;
         for at in line.clone() {
             y[at] = (x[at] - top).map(f32::exp);
             total += y[at];
         }
         let (logarithm, share) = (total.map(f32::ln), total.map(f32::recip));
-        line.for_each(|at| y[at] = if log { x[at] - top - logarithm } else { y[at] * share });
+        line.for_each(|at| {
+            y[at] = if log {
+                x[at] - top - logarithm
+            } else {
+                y[at] * share
+            }
+        });
     }
 }

@@ -39,7 +39,10 @@ impl Pooled {
 
     /// Makes a workspace for each thread that will get a tile of `inputs`.
     fn prepare_for(&self, inputs: &[f32]) -> Result<()> {
-        let threads = inputs.len().div_ceil(LANES * self.plan.input_size()).min(rayon::current_num_threads());
+        let threads = inputs
+            .len()
+            .div_ceil(LANES * self.plan.input_size())
+            .min(rayon::current_num_threads());
         let missing = threads.saturating_sub(self.idle().len());
         let workspaces = self.plan.workspaces(missing)?;
         self.idle().extend(workspaces);
@@ -58,15 +61,26 @@ impl Runner {
     pub fn new(graphs: &[Graph]) -> Self {
         let (graph, outputs) = share::join(graphs);
         let none: Arc<[f32]> = Arc::new([]);
-        let constants = graph.nodes.iter().map(|node| node.constant().unwrap_or(&none).clone()).collect();
-        Self { graph, outputs, constants, inference: OnceLock::new(), differentiation: OnceLock::new() }
+        let constants = graph
+            .nodes
+            .iter()
+            .map(|node| node.constant().unwrap_or(&none).clone())
+            .collect();
+        Self {
+            graph,
+            outputs,
+            constants,
+            inference: OnceLock::new(),
+            differentiation: OnceLock::new(),
+        }
     }
 
     pub fn forward(&self, inputs: &[f32], outputs: &mut [f32]) -> Result<()> {
         let pooled = self.pooled(&self.inference, Purpose::Inference)?;
         pooled.prepare_for(inputs)?;
-        let tiles =
-            inputs.par_chunks(LANES * pooled.plan.input_size()).zip(outputs.par_chunks_mut(LANES * self.row_size()));
+        let tiles = inputs
+            .par_chunks(LANES * pooled.plan.input_size())
+            .zip(outputs.par_chunks_mut(LANES * self.row_size()));
         tiles.for_each(|(inputs, outputs)| {
             pooled.with_workspace(|plan, workspace| self.run_tile(plan, workspace, inputs, outputs))
         });
@@ -83,13 +97,21 @@ impl Runner {
         let pooled = self.pooled(&self.differentiation, Purpose::InputGradients)?;
         pooled.prepare_for(inputs)?;
         let (input_size, row_size) = (pooled.plan.input_size(), self.row_size());
-        let tiles = inputs.par_chunks(LANES * input_size).zip(outputs.par_chunks_mut(LANES * row_size));
-        tiles.zip(gradients.par_chunks_mut(LANES * input_size)).enumerate().for_each(
-            |(tile, ((inputs, outputs), gradients))| {
+        let tiles = inputs
+            .par_chunks(LANES * input_size)
+            .zip(outputs.par_chunks_mut(LANES * row_size));
+        tiles
+            .zip(gradients.par_chunks_mut(LANES * input_size))
+            .enumerate()
+            .for_each(|(tile, ((inputs, outputs), gradients))| {
                 pooled.with_workspace(|plan, workspace| {
                     self.run_tile(plan, workspace, inputs, outputs);
                     let mut seeds = vec![0.0; outputs.len()];
-                    for (lane, (row, seed)) in outputs.chunks(row_size).zip(seeds.chunks_mut(row_size)).enumerate() {
+                    for (lane, (row, seed)) in outputs
+                        .chunks(row_size)
+                        .zip(seeds.chunks_mut(row_size))
+                        .enumerate()
+                    {
                         upstream(tile * LANES + lane, row, seed);
                     }
                     plan.clear_gradients(workspace);
@@ -110,12 +132,17 @@ impl Runner {
                         start += gradient.len();
                     }
                 });
-            },
-        );
+            });
         Ok(())
     }
 
-    fn run_tile(&self, plan: &Plan, workspace: &mut Workspace, inputs: &[f32], outputs: &mut [f32]) {
+    fn run_tile(
+        &self,
+        plan: &Plan,
+        workspace: &mut Workspace,
+        inputs: &[f32],
+        outputs: &mut [f32],
+    ) {
         let mut start = 0;
         for &input in plan.inputs() {
             let tile = plan.value_mut(workspace, input);
@@ -139,6 +166,9 @@ impl Runner {
             return Ok(pooled);
         }
         let plan = Plan::new(&self.graph, &self.outputs, purpose)?;
-        Ok(cell.get_or_init(|| Pooled { plan, idle: Mutex::default() }))
+        Ok(cell.get_or_init(|| Pooled {
+            plan,
+            idle: Mutex::default(),
+        }))
     }
 }

@@ -29,7 +29,12 @@ pub enum Tables {
 }
 
 /// What determines a step's tables: its kind, window, groups, and input and output shapes.
-type Geometry = (std::mem::Discriminant<Op>, Option<Window>, Vec<usize>, Vec<Vec<usize>>);
+type Geometry = (
+    std::mem::Discriminant<Op>,
+    Option<Window>,
+    Vec<usize>,
+    Vec<Vec<usize>>,
+);
 
 pub struct Step {
     pub node: NodeId,
@@ -73,14 +78,24 @@ impl Plan {
         let makers: Vec<Option<NodeId>> = plan
             .steps
             .iter()
-            .map(|step| Some(*first_of_geometry.entry(geometry(nodes, &nodes[step.node])?).or_insert(step.node)))
+            .map(|step| {
+                Some(
+                    *first_of_geometry
+                        .entry(geometry(nodes, &nodes[step.node])?)
+                        .or_insert(step.node),
+                )
+            })
             .collect();
-        let table_bytes = first_of_geometry.values().map(|&id| footprint::tables(nodes, &nodes[id]));
+        let table_bytes = first_of_geometry
+            .values()
+            .map(|&id| footprint::tables(nodes, &nodes[id]));
         memory::require(table_bytes.fold(plan.workspace_bytes(), u64::saturating_add))
             .map_err(|shortage| plan.too_large(shortage, 1))?;
 
-        let shared: HashMap<NodeId, Tables> =
-            first_of_geometry.into_values().map(|id| (id, tables(nodes, &nodes[id]))).collect();
+        let shared: HashMap<NodeId, Tables> = first_of_geometry
+            .into_values()
+            .map(|id| (id, tables(nodes, &nodes[id])))
+            .collect();
         for (step, maker) in plan.steps.iter_mut().zip(makers) {
             step.tables = maker.map_or(Tables::None, |maker| shared[&maker].clone());
         }
@@ -92,14 +107,23 @@ impl Plan {
         let needed = graph.needed_for(outputs);
         let mut readers = vec![Vec::new(); nodes.len()];
         for id in (0..nodes.len()).filter(|&id| needed[id]) {
-            operands(&nodes[id]).iter().for_each(|&input| readers[input].push(id));
+            operands(&nodes[id])
+                .iter()
+                .for_each(|&input| readers[input].push(id));
         }
-        outputs.iter().for_each(|&output| readers[output].push(usize::MAX));
+        outputs
+            .iter()
+            .for_each(|&output| readers[output].push(usize::MAX));
 
         // `owner` is the node whose buffer holds each node's values.
-        let (mut owner, mut relu): (Vec<NodeId>, _) = ((0..nodes.len()).collect(), vec![false; nodes.len()]);
+        let (mut owner, mut relu): (Vec<NodeId>, _) =
+            ((0..nodes.len()).collect(), vec![false; nodes.len()]);
         for (id, node) in nodes.iter().enumerate().filter(|(id, _)| needed[*id]) {
-            let host = if node.op == Op::Unary(Unary::Relu) { relu_host(nodes, &readers, id) } else { None };
+            let host = if node.op == Op::Unary(Unary::Relu) {
+                relu_host(nodes, &readers, id)
+            } else {
+                None
+            };
             host.inspect(|&host| relu[host] = true);
             if host.is_some() || matches!(node.op, Op::Reshape | Op::Dropout { .. }) {
                 owner[id] = owner[node.inputs[0]];
@@ -107,7 +131,10 @@ impl Plan {
         }
         let mut last_use = vec![0; nodes.len()];
         for (id, readers) in readers.iter().enumerate() {
-            last_use[owner[id]] = readers.iter().copied().fold(last_use[owner[id]], usize::max);
+            last_use[owner[id]] = readers
+                .iter()
+                .copied()
+                .fold(last_use[owner[id]], usize::max);
         }
 
         let inputs: Vec<NodeId> = graph.inputs().collect();
@@ -120,7 +147,10 @@ impl Plan {
             inputs,
         };
         let mut free: HashMap<usize, Vec<usize>> = HashMap::new();
-        for (id, node) in nodes.iter().enumerate().filter(|(id, node)| node.op == Op::Input || !readers[*id].is_empty())
+        for (id, node) in nodes
+            .iter()
+            .enumerate()
+            .filter(|(id, node)| node.op == Op::Input || !readers[*id].is_empty())
         {
             if owner[id] != id {
                 plan.slots[id] = plan.slots[owner[id]];
@@ -134,22 +164,37 @@ impl Plan {
                 {
                     true
                 }
-                _ => last_use[id] == usize::MAX || operands(node).iter().any(|&input| plan.tracked[plan.slots[input]]),
+                _ => {
+                    last_use[id] == usize::MAX
+                        || operands(node)
+                            .iter()
+                            .any(|&input| plan.tracked[plan.slots[input]])
+                }
             };
             // Inputs are filled before the first step, so they cannot wait for a buffer to come free.
-            let reused = if node.op == Op::Input { None } else { free.get_mut(&node.size()).and_then(Vec::pop) };
+            let reused = if node.op == Op::Input {
+                None
+            } else {
+                free.get_mut(&node.size()).and_then(Vec::pop)
+            };
             plan.slots[id] = reused.unwrap_or_else(|| {
                 plan.sizes.push(node.size());
                 plan.tracked.push(tracked);
                 plan.sizes.len() - 1
             });
             if node.op != Op::Input {
-                plan.steps.push(Step { node: id, tables: Tables::None, relu: relu[id] });
+                plan.steps.push(Step {
+                    node: id,
+                    tables: Tables::None,
+                    relu: relu[id],
+                });
             }
             for &input in operands(node) {
                 if purpose == Purpose::Inference && last_use[owner[input]] == id {
                     last_use[owner[input]] = usize::MAX;
-                    free.entry(nodes[input].size()).or_default().push(plan.slots[input]);
+                    free.entry(nodes[input].size())
+                        .or_default()
+                        .push(plan.slots[input]);
                 }
             }
         }
@@ -167,20 +212,42 @@ impl Plan {
     }
 
     fn workspace_bytes(&self) -> u64 {
-        let values: u64 =
-            self.sizes.iter().zip(&self.tracked).map(|(&size, &tracked)| size as u64 * (1 + u64::from(tracked))).sum();
-        let scratch = self.steps.iter().map(|step| footprint::scratch(&self.nodes, &self.nodes[step.node])).max();
+        let values: u64 = self
+            .sizes
+            .iter()
+            .zip(&self.tracked)
+            .map(|(&size, &tracked)| size as u64 * (1 + u64::from(tracked)))
+            .sum();
+        let scratch = self
+            .steps
+            .iter()
+            .map(|step| footprint::scratch(&self.nodes, &self.nodes[step.node]))
+            .max();
         (values * TILE_VALUE_BYTES).saturating_add(scratch.unwrap_or(0))
     }
 
     fn too_large(&self, shortage: Shortage, workspaces: usize) -> Error {
         let cost = |node: &&Node| {
             let own = node.size() as u64 * TILE_VALUE_BYTES;
-            own.max(footprint::tables(&self.nodes, node)).max(footprint::scratch(&self.nodes, node))
+            own.max(footprint::tables(&self.nodes, node))
+                .max(footprint::scratch(&self.nodes, node))
         };
-        let largest = self.steps.iter().map(|step| &self.nodes[step.node]).max_by_key(cost);
-        let cause = largest.map(|node| format!(". Its largest step is {:?}, of shape {:?}", node.name, node.shape));
-        let fewer = if workspaces > 1 { "fewer --threads, smaller batches in training, " } else { "" };
+        let largest = self
+            .steps
+            .iter()
+            .map(|step| &self.nodes[step.node])
+            .max_by_key(cost);
+        let cause = largest.map(|node| {
+            format!(
+                ". Its largest step is {:?}, of shape {:?}",
+                node.name, node.shape
+            )
+        });
+        let fewer = if workspaces > 1 {
+            "fewer --threads, smaller batches in training, "
+        } else {
+            ""
+        };
         Error::Input(format!(
             "the network {shortage}{}; use {fewer}a smaller network or smaller images, or more memory",
             cause.unwrap_or_default()
@@ -189,8 +256,11 @@ impl Plan {
 
     pub fn workspace(&self) -> Workspace {
         let buffer = |size: usize| vec![Lanes::ZERO; size];
-        let gradients =
-            self.sizes.iter().zip(&self.tracked).map(|(&size, &tracked)| buffer(if tracked { size } else { 0 }));
+        let gradients = self
+            .sizes
+            .iter()
+            .zip(&self.tracked)
+            .map(|(&size, &tracked)| buffer(if tracked { size } else { 0 }));
         Workspace {
             values: self.sizes.iter().copied().map(buffer).collect(),
             gradients: gradients.collect(),
@@ -203,7 +273,10 @@ impl Plan {
     }
 
     pub fn input_size(&self) -> usize {
-        self.inputs.iter().map(|&input| self.nodes[input].size()).sum()
+        self.inputs
+            .iter()
+            .map(|&input| self.nodes[input].size())
+            .sum()
     }
 
     pub fn value<'a>(&self, workspace: &'a Workspace, node: NodeId) -> &'a [Lanes] {
@@ -219,7 +292,10 @@ impl Plan {
     }
 
     pub fn clear_gradients(&self, workspace: &mut Workspace) {
-        workspace.gradients.iter_mut().for_each(|gradient| gradient.fill(Lanes::ZERO));
+        workspace
+            .gradients
+            .iter_mut()
+            .for_each(|gradient| gradient.fill(Lanes::ZERO));
     }
 }
 
@@ -228,8 +304,16 @@ impl Plan {
 fn relu_host(nodes: &[Node], readers: &[Vec<NodeId>], relu: NodeId) -> Option<NodeId> {
     let source = nodes[relu].inputs[0];
     match readers[relu][..] {
-        [pool] if nodes.get(pool).is_some_and(|node| matches!(node.op, Op::MaxPool(_))) => Some(pool),
-        _ => (readers[source].len() == 1 && matches!(nodes[source].op, Op::Conv { .. } | Op::Dense)).then_some(source),
+        [pool]
+            if nodes
+                .get(pool)
+                .is_some_and(|node| matches!(node.op, Op::MaxPool(_))) =>
+        {
+            Some(pool)
+        }
+        _ => (readers[source].len() == 1
+            && matches!(nodes[source].op, Op::Conv { .. } | Op::Dense))
+        .then_some(source),
     }
 }
 
@@ -242,20 +326,38 @@ fn geometry(nodes: &[Node], node: &Node) -> Option<Geometry> {
         Op::Dense | Op::Binary(_) => (None, Vec::new()),
         _ => return None,
     };
-    let shapes = operands(node).iter().map(|&input| &nodes[input].shape).chain([&node.shape]).cloned().collect();
+    let shapes = operands(node)
+        .iter()
+        .map(|&input| &nodes[input].shape)
+        .chain([&node.shape])
+        .cloned()
+        .collect();
     Some((std::mem::discriminant(&node.op), window, extra, shapes))
 }
 
 fn tables(nodes: &[Node], node: &Node) -> Tables {
     let (input, rank) = (&nodes[node.inputs[0]].shape, node.shape.len());
     match &node.op {
-        Op::Conv { window, groups } => {
-            Tables::Linear(Linear::conv([input[1], input[2], input[3]], node.shape[1], *groups, window).into())
+        Op::Conv { window, groups } => Tables::Linear(
+            Linear::conv(
+                [input[1], input[2], input[3]],
+                node.shape[1],
+                *groups,
+                window,
+            )
+            .into(),
+        ),
+        Op::Dense => Tables::Linear(
+            Linear::dense(
+                node.around(rank - 1)[0],
+                input[input.len() - 1],
+                node.shape[rank - 1],
+            )
+            .into(),
+        ),
+        Op::MaxPool(window) | Op::AveragePool(window) => {
+            Tables::Pool(Pool::new([input[2], input[3]], window).into())
         }
-        Op::Dense => {
-            Tables::Linear(Linear::dense(node.around(rank - 1)[0], input[input.len() - 1], node.shape[rank - 1]).into())
-        }
-        Op::MaxPool(window) | Op::AveragePool(window) => Tables::Pool(Pool::new([input[2], input[3]], window).into()),
         Op::Transpose { order } => {
             let strides = broadcast_strides(input, rank);
             let moved: Vec<usize> = order.iter().map(|&axis| strides[axis]).collect();

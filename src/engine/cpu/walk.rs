@@ -26,7 +26,9 @@ impl Walk {
         for (axis, &length) in shape.iter().enumerate().filter(|(_, length)| **length > 1) {
             let steps = strides.map(|strides| strides[axis]);
             match axes.last_mut() {
-                Some(outer) if outer.1 == steps.map(|step| step * length) => *outer = (outer.0 * length, steps),
+                Some(outer) if outer.1 == steps.map(|step| step * length) => {
+                    *outer = (outer.0 * length, steps)
+                }
                 _ => axes.push((length, steps)),
             }
         }
@@ -35,7 +37,9 @@ impl Walk {
         for (length, steps) in axes {
             starts = starts
                 .iter()
-                .flat_map(|&[a, b]| (0..length).map(move |at| [a + at * steps[0], b + at * steps[1]]))
+                .flat_map(|&[a, b]| {
+                    (0..length).map(move |at| [a + at * steps[0], b + at * steps[1]])
+                })
                 .collect();
         }
         Self { starts, run, steps }
@@ -46,7 +50,11 @@ impl Walk {
     pub fn for_each(&self, mut visit: impl FnMut(usize, usize, usize)) {
         for (nth, &[a, b]) in self.starts.iter().enumerate() {
             for at in 0..self.run {
-                visit(nth * self.run + at, a + at * self.steps[0], b + at * self.steps[1]);
+                visit(
+                    nth * self.run + at,
+                    a + at * self.steps[0],
+                    b + at * self.steps[1],
+                );
             }
         }
     }

@@ -28,7 +28,9 @@ impl BatchNorm {
     pub fn all(plan: &Plan) -> Vec<Self> {
         let at = |(position, id): (usize, NodeId)| {
             let node = &plan.nodes[id];
-            let Op::BatchNorm { epsilon } = node.op else { return None };
+            let Op::BatchNorm { epsilon } = node.op else {
+                return None;
+            };
             let [outer, channels, inner] = node.around(1);
             Some(Self {
                 step: position,
@@ -41,13 +43,20 @@ impl BatchNorm {
                 running: [vec![0.0; channels], vec![0.0; channels]],
             })
         };
-        plan.steps.iter().map(|step| step.node).enumerate().filter_map(at).collect()
+        plan.steps
+            .iter()
+            .map(|step| step.node)
+            .enumerate()
+            .filter_map(at)
+            .collect()
     }
 
     /// Updates the running statistics, and puts the batch's own in their place for this pass.
     pub fn before_forward(&mut self, tiles: &[Tile], constants: &mut [Vec<f32>]) {
         let count = self.count(tiles);
-        let mut own = constants.get_disjoint_mut([self.weights[2], self.weights[3]]).expect("they are two nodes");
+        let mut own = constants
+            .get_disjoint_mut([self.weights[2], self.weights[3]])
+            .expect("they are two nodes");
         for channel in 0..self.channels {
             let mean = self.sum(
                 tiles,
@@ -63,7 +72,9 @@ impl BatchNorm {
                 |x, _| (x - centre) * (x - centre),
             ) / count as f32;
             let statistics = [(mean, mean), (variance, variance * unbiased(count))];
-            for ((own, running), (value, estimate)) in own.iter_mut().zip(&mut self.running).zip(statistics) {
+            for ((own, running), (value, estimate)) in
+                own.iter_mut().zip(&mut self.running).zip(statistics)
+            {
                 let old = std::mem::replace(&mut own[channel], value);
                 running[channel] = old + STATISTICS_MOMENTUM * (estimate - old);
             }
@@ -72,10 +83,17 @@ impl BatchNorm {
 
     /// Adds the gradients by the scale and shift. Then takes from the output's gradient what the
     /// statistics absorb, so that the plan's backward step, which holds them fixed, is right.
-    pub fn before_backward(&self, tiles: &mut [Tile], constants: &[Vec<f32>], trainables: &mut [Trainable]) {
+    pub fn before_backward(
+        &self,
+        tiles: &mut [Tile],
+        constants: &[Vec<f32>],
+        trainables: &mut [Trainable],
+    ) {
         let count = self.count(tiles) as f32;
-        for (channel, (&mean, variance)) in
-            constants[self.weights[2]].iter().zip(&constants[self.weights[3]]).enumerate()
+        for (channel, (&mean, variance)) in constants[self.weights[2]]
+            .iter()
+            .zip(&constants[self.weights[3]])
+            .enumerate()
         {
             let (centre, gain) = (Lanes::splat(mean), (variance + self.epsilon).sqrt().recip());
             let by_scale = gain
@@ -97,10 +115,16 @@ impl BatchNorm {
                     .filter(|own| own.parameter.node == node)
                     .for_each(|own| own.gradient[channel] += gradient);
             }
-            let (offset, slope) = (Lanes::splat(by_shift / count), Lanes::splat(gain * by_scale / count));
+            let (offset, slope) = (
+                Lanes::splat(by_shift / count),
+                Lanes::splat(gain * by_scale / count),
+            );
             for tile in tiles.iter_mut() {
                 let used = tile.used_lanes();
-                let (x, dy) = (&tile.workspace.values[self.slots[0]], &mut tile.workspace.gradients[self.slots[1]]);
+                let (x, dy) = (
+                    &tile.workspace.values[self.slots[0]],
+                    &mut tile.workspace.gradients[self.slots[1]],
+                );
                 vectorised(
                     #[inline(always)]
                     || {
@@ -139,7 +163,10 @@ impl BatchNorm {
             || {
                 let mut total = 0.0;
                 for tile in tiles {
-                    let (x, dy) = (&tile.workspace.values[self.slots[0]], &tile.workspace.gradients[self.slots[1]]);
+                    let (x, dy) = (
+                        &tile.workspace.values[self.slots[0]],
+                        &tile.workspace.gradients[self.slots[1]],
+                    );
                     let mut sum = Lanes::ZERO;
                     for start in self.starts(channel) {
                         for (&x, &dy) in x[start..][..self.inner].iter().zip(&dy[start..]) {

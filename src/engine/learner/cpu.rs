@@ -49,17 +49,38 @@ pub struct Trainable {
 
 impl<'a> Learner<'a> {
     pub fn new(course: Course<'a>) -> Result<Self> {
-        let [(graph, seed)] = &course.members[..] else { unreachable!("the CPU takes one member at a time") };
+        let [(graph, seed)] = &course.members[..] else {
+            unreachable!("the CPU takes one member at a time")
+        };
         let masked = Masked::new(graph, *seed);
-        let plan = Plan::new(&masked.graph, &[masked.graph.output], Purpose::WeightGradients)?;
-        let constants =
-            masked.graph.nodes.iter().map(|node| node.constant().map_or(Vec::new(), |values| values.to_vec()));
+        let plan = Plan::new(
+            &masked.graph,
+            &[masked.graph.output],
+            Purpose::WeightGradients,
+        )?;
+        let constants = masked
+            .graph
+            .nodes
+            .iter()
+            .map(|node| node.constant().map_or(Vec::new(), |values| values.to_vec()));
         let trainable = |parameter: &Parameter| {
             let zeros = || vec![0.0; graph.nodes[parameter.node].size()];
-            let parameter = Parameter { node: masked.moved[parameter.node], ..*parameter };
-            Trainable { parameter, gradient: zeros(), moments: [zeros(), zeros()], scratch: Vec::new() }
+            let parameter = Parameter {
+                node: masked.moved[parameter.node],
+                ..*parameter
+            };
+            Trainable {
+                parameter,
+                gradient: zeros(),
+                moments: [zeros(), zeros()],
+                scratch: Vec::new(),
+            }
         };
-        let weights: usize = course.parameters.iter().map(|parameter| graph.nodes[parameter.node].size()).sum();
+        let weights: usize = course
+            .parameters
+            .iter()
+            .map(|parameter| graph.nodes[parameter.node].size())
+            .sum();
         memory::require(weights as u64 * BYTES_PER_WEIGHT).map_err(|shortage| {
             Error::Input(format!("training the network {shortage}; use fewer --threads, fewer weights, or more memory"))
         })?;
@@ -87,7 +108,9 @@ impl<'a> Learner<'a> {
         for start in (0..batch.images.len()).step_by(wave) {
             let count = self.deal(start..batch.images.len().min(start + wave))?;
             self.forward(count, batch);
-            self.tiles[..count].iter().for_each(|tile| loss += tile.loss);
+            self.tiles[..count]
+                .iter()
+                .for_each(|tile| loss += tile.loss);
             if batch.rate.is_some() {
                 self.backward(count, batch.all_threads);
             }
@@ -112,13 +135,21 @@ impl<'a> Learner<'a> {
     /// Shares out positions of the batch among tiles, and returns how many it used.
     fn deal(&mut self, images: Range<usize>) -> Result<usize> {
         let count = images.len().div_ceil(LANES);
-        for workspace in self.plan.workspaces(count.saturating_sub(self.tiles.len()))? {
+        for workspace in self
+            .plan
+            .workspaces(count.saturating_sub(self.tiles.len()))?
+        {
             let rows = vec![
                 0.0;
                 (LANES * self.course.preprocessing.input_size())
                     .max((LANES + 2) * self.masked.graph.output_size())
             ];
-            self.tiles.push(Tile { workspace, images: 0..0, rows, loss: 0.0 });
+            self.tiles.push(Tile {
+                workspace,
+                images: 0..0,
+                rows,
+                loss: 0.0,
+            });
         }
         for (tile, start) in self.tiles.iter_mut().zip(images.clone().step_by(LANES)) {
             tile.images = start..images.end.min(start + LANES);
@@ -127,10 +158,21 @@ impl<'a> Learner<'a> {
     }
 
     fn forward(&mut self, count: usize, batch: &Batch) {
-        let Self { course, masked, plan, constants, norms, tiles, images_seen, .. } = self;
+        let Self {
+            course,
+            masked,
+            plan,
+            constants,
+            norms,
+            tiles,
+            images_seen,
+            ..
+        } = self;
         let tiles = &mut tiles[..count];
         let run = |tile: &mut Tile, steps: Range<usize>, constants: &[Vec<f32>]| {
-            plan.steps[steps].iter().for_each(|step| plan.forward_step(step, &mut tile.workspace, constants));
+            plan.steps[steps]
+                .iter()
+                .for_each(|step| plan.forward_step(step, &mut tile.workspace, constants));
         };
         for_each(tiles, batch.all_threads, |tile| {
             tile.load(plan, course, batch);
@@ -144,7 +186,9 @@ impl<'a> Learner<'a> {
         });
         let mut done = 0;
         for norm in norms.iter_mut().filter(|_| batch.rate.is_some()) {
-            for_each(tiles, batch.all_threads, |tile| run(tile, done..norm.step, constants));
+            for_each(tiles, batch.all_threads, |tile| {
+                run(tile, done..norm.step, constants)
+            });
             norm.before_forward(tiles, constants);
             done = norm.step;
         }
@@ -155,7 +199,14 @@ impl<'a> Learner<'a> {
     }
 
     fn backward(&mut self, count: usize, all_threads: bool) {
-        let Self { plan, constants, trainables, norms, tiles, .. } = self;
+        let Self {
+            plan,
+            constants,
+            trainables,
+            norms,
+            tiles,
+            ..
+        } = self;
         let tiles = &mut tiles[..count];
         let run = |tile: &mut Tile, steps: Range<usize>| {
             plan.steps[steps]
@@ -171,7 +222,9 @@ impl<'a> Learner<'a> {
         }
         for_each(tiles, all_threads, |tile| run(tile, 0..left));
         for_each(trainables, all_threads, |trainable| {
-            tiles.iter().for_each(|tile| trainable.add_gradient(plan, &tile.workspace))
+            tiles
+                .iter()
+                .for_each(|tile| trainable.add_gradient(plan, &tile.workspace))
         });
         norms.iter().for_each(|norm| norm.restore(constants));
     }
@@ -179,7 +232,12 @@ impl<'a> Learner<'a> {
     fn descend(&mut self, rate: f32) {
         self.stepper.advance(rate);
         let rule = self.stepper.rule;
-        for Trainable { parameter, gradient, .. } in &mut self.trainables {
+        for Trainable {
+            parameter,
+            gradient,
+            ..
+        } in &mut self.trainables
+        {
             if parameter.l1 != 0.0 || parameter.l2 != 0.0 {
                 let (l1, l2) = (parameter.l1, parameter.l2);
                 let pairs = gradient.iter_mut().zip(&self.constants[parameter.node]);
@@ -195,12 +253,20 @@ impl<'a> Learner<'a> {
             }
         }
         if rule.clip_norm.is_some() || rule.clip_value.is_some() {
-            let length =
-                || self.trainables.iter().map(|trainable| squared_length(&trainable.gradient)).sum::<f32>().sqrt();
+            let length = || {
+                self.trainables
+                    .iter()
+                    .map(|trainable| squared_length(&trainable.gradient))
+                    .sum::<f32>()
+                    .sqrt()
+            };
             let factor = rule.clip_norm.map_or(1.0, |most| most / length().max(most));
             let bound = rule.clip_value.unwrap_or(f32::INFINITY);
             for trainable in &mut self.trainables {
-                trainable.gradient.iter_mut().for_each(|gradient| *gradient = (*gradient * factor).within(bound));
+                trainable
+                    .gradient
+                    .iter_mut()
+                    .for_each(|gradient| *gradient = (*gradient * factor).within(bound));
             }
         }
         for trainable in &mut self.trainables {
@@ -225,16 +291,28 @@ impl Tile {
     /// 1 in each lane that holds an image of the batch, and 0 in the rest.
     #[inline(always)]
     pub fn used_lanes(&self) -> Lanes {
-        Lanes(std::array::from_fn(|lane| f32::from(lane < self.images.len())))
+        Lanes(std::array::from_fn(|lane| {
+            f32::from(lane < self.images.len())
+        }))
     }
 
     fn load(&mut self, plan: &Plan, course: &Course, batch: &Batch) {
         let width = course.preprocessing.input_size();
         let rows = &mut self.rows[..self.images.len() * width];
-        for (row, &image) in rows.chunks_exact_mut(width).zip(&batch.images[self.images.clone()]) {
-            course.preprocessing.encode(course.images[image as usize], row);
+        for (row, &image) in rows
+            .chunks_exact_mut(width)
+            .zip(&batch.images[self.images.clone()])
+        {
+            course
+                .preprocessing
+                .encode(course.images[image as usize], row);
         }
-        gather_lanes(rows, width, 0, plan.value_mut(&mut self.workspace, plan.inputs()[0]));
+        gather_lanes(
+            rows,
+            width,
+            0,
+            plan.value_mut(&mut self.workspace, plan.inputs()[0]),
+        );
     }
 
     /// Finds the loss, and starts the backward pass.
@@ -243,14 +321,20 @@ impl Tile {
         let (rows, scratch) = self.rows.split_at_mut(self.images.len() * width);
         scatter_lanes(plan.value(&self.workspace, graph.output), rows, width, 0);
         let images = self.images.clone().zip(rows.chunks_exact_mut(width));
-        self.loss = images.map(|(position, row)| (batch.grade)(position, row, &mut scratch[..2 * width])).sum();
+        self.loss = images
+            .map(|(position, row)| (batch.grade)(position, row, &mut scratch[..2 * width]))
+            .sum();
         if batch.rate.is_some() {
-            let share = self.used_lanes().map(|used| used / batch.images.len() as f32);
+            let share = self
+                .used_lanes()
+                .map(|used| used / batch.images.len() as f32);
             plan.clear_gradients(&mut self.workspace);
             let gradient = plan.gradient_mut(&mut self.workspace, graph.output);
             gather_lanes(&self.rows[..self.images.len() * width], width, 0, gradient);
             // A sure answer's gradient is so small that its products would be denormal.
-            gradient.iter_mut().for_each(|lanes| *lanes = (*lanes * share).map(|value| value.flushed(1e-15)));
+            gradient
+                .iter_mut()
+                .for_each(|lanes| *lanes = (*lanes * share).map(|value| value.flushed(1e-15)));
         }
     }
 }
@@ -260,19 +344,33 @@ impl Trainable {
     fn add_gradient(&mut self, plan: &Plan, workspace: &Workspace) {
         let own = self.parameter.node;
         for step in &plan.steps {
-            let (inputs, dy) = (&plan.nodes[step.node].inputs, &workspace.gradients[plan.slots[step.node]]);
+            let (inputs, dy) = (
+                &plan.nodes[step.node].inputs,
+                &workspace.gradients[plan.slots[step.node]],
+            );
             match &step.tables {
                 Tables::Linear(linear) if inputs[1..].contains(&own) => {
-                    let x = plan.value(workspace, inputs[0]).chunks_exact(linear.input_size());
+                    let x = plan
+                        .value(workspace, inputs[0])
+                        .chunks_exact(linear.input_size());
                     for (x, dy) in x.zip(dy.chunks_exact(linear.output_size())) {
                         if inputs[1] == own {
-                            linear.add_weight_gradient(x, dy, &mut self.gradient, &mut self.scratch);
+                            linear.add_weight_gradient(
+                                x,
+                                dy,
+                                &mut self.gradient,
+                                &mut self.scratch,
+                            );
                         } else {
                             linear.add_bias_gradient(dy, &mut self.gradient);
                         }
                     }
                 }
-                _ if step.node == own => self.gradient.iter_mut().zip(dy).for_each(|(sum, dy)| *sum += dy.sum()),
+                _ if step.node == own => self
+                    .gradient
+                    .iter_mut()
+                    .zip(dy)
+                    .for_each(|(sum, dy)| *sum += dy.sum()),
                 _ => {}
             }
         }
@@ -282,8 +380,14 @@ impl Trainable {
     #[inline(always)]
     fn update(&mut self, stepper: Stepper, optimiser: Optimiser, weights: &mut [f32]) {
         let [first, second] = &mut self.moments;
-        for (((weight, first), second), gradient) in weights.iter_mut().zip(first).zip(second).zip(&mut self.gradient) {
-            [*weight, *first, *second] = stepper.update(optimiser, [*weight, *first, *second], *gradient);
+        for (((weight, first), second), gradient) in weights
+            .iter_mut()
+            .zip(first)
+            .zip(second)
+            .zip(&mut self.gradient)
+        {
+            [*weight, *first, *second] =
+                stepper.update(optimiser, [*weight, *first, *second], *gradient);
             *gradient = 0.0;
         }
     }
@@ -291,7 +395,9 @@ impl Trainable {
 
 fn squared_length(values: &[f32]) -> f32 {
     let (whole, rest) = values.as_chunks::<LANES>();
-    let sum = whole.iter().fold(Lanes::ZERO, |sum, &chunk| sum + Lanes(chunk) * Lanes(chunk));
+    let sum = whole
+        .iter()
+        .fold(Lanes::ZERO, |sum, &chunk| sum + Lanes(chunk) * Lanes(chunk));
     sum.sum() + rest.iter().map(|value| value * value).sum::<f32>()
 }
 

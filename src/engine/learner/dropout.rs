@@ -15,8 +15,16 @@ pub struct Masks {
 
 impl Masks {
     pub fn new(seed: u64, node: NodeId, rate: f32) -> Self {
-        let gain = if rate < 1.0 { (1.0 - rate).recip() } else { 0.0 };
-        Self { key: mix(seed ^ mix(node as u64)), threshold: (rate * (1 << 24) as f32) as u32, gain }
+        let gain = if rate < 1.0 {
+            (1.0 - rate).recip()
+        } else {
+            0.0
+        };
+        Self {
+            key: mix(seed ^ mix(node as u64)),
+            threshold: (rate * (1 << 24) as f32) as u32,
+            gain,
+        }
     }
 
     /// The mask for the `nth` image since training began.
@@ -57,7 +65,11 @@ impl Masks {
         let mut hash = key.wrapping_add((element as u32).wrapping_mul(0x9e37_79b9));
         hash = (hash ^ (hash >> 16)).wrapping_mul(0x85eb_ca6b);
         hash = (hash ^ (hash >> 13)).wrapping_mul(0xc2b2_ae35);
-        if hash >> 8 < self.threshold { 0.0 } else { self.gain }
+        if hash >> 8 < self.threshold {
+            0.0
+        } else {
+            self.gain
+        }
     }
 }
 
@@ -92,7 +104,11 @@ impl Masked {
             moved.push(graph.push(node.name.clone(), op, &inputs, &node.shape));
         }
         graph.output = moved[original.output];
-        Self { graph, moved, masks }
+        Self {
+            graph,
+            moved,
+            masks,
+        }
     }
 }
 
@@ -108,8 +124,14 @@ mod tests {
             masks.fill_row(0, &mut first);
             masks.fill_row(1, &mut second);
             let share = |count: usize| count as f32 / 40_000.0;
-            assert!((share(first.iter().filter(|&&value| value == 0.0).count()) - rate).abs() < 0.01);
-            let both = first.iter().zip(&second).filter(|(a, b)| **a == 0.0 && **b == 0.0).count();
+            assert!(
+                (share(first.iter().filter(|&&value| value == 0.0).count()) - rate).abs() < 0.01
+            );
+            let both = first
+                .iter()
+                .zip(&second)
+                .filter(|(a, b)| **a == 0.0 && **b == 0.0)
+                .count();
             assert!((share(both) - rate * rate).abs() < 0.01);
             assert!((first.iter().sum::<f32>() / 40_000.0 - f32::from(rate < 1.0)).abs() < 0.02);
         }

@@ -70,7 +70,9 @@ impl Engine {
     pub fn learner<'a>(&self, course: Course<'a>) -> Result<Learner<'a>> {
         Ok(match self {
             Self::Cpu => Learner::Cpu(Box::new(cpu::Learner::new(course)?)),
-            Self::Burn(device) => Learner::Stacked(Box::new(stacked::Learner::new(course, device)?)),
+            Self::Burn(device) => {
+                Learner::Stacked(Box::new(stacked::Learner::new(course, device)?))
+            }
         })
     }
 }

@@ -24,8 +24,15 @@ pub enum Optimiser {
 }
 
 impl Optimiser {
-    pub const ALL: [Self; 7] =
-        [Self::Sgd, Self::Rmsprop, Self::Adagrad, Self::Adadelta, Self::Adam, Self::Adamax, Self::Nadam];
+    pub const ALL: [Self; 7] = [
+        Self::Sgd,
+        Self::Rmsprop,
+        Self::Adagrad,
+        Self::Adadelta,
+        Self::Adam,
+        Self::Adamax,
+        Self::Nadam,
+    ];
 
     pub fn default_rate(self) -> f32 {
         match self {
@@ -82,7 +89,11 @@ impl Number for f32 {
     }
     #[inline(always)]
     fn direction(self) -> Self {
-        if self == 0.0 { 0.0 } else { 1f32.copysign(self) }
+        if self == 0.0 {
+            0.0
+        } else {
+            1f32.copysign(self)
+        }
     }
     #[inline(always)]
     fn larger(self, other: Self) -> Self {
@@ -90,7 +101,11 @@ impl Number for f32 {
     }
     #[inline(always)]
     fn within(self, bound: f32) -> Self {
-        if self.abs() > bound { bound.copysign(self) } else { self }
+        if self.abs() > bound {
+            bound.copysign(self)
+        } else {
+            self
+        }
     }
     #[inline(always)]
     fn flushed(self, floor: f32) -> Self {
@@ -160,7 +175,10 @@ impl Stepper {
         (self.first_correction, self.second_correction) = (correction(BETA1), correction(BETA2));
         if self.rule.optimiser == Optimiser::Nadam {
             let momentum = |step: f64| f64::from(BETA1) * (1.0 - 0.5 * 0.96f64.powf(0.004 * step));
-            let (now, next) = (momentum(f64::from(self.steps)), momentum(f64::from(self.steps) + 1.0));
+            let (now, next) = (
+                momentum(f64::from(self.steps)),
+                momentum(f64::from(self.steps) + 1.0),
+            );
             self.momenta *= now;
             self.gradient_share = ((1.0 - now) / (1.0 - self.momenta)) as f32;
             self.first_correction = (next / (1.0 - self.momenta * next)) as f32;
@@ -170,10 +188,16 @@ impl Stepper {
     /// The next weight and moments. `optimiser` repeats the rule's, so that a loop that is given
     /// a constant has no branch left in it.
     #[inline(always)]
-    pub fn update<N: Number>(&self, optimiser: Optimiser, [weight, first, second]: [N; 3], gradient: N) -> [N; 3] {
+    pub fn update<N: Number>(
+        &self,
+        optimiser: Optimiser,
+        [weight, first, second]: [N; 3],
+        gradient: N,
+    ) -> [N; 3] {
         const SMALL: f32 = 1e-15;
         let gradient = gradient.flushed(SMALL);
-        let blend = |old: N, new: N, keep: f32| (old * keep + new * (1.0 - keep)).flushed(SMALL * SMALL);
+        let blend =
+            |old: N, new: N, keep: f32| (old * keep + new * (1.0 - keep)).flushed(SMALL * SMALL);
         let square = |value: &N| value.clone() * value.clone();
         let (change, first, second) = match optimiser {
             Optimiser::Sgd => {
@@ -190,13 +214,18 @@ impl Stepper {
             }
             Optimiser::Adadelta => {
                 let second = blend(second, square(&gradient), 0.95);
-                let change = ((first.clone() + EPSILON) / (second.clone() + EPSILON)).root() * gradient;
+                let change =
+                    ((first.clone() + EPSILON) / (second.clone() + EPSILON)).root() * gradient;
                 (change.clone(), blend(first, square(&change), 0.95), second)
             }
             Optimiser::Adamax => {
                 let second = (second * BETA2).larger(gradient.clone().magnitude() + EPSILON);
                 let first = blend(first, gradient, BETA1);
-                (first.clone() * self.first_correction / second.clone(), first, second)
+                (
+                    first.clone() * self.first_correction / second.clone(),
+                    first,
+                    second,
+                )
             }
             Optimiser::Adam | Optimiser::Nadam => {
                 let second = blend(second, square(&gradient), BETA2);
@@ -205,7 +234,11 @@ impl Stepper {
                 if optimiser == Optimiser::Nadam {
                     heading = heading + gradient * self.gradient_share;
                 }
-                (heading / ((second.clone() * self.second_correction).root() + EPSILON), first, second)
+                (
+                    heading / ((second.clone() * self.second_correction).root() + EPSILON),
+                    first,
+                    second,
+                )
             }
         };
         let weight = weight * (1.0 - self.rate * self.rule.weight_decay) - change * self.rate;

@@ -22,7 +22,9 @@ pub fn same_structure(a: &Graph, b: &Graph) -> bool {
     let mut pairs = a.nodes.iter().zip(&b.nodes);
     (a.nodes.len(), a.output) == (b.nodes.len(), b.output)
         && pairs.all(|(a, b)| {
-            (a.constant().and(b.constant()).is_some() || a.op == b.op) && a.inputs == b.inputs && a.shape == b.shape
+            (a.constant().and(b.constant()).is_some() || a.op == b.op)
+                && a.inputs == b.inputs
+                && a.shape == b.shape
         })
 }
 
@@ -31,25 +33,48 @@ impl Stack {
         let graph = graphs[0].clone();
         let inherited = inherited.unwrap_or_else(|| vec![None; graph.nodes.len()]);
         let constant = |id: NodeId| {
-            let first = graph.nodes[id].constant().filter(|_| inherited[id].is_none())?;
+            let first = graph.nodes[id]
+                .constant()
+                .filter(|_| inherited[id].is_none())?;
             let all = || graphs.iter().filter_map(|graph| graph.nodes[id].constant());
-            let count = if all().all(|values| Arc::ptr_eq(values, first)) { 1 } else { graphs.len() };
+            let count = if all().all(|values| Arc::ptr_eq(values, first)) {
+                1
+            } else {
+                graphs.len()
+            };
             Some(upload(
-                all().take(count).flat_map(|values| values.iter().copied()).collect(),
+                all()
+                    .take(count)
+                    .flat_map(|values| values.iter().copied())
+                    .collect(),
                 [count, 1, first.len()],
                 device,
             ))
         };
         let constants = (0..graph.nodes.len()).map(constant).collect();
-        let mut last_reader: Vec<NodeId> =
-            graph.readers().iter().map(|readers| readers.last().copied().unwrap_or(0)).collect();
+        let mut last_reader: Vec<NodeId> = graph
+            .readers()
+            .iter()
+            .map(|readers| readers.last().copied().unwrap_or(0))
+            .collect();
         last_reader[graph.output] = NodeId::MAX;
-        Self { graph, members: graphs.len(), constants, inherited, last_reader }
+        Self {
+            graph,
+            members: graphs.len(),
+            constants,
+            inherited,
+            last_reader,
+        }
     }
 
     /// The values of the output node and, with `keep_all`, of every other. `images` holds all inputs
     /// side by side, and `shared` the values of the stack that this one inherits from.
-    pub fn run(&self, images: &Value, shared: &[Option<Value>], keep_all: bool) -> Vec<Option<Value>> {
+    pub fn run(
+        &self,
+        images: &Value,
+        shared: &[Option<Value>],
+        keep_all: bool,
+    ) -> Vec<Option<Value>> {
         let mut values: Vec<Option<Value>> = vec![None; self.graph.nodes.len()];
         let mut start = 0;
         for (id, node) in self.graph.nodes.iter().enumerate() {
@@ -57,13 +82,20 @@ impl Stack {
                 (Some(twin), _) => shared[twin].clone(),
                 (None, Op::Input) if node.size() == images.dims()[2] => Some(images.clone()),
                 (None, Op::Input) => Some(images.clone().narrow(2, start, node.size())),
-                (None, Op::Constant(_)) => {
-                    self.constants[id].clone().map(|value| if images.is_autodiff() { value.autodiff() } else { value })
-                }
+                (None, Op::Constant(_)) => self.constants[id].clone().map(|value| {
+                    if images.is_autodiff() {
+                        value.autodiff()
+                    } else {
+                        value
+                    }
+                }),
                 (None, _) => Some(ops::apply(
                     &self.graph,
                     node,
-                    node.inputs.iter().filter_map(|&input| values[input].clone()).collect(),
+                    node.inputs
+                        .iter()
+                        .filter_map(|&input| values[input].clone())
+                        .collect(),
                 )),
             };
             start += if node.op == Op::Input { node.size() } else { 0 };
@@ -77,7 +109,9 @@ impl Stack {
 
     /// The output among the `values` of a run, with a row for every member and image.
     pub fn output(&self, values: &[Option<Value>], images: &Value) -> Value {
-        let output = values[self.graph.output].clone().expect("a run keeps its output");
+        let output = values[self.graph.output]
+            .clone()
+            .expect("a run keeps its output");
         ops::spread(output, self.members, images.dims()[1])
     }
 }

@@ -54,7 +54,9 @@ pub fn for_one_image(graph: Graph) -> Outcome<Graph> {
 
 /// The place of the batch in `node`, if its images stay apart.
 fn follow(graph: &Graph, node: &Node, places: &[Option<Place>], batch: usize) -> Option<Place> {
-    let Some(&first) = node.inputs.first() else { return Some(Place { axis: 0, run: 1 }) };
+    let Some(&first) = node.inputs.first() else {
+        return Some(Place { axis: 0, run: 1 });
+    };
     let rank = node.shape.len();
     if node.op == Op::Reshape {
         let place = places[first]?;
@@ -66,16 +68,27 @@ fn follow(graph: &Graph, node: &Node, places: &[Option<Place>], batch: usize) ->
             .into_iter()
             .enumerate()
             .find(holds)
-            .map(|(axis, step)| Place { axis, run: apart / step });
+            .map(|(axis, step)| Place {
+                axis,
+                run: apart / step,
+            });
     }
     let aligned = |&input: &NodeId| {
-        places[input].map(|place| Place { axis: place.axis + rank - graph.nodes[input].shape.len(), ..place })
+        places[input].map(|place| Place {
+            axis: place.axis + rank - graph.nodes[input].shape.len(),
+            ..place
+        })
     };
     let mut inputs = node.inputs.iter().filter_map(aligned);
-    let place = inputs.next().filter(|&place| inputs.all(|other| other == place))?;
+    let place = inputs
+        .next()
+        .filter(|&place| inputs.all(|other| other == place))?;
     let apart = match &node.op {
         Op::Transpose { order } => {
-            return Some(Place { axis: order.iter().position(|&axis| axis == place.axis)?, ..place });
+            return Some(Place {
+                axis: order.iter().position(|&axis| axis == place.axis)?,
+                ..place
+            });
         }
         Op::Conv { .. } | Op::BatchNorm { .. } => place.axis == 0,
         Op::MaxPool(_) | Op::AveragePool(_) | Op::MatMul => place.axis + 2 < rank,
@@ -85,35 +98,55 @@ fn follow(graph: &Graph, node: &Node, places: &[Option<Place>], batch: usize) ->
         | Op::Reduce { axis, .. }
         | Op::Softmax { axis, .. }
         | Op::Rewire { axis } => *axis != place.axis,
-        Op::Input | Op::Constant(_) | Op::Reshape | Op::Dropout { .. } | Op::Unary(_) | Op::Binary(_) => true,
+        Op::Input
+        | Op::Constant(_)
+        | Op::Reshape
+        | Op::Dropout { .. }
+        | Op::Unary(_)
+        | Op::Binary(_) => true,
     };
     apart.then_some(place)
 }
 
 /// Keeps one image's part of each constant operand that spans the batch. False if the parts differ.
-fn shrink_constants(single: &mut Graph, node: &Node, places: &[Option<Place>], place: Place, batch: usize) -> bool {
+fn shrink_constants(
+    single: &mut Graph,
+    node: &Node,
+    places: &[Option<Place>],
+    place: Place,
+    batch: usize,
+) -> bool {
     if !matches!(node.op, Op::Binary(_) | Op::Concat { .. } | Op::MatMul) {
         return true;
     }
-    node.inputs.iter().filter(|&&input| places[input].is_none()).all(|&input| {
-        let operand = &mut single.nodes[input];
-        let axis = (place.axis + operand.shape.len()).checked_sub(node.shape.len());
-        let Some(axis) = axis.filter(|&axis| operand.shape[axis] > 1) else { return true };
-        let length = node.shape[place.axis] / batch;
-        let Some(values) = operand.constant() else { return false };
-        let whole = Tensor::of_floats(values.clone(), &operand.shape);
-        let part = |image: usize| {
-            let indices: Vec<_> =
-                (0..length).map(|at| (at / place.run * batch + image) * place.run + at % place.run).collect();
-            whole.take(axis, &indices).floats().cloned()
-        };
-        // A constant that two nodes share has been shrunk by the first, perhaps on another axis.
-        if operand.shape[axis] != length * batch {
-            return false;
-        }
-        let Ok(first) = part(0) else { return false };
-        let alike = (1..batch).all(|image| part(image).is_ok_and(|part| part == first));
-        (operand.op, operand.shape) = (Op::Constant(first), with_length(&whole.shape, axis, length));
-        alike
-    })
+    node.inputs
+        .iter()
+        .filter(|&&input| places[input].is_none())
+        .all(|&input| {
+            let operand = &mut single.nodes[input];
+            let axis = (place.axis + operand.shape.len()).checked_sub(node.shape.len());
+            let Some(axis) = axis.filter(|&axis| operand.shape[axis] > 1) else {
+                return true;
+            };
+            let length = node.shape[place.axis] / batch;
+            let Some(values) = operand.constant() else {
+                return false;
+            };
+            let whole = Tensor::of_floats(values.clone(), &operand.shape);
+            let part = |image: usize| {
+                let indices: Vec<_> = (0..length)
+                    .map(|at| (at / place.run * batch + image) * place.run + at % place.run)
+                    .collect();
+                whole.take(axis, &indices).floats().cloned()
+            };
+            // A constant that two nodes share has been shrunk by the first, perhaps on another axis.
+            if operand.shape[axis] != length * batch {
+                return false;
+            }
+            let Ok(first) = part(0) else { return false };
+            let alike = (1..batch).all(|image| part(image).is_ok_and(|part| part == first));
+            (operand.op, operand.shape) =
+                (Op::Constant(first), with_length(&whole.shape, axis, length));
+            alike
+        })
 }

@@ -18,18 +18,39 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(node: &'a NodeProto, inputs: Vec<Option<Value>>, opset: i64, model: Option<&'a Path>) -> Self {
-        let inputs_read = inputs.iter().map(|input| Cell::new(input.is_none())).collect();
-        Self { opset, node, model, inputs, inputs_read, attributes_read: vec![Cell::new(false); node.attribute.len()] }
+    pub fn new(
+        node: &'a NodeProto,
+        inputs: Vec<Option<Value>>,
+        opset: i64,
+        model: Option<&'a Path>,
+    ) -> Self {
+        let inputs_read = inputs
+            .iter()
+            .map(|input| Cell::new(input.is_none()))
+            .collect();
+        Self {
+            opset,
+            node,
+            model,
+            inputs,
+            inputs_read,
+            attributes_read: vec![Cell::new(false); node.attribute.len()],
+        }
     }
 
     /// Refuses whatever the operator's rule did not look at.
     pub fn finish(&self) -> Outcome<()> {
         if let Some(unread) = self.attributes_read.iter().position(|read| !read.get()) {
-            return Err(format!("the attribute {:?} is not supported", self.node.attribute[unread].name));
+            return Err(format!(
+                "the attribute {:?} is not supported",
+                self.node.attribute[unread].name
+            ));
         }
         match self.inputs_read.iter().position(|read| !read.get()) {
-            Some(unread) => Err(format!("its input {:?} is not supported", self.node.input[unread])),
+            Some(unread) => Err(format!(
+                "its input {:?} is not supported",
+                self.node.input[unread]
+            )),
             None => Ok(()),
         }
     }
@@ -48,17 +69,23 @@ impl<'a> Call<'a> {
     }
 
     pub fn input(&self, index: usize) -> Outcome<&Value> {
-        self.optional(index).ok_or_else(|| format!("input {index} is missing"))
+        self.optional(index)
+            .ok_or_else(|| format!("input {index} is missing"))
     }
 
     /// All inputs, of which there is at least one.
     pub fn all(&self) -> Outcome<Vec<Value>> {
-        (0..self.inputs.len().max(1)).map(|index| self.input(index).cloned()).collect()
+        (0..self.inputs.len().max(1))
+            .map(|index| self.input(index).cloned())
+            .collect()
     }
 
     pub fn known(&self, index: usize) -> Outcome<&Tensor> {
         self.input(index)?.known().ok_or_else(|| {
-            format!("its input {:?} is computed at run time, and only a constant is supported", self.node.input[index])
+            format!(
+                "its input {:?} is computed at run time, and only a constant is supported",
+                self.node.input[index]
+            )
         })
     }
 
@@ -76,11 +103,17 @@ impl<'a> Call<'a> {
 
     /// A number that older opsets give as an attribute and newer ones as an input.
     pub fn number(&self, name: &str, index: usize, default: f32) -> Outcome<f32> {
-        self.optional_known(index)?.map_or_else(|| self.float(name, default), Tensor::scalar)
+        self.optional_known(index)?
+            .map_or_else(|| self.float(name, default), Tensor::scalar)
     }
 
     fn attribute(&self, name: &str, kind: AttributeKind) -> Outcome<Option<&'a AttributeProto>> {
-        let Some(index) = self.node.attribute.iter().position(|attribute| attribute.name == name) else {
+        let Some(index) = self
+            .node
+            .attribute
+            .iter()
+            .position(|attribute| attribute.name == name)
+        else {
             return Ok(None);
         };
         self.attributes_read[index].set(true);
@@ -94,7 +127,9 @@ impl<'a> Call<'a> {
     /// Accepts attributes that cannot change what we compute, in float32 and outside training.
     pub fn irrelevant(&self, names: &[&str]) {
         let attributes = self.node.attribute.iter().zip(&self.attributes_read);
-        attributes.filter(|(attribute, _)| names.contains(&&*attribute.name)).for_each(|(_, read)| read.set(true));
+        attributes
+            .filter(|(attribute, _)| names.contains(&&*attribute.name))
+            .for_each(|(_, read)| read.set(true));
     }
 
     /// Refuses any value of an integer attribute but its default, 0.
@@ -106,7 +141,9 @@ impl<'a> Call<'a> {
     }
 
     pub fn optional_int(&self, name: &str) -> Outcome<Option<i64>> {
-        Ok(self.attribute(name, AttributeKind::Int)?.map(|attribute| attribute.i.unwrap_or(0)))
+        Ok(self
+            .attribute(name, AttributeKind::Int)?
+            .map(|attribute| attribute.i.unwrap_or(0)))
     }
 
     pub fn int(&self, name: &str, default: i64) -> Outcome<i64> {
@@ -132,7 +169,10 @@ impl<'a> Call<'a> {
     }
 
     pub fn optional_float(&self, name: &str) -> Outcome<Option<f32>> {
-        match self.attribute(name, AttributeKind::Float)?.map(|attribute| attribute.f.unwrap_or(0.0)) {
+        match self
+            .attribute(name, AttributeKind::Float)?
+            .map(|attribute| attribute.f.unwrap_or(0.0))
+        {
             Some(value) if value.is_nan() => Err(format!("the attribute {name:?} is not a number")),
             value => Ok(value),
         }
@@ -143,11 +183,16 @@ impl<'a> Call<'a> {
     }
 
     pub fn ints(&self, name: &str) -> Outcome<Option<&'a [i64]>> {
-        Ok(self.attribute(name, AttributeKind::Ints)?.map(|attribute| &attribute.ints[..]))
+        Ok(self
+            .attribute(name, AttributeKind::Ints)?
+            .map(|attribute| &attribute.ints[..]))
     }
 
     pub fn floats(&self, name: &str) -> Outcome<Option<&'a [f32]>> {
-        match self.attribute(name, AttributeKind::Floats)?.map(|attribute| &attribute.floats[..]) {
+        match self
+            .attribute(name, AttributeKind::Floats)?
+            .map(|attribute| &attribute.floats[..])
+        {
             Some(values) if values.iter().any(|value| value.is_nan()) => {
                 Err(format!("the attribute {name:?} holds a NaN"))
             }
@@ -157,19 +202,35 @@ impl<'a> Call<'a> {
 
     /// One of `choices`, of which the first is the default.
     pub fn choice(&self, name: &str, choices: &[&'static str]) -> Outcome<&'static str> {
-        let Some(attribute) = self.attribute(name, AttributeKind::Text)? else { return Ok(choices[0]) };
-        let choice = choices.iter().copied().find(|choice| choice.as_bytes() == attribute.s);
-        choice.ok_or_else(|| format!("{name} = {:?} is not supported", String::from_utf8_lossy(&attribute.s)))
+        let Some(attribute) = self.attribute(name, AttributeKind::Text)? else {
+            return Ok(choices[0]);
+        };
+        let choice = choices
+            .iter()
+            .copied()
+            .find(|choice| choice.as_bytes() == attribute.s);
+        choice.ok_or_else(|| {
+            format!(
+                "{name} = {:?} is not supported",
+                String::from_utf8_lossy(&attribute.s)
+            )
+        })
     }
 
     pub fn texts(&self, name: &str) -> Outcome<Option<Vec<String>>> {
         let text = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).into_owned();
-        Ok(self.attribute(name, AttributeKind::Texts)?.map(|attribute| attribute.strings.iter().map(text).collect()))
+        Ok(self
+            .attribute(name, AttributeKind::Texts)?
+            .map(|attribute| attribute.strings.iter().map(text).collect()))
     }
 
     pub fn tensor(&self, name: &str) -> Outcome<Option<Tensor>> {
-        let stored = self.attribute(name, AttributeKind::Tensor)?.and_then(|attribute| attribute.t.as_deref());
-        stored.map(|stored| storage::decode(stored, self.model)).transpose()
+        let stored = self
+            .attribute(name, AttributeKind::Tensor)?
+            .and_then(|attribute| attribute.t.as_deref());
+        stored
+            .map(|stored| storage::decode(stored, self.model))
+            .transpose()
     }
 }
 

@@ -22,7 +22,10 @@ pub struct Contents {
 
 impl Contents {
     pub(super) fn of(graph: &GraphProto, opset: i64, path: &Path) -> Self {
-        let mut hasher = Hasher { hash: Sha256::new(), path };
+        let mut hasher = Hasher {
+            hash: Sha256::new(),
+            path,
+        };
         hasher.numbers(&[opset]);
         for node in &graph.node {
             hasher.texts(&["node", &node.domain, &node.op_type, &node.name]);
@@ -51,7 +54,11 @@ impl Contents {
         }
         Self {
             digest: format!("{:x}", hasher.hash.finalize()),
-            outputs: graph.output.iter().map(|output| (output.name.clone(), ports::element(output))).collect(),
+            outputs: graph
+                .output
+                .iter()
+                .map(|output| (output.name.clone(), ports::element(output)))
+                .collect(),
         }
     }
 
@@ -104,14 +111,31 @@ impl Hasher<'_> {
 
 fn external_bytes(tensor: &TensorProto, path: &Path) -> Outcome<Vec<u8>> {
     let size: usize = limits::shape_of(&tensor.dims)?.iter().product();
-    storage::read_external(tensor, path, size * Element::from_code(tensor.data_type.into())?.bytes())
+    storage::read_external(
+        tensor,
+        path,
+        size * Element::from_code(tensor.data_type.into())?.bytes(),
+    )
 }
 
 /// The other files that hold weights of the model at `path`.
 pub(super) fn external_files(graph: &GraphProto, path: &Path) -> BTreeSet<PathBuf> {
-    let in_nodes = graph.node.iter().flat_map(|node| &node.attribute).filter_map(|attribute| attribute.t.as_deref());
-    let entries = graph.initializer.iter().chain(in_nodes).flat_map(|tensor| &tensor.external_data);
-    let locations: BTreeSet<&str> =
-        entries.filter(|entry| entry.key == "location").map(|entry| &*entry.value).collect();
-    locations.into_iter().flat_map(|location| storage::locate(location, path)).collect()
+    let in_nodes = graph
+        .node
+        .iter()
+        .flat_map(|node| &node.attribute)
+        .filter_map(|attribute| attribute.t.as_deref());
+    let entries = graph
+        .initializer
+        .iter()
+        .chain(in_nodes)
+        .flat_map(|tensor| &tensor.external_data);
+    let locations: BTreeSet<&str> = entries
+        .filter(|entry| entry.key == "location")
+        .map(|entry| &*entry.value)
+        .collect();
+    locations
+        .into_iter()
+        .flat_map(|location| storage::locate(location, path))
+        .collect()
 }

@@ -37,14 +37,20 @@ pub fn export(model: &Model) -> Outcome<Vec<u8>> {
     let mut writer = Writer {
         graph,
         input: &model.input.name,
-        file: GraphProto { name: "mutaug".into(), ..GraphProto::default() },
+        file: GraphProto {
+            name: "mutaug".into(),
+            ..GraphProto::default()
+        },
         names: Names::default(),
         varying: batch::varying(graph),
         batched: Vec::new(),
         initializers: vec![None; graph.nodes.len()],
         label: "",
     };
-    graph.nodes.iter().for_each(|node| writer.names.reserve(&node.name));
+    graph
+        .nodes
+        .iter()
+        .for_each(|node| writer.names.reserve(&node.name));
     writer.names.claim(&model.input.name);
     writer.names.claim(&model.output.name);
     for node in &graph.nodes {
@@ -55,51 +61,90 @@ pub fn export(model: &Model) -> Outcome<Vec<u8>> {
     writer.label = &model.output.name;
     writer.finish(model.head);
 
-    let (input, output) = (vec![ports::declare(&model.input)], vec![ports::declare(&model.output)]);
+    let (input, output) = (
+        vec![ports::declare(&model.input)],
+        vec![ports::declare(&model.output)],
+    );
     let file = ModelProto {
         ir_version: IR_VERSION,
         producer_name: "mutaug".into(),
-        graph: Some(GraphProto { input, output, ..writer.file }),
-        opset_import: vec![OpsetProto { domain: String::new(), version: OPSET }],
+        graph: Some(GraphProto {
+            input,
+            output,
+            ..writer.file
+        }),
+        opset_import: vec![OpsetProto {
+            domain: String::new(),
+            version: OPSET,
+        }],
     };
-    limits::check_file(file.encoded_len() as u64).map_err(|cause| format!("cannot write the model: {cause}"))?;
+    limits::check_file(file.encoded_len() as u64)
+        .map_err(|cause| format!("cannot write the model: {cause}"))?;
     Ok(file.encode_to_vec())
 }
 
 impl Writer<'_> {
-    fn emit(&mut self, name: String, op_type: &str, input: Vec<String>, attribute: Vec<AttributeProto>) -> String {
+    fn emit(
+        &mut self,
+        name: String,
+        op_type: &str,
+        input: Vec<String>,
+        attribute: Vec<AttributeProto>,
+    ) -> String {
         let output = vec![name.clone()];
-        let node =
-            NodeProto { input, output, name: name.clone(), op_type: op_type.into(), attribute, domain: String::new() };
+        let node = NodeProto {
+            input,
+            output,
+            name: name.clone(),
+            op_type: op_type.into(),
+            attribute,
+            domain: String::new(),
+        };
         self.file.node.push(node);
         name
     }
 
     /// Emits the ONNX node that stands for ours.
-    fn main(&mut self, op_type: &str, inputs: Vec<String>, attributes: Vec<AttributeProto>) -> String {
+    fn main(
+        &mut self,
+        op_type: &str,
+        inputs: Vec<String>,
+        attributes: Vec<AttributeProto>,
+    ) -> String {
         let name = self.names.claim(self.label);
         self.emit(name, op_type, inputs, attributes)
     }
 
-    fn helper(&mut self, op_type: &str, inputs: Vec<String>, attributes: Vec<AttributeProto>) -> String {
+    fn helper(
+        &mut self,
+        op_type: &str,
+        inputs: Vec<String>,
+        attributes: Vec<AttributeProto>,
+    ) -> String {
         let name = self.names.fresh(&format!("{}/{op_type}", self.label));
         self.emit(name, op_type, inputs, attributes)
     }
 
     fn ints(&mut self, values: impl IntoIterator<Item = i64>) -> String {
         let name = self.names.fresh(&format!("{}/ints", self.label));
-        self.file.initializer.push(TensorProto::ints(&name, &Vec::from_iter(values)));
+        self.file
+            .initializer
+            .push(TensorProto::ints(&name, &Vec::from_iter(values)));
         name
     }
 
     fn floats(&mut self, values: &[f32], shape: &[usize]) -> String {
         let name = self.names.fresh(&format!("{}/floats", self.label));
-        self.file.initializer.push(TensorProto::floats(&name, values, shape));
+        self.file
+            .initializer
+            .push(TensorProto::floats(&name, values, shape));
         name
     }
 
     fn values(&self, id: NodeId) -> &[f32] {
-        self.graph.nodes[id].constant().expect("weights are constants")
+        self.graph.nodes[id]
+            .constant()
+            .expect("weights are constants")
     }
 
     /// A constant in its own shape, without a batch.
@@ -109,15 +154,23 @@ impl Writer<'_> {
         }
         let node = &self.graph.nodes[id];
         let name = self.names.claim(&node.name);
-        self.file.initializer.push(TensorProto::floats(&name, self.values(id), &node.shape));
+        self.file
+            .initializer
+            .push(TensorProto::floats(&name, self.values(id), &node.shape));
         self.initializers[id].insert(name).clone()
     }
 
     fn any_shape(&mut self, id: NodeId) -> Batched {
         match (&self.batched[id], self.graph.nodes[id].shape.split_first()) {
             (Some(batched), _) => batched.clone(),
-            (None, Some((_, tail))) => Batched { name: self.weight(id), tail: tail.to_vec() },
-            (None, None) => Batched { name: self.floats(&[self.values(id)[0]], &[1]), tail: Vec::new() },
+            (None, Some((_, tail))) => Batched {
+                name: self.weight(id),
+                tail: tail.to_vec(),
+            },
+            (None, None) => Batched {
+                name: self.floats(&[self.values(id)[0]], &[1]),
+                tail: Vec::new(),
+            },
         }
     }
 
@@ -128,9 +181,17 @@ impl Writer<'_> {
         if self.varying[id] || graph.inputs().any(|input| graph.nodes[input].shape[0] != 1) {
             return name;
         }
-        let batch = self.helper("Shape", vec![self.input.into()], vec![AttributeProto::int("end", 1)]);
+        let batch = self.helper(
+            "Shape",
+            vec![self.input.into()],
+            vec![AttributeProto::int("end", 1)],
+        );
         let ones = self.ints(vec![1; tail.len()]);
-        let lengths = self.helper("Concat", vec![batch, ones], vec![AttributeProto::int("axis", 0)]);
+        let lengths = self.helper(
+            "Concat",
+            vec![batch, ones],
+            vec![AttributeProto::int("axis", 0)],
+        );
         self.helper("Expand", vec![name, lengths], Vec::new())
     }
 
@@ -138,7 +199,10 @@ impl Writer<'_> {
         if value.tail == tail {
             return value.name;
         }
-        let shape = self.ints([-1].into_iter().chain(tail.iter().map(|&length| length as i64)));
+        let shape = self.ints(
+            [-1].into_iter()
+                .chain(tail.iter().map(|&length| length as i64)),
+        );
         self.helper("Reshape", vec![value.name, shape], Vec::new())
     }
 
@@ -150,7 +214,10 @@ impl Writer<'_> {
     fn write(&mut self, node: &Node) -> Option<Batched> {
         Some(match &node.op {
             Op::Constant(_) => return None,
-            Op::Input => Batched { name: self.input.into(), tail: node.shape[1..].to_vec() },
+            Op::Input => Batched {
+                name: self.input.into(),
+                tail: node.shape[1..].to_vec(),
+            },
             Op::Reshape => self.any_shape(node.inputs[0]),
             Op::Conv { window, groups } => self.layer(
                 node,
@@ -158,28 +225,56 @@ impl Writer<'_> {
                 1,
                 window_attributes(window, Some(AttributeProto::int("group", *groups as i64))),
             ),
-            Op::Dense => self.layer(node, "Gemm", node.shape.len() - 1, vec![AttributeProto::int("transB", 1)]),
+            Op::Dense => self.layer(
+                node,
+                "Gemm",
+                node.shape.len() - 1,
+                vec![AttributeProto::int("transB", 1)],
+            ),
             Op::MaxPool(window) => self.layer(node, "MaxPool", 1, window_attributes(window, None)),
             Op::AveragePool(window) => {
                 let padding_counts = AttributeProto::int("count_include_pad", 1);
-                self.layer(node, "AveragePool", 1, window_attributes(window, Some(padding_counts)))
+                self.layer(
+                    node,
+                    "AveragePool",
+                    1,
+                    window_attributes(window, Some(padding_counts)),
+                )
             }
-            Op::BatchNorm { epsilon } => {
-                self.layer(node, "BatchNormalization", 1, vec![AttributeProto::float("epsilon", *epsilon)])
-            }
+            Op::BatchNorm { epsilon } => self.layer(
+                node,
+                "BatchNormalization",
+                1,
+                vec![AttributeProto::float("epsilon", *epsilon)],
+            ),
             Op::Dropout { rate } => {
                 // ONNX has no rate of 1, and outside training the rate changes nothing.
-                let (x, rate) = (self.any_shape(node.inputs[0]), self.floats(&[rate.min(1f32.next_down())], &[]));
-                Batched { name: self.main("Dropout", vec![x.name, rate], Vec::new()), tail: x.tail }
+                let (x, rate) = (
+                    self.any_shape(node.inputs[0]),
+                    self.floats(&[rate.min(1f32.next_down())], &[]),
+                );
+                Batched {
+                    name: self.main("Dropout", vec![x.name, rate], Vec::new()),
+                    tail: x.tail,
+                }
             }
             Op::Unary(function) => self.unary(*function, node.inputs[0]),
             Op::Binary(function) => self.pair(node, binary_name(*function), 0),
             Op::MatMul => self.pair(node, "MatMul", 2),
             Op::Transpose { order } => {
                 let replaced = order.first() == Some(&0) && node.shape[0] == 1;
-                let moved = order.iter().skip(replaced.into()).map(|axis| axis + usize::from(!replaced));
-                let order = AttributeProto::lengths("perm", &[0].into_iter().chain(moved).collect::<Vec<_>>());
-                let x = self.shaped(node.inputs[0], &self.graph.nodes[node.inputs[0]].shape[replaced.into()..]);
+                let moved = order
+                    .iter()
+                    .skip(replaced.into())
+                    .map(|axis| axis + usize::from(!replaced));
+                let order = AttributeProto::lengths(
+                    "perm",
+                    &[0].into_iter().chain(moved).collect::<Vec<_>>(),
+                );
+                let x = self.shaped(
+                    node.inputs[0],
+                    &self.graph.nodes[node.inputs[0]].shape[replaced.into()..],
+                );
                 Batched {
                     name: self.main("Transpose", vec![x], vec![order]),
                     tail: node.shape[replaced.into()..].to_vec(),
@@ -194,10 +289,22 @@ impl Writer<'_> {
     }
 
     /// An operator with weights, for which the first `leading` axes are all batch.
-    fn layer(&mut self, node: &Node, op_type: &str, leading: usize, attributes: Vec<AttributeProto>) -> Batched {
-        let mut inputs = vec![self.shaped(node.inputs[0], &self.graph.nodes[node.inputs[0]].shape[leading..])];
+    fn layer(
+        &mut self,
+        node: &Node,
+        op_type: &str,
+        leading: usize,
+        attributes: Vec<AttributeProto>,
+    ) -> Batched {
+        let mut inputs = vec![self.shaped(
+            node.inputs[0],
+            &self.graph.nodes[node.inputs[0]].shape[leading..],
+        )];
         inputs.extend(node.inputs[1..].iter().map(|&weight| self.weight(weight)));
-        Batched { name: self.main(op_type, inputs, attributes), tail: node.shape[leading..].to_vec() }
+        Batched {
+            name: self.main(op_type, inputs, attributes),
+            tail: node.shape[leading..].to_vec(),
+        }
     }
 
     fn unary(&mut self, function: Unary, input: NodeId) -> Batched {
@@ -205,10 +312,16 @@ impl Writer<'_> {
         let (op_type, attributes, numbers) = match function {
             Unary::LeakyRelu { slope } => ("LeakyRelu", vec![float("alpha", slope)], vec![]),
             Unary::Elu { alpha, gamma: 1.0 } => ("Elu", vec![float("alpha", alpha)], vec![]),
-            Unary::Elu { alpha, gamma } => ("Selu", vec![float("alpha", alpha), float("gamma", gamma)], vec![]),
-            Unary::HardSigmoid { slope, offset } => {
-                ("HardSigmoid", vec![float("alpha", slope), float("beta", offset)], vec![])
-            }
+            Unary::Elu { alpha, gamma } => (
+                "Selu",
+                vec![float("alpha", alpha), float("gamma", gamma)],
+                vec![],
+            ),
+            Unary::HardSigmoid { slope, offset } => (
+                "HardSigmoid",
+                vec![float("alpha", slope), float("beta", offset)],
+                vec![],
+            ),
             Unary::Clip { min, max } => ("Clip", vec![], vec![min, max]),
             Unary::Power { exponent } => ("Pow", vec![], vec![exponent]),
             Unary::Relu => ("Relu", vec![], vec![]),
@@ -225,9 +338,18 @@ impl Writer<'_> {
             Unary::Round => ("Round", vec![], vec![]),
         };
         let x = self.any_shape(input);
-        let inputs =
-            [x.name].into_iter().chain(numbers.into_iter().map(|number| self.floats(&[number], &[]))).collect();
-        Batched { name: self.main(op_type, inputs, attributes), tail: x.tail }
+        let inputs = [x.name]
+            .into_iter()
+            .chain(
+                numbers
+                    .into_iter()
+                    .map(|number| self.floats(&[number], &[])),
+            )
+            .collect();
+        Batched {
+            name: self.main(op_type, inputs, attributes),
+            tail: x.tail,
+        }
     }
 
     /// An operator that broadcasts its two inputs over all but the last `fixed` axes.
@@ -235,13 +357,19 @@ impl Writer<'_> {
         let (graph, rank) = (self.graph, node.shape.len());
         let replaced = usize::from(rank > fixed && node.shape[0] == 1);
         let constant = |id: NodeId| graph.nodes[id].constant().is_some();
-        let broadcasts = [constant(node.inputs[0]) && !constant(node.inputs[1]), constant(node.inputs[1])];
+        let broadcasts = [
+            constant(node.inputs[0]) && !constant(node.inputs[1]),
+            constant(node.inputs[1]),
+        ];
         let operand = |(&id, broadcasts): (&NodeId, bool)| match broadcasts {
             true => self.weight(id),
             false => self.shaped(id, &with_rank(&graph.nodes[id].shape, rank)[replaced..]),
         };
         let inputs = node.inputs.iter().zip(broadcasts).map(operand).collect();
-        Batched { name: self.main(op_type, inputs, Vec::new()), tail: node.shape[replaced..].to_vec() }
+        Batched {
+            name: self.main(op_type, inputs, Vec::new()),
+            tail: node.shape[replaced..].to_vec(),
+        }
     }
 
     /// An operator that works along one axis.
@@ -252,15 +380,32 @@ impl Writer<'_> {
         let on_axis = vec![AttributeProto::int("axis", moved)];
         let tail = |id: NodeId| &graph.nodes[id].shape[replaced..];
         // Concat alone does not broadcast.
-        let mut inputs = if matches!(node.op, Op::Concat { .. }) && node.inputs.iter().any(|&id| self.varying[id]) {
-            node.inputs.iter().map(|&id| self.repeated(id, tail(id))).collect()
+        let mut inputs = if matches!(node.op, Op::Concat { .. })
+            && node.inputs.iter().any(|&id| self.varying[id])
+        {
+            node.inputs
+                .iter()
+                .map(|&id| self.repeated(id, tail(id)))
+                .collect()
         } else {
-            let count = if matches!(node.op, Op::Rewire { .. }) { 1 } else { node.inputs.len() };
-            Vec::from_iter(node.inputs[..count].iter().map(|&id| self.shaped(id, tail(id))))
+            let count = if matches!(node.op, Op::Rewire { .. }) {
+                1
+            } else {
+                node.inputs.len()
+            };
+            Vec::from_iter(
+                node.inputs[..count]
+                    .iter()
+                    .map(|&id| self.shaped(id, tail(id))),
+            )
         };
         let name = match &node.op {
             Op::Take { indices, .. } if indices.windows(2).all(|pair| pair[0] + 1 == pair[1]) => {
-                let bounds = [indices[0] as i64, (indices[0] + indices.len()) as i64, moved];
+                let bounds = [
+                    indices[0] as i64,
+                    (indices[0] + indices.len()) as i64,
+                    moved,
+                ];
                 inputs.extend(bounds.map(|bound| self.ints([bound])));
                 self.main("Slice", inputs, Vec::new())
             }
@@ -272,22 +417,40 @@ impl Writer<'_> {
                 inputs.push(self.ints([moved]));
                 self.main(reduction_name(*kind), inputs, Vec::new())
             }
-            Op::Softmax { log, .. } => self.main(if *log { "LogSoftmax" } else { "Softmax" }, inputs, on_axis),
+            Op::Softmax { log, .. } => {
+                self.main(if *log { "LogSoftmax" } else { "Softmax" }, inputs, on_axis)
+            }
             Op::Rewire { .. } => self.rewire(node, axis, inputs.swap_remove(0), on_axis),
             _ => self.main("Concat", inputs, on_axis),
         };
-        Batched { name, tail: node.shape[replaced..].to_vec() }
+        Batched {
+            name,
+            tail: node.shape[replaced..].to_vec(),
+        }
     }
 
-    fn rewire(&mut self, node: &Node, axis: usize, mut x: String, on_axis: Vec<AttributeProto>) -> String {
-        let source: Vec<_> = self.values(node.inputs[1]).iter().map(|&index| index as i64).collect();
+    fn rewire(
+        &mut self,
+        node: &Node,
+        axis: usize,
+        mut x: String,
+        on_axis: Vec<AttributeProto>,
+    ) -> String {
+        let source: Vec<_> = self
+            .values(node.inputs[1])
+            .iter()
+            .map(|&index| index as i64)
+            .collect();
         if !source.iter().copied().eq(0..source.len() as i64) {
             let source = self.ints(source);
             x = self.main("Gather", vec![x, source], on_axis);
         }
         let factor = self.values(node.inputs[2]).to_vec();
         if factor.iter().any(|&factor| factor != 1.0) {
-            let factor = self.floats(&factor, &with_length(&vec![1; node.shape.len() - axis], 0, factor.len()));
+            let factor = self.floats(
+                &factor,
+                &with_length(&vec![1; node.shape.len() - axis], 0, factor.len()),
+            );
             x = self.main("Mul", vec![x, factor], Vec::new());
         }
         x
@@ -298,15 +461,28 @@ impl Writer<'_> {
         let output = &self.graph.nodes[self.graph.output];
         let mut result = self.any_shape(self.graph.output);
         if !self.varying[self.graph.output] {
-            result = Batched { name: self.repeated(self.graph.output, &[output.size()]), tail: vec![output.size()] };
+            result = Batched {
+                name: self.repeated(self.graph.output, &[output.size()]),
+                tail: vec![output.size()],
+            };
         }
         if head == Head::Sigmoid {
             result.name = self.helper("Sigmoid", vec![result.name], Vec::new());
         } else if head != Head::Logits {
             let rows = self.reshaped(result, &[output.size()]);
-            let name =
-                self.helper(if head == Head::Softmax { "Softmax" } else { "LogSoftmax" }, vec![rows], Vec::new());
-            result = Batched { name, tail: vec![output.size()] };
+            let name = self.helper(
+                if head == Head::Softmax {
+                    "Softmax"
+                } else {
+                    "LogSoftmax"
+                },
+                vec![rows],
+                Vec::new(),
+            );
+            result = Batched {
+                name,
+                tail: vec![output.size()],
+            };
         }
         let name = match output.shape.split_first() {
             Some((_, tail)) => self.reshaped(result, tail),
@@ -315,7 +491,12 @@ impl Writer<'_> {
                 self.helper("Reshape", vec![result.name, scalar], Vec::new())
             }
         };
-        if self.file.node.last().is_none_or(|last| last.output[0] != name) {
+        if self
+            .file
+            .node
+            .last()
+            .is_none_or(|last| last.output[0] != name)
+        {
             self.helper("Identity", vec![name], Vec::new());
         }
         if let Some(last) = self.file.node.last_mut() {

@@ -27,30 +27,42 @@ pub const OPSETS: std::ops::RangeInclusive<i64> = 7..=29;
 
 pub fn check_file(bytes: u64) -> Outcome<()> {
     if bytes > FILE_BYTES {
-        return Err(format!("{bytes} bytes are over the 2 GiB that an ONNX file can hold"));
+        return Err(format!(
+            "{bytes} bytes are over the 2 GiB that an ONNX file can hold"
+        ));
     }
     Ok(())
 }
 
 pub fn check_memory(bytes: u64) -> Outcome<()> {
-    memory::require(bytes).map_err(|shortage| format!("reading it {shortage}; use a smaller model, or more memory"))
+    memory::require(bytes)
+        .map_err(|shortage| format!("reading it {shortage}; use a smaller model, or more memory"))
 }
 
 /// The number of values in a tensor of this shape, if such a tensor is allowed.
 pub fn size_of(shape: &[usize]) -> Outcome<usize> {
     if shape.len() > RANK {
-        return Err(format!("a tensor has {} axes, and the limit is {RANK}", shape.len()));
+        return Err(format!(
+            "a tensor has {} axes, and the limit is {RANK}",
+            shape.len()
+        ));
     }
     // An empty axis must not hide huge ones, whose product would overflow later.
-    match shape.iter().try_fold(1usize, |size, &length| size.checked_mul(length.max(1))) {
+    match shape
+        .iter()
+        .try_fold(1usize, |size, &length| size.checked_mul(length.max(1)))
+    {
         Some(size) if size <= TENSOR_VALUES => Ok(shape.iter().product()),
-        _ => Err(format!("a tensor of shape {shape:?} is over the limit of {TENSOR_VALUES} values")),
+        _ => Err(format!(
+            "a tensor of shape {shape:?} is over the limit of {TENSOR_VALUES} values"
+        )),
     }
 }
 
 /// Lengths as the file gives them, checked to be a shape that is allowed.
 pub fn shape_of(lengths: &[i64]) -> Outcome<Vec<usize>> {
-    let length = |&length| usize::try_from(length).map_err(|_| format!("{length} is not a valid length"));
+    let length =
+        |&length| usize::try_from(length).map_err(|_| format!("{length} is not a valid length"));
     let shape = lengths.iter().map(length).collect::<Outcome<Vec<_>>>()?;
     size_of(&shape)?;
     Ok(shape)

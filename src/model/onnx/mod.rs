@@ -49,7 +49,8 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Model> {
 
 /// Reads what identifies a model.
 pub fn contents(path: &Path) -> Result<Contents> {
-    let (graph, opset) = import::parse(file_bytes(path)?).map_err(|cause| Error::file(path, cause))?;
+    let (graph, opset) =
+        import::parse(file_bytes(path)?).map_err(|cause| Error::file(path, cause))?;
     Ok(Contents::of(&graph, opset, path))
 }
 
@@ -63,7 +64,10 @@ fn file_bytes(path: &Path) -> Result<Bytes> {
     let unreadable = |cause| Error::file(path, format!("cannot read the model: {cause}"));
     let metadata = fs::metadata(path).map_err(unreadable)?;
     if !metadata.is_file() {
-        return Err(Error::file(path, "this is not a file; give the path of an .onnx file"));
+        return Err(Error::file(
+            path,
+            "this is not a file; give the path of an .onnx file",
+        ));
     }
     limits::check_file(metadata.len()).map_err(|cause| Error::file(path, cause))?;
     limits::check_memory(metadata.len()).map_err(|cause| Error::file(path, cause))?;
@@ -80,7 +84,9 @@ pub fn read_bytes(bytes: &[u8], name: &Path, options: &ReadOptions) -> Result<Mo
 /// The model as an ONNX file in float32, with its head put back.
 pub fn write(model: &Model) -> Result<Vec<u8>> {
     if model.graph.inputs().count() != 1 {
-        return Err(Error::Internal("only a graph with one input can be written as ONNX".into()));
+        return Err(Error::Internal(
+            "only a graph with one input can be written as ONNX".into(),
+        ));
     }
     export::export(model).map_err(Error::Input)
 }

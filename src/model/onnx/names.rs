@@ -18,14 +18,22 @@ impl Names {
 
     /// `name` itself, even if it is reserved, unless it has been handed out.
     pub fn claim(&mut self, name: &str) -> String {
-        if self.taken.insert(name.into()) { name.into() } else { self.fresh(name) }
+        if self.taken.insert(name.into()) {
+            name.into()
+        } else {
+            self.fresh(name)
+        }
     }
 
     pub fn fresh(&mut self, name: &str) -> String {
         let repeats = self.repeats.entry(name.into()).or_default();
         loop {
             *repeats += 1;
-            let candidate = if *repeats == 1 { name.into() } else { format!("{name}_{repeats}") };
+            let candidate = if *repeats == 1 {
+                name.into()
+            } else {
+                format!("{name}_{repeats}")
+            };
             if !self.reserved.contains(&candidate) && self.taken.insert(candidate.clone()) {
                 return candidate;
             }

@@ -205,7 +205,10 @@ impl Element {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Self::Float | Self::Float16 | Self::Bfloat16 | Self::Double)
+        matches!(
+            self,
+            Self::Float | Self::Float16 | Self::Bfloat16 | Self::Double
+        )
     }
 
     pub fn bytes(self) -> usize {
@@ -234,19 +237,32 @@ impl Element {
 
 impl AttributeProto {
     fn new(name: &str, kind: AttributeKind) -> Self {
-        Self { name: name.into(), kind: kind as i32, ..Self::default() }
+        Self {
+            name: name.into(),
+            kind: kind as i32,
+            ..Self::default()
+        }
     }
 
     pub fn int(name: &str, value: i64) -> Self {
-        Self { i: Some(value), ..Self::new(name, AttributeKind::Int) }
+        Self {
+            i: Some(value),
+            ..Self::new(name, AttributeKind::Int)
+        }
     }
 
     pub fn float(name: &str, value: f32) -> Self {
-        Self { f: Some(value), ..Self::new(name, AttributeKind::Float) }
+        Self {
+            f: Some(value),
+            ..Self::new(name, AttributeKind::Float)
+        }
     }
 
     pub fn lengths(name: &str, values: &[usize]) -> Self {
-        Self { ints: values.iter().map(|&value| value as i64).collect(), ..Self::new(name, AttributeKind::Ints) }
+        Self {
+            ints: values.iter().map(|&value| value as i64).collect(),
+            ..Self::new(name, AttributeKind::Ints)
+        }
     }
 }
 
@@ -256,7 +272,11 @@ impl TensorProto {
             name: name.into(),
             dims: shape.iter().map(|&length| length as i64).collect(),
             data_type: Element::Float as i32,
-            raw_data: values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>().into(),
+            raw_data: values
+                .iter()
+                .flat_map(|value| value.to_le_bytes())
+                .collect::<Vec<_>>()
+                .into(),
             ..Self::default()
         }
     }

@@ -24,13 +24,18 @@ fn operands(graph: &Graph, id: NodeId, function: Binary) -> Option<[NodeId; 2]> 
 
 /// The tolerance admits a constant that was stored in float16.
 fn is_number(graph: &Graph, id: NodeId, number: f32) -> bool {
-    graph.nodes[id].constant().is_some_and(|values| values.len() == 1 && (values[0] - number).abs() < 2e-4)
+    graph.nodes[id]
+        .constant()
+        .is_some_and(|values| values.len() == 1 && (values[0] - number).abs() < 2e-4)
 }
 
 /// The other operand, if the node applies a commutative `function` to it and `number`.
 fn beside(graph: &Graph, id: NodeId, function: Binary, number: f32) -> Option<NodeId> {
     let [a, b] = operands(graph, id, function)?;
-    [(a, b), (b, a)].into_iter().find(|&(_, constant)| is_number(graph, constant, number)).map(|(other, _)| other)
+    [(a, b), (b, a)]
+        .into_iter()
+        .find(|&(_, constant)| is_number(graph, constant, number))
+        .map(|(other, _)| other)
 }
 
 /// `x`, if the node is the product of `x`, `0.5` and `1 + erf(x / sqrt(2))` in any order.
@@ -38,16 +43,32 @@ fn gelu_input(graph: &Graph, id: NodeId) -> Option<NodeId> {
     let argument = |gate| {
         let erf = &graph.nodes[beside(graph, gate, Binary::Add, 1.0)?];
         let scaled = (erf.op == Op::Unary(Unary::Erf)).then(|| erf.inputs[0])?;
-        let divided = operands(graph, scaled, Binary::Div).filter(|&[_, by]| is_number(graph, by, SQRT_2));
-        divided.map(|[x, _]| x).or_else(|| beside(graph, scaled, Binary::Mul, FRAC_1_SQRT_2))
+        let divided =
+            operands(graph, scaled, Binary::Div).filter(|&[_, by]| is_number(graph, by, SQRT_2));
+        divided
+            .map(|[x, _]| x)
+            .or_else(|| beside(graph, scaled, Binary::Mul, FRAC_1_SQRT_2))
     };
     let [left, right] = operands(graph, id, Binary::Mul)?;
-    [(left, right), (right, left)].into_iter().find_map(|(product, c)| {
-        let [a, b] = operands(graph, product, Binary::Mul)?;
-        let fits = |&[x, half, gate]: &[NodeId; 3]| is_number(graph, half, 0.5) && argument(gate) == Some(x);
-        let [x, ..] = [[a, b, c], [a, c, b], [b, a, c], [b, c, a], [c, a, b], [c, b, a]].into_iter().find(fits)?;
-        (graph.nodes[x].shape == graph.nodes[id].shape).then_some(x)
-    })
+    [(left, right), (right, left)]
+        .into_iter()
+        .find_map(|(product, c)| {
+            let [a, b] = operands(graph, product, Binary::Mul)?;
+            let fits = |&[x, half, gate]: &[NodeId; 3]| {
+                is_number(graph, half, 0.5) && argument(gate) == Some(x)
+            };
+            let [x, ..] = [
+                [a, b, c],
+                [a, c, b],
+                [b, a, c],
+                [b, c, a],
+                [c, a, b],
+                [c, b, a],
+            ]
+            .into_iter()
+            .find(fits)?;
+            (graph.nodes[x].shape == graph.nodes[id].shape).then_some(x)
+        })
 }
 
 /// Moves each Add or Mul by a per-channel constant into the Conv or Dense that only it reads.
@@ -55,12 +76,19 @@ fn fold_into_layers(graph: &Graph) -> Graph {
     let readers = graph.readers();
     let mut folded = graph.clone();
     for id in 0..graph.nodes.len() {
-        let Op::Binary(function @ (Binary::Add | Binary::Mul)) = graph.nodes[id].op else { continue };
+        let Op::Binary(function @ (Binary::Add | Binary::Mul)) = graph.nodes[id].op else {
+            continue;
+        };
         let [a, b] = [graph.nodes[id].inputs[0], graph.nodes[id].inputs[1]];
         for (layer, constant) in [(a, b), (b, a)] {
             // The steps of a recurrent layer share their weights, which must then stay as they are.
             let private = |node: NodeId| readers[node].len() == 1;
-            let mut owned = folded.nodes[layer].inputs.iter().skip(1).copied().chain([layer, constant]);
+            let mut owned = folded.nodes[layer]
+                .inputs
+                .iter()
+                .skip(1)
+                .copied()
+                .chain([layer, constant]);
             if owned.all(private) && fold(&mut folded, layer, function, constant, id).is_some() {
                 break;
             }
@@ -70,7 +98,13 @@ fn fold_into_layers(graph: &Graph) -> Graph {
 }
 
 /// Puts the changed layer where `reader` was, so that the constant, which may become its bias, precedes it.
-fn fold(graph: &mut Graph, layer: NodeId, function: Binary, constant: NodeId, reader: NodeId) -> Option<()> {
+fn fold(
+    graph: &mut Graph,
+    layer: NodeId,
+    function: Binary,
+    constant: NodeId,
+    reader: NodeId,
+) -> Option<()> {
     let shape = &graph.nodes[layer].shape;
     let axis = match graph.nodes[layer].op {
         Op::Conv { .. } => 1,
@@ -78,28 +112,43 @@ fn fold(graph: &mut Graph, layer: NodeId, function: Binary, constant: NodeId, re
         _ => return None,
     };
     let (values, channels) = (graph.nodes[constant].constant()?.clone(), shape[axis]);
-    if *shape != graph.nodes[reader].shape || with_rank(&graph.nodes[constant].shape, shape.len())[axis] != values.len()
+    if *shape != graph.nodes[reader].shape
+        || with_rank(&graph.nodes[constant].shape, shape.len())[axis] != values.len()
     {
         return None;
     }
     let apply = |id: NodeId| {
         let old = graph.nodes[id].constant()?;
         let changed = |(at, &old_value): (usize, &f32)| {
-            function.apply(old_value, values[at / (old.len() / channels) % values.len()])
+            function.apply(
+                old_value,
+                values[at / (old.len() / channels) % values.len()],
+            )
         };
         let new: Arc<[f32]> = old.iter().enumerate().map(changed).collect();
-        new.iter().all(|value| value.is_finite()).then_some((id, new))
+        new.iter()
+            .all(|value| value.is_finite())
+            .then_some((id, new))
     };
     let mut node = graph.nodes[layer].clone();
     let affected = &node.inputs[if function == Binary::Mul { 1 } else { 2 }..];
-    let changes = affected.iter().map(|&id| apply(id)).collect::<Option<Vec<_>>>()?;
+    let changes = affected
+        .iter()
+        .map(|&id| apply(id))
+        .collect::<Option<Vec<_>>>()?;
     if changes.is_empty() {
         let bias = &mut graph.nodes[constant];
-        bias.op = Op::Constant((0..channels).map(|channel| values[channel % values.len()]).collect());
+        bias.op = Op::Constant(
+            (0..channels)
+                .map(|channel| values[channel % values.len()])
+                .collect(),
+        );
         bias.shape = vec![channels];
         node.inputs.push(constant);
     }
-    changes.into_iter().for_each(|(id, values)| graph.nodes[id].op = Op::Constant(values));
+    changes
+        .into_iter()
+        .for_each(|(id, values)| graph.nodes[id].op = Op::Constant(values));
     graph.nodes[reader] = node;
     Some(())
 }
@@ -122,7 +171,9 @@ fn take_head(graph: &mut Graph) -> Head {
         // A softmax of one value is always 1, so the value before it says nothing about the answer.
         (Op::Softmax { .. }, _) if last.size() == 1 => return Head::Logits,
         (Op::Softmax { log: false, .. }, false) => Head::Softmax,
-        (Op::Softmax { log: false, .. }, true) | (Op::Softmax { log: true, .. }, false) => Head::LogSoftmax,
+        (Op::Softmax { log: false, .. }, true) | (Op::Softmax { log: true, .. }, false) => {
+            Head::LogSoftmax
+        }
         (Op::Unary(Unary::Sigmoid), false) => Head::Sigmoid,
         _ => return Head::Logits,
     };

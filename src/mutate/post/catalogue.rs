@@ -51,27 +51,44 @@ struct Drawer<'a> {
 impl Catalogue {
     /// `live` tells for each unit of each site whether it is ever active; those are preferred.
     pub fn draw(graph: &Graph, sites: &[Site], live: &[Vec<bool>], selection: &Selection) -> Self {
-        let splits: Vec<Split> = sites.iter().zip(live).map(|(site, live)| split(site, live, selection.seed)).collect();
-        let mut catalogue = Self { mutants: Vec::new(), not_applicable: Vec::new() };
-        for operator in OPERATORS
+        let splits: Vec<Split> = sites
             .iter()
-            .filter(|operator| selection.operators.is_empty() || selection.operators.iter().any(|id| id == operator.id))
-        {
-            let mut drawer =
-                Drawer { graph, selection, operator, reason: "the model has no layer with weights", turn: 0 };
-            let mutants: Vec<Mutant> =
-                if selection.all_layers && matches!(operator.scope, Scope::Weights | Scope::Neurons) {
-                    drawer.mutants("all", &splits)
-                } else {
-                    splits.chunks(1).flat_map(|split| drawer.mutants(split[0].site.id(), split)).collect()
-                };
+            .zip(live)
+            .map(|(site, live)| split(site, live, selection.seed))
+            .collect();
+        let mut catalogue = Self {
+            mutants: Vec::new(),
+            not_applicable: Vec::new(),
+        };
+        for operator in OPERATORS.iter().filter(|operator| {
+            selection.operators.is_empty() || selection.operators.iter().any(|id| id == operator.id)
+        }) {
+            let mut drawer = Drawer {
+                graph,
+                selection,
+                operator,
+                reason: "the model has no layer with weights",
+                turn: 0,
+            };
+            let mutants: Vec<Mutant> = if selection.all_layers
+                && matches!(operator.scope, Scope::Weights | Scope::Neurons)
+            {
+                drawer.mutants("all", &splits)
+            } else {
+                splits
+                    .chunks(1)
+                    .flat_map(|split| drawer.mutants(split[0].site.id(), split))
+                    .collect()
+            };
             if mutants.is_empty() {
                 catalogue.not_applicable.push((operator.id, drawer.reason));
             }
             catalogue.mutants.extend(mutants);
         }
         // Neighbours then share their prefix, and on a GPU their launches.
-        catalogue.mutants.sort_by_key(|mutant| sites.iter().position(|site| site.id() == mutant.layer));
+        catalogue
+            .mutants
+            .sort_by_key(|mutant| sites.iter().position(|site| site.id() == mutant.layer));
         catalogue
     }
 
@@ -79,9 +96,14 @@ impl Catalogue {
     pub fn thin(&mut self, count: usize, seed: u64) {
         let mut kept = vec![false; self.mutants.len()];
         for role in ROLES {
-            let members: Vec<usize> = (0..self.mutants.len()).filter(|&at| self.mutants[at].role == role).collect();
+            let members: Vec<usize> = (0..self.mutants.len())
+                .filter(|&at| self.mutants[at].role == role)
+                .collect();
             members
-                .sample(&mut generator(seed, &format!("thinning {role:?}")), count.div_ceil(2))
+                .sample(
+                    &mut generator(seed, &format!("thinning {role:?}")),
+                    count.div_ceil(2),
+                )
                 .for_each(|&at| kept[at] = true);
         }
         let mut kept = kept.into_iter();
@@ -91,28 +113,44 @@ impl Catalogue {
 
 fn split<'a>(site: &'a Site, live: &[bool], seed: u64) -> Split<'a> {
     let enough_live = live.iter().filter(|&&live| live).count() >= 4;
-    let mut units: Vec<usize> = (0..live.len()).filter(|&unit| live[unit] || !enough_live).collect();
+    let mut units: Vec<usize> = (0..live.len())
+        .filter(|&unit| live[unit] || !enough_live)
+        .collect();
     units.shuffle(&mut generator(seed, &format!("roles of {}", site.id())));
     let held_out = units.split_off(units.len().div_ceil(2));
     let sorted = |mut units: Vec<usize>| {
         units.sort_unstable();
         units
     };
-    Split { site, units: [units, held_out].map(sorted) }
+    Split {
+        site,
+        units: [units, held_out].map(sorted),
+    }
 }
 
 impl Drawer<'_> {
     fn mutants(&mut self, layer: &str, splits: &[Split]) -> Vec<Mutant> {
-        let Operator { id, scope, shares, degrees, .. } = *self.operator;
+        let Operator {
+            id,
+            scope,
+            shares,
+            degrees,
+            ..
+        } = *self.operator;
         let lists = 1 + usize::from(self.selection.subtle);
-        let strengths = shares[..lists]
-            .concat()
-            .into_iter()
-            .flat_map(|share| degrees[..lists].concat().into_iter().map(move |degree| Strength { share, degree }));
+        let strengths = shares[..lists].concat().into_iter().flat_map(|share| {
+            degrees[..lists]
+                .concat()
+                .into_iter()
+                .map(move |degree| Strength { share, degree })
+        });
         let mut mutants: Vec<Mutant> = Vec::new();
         for strength in strengths {
             for side in 0..2 {
-                let mut random = generator(self.selection.seed, &format!("{id} {layer} {strength:?} {side}"));
+                let mut random = generator(
+                    self.selection.seed,
+                    &format!("{id} {layer} {strength:?} {side}"),
+                );
                 let wanted = mutants.len() + self.selection.draws;
                 for _ in 0..TRIES * self.selection.draws {
                     let edits = self.edits(splits, side, strength, &mut random);
@@ -120,7 +158,11 @@ impl Drawer<'_> {
                         continue;
                     }
                     self.turn += 1;
-                    let role = ROLES[if scope == Scope::Structure { self.turn % 2 } else { side }];
+                    let role = ROLES[if scope == Scope::Structure {
+                        self.turn % 2
+                    } else {
+                        side
+                    }];
                     let (operator, strength) = (id.to_owned(), describe(strength));
                     mutants.push(Mutant {
                         id: format!("{id}-{layer}-{}", mutants.len() + 1),
@@ -140,17 +182,29 @@ impl Drawer<'_> {
     }
 
     /// One fault, spread over `splits` in proportion to their neurons.
-    fn edits(&mut self, splits: &[Split], side: usize, strength: Strength, random: &mut Random) -> Vec<Edit> {
+    fn edits(
+        &mut self,
+        splits: &[Split],
+        side: usize,
+        strength: Strength,
+        random: &mut Random,
+    ) -> Vec<Edit> {
         let total: usize = splits.iter().map(|split| split.site.units()).sum();
         let mut counts = vec![0; splits.len()];
         for _ in 0..((total as f32 * NEURON_SHARE).round() as usize).clamp(1, total.max(1)) {
             let mut unit = random.random_range(0..total.max(1));
-            let holds = |split: &Split| unit.checked_sub(split.site.units()).map(|rest| unit = rest).is_none();
+            let holds = |split: &Split| {
+                unit.checked_sub(split.site.units())
+                    .map(|rest| unit = rest)
+                    .is_none()
+            };
             splits.iter().position(holds).inspect(|&at| counts[at] += 1);
         }
         let mut edits = Vec::new();
         for (Split { site, units }, neuron_count) in splits.iter().zip(counts) {
-            if units[side].is_empty() || (neuron_count == 0 && self.operator.scope == Scope::Neurons) {
+            if units[side].is_empty()
+                || (neuron_count == 0 && self.operator.scope == Scope::Neurons)
+            {
                 continue;
             }
             let mut draw = Draw {
@@ -165,7 +219,9 @@ impl Drawer<'_> {
             match (self.operator.draw)(&mut draw) {
                 Ok(edit) => edits.push(edit),
                 // The last layer fits little, and its reason says the least about the model.
-                Err(_) if matches!(site, Site::Layer(layer) if layer.is_last) && self.reason.contains("hidden") => {}
+                Err(_)
+                    if matches!(site, Site::Layer(layer) if layer.is_last)
+                        && self.reason.contains("hidden") => {}
                 Err(reason) => self.reason = reason,
             }
         }
@@ -190,7 +246,9 @@ pub fn placebos(count: usize, seed: u64, purpose: &str) -> Vec<Mutant> {
         layer: "all".into(),
         strength: "bfloat16".into(),
         role: Role::Placebo,
-        edits: vec![Edit::RoundToBfloat16 { seed: random.random() }],
+        edits: vec![Edit::RoundToBfloat16 {
+            seed: random.random(),
+        }],
     };
     (1..=count).map(placebo).collect()
 }

@@ -18,7 +18,9 @@ impl<'a> Draw<'a> {
     }
 
     fn hidden_layer(&self) -> Result<&'a Layer, &'static str> {
-        Some(self.layer()?).filter(|layer| !layer.is_last).ok_or("it needs a hidden layer")
+        Some(self.layer()?)
+            .filter(|layer| !layer.is_last)
+            .ok_or("it needs a hidden layer")
     }
 
     fn name(&self, node: NodeId) -> Arc<str> {
@@ -27,12 +29,18 @@ impl<'a> Draw<'a> {
 
     fn neurons(&mut self, count: usize) -> Result<Vec<usize>, &'static str> {
         let chosen: Vec<usize> = self.units.sample(self.random, count).copied().collect();
-        if chosen.len() == count { Ok(chosen) } else { Err("the layer has too few neurons") }
+        if chosen.len() == count {
+            Ok(chosen)
+        } else {
+            Err("the layer has too few neurons")
+        }
     }
 
     fn scale_weights(&mut self, factor: f32, deviation: f32) -> Drawn {
         let weights = self.graph.nodes[self.layer()?.linear].inputs[1];
-        let count = ((self.graph.nodes[weights].size() as f32 * self.strength.share).round() as usize).max(1);
+        let count = ((self.graph.nodes[weights].size() as f32 * self.strength.share).round()
+            as usize)
+            .max(1);
         Ok(Edit::ScaleWeights {
             weights: self.name(weights),
             rows: self.units.to_vec(),
@@ -69,7 +77,11 @@ pub fn inhibit_weights(draw: &mut Draw) -> Drawn {
 
 pub fn shuffle_weights(draw: &mut Draw) -> Drawn {
     let weights = draw.name(draw.graph.nodes[draw.layer()?.linear].inputs[1]);
-    Ok(Edit::ShuffleWeights { weights, rows: draw.neurons(draw.neuron_count)?, seed: draw.random.random() })
+    Ok(Edit::ShuffleWeights {
+        weights,
+        rows: draw.neurons(draw.neuron_count)?,
+        seed: draw.random.random(),
+    })
 }
 
 pub fn block_neurons(draw: &mut Draw) -> Drawn {
@@ -90,10 +102,16 @@ pub fn inhibit_neurons(draw: &mut Draw) -> Drawn {
 pub fn switch_neurons(draw: &mut Draw) -> Drawn {
     let layer = draw.hidden_layer()?;
     let chosen = draw.neurons(2 * draw.neuron_count.div_ceil(2))?;
-    let mut neurons: Vec<_> =
-        chosen.chunks_exact(2).flat_map(|pair| [(pair[0], pair[1], 1.0), (pair[1], pair[0], 1.0)]).collect();
+    let mut neurons: Vec<_> = chosen
+        .chunks_exact(2)
+        .flat_map(|pair| [(pair[0], pair[1], 1.0), (pair[1], pair[0], 1.0)])
+        .collect();
     neurons.sort_unstable_by_key(|&(neuron, ..)| neuron);
-    Ok(Edit::Rewire { after: draw.name(layer.output), axis: layer.axis, neurons })
+    Ok(Edit::Rewire {
+        after: draw.name(layer.output),
+        axis: layer.axis,
+        neurons,
+    })
 }
 
 pub fn bypass_layer(draw: &mut Draw) -> Drawn {
@@ -105,24 +123,41 @@ pub fn bypass_layer(draw: &mut Draw) -> Drawn {
     if matches!(draw.graph.nodes[layer.summed].op, Op::BatchNorm { .. }) {
         choices.push([layer.summed, layer.linear]);
     }
-    let &[node, with] = choices.choose(draw.random).ok_or("no hidden layer keeps the shape of its input")?;
-    Ok(Edit::Replace { node: draw.name(node), with: draw.name(with) })
+    let &[node, with] = choices
+        .choose(draw.random)
+        .ok_or("no hidden layer keeps the shape of its input")?;
+    Ok(Edit::Replace {
+        node: draw.name(node),
+        with: draw.name(with),
+    })
 }
 
 pub fn add_layer(draw: &mut Draw) -> Drawn {
     let layer = draw.hidden_layer()?;
-    let activate = |activation| Edit::Activate { after: draw.name(layer.output), activation };
+    let activate = |activation| Edit::Activate {
+        after: draw.name(layer.output),
+        activation,
+    };
     let mut choices = vec![activate(Activation::Tanh), activate(Activation::Softplus)];
     if layer.output == layer.summed && layer.activation.is_none() {
         choices.push(activate(Activation::Relu));
     }
     if draw.keeps_shape(layer) {
-        choices.push(Edit::Repeat { first: draw.name(layer.linear), last: draw.name(layer.output) });
+        choices.push(Edit::Repeat {
+            first: draw.name(layer.linear),
+            last: draw.name(layer.output),
+        });
     }
     Ok(choices.swap_remove(draw.random.random_range(0..choices.len())))
 }
 
 pub fn remove_activation(draw: &mut Draw) -> Drawn {
-    let [input, output] = draw.hidden_layer()?.activation.ok_or("no hidden layer has an activation")?;
-    Ok(Edit::Replace { node: draw.name(output), with: draw.name(input) })
+    let [input, output] = draw
+        .hidden_layer()?
+        .activation
+        .ok_or("no hidden layer has an activation")?;
+    Ok(Edit::Replace {
+        node: draw.name(output),
+        with: draw.name(input),
+    })
 }

@@ -60,23 +60,41 @@ pub fn sites(model: &Model) -> Vec<Site> {
     let is_linear = |id: NodeId| matches!(graph.nodes[id].op, Op::Conv { .. } | Op::Dense);
     let mut feeds_a_layer = vec![false; graph.nodes.len()];
     for id in (0..graph.nodes.len()).rev() {
-        feeds_a_layer[id] = readers[id].iter().any(|&reader| is_linear(reader) || feeds_a_layer[reader]);
+        feeds_a_layer[id] = readers[id]
+            .iter()
+            .any(|&reader| is_linear(reader) || feeds_a_layer[reader]);
     }
     let recurrent = model
         .recurrent
         .iter()
         .enumerate()
-        .map(|(nth, layer)| Site::Recurrent { id: format!("rnn{}", nth + 1), layer: layer.clone() });
+        .map(|(nth, layer)| Site::Recurrent {
+            id: format!("rnn{}", nth + 1),
+            layer: layer.clone(),
+        });
     let mut sites: Vec<Site> = recurrent.collect();
-    let mut seen: HashSet<NodeId> =
-        model.recurrent.iter().flat_map(|layer| &layer.weights).filter_map(|name| graph.find(name)).collect();
+    let mut seen: HashSet<NodeId> = model
+        .recurrent
+        .iter()
+        .flat_map(|layer| &layer.weights)
+        .filter_map(|name| graph.find(name))
+        .collect();
     let mut counts = [0, 0];
-    for (linear, node) in graph.nodes.iter().enumerate().filter(|(id, _)| is_linear(*id)) {
+    for (linear, node) in graph
+        .nodes
+        .iter()
+        .enumerate()
+        .filter(|(id, _)| is_linear(*id))
+    {
         if !seen.insert(node.inputs[1]) {
             continue;
         }
         let only_reader = |id: NodeId, fits: &dyn Fn(&Op) -> bool| match readers[id][..] {
-            [reader] if fits(&graph.nodes[reader].op) && graph.nodes[reader].shape == node.shape => reader,
+            [reader]
+                if fits(&graph.nodes[reader].op) && graph.nodes[reader].shape == node.shape =>
+            {
+                reader
+            }
             _ => id,
         };
         let is_dense = node.op == Op::Dense;
@@ -86,14 +104,20 @@ pub fn sites(model: &Model) -> Vec<Site> {
         let activated = activation_after(graph, &readers, joined);
         counts[usize::from(is_dense)] += 1;
         sites.push(Site::Layer(Layer {
-            id: format!("{}{}", if is_dense { "dense" } else { "conv" }, counts[usize::from(is_dense)]),
+            id: format!(
+                "{}{}",
+                if is_dense { "dense" } else { "conv" },
+                counts[usize::from(is_dense)]
+            ),
             linear,
             axis,
             neurons: node.shape[axis],
             summed,
             output: activated.filter(|_| joined == summed).unwrap_or(summed),
             // Two branches that meet share one activation, which only the first may remove.
-            activation: activated.filter(|&output| seen.insert(output)).map(|output| [joined, output]),
+            activation: activated
+                .filter(|&output| seen.insert(output))
+                .map(|output| [joined, output]),
             is_last: !feeds_a_layer[linear],
         }));
     }
@@ -106,7 +130,9 @@ fn activation_after(graph: &Graph, readers: &[Vec<NodeId>], id: NodeId) -> Optio
     match readers[id][..] {
         [reader] if activates(reader) => Some(reader),
         [gate, product]
-            if activates(gate) && readers[gate] == [product] && graph.nodes[product].op == Op::Binary(Binary::Mul) =>
+            if activates(gate)
+                && readers[gate] == [product]
+                && graph.nodes[product].op == Op::Binary(Binary::Mul) =>
         {
             Some(product)
         }
@@ -115,7 +141,12 @@ fn activation_after(graph: &Graph, readers: &[Vec<NodeId>], id: NodeId) -> Optio
 }
 
 /// For each unit of each site, whether it is ever active on `inputs`.
-pub fn liveness(engine: &Engine, graph: &Graph, sites: &[Site], inputs: &[f32]) -> Result<Vec<Vec<bool>>> {
+pub fn liveness(
+    engine: &Engine,
+    graph: &Graph,
+    sites: &[Site],
+    inputs: &[f32],
+) -> Result<Vec<Vec<bool>>> {
     let mut probe = graph.clone();
     let mut peaks = Vec::new();
     for site in sites {
@@ -125,15 +156,31 @@ pub fn liveness(engine: &Engine, graph: &Graph, sites: &[Site], inputs: &[f32]) 
         node = probe.push("", Op::Unary(Unary::Abs), &[node], &shape);
         for axis in [2, 0] {
             shape[axis] = 1;
-            node = probe.push("", Op::Reduce { kind: Reduction::Max, axis }, &[node], &shape);
+            node = probe.push(
+                "",
+                Op::Reduce {
+                    kind: Reduction::Max,
+                    axis,
+                },
+                &[node],
+                &shape,
+            );
         }
         peaks.push(node);
     }
     let mut active = vec![false; peaks.iter().map(|&peak| probe.nodes[peak].size()).sum()];
     if !peaks.is_empty() {
         probe.push("", Op::Concat { axis: 1 }, &peaks, &[1, active.len(), 1]);
-        for row in engine.load(&[probe])?.forward(inputs)?.values.chunks_exact(active.len()) {
-            active.iter_mut().zip(row).for_each(|(active, &peak)| *active |= peak > 0.0);
+        for row in engine
+            .load(&[probe])?
+            .forward(inputs)?
+            .values
+            .chunks_exact(active.len())
+        {
+            active
+                .iter_mut()
+                .zip(row)
+                .for_each(|(active, &peak)| *active |= peak > 0.0);
         }
     }
     let mut active = active.into_iter();

@@ -99,38 +99,183 @@ const fn operator(
     degrees: [&'static [f32]; 2],
     draw: fn(&mut Draw) -> Drawn,
 ) -> Operator {
-    Operator { id, summary, scope, shares, degrees, draw }
+    Operator {
+        id,
+        summary,
+        scope,
+        shares,
+        degrees,
+        draw,
+    }
 }
 
 pub const OPERATORS: [Operator; 19] = [
-    operator("GF", "Fuzz weights", Scope::Weights, SHARES, FIXED, feed_forward::gaussian_fuzz),
-    operator("WI", "Weaken weights", Scope::Weights, SHARES, INHIBITION, feed_forward::inhibit_weights),
-    operator("WS", "Shuffle weights", Scope::Neurons, FIXED, FIXED, feed_forward::shuffle_weights),
-    operator("NEB", "Block a neuron", Scope::Neurons, FIXED, FIXED, feed_forward::block_neurons),
-    operator("NAI", "Invert a neuron", Scope::Neurons, FIXED, FIXED, feed_forward::invert_neurons),
-    operator("NS", "Swap neurons", Scope::Neurons, FIXED, FIXED, feed_forward::switch_neurons),
-    operator("NI", "Weaken a neuron", Scope::Neurons, FIXED, INHIBITION, feed_forward::inhibit_neurons),
-    operator("LD", "Skip a layer", Scope::Structure, FIXED, FIXED, feed_forward::bypass_layer),
-    operator("LAm", "Add a layer", Scope::Structure, FIXED, FIXED, feed_forward::add_layer),
-    operator("AFRm", "Drop an activation", Scope::Structure, FIXED, FIXED, feed_forward::remove_activation),
-    operator("WGF", "Fuzz weights", Scope::Recurrent, SHARES, FIXED, recurrent::fuzz_weights),
-    operator("WPR", "Round weights", Scope::Recurrent, FIXED, WEIGHT_STEPS, recurrent::round_weights),
-    operator("SC", "Clear a state", Scope::Recurrent, FIXED, FIXED, recurrent::clear_state),
-    operator("SR", "Reset a state", Scope::Recurrent, FIXED, FIXED, recurrent::reset_state),
-    operator("SGF", "Fuzz a state", Scope::Recurrent, FIXED, FIXED, recurrent::fuzz_state),
-    operator("SPR", "Round a state", Scope::Recurrent, FIXED, VALUE_STEPS, recurrent::round_state),
-    operator("GC", "Clear a gate", Scope::Recurrent, FIXED, FIXED, recurrent::clear_gate),
-    operator("GGF", "Fuzz a gate", Scope::Recurrent, FIXED, FIXED, recurrent::fuzz_gate),
-    operator("GPR", "Round a gate", Scope::Recurrent, FIXED, VALUE_STEPS, recurrent::round_gate),
+    operator(
+        "GF",
+        "Fuzz weights",
+        Scope::Weights,
+        SHARES,
+        FIXED,
+        feed_forward::gaussian_fuzz,
+    ),
+    operator(
+        "WI",
+        "Weaken weights",
+        Scope::Weights,
+        SHARES,
+        INHIBITION,
+        feed_forward::inhibit_weights,
+    ),
+    operator(
+        "WS",
+        "Shuffle weights",
+        Scope::Neurons,
+        FIXED,
+        FIXED,
+        feed_forward::shuffle_weights,
+    ),
+    operator(
+        "NEB",
+        "Block a neuron",
+        Scope::Neurons,
+        FIXED,
+        FIXED,
+        feed_forward::block_neurons,
+    ),
+    operator(
+        "NAI",
+        "Invert a neuron",
+        Scope::Neurons,
+        FIXED,
+        FIXED,
+        feed_forward::invert_neurons,
+    ),
+    operator(
+        "NS",
+        "Swap neurons",
+        Scope::Neurons,
+        FIXED,
+        FIXED,
+        feed_forward::switch_neurons,
+    ),
+    operator(
+        "NI",
+        "Weaken a neuron",
+        Scope::Neurons,
+        FIXED,
+        INHIBITION,
+        feed_forward::inhibit_neurons,
+    ),
+    operator(
+        "LD",
+        "Skip a layer",
+        Scope::Structure,
+        FIXED,
+        FIXED,
+        feed_forward::bypass_layer,
+    ),
+    operator(
+        "LAm",
+        "Add a layer",
+        Scope::Structure,
+        FIXED,
+        FIXED,
+        feed_forward::add_layer,
+    ),
+    operator(
+        "AFRm",
+        "Drop an activation",
+        Scope::Structure,
+        FIXED,
+        FIXED,
+        feed_forward::remove_activation,
+    ),
+    operator(
+        "WGF",
+        "Fuzz weights",
+        Scope::Recurrent,
+        SHARES,
+        FIXED,
+        recurrent::fuzz_weights,
+    ),
+    operator(
+        "WPR",
+        "Round weights",
+        Scope::Recurrent,
+        FIXED,
+        WEIGHT_STEPS,
+        recurrent::round_weights,
+    ),
+    operator(
+        "SC",
+        "Clear a state",
+        Scope::Recurrent,
+        FIXED,
+        FIXED,
+        recurrent::clear_state,
+    ),
+    operator(
+        "SR",
+        "Reset a state",
+        Scope::Recurrent,
+        FIXED,
+        FIXED,
+        recurrent::reset_state,
+    ),
+    operator(
+        "SGF",
+        "Fuzz a state",
+        Scope::Recurrent,
+        FIXED,
+        FIXED,
+        recurrent::fuzz_state,
+    ),
+    operator(
+        "SPR",
+        "Round a state",
+        Scope::Recurrent,
+        FIXED,
+        VALUE_STEPS,
+        recurrent::round_state,
+    ),
+    operator(
+        "GC",
+        "Clear a gate",
+        Scope::Recurrent,
+        FIXED,
+        FIXED,
+        recurrent::clear_gate,
+    ),
+    operator(
+        "GGF",
+        "Fuzz a gate",
+        Scope::Recurrent,
+        FIXED,
+        FIXED,
+        recurrent::fuzz_gate,
+    ),
+    operator(
+        "GPR",
+        "Round a gate",
+        Scope::Recurrent,
+        FIXED,
+        VALUE_STEPS,
+        recurrent::round_gate,
+    ),
 ];
 
 /// An operator's fault in words; nothing for an id that is none of ours.
 pub fn summary(id: &str) -> &'static str {
-    OPERATORS.iter().find(|operator| operator.id == id).map_or("", |operator| operator.summary)
+    OPERATORS
+        .iter()
+        .find(|operator| operator.id == id)
+        .map_or("", |operator| operator.summary)
 }
 
 impl Mutant {
     pub fn is_recurrent(&self) -> bool {
-        OPERATORS.iter().any(|operator| operator.id == self.operator && operator.scope == Scope::Recurrent)
+        OPERATORS
+            .iter()
+            .any(|operator| operator.id == self.operator && operator.scope == Scope::Recurrent)
     }
 }

@@ -60,16 +60,29 @@ pub struct Class {
 /// on the mean, and numbered from the lowest.
 pub fn classes(data: &TrainingSet) -> Vec<Class> {
     let (mean, deviation) = moments(data);
-    let bucket = |label: Label| ((f64::from(label.number()) - mean) / deviation.max(f64::MIN_POSITIVE)).round() as i64;
+    let bucket = |label: Label| {
+        ((f64::from(label.number()) - mean) / deviation.max(f64::MIN_POSITIVE)).round() as i64
+    };
     let mut members: BTreeMap<i64, Vec<usize>> = BTreeMap::new();
     for (position, example) in data.examples().iter().enumerate() {
         members
-            .entry(example.label.class().map_or_else(|| bucket(example.label), |class| class as i64))
+            .entry(
+                example
+                    .label
+                    .class()
+                    .map_or_else(|| bucket(example.label), |class| class as i64),
+            )
             .or_default()
             .push(position);
     }
-    let numbered =
-        |(nth, (key, members))| Class { index: if data.classes().is_some() { key as usize } else { nth }, members };
+    let numbered = |(nth, (key, members))| Class {
+        index: if data.classes().is_some() {
+            key as usize
+        } else {
+            nth
+        },
+        members,
+    };
     let mut classes: Vec<Class> = members.into_iter().enumerate().map(numbered).collect();
     classes.sort_by_key(|class| Reverse(class.members.len()));
     classes
@@ -77,10 +90,17 @@ pub fn classes(data: &TrainingSet) -> Vec<Class> {
 
 /// The labels' mean and deviation.
 fn moments(data: &TrainingSet) -> (f64, f64) {
-    let labels = || data.examples().iter().map(|example| f64::from(example.label.number()));
+    let labels = || {
+        data.examples()
+            .iter()
+            .map(|example| f64::from(example.label.number()))
+    };
     let count = data.examples().len() as f64;
     let mean = labels().sum::<f64>() / count;
-    (mean, (labels().map(|label| (label - mean).powi(2)).sum::<f64>() / count).sqrt())
+    (
+        mean,
+        (labels().map(|label| (label - mean).powi(2)).sum::<f64>() / count).sqrt(),
+    )
 }
 
 impl DataFault {
@@ -88,26 +108,41 @@ impl DataFault {
         let (classes, original) = (classes(data), data.examples());
         let random = &mut generator(seed, "data fault");
         let picked = self.pick(&classes, original.len(), random);
-        let label_from =
-            |class: &Class, random: &mut dyn Rng| class.members.choose(random).map(|&member| original[member].label);
+        let label_from = |class: &Class, random: &mut dyn Rng| {
+            class
+                .members
+                .choose(random)
+                .map(|&member| original[member].label)
+        };
         let mut examples = original.to_vec();
         match self.action {
             Action::Repeat => examples.extend(picked.iter().map(|&position| original[position])),
             Action::Drop => {
                 let mut kept = vec![true; original.len()];
                 picked.iter().for_each(|&position| kept[position] = false);
-                examples = original.iter().zip(kept).filter_map(|(example, kept)| kept.then_some(*example)).collect();
+                examples = original
+                    .iter()
+                    .zip(kept)
+                    .filter_map(|(example, kept)| kept.then_some(*example))
+                    .collect();
             }
             Action::Shuffle => {
                 // The picks are in random order, so moving each to the next one's place shuffles them.
                 let places = picked.iter().cycle().skip(1);
-                picked.iter().zip(places).for_each(|(&from, &to)| examples[to] = original[from]);
+                picked
+                    .iter()
+                    .zip(places)
+                    .for_each(|(&from, &to)| examples[to] = original[from]);
             }
             Action::Mislabel => {
                 for position in picked {
-                    let others: Vec<&Class> =
-                        classes.iter().filter(|class| class.members.binary_search(&position).is_err()).collect();
-                    let label = others.choose(random).and_then(|class| label_from(class, random));
+                    let others: Vec<&Class> = classes
+                        .iter()
+                        .filter(|class| class.members.binary_search(&position).is_err())
+                        .collect();
+                    let label = others
+                        .choose(random)
+                        .and_then(|class| label_from(class, random));
                     examples[position].label = label.unwrap_or(original[position].label);
                 }
             }
@@ -115,13 +150,19 @@ impl DataFault {
                 let deviation = share * moments(data).1 as f32;
                 for position in picked {
                     let noise = deviation * random.sample::<f32, _>(StandardNormal);
-                    examples[position].label = Label::Target(original[position].label.number() + noise);
+                    examples[position].label =
+                        Label::Target(original[position].label.number() + noise);
                 }
             }
-            Action::PixelNoise(share) => picked.iter().for_each(|&position| examples[position].noise = share),
+            Action::PixelNoise(share) => picked
+                .iter()
+                .for_each(|&position| examples[position].noise = share),
             Action::Overlap => {
                 let copy = |&position: &usize| {
-                    Some(Example { label: label_from(classes.get(1)?, random)?, ..original[position] })
+                    Some(Example {
+                        label: label_from(classes.get(1)?, random)?,
+                        ..original[position]
+                    })
                 };
                 examples.extend(picked.iter().filter_map(copy));
             }
@@ -139,7 +180,11 @@ impl DataFault {
                     Scope::SmallClasses => class.members.len() * classes.len() < total,
                     _ => true,
                 };
-                classes.iter().filter(wanted).map(|class| class.members.clone()).collect()
+                classes
+                    .iter()
+                    .filter(wanted)
+                    .map(|class| class.members.clone())
+                    .collect()
             }
         };
         let least = if self.action == Action::Shuffle { 2 } else { 1 };

@@ -16,7 +16,10 @@ pub enum Fault {
     BatchSize(usize),
     Loss(Loss),
     Optimiser(Optimiser),
-    Clipping { norm: Option<f32>, value: Option<f32> },
+    Clipping {
+        norm: Option<f32>,
+        value: Option<f32>,
+    },
     NoValidation,
     Patience(usize),
 }
@@ -50,7 +53,8 @@ impl Fault {
             Self::Loss(loss) => recipe.loss = loss,
             // As when a Keras user changes the optimiser's name: it comes with its own defaults.
             Self::Optimiser(optimiser) => {
-                (recipe.optimiser, recipe.learning_rate, recipe.momentum) = (optimiser, optimiser.default_rate(), 0.0);
+                (recipe.optimiser, recipe.learning_rate, recipe.momentum) =
+                    (optimiser, optimiser.default_rate(), 0.0);
             }
             Self::Clipping { norm, value } => (recipe.clip_norm, recipe.clip_value) = (norm, value),
             Self::NoValidation => (recipe.validation_split, recipe.patience) = (0.0, None),
@@ -60,7 +64,11 @@ impl Fault {
     }
 
     pub fn layer(&self) -> Option<&str> {
-        if let Self::Layer(name, _) = self { Some(name) } else { None }
+        if let Self::Layer(name, _) = self {
+            Some(name)
+        } else {
+            None
+        }
     }
 }
 
@@ -70,17 +78,25 @@ impl LayerFault {
         let added = |kind| Layer::new(format!("{}.added", layer.name), kind);
         match self {
             Self::Activation(activation) => layer.activation = activation,
-            Self::Penalty { l1, l2 } => {
-                layer.weights.iter_mut().for_each(|weights| (weights.l1, weights.l2) = (l1, l2))
-            }
+            Self::Penalty { l1, l2 } => layer
+                .weights
+                .iter_mut()
+                .for_each(|weights| (weights.l1, weights.l2) = (l1, l2)),
             Self::DropoutRate(rate) => layer.kind = Kind::Dropout { rate },
-            Self::Initialiser(initialiser) => {
-                layer.weights.iter_mut().for_each(|weights| weights.initialiser = initialiser)
-            }
-            Self::Bias(bias) => layer.weights.iter_mut().for_each(|weights| weights.bias = bias),
+            Self::Initialiser(initialiser) => layer
+                .weights
+                .iter_mut()
+                .for_each(|weights| weights.initialiser = initialiser),
+            Self::Bias(bias) => layer
+                .weights
+                .iter_mut()
+                .for_each(|weights| weights.bias = bias),
             Self::Remove => drop(layers.remove(position)),
             Self::FollowWithActivation(activation) => {
-                let added = Layer { activation, ..added(Kind::Activation) };
+                let added = Layer {
+                    activation,
+                    ..added(Kind::Activation)
+                };
                 layers.insert(position + 1, added);
             }
             Self::FollowWithBatchNorm => {

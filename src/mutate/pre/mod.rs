@@ -16,7 +16,10 @@ use fault::Fault;
 
 /// An operator's fault in words; nothing for an id that is none of ours.
 pub fn summary(id: &str) -> &'static str {
-    operators::OPERATORS.iter().find(|operator| operator.id == id).map_or("", |operator| operator.summary)
+    operators::OPERATORS
+        .iter()
+        .find(|operator| operator.id == id)
+        .map_or("", |operator| operator.summary)
 }
 
 /// One mutant: an operator with its parameters.

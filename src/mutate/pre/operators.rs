@@ -8,7 +8,9 @@ use super::data::{Action, Class, DataFault, Scope, classes};
 use super::fault::{Fault, LayerFault};
 use crate::Result;
 use crate::engine::learner::Optimiser;
-use crate::train::{Activation, Initialiser, Kind, Layer, Loss, Network, Recipe, Setting, TrainingSet, Weights};
+use crate::train::{
+    Activation, Initialiser, Kind, Layer, Loss, Network, Recipe, Setting, TrainingSet, Weights,
+};
 
 #[derive(Debug)]
 pub struct Operator {
@@ -28,7 +30,13 @@ const fn operator(
     choices: fn(&Subject) -> Vec<Choice>,
     otherwise: &'static str,
 ) -> Operator {
-    Operator { id, summary, setting, otherwise, choices }
+    Operator {
+        id,
+        summary,
+        setting,
+        otherwise,
+        choices,
+    }
 }
 
 /// For operators that always have a choice.
@@ -116,38 +124,70 @@ impl<'a> Subject<'a> {
         // Some file systems ignore case.
         let mut taken = HashSet::new();
         let layers = recipe.layers.iter().map(|layer| {
-            let plain: String = layer.name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
-            let mut word = plain[plain.len().saturating_sub(60)..].trim_matches('_').to_owned();
+            let plain: String = layer
+                .name
+                .chars()
+                .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
+                .collect();
+            let mut word = plain[plain.len().saturating_sub(60)..]
+                .trim_matches('_')
+                .to_owned();
             while word.is_empty() || !taken.insert(word.to_lowercase()) {
                 word = format!("{word}_{}", taken.len());
             }
             (word, layer)
         });
         let shape_preserving = Network::new(recipe, data, 0)?.shape_preserving;
-        Ok(Self { recipe, data, classes: classes(data), shape_preserving, layers: layers.collect() })
+        Ok(Self {
+            recipe,
+            data,
+            classes: classes(data),
+            shape_preserving,
+            layers: layers.collect(),
+        })
     }
 
     /// The layers before the last one with weights.
     pub fn hidden(&self) -> &[(String, &'a Layer)] {
-        &self.layers[..self.layers.iter().rposition(|(_, layer)| layer.weights.is_some()).unwrap_or(0)]
+        &self.layers[..self
+            .layers
+            .iter()
+            .rposition(|(_, layer)| layer.weights.is_some())
+            .unwrap_or(0)]
     }
 
     /// Over all the data, or over one class: by default the commonest.
     fn one_percent(&self, action: Action) -> Vec<Choice> {
-        let over = |word: String, scope| choice([word], Fault::Data(DataFault { action, scope, percent: 1 }));
+        let over = |word: String, scope| {
+            choice(
+                [word],
+                Fault::Data(DataFault {
+                    action,
+                    scope,
+                    percent: 1,
+                }),
+            )
+        };
         let classes = self.classes.iter().enumerate().map(|(rank, class)| Choice {
             on_request: rank > 0,
             ..over(format!("class{}", class.index), Scope::Class(class.index))
         });
-        std::iter::once(over("all".into(), Scope::All)).chain(classes).collect()
+        std::iter::once(over("all".into(), Scope::All))
+            .chain(classes)
+            .collect()
     }
 
     fn on_commonest(&self, action: fn(f32) -> Action) -> Vec<Choice> {
-        when(self.classes.len() > 1, data_grid(100, Scope::Class(self.classes[0].index), action))
+        when(
+            self.classes.len() > 1,
+            data_grid(100, Scope::Class(self.classes[0].index), action),
+        )
     }
 
     fn on_weights(&self, faults: impl Fn(Weights) -> Vec<(String, LayerFault)>) -> Vec<Choice> {
-        on_layers(&self.layers, |layer| layer.weights.map(&faults).unwrap_or_default())
+        on_layers(&self.layers, |layer| {
+            layer.weights.map(&faults).unwrap_or_default()
+        })
     }
 }
 
@@ -161,7 +201,10 @@ fn choice(words: impl IntoIterator<Item = String>, fault: Fault) -> Choice {
 }
 
 fn grid_point(value: usize, fault: Fault) -> Choice {
-    Choice { grid_value: Some(value as f64), ..choice([value.to_string()], fault) }
+    Choice {
+        grid_value: Some(value as f64),
+        ..choice([value.to_string()], fault)
+    }
 }
 
 fn when<T>(condition: bool, items: Vec<T>) -> Vec<T> {
@@ -170,13 +213,23 @@ fn when<T>(condition: bool, items: Vec<T>) -> Vec<T> {
 
 /// A value's name in a recipe.
 fn word(value: impl Serialize) -> String {
-    serde_json::to_string(&value).unwrap_or_default().replace('"', "")
+    serde_json::to_string(&value)
+        .unwrap_or_default()
+        .replace('"', "")
 }
 
-fn on_layers(layers: &[(String, &Layer)], faults: impl Fn(&Layer) -> Vec<(String, LayerFault)>) -> Vec<Choice> {
+fn on_layers(
+    layers: &[(String, &Layer)],
+    faults: impl Fn(&Layer) -> Vec<(String, LayerFault)>,
+) -> Vec<Choice> {
     let mut choices = Vec::new();
     for (name, layer) in layers {
-        let named = |(value, fault)| choice([name.clone(), value], Fault::Layer(layer.name.clone(), fault));
+        let named = |(value, fault)| {
+            choice(
+                [name.clone(), value],
+                Fault::Layer(layer.name.clone(), fault),
+            )
+        };
         choices.extend(faults(layer).into_iter().map(named));
     }
     choices
@@ -194,12 +247,24 @@ fn percentages(most: u8) -> impl Iterator<Item = u8> {
 
 /// `action` gets the percentage as a share.
 fn data_grid(most: u8, scope: Scope, action: fn(f32) -> Action) -> Vec<Choice> {
-    let fault = |percent| Fault::Data(DataFault { action: action(f32::from(percent) / 100.0), scope, percent });
-    percentages(most).map(|percent| grid_point(percent.into(), fault(percent))).collect()
+    let fault = |percent| {
+        Fault::Data(DataFault {
+            action: action(f32::from(percent) / 100.0),
+            scope,
+            percent,
+        })
+    };
+    percentages(most)
+        .map(|percent| grid_point(percent.into(), fault(percent)))
+        .collect()
 }
 
 fn mislabel(subject: &Subject) -> Vec<Choice> {
-    subject.on_commonest(if subject.data.classes().is_some() { |_| Action::Mislabel } else { Action::LabelNoise })
+    subject.on_commonest(if subject.data.classes().is_some() {
+        |_| Action::Mislabel
+    } else {
+        Action::LabelNoise
+    })
 }
 
 fn drop_part(subject: &Subject, scope: Scope) -> Vec<Choice> {
@@ -212,8 +277,12 @@ fn drop_part(subject: &Subject, scope: Scope) -> Vec<Choice> {
 }
 
 fn lower_rate(subject: &Subject) -> Vec<Choice> {
-    let lowered = |percent: u8| Fault::LearningRate(subject.recipe.learning_rate * f32::from(100 - percent) / 100.0);
-    percentages(99).map(|percent| grid_point(percent.into(), lowered(percent))).collect()
+    let lowered = |percent: u8| {
+        Fault::LearningRate(subject.recipe.learning_rate * f32::from(100 - percent) / 100.0)
+    };
+    percentages(99)
+        .map(|percent| grid_point(percent.into(), lowered(percent)))
+        .collect()
 }
 
 /// Counts from just below `original` down to 1.
@@ -230,39 +299,73 @@ fn change_batch_size(subject: &Subject) -> Vec<Choice> {
     let sizes = [32, 64, 256, 512]
         .into_iter()
         .filter(|&size| size == effective(size) && size != effective(subject.recipe.batch_size));
-    sizes.map(|size| choice([word(size)], Fault::BatchSize(size))).collect()
+    sizes
+        .map(|size| choice([word(size)], Fault::BatchSize(size)))
+        .collect()
 }
 
 fn disable_batching(subject: &Subject) -> Vec<Choice> {
     let all = subject.data.examples().len();
-    when(subject.recipe.batch_size < all, vec![choice([], Fault::BatchSize(all))])
+    when(
+        subject.recipe.batch_size < all,
+        vec![choice([], Fault::BatchSize(all))],
+    )
 }
 
 fn remove_layer(subject: &Subject) -> Vec<Choice> {
-    on_layers(subject.hidden(), |layer| only(subject.shape_preserving.contains(&layer.name), LayerFault::Remove))
+    on_layers(subject.hidden(), |layer| {
+        only(
+            subject.shape_preserving.contains(&layer.name),
+            LayerFault::Remove,
+        )
+    })
 }
 
 fn add_layer(subject: &Subject) -> Vec<Choice> {
     on_layers(subject.hidden(), |layer| {
         // A second ReLU would change nothing.
-        let activation = if layer.activation == Activation::Relu { Activation::Tanh } else { Activation::Relu };
-        let activation = (word(activation), LayerFault::FollowWithActivation(activation));
-        when(layer.weights.is_some(), vec![activation, ("batch_norm".into(), LayerFault::FollowWithBatchNorm)])
+        let activation = if layer.activation == Activation::Relu {
+            Activation::Tanh
+        } else {
+            Activation::Relu
+        };
+        let activation = (
+            word(activation),
+            LayerFault::FollowWithActivation(activation),
+        );
+        when(
+            layer.weights.is_some(),
+            vec![
+                activation,
+                ("batch_norm".into(), LayerFault::FollowWithBatchNorm),
+            ],
+        )
     })
 }
 
 fn remove_activation(subject: &Subject) -> Vec<Choice> {
     on_layers(subject.hidden(), |layer| {
-        only(layer.activation != Activation::Linear, LayerFault::Activation(Activation::Linear))
+        only(
+            layer.activation != Activation::Linear,
+            LayerFault::Activation(Activation::Linear),
+        )
     })
 }
 
 /// On the layers that have an activation, or on those with weights that have none.
 fn set_activation(subject: &Subject, has_one: bool) -> Vec<Choice> {
     on_layers(subject.hidden(), |layer| {
-        let others = ACTIVATIONS.into_iter().filter(|&activation| activation != layer.activation);
-        let fits = (layer.activation != Activation::Linear) == has_one && (has_one || layer.weights.is_some());
-        when(fits, others.map(|activation| (word(activation), LayerFault::Activation(activation))).collect())
+        let others = ACTIVATIONS
+            .into_iter()
+            .filter(|&activation| activation != layer.activation);
+        let fits = (layer.activation != Activation::Linear) == has_one
+            && (has_one || layer.weights.is_some());
+        when(
+            fits,
+            others
+                .map(|activation| (word(activation), LayerFault::Activation(activation)))
+                .collect(),
+        )
     })
 }
 
@@ -272,18 +375,30 @@ fn is_penalised(weights: Weights) -> bool {
 
 fn set_penalty(subject: &Subject, has_one: bool) -> Vec<Choice> {
     subject.on_weights(|weights| {
-        let kinds = [("l1", PENALTY, 0.0), ("l2", 0.0, PENALTY), ("l1_l2", PENALTY, PENALTY)];
-        let others =
-            kinds.into_iter().filter(|&(_, l1, l2)| (l1 > 0.0, l2 > 0.0) != (weights.l1 > 0.0, weights.l2 > 0.0));
+        let kinds = [
+            ("l1", PENALTY, 0.0),
+            ("l2", 0.0, PENALTY),
+            ("l1_l2", PENALTY, PENALTY),
+        ];
+        let others = kinds
+            .into_iter()
+            .filter(|&(_, l1, l2)| (l1 > 0.0, l2 > 0.0) != (weights.l1 > 0.0, weights.l2 > 0.0));
         when(
             is_penalised(weights) == has_one,
-            others.map(|(name, l1, l2)| (name.into(), LayerFault::Penalty { l1, l2 })).collect(),
+            others
+                .map(|(name, l1, l2)| (name.into(), LayerFault::Penalty { l1, l2 }))
+                .collect(),
         )
     })
 }
 
 fn remove_penalty(subject: &Subject) -> Vec<Choice> {
-    subject.on_weights(|weights| only(is_penalised(weights), LayerFault::Penalty { l1: 0.0, l2: 0.0 }))
+    subject.on_weights(|weights| {
+        only(
+            is_penalised(weights),
+            LayerFault::Penalty { l1: 0.0, l2: 0.0 },
+        )
+    })
 }
 
 fn change_dropout(subject: &Subject) -> Vec<Choice> {
@@ -299,8 +414,12 @@ fn change_dropout(subject: &Subject) -> Vec<Choice> {
 
 fn change_initialiser(subject: &Subject) -> Vec<Choice> {
     subject.on_weights(|weights| {
-        let others = Initialiser::ALL.into_iter().filter(|&initialiser| initialiser != weights.initialiser);
-        others.map(|initialiser| (word(initialiser), LayerFault::Initialiser(initialiser))).collect()
+        let others = Initialiser::ALL
+            .into_iter()
+            .filter(|&initialiser| initialiser != weights.initialiser);
+        others
+            .map(|initialiser| (word(initialiser), LayerFault::Initialiser(initialiser)))
+            .collect()
     })
 }
 
@@ -309,24 +428,45 @@ fn set_bias(subject: &Subject, bias: bool) -> Vec<Choice> {
 }
 
 fn change_loss(subject: &Subject) -> Vec<Choice> {
-    let fits = |loss| subject.data.classes().is_some() || !matches!(loss, Loss::CrossEntropy | Loss::CategoricalHinge);
-    let others = Loss::ALL.into_iter().filter(|&loss| loss != subject.recipe.loss && fits(loss));
-    others.map(|loss| choice([word(loss)], Fault::Loss(loss))).collect()
+    let fits = |loss| {
+        subject.data.classes().is_some()
+            || !matches!(loss, Loss::CrossEntropy | Loss::CategoricalHinge)
+    };
+    let others = Loss::ALL
+        .into_iter()
+        .filter(|&loss| loss != subject.recipe.loss && fits(loss));
+    others
+        .map(|loss| choice([word(loss)], Fault::Loss(loss)))
+        .collect()
 }
 
 fn change_optimiser(subject: &Subject) -> Vec<Choice> {
-    let others = Optimiser::ALL.into_iter().filter(|&optimiser| optimiser != subject.recipe.optimiser);
-    others.map(|optimiser| choice([word(optimiser)], Fault::Optimiser(optimiser))).collect()
+    let others = Optimiser::ALL
+        .into_iter()
+        .filter(|&optimiser| optimiser != subject.recipe.optimiser);
+    others
+        .map(|optimiser| choice([word(optimiser)], Fault::Optimiser(optimiser)))
+        .collect()
 }
 
 fn change_clipping(subject: &Subject) -> Vec<Choice> {
     let by_norm = [1.0, 0.01].map(|bound| (format!("norm_{bound}"), Some(bound), None));
     let by_value = [0.5, 0.001].map(|bound| (format!("value_{bound}"), None, Some(bound)));
-    let all = by_norm.into_iter().chain(by_value).chain([("none".into(), None, None)]);
-    let others = all.filter(|&(_, norm, value)| (norm, value) != (subject.recipe.clip_norm, subject.recipe.clip_value));
-    others.map(|(name, norm, value)| choice([name], Fault::Clipping { norm, value })).collect()
+    let all = by_norm
+        .into_iter()
+        .chain(by_value)
+        .chain([("none".into(), None, None)]);
+    let others = all.filter(|&(_, norm, value)| {
+        (norm, value) != (subject.recipe.clip_norm, subject.recipe.clip_value)
+    });
+    others
+        .map(|(name, norm, value)| choice([name], Fault::Clipping { norm, value }))
+        .collect()
 }
 
 fn remove_validation(subject: &Subject) -> Vec<Choice> {
-    when(subject.recipe.validation_split > 0.0, vec![choice([], Fault::NoValidation)])
+    when(
+        subject.recipe.validation_split > 0.0,
+        vec![choice([], Fault::NoValidation)],
+    )
 }

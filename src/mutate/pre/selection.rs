@@ -10,8 +10,7 @@ const PRESETS: [&str; 4] = ["quick", "deepmetis", "deepcrime", "deepmutation"];
 const DENSE: &str = "@dense";
 const CONV: &str = "@conv";
 const QUICK: &str = "TCL:40 TRD:80 HLR:90 ARM:@dense";
-const DEEPMETIS: &str =
-    "TCL TRD TUD TAN TCO HLR HNE ACH:@dense:sigmoid ARM:@dense RAW:@conv:l1_l2 WCI:@conv:ones OCH:rmsprop";
+const DEEPMETIS: &str = "TCL TRD TUD TAN TCO HLR HNE ACH:@dense:sigmoid ARM:@dense RAW:@conv:l1_l2 WCI:@conv:ones OCH:rmsprop";
 
 /// Operators in the order that they were first named.
 #[derive(Clone, Debug, Default)]
@@ -30,7 +29,9 @@ struct Pin {
 impl Selection {
     /// The names of the presets and operators.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        PRESETS.into_iter().chain(OPERATORS.iter().map(|operator| operator.id))
+        PRESETS
+            .into_iter()
+            .chain(OPERATORS.iter().map(|operator| operator.id))
     }
 
     /// Whether an item of `--operators` belongs to this family.
@@ -45,10 +46,18 @@ impl Selection {
         let (deepmutation, deepcrime) = OPERATORS.split_at(FROM_DEEPMUTATION);
         for item in items.iter().map(|item| item.as_ref().trim()) {
             match item.to_lowercase().as_str() {
-                "quick" => QUICK.split(' ').try_for_each(|item| selection.add(item, true)),
-                "deepmetis" => DEEPMETIS.split(' ').try_for_each(|item| selection.add(item, true)),
-                "deepcrime" => deepcrime.iter().try_for_each(|operator| selection.add(operator.id, true)),
-                "deepmutation" => deepmutation.iter().try_for_each(|operator| selection.add(operator.id, true)),
+                "quick" => QUICK
+                    .split(' ')
+                    .try_for_each(|item| selection.add(item, true)),
+                "deepmetis" => DEEPMETIS
+                    .split(' ')
+                    .try_for_each(|item| selection.add(item, true)),
+                "deepcrime" => deepcrime
+                    .iter()
+                    .try_for_each(|operator| selection.add(operator.id, true)),
+                "deepmutation" => deepmutation
+                    .iter()
+                    .try_for_each(|operator| selection.add(operator.id, true)),
                 _ => selection.add(item, false),
             }?;
         }
@@ -58,16 +67,28 @@ impl Selection {
     fn add(&mut self, item: &str, from_preset: bool) -> Result<()> {
         let mut words = item.split(':').map(|word| word.trim().to_owned());
         let name = words.next().unwrap_or_default();
-        let Some(operator) = OPERATORS.iter().find(|operator| operator.id.eq_ignore_ascii_case(&name)) else {
+        let Some(operator) = OPERATORS
+            .iter()
+            .find(|operator| operator.id.eq_ignore_ascii_case(&name))
+        else {
             let hint = if Self::claims(&name) {
                 "; a preset takes no values".into()
             } else {
                 suggestion(&name, Self::names())
             };
-            return Err(Error::Input(format!("--operators: `{item}` is not a pre-training operator{hint}")));
+            return Err(Error::Input(format!(
+                "--operators: `{item}` is not a pre-training operator{hint}"
+            )));
         };
-        let pin = Pin { words: words.collect(), nearest: from_preset && item.contains(':') };
-        match self.operators.iter_mut().find(|(known, _)| known.id == operator.id) {
+        let pin = Pin {
+            words: words.collect(),
+            nearest: from_preset && item.contains(':'),
+        };
+        match self
+            .operators
+            .iter_mut()
+            .find(|(known, _)| known.id == operator.id)
+        {
             Some((_, pins)) => pins.push(pin),
             None => self.operators.push((operator, vec![pin])),
         }
@@ -88,7 +109,9 @@ impl Selection {
                 let setting = serde_json::to_string(&operator.setting).unwrap_or_default();
                 return Ok((
                     *operator,
-                    Configurations::NotApplicable(format!("the training command does not honour {setting}")),
+                    Configurations::NotApplicable(format!(
+                        "the training command does not honour {setting}"
+                    )),
                 ));
             }
             Ok((*operator, configure(operator, pins, &subject)?))
@@ -103,57 +126,101 @@ fn configure(operator: &Operator, pins: &[Pin], subject: &Subject) -> Result<Con
         return Ok(Configurations::NotApplicable(operator.otherwise.into()));
     }
     let name = |words: &[String], separator: &str| {
-        words.iter().fold(operator.id.to_owned(), |name, word| name + separator + word)
+        words
+            .iter()
+            .fold(operator.id.to_owned(), |name, word| name + separator + word)
     };
     let mut chosen = Vec::new();
     for pin in pins {
         let matches = pin.matches(&choices, subject);
         if matches.is_empty() {
-            let (pin, known) =
-                (name(&pin.words, ":"), choices.iter().map(|choice| name(&choice.words, ":")).collect::<Vec<_>>());
+            let (pin, known) = (
+                name(&pin.words, ":"),
+                choices
+                    .iter()
+                    .map(|choice| name(&choice.words, ":"))
+                    .collect::<Vec<_>>(),
+            );
             let hint = suggestion(&pin, known.iter().map(String::as_str));
-            return Err(Error::Input(format!("--operators: `{pin}` is no fault of this recipe{hint}")));
+            return Err(Error::Input(format!(
+                "--operators: `{pin}` is no fault of this recipe{hint}"
+            )));
         }
         chosen.extend(matches);
     }
     chosen.sort_unstable();
     chosen.dedup();
-    let configuration =
-        |&index: &usize| Configuration { id: name(&choices[index].words, "-"), fault: choices[index].fault.clone() };
+    let configuration = |&index: &usize| Configuration {
+        id: name(&choices[index].words, "-"),
+        fault: choices[index].fault.clone(),
+    };
     let all = chosen.iter().map(configuration).collect();
-    Ok(match choices.iter().map(|choice| choice.grid_value).collect() {
-        Some(values) if pins.iter().any(|pin| pin.words.is_empty()) => Configurations::Bisected { grid: all, values },
-        _ => Configurations::Listed(all),
-    })
+    Ok(
+        match choices.iter().map(|choice| choice.grid_value).collect() {
+            Some(values) if pins.iter().any(|pin| pin.words.is_empty()) => {
+                Configurations::Bisected { grid: all, values }
+            }
+            _ => Configurations::Listed(all),
+        },
+    )
 }
 
 impl Pin {
     fn matches(&self, choices: &[Choice], subject: &Subject) -> Vec<usize> {
-        let words: Vec<&str> = self.words.iter().map(|word| resolve(word, subject).unwrap_or(word)).collect();
+        let words: Vec<&str> = self
+            .words
+            .iter()
+            .map(|word| resolve(word, subject).unwrap_or(word))
+            .collect();
         // Layers answer to their own names too, and `l1+l2` to `l1_l2`.
         let hits = |choice: &Choice| -> Vec<bool> {
-            let names = || choice.words.iter().map(String::as_str).chain(choice.fault.layer());
+            let names = || {
+                choice
+                    .words
+                    .iter()
+                    .map(String::as_str)
+                    .chain(choice.fault.layer())
+            };
             let plain = |word: &str| word.to_lowercase().replace('+', "_");
-            words.iter().map(|word| names().any(|name| plain(name) == plain(word))).collect()
+            words
+                .iter()
+                .map(|word| names().any(|name| plain(name) == plain(word)))
+                .collect()
         };
         let indices = 0..choices.len();
         if self.nearest {
-            return indices.rev().max_by_key(|&index| hits(&choices[index])).into_iter().collect();
+            return indices
+                .rev()
+                .max_by_key(|&index| hits(&choices[index]))
+                .into_iter()
+                .collect();
         }
-        let wanted =
-            |choice: &Choice| if words.is_empty() { !choice.on_request } else { !hits(choice).contains(&false) };
+        let wanted = |choice: &Choice| {
+            if words.is_empty() {
+                !choice.on_request
+            } else {
+                !hits(choice).contains(&false)
+            }
+        };
         indices.filter(|&index| wanted(&choices[index])).collect()
     }
 }
 
 /// The layer that a preset's placeholder stands for.
 fn resolve<'a>(word: &str, subject: &'a Subject) -> Option<&'a str> {
-    let mut activated = subject.hidden().iter().filter(|(_, layer)| layer.activation != Activation::Linear);
+    let mut activated = subject
+        .hidden()
+        .iter()
+        .filter(|(_, layer)| layer.activation != Activation::Linear);
     let found = match word {
-        DENSE => {
-            activated.clone().find(|(_, layer)| matches!(layer.kind, Kind::Dense { .. })).or(activated.next_back())
-        }
-        CONV => subject.layers.iter().find(|(_, layer)| matches!(layer.kind, Kind::Conv { .. })),
+        DENSE => activated
+            .clone()
+            .find(|(_, layer)| matches!(layer.kind, Kind::Dense { .. }))
+            .or(activated.next_back()),
+        CONV => subject
+            .layers
+            .iter()
+            .find(|(_, layer)| matches!(layer.kind, Kind::Conv { .. })),
         _ => None,
     };
     found.map(|(word, _)| word.as_str())

@@ -20,7 +20,10 @@ pub struct Page<'a> {
 impl Display for Page<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let report = self.report;
-        let model = std::path::Path::new(&report.model.path).file_name().unwrap_or_default().to_string_lossy();
+        let model = std::path::Path::new(&report.model.path)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
         write!(
             f,
             r#"<!doctype html><html lang="en"><head><meta charset="utf-8">
@@ -42,20 +45,39 @@ A mutant is a copy of the model with one injected fault. The tests kill it if th
         weaknesses::survivors(f, report)?;
         gallery::write(f, report, self.pairs)?;
         about(f, report)?;
-        write!(f, "<script>{}</script></body></html>", include_str!("review.js"))
+        write!(
+            f,
+            "<script>{}</script></body></html>",
+            include_str!("review.js")
+        )
     }
 }
 
 fn about(f: &mut Formatter, report: &Report) -> fmt::Result {
     write!(f, "<h2>About this run</h2><ul>")?;
-    report.notes.iter().try_for_each(|note| write!(f, "<li>{}", Text(note)))?;
+    report
+        .notes
+        .iter()
+        .try_for_each(|note| write!(f, "<li>{}", Text(note)))?;
     let seconds: f64 = report.timings.iter().map(|timing| timing.seconds).sum();
-    write!(f, "<li>It took {seconds:.0} s on {} ({}).", Text(&report.device.backend), Text(&report.device.name))?;
-    write!(f, "<li>config.toml holds its settings, and report.json all its results.</ul>")?;
+    write!(
+        f,
+        "<li>It took {seconds:.0} s on {} ({}).",
+        Text(&report.device.backend),
+        Text(&report.device.name)
+    )?;
+    write!(
+        f,
+        "<li>config.toml holds its settings, and report.json all its results.</ul>"
+    )?;
     if report.not_applicable.is_empty() {
         return Ok(());
     }
-    write!(f, "<details><summary>{} did not apply</summary><ul>", count(report.not_applicable.len(), "operator"))?;
+    write!(
+        f,
+        "<details><summary>{} did not apply</summary><ul>",
+        count(report.not_applicable.len(), "operator")
+    )?;
     report
         .not_applicable
         .iter()
@@ -64,13 +86,20 @@ fn about(f: &mut Formatter, report: &Report) -> fmt::Result {
 }
 
 /// A table whose cells are all text.
-fn table<const N: usize>(f: &mut Formatter, header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> fmt::Result {
+fn table<const N: usize>(
+    f: &mut Formatter,
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> fmt::Result {
     write!(f, r#"<div class="scroll"><table><thead><tr>"#)?;
-    header.iter().try_for_each(|name| write!(f, "<th>{}", Text(name)))?;
+    header
+        .iter()
+        .try_for_each(|name| write!(f, "<th>{}", Text(name)))?;
     write!(f, "</thead>")?;
     for row in rows {
         write!(f, "<tr>")?;
-        row.iter().try_for_each(|cell| write!(f, "<td>{}", Text(cell)))?;
+        row.iter()
+            .try_for_each(|cell| write!(f, "<td>{}", Text(cell)))?;
     }
     write!(f, "</table></div>")
 }

@@ -35,25 +35,45 @@ impl Plan {
             let id = program.id().split('-').next().unwrap_or_default();
             match plan.operators.iter_mut().find(|operator| operator.id == id) {
                 Some(operator) => operator.programs.push(program.clone()),
-                None => {
-                    plan.operators.push(OperatorPlan { id: id.into(), programs: vec![program.clone()], grid: None })
-                }
+                None => plan.operators.push(OperatorPlan {
+                    id: id.into(),
+                    programs: vec![program.clone()],
+                    grid: None,
+                }),
             }
         }
-        let Some(training) = instances.training() else { return Ok(plan) };
-        for (operator, configurations) in
-            Selection::parse(selected)?.configurations(&training.recipe, &training.data, training.trainer.honours())?
-        {
-            let (id, programs) =
-                (operator.id.to_owned(), configurations.all().iter().cloned().map(Program::Mutated).collect());
+        let Some(training) = instances.training() else {
+            return Ok(plan);
+        };
+        for (operator, configurations) in Selection::parse(selected)?.configurations(
+            &training.recipe,
+            &training.data,
+            training.trainer.honours(),
+        )? {
+            let (id, programs) = (
+                operator.id.to_owned(),
+                configurations
+                    .all()
+                    .iter()
+                    .cloned()
+                    .map(Program::Mutated)
+                    .collect(),
+            );
             match configurations {
-                Configurations::NotApplicable(reason) => {
-                    plan.not_applicable.push(NotApplicable { operator: id, reason })
-                }
-                Configurations::Bisected { values, .. } => {
-                    plan.operators.push(OperatorPlan { id, programs, grid: Some(values) })
-                }
-                Configurations::Listed(_) => plan.operators.push(OperatorPlan { id, programs, grid: None }),
+                Configurations::NotApplicable(reason) => plan.not_applicable.push(NotApplicable {
+                    operator: id,
+                    reason,
+                }),
+                Configurations::Bisected { values, .. } => plan.operators.push(OperatorPlan {
+                    id,
+                    programs,
+                    grid: Some(values),
+                }),
+                Configurations::Listed(_) => plan.operators.push(OperatorPlan {
+                    id,
+                    programs,
+                    grid: None,
+                }),
             }
         }
         Ok(plan)
@@ -63,14 +83,25 @@ impl Plan {
     /// their first probes, and about half of the rest.
     pub fn mutants_to_train(&self, sets: usize) -> usize {
         let count = |operator: &OperatorPlan| {
-            let (all, probes) = (operator.programs.len(), most_probes(operator.programs.len()));
-            if operator.grid.is_some() { (probes + (sets - 1) * probes.saturating_sub(2) / 2).min(all) } else { all }
+            let (all, probes) = (
+                operator.programs.len(),
+                most_probes(operator.programs.len()),
+            );
+            if operator.grid.is_some() {
+                (probes + (sets - 1) * probes.saturating_sub(2) / 2).min(all)
+            } else {
+                all
+            }
         };
         self.operators.iter().map(count).sum()
     }
 
     /// The mutants of the operators that are not bisected.
     pub fn listed_mutants(&self) -> usize {
-        self.operators.iter().filter(|operator| operator.grid.is_none()).map(|operator| operator.programs.len()).sum()
+        self.operators
+            .iter()
+            .filter(|operator| operator.grid.is_none())
+            .map(|operator| operator.programs.len())
+            .sum()
     }
 }

@@ -59,13 +59,21 @@ impl Review {
             return Self::carry_out(folder, "reject the manifest".into(), reject_all, observer);
         }
         let names = list::read(list)?;
-        Self::carry_out(folder, format!("reject {names:?}"), |stored| stored.reject(&names, list), observer)
+        Self::carry_out(
+            folder,
+            format!("reject {names:?}"),
+            |stored| stored.reject(&names, list),
+            observer,
+        )
     }
 
     /// Does what [`undo_review`] does, but for the confirmation.
     pub fn undo(folder: &Path, observer: &dyn Observer) -> Result<Self> {
-        let undo =
-            |stored: &mut StoredImages| stored.undo().ok_or_else(|| Error::file(folder, "it has no review to undo"));
+        let undo = |stored: &mut StoredImages| {
+            stored
+                .undo()
+                .ok_or_else(|| Error::file(folder, "it has no review to undo"))
+        };
         Self::carry_out(RunFolder::reopen(folder)?, "undo".into(), undo, observer)
     }
 
@@ -86,32 +94,66 @@ impl Review {
         observer: &dyn Observer,
     ) -> Result<Self> {
         let report = Report::read(folder.root())?;
-        if let Some(tally) = folder.unconfirmed(&command).and_then(|summary| serde_json::from_value(summary).ok()) {
+        if let Some(tally) = folder
+            .unconfirmed(&command)
+            .and_then(|summary| serde_json::from_value(summary).ok())
+        {
             observer.note("The same command was interrupted before it could report, so this one only finishes it.");
-            return Ok(Self { report, tally, folder });
+            return Ok(Self {
+                report,
+                tally,
+                folder,
+            });
         }
         if report.search.is_none() {
-            return Err(Error::file(folder.root(), "this run only scored, so it has no images to review"));
+            return Err(Error::file(
+                folder.root(),
+                "this run only scored, so it has no images to review",
+            ));
         }
         let before = StoredImages::read(folder.root())?;
         let mut after = before.clone();
         let tally = edit(&mut after)?;
-        let summary = serde_json::to_value(tally).map_err(|cause| Error::Internal(cause.to_string()))?;
-        let report = rewrite::rewrite(&folder, report, &before, &after, Receipt { command, summary }, observer)?;
-        Ok(Self { report, tally, folder })
+        let summary =
+            serde_json::to_value(tally).map_err(|cause| Error::Internal(cause.to_string()))?;
+        let report = rewrite::rewrite(
+            &folder,
+            report,
+            &before,
+            &after,
+            Receipt { command, summary },
+            observer,
+        )?;
+        Ok(Self {
+            report,
+            tally,
+            folder,
+        })
     }
 }
 
 impl Display for Review {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Tally { dropped, dropped_before, restored } = self.tally;
+        let Tally {
+            dropped,
+            dropped_before,
+            restored,
+        } = self.tally;
         let path = self.folder.root().to_string_lossy();
         // A leading dash would make the path a flag.
-        let path = if path.starts_with('-') { format!("./{path}") } else { path.into() };
+        let path = if path.starts_with('-') {
+            format!("./{path}")
+        } else {
+            path.into()
+        };
         let path = terminal::name(shlex::try_quote(&path).unwrap_or_default());
         let left = count(self.report.tests.generated, "new image");
         if restored > 0 {
-            return write!(f, "Brought back {}, so the run has {left}.", count(restored, "image"));
+            return write!(
+                f,
+                "Brought back {}, so the run has {left}.",
+                count(restored, "image")
+            );
         }
         if dropped == 0 {
             let images = count(dropped_before, "image");
@@ -120,9 +162,16 @@ impl Display for Review {
                 "This list has been applied before: it names {images}, all rejected already. Nothing was changed."
             );
         }
-        write!(f, "Dropped {}, which leaves {left}.", count(dropped, "image"))?;
+        write!(
+            f,
+            "Dropped {}, which leaves {left}.",
+            count(dropped, "image")
+        )?;
         if dropped_before > 0 {
-            write!(f, " An earlier review had rejected {dropped_before} more on the list already.")?;
+            write!(
+                f,
+                " An earlier review had rejected {dropped_before} more on the list already."
+            )?;
         }
         write!(f, "\nTo undo this: mutaug review {path} --undo")
     }
@@ -135,13 +184,24 @@ impl StoredImages {
         let mut tally = Tally::default();
         for name in names {
             if let Some(position) = self.accepted.iter().position(|image| image.file == *name) {
-                self.rejected.push(Rejection { image: self.accepted.remove(position), position, review });
+                self.rejected.push(Rejection {
+                    image: self.accepted.remove(position),
+                    position,
+                    review,
+                });
                 tally.dropped += 1;
-            } else if self.rejected.iter().any(|rejection| rejection.image.file == *name) {
+            } else if self
+                .rejected
+                .iter()
+                .any(|rejection| rejection.image.file == *name)
+            {
                 tally.dropped_before += 1;
             } else {
                 let hint = suggestion(name, self.accepted.iter().map(|image| image.file.as_str()));
-                return Err(Error::file(list, format!("the run has no generated image {name:?}{hint}")));
+                return Err(Error::file(
+                    list,
+                    format!("the run has no generated image {name:?}{hint}"),
+                ));
             }
         }
         Ok(tally)
@@ -150,8 +210,12 @@ impl StoredImages {
     fn undo(&mut self) -> Option<Tally> {
         let last = self.rejected.last()?.review;
         let mut tally = Tally::default();
-        while let Some(Rejection { image, position, .. }) = self.rejected.pop_if(|rejection| rejection.review == last) {
-            self.accepted.insert(position.min(self.accepted.len()), image);
+        while let Some(Rejection {
+            image, position, ..
+        }) = self.rejected.pop_if(|rejection| rejection.review == last)
+        {
+            self.accepted
+                .insert(position.min(self.accepted.len()), image);
             tally.restored += 1;
         }
         self.fill_in_numbers();

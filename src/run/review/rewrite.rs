@@ -36,17 +36,30 @@ pub fn rewrite(
     settings.on_threads(|| {
         let mut expected = Expectations::read(root)?;
         report.trained = 0;
-        let files = report.images.iter().map(|image| &image.file).chain(after.accepted.iter().map(|image| &image.file));
-        let stored_outcomes = Outcomes::read(root)?.filter(|outcomes| outcomes.positions(files).is_some());
+        let files = report
+            .images
+            .iter()
+            .map(|image| &image.file)
+            .chain(after.accepted.iter().map(|image| &image.file));
+        let stored_outcomes =
+            Outcomes::read(root)?.filter(|outcomes| outcomes.positions(files).is_some());
         let (identity, outcomes) = match Identity::read(root)?.zip(stored_outcomes) {
             Some(stored) => stored,
             None => rejudge(settings, root, &mut report, &mut expected, before, observer)?,
         };
 
         // No model runs from here on, so no GPU is looked for.
-        let (subject, tests) = inputs::open(&Settings { device: Some(Device::Cpu), ..settings.clone() })?;
+        let (subject, tests) = inputs::open(&Settings {
+            device: Some(Device::Cpu),
+            ..settings.clone()
+        })?;
         let train = inputs::open_train(settings, &subject)?;
-        let inputs = Inputs { settings, subject: &subject, tests: &tests, train: train.as_ref() };
+        let inputs = Inputs {
+            settings,
+            subject: &subject,
+            tests: &tests,
+            train: train.as_ref(),
+        };
         if let Some(change) = Identity::of(inputs)?.change_from(&identity) {
             return Err(change.refusal(settings, root));
         }
@@ -55,7 +68,11 @@ pub fn rewrite(
         }
         let earlier = files_of_run(root)?;
         let is_kept = |path: &Path| KEPT.iter().any(|name| path == Path::new(name));
-        let replaced: Vec<PathBuf> = earlier.paths().filter(|path| !is_kept(path)).map(PathBuf::from).collect();
+        let replaced: Vec<PathBuf> = earlier
+            .paths()
+            .filter(|path| !is_kept(path))
+            .map(PathBuf::from)
+            .collect();
         check_set_folder(folder, &earlier, &tests)?;
         earlier.check_all_replaceable(root, &replaced)?;
 
@@ -65,7 +82,9 @@ pub fn rewrite(
         report.notes.retain(|note| !outdated_notes.contains(note));
         let staging = folder.stage()?;
         let images = after.load_accepted(inputs, root)?;
-        images.par_iter().try_for_each(|image| write_png(&staging, &image.file, &image.find.image))?;
+        images
+            .par_iter()
+            .try_for_each(|image| write_png(&staging, &image.file, &image.find.image))?;
         expected.set = Some(write_set(inputs, after, &images, &staging, &mut report)?);
         if let Some(search) = &mut report.search {
             search.rejected = after.rejected.len();
@@ -82,7 +101,12 @@ pub fn rewrite(
         keep_going(observer)?;
         let mut kept = earlier.clone();
         kept.retain(is_kept);
-        folder.publish(Update { author: Author::Run, earlier, kept, receipt: Some(receipt) })?;
+        folder.publish(Update {
+            author: Author::Run,
+            earlier,
+            kept,
+            receipt: Some(receipt),
+        })?;
         Ok(report)
     })
 }

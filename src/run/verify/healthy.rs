@@ -40,9 +40,18 @@ pub fn from_files(
     let mut kept = Vec::new();
     observer.stage("Running healthy models", files.len() as u64);
     for file in &files {
-        let subject = new_model.subject.with_model(inputs::open_instance(settings, new_model.subject, file)?);
-        let digests = [constants_digest(&subject.model.graph), version1::weights_digest(&subject.model.graph)];
-        if !digests.iter().any(|digest| expected.guides.contains(digest)) {
+        let subject =
+            new_model
+                .subject
+                .with_model(inputs::open_instance(settings, new_model.subject, file)?);
+        let digests = [
+            constants_digest(&subject.model.graph),
+            version1::weights_digest(&subject.model.graph),
+        ];
+        if !digests
+            .iter()
+            .any(|digest| expected.guides.contains(digest))
+        {
             let answers = Answers::of(&subject, tests, |output| output, observer)?;
             if seen.insert(answers.digest) {
                 kept.push((file, answers));
@@ -53,29 +62,49 @@ pub fn from_files(
 
     let original = report.tests.original;
     let performance = |answers: &Answers| Performance {
-        failures: answers.right[..original].iter().filter(|&&right| !right).count(),
+        failures: answers.right[..original]
+            .iter()
+            .filter(|&&right| !right)
+            .count(),
         is_finite: (0..tests.len()).all(|test| answers.is_finite(test)),
     };
-    let performances: Vec<Performance> = kept.iter().map(|(_, answers)| performance(answers)).collect();
-    for ((file, _), defect) in kept.iter().zip(defects(&performances, original, expected.failed.len())) {
+    let performances: Vec<Performance> = kept
+        .iter()
+        .map(|(_, answers)| performance(answers))
+        .collect();
+    for ((file, _), defect) in
+        kept.iter()
+            .zip(defects(&performances, original, expected.failed.len()))
+    {
         if let Some(defect) = defect {
             return Err(not_healthy(file, &defect));
         }
     }
     let unfit = "those that guided the search, copies, and the new model itself are left out";
     if kept.len() < MIN_HEALTHY {
-        let cause = format!("a spread takes at least {MIN_HEALTHY} healthy models, and it has {}; {unfit}", kept.len());
+        let cause = format!(
+            "a spread takes at least {MIN_HEALTHY} healthy models, and it has {}; {unfit}",
+            kept.len()
+        );
         return Err(Error::file(folder, cause));
     }
     if kept.len() < files.len() {
-        observer.note(&format!("Using {} of the {} healthy models: {unfit}.", kept.len(), files.len()));
+        observer.note(&format!(
+            "Using {} of the {} healthy models: {unfit}.",
+            kept.len(),
+            files.len()
+        ));
     }
     Ok(kept.iter().map(|(_, answers)| answers.failures()).collect())
 }
 
 /// The run's own healthy judges, or none if they are too few. One whose training went wrong has no file that the user
 /// could take away, so it is left out here.
-pub fn from_run(report: &Report, expected: &Expectations, observer: &dyn Observer) -> Vec<Vec<usize>> {
+pub fn from_run(
+    report: &Report,
+    expected: &Expectations,
+    observer: &dyn Observer,
+) -> Vec<Vec<usize>> {
     let original = report.tests.original;
     let performance = |failed: &Vec<usize>| Performance {
         failures: failed.iter().filter(|&&test| test < original).count(),
@@ -83,11 +112,21 @@ pub fn from_run(report: &Report, expected: &Expectations, observer: &dyn Observe
     };
     let performances: Vec<Performance> = expected.healthy.iter().map(performance).collect();
     let mut kept = Vec::new();
-    for (nth, defect) in defects(&performances, original, expected.failed.len()).into_iter().enumerate() {
+    for (nth, defect) in defects(&performances, original, expected.failed.len())
+        .into_iter()
+        .enumerate()
+    {
         match defect {
-            Some(defect) => observer.note(&format!("The run's healthy judge {} is left out: {defect}.", nth + 1)),
+            Some(defect) => observer.note(&format!(
+                "The run's healthy judge {} is left out: {defect}.",
+                nth + 1
+            )),
             None => kept.push(expected.healthy[nth].clone()),
         }
     }
-    if kept.len() < MIN_HEALTHY { Vec::new() } else { kept }
+    if kept.len() < MIN_HEALTHY {
+        Vec::new()
+    } else {
+        kept
+    }
 }

@@ -27,7 +27,12 @@ struct Group {
     risk: f64,
 }
 
-pub fn judge(report: &Report, expected: &Expectations, answers: &Answers, standard: Standard) -> Vec<TestGroup> {
+pub fn judge(
+    report: &Report,
+    expected: &Expectations,
+    answers: &Answers,
+    standard: Standard,
+) -> Vec<TestGroup> {
     let judge_group = |group: Group| {
         let mut verdict = match standard {
             Standard::OldModel { noise } => against_old_model(&group, answers, expected, noise),
@@ -36,7 +41,10 @@ pub fn judge(report: &Report, expected: &Expectations, answers: &Answers, standa
         verdict.untested &= verdict.passed();
         verdict
     };
-    groups(report, matches!(standard, Standard::Healthy(_))).into_iter().map(judge_group).collect()
+    groups(report, matches!(standard, Standard::Healthy(_)))
+        .into_iter()
+        .map(judge_group)
+        .collect()
 }
 
 fn groups(report: &Report, with_parts: bool) -> Vec<Group> {
@@ -48,7 +56,10 @@ fn groups(report: &Report, with_parts: bool) -> Vec<Group> {
     // A fault that shows on one operator's images would be lost in the spread over all of them.
     let mut parts: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
     for (test, image) in (original..).zip(&report.images).filter(|_| with_parts) {
-        if let Some(target) = report.of(Family::PreTraining).find(|mutant| Some(&mutant.id) == image.target.as_ref()) {
+        if let Some(target) = report
+            .of(Family::PreTraining)
+            .find(|mutant| Some(&mutant.id) == image.target.as_ref())
+        {
             parts.entry(&target.operator).or_default().push(test);
         }
     }
@@ -57,7 +68,11 @@ fn groups(report: &Report, with_parts: bool) -> Vec<Group> {
     // The whole groups get a share of the risk each, and the parts one between them.
     let risk = RISK / (wholes.len() + parts.len().min(1)) as f64;
     let part_risk = risk / parts.len().max(1) as f64;
-    let wholes = wholes.into_iter().map(|(name, tests)| Group { name: name.into(), tests: tests.collect(), risk });
+    let wholes = wholes.into_iter().map(|(name, tests)| Group {
+        name: name.into(),
+        tests: tests.collect(),
+        risk,
+    });
     let parts = parts.into_iter().map(|(operator, tests)| Group {
         name: format!("generated for {operator}"),
         tests,
@@ -66,23 +81,36 @@ fn groups(report: &Report, with_parts: bool) -> Vec<Group> {
     wholes.chain(parts).collect()
 }
 
-fn against_old_model(group: &Group, answers: &Answers, expected: &Expectations, noise: f32) -> TestGroup {
+fn against_old_model(
+    group: &Group,
+    answers: &Answers,
+    expected: &Expectations,
+    noise: f32,
+) -> TestGroup {
     let had_failed = |test: usize| expected.failed.binary_search(&test).is_ok();
     let was_borderline = |test: usize| expected.borderline.binary_search(&test).is_ok();
     let is_excused = |test: usize| {
-        answers.is_finite(test) && (had_failed(test) || (was_borderline(test) && answers.margins[test] > -noise))
+        answers.is_finite(test)
+            && (had_failed(test) || (was_borderline(test) && answers.margins[test] > -noise))
     };
     TestGroup {
         failed: group.count(|test| !answers.right[test] && !is_excused(test)),
-        untested: group.tests.iter().all(|&test| had_failed(test) || was_borderline(test)),
+        untested: group
+            .tests
+            .iter()
+            .all(|&test| had_failed(test) || was_borderline(test)),
         ..group.strict_verdict(answers)
     }
 }
 
 fn against_healthy(group: &Group, answers: &Answers, healthy: &[Vec<usize>]) -> TestGroup {
-    let counts: Vec<usize> =
-        healthy.iter().map(|failed| group.count(|test| failed.binary_search(&test).is_ok())).collect();
-    let allowed = most_failures(&counts, group.risk).unwrap_or(0).min(group.tests.len());
+    let counts: Vec<usize> = healthy
+        .iter()
+        .map(|failed| group.count(|test| failed.binary_search(&test).is_ok()))
+        .collect();
+    let allowed = most_failures(&counts, group.risk)
+        .unwrap_or(0)
+        .min(group.tests.len());
     TestGroup {
         allowed,
         untested: allowed == group.tests.len(),

@@ -38,9 +38,20 @@ pub fn verify(run: &Path, settings: &Settings, observer: &dyn Observer) -> Resul
     let settings = &settings.or(&own_settings)?;
     settings.on_threads(|| {
         let (subject, tests) = inputs::open(settings)?;
-        observer.note(&format!("Device: {} ({})", subject.engine.backend(), subject.engine.name()));
+        observer.note(&format!(
+            "Device: {} ({})",
+            subject.engine.backend(),
+            subject.engine.name()
+        ));
         let as_stored = set::as_stored(&tests, &subject, settings, &own_settings);
-        set::check(&as_stored, &report, &expected, run, required(&settings.tests, "tests")?, observer)?;
+        set::check(
+            &as_stored,
+            &report,
+            &expected,
+            run,
+            required(&settings.tests, "tests")?,
+            observer,
+        )?;
         if let Some(noise) = expected.noise {
             check_tolerance(settings, noise)?;
         }
@@ -50,13 +61,20 @@ pub fn verify(run: &Path, settings: &Settings, observer: &dyn Observer) -> Resul
         let answers = Answers::of(&subject, &tests, rounding, observer)?;
         let healthy = match &settings.healthy {
             Some(folder) => {
-                let new_model = healthy::NewModel { subject: &subject, answers: &answers };
-                healthy::from_files(folder, settings, new_model, &tests, &report, &expected, observer)?
+                let new_model = healthy::NewModel {
+                    subject: &subject,
+                    answers: &answers,
+                };
+                healthy::from_files(
+                    folder, settings, new_model, &tests, &report, &expected, observer,
+                )?
             }
             None => healthy::from_run(&report, &expected, observer),
         };
         let standard = if healthy.is_empty() {
-            Standard::OldModel { noise: noise(&subject, &tests, settings, &report, &expected, observer)? }
+            Standard::OldModel {
+                noise: noise(&subject, &tests, settings, &report, &expected, observer)?,
+            }
         } else {
             Standard::Healthy(&healthy)
         };
@@ -74,8 +92,16 @@ pub fn verify(run: &Path, settings: &Settings, observer: &dyn Observer) -> Resul
             healthy_models: healthy.len(),
             groups,
             failures: new_failures(&report, &expected, &answers, &tests),
-            resembles: if passed { Vec::new() } else { resemblance::closest(&report, &answers.failures()) },
-            provenance: Provenance { run: run.into(), inputs: read.files, seconds: start.elapsed().as_secs_f64() },
+            resembles: if passed {
+                Vec::new()
+            } else {
+                resemblance::closest(&report, &answers.failures())
+            },
+            provenance: Provenance {
+                run: run.into(),
+                inputs: read.files,
+                seconds: start.elapsed().as_secs_f64(),
+            },
         })
     })
 }
@@ -94,8 +120,10 @@ fn noise(
     }
     let originals = first_images(tests, Some(report.tests.original));
     let measured = rounding_margin(subject, &originals, settings.random_seed(), observer)?;
-    let bounds =
-        [report.search.as_ref().map(|search| search.least_margin), settings.tolerance.map(|error| error as f32)];
+    let bounds = [
+        report.search.as_ref().map(|search| search.least_margin),
+        settings.tolerance.map(|error| error as f32),
+    ];
     Ok(bounds.into_iter().flatten().fold(measured, f32::min))
 }
 
@@ -107,19 +135,36 @@ fn cannot_fail(run: &Path, settings: &Settings, healthy_models: usize) -> Error 
         );
         return Error::file(settings.healthy.as_deref().unwrap_or(run), cause);
     }
-    let remedy = if settings.tolerance.is_some() { "a wider --tolerance" } else { "tests that it is surer of" };
+    let remedy = if settings.tolerance.is_some() {
+        "a wider --tolerance"
+    } else {
+        "tests that it is surer of"
+    };
     let cause = format!(
         "this check cannot fail: the run's model passes no test by more than its rounding noise; make the run again with {remedy}"
     );
     Error::file(run, cause)
 }
 
-fn new_failures(report: &Report, expected: &Expectations, answers: &Answers, tests: &Dataset) -> Vec<FailedTest> {
-    let is_new = |test: &usize| !answers.is_finite(*test) || expected.failed.binary_search(test).is_err();
+fn new_failures(
+    report: &Report,
+    expected: &Expectations,
+    answers: &Answers,
+    tests: &Dataset,
+) -> Vec<FailedTest> {
+    let is_new =
+        |test: &usize| !answers.is_finite(*test) || expected.failed.binary_search(test).is_err();
     let failure = |test: usize| FailedTest {
         test,
         label: label_value(tests.labels()[test]),
-        file: test.checked_sub(report.tests.original).map(|image| report.images[image].file.clone()),
+        file: test
+            .checked_sub(report.tests.original)
+            .map(|image| report.images[image].file.clone()),
     };
-    answers.failures().into_iter().filter(is_new).map(failure).collect()
+    answers
+        .failures()
+        .into_iter()
+        .filter(is_new)
+        .map(failure)
+        .collect()
 }

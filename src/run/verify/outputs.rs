@@ -18,21 +18,34 @@ impl Verification {
     pub fn write(&self, junit: Option<&Path>, markdown: Option<&Path>) -> Result<()> {
         if let (Some(junit), Some(markdown)) = (junit, markdown)
             && !is_stream(junit)
-            && real_path(junit).is_ok_and(|junit| real_path(markdown).is_ok_and(|markdown| junit == markdown))
+            && real_path(junit)
+                .is_ok_and(|junit| real_path(markdown).is_ok_and(|markdown| junit == markdown))
         {
-            return Err(Error::file(markdown, "--junit and --markdown both name it; give each a file of its own"));
+            return Err(Error::file(
+                markdown,
+                "--junit and --markdown both name it; give each a file of its own",
+            ));
         }
-        let forms = [junit.map(|path| (path, self.to_junit())), markdown.map(|path| (path, self.to_markdown()))];
+        let forms = [
+            junit.map(|path| (path, self.to_junit())),
+            markdown.map(|path| (path, self.to_markdown())),
+        ];
         for (path, _) in forms.iter().flatten() {
             self.protected_from(path).check_output_file(path)?;
         }
         let mut pending = Vec::new();
         for (path, text) in forms.iter().flatten() {
-            pending.push((path, Pending::new(path, text.as_bytes()).map_err(|cause| files::unwritable(path, cause))?));
+            pending.push((
+                path,
+                Pending::new(path, text.as_bytes())
+                    .map_err(|cause| files::unwritable(path, cause))?,
+            ));
         }
-        pending
-            .into_iter()
-            .try_for_each(|(path, output)| output.commit().map_err(|cause| files::unwritable(path, cause)))
+        pending.into_iter().try_for_each(|(path, output)| {
+            output
+                .commit()
+                .map_err(|cause| files::unwritable(path, cause))
+        })
     }
 
     /// What this check read, and what the run was made from.
@@ -46,10 +59,18 @@ impl Verification {
         }
         // Only opening the run's own sets tells which files they use. That is slow, and needless in the usual case.
         if holds_other_than_a_verdict(output) {
-            let tests = settings.tests.as_deref().and_then(|path| settings.open_set(path).ok());
-            let train =
-                settings.train.as_deref().and_then(|path| Dataset::open(path, &settings.read_options(None)).ok());
-            tests.iter().chain(&train).for_each(|set| paths.add_set(set));
+            let tests = settings
+                .tests
+                .as_deref()
+                .and_then(|path| settings.open_set(path).ok());
+            let train = settings
+                .train
+                .as_deref()
+                .and_then(|path| Dataset::open(path, &settings.read_options(None)).ok());
+            tests
+                .iter()
+                .chain(&train)
+                .for_each(|set| paths.add_set(set));
         }
         paths
     }
@@ -59,6 +80,8 @@ fn holds_other_than_a_verdict(path: &Path) -> bool {
     const BEGINNINGS: [&[u8]; 2] = [b"<?x", b"## "];
     let mut beginning = [0; 3];
     path.is_file()
-        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut beginning)).is_ok()
+        && std::fs::File::open(path)
+            .and_then(|mut file| file.read_exact(&mut beginning))
+            .is_ok()
         && !BEGINNINGS.contains(&&beginning[..])
 }

@@ -32,7 +32,12 @@ pub fn settings_of(run: &Path, report: &Report) -> Result<Settings> {
 
 /// The `tests` as the run's `own` settings read them. Those of the new model may give its classes another order, or undo
 /// another normalisation, which is no change of the set.
-pub fn as_stored(tests: &Dataset, subject: &Subject, settings: &Settings, own: &Settings) -> Dataset {
+pub fn as_stored(
+    tests: &Dataset,
+    subject: &Subject,
+    settings: &Settings,
+    own: &Settings,
+) -> Dataset {
     let mut options = own.read_options(subject.classes());
     let given = settings.read_options(subject.classes());
     let reads_alike = options.classes == given.classes
@@ -40,8 +45,14 @@ pub fn as_stored(tests: &Dataset, subject: &Subject, settings: &Settings, own: &
         && options.ignore_exif == given.ignore_exif;
     options.labels.clone_from(&settings.labels);
     // If the run's own classes file is gone, the one that was given has to give the same labels.
-    let reread = settings.tests.as_deref().filter(|_| !reads_alike).and_then(|path| Dataset::open(path, &options).ok());
-    reread.filter(|set| set.len() == tests.len()).unwrap_or_else(|| tests.clone())
+    let reread = settings
+        .tests
+        .as_deref()
+        .filter(|_| !reads_alike)
+        .and_then(|path| Dataset::open(path, &options).ok());
+    reread
+        .filter(|set| set.len() == tests.len())
+        .unwrap_or_else(|| tests.clone())
 }
 
 /// Fails unless `set`, which was read from `path`, has the images and labels that the run recorded.
@@ -54,7 +65,9 @@ pub fn check(
     observer: &dyn Observer,
 ) -> Result<()> {
     let is_same = match &expected.set {
-        Some(digest) => Some(set_digest(set)? == *digest && set.len() == report.tests.original + report.images.len()),
+        Some(digest) => Some(
+            set_digest(set)? == *digest && set.len() == report.tests.original + report.images.len(),
+        ),
         None => version1::is_final_set(set, report, &Settings::of_run(run)?, run),
     };
     match is_same {

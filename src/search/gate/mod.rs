@@ -57,8 +57,25 @@ pub struct Figures {
 impl Figures {
     /// Each one is bounded from above; negating a figure bounds it from below.
     fn bounded(&self) -> [f32; 9] {
-        let Self { distance, brightness, contrast, range, roughness, .. } = *self;
-        [distance, brightness, -brightness, contrast, -contrast, range, -range, roughness, -roughness]
+        let Self {
+            distance,
+            brightness,
+            contrast,
+            range,
+            roughness,
+            ..
+        } = *self;
+        [
+            distance,
+            brightness,
+            -brightness,
+            contrast,
+            -contrast,
+            range,
+            -range,
+            roughness,
+            -roughness,
+        ]
     }
 }
 
@@ -110,7 +127,9 @@ impl Gate {
                 statistics: Statistics::new(&pixels, size),
             })
         };
-        let references: Vec<Reference> = spread(set.len(), MOST_REFERENCES).map(reference).collect::<Result<_>>()?;
+        let references: Vec<Reference> = spread(set.len(), MOST_REFERENCES)
+            .map(reference)
+            .collect::<Result<_>>()?;
         let mut class_sizes = BTreeMap::new();
         references
             .iter()
@@ -127,25 +146,43 @@ impl Gate {
         };
 
         let measured = |at: usize| {
-            let Reference { position, label, ref signature, statistics } = gate.references[at];
+            let Reference {
+                position,
+                label,
+                ref signature,
+                statistics,
+            } = gate.references[at];
             gate.figures(signature, statistics, Some(label), Some(position))
         };
-        let real: Vec<Figures> = spread(gate.references.len(), MOST_CALIBRATED).map(measured).collect();
+        let real: Vec<Figures> = spread(gate.references.len(), MOST_CALIBRATED)
+            .map(measured)
+            .collect();
         gate.limits = joint_limits(&real);
-        let mut ratios: Vec<f32> = real.iter().filter_map(|figures| figures.class_ratio).collect();
+        let mut ratios: Vec<f32> = real
+            .iter()
+            .filter_map(|figures| figures.class_ratio)
+            .collect();
         ratios.sort_by(|a, b| b.total_cmp(a));
         // An image that is nearer to its own class is never refused for its class.
-        gate.class_limit =
-            ratios.get((CLASS_REJECTS * ratios.len() as f32) as usize).map_or(1.0, |ratio| ratio.max(1.0));
-        gate.typical_ratio =
-            ratios.get((DOUBTFUL * ratios.len() as f32) as usize).map_or(1.0, |ratio| ratio.max(CLEAR_RATIO));
-        gate.real_pass_rate = real.iter().filter(|figures| gate.passes(figures)).count() as f64 / real.len() as f64;
+        gate.class_limit = ratios
+            .get((CLASS_REJECTS * ratios.len() as f32) as usize)
+            .map_or(1.0, |ratio| ratio.max(1.0));
+        gate.typical_ratio = ratios
+            .get((DOUBTFUL * ratios.len() as f32) as usize)
+            .map_or(1.0, |ratio| ratio.max(CLEAR_RATIO));
+        gate.real_pass_rate =
+            real.iter().filter(|figures| gate.passes(figures)).count() as f64 / real.len() as f64;
         Ok(gate)
     }
 
     /// Measures framed pixels. The real image at `own_seed` does not count as a neighbour.
     pub fn measure(&self, pixels: &[u8], label: Option<Label>, own_seed: Option<usize>) -> Figures {
-        self.figures(&Signature::new(pixels, self.size), Statistics::new(pixels, self.size), label, own_seed)
+        self.figures(
+            &Signature::new(pixels, self.size),
+            Statistics::new(pixels, self.size),
+            label,
+            own_seed,
+        )
     }
 
     pub fn is_in_distribution(&self, figures: &Figures) -> bool {
@@ -154,11 +191,16 @@ impl Gate {
             _ if limit > 0.0 => limit * TONE_SLACK,
             _ => limit / TONE_SLACK,
         };
-        within(figures, &std::array::from_fn(|nth| widened((nth, self.limits[nth]))))
+        within(
+            figures,
+            &std::array::from_fn(|nth| widened((nth, self.limits[nth]))),
+        )
     }
 
     pub fn is_label_plausible(&self, figures: &Figures) -> bool {
-        figures.class_ratio.is_none_or(|ratio| ratio <= self.class_limit)
+        figures
+            .class_ratio
+            .is_none_or(|ratio| ratio <= self.class_limit)
     }
 
     pub fn passes(&self, figures: &Figures) -> bool {
@@ -172,12 +214,19 @@ impl Gate {
 
     /// Whether the class check is skipped for some or all images.
     pub fn skips_class_check(&self) -> bool {
-        self.class_sizes.len() < 2 || self.class_sizes.values().any(|&count| count < FEWEST_OF_A_CLASS)
+        self.class_sizes.len() < 2
+            || self
+                .class_sizes
+                .values()
+                .any(|&count| count < FEWEST_OF_A_CLASS)
     }
 
     /// The figures of a new image, if it passes every check on pixels.
     pub fn admit(&self, pixels: &[u8], seed: &super::Seed) -> Option<Figures> {
-        let (signature, statistics) = (Signature::new(pixels, self.size), Statistics::new(pixels, self.size));
+        let (signature, statistics) = (
+            Signature::new(pixels, self.size),
+            Statistics::new(pixels, self.size),
+        );
         let contrast = statistics.contrast / seed.contrast;
         let is_like_its_seed = signature.similarity(&seed.signature) >= LEAST_SIMILARITY
             && contrast.max(contrast.recip()) <= CONTRAST_FACTOR;
@@ -191,7 +240,10 @@ impl Gate {
     /// Whether an image passes with no slack in tone, and is not among the most doubtful of its class. A search
     /// presses against whatever limit it is given, so its images are held to this stricter one.
     pub fn is_typical(&self, figures: &Figures) -> bool {
-        within(figures, &self.limits) && figures.class_ratio.is_none_or(|ratio| ratio <= self.limits()[1])
+        within(figures, &self.limits)
+            && figures
+                .class_ratio
+                .is_none_or(|ratio| ratio <= self.limits()[1])
     }
 
     pub fn are_duplicates(&self, a: &[u8], b: &[u8]) -> bool {
@@ -205,10 +257,19 @@ impl Gate {
         label: Option<Label>,
         own_seed: Option<usize>,
     ) -> Figures {
-        self.figures_among(&self.neighbours(signature, label, own_seed), statistics, label)
+        self.figures_among(
+            &self.neighbours(signature, label, own_seed),
+            statistics,
+            label,
+        )
     }
 
-    fn neighbours(&self, signature: &Signature, label: Option<Label>, own_seed: Option<usize>) -> Neighbours {
+    fn neighbours(
+        &self,
+        signature: &Signature,
+        label: Option<Label>,
+        own_seed: Option<usize>,
+    ) -> Neighbours {
         // A missing neighbour is as far away as an image can be.
         let mut nearest = [[(2.0f32, usize::MAX); NEIGHBOURS]; 2];
         mutaug_kernels::vectorised(
@@ -219,22 +280,43 @@ impl Gate {
                         signature.distance(&reference.signature),
                         &mut nearest[usize::from(Some(reference.label) == label)],
                     );
-                    if distance < nearest[NEIGHBOURS - 1].0 && Some(reference.position) != own_seed {
+                    if distance < nearest[NEIGHBOURS - 1].0 && Some(reference.position) != own_seed
+                    {
                         nearest[NEIGHBOURS - 1] = (distance, at);
                         nearest.sort_by(|a, b| a.0.total_cmp(&b.0));
                     }
                 }
             },
         );
-        Neighbours { others: nearest[0], own: nearest[1] }
+        Neighbours {
+            others: nearest[0],
+            own: nearest[1],
+        }
     }
 
-    fn figures_among(&self, neighbours: &Neighbours, statistics: Statistics, label: Option<Label>) -> Figures {
-        let class_size = label.and_then(Label::class).and_then(|class| self.class_sizes.get(&class));
-        let is_checked = self.class_sizes.len() > 1 && class_size.is_some_and(|&count| count >= FEWEST_OF_A_CLASS);
-        let (Statistics { brightness, contrast, range, roughness, .. }, all) = (statistics, neighbours.of_any_class());
-        let class_ratio =
-            is_checked.then(|| mean_distance(&neighbours.own) / mean_distance(&neighbours.others).max(1e-6));
+    fn figures_among(
+        &self,
+        neighbours: &Neighbours,
+        statistics: Statistics,
+        label: Option<Label>,
+    ) -> Figures {
+        let class_size = label
+            .and_then(Label::class)
+            .and_then(|class| self.class_sizes.get(&class));
+        let is_checked = self.class_sizes.len() > 1
+            && class_size.is_some_and(|&count| count >= FEWEST_OF_A_CLASS);
+        let (
+            Statistics {
+                brightness,
+                contrast,
+                range,
+                roughness,
+                ..
+            },
+            all,
+        ) = (statistics, neighbours.of_any_class());
+        let class_ratio = is_checked
+            .then(|| mean_distance(&neighbours.own) / mean_distance(&neighbours.others).max(1e-6));
         Figures {
             distance: mean_distance(&all),
             class_ratio,
@@ -250,11 +332,17 @@ impl Gate {
 /// At most `most` positions below `count`, evenly spaced.
 fn spread(count: usize, most: usize) -> impl IndexedParallelIterator<Item = usize> {
     let taken = count.min(most);
-    (0..taken).into_par_iter().map(move |nth| nth * count / taken)
+    (0..taken)
+        .into_par_iter()
+        .map(move |nth| nth * count / taken)
 }
 
 fn within(figures: &Figures, limits: &[f32; 9]) -> bool {
-    figures.bounded().iter().zip(limits).all(|(figure, limit)| figure <= limit)
+    figures
+        .bounded()
+        .iter()
+        .zip(limits)
+        .all(|(figure, limit)| figure <= limit)
 }
 
 /// The tightest limits that cut equally many real images each, and few enough of them together.
@@ -266,6 +354,15 @@ fn joint_limits(real: &[Figures]) -> [f32; 9] {
     });
     let cutting = |count: usize| descending.each_ref().map(|values| values[count]);
     let allowed = (DISTRIBUTION_REJECTS * real.len() as f32) as usize;
-    let is_mild = |limits: &[f32; 9]| real.iter().filter(|figures| !within(figures, limits)).count() <= allowed;
-    (0..=allowed).map(cutting).take_while(is_mild).last().unwrap_or_else(|| cutting(0))
+    let is_mild = |limits: &[f32; 9]| {
+        real.iter()
+            .filter(|figures| !within(figures, limits))
+            .count()
+            <= allowed
+    };
+    (0..=allowed)
+        .map(cutting)
+        .take_while(is_mild)
+        .last()
+        .unwrap_or_else(|| cutting(0))
 }

@@ -23,7 +23,11 @@ impl Gate {
     pub fn walls(&self, pixels: &[u8], seed: &Seed, origin: &Figures) -> Vec<Wall<Vec<f32>>> {
         let signature = Signature::new(pixels, self.size);
         let neighbours = self.neighbours(&signature, Some(seed.label), seed.reference);
-        let figures = self.figures_among(&neighbours, Statistics::new(pixels, self.size), Some(seed.label));
+        let figures = self.figures_among(
+            &neighbours,
+            Statistics::new(pixels, self.size),
+            Some(seed.label),
+        );
         let room = |now: f32, origin: f32, limit: f32| {
             let [noticed, stop] = [NOTICED, STOP].map(|share| origin + share * (limit - origin));
             (now > noticed).then_some(stop - now)
@@ -37,15 +41,25 @@ impl Gate {
         };
 
         let (mut walls, mut by_statistic) = (Vec::new(), None);
-        for (nth, ((now, origin), limit)) in
-            figures.bounded().into_iter().zip(origin.bounded()).zip(self.limits).enumerate()
+        for (nth, ((now, origin), limit)) in figures
+            .bounded()
+            .into_iter()
+            .zip(origin.bounded())
+            .zip(self.limits)
+            .enumerate()
         {
-            let Some(room) = room(now, origin, limit) else { continue };
+            let Some(room) = room(now, origin, limit) else {
+                continue;
+            };
             let slope = if nth == 0 {
                 by_layout(&[(&neighbours.of_any_class(), 1.0)])
             } else {
-                let slopes = by_statistic.get_or_insert_with(|| Statistics::gradients(pixels, self.size));
-                slopes[(nth - 1) / 2].iter().map(|&slope| if nth % 2 == 1 { slope } else { -slope }).collect()
+                let slopes =
+                    by_statistic.get_or_insert_with(|| Statistics::gradients(pixels, self.size));
+                slopes[(nth - 1) / 2]
+                    .iter()
+                    .map(|&slope| if nth % 2 == 1 { slope } else { -slope })
+                    .collect()
             };
             walls.push(Wall { room, slope });
         }
@@ -53,7 +67,10 @@ impl Gate {
             && let Some(room) = room(now, origin, self.limits()[1])
         {
             let apart = super::mean_distance(&neighbours.others).max(1e-6);
-            let slope = by_layout(&[(&neighbours.own, 1.0 / apart), (&neighbours.others, -now / apart)]);
+            let slope = by_layout(&[
+                (&neighbours.own, 1.0 / apart),
+                (&neighbours.others, -now / apart),
+            ]);
             walls.push(Wall { room, slope });
         }
         walls

@@ -19,9 +19,18 @@ fn shared(name: &str, most: usize, layout: Layout) -> TrainingSet {
     options.regression = name.starts_with("steering");
     let set = Dataset::open(&Path::new("../shared/data").join(name), &options).unwrap();
     let count = set.len().min(most);
-    let pixels = (0..count).flat_map(|index| set.image(index).unwrap().pixels).collect();
-    TrainingSet::new(pixels, &set.labels()[..count], Preprocessing { layout, ..Preprocessing::unit(set.image_size(0)) })
-        .unwrap()
+    let pixels = (0..count)
+        .flat_map(|index| set.image(index).unwrap().pixels)
+        .collect();
+    TrainingSet::new(
+        pixels,
+        &set.labels()[..count],
+        Preprocessing {
+            layout,
+            ..Preprocessing::unit(set.image_size(0))
+        },
+    )
+    .unwrap()
 }
 
 #[test]
@@ -33,11 +42,20 @@ fn shipped_recipes_have_the_published_sizes() {
         ("deepmetis_convnet", [28, 28, 1], 1_199_882),
     ];
     for (name, size, expected) in cases {
-        let data =
-            TrainingSet::new(vec![0; size.iter().product()], &[Label::Class(9)], Preprocessing::unit(size)).unwrap();
-        let Network { model, parameters, .. } = Network::new(&shipped(name), &data, 0).unwrap();
+        let data = TrainingSet::new(
+            vec![0; size.iter().product()],
+            &[Label::Class(9)],
+            Preprocessing::unit(size),
+        )
+        .unwrap();
+        let Network {
+            model, parameters, ..
+        } = Network::new(&shipped(name), &data, 0).unwrap();
         assert_eq!(
-            parameters.iter().map(|parameter| model.graph.nodes[parameter.node].size()).sum::<usize>(),
+            parameters
+                .iter()
+                .map(|parameter| model.graph.nodes[parameter.node].size())
+                .sum::<usize>(),
             expected
         );
     }
@@ -46,9 +64,16 @@ fn shipped_recipes_have_the_published_sizes() {
 #[test]
 #[ignore = "needs ../shared"]
 fn model_a_reaches_98_5_percent_in_five_epochs() {
-    let job = Job::new(shipped("lenet5"), &shared("mnist/train-images-idx3-ubyte.gz", usize::MAX, Layout::Nchw), 0);
+    let job = Job::new(
+        shipped("lenet5"),
+        &shared("mnist/train-images-idx3-ubyte.gz", usize::MAX, Layout::Nchw),
+        0,
+    );
     assert_eq!(job.recipe.epochs, 5);
-    let found = accuracy(&trained(&job), &shared("mnist/t10k-images-idx3-ubyte.gz", usize::MAX, Layout::Nchw));
+    let found = accuracy(
+        &trained(&job),
+        &shared("mnist/t10k-images-idx3-ubyte.gz", usize::MAX, Layout::Nchw),
+    );
     assert!(found >= 0.985, "{found}");
 }
 
@@ -56,11 +81,26 @@ fn model_a_reaches_98_5_percent_in_five_epochs() {
 #[ignore = "needs ../shared"]
 fn the_steering_recipe_explains_part_of_its_labels() {
     let data = shared("steering/train.npz", usize::MAX, Layout::Nchw);
-    let labels: Vec<f32> = data.examples().iter().map(|example| example.label.number()).collect();
-    let error =
-        |outputs: &[f32]| outputs.iter().zip(&labels).map(|(output, label)| (output - label).powi(2)).sum::<f32>();
-    let found = error(&outputs(&trained(&Job::new(shipped("steering"), &data, 0)), &data));
-    let constant = error(&vec![labels.iter().sum::<f32>() / labels.len() as f32; labels.len()]);
+    let labels: Vec<f32> = data
+        .examples()
+        .iter()
+        .map(|example| example.label.number())
+        .collect();
+    let error = |outputs: &[f32]| {
+        outputs
+            .iter()
+            .zip(&labels)
+            .map(|(output, label)| (output - label).powi(2))
+            .sum::<f32>()
+    };
+    let found = error(&outputs(
+        &trained(&Job::new(shipped("steering"), &data, 0)),
+        &data,
+    ));
+    let constant = error(&vec![
+        labels.iter().sum::<f32>() / labels.len() as f32;
+        labels.len()
+    ]);
     assert!(found < 0.8 * constant, "{found} against {constant}");
 }
 
@@ -77,14 +117,25 @@ fn imported_architectures_forget_their_weights_and_train_alike_on_both_back_ends
         ("cifar_vit", cifar, Layout::Nchw),
     ];
     for (name, images, layout) in cases {
-        let model = onnx::read(Path::new(&format!("../shared/models/{name}.onnx")), &Default::default()).unwrap();
-        let recipe = recipe(&["optimiser = 'sgd'", "epochs = 1", "batch_size = 4"]).with_architecture(&model);
+        let model = onnx::read(
+            Path::new(&format!("../shared/models/{name}.onnx")),
+            &Default::default(),
+        )
+        .unwrap();
+        let recipe = recipe(&["optimiser = 'sgd'", "epochs = 1", "batch_size = 4"])
+            .with_architecture(&model);
         let job = Job::new(recipe, &shared(images, 8, layout), 0);
         let start = job.untrained().unwrap().graph;
-        let is_learnt =
-            |node: &&Node| node.constant().is_some_and(|values| values.iter().any(|&value| value != values[0]));
+        let is_learnt = |node: &&Node| {
+            node.constant()
+                .is_some_and(|values| values.iter().any(|&value| value != values[0]))
+        };
         for node in model.graph.nodes.iter().filter(is_learnt) {
-            assert!(start.nodes.iter().all(|new| new.op != node.op), "{name} keeps {}", node.name);
+            assert!(
+                start.nodes.iter().all(|new| new.op != node.op),
+                "{name} keeps {}",
+                node.name
+            );
         }
         assert_matches_cpu(&Engine::open(Device::Flex).unwrap(), &[job]);
     }

@@ -59,7 +59,9 @@ struct Record<V> {
 
 fn open(path: &Path) -> Written<Reader> {
     let reader = Reader::new(limits::open_file(path)?);
-    Ok(reader.map_err(|error| format!("the file is damaged or cut short ({error}); copy or export it again"))?)
+    Ok(reader.map_err(|error| {
+        format!("the file is damaged or cut short ({error}); copy or export it again")
+    })?)
 }
 
 /// Visits each row of a column in a row group, holding only a page at a time.
@@ -73,9 +75,19 @@ fn each_record<T: DataType>(
     let mut column = get_typed_column_reader::<T>(group.get_column_reader(column)?);
     for _ in 0..group.metadata().num_rows() {
         let mut record = Record::default();
-        let Record { values, definitions, repetitions } = &mut record;
-        if column.read_records(1, Some(definitions), Some(repetitions), values)?.0 != 1 {
-            return Err("a column has fewer rows than the file declares; copy or export it again".into());
+        let Record {
+            values,
+            definitions,
+            repetitions,
+        } = &mut record;
+        if column
+            .read_records(1, Some(definitions), Some(repetitions), values)?
+            .0
+            != 1
+        {
+            return Err(
+                "a column has fewer rows than the file declares; copy or export it again".into(),
+            );
         }
         visit(record)?;
     }
@@ -84,12 +96,17 @@ fn each_record<T: DataType>(
 
 /// The Parquet library panics on some damaged files.
 fn guarded<T>(work: impl FnOnce() -> Written<T>) -> Written<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err("the Parquet data is damaged; export it again".into()))
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err("the Parquet data is damaged; export it again".into()))
 }
 
 /// `path` is a file, or a folder of shards.
 pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Source> {
-    let files = if path.is_dir() { read::shards(path)? } else { vec![path.to_owned()] };
+    let files = if path.is_dir() {
+        read::shards(path)?
+    } else {
+        vec![path.to_owned()]
+    };
     guarded(|| read::read(path, &files, options)).in_file(path)
 }
 

@@ -8,7 +8,13 @@ use crate::model::{Binary, Op};
 
 /// NumPy's `matmul`. A constant matrix on the right makes it a dense layer.
 pub fn product(b: &mut Builder, left: &Value, right: &Value) -> Outcome<Value> {
-    let mismatch = || format!("the shapes {:?} and {:?} cannot be multiplied", left.shape(), right.shape());
+    let mismatch = || {
+        format!(
+            "the shapes {:?} and {:?} cannot be multiplied",
+            left.shape(),
+            right.shape()
+        )
+    };
     match (left.shape(), right.shape()) {
         ([.., width], [height, _]) if right.known().is_some() && width == height => {
             let weights = b.transpose(right, &[1, 0])?;
@@ -24,10 +30,15 @@ pub fn product(b: &mut Builder, left: &Value, right: &Value) -> Outcome<Value> {
             let result = product(b, &row, right)?;
             b.reshape(&result, &[leading, &[*columns]].concat())
         }
-        ([left_leading @ .., rows, width], [right_leading @ .., height, columns]) if width == height => {
+        ([left_leading @ .., rows, width], [right_leading @ .., height, columns])
+            if width == height =>
+        {
             let leading = broadcast(left_leading, right_leading)?;
             let stack = |rows: usize, columns: usize| [&leading[..], &[rows, columns]].concat();
-            let (left, right) = (b.expand(left, &stack(*rows, *width))?, b.expand(right, &stack(*height, *columns))?);
+            let (left, right) = (
+                b.expand(left, &stack(*rows, *width))?,
+                b.expand(right, &stack(*height, *columns))?,
+            );
             b.push(Op::MatMul, &[&left, &right], &stack(*rows, *columns))
         }
         _ => Err(mismatch()),
@@ -36,7 +47,10 @@ pub fn product(b: &mut Builder, left: &Value, right: &Value) -> Outcome<Value> {
 
 pub fn gemm(b: &mut Builder, call: &Call) -> Outcome<Value> {
     let beta = call.float("beta", 1.0)?;
-    let offset = call.optional(2).map(|offset| b.scale(offset, beta)).transpose()?;
+    let offset = call
+        .optional(2)
+        .map(|offset| b.scale(offset, beta))
+        .transpose()?;
     general_product(b, call, call.input(0)?, call.input(1)?, offset.as_ref())
 }
 
@@ -58,7 +72,9 @@ pub fn general_product(
     let result = if right.known().is_some() {
         let weights = b.transpose(right, &order(!swapped))?;
         let weights = b.scale(&weights, alpha)?;
-        if offset.is_some_and(|offset| offset.known().is_some() && offset.shape() == &weights.shape()[..1]) {
+        if offset.is_some_and(|offset| {
+            offset.known().is_some() && offset.shape() == &weights.shape()[..1]
+        }) {
             return b.dense(&left, &weights, offset);
         }
         b.dense(&left, &weights, None)?
@@ -67,7 +83,9 @@ pub fn general_product(
         let result = product(b, &left, &right)?;
         b.scale(&result, alpha)?
     };
-    offset.map_or(Ok(result.clone()), |offset| b.binary(Binary::Add, &result, offset))
+    offset.map_or(Ok(result.clone()), |offset| {
+        b.binary(Binary::Add, &result, offset)
+    })
 }
 
 pub fn dropout(b: &mut Builder, call: &Call) -> Outcome<Value> {
@@ -79,5 +97,9 @@ pub fn dropout(b: &mut Builder, call: &Call) -> Outcome<Value> {
     if call.optional(2).is_some() && call.known(2)?.scalar()? != 0.0 {
         return Err("it is in training mode; export the model in evaluation mode".into());
     }
-    if x.known().is_some() { Ok(x.clone()) } else { b.push(Op::Dropout { rate }, &[x], x.shape()) }
+    if x.known().is_some() {
+        Ok(x.clone())
+    } else {
+        b.push(Op::Dropout { rate }, &[x], x.shape())
+    }
 }

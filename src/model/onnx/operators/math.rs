@@ -8,21 +8,41 @@ use crate::model::onnx::tensor::{Tensor, axes_of, broadcast};
 use crate::model::{Binary, Reduction, Unary};
 
 pub fn selu(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (alpha, gamma) = (call.float("alpha", 1.673_263_2)?, call.float("gamma", 1.050_701)?);
+    let (alpha, gamma) = (
+        call.float("alpha", 1.673_263_2)?,
+        call.float("gamma", 1.050_701)?,
+    );
     b.unary(Unary::Elu { alpha, gamma }, call.input(0)?)
 }
 
 pub fn hard_sigmoid(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    b.unary(Unary::HardSigmoid { slope: call.float("alpha", 0.2)?, offset: call.float("beta", 0.5)? }, call.input(0)?)
+    b.unary(
+        Unary::HardSigmoid {
+            slope: call.float("alpha", 0.2)?,
+            offset: call.float("beta", 0.5)?,
+        },
+        call.input(0)?,
+    )
 }
 
 pub fn parametric_relu(b: &mut Builder, call: &Call) -> Outcome<Value> {
     let (x, slope) = (call.input(0)?, call.input(1)?);
-    if let Some(slope) = slope.known().filter(|slope| slope.size() == 1 && slope.shape.len() <= x.rank()) {
-        return b.unary(Unary::LeakyRelu { slope: slope.scalar()? }, x);
+    if let Some(slope) = slope
+        .known()
+        .filter(|slope| slope.size() == 1 && slope.shape.len() <= x.rank())
+    {
+        return b.unary(
+            Unary::LeakyRelu {
+                slope: slope.scalar()?,
+            },
+            x,
+        );
     }
     let negative = b.binary(Binary::Min, x, &Value::scalar(0.0))?;
-    let (leak, positive) = (b.binary(Binary::Mul, &negative, slope)?, b.unary(Unary::Relu, x)?);
+    let (leak, positive) = (
+        b.binary(Binary::Mul, &negative, slope)?,
+        b.unary(Unary::Relu, x)?,
+    );
     b.binary(Binary::Add, &positive, &leak)
 }
 
@@ -33,7 +53,13 @@ pub fn swish(b: &mut Builder, call: &Call) -> Outcome<Value> {
 }
 
 pub fn hard_swish(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let gate = b.unary(Unary::HardSigmoid { slope: 1.0 / 6.0, offset: 0.5 }, call.input(0)?)?;
+    let gate = b.unary(
+        Unary::HardSigmoid {
+            slope: 1.0 / 6.0,
+            offset: 0.5,
+        },
+        call.input(0)?,
+    )?;
     b.binary(Binary::Mul, call.input(0)?, &gate)
 }
 
@@ -58,15 +84,27 @@ pub fn gelu(b: &mut Builder, call: &Call) -> Outcome<Value> {
 }
 
 pub fn clip(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (min, max) = (call.number("min", 1, f32::MIN)?, call.number("max", 2, f32::MAX)?);
+    let (min, max) = (
+        call.number("min", 1, f32::MIN)?,
+        call.number("max", 2, f32::MAX)?,
+    );
     if min.is_nan() || max.is_nan() {
         return Err("a bound is not a number".into());
     }
     let mut x = call.input(0)?.clone();
     if x.known().is_none_or(|tensor| tensor.element().is_float()) {
-        return b.unary(Unary::Clip { min: min.min(max), max }, &x);
+        return b.unary(
+            Unary::Clip {
+                min: min.min(max),
+                max,
+            },
+            &x,
+        );
     }
-    for (function, bound) in [(Binary::Max, call.optional(1)), (Binary::Min, call.optional(2))] {
+    for (function, bound) in [
+        (Binary::Max, call.optional(1)),
+        (Binary::Min, call.optional(2)),
+    ] {
         x = bound.map_or(Ok(x.clone()), |bound| b.binary(function, &x, bound))?;
     }
     Ok(x)
@@ -74,7 +112,11 @@ pub fn clip(b: &mut Builder, call: &Call) -> Outcome<Value> {
 
 pub fn combine(b: &mut Builder, call: &Call, function: Binary) -> Outcome<Value> {
     let inputs = call.all()?;
-    inputs[1..].iter().try_fold(inputs[0].clone(), |total, input| b.binary(function, &total, input))
+    inputs[1..]
+        .iter()
+        .try_fold(inputs[0].clone(), |total, input| {
+            b.binary(function, &total, input)
+        })
 }
 
 pub fn mean(b: &mut Builder, call: &Call) -> Outcome<Value> {
@@ -87,16 +129,30 @@ pub fn power(b: &mut Builder, call: &Call) -> Outcome<Value> {
     if let Some(bases) = x.known() {
         let [bases, exponents] = b.align(bases, exponents)?;
         let exponents = exponents.cast(Element::Float);
-        let powers: Vec<_> = bases.floats()?.iter().zip(exponents.floats()?.iter()).map(|(x, &y)| x.powf(y)).collect();
+        let powers: Vec<_> = bases
+            .floats()?
+            .iter()
+            .zip(exponents.floats()?.iter())
+            .map(|(x, &y)| x.powf(y))
+            .collect();
         return Ok(Tensor::of_floats(powers, &bases.shape).into());
     }
-    let power = b.unary(Unary::Power { exponent: exponents.scalar()? }, x)?;
+    let power = b.unary(
+        Unary::Power {
+            exponent: exponents.scalar()?,
+        },
+        x,
+    )?;
     b.expand(&power, &exponents.shape)
 }
 
 pub fn negate(b: &mut Builder, x: &Value) -> Outcome<Value> {
     let element = x.known().map_or(Element::Float, Tensor::element);
-    b.binary(Binary::Mul, x, &Tensor::of_ints([-1], &[]).cast(element).into())
+    b.binary(
+        Binary::Mul,
+        x,
+        &Tensor::of_ints([-1], &[]).cast(element).into(),
+    )
 }
 
 /// `Where`, with a constant condition. It picks from both branches joined, so the other one cannot leak a NaN.
@@ -108,10 +164,15 @@ pub fn select(b: &mut Builder, call: &Call) -> Outcome<Value> {
     if truths.windows(2).all(|pair| pair[0] == pair[1]) {
         return b.expand(if truths.first() == Some(&0) { no } else { yes }, &shape);
     }
-    let mut flat = |branch| b.expand(branch, &shape).and_then(|branch| b.reshape(&branch, &[size]));
+    let mut flat = |branch| {
+        b.expand(branch, &shape)
+            .and_then(|branch| b.reshape(&branch, &[size]))
+    };
     let branches = [flat(no)?, flat(yes)?];
     let joined = b.concat(&branches, 0)?;
-    let picked = b.take(&joined, 0, size, |at| at + size * usize::from(truths[at] != 0))?;
+    let picked = b.take(&joined, 0, size, |at| {
+        at + size * usize::from(truths[at] != 0)
+    })?;
     b.reshape(&picked, &shape)
 }
 
@@ -130,15 +191,19 @@ pub fn reduce(
     if call.int("keepdims", 1)? != 0 {
         return Ok(result);
     }
-    let kept: Vec<_> = (0..x.rank()).filter(|axis| !axes.contains(axis)).map(|axis| x.shape()[axis]).collect();
+    let kept: Vec<_> = (0..x.rank())
+        .filter(|axis| !axes.contains(axis))
+        .map(|axis| x.shape()[axis])
+        .collect();
     b.reshape(&result, &kept)
 }
 
 pub fn minimum(b: &mut Builder, x: &Value, axes: &[usize]) -> Outcome<Value> {
     if x.known().is_some() {
-        return axes
-            .iter()
-            .try_fold(x.clone(), |x, &axis| x.known().map_or(Ok(x.clone()), |x| b.fold(Binary::Min, x, axis)));
+        return axes.iter().try_fold(x.clone(), |x, &axis| {
+            x.known()
+                .map_or(Ok(x.clone()), |x| b.fold(Binary::Min, x, axis))
+        });
     }
     let negated = negate(b, x)?;
     let top = b.reduce(Reduction::Max, &negated, axes)?;

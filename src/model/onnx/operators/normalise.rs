@@ -29,19 +29,32 @@ pub fn batch(b: &mut Builder, call: &Call) -> Outcome<Value> {
     for index in 1..5 {
         let shape = &call.known(index)?.shape;
         if *shape != [channels] {
-            return Err(format!("weights of shape {shape:?} do not suit {channels} channels"));
+            return Err(format!(
+                "weights of shape {shape:?} do not suit {channels} channels"
+            ));
         }
         inputs.push(call.input(index)?);
     }
     let epsilon = call.float("epsilon", 1e-5)?;
-    if call.known(4)?.floats()?.iter().any(|variance| variance + epsilon <= 0.0) {
+    if call
+        .known(4)?
+        .floats()?
+        .iter()
+        .any(|variance| variance + epsilon <= 0.0)
+    {
         return Err("a variance plus epsilon is not positive".into());
     }
     b.push(Op::BatchNorm { epsilon }, &inputs, inputs[0].shape())
 }
 
 /// Divides by the root mean square over the axes from `first` on, after subtracting the mean if `centred`.
-fn standardise(b: &mut Builder, call: &Call, x: &Value, first: usize, centred: bool) -> Outcome<Value> {
+fn standardise(
+    b: &mut Builder,
+    call: &Call,
+    x: &Value,
+    first: usize,
+    centred: bool,
+) -> Outcome<Value> {
     call.irrelevant(&["stash_type"]);
     let axes: Vec<_> = (first..x.rank()).collect();
     let mut x = x.clone();
@@ -51,7 +64,11 @@ fn standardise(b: &mut Builder, call: &Call, x: &Value, first: usize, centred: b
     }
     let squares = b.unary(Unary::Power { exponent: 2.0 }, &x)?;
     let variance = b.reduce(Reduction::Mean, &squares, &axes)?;
-    let padded = b.binary(Binary::Add, &variance, &Value::scalar(call.float("epsilon", 1e-5)?))?;
+    let padded = b.binary(
+        Binary::Add,
+        &variance,
+        &Value::scalar(call.float("epsilon", 1e-5)?),
+    )?;
     let deviation = b.unary(Unary::Sqrt, &padded)?;
     b.binary(Binary::Div, &x, &deviation)
 }
@@ -60,7 +77,9 @@ pub fn layer(b: &mut Builder, call: &Call) -> Outcome<Value> {
     let x = call.input(0)?;
     let standard = standardise(b, call, x, call.axis(-1, x.rank())?, true)?;
     let scaled = b.binary(Binary::Mul, &standard, call.input(1)?)?;
-    call.optional(2).map_or(Ok(scaled.clone()), |shift| b.binary(Binary::Add, &scaled, shift))
+    call.optional(2).map_or(Ok(scaled.clone()), |shift| {
+        b.binary(Binary::Add, &scaled, shift)
+    })
 }
 
 pub fn root_mean_square(b: &mut Builder, call: &Call) -> Outcome<Value> {
@@ -111,18 +130,37 @@ pub fn local_response(b: &mut Builder, call: &Call) -> Outcome<Value> {
     let means = b.push(Op::AveragePool(window), &[&rows], rows.shape())?;
     let means = b.reshape(&means, x.shape())?;
     let scaled = b.scale(&means, call.float("alpha", 1e-4)?)?;
-    let base = b.binary(Binary::Add, &scaled, &Value::scalar(call.float("bias", 1.0)?))?;
-    let divisor = b.unary(Unary::Power { exponent: call.float("beta", 0.75)? }, &base)?;
+    let base = b.binary(
+        Binary::Add,
+        &scaled,
+        &Value::scalar(call.float("bias", 1.0)?),
+    )?;
+    let divisor = b.unary(
+        Unary::Power {
+            exponent: call.float("beta", 0.75)?,
+        },
+        &base,
+    )?;
     b.binary(Binary::Div, x, &divisor)
 }
 
 pub fn softmax(b: &mut Builder, call: &Call, x: &Value, opset: i64, log: bool) -> Outcome<Value> {
     if opset >= 13 {
-        return b.push(Op::Softmax { axis: call.axis(-1, x.rank())?, log }, &[x], x.shape());
+        return b.push(
+            Op::Softmax {
+                axis: call.axis(-1, x.rank())?,
+                log,
+            },
+            &[x],
+            x.shape(),
+        );
     }
     // Older opsets normalise over all the axes from this one on.
     let axis = call.axis(1, x.rank())?;
-    let rows = b.reshape(x, &[&x.shape()[..axis], &[x.shape()[axis..].iter().product()]].concat())?;
+    let rows = b.reshape(
+        x,
+        &[&x.shape()[..axis], &[x.shape()[axis..].iter().product()]].concat(),
+    )?;
     let result = b.push(Op::Softmax { axis, log }, &[&rows], rows.shape())?;
     b.reshape(&result, x.shape())
 }

@@ -26,10 +26,16 @@ impl Grid {
                 return b.reshape(&values, &[]);
             }
             let axis = position(axis, x.rank(), "axis")?;
-            b.reshape(&values, &with_length(&vec![1; x.rank() - axis], 0, x.shape()[axis]))
+            b.reshape(
+                &values,
+                &with_length(&vec![1; x.rank() - axis], 0, x.shape()[axis]),
+            )
         };
         let zero = call.optional_known(index + 1)?;
-        let shifts = zero.map(Tensor::ints).transpose()?.is_some_and(|values| values.iter().any(|&value| value != 0));
+        let shifts = zero
+            .map(Tensor::ints)
+            .transpose()?
+            .is_some_and(|values| values.iter().any(|&value| value != 0));
         Ok(Self {
             scale: along(call.known(index)?)?,
             zero: zero.filter(|_| shifts).map(along).transpose()?,
@@ -39,7 +45,9 @@ impl Grid {
 
     fn to_real(&self, b: &mut Builder, x: &Value) -> Outcome<Value> {
         let mut x = match x.known() {
-            Some(tensor) => b.allot(&tensor.shape).map(|_| tensor.cast(Element::Float).into())?,
+            Some(tensor) => b
+                .allot(&tensor.shape)
+                .map(|_| tensor.cast(Element::Float).into())?,
             None => x.clone(),
         };
         if let Some(zero) = &self.zero {
@@ -57,7 +65,11 @@ impl Grid {
             Element::Int16 => (-32768.0, 32767.0),
             other => return Err(format!("quantising to {other:?} is not supported")),
         };
-        if self.scale.known().is_some_and(|scale| scale.floats().is_ok_and(|values| values.contains(&0.0))) {
+        if self
+            .scale
+            .known()
+            .is_some_and(|scale| scale.floats().is_ok_and(|values| values.contains(&0.0)))
+        {
             return Err("its scale is zero".into());
         }
         let steps = b.binary(Binary::Div, x, &self.scale)?;
@@ -91,9 +103,17 @@ fn weights(b: &mut Builder, call: &Call, index: usize, axis: i64) -> Outcome<Val
 
 /// The bias at input `index`, whose scale is the product of the input's and the weights'.
 fn bias(b: &mut Builder, call: &Call, index: usize) -> Outcome<Option<Value>> {
-    let Some(integers) = call.optional_known(index)? else { return Ok(None) };
+    let Some(integers) = call.optional_known(index)? else {
+        return Ok(None);
+    };
     let scale = b.binary(Binary::Mul, call.input(1)?, call.input(4)?)?;
-    Grid { scale, zero: None, element: None }.to_real(b, &integers.clone().into()).map(Some)
+    Grid {
+        scale,
+        zero: None,
+        element: None,
+    }
+    .to_real(b, &integers.clone().into())
+    .map(Some)
 }
 
 pub fn quantize(b: &mut Builder, call: &Call) -> Outcome<Value> {
@@ -117,7 +137,11 @@ pub fn dequantize(b: &mut Builder, call: &Call) -> Outcome<Value> {
 }
 
 pub fn conv(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (x, weights, bias) = (real(b, call, 0, 1)?, weights(b, call, 3, 0)?, bias(b, call, 8)?);
+    let (x, weights, bias) = (
+        real(b, call, 0, 1)?,
+        weights(b, call, 3, 0)?,
+        bias(b, call, 8)?,
+    );
     let result = windows::convolve(b, call, &x, &weights, bias.as_ref())?;
     rounded(b, call, &result, 6)
 }
@@ -131,11 +155,20 @@ pub fn product(b: &mut Builder, call: &Call) -> Outcome<Value> {
 }
 
 pub fn gemm(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (left, right) = (real(b, call, 0, 0)?, real(b, call, 3, if call.flag("transB")? { 0 } else { 1 })?);
+    let (left, right) = (
+        real(b, call, 0, 0)?,
+        real(b, call, 3, if call.flag("transB")? { 0 } else { 1 })?,
+    );
     let alpha = call.float("alpha", 1.0)?;
-    let bias = bias(b, call, 6)?.map(|bias| b.scale(&bias, alpha)).transpose()?;
+    let bias = bias(b, call, 6)?
+        .map(|bias| b.scale(&bias, alpha))
+        .transpose()?;
     let result = layers::general_product(b, call, &left, &right, bias.as_ref())?;
-    if call.optional(7).is_some() { rounded(b, call, &result, 7) } else { Ok(result) }
+    if call.optional(7).is_some() {
+        rounded(b, call, &result, 7)
+    } else {
+        Ok(result)
+    }
 }
 
 pub fn binary(b: &mut Builder, call: &Call, function: Binary) -> Outcome<Value> {
@@ -145,7 +178,9 @@ pub fn binary(b: &mut Builder, call: &Call, function: Binary) -> Outcome<Value> 
 }
 
 pub fn concat(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let parts = (2..call.input_count().max(3)).step_by(3).map(|index| real(b, call, index, 1));
+    let parts = (2..call.input_count().max(3))
+        .step_by(3)
+        .map(|index| real(b, call, index, 1));
     let parts = parts.collect::<Outcome<Vec<_>>>()?;
     let result = shapes::concat(b, call, &parts)?;
     rounded(b, call, &result, 0)
@@ -163,11 +198,20 @@ pub fn around(
 }
 
 pub fn leaky_relu(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    around(b, call, |b, x| b.unary(Unary::LeakyRelu { slope: call.float("alpha", 0.01)? }, x))
+    around(b, call, |b, x| {
+        b.unary(
+            Unary::LeakyRelu {
+                slope: call.float("alpha", 0.01)?,
+            },
+            x,
+        )
+    })
 }
 
 pub fn softmax(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    around(b, call, |b, x| normalise::softmax(b, call, x, call.int("opset", call.opset)?, false))
+    around(b, call, |b, x| {
+        normalise::softmax(b, call, x, call.int("opset", call.opset)?, false)
+    })
 }
 
 pub fn average_pool(b: &mut Builder, call: &Call) -> Outcome<Value> {

@@ -25,7 +25,11 @@ pub fn reshape(b: &mut Builder, call: &Call) -> Outcome<Value> {
 
 pub fn flatten(b: &mut Builder, call: &Call) -> Outcome<Value> {
     let x = call.input(0)?;
-    let axis = if call.int("axis", 1)? == x.rank() as i64 { x.rank() } else { call.axis(1, x.rank())? };
+    let axis = if call.int("axis", 1)? == x.rank() as i64 {
+        x.rank()
+    } else {
+        call.axis(1, x.rank())?
+    };
     let (before, after) = x.shape().split_at(axis);
     b.reshape(x, &[before.iter().product(), after.iter().product()])
 }
@@ -33,12 +37,27 @@ pub fn flatten(b: &mut Builder, call: &Call) -> Outcome<Value> {
 pub fn squeeze(b: &mut Builder, call: &Call) -> Outcome<Value> {
     let x = call.input(0)?;
     let axes = axes_of(call.list("axes", 1)?.unwrap_or_default(), x.rank())?;
-    let goes = |axis: usize| if axes.is_empty() { x.shape()[axis] == 1 } else { axes.contains(&axis) };
-    b.reshape(x, &(0..x.rank()).filter(|&axis| !goes(axis)).map(|axis| x.shape()[axis]).collect::<Vec<_>>())
+    let goes = |axis: usize| {
+        if axes.is_empty() {
+            x.shape()[axis] == 1
+        } else {
+            axes.contains(&axis)
+        }
+    };
+    b.reshape(
+        x,
+        &(0..x.rank())
+            .filter(|&axis| !goes(axis))
+            .map(|axis| x.shape()[axis])
+            .collect::<Vec<_>>(),
+    )
 }
 
 pub fn unsqueeze(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (x, axes) = (call.input(0)?, call.list("axes", 1)?.ok_or_else(|| missing("axes"))?);
+    let (x, axes) = (
+        call.input(0)?,
+        call.list("axes", 1)?.ok_or_else(|| missing("axes"))?,
+    );
     limits::size_of(&vec![1; x.rank() + axes.len()])?;
     let mut axes = axes_of(axes, x.rank() + axes.len())?;
     axes.sort_unstable();
@@ -49,7 +68,11 @@ pub fn unsqueeze(b: &mut Builder, call: &Call) -> Outcome<Value> {
 
 pub fn transpose(b: &mut Builder, call: &Call) -> Outcome<Value> {
     let x = call.input(0)?;
-    let order = call.ints("perm")?.map_or(Ok((0..x.rank()).rev().collect()), |order| axes_of(order, x.rank()))?;
+    let order = call
+        .ints("perm")?
+        .map_or(Ok((0..x.rank()).rev().collect()), |order| {
+            axes_of(order, x.rank())
+        })?;
     b.transpose(x, &order)
 }
 
@@ -61,14 +84,25 @@ pub fn concat(b: &mut Builder, call: &Call, parts: &[Value]) -> Outcome<Value> {
 
 pub fn split(b: &mut Builder, call: &Call) -> Outcome<Vec<Value>> {
     let x = call.input(0)?;
-    let (axis, count) = (call.axis(0, x.rank())?, call.count("num_outputs", Some(call.output_count()))?);
+    let (axis, count) = (
+        call.axis(0, x.rank())?,
+        call.count("num_outputs", Some(call.output_count()))?,
+    );
     let (total, most) = (x.shape()[axis], x.shape()[axis].div_ceil(count));
     let lengths: Vec<usize> = match call.list("split", 1)? {
-        Some(lengths) => lengths.iter().map(|&length| Ok(limits::shape_of(&[length])?[0])).collect::<Outcome<_>>()?,
-        None => (0..count).map(|part| total.saturating_sub(part * most).min(most)).collect(),
+        Some(lengths) => lengths
+            .iter()
+            .map(|&length| Ok(limits::shape_of(&[length])?[0]))
+            .collect::<Outcome<_>>()?,
+        None => (0..count)
+            .map(|part| total.saturating_sub(part * most).min(most))
+            .collect(),
     };
     if lengths.len() != call.output_count() || lengths.iter().sum::<usize>() != total {
-        return Err(format!("its parts do not make {} outputs with a total length of {total}", call.output_count()));
+        return Err(format!(
+            "its parts do not make {} outputs with a total length of {total}",
+            call.output_count()
+        ));
     }
     let mut end = 0;
     let part = |length| {
@@ -82,7 +116,10 @@ pub fn slice(b: &mut Builder, call: &Call) -> Outcome<Value> {
     let mut x = call.input(0)?.clone();
     let starts = call.list("starts", 1)?.ok_or_else(|| missing("starts"))?;
     let ends = call.list("ends", 2)?.ok_or_else(|| missing("ends"))?;
-    let (leading, ones) = (Vec::from_iter(0..starts.len() as i64), vec![1; starts.len()]);
+    let (leading, ones) = (
+        Vec::from_iter(0..starts.len() as i64),
+        vec![1; starts.len()],
+    );
     let axes = axes_of(call.list("axes", 3)?.unwrap_or(&leading), x.rank())?;
     let steps = call.list("steps", 4)?.unwrap_or(&ones);
     if [ends.len(), axes.len(), steps.len()] != [starts.len(); 3] || steps.contains(&0) {
@@ -91,10 +128,19 @@ pub fn slice(b: &mut Builder, call: &Call) -> Outcome<Value> {
     for (index, axis) in axes.into_iter().enumerate() {
         let (length, step) = (x.shape()[axis] as i64, steps[index]);
         let last = if step > 0 { length } else { length - 1 };
-        let bound = |bound: i64, first: i64| (if bound < 0 { bound + length } else { bound }).max(first).min(last);
-        let (start, end) = (bound(starts[index], 0), bound(ends[index], if step > 0 { 0 } else { -1 }));
+        let bound = |bound: i64, first: i64| {
+            (if bound < 0 { bound + length } else { bound })
+                .max(first)
+                .min(last)
+        };
+        let (start, end) = (
+            bound(starts[index], 0),
+            bound(ends[index], if step > 0 { 0 } else { -1 }),
+        );
         let count = (((end - start) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
-        x = b.take(&x, axis, count as usize, |at| (start + at as i64 * step) as usize)?;
+        x = b.take(&x, axis, count as usize, |at| {
+            (start + at as i64 * step) as usize
+        })?;
     }
     Ok(x)
 }
@@ -102,10 +148,16 @@ pub fn slice(b: &mut Builder, call: &Call) -> Outcome<Value> {
 pub fn gather(b: &mut Builder, call: &Call) -> Outcome<Value> {
     let (x, wanted) = (call.input(0)?, call.known(1)?);
     let axis = call.axis(0, x.rank())?;
-    let indices = wanted.ints()?.iter().map(|&index| position(index, x.shape()[axis], "index"));
+    let indices = wanted
+        .ints()?
+        .iter()
+        .map(|&index| position(index, x.shape()[axis], "index"));
     let indices = indices.collect::<Outcome<Vec<_>>>()?;
     let taken = b.take(x, axis, indices.len(), |at| indices[at])?;
-    b.reshape(&taken, &[&x.shape()[..axis], &wanted.shape, &x.shape()[axis + 1..]].concat())
+    b.reshape(
+        &taken,
+        &[&x.shape()[..axis], &wanted.shape, &x.shape()[axis + 1..]].concat(),
+    )
 }
 
 pub fn expand(b: &mut Builder, call: &Call) -> Outcome<Value> {
@@ -115,31 +167,53 @@ pub fn expand(b: &mut Builder, call: &Call) -> Outcome<Value> {
 pub fn tile(b: &mut Builder, call: &Call) -> Outcome<Value> {
     let (x, repeats) = (call.input(0)?, limits::shape_of(call.known(1)?.ints()?)?);
     if repeats.len() != x.rank() {
-        return Err(format!("the repeats {repeats:?} do not suit a tensor of shape {:?}", x.shape()));
+        return Err(format!(
+            "the repeats {repeats:?} do not suit a tensor of shape {:?}",
+            x.shape()
+        ));
     }
-    x.shape().iter().enumerate().try_fold(x.clone(), |x, (axis, &length)| {
-        b.take(&x, axis, length.saturating_mul(repeats[axis]), |at| at % length)
-    })
+    x.shape()
+        .iter()
+        .enumerate()
+        .try_fold(x.clone(), |x, (axis, &length)| {
+            b.take(&x, axis, length.saturating_mul(repeats[axis]), |at| {
+                at % length
+            })
+        })
 }
 
 pub fn pad(b: &mut Builder, call: &Call) -> Outcome<Value> {
     let mut x = call.input(0)?.clone();
     let mode = call.choice("mode", &["constant", "edge", "reflect", "wrap"])?;
     let pads = call.list("pads", 1)?.ok_or_else(|| missing("pads"))?;
-    let axes = call.list("axes", 3)?.map_or(Ok((0..x.rank()).collect()), |axes| axes_of(axes, x.rank()))?;
+    let axes = call
+        .list("axes", 3)?
+        .map_or(Ok((0..x.rank()).collect()), |axes| axes_of(axes, x.rank()))?;
     // An infinite padding only serves to lose in a max pool, as the most negative number does.
     let filler = match call.optional_known(2)? {
         Some(filler) if !filler.element().is_float() && x.known().is_some() => filler.clone(),
-        _ => Tensor::of_floats([call.number("value", 2, 0.0)?.clamp(f32::MIN, f32::MAX)], &[])
-            .cast(x.known().map_or(Element::Float, Tensor::element)),
+        _ => Tensor::of_floats(
+            [call.number("value", 2, 0.0)?.clamp(f32::MIN, f32::MAX)],
+            &[],
+        )
+        .cast(x.known().map_or(Element::Float, Tensor::element)),
     };
-    if pads.len() != 2 * axes.len() || pads.iter().any(|pad| pad.unsigned_abs() > limits::WINDOW as u64) {
-        return Err(format!("its pads are too large, or do not suit a tensor of shape {:?}", x.shape()));
+    if pads.len() != 2 * axes.len()
+        || pads
+            .iter()
+            .any(|pad| pad.unsigned_abs() > limits::WINDOW as u64)
+    {
+        return Err(format!(
+            "its pads are too large, or do not suit a tensor of shape {:?}",
+            x.shape()
+        ));
     }
     for (index, &axis) in axes.iter().enumerate() {
         let sides = [pads[index], pads[index + axes.len()]];
-        let ([cut_before, cut_after], added) =
-            (sides.map(|pad| (-pad).max(0) as usize), sides.map(|pad| pad.max(0) as usize));
+        let ([cut_before, cut_after], added) = (
+            sides.map(|pad| (-pad).max(0) as usize),
+            sides.map(|pad| pad.max(0) as usize),
+        );
         let length = x.shape()[axis].saturating_sub(cut_before + cut_after);
         if length == 0 {
             return Err(format!("nothing is left of axis {axis}"));
@@ -166,11 +240,18 @@ fn fold_back(mode: &str, at: i64, length: i64) -> usize {
 }
 
 /// Adds slices of `filler` before and after `x`.
-pub fn pad_with(b: &mut Builder, x: &Value, axis: usize, added: [usize; 2], filler: &Value) -> Outcome<Value> {
+pub fn pad_with(
+    b: &mut Builder,
+    x: &Value,
+    axis: usize,
+    added: [usize; 2],
+    filler: &Value,
+) -> Outcome<Value> {
     if added == [0, 0] {
         return Ok(x.clone());
     }
     let filler = b.reshape(filler, &[])?;
-    let [before, after] = added.map(|count| b.expand(&filler, &with_length(x.shape(), axis, count)));
+    let [before, after] =
+        added.map(|count| b.expand(&filler, &with_length(x.shape(), axis, count)));
     b.concat(&[before?, x.clone(), after?], axis)
 }

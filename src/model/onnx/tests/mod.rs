@@ -9,15 +9,24 @@ use prost::Message;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::proto::{AttributeKind, AttributeProto, GraphProto, ModelProto, NodeProto, OpsetProto, TensorProto};
+use super::proto::{
+    AttributeKind, AttributeProto, GraphProto, ModelProto, NodeProto, OpsetProto, TensorProto,
+};
 use super::*;
 use crate::engine::Engine;
 use crate::model::{Dim, Port};
 
 /// The model's own outputs, with its head.
 fn outputs(engine: &Engine, model: &Model, inputs: &[f32]) -> Vec<f32> {
-    let mut values = engine.load(std::slice::from_ref(&model.graph)).unwrap().forward(inputs).unwrap().values;
-    values.chunks_mut(model.graph.output_size()).for_each(|row| model.head.apply(row));
+    let mut values = engine
+        .load(std::slice::from_ref(&model.graph))
+        .unwrap()
+        .forward(inputs)
+        .unwrap()
+        .values;
+    values
+        .chunks_mut(model.graph.output_size())
+        .for_each(|row| model.head.apply(row));
     values
 }
 
@@ -30,15 +39,27 @@ fn random(count: usize, seed: u64) -> Vec<f32> {
 fn assert_close(found: &[f32], expected: &[f32]) {
     assert_eq!(found.len(), expected.len());
     assert!(
-        found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= 1e-5 * b.abs().max(1.0)),
+        found
+            .iter()
+            .zip(expected)
+            .all(|(a, b)| (a - b).abs() <= 1e-5 * b.abs().max(1.0)),
         "{found:?}\n{expected:?}"
     );
 }
 
 /// A length of 0 stands for an open one.
 fn port(name: &str, shape: &[usize]) -> Port {
-    let dim = |&length| if length == 0 { Dim::Named("N".into()) } else { Dim::Fixed(length) };
-    Port { name: name.into(), dims: shape.iter().map(dim).collect() }
+    let dim = |&length| {
+        if length == 0 {
+            Dim::Named("N".into())
+        } else {
+            Dim::Fixed(length)
+        }
+    };
+    Port {
+        name: name.into(),
+        dims: shape.iter().map(dim).collect(),
+    }
 }
 
 /// An ONNX model from `x` to `y`, built a line at a time.
@@ -50,27 +71,56 @@ struct Sketch {
 
 impl Sketch {
     fn new(shape: &[usize]) -> Self {
-        let (input, output) = (vec![ports::declare(&port("x", shape))], vec![ports::declare(&port("y", &[]))]);
-        Self { graph: GraphProto { input, output, ..GraphProto::default() }, opset: 17 }
+        let (input, output) = (
+            vec![ports::declare(&port("x", shape))],
+            vec![ports::declare(&port("y", &[]))],
+        );
+        Self {
+            graph: GraphProto {
+                input,
+                output,
+                ..GraphProto::default()
+            },
+            opset: 17,
+        }
     }
 
     /// `line` is like `y = Add x bias`.
     fn node(mut self, line: &str) -> Self {
         let words: Vec<_> = line.split(' ').map(String::from).collect();
-        let (output, op_type, input) = (vec![words[0].clone()], words[2].clone(), words[3..].to_vec());
-        self.graph.node.push(NodeProto { input, output, op_type, ..NodeProto::default() });
+        let (output, op_type, input) = (
+            vec![words[0].clone()],
+            words[2].clone(),
+            words[3..].to_vec(),
+        );
+        self.graph.node.push(NodeProto {
+            input,
+            output,
+            op_type,
+            ..NodeProto::default()
+        });
         self
     }
 
     /// Adds an attribute to the last node.
     fn with(mut self, attribute: AttributeProto) -> Self {
-        self.graph.node.last_mut().unwrap().attribute.push(attribute);
+        self.graph
+            .node
+            .last_mut()
+            .unwrap()
+            .attribute
+            .push(attribute);
         self
     }
 
     fn with_text(self, name: &str, text: &str) -> Self {
         let kind = AttributeKind::Text as i32;
-        self.with(AttributeProto { name: name.into(), s: text.into(), kind, ..AttributeProto::default() })
+        self.with(AttributeProto {
+            name: name.into(),
+            s: text.into(),
+            kind,
+            ..AttributeProto::default()
+        })
     }
 
     fn tensor(mut self, tensor: TensorProto) -> Self {
@@ -92,9 +142,17 @@ impl Sketch {
     }
 
     fn bytes(&self) -> Vec<u8> {
-        let opset_import = vec![OpsetProto { domain: String::new(), version: self.opset }];
-        ModelProto { ir_version: 8, graph: Some(self.graph.clone()), opset_import, ..ModelProto::default() }
-            .encode_to_vec()
+        let opset_import = vec![OpsetProto {
+            domain: String::new(),
+            version: self.opset,
+        }];
+        ModelProto {
+            ir_version: 8,
+            graph: Some(self.graph.clone()),
+            opset_import,
+            ..ModelProto::default()
+        }
+        .encode_to_vec()
     }
 
     fn read_with(&self, options: &ReadOptions) -> Result<Model> {
@@ -115,7 +173,10 @@ impl Sketch {
 #[track_caller]
 fn assert_refused(result: Result<Model>, cause: &str) {
     match result {
-        Err(Error::Input(message)) => assert!(message.contains(".onnx: ") && message.contains(cause), "{message}"),
+        Err(Error::Input(message)) => assert!(
+            message.contains(".onnx: ") && message.contains(cause),
+            "{message}"
+        ),
         other => panic!("expected a refusal, found {other:?}"),
     }
 }

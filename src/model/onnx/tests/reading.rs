@@ -2,7 +2,10 @@
 
 use std::f32::consts::SQRT_2;
 
-use super::{AttributeProto, Sketch, TensorProto, assert_close, convnet, outputs, port, random, recurrent_net};
+use super::{
+    AttributeProto, Sketch, TensorProto, assert_close, convnet, outputs, port, random,
+    recurrent_net,
+};
 use crate::engine::Engine;
 use crate::model::onnx::ReadOptions;
 use crate::model::onnx::operators::RULES;
@@ -10,19 +13,36 @@ use crate::model::onnx::proto::Element;
 use crate::model::{Binary, Head, Model, Op, Unary};
 
 fn layers(model: &Model) -> Vec<&str> {
-    model.graph.nodes.iter().filter(|node| node.constant().is_none()).map(|node| &*node.name).collect()
+    model
+        .graph
+        .nodes
+        .iter()
+        .filter(|node| node.constant().is_none())
+        .map(|node| &*node.name)
+        .collect()
 }
 
 #[test]
 fn layers_keep_their_names_and_absorb_their_biases() {
     let model = convnet(0).read();
-    assert_eq!(layers(&model), ["x", "conv", "relu", "pool", "flat", "dense"]);
+    assert_eq!(
+        layers(&model),
+        ["x", "conv", "relu", "pool", "flat", "dense"]
+    );
     let dense = &model.graph.nodes[model.graph.output];
     assert_eq!(
-        Vec::from_iter(dense.inputs.iter().map(|&id| &model.graph.nodes[id].shape[..])),
+        Vec::from_iter(
+            dense
+                .inputs
+                .iter()
+                .map(|&id| &model.graph.nodes[id].shape[..])
+        ),
         [&[1, 12][..], &[4, 12], &[4]]
     );
-    assert_eq!((model.head, model.input), (Head::Softmax, port("x", &[0, 2, 6, 6])));
+    assert_eq!(
+        (model.head, model.input),
+        (Head::Softmax, port("x", &[0, 2, 6, 6]))
+    );
 }
 
 #[test]
@@ -33,8 +53,10 @@ fn a_scale_is_folded_only_if_nothing_else_reads_the_layer() {
         .node("dense = MatMul x w")
         .node("shifted = Add dense s")
         .node("scaled = Mul shifted s");
-    let (alone, shared) =
-        (scaled.clone().node("y = Identity scaled").read(), scaled.node("y = Sub scaled shifted").read());
+    let (alone, shared) = (
+        scaled.clone().node("y = Identity scaled").read(),
+        scaled.node("y = Sub scaled shifted").read(),
+    );
     assert_eq!(layers(&alone), ["x", "dense"]);
     assert_eq!(outputs(&Engine::Cpu, &alone, &[1.0, 1.0]), [140.0, -5.0]);
     assert_eq!(outputs(&Engine::Cpu, &shared, &[1.0, 1.0]), [126.0, -10.0]);
@@ -42,18 +64,34 @@ fn a_scale_is_folded_only_if_nothing_else_reads_the_layer() {
 
 #[test]
 fn layers_with_one_stored_tensor_get_weights_of_their_own() {
-    let model = Sketch::new(&[1, 2]).weights("w", &[2, 2]).node("first = MatMul x w").node("y = MatMul first w").read();
+    let model = Sketch::new(&[1, 2])
+        .weights("w", &[2, 2])
+        .node("first = MatMul x w")
+        .node("y = MatMul first w")
+        .read();
     assert!(model.graph.find("first/weights").is_some() && model.graph.find("y/weights").is_some());
 }
 
 #[test]
 fn only_a_function_of_all_outputs_is_a_head() {
     let head = |shape: &[usize], lines: &[&str]| {
-        let model = lines.iter().fold(Sketch::new(shape), |sketch, line| sketch.node(line)).read();
-        (model.head, model.graph.nodes[model.graph.output].shape.clone())
+        let model = lines
+            .iter()
+            .fold(Sketch::new(shape), |sketch, line| sketch.node(line))
+            .read();
+        (
+            model.head,
+            model.graph.nodes[model.graph.output].shape.clone(),
+        )
     };
-    assert_eq!(head(&[1, 1, 3], &["p = Softmax x", "y = Flatten p"]), (Head::Softmax, vec![1, 3]));
-    assert_eq!(head(&[1, 3], &["p = Softmax x", "y = Log p"]), (Head::LogSoftmax, vec![1, 3]));
+    assert_eq!(
+        head(&[1, 1, 3], &["p = Softmax x", "y = Flatten p"]),
+        (Head::Softmax, vec![1, 3])
+    );
+    assert_eq!(
+        head(&[1, 3], &["p = Softmax x", "y = Log p"]),
+        (Head::LogSoftmax, vec![1, 3])
+    );
     assert_eq!(head(&[1, 3], &["y = LogSoftmax x"]).0, Head::LogSoftmax);
     assert_eq!(head(&[1, 2, 3], &["y = Sigmoid x"]).0, Head::Sigmoid);
     assert_eq!(head(&[1, 2, 3], &["y = Softmax x"]).0, Head::Logits);
@@ -62,12 +100,31 @@ fn only_a_function_of_all_outputs_is_a_head() {
 #[test]
 fn a_decomposed_gelu_becomes_one_node() {
     let sketch = |half: f32| {
-        let lines = ["a = Div x root", "b = Erf a", "c = Add b one", "d = Mul x c", "y = Mul d half"];
-        let numbers = Sketch::new(&[1, 3]).number("root", SQRT_2).number("one", 1.0).number("half", half);
-        lines.iter().fold(numbers, |sketch, line| sketch.node(line)).read().graph
+        let lines = [
+            "a = Div x root",
+            "b = Erf a",
+            "c = Add b one",
+            "d = Mul x c",
+            "y = Mul d half",
+        ];
+        let numbers = Sketch::new(&[1, 3])
+            .number("root", SQRT_2)
+            .number("one", 1.0)
+            .number("half", half);
+        lines
+            .iter()
+            .fold(numbers, |sketch, line| sketch.node(line))
+            .read()
+            .graph
     };
-    assert_eq!(Vec::from_iter(sketch(0.5).nodes.into_iter().map(|node| node.op)), [Op::Input, Op::Unary(Unary::Gelu)]);
-    assert_eq!(sketch(0.6).nodes.last().unwrap().op, Op::Binary(Binary::Mul));
+    assert_eq!(
+        Vec::from_iter(sketch(0.5).nodes.into_iter().map(|node| node.op)),
+        [Op::Input, Op::Unary(Unary::Gelu)]
+    );
+    assert_eq!(
+        sketch(0.6).nodes.last().unwrap().op,
+        Op::Binary(Binary::Mul)
+    );
 }
 
 #[test]
@@ -78,9 +135,19 @@ fn a_fixed_batch_becomes_one_image() {
 
 #[test]
 fn open_axes_take_the_images_size() {
-    let options = ReadOptions { output: None, image: Some([7, 9, 3]) };
+    let options = ReadOptions {
+        output: None,
+        image: Some([7, 9, 3]),
+    };
     let shape = |declared: &[usize]| {
-        Sketch::new(declared).node("y = Relu x").read_with(&options).unwrap().graph.nodes[0].shape.clone()
+        Sketch::new(declared)
+            .node("y = Relu x")
+            .read_with(&options)
+            .unwrap()
+            .graph
+            .nodes[0]
+            .shape
+            .clone()
     };
     assert_eq!(shape(&[0, 3, 0, 0]), [1, 3, 7, 9]);
     assert_eq!(shape(&[0, 0, 0, 3]), [1, 7, 9, 3]);
@@ -97,16 +164,28 @@ fn nodes_may_come_in_any_order() {
 #[test]
 fn recurrent_layers_name_nodes_that_share_their_weights() {
     for (operator, gates) in [("LSTM", 4), ("GRU", 3)] {
-        let Model { graph, recurrent, .. } = recurrent_net(operator).read();
-        assert_eq!(Vec::from_iter(recurrent.iter().map(|layer| &*layer.name)), ["memory", "memory/reverse"]);
+        let Model {
+            graph, recurrent, ..
+        } = recurrent_net(operator).read();
+        assert_eq!(
+            Vec::from_iter(recurrent.iter().map(|layer| &*layer.name)),
+            ["memory", "memory/reverse"]
+        );
         for layer in &recurrent {
-            let readers =
-                Vec::from_iter(layer.weights.iter().map(|name| graph.readers()[graph.find(name).unwrap()].len()));
+            let readers = Vec::from_iter(
+                layer
+                    .weights
+                    .iter()
+                    .map(|name| graph.readers()[graph.find(name).unwrap()].len()),
+            );
             assert_eq!(readers, if gates == 4 { &[1, 3][..] } else { &[1, 3, 3] });
             assert_eq!(layer.steps.len(), 3);
             for step in &layer.steps {
                 assert_eq!((step.gates.len(), step.cell.is_some()), (gates, gates == 4));
-                assert!(step.nodes().all(|name| graph.nodes[graph.find(name).unwrap()].shape == [1, 1, 2]));
+                assert!(
+                    step.nodes()
+                        .all(|name| graph.nodes[graph.find(name).unwrap()].shape == [1, 1, 2])
+                );
             }
         }
     }
@@ -120,17 +199,32 @@ fn gradients_pass_straight_through_quantisation() {
         int32_data: vec![3],
         ..TensorProto::default()
     };
-    let sketch = Sketch::new(&[1, 3]).number("step", 0.5).tensor(zero).node("q = QuantizeLinear x step zero");
-    let ensemble = Engine::Cpu.load(&[sketch.node("y = DequantizeLinear q step zero").read().graph]).unwrap();
-    let (outputs, gradients) =
-        ensemble.input_gradients(&[0.7, -1.3, 100.0], &|_, _, gradient| gradient.fill(1.0)).unwrap();
-    assert_eq!((outputs.values, gradients), (vec![0.5, -1.5, 62.0], vec![1.0, 1.0, 0.0]));
+    let sketch = Sketch::new(&[1, 3])
+        .number("step", 0.5)
+        .tensor(zero)
+        .node("q = QuantizeLinear x step zero");
+    let ensemble = Engine::Cpu
+        .load(&[sketch.node("y = DequantizeLinear q step zero").read().graph])
+        .unwrap();
+    let (outputs, gradients) = ensemble
+        .input_gradients(&[0.7, -1.3, 100.0], &|_, _, gradient| gradient.fill(1.0))
+        .unwrap();
+    assert_eq!(
+        (outputs.values, gradients),
+        (vec![0.5, -1.5, 62.0], vec![1.0, 1.0, 0.0])
+    );
 }
 
 #[test]
 fn an_old_softmax_spans_all_later_axes() {
-    let mut sketch = Sketch::new(&[1, 2, 3]).node("y = Softmax x").with(AttributeProto::int("axis", 1));
-    let total = |sketch: &Sketch| outputs(&Engine::Cpu, &sketch.read(), &random(6, 0)).iter().sum();
+    let mut sketch = Sketch::new(&[1, 2, 3])
+        .node("y = Softmax x")
+        .with(AttributeProto::int("axis", 1));
+    let total = |sketch: &Sketch| {
+        outputs(&Engine::Cpu, &sketch.read(), &random(6, 0))
+            .iter()
+            .sum()
+    };
     let new = total(&sketch);
     sketch.opset = 12;
     assert_close(&[total(&sketch), new], &[1.0, 3.0]);
@@ -138,8 +232,13 @@ fn an_old_softmax_spans_all_later_axes() {
 
 #[test]
 fn the_manual_lists_every_operator() {
-    let words: Vec<_> = include_str!("../../../../docs/models.md").split([' ', ',']).collect();
+    let words: Vec<_> = include_str!("../../../../docs/models.md")
+        .split([' ', ','])
+        .collect();
     for (name, _) in RULES {
-        assert!(words.contains(&name.trim_start_matches("com.microsoft.")), "{name}");
+        assert!(
+            words.contains(&name.trim_start_matches("com.microsoft.")),
+            "{name}"
+        );
     }
 }

@@ -46,22 +46,34 @@ impl Check {
         let errors = rows.clone().flat_map(|(found, expected)| {
             let top = expected.iter().copied().fold(f32::MIN, f32::max);
             let range = top - expected.iter().copied().fold(f32::MAX, f32::min);
-            found.iter().zip(expected).map(move |(&found, &expected)| match self {
-                _ if found == expected || (found.is_nan() && expected.is_nan()) => 0.0,
-                Self::Elements(_) => ((found - expected) / expected.abs().max(1.0)).abs(),
-                _ => ((found - expected) / range).abs(),
-            })
+            found
+                .iter()
+                .zip(expected)
+                .map(move |(&found, &expected)| match self {
+                    _ if found == expected || (found.is_nan() && expected.is_nan()) => 0.0,
+                    Self::Elements(_) => ((found - expected) / expected.abs().max(1.0)).abs(),
+                    _ => ((found - expected) / range).abs(),
+                })
         });
         let worst = errors.clone().max_by(f32::total_cmp).unwrap();
         let (figure, limit) = match self {
             Self::Range => (worst, 1e-3),
             Self::Elements(tolerance) => (worst, tolerance),
-            Self::Rounded => (1.0 - errors.filter(|&error| error <= 1e-3).count() as f32 / found.len() as f32, 0.02),
-            Self::Class => {
-                (rows.clone().filter(|(a, b)| class(a) != class(b)).count() as f32 / rows.len() as f32, 0.01)
-            }
+            Self::Rounded => (
+                1.0 - errors.filter(|&error| error <= 1e-3).count() as f32 / found.len() as f32,
+                0.02,
+            ),
+            Self::Class => (
+                rows.clone().filter(|(a, b)| class(a) != class(b)).count() as f32
+                    / rows.len() as f32,
+                0.01,
+            ),
         };
-        if figure <= limit { Ok(figure) } else { Err(figure) }
+        if figure <= limit {
+            Ok(figure)
+        } else {
+            Err(figure)
+        }
     }
 }
 
@@ -72,11 +84,21 @@ fn python(arguments: &[&str]) {
         .env("OMP_NUM_THREADS", "1")
         .output()
         .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 fn floats(path: &Path) -> Vec<f32> {
-    fs::read(path).unwrap().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect()
+    fs::read(path)
+        .unwrap()
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&bytes| f32::from_le_bytes(bytes))
+        .collect()
 }
 
 #[derive(Default)]
@@ -88,24 +110,48 @@ struct Results {
 /// Asserts that each case is refused or matches, both on our engine and when written back and run
 /// on onnxruntime. The cases are kept in the target folder, since exporting them is slow.
 fn run_suite(suite: &str, arguments: &[&str]) -> Results {
-    let folder = env::current_exe().unwrap().ancestors().nth(2).unwrap().join("model-cases").join(suite);
+    let folder = env::current_exe()
+        .unwrap()
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join("model-cases")
+        .join(suite);
     python(&[&["make", suite, folder.to_str().unwrap()], arguments].concat());
-    let cases: Vec<Case> = serde_json::from_slice(&fs::read(folder.join("cases.json")).unwrap()).unwrap();
+    let cases: Vec<Case> =
+        serde_json::from_slice(&fs::read(folder.join("cases.json")).unwrap()).unwrap();
 
     let (mut results, mut wrong) = (Results::default(), Vec::new());
     let mut judge = |case: &Case, model: &Model, runner: &str, found: &[f32]| {
         let expected = floats(&folder.join(&case.name).join("expected.f32"));
-        let verdict =
-            (found.len() == expected.len()).then(|| case.check.judge(found, &expected, model.graph.output_size()));
+        let verdict = (found.len() == expected.len()).then(|| {
+            case.check
+                .judge(found, &expected, model.graph.output_size())
+        });
         let line = format!("{} on {runner}: {verdict:?}", case.name);
-        if matches!(verdict, Some(Ok(_))) { println!("{line}") } else { wrong.push(line) }
+        if matches!(verdict, Some(Ok(_))) {
+            println!("{line}")
+        } else {
+            wrong.push(line)
+        }
     };
     for case in cases {
         let written = folder.join(&case.name).join("written.onnx");
-        match read(&case.model, &ReadOptions { output: None, image: case.image }) {
+        match read(
+            &case.model,
+            &ReadOptions {
+                output: None,
+                image: case.image,
+            },
+        ) {
             Ok(model) => {
                 let inputs = floats(&written.with_file_name("inputs.f32"));
-                judge(&case, &model, "our engine", &outputs(&Engine::Cpu, &model, &inputs));
+                judge(
+                    &case,
+                    &model,
+                    "our engine",
+                    &outputs(&Engine::Cpu, &model, &inputs),
+                );
                 fs::write(written, write(&model).unwrap()).unwrap();
                 results.matched.push((case, model));
             }
@@ -120,7 +166,12 @@ fn run_suite(suite: &str, arguments: &[&str]) -> Results {
     }
     python(&["rerun", folder.to_str().unwrap()]);
     for (case, model) in &results.matched {
-        judge(case, model, "onnxruntime", &floats(&folder.join(&case.name).join("rerun.f32")));
+        judge(
+            case,
+            model,
+            "onnxruntime",
+            &floats(&folder.join(&case.name).join("rerun.f32")),
+        );
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
     results
@@ -135,24 +186,44 @@ fn all_match(suite: &str, arguments: &[&str], count: usize) -> Results {
 
 /// Our kernels' gradient by the image against the one that burn derives.
 fn assert_gradients_agree(name: &str, model: &Model) {
-    let (inputs, upstream) = (random(2 * model.graph.input_size(), 0), random(model.graph.output_size(), 1));
+    let (inputs, upstream) = (
+        random(2 * model.graph.input_size(), 0),
+        random(model.graph.output_size(), 1),
+    );
     let [ours, burns] = [Engine::Cpu, Engine::open(Device::Flex).unwrap()].map(|engine| {
         let ensemble = engine.load(std::slice::from_ref(&model.graph)).unwrap();
-        ensemble.input_gradients(&inputs, &|_, _, gradient| gradient.copy_from_slice(&upstream)).unwrap().1
+        ensemble
+            .input_gradients(&inputs, &|_, _, gradient| {
+                gradient.copy_from_slice(&upstream)
+            })
+            .unwrap()
+            .1
     });
     assert!(ours.iter().any(|&value| value != 0.0), "{name}");
-    assert!(Check::Range.judge(&ours, &burns, ours.len()).is_ok(), "{name}");
+    assert!(
+        Check::Range.judge(&ours, &burns, ours.len()).is_ok(),
+        "{name}"
+    );
 }
 
 impl Results {
     fn model(&self, name: &str) -> &Model {
-        &self.matched.iter().find(|(case, _)| case.name == name).unwrap().1
+        &self
+            .matched
+            .iter()
+            .find(|(case, _)| case.name == name)
+            .unwrap()
+            .1
     }
 
     /// The supported operators, standard or not, that no matching case uses.
     fn untested(&self, standard: bool) -> Vec<&'static str> {
-        let tested: BTreeSet<_> =
-            self.matched.iter().flat_map(|(case, _)| &case.operators).map(String::as_str).collect();
+        let tested: BTreeSet<_> = self
+            .matched
+            .iter()
+            .flat_map(|(case, _)| &case.operators)
+            .map(String::as_str)
+            .collect();
         RULES
             .iter()
             .map(|(name, _)| *name)
@@ -166,28 +237,55 @@ impl Results {
 fn shared_models_match_onnxruntime() {
     let results = all_match("shared", &[SHARED], 11);
     let layers = &results.model("mnist_keras2onnx_lstm").recurrent;
-    assert_eq!(Vec::from_iter(layers.iter().map(|layer| (layer.kind, layer.steps.len()))), [(CellKind::Lstm, 28); 2]);
+    assert_eq!(
+        Vec::from_iter(layers.iter().map(|layer| (layer.kind, layer.steps.len()))),
+        [(CellKind::Lstm, 28); 2]
+    );
     let resnet = &results.model("cifar_resnet8_fp16").graph;
     assert_eq!(
-        resnet.nodes.iter().filter(|node| matches!(node.op, Op::Binary(_))).count(),
+        resnet
+            .nodes
+            .iter()
+            .filter(|node| matches!(node.op, Op::Binary(_)))
+            .count(),
         3,
         "only the residual sums"
     );
 
-    let error = read(&Path::new(SHARED).join("models/custom_operator.onnx"), &ReadOptions::default()).unwrap_err();
-    assert!(error.to_string().contains("unsupported operators: onnx.brevitas.Quant;"), "{error}");
+    let error = read(
+        &Path::new(SHARED).join("models/custom_operator.onnx"),
+        &ReadOptions::default(),
+    )
+    .unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .contains("unsupported operators: onnx.brevitas.Quant;"),
+        "{error}"
+    );
 }
 
 #[test]
 #[ignore = "needs Python"]
 fn model_families_match_onnxruntime_by_both_exporters() {
     let results = all_match("families", &[], 29);
-    results.matched.iter().for_each(|(case, model)| assert_gradients_agree(&case.name, model));
+    results
+        .matched
+        .iter()
+        .for_each(|(case, model)| assert_gradients_agree(&case.name, model));
     for exporter in ["torchscript", "dynamo"] {
         let model = |family: &str| results.model(&format!("{family}_{exporter}"));
         assert_eq!(model("gru").recurrent.len(), 4);
         assert_eq!(model("lstm").recurrent.len(), 4);
-        assert_eq!(model("vit").graph.nodes.iter().filter(|node| node.op == Op::Unary(Unary::Gelu)).count(), 2);
+        assert_eq!(
+            model("vit")
+                .graph
+                .nodes
+                .iter()
+                .filter(|node| node.op == Op::Unary(Unary::Gelu))
+                .count(),
+            2
+        );
     }
 }
 
@@ -212,7 +310,14 @@ fn quantised_models_match_onnxruntime() {
 #[test]
 #[ignore = "needs Python"]
 fn onnx_node_tests_match_or_are_refused() {
-    let results = run_suite("operators", &Vec::from_iter(RULES.iter().map(|(name, _)| *name)));
-    println!("{} cases match and {} are refused", results.matched.len(), results.refused.len());
+    let results = run_suite(
+        "operators",
+        &Vec::from_iter(RULES.iter().map(|(name, _)| *name)),
+    );
+    println!(
+        "{} cases match and {} are refused",
+        results.matched.len(),
+        results.refused.len()
+    );
     assert_eq!(results.untested(true), [""; 0]);
 }
