@@ -1,6 +1,7 @@
 //! The one error type of the library.
 
 use std::fmt::Display;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
 
 use mutaug_datasets::system::terminal;
@@ -9,10 +10,12 @@ use mutaug_datasets::system::terminal;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// Bad usage or input. The message names the file, the cause and, where there is one, the remedy.
+    /// Bad usage or input. The message names the file, the cause and, where there is one, the
+    /// remedy.
     #[error("{0}")]
     Input(String),
-    /// The model is near chance on the tests, so its preprocessing or the labels are probably wrong.
+    /// The model is near chance on the tests, so its preprocessing or the labels are probably
+    /// wrong.
     #[error("{0}")]
     NearChance(String),
     /// The observer asked to stop. The same job resumes.
@@ -21,20 +24,70 @@ pub enum Error {
     /// A fault of mutaug or of the device.
     #[error("{0}")]
     Internal(String),
+    /// A file could not be read, understood or written, and `source` is the error behind that.
+    ///
+    /// Only a [`Job`](crate::Job) returns this. All other functions report the same message as
+    /// [`Error::Input`], which is what the programs that call them match on.
+    #[error("{message}")]
+    #[non_exhaustive]
+    File {
+        /// Names the file, the action and the cause.
+        message: String,
+        /// Also available as [`std::error::Error::source`].
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
 }
+
+// A boxed source would take these away. An error is never changed once it is made.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    /// Something is wrong with the file at `path`.
+    /// Something is wrong with the file at `path`, and no other error lies behind that.
     pub(crate) fn file(path: &Path, cause: impl Display) -> Self {
         Self::Input(format!("{}: {cause}", terminal::name(path.display())))
+    }
+
+    /// An error that `source` caused. `what` reads like "cannot write it".
+    pub(crate) fn caused(
+        path: &Path,
+        what: &str,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        Self::File {
+            message: format!("{}: {what}: {source}", terminal::name(path.display())),
+            source: Box::new(source),
+        }
+    }
+
+    /// The same for a `source` whose own message needs no introduction.
+    pub(crate) fn in_file(
+        path: &Path,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        Self::File {
+            message: format!("{}: {source}", terminal::name(path.display())),
+            source: Box::new(source),
+        }
+    }
+
+    /// The error as the public functions outside [`Job`](crate::Job) return it.
+    pub(crate) fn without_source(self) -> Self {
+        match self {
+            Self::File { message, .. } => Self::Input(message),
+            other => other,
+        }
     }
 }
 
 impl From<mutaug_datasets::Error> for Error {
     fn from(error: mutaug_datasets::Error) -> Self {
-        Self::Input(error.to_string())
+        Self::File {
+            message: error.to_string(),
+            source: Box::new(error),
+        }
     }
 }

@@ -152,7 +152,7 @@ fn exit_with_usage(error: &clap::Error) -> ! {
 
 fn exit_code(error: &Error) -> u8 {
     match error {
-        Error::Input(_) => 2,
+        Error::Input(_) | Error::File { .. } => 2,
         Error::NearChance(_) => 3,
         Error::Interrupted => 130,
         _ => 70,

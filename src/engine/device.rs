@@ -40,7 +40,7 @@ pub enum Engine {
 
 #[derive(Clone, Debug)]
 pub struct BurnDevice {
-    pub device: burn::tensor::Device,
+    pub device: burn_tensor::Device,
     pub backend: &'static str,
     pub name: String,
     pub is_hardware_gpu: bool,
@@ -60,7 +60,7 @@ impl Engine {
                 ))
             }),
             Device::Flex => Ok(Self::Burn(BurnDevice {
-                device: burn::tensor::Device::flex(),
+                device: burn_tensor::Device::flex(),
                 backend: "flex",
                 name: "burn's CPU back end".into(),
                 is_hardware_gpu: false,
@@ -112,12 +112,12 @@ fn may_have_gpu() -> bool {
 
 #[cfg(feature = "wgpu")]
 fn adapter() -> Result<BurnDevice, String> {
-    use burn::tensor::wgpu::wgpu::DeviceType;
+    use burn_tensor::wgpu::wgpu::DeviceType;
 
     // burn can set up wgpu only once in a process.
     static ADAPTER: std::sync::OnceLock<Result<BurnDevice, String>> = std::sync::OnceLock::new();
     let open = || {
-        let (device, setup) = burn::tensor::Device::wgpu_options()
+        let (device, setup) = burn_tensor::Device::wgpu_options()
             .init_with_setup()
             .map_err(|cause| format!("no adapter ({cause})"))?;
         let (info, limits) = (setup.adapter.get_info(), setup.device.limits());

@@ -4,7 +4,7 @@
 pub(super) mod ops;
 mod stack;
 
-use burn::tensor::{Tensor, TensorData};
+use burn_tensor::{Tensor, TensorData};
 use mutaug_datasets::system::memory;
 
 pub use stack::Stack;
@@ -219,7 +219,7 @@ pub fn check_size(graph: &Graph, device: &BurnDevice) -> Result<()> {
     })
 }
 
-pub fn upload(values: Vec<f32>, shape: [usize; 3], device: &burn::tensor::Device) -> Value {
+pub fn upload(values: Vec<f32>, shape: [usize; 3], device: &burn_tensor::Device) -> Value {
     Tensor::from_data(TensorData::new(values, shape), device)
 }
 

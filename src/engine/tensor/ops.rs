@@ -1,7 +1,7 @@
 //! Each operation of a graph on burn tensors.
 
-use burn::tensor::ops::{AvgPoolOptions, ConvOptions, MaxPoolOptions, PadMode};
-use burn::tensor::{Int, Tensor, TensorData, activation, module};
+use burn_tensor::ops::{AvgPoolOptions, ConvOptions, MaxPoolOptions, PadMode};
+use burn_tensor::{Int, Tensor, TensorData, activation, module};
 
 use super::Value;
 use crate::model::{Binary, Graph, Node, Op, Reduction, Unary, Window};

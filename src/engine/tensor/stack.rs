@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use burn::tensor::Device;
+use burn_tensor::Device;
 
 use super::{Value, ops, upload};
 use crate::model::{Graph, NodeId, Op};
