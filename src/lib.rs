@@ -13,40 +13,64 @@
 //! ```
 //!
 //! Every command of the `mutaug` program is a function here. None of them prints or exits; they
-//! report progress to an [`Observer`], which can also stop them.
+//! report progress to an [`Observer`], which can also stop them. To add an operator, a search
+//! strategy or a validity check of your own, see [`extend`].
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-mod engine;
+// Each module uses only those above it. docs/development.md says what each is for.
 mod error;
 mod files;
 mod memo;
-mod model;
-mod mutate;
 mod observer;
-pub mod report;
-mod run;
-mod score;
-mod search;
 mod seeding;
-mod store;
-pub mod study;
+
+mod model;
+
+mod engine;
+
 mod train;
 
-pub use engine::Device;
-pub use error::{Error, Result};
-pub use model::{Extent, Layout};
-pub use observer::{Observer, Silent};
-pub use report::Report;
+mod subject;
+
+mod mutate;
+
+mod stats;
+
+mod validity;
+
+mod search;
+
+mod family;
+
+mod config;
+
+pub mod report;
+
+mod store;
+
+mod pipeline;
+
+mod commands;
+
+pub mod extend;
+pub mod study;
+
 #[doc(hidden)]
-pub use run::benchmark::seconds_for;
-pub use run::{
-    Check, Families, Filled, Forecast, Review, SeedSource, Settings, Shard, Trained, Validity,
-};
-pub use run::{
+pub use commands::benchmark::seconds_for;
+pub use commands::{Check, Filled, Job, Review, Shard, Trained, Validity};
+pub use commands::{
     augment, check, demo, export, fill_cache, forecast, review, score, train, undo_review,
     validate, verify, weaken,
 };
-pub use score::KillTest;
+pub use config::{Families, Settings};
+pub use engine::Device;
+pub use error::{Error, Result};
+pub use family::SeedSource;
+pub use family::pre_training::Forecast;
+pub use model::{Extent, Layout};
+pub use observer::{Observer, Silent};
+pub use report::Report;
 pub use search::{Goal, Profile, Strategy};
+pub use stats::KillTest;

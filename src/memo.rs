@@ -1,13 +1,16 @@
 //! Remembers finished pieces of a run on disk, so that the same command resumes where it stopped.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use crate::Result;
+
+/// An entry is a SHA-256 of this many bytes, followed by the JSON that it vouches for.
+const DIGEST_BYTES: usize = 32;
 
 /// Without a folder, it remembers nothing.
 #[derive(Clone, Default)]
@@ -33,72 +36,83 @@ impl Memo {
         }
     }
 
-    /// The stored value of `name`, or else the result of `compute`, which also says whether it is
-    /// complete and so worth storing. A damaged entry is computed again.
+    /// The stored value of `name`, or else the result of `compute`, which is then stored.
+    pub fn get_or<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        compute: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.remember(name, || Ok((compute()?, true)))
+    }
+
+    /// The same for work that a time limit can cut short. `compute` also says whether its value is
+    /// complete, and only then is it stored.
     pub fn remember<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,
         compute: impl FnOnce() -> Result<(T, bool)>,
     ) -> Result<T> {
-        let Some(folder) = &self.folder else {
-            return Ok(compute()?.0);
-        };
-        let path = folder.join(format!(
-            "{:x}",
-            Sha256::new()
-                .chain_update(&self.context)
-                .chain_update(name)
-                .finalize()
-        ));
-        let stored = fs::read(&path).unwrap_or_default();
-        let intact = stored
-            .split_at_checked(32)
-            .filter(|(digest, body)| Sha256::digest(body)[..] == **digest);
-        if let Some(value) = intact.and_then(|(_, body)| serde_json::from_slice(body).ok()) {
+        let path = self.path_of(name);
+        if let Some(value) = path.as_deref().and_then(read_entry) {
             return Ok(value);
         }
         let (value, is_complete) = compute()?;
-        if let (true, Ok(body)) = (is_complete, serde_json::to_vec(&value)) {
+        if let Some(path) = path
+            && is_complete
+        {
             // A lost entry only costs time, so it is not worth a failure or a wait for the disk.
-            let _ = fs::create_dir_all(folder)
-                .and_then(|()| fs::write(&path, [&Sha256::digest(&body)[..], &body].concat()));
+            _ = write_entry(&path, &value);
         }
         Ok(value)
     }
+
+    fn path_of(&self, name: &str) -> Option<PathBuf> {
+        let digest = Sha256::new()
+            .chain_update(&self.context)
+            .chain_update(name)
+            .finalize();
+        Some(self.folder.as_ref()?.join(format!("{digest:x}")))
+    }
+}
+
+/// Nothing if the entry is missing or damaged.
+fn read_entry<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    let entry = fs::read(path).ok()?;
+    let (digest, json) = entry.split_at_checked(DIGEST_BYTES)?;
+    if Sha256::digest(json)[..] != *digest {
+        return None;
+    }
+    serde_json::from_slice(json).ok()
+}
+
+fn write_entry(path: &Path, value: &impl Serialize) -> std::io::Result<()> {
+    let json = serde_json::to_vec(value)?;
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    fs::write(path, [&Sha256::digest(&json)[..], &json].concat())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn remember(memo: &Memo, value: u32, is_complete: bool) -> u32 {
+        memo.remember("piece", || Ok((value, is_complete))).unwrap()
+    }
+
     #[test]
     fn only_complete_and_undamaged_values_are_reused() {
         let folder = tempfile::tempdir().unwrap();
         let memo = Memo::new(folder.path().into(), b"run");
-        let remember = |memo: &Memo, value: u32, is_complete| {
-            memo.remember("piece", || Ok((value, is_complete))).unwrap()
-        };
-        assert_eq!(
-            [
-                remember(&memo, 1, false),
-                remember(&memo, 2, true),
-                remember(&memo, 3, true)
-            ],
-            [1, 2, 2]
-        );
-        let entry = fs::read_dir(folder.path())
-            .unwrap()
-            .next()
-            .unwrap()
-            .unwrap()
-            .path();
-        fs::write(&entry, [&fs::read(&entry).unwrap()[..32], b"7"].concat()).unwrap();
-        assert_eq!(
-            [
-                remember(&memo, 4, true),
-                remember(&memo.within("other"), 5, true)
-            ],
-            [4, 5]
-        );
+        assert_eq!(remember(&memo, 1, false), 1);
+        assert_eq!(remember(&memo, 2, true), 2);
+        assert_eq!(remember(&memo, 3, true), 2);
+
+        let path = memo.path_of("piece").unwrap();
+        let entry = fs::read(&path).unwrap();
+        fs::write(&path, [&entry[..DIGEST_BYTES], b"7"].concat()).unwrap();
+        assert_eq!(remember(&memo, 4, true), 4);
+        assert_eq!(remember(&memo.within("other"), 5, true), 5);
     }
 }

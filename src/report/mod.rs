@@ -1,25 +1,37 @@
 //! The results of a run, and their forms for programs and for people.
 
 pub(crate) mod chart;
+mod classes;
 pub(crate) mod contact_sheet;
 pub(crate) mod html;
 pub(crate) mod markup;
+mod rescore;
 mod summary;
+pub(crate) mod tables;
 mod verification;
-
-use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use classes::classes_before;
+pub(crate) use rescore::rescore;
 pub(crate) use verification::Provenance;
 pub use verification::{FailedTest, Resemblance, TestGroup, Verification};
 
+pub use crate::config::{Extension, ExtensionKind};
+pub use crate::family::{
+    Family, FamilyScores, LayerReport, MutantReport, NotApplicable, OperatorReport,
+};
 pub use crate::mutate::Role;
-pub use crate::score::{Comparison, Verdict};
-pub use crate::search::Figures;
+pub use crate::observer::Timing;
+pub use crate::stats::{Comparison, Verdict};
+pub use crate::validity::Figures;
+
+use crate::engine::Engine;
+use crate::config::Options;
+use crate::family::{Context, Outcomes, SearchBasis};
+use crate::{Error, Result, mutate};
 use crate::search::{Profile, Strategy};
-use crate::{Error, store};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
 
@@ -60,6 +72,9 @@ pub struct Report {
     pub timings: Vec<Timing>,
     /// The number of instances that the command trained, since the cache lacked them.
     pub trained: usize,
+    /// The operators, strategy and checks from outside mutaug that the run used.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<Extension>,
 }
 
 /// A device.
@@ -72,18 +87,39 @@ pub struct DeviceReport {
     pub name: String,
 }
 
+impl DeviceReport {
+    pub(crate) fn of(engine: &Engine) -> Self {
+        Self {
+            backend: engine.backend().into(),
+            name: engine.name(),
+        }
+    }
+}
+
 /// The model under test.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ModelReport {
     /// As it was given.
     pub path: String,
-    /// A SHA-256 of its operators and weights. Older runs have one of its convolutions and dense layers alone.
+    /// A SHA-256 of its operators and weights. Older runs have one of its convolutions and dense
+    /// layers alone.
     pub digest: String,
     /// On the original tests.
     pub accuracy: f64,
     /// For regression, the largest error that counts as right.
     pub tolerance: Option<f64>,
+}
+
+impl ModelReport {
+    pub(crate) fn of(options: &Options, context: &Context, digest: String) -> Result<Self> {
+        Ok(Self {
+            path: options.model_path()?.display().to_string(),
+            digest,
+            accuracy: context.predictions.accuracy(),
+            tolerance: options.given.tolerance,
+        })
+    }
 }
 
 /// The test set.
@@ -94,7 +130,8 @@ pub struct TestsReport {
     pub original: usize,
     /// The number of new ones.
     pub generated: usize,
-    /// The enlarged set, relative to the run folder. After `score` it is the original set's absolute path.
+    /// The enlarged set, relative to the run folder. After `score` it is the original set's
+    /// absolute path.
     pub path: String,
     /// The size of a small subset of the original tests that kills the same post-training mutants.
     pub sufficient: Option<usize>,
@@ -110,47 +147,17 @@ pub struct Scores {
     pub pre_training: Option<FamilyScores>,
 }
 
-/// One family's scores and controls.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct FamilyScores {
-    /// With the original tests: on targeted post-training mutants, or by the pre-training judges.
-    pub before: Option<f64>,
-    /// The same with the enlarged set.
-    pub after: Option<f64>,
-    /// On post-training mutants that the search never saw, with the original tests.
-    pub held_out_before: Option<f64>,
-    /// The same with the enlarged set.
-    pub held_out_after: Option<f64>,
-    /// The judges' score with as many random transformations instead: the mean of ten draws.
-    pub random_after: Option<f64>,
-    /// The judges' score with as many images from a search that looked at no mutant.
-    pub boundary_after: Option<f64>,
-    /// The share of (new image, healthy judge) pairs that are answered right.
-    pub healthy_pass_rate: Option<f64>,
-    /// The number of faultless models that went through the search and the verdict.
-    pub placebos: usize,
-    /// Those that generated images killed: the false kills.
-    pub placebos_killed: usize,
-    /// Those that the original tests killed: the noise floor.
-    pub placebos_killed_before: usize,
-    /// DeepMutation's score: the share of (mutant, class) pairs that are killed, with the original tests.
-    pub class_wise_before: Option<f64>,
-    /// The same with the enlarged set.
-    pub class_wise_after: Option<f64>,
-    /// The mutants' mean error rate on the original tests that the model gets right.
-    pub error_rate: Option<f64>,
-    /// The number of instances that the run trained or took from its cache.
-    pub trainings: Option<usize>,
-}
+impl Scores {
+    pub(crate) fn set(&mut self, family: Family, scores: FamilyScores) {
+        match family {
+            Family::PostTraining => self.post_training = Some(scores),
+            Family::PreTraining => self.pre_training = Some(scores),
+        }
+    }
 
-impl FamilyScores {
-    /// The score that the search had no part in, before and after.
-    pub fn judged(&self) -> [Option<f64>; 2] {
-        [
-            self.held_out_before.or(self.before),
-            self.held_out_after.or(self.after),
-        ]
+    /// Those of the families that the run used.
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut FamilyScores> {
+        self.post_training.iter_mut().chain(&mut self.pre_training)
     }
 }
 
@@ -176,95 +183,22 @@ pub struct SearchReport {
     pub cut_short: bool,
     /// The judges' post-training score after each new image in turn.
     pub curve: Vec<f64>,
-    /// The same for pre-training, at least: mutants that bisection never trained count as survivors.
+    /// The same for pre-training, at least: mutants that bisection never trained count as
+    /// survivors.
     pub pre_training_curve: Vec<f64>,
     /// The number of images that a person has rejected.
     pub rejected: usize,
-    /// The number of images that each baseline was given, which a review does not change. In older runs it is absent, and
-    /// equals the number of new images.
+    /// The number of images that each baseline was given, which a review does not change. In older
+    /// runs it is absent, and equals the number of new images.
     #[serde(default)]
     pub control_images: Option<usize>,
 }
 
-/// The kind of a mutant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Family {
-    /// An edit of the trained model.
-    PostTraining,
-    /// A fault in the data or the recipe.
-    PreTraining,
-}
-
-/// One mutant or placebo.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct MutantReport {
-    /// Unique in the run, and safe as a file name.
-    pub id: String,
-    /// Its kind.
-    pub family: Family,
-    /// The id of its operator.
-    pub operator: String,
-    /// Whether the search could aim at it.
-    pub role: Role,
-    /// With the original tests.
-    pub before: Verdict,
-    /// With the enlarged set.
-    pub after: Verdict,
-    /// The id of the layer that the fault is in.
-    pub layer: Option<String>,
-    /// The operator's parameters, in words.
-    pub strength: String,
-    /// Post-training: its error rate on the original tests that the model gets right.
-    pub error_rate: Option<f64>,
-    /// Post-training: the position of the first new image that kills it.
-    pub first_killer: Option<usize>,
-    /// Post-training: the classes in which an original test kills it.
-    pub classes_before: Vec<usize>,
-    /// The same with the enlarged set.
-    pub classes_after: Vec<usize>,
-    /// Pre-training: the judges' evidence on the original tests.
-    pub evidence_before: Option<Comparison>,
-    /// The same on the enlarged set.
-    pub evidence_after: Option<Comparison>,
-}
-
-impl MutantReport {
-    pub(crate) fn new(
-        id: &str,
-        family: Family,
-        operator: &str,
-        role: Role,
-        verdict: Verdict,
-    ) -> Self {
-        let (
-            layer,
-            strength,
-            error_rate,
-            first_killer,
-            classes_before,
-            classes_after,
-            evidence_before,
-            evidence_after,
-        ) = Default::default();
-        let (id, operator, before, after) = (id.into(), operator.into(), verdict, verdict);
-        Self {
-            id,
-            family,
-            operator,
-            role,
-            before,
-            after,
-            layer,
-            strength,
-            error_rate,
-            first_killer,
-            classes_before,
-            classes_after,
-            evidence_before,
-            evidence_after,
+impl SearchReport {
+    pub(crate) fn basis(&self) -> SearchBasis {
+        SearchBasis {
+            profile: self.profile,
+            least_margin: self.least_margin,
         }
     }
 }
@@ -289,8 +223,8 @@ pub struct ImageReport {
     pub figures: Figures,
     /// The share of healthy judges that are right on it.
     pub healthy_pass_rate: Option<f64>,
-    /// The positions in [`Report::mutants`] of the former survivors that it kills. For a pre-training
-    /// mutant, that means that at least half of its judges fail on it.
+    /// The positions in [`Report::mutants`] of the former survivors that it kills. For a
+    /// pre-training mutant, that means that at least half of its judges fail on it.
     pub kills: Vec<usize>,
 }
 
@@ -316,66 +250,6 @@ pub struct ClassReport {
     pub after: Option<f64>,
 }
 
-/// One layer that can be mutated.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct LayerReport {
-    /// As in mutant ids.
-    pub id: String,
-    /// As in the model's file.
-    pub name: String,
-    /// The number of its neurons or, if it is recurrent, of its time steps.
-    pub units: usize,
-}
-
-impl LayerReport {
-    pub(crate) fn of(site: &crate::mutate::post::Site, graph: &crate::model::Graph) -> Self {
-        Self {
-            id: site.id().into(),
-            name: site.name(graph),
-            units: site.units(),
-        }
-    }
-}
-
-/// One pre-training operator.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct OperatorReport {
-    /// Its id.
-    pub operator: String,
-    /// With the original tests; absent if the training set kills none of its mutants.
-    pub before: Option<f64>,
-    /// With the enlarged set.
-    pub after: Option<f64>,
-    /// If it is bisected, the id of the mildest mutant that the training set kills.
-    pub mildest_by_training: Option<String>,
-    /// The same for the original tests.
-    pub mildest_before: Option<String>,
-    /// The same for the enlarged set.
-    pub mildest_after: Option<String>,
-}
-
-/// An operator that could not be used.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct NotApplicable {
-    /// Its id.
-    pub operator: String,
-    /// Why not.
-    pub reason: String,
-}
-
-/// The time that one kind of stage took.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Timing {
-    /// As shown beside its progress bar.
-    pub stage: String,
-    /// Wall-clock time.
-    pub seconds: f64,
-}
-
 /// A label as a JSON number, with the digits that it was written with.
 pub(crate) fn label_value(label: mutaug_datasets::Label) -> f64 {
     label.number().to_string().parse().unwrap_or_default()
@@ -389,20 +263,29 @@ impl Report {
             .filter(move |mutant| mutant.family == family && mutant.role != Role::Placebo)
     }
 
-    /// Reads the report of the run in `folder`.
-    pub fn read(folder: &Path) -> crate::Result<Self> {
-        let path = folder.join(store::REPORT);
-        if !path.exists() && store::is_unfinished(folder) {
-            let cause = "its results are being replaced; wait for that command or, if it was killed, run it again";
-            return Err(Error::file(folder, cause));
+    /// Those of them that count in its score, being neither trivial nor equivalent.
+    pub(crate) fn counted(&self, family: Family) -> impl Iterator<Item = &MutantReport> + Clone {
+        self.of(family).filter(|mutant| mutant.before.counts())
+    }
+
+    /// The position of each of the report's images in the `outcomes`.
+    pub(crate) fn positions_in(&self, outcomes: &Outcomes) -> Result<Vec<usize>> {
+        let files = self.images.iter().map(|image| &image.file);
+        outcomes
+            .positions(files)
+            .ok_or_else(|| Error::Internal("an image is scored that was never judged".into()))
+    }
+
+    /// What an operator does, in words. It is empty for mutants that the user has supplied.
+    pub(crate) fn fault_of(&self, family: Family, operator: &str) -> &str {
+        let extension = self.extensions.iter().find(|extension| {
+            extension.kind == ExtensionKind::Operator && extension.name == operator
+        });
+        match (family, extension) {
+            (Family::PreTraining, _) => mutate::pre::summary(operator),
+            (Family::PostTraining, Some(extension)) => &extension.summary,
+            (Family::PostTraining, None) => mutate::post::summary(operator),
         }
-        if !path.exists() && folder.join(store::CONFIG).exists() {
-            return Err(Error::file(
-                &path,
-                "it is missing; put it back, or run `augment --config` on the config.toml beside it",
-            ));
-        }
-        crate::files::read_versioned(&path, FORMAT_VERSION)
     }
 
     /// The number of images that each baseline was given.
@@ -415,10 +298,11 @@ impl Report {
 
     /// The lowest final score among the families' judges, which `--min-score` tests.
     pub fn judged_score(&self) -> Option<f64> {
-        [&self.scores.post_training, &self.scores.pre_training]
-            .into_iter()
-            .flatten()
-            .filter_map(|scores| scores.judged()[1])
-            .reduce(f64::min)
+        let families = [&self.scores.post_training, &self.scores.pre_training];
+        let final_scores = families.into_iter().flatten().filter_map(|scores| {
+            let [_before, after] = scores.judged();
+            after
+        });
+        final_scores.reduce(f64::min)
     }
 }

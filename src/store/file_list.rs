@@ -1,4 +1,5 @@
-//! The files that a run wrote, with their contents' digests. Nothing else in its folder may be replaced or removed.
+//! The files that a run wrote, with their contents' digests. Nothing else in its folder may be
+//! replaced or removed.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -10,17 +11,19 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::names;
 use crate::{Error, Result, files};
 
-/// Files that later commands read as the run's state. An edit of one is taken up, so it is not lost by a rewrite.
+/// Files that later commands read as the run's state. An edit of one is taken up, so it is not lost
+/// by a rewrite.
 const STATE_FILES: [&str; 7] = [
-    "config.toml",
-    "expectations.json",
-    "generated/recipes.json",
-    "identity.json",
-    "mutants.json",
-    "outcomes.json",
-    "report.json",
+    names::CONFIG,
+    names::EXPECTATIONS,
+    names::RECIPES,
+    names::IDENTITY,
+    names::MUTANTS,
+    names::OUTCOMES,
+    names::REPORT,
 ];
 /// Git may change the line ends of these, which is no edit.
 const TEXT_EXTENSIONS: [&str; 8] = ["csv", "html", "json", "jsonl", "svg", "toml", "tsv", "txt"];
@@ -79,7 +82,8 @@ impl FileList {
         })
     }
 
-    /// Fails if writing one of the `paths` in `folder` would replace anything but a listed file that nobody has edited.
+    /// Fails if writing one of the `paths` in `folder` would replace anything but a listed file
+    /// that nobody has edited.
     pub fn check_all_replaceable(&self, folder: &Path, paths: &[PathBuf]) -> Result<()> {
         paths
             .par_iter()
@@ -90,40 +94,43 @@ impl FileList {
 
     fn check_replaceable(&self, folder: &Path, path: &Path) -> Result<()> {
         let file = folder.join(path);
-        let in_the_way = |file: &Path| {
-            let cause = "by its records, mutaug did not write it, and needs its name for a result; move it out of the way";
-            Err(Error::file(file, cause))
-        };
         for parent in path.ancestors().skip(1).map(|parent| folder.join(parent)) {
             if parent.symlink_metadata().is_ok() && !parent.is_dir() {
-                return in_the_way(&parent);
+                return Err(in_the_way(&parent));
             }
         }
         if file.symlink_metadata().is_err() {
             return Ok(());
         }
         if !self.contains(path) || !file.is_file() {
-            return in_the_way(&file);
+            return Err(in_the_way(&file));
         }
         if STATE_FILES.iter().any(|name| path == Path::new(name)) || self.matches(folder, path) {
             return Ok(());
         }
-        let cause = "it has changed since mutaug wrote it, and writing it again would lose that change; \
-                     move it out of the way, or delete it";
+        let cause = "it has changed since mutaug wrote it, and writing it again would lose that \
+                     change; move it out of the way, or delete it";
         Err(Error::file(&file, cause))
     }
 }
 
+fn in_the_way(file: &Path) -> Error {
+    let cause = "by its records, mutaug did not write it, and needs its name for a result; move it \
+                 out of the way";
+    Error::file(file, cause)
+}
+
 impl From<FileList> for Vec<Entry> {
     fn from(list: FileList) -> Self {
-        let entry = |(path, sha256): (PathBuf, String)| {
+        let mut entries = Vec::new();
+        for (path, sha256) in list.0 {
             let path = match path.to_str() {
                 Some(text) => StoredPath::Text(text.replace(std::path::MAIN_SEPARATOR, "/")),
                 None => StoredPath::NotUtf8(path.into()),
             };
-            Entry { path, sha256 }
-        };
-        list.0.into_iter().map(entry).collect()
+            entries.push(Entry { path, sha256 });
+        }
+        entries
     }
 }
 
@@ -158,17 +165,15 @@ fn stays_inside(path: &Path) -> bool {
 
 fn digest(file: &Path) -> Result<String> {
     let mut hash = Sha256::new();
-    if file
-        .extension()
-        .is_some_and(|extension| TEXT_EXTENSIONS.iter().any(|text| extension == *text))
-    {
-        files::read(file)?
-            .split(|&byte| byte == b'\r')
-            .for_each(|part| hash.update(part));
+    let extension = file.extension().unwrap_or_default();
+    if TEXT_EXTENSIONS.iter().any(|text| extension == *text) {
+        for part in files::read(file)?.split(|&byte| byte == b'\r') {
+            hash.update(part);
+        }
     } else {
         File::open(file)
             .and_then(|mut contents| std::io::copy(&mut contents, &mut hash))
-            .map_err(|cause| Error::file(file, format!("cannot read it: {cause}")))?;
+            .map_err(|source| Error::caused(file, "cannot read it", source))?;
     }
     Ok(format!("{:x}", hash.finalize()))
 }
@@ -181,7 +186,7 @@ pub fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
         .sort_by_file_name()
     {
         let entry =
-            entry.map_err(|cause| Error::file(folder, format!("cannot read it: {cause}")))?;
+            entry.map_err(|source| Error::caused(folder, "cannot read it", source))?;
         if !entry.path().is_dir() {
             paths.extend(entry.path().strip_prefix(folder).map(PathBuf::from));
         }
@@ -193,16 +198,15 @@ pub fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
 mod tests {
     use super::*;
 
+    fn list_of(path: &str) -> serde_json::Result<FileList> {
+        serde_json::from_value(serde_json::json!([{ "path": path, "sha256": "" }]))
+    }
+
     #[test]
     fn a_list_cannot_name_a_file_outside_its_folder() {
-        let read = |path: &str| {
-            serde_json::from_value::<FileList>(serde_json::json!([{ "path": path, "sha256": "" }]))
-        };
-        assert!(read("tests/a.png").is_ok());
-        assert!(
-            ["../a", "/a", "tests/../../a", ""]
-                .iter()
-                .all(|path| read(path).is_err())
-        );
+        assert!(list_of("tests/a.png").is_ok());
+        for path in ["../a", "/a", "tests/../../a", ""] {
+            assert!(list_of(path).is_err(), "{path}");
+        }
     }
 }

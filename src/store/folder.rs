@@ -6,15 +6,11 @@ use std::path::{Path, PathBuf};
 
 use mutaug_datasets::system::output::NewFolders;
 
+use super::names::{MUTANTS, PRIVATE, REPORT};
 use crate::memo::Memo;
 use crate::{Error, Result};
 
-/// Marks a folder as ours, and holds its lock, its lists of files and unfinished work.
-pub const PRIVATE: &str = ".mutaug";
-pub const REPORT: &str = "report.json";
-pub const CONFIG: &str = "config.toml";
-pub const MUTANTS: &str = "mutants.json";
-pub const CACHE: &str = "cache";
+// Within the private folder.
 pub(super) const MEMO: &str = "memo";
 const LOCK: &str = "lock";
 
@@ -37,15 +33,17 @@ fn holds_results(root: &Path) -> bool {
 }
 
 impl RunFolder {
-    /// Takes a folder that is new, empty, or the folder of an earlier run, and finishes what a killed process began there.
+    /// Takes a folder that is new, empty, or the folder of an earlier run. If a process was killed
+    /// while it replaced the results there, that is finished first.
     pub fn claim(root: &Path) -> Result<Self> {
-        let failed = |cause| Error::file(root, format!("cannot use it as the run folder: {cause}"));
-        if !is_run_folder(root)
-            && root.exists()
-            && fs::read_dir(root).map_err(failed)?.next().is_some()
-        {
-            let cause = "it is not empty and not a run folder, so it is left alone; give --out a new folder";
-            return Err(Error::file(root, cause));
+        let failed = |source| Error::caused(root, "cannot use it as the run folder", source);
+        if !is_run_folder(root) && root.exists() {
+            let is_empty = fs::read_dir(root).map_err(failed)?.next().is_none();
+            if !is_empty {
+                let cause = "it is not empty and not a run folder, so it is left alone; give \
+                             --out a new folder";
+                return Err(Error::file(root, cause));
+            }
         }
         let new_folders = NewFolders::create(&root.join(PRIVATE)).map_err(failed)?;
         let lock = File::create(root.join(PRIVATE).join(LOCK)).map_err(failed)?;
@@ -98,13 +96,16 @@ impl RunFolder {
         self.root.join(PRIVATE).join(name)
     }
 
-    /// Whether the private folder holds only the lock, and the folder would be recognised or empty without it.
+    /// Whether the private folder holds only the lock, and the run folder would be empty or still
+    /// be recognised without it.
     fn is_mark_needless(&self) -> bool {
-        let has_one_entry =
-            |folder: &Path| fs::read_dir(folder).is_ok_and(|entries| entries.count() == 1);
         has_one_entry(&self.root.join(PRIVATE))
             && (has_one_entry(&self.root) || holds_results(&self.root))
     }
+}
+
+fn has_one_entry(folder: &Path) -> bool {
+    fs::read_dir(folder).is_ok_and(|entries| entries.count() == 1)
 }
 
 impl Drop for RunFolder {

@@ -1,7 +1,8 @@
 //! Replacing a folder's results as one transaction.
 //!
-//! New files are assembled in a staging folder, with a plan of the change. Renaming that folder commits to the change.
-//! Every step after that can be repeated, so if the process dies, the next claim of the folder takes them again.
+//! New files are assembled in a staging folder, with a plan of the change. Renaming that folder
+//! commits to the change. Every step after that can be repeated, so if the process dies, the next
+//! claim of the folder takes them again.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -11,7 +12,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::file_list::{FileList, files_below};
-use super::folder::{MEMO, PRIVATE, REPORT, RunFolder};
+use super::folder::{MEMO, RunFolder};
+use super::names::{PRIVATE, REPORT};
 use crate::{Error, Result, files};
 
 const VERSION: u32 = 1;
@@ -21,6 +23,9 @@ const COMMITTED: &str = "committed";
 const NEW_FILES: &str = "files";
 const PLAN: &str = "plan.json";
 const RECEIPT: &str = "receipt.json";
+/// A list of files is named after its author, with this ending.
+const LIST_ENDING: &str = ".files.json";
+const RUN_AUTHOR: &str = "run";
 /// Where a release without lists of files kept the results that it had committed to.
 const COMMITTED_WITHOUT_PLAN: &str = "ready";
 
@@ -32,8 +37,8 @@ pub enum Author {
     Study(String),
 }
 
-/// Says that a command has changed the folder, but may have been killed before it could tell the user. If the same command
-/// comes again, it only has to report.
+/// Says that a command has changed the folder, but may have been killed before it could tell the
+/// user. If the same command comes again, it only has to report.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Receipt {
     pub command: String,
@@ -43,7 +48,7 @@ pub struct Receipt {
 /// How the staged files change a folder.
 pub struct Update {
     pub author: Author,
-    /// The files that the author wrote before. Those that are neither staged nor `kept` are removed.
+    /// The files that the author wrote before. Those that are neither staged nor `kept` go.
     pub earlier: FileList,
     pub kept: FileList,
     pub receipt: Option<Receipt>,
@@ -75,45 +80,34 @@ impl Author {
 
     fn list_path(&self, root: &Path) -> PathBuf {
         let name = match self {
-            Self::Run => "run.files.json".into(),
-            Self::Study(name) => format!("{name}.files.json"),
+            Self::Run => RUN_AUTHOR,
+            Self::Study(name) => name,
         };
-        root.join(PRIVATE).join(name)
+        root.join(PRIVATE).join(format!("{name}{LIST_ENDING}"))
     }
 
     /// The files that it wrote in the folder `root`, if it left a list of them.
     pub fn files(&self, root: &Path) -> Result<Option<FileList>> {
         let path = self.list_path(root);
-        if !path.exists() {
-            return Ok(None);
-        }
-        files::read_versioned(&path, VERSION).map(|stored: StoredList| Some(stored.files))
+        let stored: Option<StoredList> = files::read_versioned_if_present(&path, VERSION)?;
+        Ok(stored.map(|stored| stored.files))
     }
 
     /// Those that have left a list of their files in `root`.
     pub fn all_in(root: &Path) -> Vec<Self> {
-        let entries = fs::read_dir(root.join(PRIVATE))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let names = entries.filter_map(|entry| {
-            Some(
-                entry
-                    .file_name()
-                    .to_str()?
-                    .strip_suffix(".files.json")?
-                    .to_owned(),
-            )
-        });
-        names
-            .map(|name| {
-                if name == "run" {
-                    Self::Run
-                } else {
-                    Self::Study(name)
-                }
-            })
-            .collect()
+        let Ok(entries) = fs::read_dir(root.join(PRIVATE)) else {
+            return Vec::new();
+        };
+        let mut authors = Vec::new();
+        for entry in entries.flatten() {
+            let file = entry.file_name();
+            match file.to_str().and_then(|file| file.strip_suffix(LIST_ENDING)) {
+                Some(RUN_AUTHOR) => authors.push(Self::Run),
+                Some(study) => authors.push(Self::Study(study.into())),
+                None => {}
+            }
+        }
+        authors
     }
 }
 
@@ -142,7 +136,8 @@ impl RunFolder {
         remove_private(&self.private(STAGING))
     }
 
-    /// Moves the staged files in. It changes nothing if one of them would replace a file that is not the author's.
+    /// Moves the staged files in. It changes nothing if one of them would replace a file that is
+    /// not the author's.
     pub fn publish(&self, update: Update) -> Result<()> {
         let Update {
             author,
@@ -153,7 +148,7 @@ impl RunFolder {
         let staging = self.staging();
         let mut files = FileList::of(&staging, files_below(&staging)?)?;
         self.check_conflicts(&earlier, &files, &staging)?;
-        // An unlisted file that has the right contents already stays where it is, and stays the user's.
+        // An unlisted file that has the right contents already stays the user's.
         files.retain(|path| earlier.contains(path) || !self.path(path).exists());
         files.extend(kept);
         let plan = Plan {
@@ -215,19 +210,14 @@ impl RunFolder {
             if plan.earlier.contains(&main_file) && !self.path(&main_file).is_symlink() {
                 remove_file(&self.path(&main_file))?;
             }
-            for path in plan
-                .earlier
-                .paths()
-                .filter(|path| !plan.files.contains(path))
-            {
-                self.remove_result(&plan.earlier, path)?;
+            for path in plan.earlier.paths() {
+                if !plan.files.contains(path) {
+                    self.remove_result(&plan.earlier, path)?;
+                }
             }
-            for path in plan
-                .files
-                .paths()
-                .filter(|&path| path != main_file && source.join(path).exists())
-            {
-                if !self.is_in_place(&source, path) {
+            for path in plan.files.paths() {
+                let is_waiting = path != main_file && source.join(path).exists();
+                if is_waiting && !self.is_in_place(&source, path) {
                     move_file(&source.join(path), &self.path(path))?;
                 }
             }
@@ -259,13 +249,14 @@ impl RunFolder {
 
     /// A file that does not change is not touched.
     fn is_in_place(&self, source: &Path, path: &Path) -> bool {
-        let length = |file: &Path| file.metadata().ok().map(|metadata| metadata.len());
-        let (new, present) = (source.join(path), self.path(path));
-        length(&new) == length(&present)
+        let new = source.join(path);
+        let present = self.path(path);
+        length_of(&new) == length_of(&present)
             && fs::read(&new).is_ok_and(|new| fs::read(&present).is_ok_and(|old| old == new))
     }
 
-    /// Removes a listed file, and the folders that this leaves empty. An edited file or a link is the user's, and stays.
+    /// Removes a listed file, and the folders that this leaves empty. An edited file or a link is
+    /// the user's, and stays.
     fn remove_result(&self, list: &FileList, path: &Path) -> Result<()> {
         if !self.path(path).is_symlink() && list.matches(self.root(), path) {
             remove_file(&self.path(path))?;
@@ -284,7 +275,8 @@ impl RunFolder {
         Ok(())
     }
 
-    /// Moves in what an earlier release had committed to when it was killed. It removes nothing, having no list.
+    /// Moves in what an earlier release had committed to when it was killed. It removes nothing,
+    /// having no list.
     fn finish_update_without_plan(&self) -> Result<()> {
         let source = self.private(COMMITTED_WITHOUT_PLAN);
         if source.join(REPORT).exists() {
@@ -298,13 +290,17 @@ impl RunFolder {
     }
 }
 
+fn length_of(file: &Path) -> Option<u64> {
+    Some(file.metadata().ok()?.len())
+}
+
 /// Writes through a link at `to`, or in a folder that leads to another file system.
 fn move_file(from: &Path, to: &Path) -> Result<()> {
     let failed = |cause| files::unwritable(to, cause);
     if !to.is_symlink() {
-        to.parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .map_err(failed)?;
+        if let Some(folder) = to.parent() {
+            fs::create_dir_all(folder).map_err(failed)?;
+        }
         match fs::rename(from, to) {
             Err(cause) if cause.kind() == ErrorKind::CrossesDevices => {}
             result => return result.map_err(failed),
@@ -329,8 +325,8 @@ fn remove_private(folder: &Path) -> Result<()> {
 
 fn ignore_absence(path: &Path, removal: std::io::Result<()>) -> Result<()> {
     match removal {
-        Err(cause) if cause.kind() != ErrorKind::NotFound => {
-            Err(Error::file(path, format!("cannot remove it: {cause}")))
+        Err(source) if source.kind() != ErrorKind::NotFound => {
+            Err(Error::caused(path, "cannot remove it", source))
         }
         _ => Ok(()),
     }

@@ -6,24 +6,26 @@ use mutaug_datasets::Label;
 use rand::seq::IndexedRandom;
 use serde_json::json;
 
-use super::findings::{Findings, claim};
-use super::lab::name_of;
+use super::context::without_placebos;
+use super::estimate::mean_with_interval;
+use super::findings::{Findings, SUMMARY, Table, name_of};
+use super::folder::StudyFolder;
+use crate::config::{Options, Settings};
+use crate::family::instances::{Instances, Program};
+use crate::family::{Context, Family};
 use crate::observer::Observer;
-use crate::report::Family;
+use crate::pipeline::{PreparedRun, Purpose};
 use crate::report::chart::{Bar, Bars};
-use crate::run::context::Context;
-use crate::run::families::Chosen;
-use crate::run::identity::Identity;
-use crate::run::instances::Program;
-use crate::run::parts::{Parts, Purpose};
-use crate::score::intervals::mean_with_interval;
-use crate::score::{Row, Tests, mean};
-use crate::seeding::generator;
-use crate::{Error, Result, Settings};
+use crate::seeding::{Random, generator};
+use crate::stats::{Verdict, mean};
+use crate::subject::{Row, Tests};
+use crate::{Error, Result};
 
-/// The share of a heavy sample that its class takes.
+const NAME: &str = "balance";
+/// The share of a heavy sample that its class takes, as in DeepMutation.
 const HEAVY_SHARE: f64 = 0.8;
-const SAMPLINGS: [&str; 2] = ["uniform", "heavy"];
+/// More repeats than this are more likely a slip than a wish.
+const MAX_REPEATS: usize = 10_000;
 
 /// Which samples of the tests [`balance`] draws.
 #[derive(Clone, Debug, PartialEq, clap::Args)]
@@ -47,205 +49,198 @@ impl Default for Samples {
     }
 }
 
-/// Gives the class-wise score and the error rate of uniform samples of the tests, and of samples that are mostly of
-/// one class. Each instance of a pre-training mutant counts as a mutant, and healthy retrainings are the control.
+/// The positions of some tests.
+type Sample = BTreeSet<usize>;
+
+/// One sample of each kind for each repeat.
+#[derive(Default)]
+struct DrawnSamples {
+    uniform: Vec<Sample>,
+    heavy: Vec<Sample>,
+}
+
+/// A family or a control, with the outcomes of its mutants that count.
+struct Group {
+    name: &'static str,
+    rows: Vec<Row>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Measures {
+    class_wise: f64,
+    error_rate: f64,
+}
+
+/// Gives the class-wise score and the error rate of uniform samples of the tests, and of samples
+/// that are mostly of one class. Each instance of a pre-training mutant counts as a mutant, and
+/// healthy retrainings are the control.
 pub fn balance(
     settings: &Settings,
     samples: &Samples,
     observer: &dyn Observer,
 ) -> Result<Findings> {
-    let settings = &Settings {
-        placebos: Some(0),
-        ..settings.clone()
-    };
-    settings.on_threads(|| {
-        let chosen = Chosen::from(settings)?;
-        let context = Context::open(settings, observer)?;
-        let (labels, right) = (context.tests.labels(), &context.baseline.right);
-        let pairs = samples.draw(labels, settings.random_seed())?;
-        let folder = claim(settings, "balance")?;
-        let parts = Parts::prepare(
-            &context,
-            chosen,
-            Purpose::Score,
-            context.memo(&folder, &Identity::of(context.inputs())?),
-        )?;
-
-        let (mut rows, mut summary, mut bars) = (Vec::new(), Vec::new(), Vec::new());
-        for (family, mutants) in families(&parts)? {
-            for (group, sampling) in SAMPLINGS.into_iter().enumerate() {
-                let measured: Vec<[f64; 2]> = pairs
-                    .iter()
-                    .filter_map(|pair| measure(&mutants, &pair[group], labels, right))
-                    .collect();
-                let row = |(repeat, [score, errors]): (usize, &[f64; 2])| {
-                    json!([family, sampling, repeat, score, errors])
-                };
-                rows.extend(measured.iter().enumerate().map(row));
-                let (score, interval) =
-                    mean_with_interval(&Vec::from_iter(measured.iter().map(|[score, _]| *score)));
-                let interval = interval.map(|ends| ends.map(|end| end.clamp(0.0, 1.0)));
-                let [low, high] = [0, 1].map(|end| interval.map(|interval| interval[end]));
-                let error_rate = mean(measured.iter().map(|[_, errors]| *errors));
-                summary.push(json!([
-                    family,
-                    sampling,
-                    mutants.len(),
-                    score,
-                    low,
-                    high,
-                    error_rate
-                ]));
-                bars.extend(score.map(|value| Bar {
-                    name: format!("{family} {sampling}"),
-                    value,
-                    interval,
-                    group,
-                }));
-            }
-        }
-        let mut findings = Findings::new("balance");
-        findings.table(
-            &folder,
-            "balance",
-            &["family", "sampling", "repeat", "class_wise", "error_rate"],
-            rows,
-        )?;
-        let header = [
-            "family",
-            "sampling",
-            "mutants",
-            "class_wise",
-            "low",
-            "high",
-            "error_rate",
-        ];
-        findings.table(&folder, "summary", &header, summary)?;
-        findings.plot(
-            &folder,
-            "class-wise",
-            Bars {
-                title: "Class-wise score",
-                bars,
-            },
-        )?;
-        findings.finish(&folder)
+    Options::run(&without_placebos(settings), |options| {
+        let families = options.families()?;
+        let context = options.open_context(observer)?;
+        let samples = samples.draw(context.tests().labels(), options.random_seed)?;
+        let folder = StudyFolder::claim(options, NAME)?;
+        let memo = folder.memo(options, &context)?;
+        let run = PreparedRun::new(options, families, &context, Purpose::Score, memo)?;
+        write_findings(&folder, &context, &groups(&run)?, &samples)
     })
 }
 
-impl Samples {
-    /// For each repeat, the tests of each of the [`SAMPLINGS`].
-    fn draw(&self, labels: &[Label], seed: u64) -> Result<Vec<[BTreeSet<usize>; 2]>> {
-        let (classes, size) = (Vec::from_iter(classes_of(labels)), self.sample_size);
-        if classes.len() < 2 || size == 0 || !(1..=10_000).contains(&self.repeats) {
-            let needs =
-                "two classes or more, a --sample-size of at least 1, and --repeats from 1 to 10000";
-            return Err(Error::Input(format!("this study needs {needs}")));
+fn write_findings(
+    folder: &StudyFolder,
+    context: &Context,
+    groups: &[Group],
+    samples: &DrawnSamples,
+) -> Result<Findings> {
+    let labels = context.tests().labels();
+    let right = &context.predictions.right;
+    let mut repeats = Table::new(NAME, ["family", "sampling", "repeat", "class_wise", "error_rate"]);
+    let columns = ["family", "sampling", "mutants", "class_wise", "low", "high", "error_rate"];
+    let mut summary = Table::new(SUMMARY, columns);
+    let mut bars = Vec::new();
+    let samplings = [("uniform", &samples.uniform), ("heavy", &samples.heavy)];
+    for Group { name, rows } in groups {
+        for (colour, (sampling, samples)) in samplings.into_iter().enumerate() {
+            let measured: Vec<Measures> = samples
+                .iter()
+                .filter_map(|sample| measure(rows, sample, labels, right))
+                .collect();
+            for (repeat, one) in measured.iter().enumerate() {
+                repeats.push(json!([name, sampling, repeat, one.class_wise, one.error_rate]));
+            }
+            let scores: Vec<f64> = measured.iter().map(|one| one.class_wise).collect();
+            let score = mean_with_interval(&scores).within_zero_and_one();
+            summary.push(json!([
+                name,
+                sampling,
+                rows.len(),
+                score.mean,
+                score.low(),
+                score.high(),
+                mean(measured.iter().map(|one| one.error_rate))
+            ]));
+            if let Some(value) = score.mean {
+                bars.push(Bar {
+                    name: format!("{name} {sampling}"),
+                    value,
+                    interval: score.interval,
+                    group: colour,
+                });
+            }
         }
-        let (all, mut random) = (Vec::from_iter(0..labels.len()), generator(seed, "balance"));
-        let heavy = (HEAVY_SHARE * size as f64).round() as usize;
-        let pair = |&class: &usize| {
+    }
+    let title = "Class-wise score";
+    folder.write_plot("class-wise", Bars { title, bars })?;
+    folder.finish(vec![repeats, summary])
+}
+
+impl Samples {
+    fn draw(&self, labels: &[Label], random_seed: u64) -> Result<DrawnSamples> {
+        let size = self.sample_size;
+        let classes = classes_of(labels);
+        if classes.len() < 2 || size == 0 || !(1..=MAX_REPEATS).contains(&self.repeats) {
+            return Err(Error::Input(format!(
+                "this study needs two classes or more, a --sample-size of at least 1, and \
+                 --repeats from 1 to {MAX_REPEATS}"
+            )));
+        }
+        let from_class = (HEAVY_SHARE * size as f64).round() as usize;
+        let from_others = size - from_class;
+        let all = Vec::from_iter(0..labels.len());
+        let random = &mut generator(random_seed, "balance");
+        let mut drawn = DrawnSamples::default();
+        for &class in classes.iter().cycle().take(self.repeats) {
             let (own, others): (Vec<usize>, Vec<usize>) = all
                 .iter()
-                .partition(|&&at| labels[at].class() == Some(class));
-            if own.len() < heavy || others.len() < size - heavy {
+                .partition(|&&test| labels[test].class() == Some(class));
+            if own.len() < from_class || others.len() < from_others {
                 return Err(Error::Input(format!(
-                    "--sample-size {size} takes {heavy} tests of class {class} and {} of others, but there are {} and {}",
-                    size - heavy,
+                    "--sample-size {size} takes {from_class} tests of class {class} and \
+                     {from_others} of others, but there are {} and {}",
                     own.len(),
                     others.len()
                 )));
             }
-            let mut sample = |pool: &[usize], count| {
-                BTreeSet::from_iter(pool.sample(&mut random, count).copied())
-            };
-            Ok([
-                sample(&all, size),
-                &sample(&own, heavy) | &sample(&others, size - heavy),
-            ])
-        };
-        classes
-            .iter()
-            .cycle()
-            .take(self.repeats)
-            .map(pair)
-            .collect()
+            drawn.uniform.push(sample(&all, size, random));
+            let mut heavy = sample(&own, from_class, random);
+            heavy.extend(sample(&others, from_others, random));
+            drawn.heavy.push(heavy);
+        }
+        Ok(drawn)
     }
+}
+
+fn sample(pool: &[usize], count: usize, random: &mut Random) -> Sample {
+    pool.sample(random, count).copied().collect()
 }
 
 fn classes_of(labels: &[Label]) -> BTreeSet<usize> {
     labels.iter().filter_map(|label| label.class()).collect()
 }
 
-/// The name of each family or control, and the rows of its mutants that count.
-fn families(parts: &Parts) -> Result<Vec<(&'static str, Vec<Row>)>> {
-    let Context {
-        tests,
-        baseline,
-        clock,
-        ..
-    } = parts.context;
-    let post = parts
-        .post
-        .as_ref()
-        .map(|post| (name_of(Family::PostTraining), post.counted_rows()));
-    let mut families = Vec::from_iter(post);
-    if let Some((instances, plan)) = parts.pre() {
-        let mutated: Vec<&Program> = plan
-            .operators
-            .iter()
-            .flat_map(|operator| &operator.programs)
-            .collect();
-        clock.stage(
-            "Training",
-            ((mutated.len() + 1) * instances.roles.judges.len()) as u64,
-        );
-        for (name, programs) in [
-            (name_of(Family::PreTraining), mutated),
-            ("healthy", vec![&Program::Healthy]),
-        ] {
-            let mut rows = Vec::new();
-            for program in programs {
-                let answers = instances
-                    .judges(program)?
-                    .answers(parts.context, Tests::Set(tests))?;
-                rows.extend(
-                    answers
-                        .iter()
-                        .map(|answers| Row::of_answers(&baseline.right, answers)),
-                );
-            }
-            rows.retain(|row| row.verdict(baseline.right_count()).counts());
-            families.push((name, rows));
-        }
+fn groups(run: &PreparedRun) -> Result<Vec<Group>> {
+    let mut groups = Vec::new();
+    if let Some(family) = &run.post_training {
+        let counted = family.mutants.iter().filter(|scored| scored.verdict.counts());
+        groups.push(Group {
+            name: name_of(Family::PostTraining),
+            rows: counted.map(|scored| scored.row.clone()).collect(),
+        });
     }
-    Ok(families)
+    if let Some(family) = &run.pre_training {
+        let instances = &family.instances;
+        let mutants: Vec<&Program> = family.plan.programs().collect();
+        let trainings = (mutants.len() + 1) * instances.roles.judges.len();
+        run.context.log.stage("Training", trainings as u64);
+        groups.push(Group {
+            name: name_of(Family::PreTraining),
+            rows: rows_of_judges(run.context, instances, &mutants)?,
+        });
+        groups.push(Group {
+            name: "healthy",
+            rows: rows_of_judges(run.context, instances, &[&Program::Healthy])?,
+        });
+    }
+    Ok(groups)
 }
 
-/// The class-wise score and the error rate on a `sample`, if there are mutants.
-fn measure(
-    mutants: &[Row],
-    sample: &BTreeSet<usize>,
-    labels: &[Label],
-    right: &[bool],
-) -> Option<[f64; 2]> {
-    let killers = |row: &Row| {
-        Vec::from_iter(
-            row.killers()
-                .filter(|test| sample.contains(test))
-                .map(|test| labels[test]),
-        )
-    };
-    let killers: Vec<Vec<Label>> = mutants.iter().map(killers).collect();
-    let passed = sample.iter().filter(|&&test| right[test]).count().max(1);
-    Some([
-        mean(
-            killers
-                .iter()
-                .map(|killers| classes_of(killers).len() as f64),
-        )? / classes_of(labels).len() as f64,
-        mean(killers.iter().map(|killers| killers.len() as f64))? / passed as f64,
-    ])
+/// Treats each judge of the `programs` as a mutant of the user's model.
+fn rows_of_judges(
+    context: &Context,
+    instances: &Instances,
+    programs: &[&Program],
+) -> Result<Vec<Row>> {
+    let predictions = &context.predictions;
+    let mut rows = Vec::new();
+    for program in programs {
+        let judges = instances.judges(program)?;
+        for answers in judges.answers(context, Tests::Set(context.tests()))? {
+            rows.push(Row::of_answers(&predictions.right, &answers));
+        }
+    }
+    rows.retain(|row| Verdict::of(row, predictions.right_count()).counts());
+    Ok(rows)
+}
+
+/// Nothing if there are no `mutants`. `right` says which tests the model passes.
+fn measure(mutants: &[Row], sample: &Sample, labels: &[Label], right: &[bool]) -> Option<Measures> {
+    let mut killing_classes = Vec::new();
+    let mut killing_tests = Vec::new();
+    for row in mutants {
+        let killers = row.killers().filter(|test| sample.contains(test));
+        let killers: Vec<Label> = killers.map(|test| labels[test]).collect();
+        killing_classes.push(classes_of(&killers).len() as f64);
+        killing_tests.push(killers.len() as f64);
+    }
+    let passed = sample.iter().filter(|&&test| right[test]).count();
+    Some(Measures {
+        class_wise: mean(killing_classes)? / classes_of(labels).len() as f64,
+        error_rate: mean(killing_tests)? / passed.max(1) as f64,
+    })
 }
 
 #[cfg(test)]
@@ -254,30 +249,31 @@ mod tests {
 
     #[test]
     fn each_class_in_turn_takes_four_fifths_of_a_heavy_sample() {
-        let labels: Vec<Label> = (0..90).map(|at| Label::Class(at % 3)).collect();
-        let pairs = Samples {
+        let labels: Vec<Label> = (0..90).map(|test| Label::Class(test % 3)).collect();
+        let samples = Samples {
             sample_size: 20,
             repeats: 7,
-        }
-        .draw(&labels, 0)
-        .unwrap();
-        assert_eq!(pairs.len(), 7);
-        for (repeat, [uniform, heavy]) in pairs.iter().enumerate() {
-            let own = heavy.iter().filter(|&at| at % 3 == repeat % 3).count();
-            assert_eq!([uniform.len(), heavy.len(), own], [20, 20, 16]);
+        };
+        let DrawnSamples { uniform, heavy } = samples.draw(&labels, 0).unwrap();
+        assert_eq!([uniform.len(), heavy.len()], [7, 7]);
+        for (repeat, (uniform, heavy)) in uniform.iter().zip(&heavy).enumerate() {
+            let of_class = heavy.iter().filter(|&test| test % 3 == repeat % 3).count();
+            assert_eq!([uniform.len(), heavy.len(), of_class], [20, 20, 16]);
         }
     }
 
     #[test]
     fn only_tests_in_the_sample_that_the_model_passes_kill() {
-        let (labels, right) = (
-            [0, 0, 1, 1, 2].map(Label::Class),
-            [true, true, true, false, true],
-        );
-        let mutants = [[false; 5], [true; 5]].map(|answers| Row::of_answers(&right, &answers));
-        assert_eq!(
-            measure(&mutants, &BTreeSet::from([0, 1, 2, 3]), &labels, &right),
-            Some([1.0 / 3.0, 0.5])
-        );
+        let labels = [0, 0, 1, 1, 2].map(Label::Class);
+        let right = [true, true, true, false, true];
+        let always_wrong = Row::of_answers(&right, &[false; 5]);
+        let always_right = Row::of_answers(&right, &[true; 5]);
+        let sample = Sample::from([0, 1, 2, 3]);
+        let expected = Measures {
+            class_wise: 1.0 / 3.0,
+            error_rate: 0.5,
+        };
+        let measured = measure(&[always_wrong, always_right], &sample, &labels, &right);
+        assert_eq!(measured, Some(expected));
     }
 }

@@ -6,31 +6,47 @@ use mutaug_datasets::Dataset;
 use rand::seq::SliceRandom;
 use serde_json::json;
 
-use super::findings::{Findings, check_outside, claim};
-use crate::model::Graph;
-use crate::observer::{Muted, Observer};
+use super::findings::{Findings, SUMMARY, Table};
+use super::folder::{StudyFolder, check_outside};
+use crate::config::{ExtensionKind, FamilyOptions, Options, Settings, required};
+use crate::family::instances::{Program, check_healthy, given_programs, onnx_files};
+use crate::family::{Baselines, Context};
+use crate::observer::Observer;
+use crate::pipeline::{PreparedRun, Purpose};
+use crate::report::Report;
 use crate::report::chart::{Bar, Bars};
-use crate::run::context::Context;
-use crate::run::families::Chosen;
-use crate::run::identity::Identity;
-use crate::run::inputs::{open_instance, open_set};
-use crate::run::instances::{check_healthy, given_programs, onnx_files};
-use crate::run::parts::{Parts, Purpose};
-use crate::run::settings::required;
-use crate::run::stored::SearchBasis;
-use crate::run::version1::change_since;
-use crate::score::intervals::wilson;
-use crate::score::{Comparison, Tests, share};
-use crate::search::{Find, as_tests};
-use crate::{Error, Report, Result, Settings};
+use crate::search::{GeneratedTest, as_tests};
+use crate::seeding::generator;
+use crate::stats::{KillTest, share, wilson};
+use crate::store::version1;
+use crate::subject::Tests;
+use crate::{Error, Result};
 
-const SETS: [&str; 5] = ["original", "random", "boundary", "enlarged", "reference"];
-/// The number of random splits of the healthy instances on which false alarms are counted.
+const NAME: &str = "detection";
+/// The set that the study is about. The others are its controls.
+const ENLARGED: &str = "enlarged";
+/// False alarms are counted by splitting the healthy instances in two, and each half needs a spread.
+const MIN_HEALTHY: usize = 4;
+/// That many random splits give a false-alarm rate to about two points.
 const SPLITS: usize = 200;
 
-/// Applies the statistical kill to each folder of faulty instances in `faults`, against the fixed program's
-/// instances in `settings.healthy`. It does so on the original tests of the finished `run`, on those with as many
-/// random or boundary images, on the enlarged set, and on the `reference` set if there is one.
+struct TestSet {
+    name: &'static str,
+    images: Images,
+}
+
+enum Images {
+    OriginalsWith(Vec<GeneratedTest>),
+    Whole(Dataset),
+}
+
+/// For each test set, the accuracy of each instance of one program.
+type Accuracies = Vec<Vec<f64>>;
+
+/// Applies the statistical kill to each folder of faulty instances in `faults`, against the fixed
+/// program's instances in `settings.healthy`. It does so on the original tests of the finished `run`,
+/// on those with as many random or boundary images, on the enlarged set, and on the `reference` set
+/// if there is one.
 pub fn detection(
     run: &Path,
     settings: &Settings,
@@ -38,177 +54,176 @@ pub fn detection(
     reference: Option<&Path>,
     observer: &dyn Observer,
 ) -> Result<Findings> {
-    let healthy = required(&settings.healthy, "healthy")?;
-    [faults]
-        .into_iter()
-        .chain(reference)
-        .try_for_each(|input| check_outside(input, settings))?;
-    let (report, faults, files) = (
-        Report::read(run)?,
-        given_programs(faults)?,
-        onnx_files(healthy)?,
-    );
-    let search = report
-        .search
-        .as_ref()
-        .ok_or_else(|| Error::file(run, "this run only scored, so it has no enlarged set"))?;
-    if files.len() < 4 {
-        return Err(Error::file(
-            healthy,
-            "counting false alarms takes at least 4 healthy instances",
-        ));
+    detect(run, settings, faults, reference, observer).map_err(Error::without_source)
+}
+
+fn detect(
+    run: &Path,
+    settings: &Settings,
+    faults: &Path,
+    reference: Option<&Path>,
+    observer: &dyn Observer,
+) -> Result<Findings> {
+    let healthy_folder = required(&settings.healthy, "healthy")?;
+    let out = required(&settings.out, "out")?;
+    for input in [faults].into_iter().chain(reference) {
+        check_outside(input, out)?;
     }
-    let own = &Settings {
+    let report = Report::read(run)?;
+    let faults = given_programs(faults)?;
+    let healthy = onnx_files(healthy_folder)?;
+    if report.search.is_none() {
+        return Err(Error::file(run, "this run only scored, so it has no enlarged set"));
+    }
+    if healthy.len() < MIN_HEALTHY {
+        let cause = format!("counting false alarms takes at least {MIN_HEALTHY} healthy instances");
+        return Err(Error::file(healthy_folder, cause));
+    }
+
+    let of_run = Options::resolve(&Settings {
         device: settings.device,
         threads: settings.threads,
         time_limit: None,
         ..Settings::of_run(run)?
-    };
-    own.on_threads(|| {
-        let context = Context::open(own, observer)?;
-        let identity = Identity::of(context.inputs())?;
-        if let Some(change) = change_since(&context, &identity, run)? {
-            return Err(change.refusal(own, run));
-        }
-        check_healthy(&context, &files)?;
-        let folder = claim(
-            &Settings {
-                out: settings.out.clone(),
-                ..own.clone()
-            },
-            "detection",
-        )?;
-        // The baselines are made as the run made them, and the faults have no part in that.
-        let memo = context.memo(&folder, &identity);
-        let mut parts = Parts::prepare(
-            &context,
-            Chosen {
-                post: None,
-                pre: None,
-            },
-            Purpose::Search,
-            memo,
-        )?;
-        if let Some(ground) = &mut parts.ground {
-            ground.adopt(SearchBasis::of(search));
-        }
-        let baselines = parts.baseline_images(report.images.len())?;
-        let sets = Sets {
-            context: &context,
-            added: [&baselines[1], &baselines[0]],
-            whole: [Some(run.join(&report.tests.path).as_path()), reference]
-                .into_iter()
-                .flatten()
-                .map(|path| open_set(own, &context.subject, path))
-                .collect::<Result<_>>()?,
-        };
-        observer.stage("Running instances", 1 + faults.len() as u64);
-        let healthy = sets.accuracies(&files)?;
-        let faulty: Vec<_> = faults
-            .iter()
-            .map(|fault| sets.accuracies(fault.files()))
-            .collect::<Result<_>>()?;
+    })?;
+    let of_study = Options::resolve(&Settings {
+        out: Some(out.into()),
+        kill_test: settings.kill_test,
+        ..of_run.given.clone()
+    })?;
+    of_run.on_threads(|| {
+        let context = of_run.open_context(observer)?;
+        version1::require_unchanged(&of_run, &context, run)?;
+        check_healthy(&context, &healthy)?;
+        let folder = StudyFolder::claim(&of_study, NAME)?;
 
-        let test = settings.kill_test.unwrap_or_default();
-        let (mut rows, mut summary, mut bars) = (Vec::new(), Vec::new(), Vec::new());
-        for (nth, (set, healthy)) in SETS.iter().zip(&healthy).enumerate() {
-            let verdicts: Vec<Comparison> = faulty
-                .iter()
-                .map(|fault| test.compare(healthy, &fault[nth]))
-                .collect();
-            rows.extend(faults.iter().zip(&verdicts).map(|(fault, found)| {
-                json!([
-                    set,
-                    fault.id(),
-                    found.killed(),
-                    found.p_value,
-                    found.effect_size
-                ])
-            }));
-            let (mut pool, mut random) = (
-                healthy.clone(),
-                crate::seeding::generator(0, "false alarms"),
-            );
-            let false_alarms = share((0..SPLITS).map(|_| {
-                pool.shuffle(&mut random);
-                let (posing, rest) = pool.split_at(faulty[0][nth].len().min(pool.len() / 2));
-                test.compare(rest, posing).killed()
-            }));
-            let detected = verdicts.iter().filter(|found| found.killed()).count();
-            summary.push(json!([set, faults.len(), detected, false_alarms]));
-            let value = detected as f64 / faults.len() as f64;
-            bars.push(Bar {
-                name: (*set).into(),
-                value,
-                interval: Some(wilson(value, faults.len())),
-                group: usize::from(*set != "enlarged"),
-            });
+        let baselines = baselines_of_run(&of_run, &context, &folder, &report)?;
+        let first_draw = baselines.random.into_iter().next().unwrap_or_default();
+        let mut sets = vec![
+            TestSet::originals_with("original", Vec::new()),
+            TestSet::originals_with("random", first_draw),
+            TestSet::originals_with("boundary", baselines.boundary),
+            TestSet::open(ENLARGED, &run.join(&report.tests.path), &of_run, &context)?,
+        ];
+        if let Some(path) = reference {
+            sets.push(TestSet::open("reference", path, &of_run, &context)?);
         }
-        let mut findings = Findings::new("detection");
-        findings.table(
-            &folder,
-            "detection",
-            &["set", "fault", "detected", "p_value", "effect_size"],
-            rows,
-        )?;
-        findings.table(
-            &folder,
-            "summary",
-            &["set", "faults", "detected", "false_alarm_rate"],
-            summary,
-        )?;
-        findings.plot(
-            &folder,
-            "detected",
-            Bars {
-                title: "Faults detected",
-                bars,
-            },
-        )?;
-        findings.finish(&folder)
+
+        observer.stage("Running instances", 1 + faults.len() as u64);
+        let healthy = accuracies(&context, &sets, &healthy)?;
+        let mut faulty = Vec::new();
+        for fault in &faults {
+            faulty.push((fault, accuracies(&context, &sets, fault.files())?));
+        }
+        write_findings(&folder, of_study.kill_test, &sets, &healthy, &faulty)
     })
 }
 
-/// The original tests, those with each list of `added` images, and the `whole` other sets: the order of [`SETS`].
-struct Sets<'a> {
-    context: &'a Context<'a>,
-    added: [&'a [Find]; 2],
-    whole: Vec<Dataset>,
+/// The baselines as the run made them. The faults have no part in that.
+fn baselines_of_run(
+    options: &Options,
+    context: &Context,
+    folder: &StudyFolder,
+    report: &Report,
+) -> Result<Baselines> {
+    for extension in &report.extensions {
+        if extension.kind == ExtensionKind::Check {
+            let name = extension.in_words();
+            context.log.note(&format!("The baselines are made without {name}, which the run used."));
+        }
+    }
+    let memo = folder.memo(options, context)?;
+    let no_mutants = FamilyOptions::default();
+    let mut run = PreparedRun::new(options, no_mutants, context, Purpose::Search, memo)?;
+    if let (Some(setup), Some(search)) = (&mut run.search_setup, &report.search) {
+        setup.adopt(search.basis());
+    }
+    run.baselines(report.images.len())
 }
 
-impl Sets<'_> {
-    /// For each set, the accuracy of each instance.
-    fn accuracies(&self, files: &[PathBuf]) -> Result<Vec<Vec<f64>>> {
-        let Context {
-            settings,
-            subject,
-            tests,
-            clock,
-            ..
-        } = self.context;
-        let graphs: Vec<Graph> = files
-            .iter()
-            .map(|file| Ok(open_instance(settings, subject, file)?.graph))
-            .collect::<Result<_>>()?;
-        let answers = |tests: Tests| subject.answers(&graphs, tests, &Muted(clock));
-        let mut sets = vec![answers(Tests::Set(tests))?];
-        for images in self.added {
-            let new = answers(Tests::Framed(&as_tests(images)))?;
-            sets.push(
-                sets[0]
-                    .iter()
-                    .zip(new)
-                    .map(|(old, new)| [&old[..], &new].concat())
-                    .collect(),
-            );
-        }
-        self.whole
-            .iter()
-            .try_for_each(|set| answers(Tests::Set(set)).map(|answers| sets.push(answers)))?;
-        clock.advance(1);
-        Ok(sets
-            .into_iter()
-            .map(|answers| answers.into_iter().filter_map(share).collect())
-            .collect())
+impl TestSet {
+    fn originals_with(name: &'static str, images: Vec<GeneratedTest>) -> Self {
+        let images = Images::OriginalsWith(images);
+        Self { name, images }
     }
+
+    fn open(name: &'static str, path: &Path, options: &Options, context: &Context) -> Result<Self> {
+        let images = Images::Whole(options.open_set_for(context.subject(), path)?);
+        Ok(Self { name, images })
+    }
+}
+
+fn accuracies(context: &Context, sets: &[TestSet], files: &[PathBuf]) -> Result<Accuracies> {
+    let graphs = context.inputs.read_graphs(files)?;
+    let on_originals = context.answers(&graphs, Tests::Set(context.tests()))?;
+    let mut accuracies = Vec::new();
+    for set in sets {
+        let answers = match &set.images {
+            Images::Whole(set) => context.answers(&graphs, Tests::Set(set))?,
+            Images::OriginalsWith(images) => {
+                let on_images = context.answers(&graphs, Tests::Framed(&as_tests(images)))?;
+                let mut answers = on_originals.clone();
+                for (answers, on_images) in answers.iter_mut().zip(on_images) {
+                    answers.extend(on_images);
+                }
+                answers
+            }
+        };
+        accuracies.push(answers.into_iter().filter_map(share).collect());
+    }
+    context.log.advance(1);
+    Ok(accuracies)
+}
+
+fn write_findings(
+    folder: &StudyFolder,
+    test: KillTest,
+    sets: &[TestSet],
+    healthy: &Accuracies,
+    faults: &[(&Program, Accuracies)],
+) -> Result<Findings> {
+    let mut verdicts = Table::new(NAME, ["set", "fault", "detected", "p_value", "effect_size"]);
+    let mut summary = Table::new(SUMMARY, ["set", "faults", "detected", "false_alarm_rate"]);
+    let mut bars = Vec::new();
+    let instances_per_fault = faults.first().map_or(0, |(fault, _)| fault.files().len());
+    for (position, &TestSet { name, .. }) in sets.iter().enumerate() {
+        let healthy = &healthy[position];
+        let mut detected = 0;
+        for (fault, accuracies) in faults {
+            let comparison = test.compare(healthy, &accuracies[position]);
+            detected += usize::from(comparison.killed());
+            verdicts.push(json!([
+                name,
+                fault.id(),
+                comparison.killed(),
+                comparison.p_value,
+                comparison.effect_size
+            ]));
+        }
+        let false_alarms = false_alarm_rate(test, healthy, instances_per_fault);
+        summary.push(json!([name, faults.len(), detected, false_alarms]));
+        let value = detected as f64 / faults.len() as f64;
+        bars.push(Bar {
+            name: name.into(),
+            value,
+            interval: Some(wilson(value, faults.len())),
+            group: usize::from(name != ENLARGED),
+        });
+    }
+    let title = "Faults detected";
+    folder.write_plot("detected", Bars { title, bars })?;
+    folder.finish(vec![verdicts, summary])
+}
+
+/// How often as many `healthy` instances as a fault has are killed against the other healthy ones.
+fn false_alarm_rate(test: KillTest, healthy: &[f64], instances_per_fault: usize) -> Option<f64> {
+    let mut accuracies = healthy.to_vec();
+    let mut random = generator(0, "false alarms");
+    let mut alarms = Vec::new();
+    for _ in 0..SPLITS {
+        accuracies.shuffle(&mut random);
+        let (as_fault, rest) = accuracies.split_at(instances_per_fault.min(healthy.len() / 2));
+        alarms.push(test.compare(rest, as_fault).killed());
+    }
+    share(alarms)
 }

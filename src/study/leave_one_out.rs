@@ -1,153 +1,147 @@
 //! Whether images that were made for other operators kill the mutants of one that was left out.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Findings;
-use super::lab::{Lab, in_lab, name_of};
+use super::context::{StudyContext, with_prepared_run};
+use super::findings::{Findings, SUMMARY, Table, name_of};
+use crate::Result;
+use crate::config::{Phase, Settings};
+use crate::family::{Evidence, MutantFamily, Searcher, Survivor};
+use crate::mutate::Role;
 use crate::observer::Observer;
-use crate::report::Family;
 use crate::report::chart::{Bar, Bars};
-use crate::run::pre::Court;
-use crate::score::intervals::wilson;
-use crate::{Result, Settings};
+use crate::stats::wilson;
 
-/// For each operator that has survivors, augments for all the others and judges its survivors on the result.
+const NAME: &str = "leave-one-out";
+
+/// What became of one operator's survivors when the search ignored them.
+#[derive(Serialize, Deserialize)]
+struct LeftOut {
+    /// The number of images that were made for the other operators.
+    images: usize,
+    verdicts: Vec<MutantVerdict>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct MutantVerdict {
+    id: String,
+    is_killed: bool,
+}
+
+/// A row of the summary.
+struct Tally {
+    operator: String,
+    survivors: usize,
+    killed: usize,
+}
+
+/// For each operator that has survivors, augments for all the others and judges its survivors on the
+/// result.
 pub fn leave_one_out(settings: &Settings, observer: &dyn Observer) -> Result<Findings> {
-    in_lab("leave-one-out", settings, observer, |lab| {
-        let (mut rows, mut summary, mut bars, mut court) =
-            (Vec::new(), Vec::new(), Vec::new(), lab.court());
-        for (group, family) in lab.families().into_iter().enumerate() {
-            let (mut tallies, mut total) = (Vec::new(), [0, 0]);
-            for operator in operators_with_survivors(lab, family)? {
-                let (images, verdicts) = lab
-                    .parts
-                    .memo
-                    .remember(&format!("without {operator}"), || {
-                        without(lab, family, operator, &mut court).map(|outcome| (outcome, true))
-                    })?;
-                rows.extend(verdicts.iter().map(|(mutant, killed)| {
-                    json!([name_of(family), operator, mutant, images, killed])
-                }));
-                let tally = [
-                    verdicts.len(),
-                    verdicts.iter().filter(|(_, killed)| *killed).count(),
-                ];
-                total = [total[0] + tally[0], total[1] + tally[1]];
-                tallies.push((operator, tally));
-            }
-            for (operator, [survivors, killed]) in tallies
-                .into_iter()
-                .chain([("all", total)])
-                .filter(|(_, tally)| tally[0] > 0)
-            {
-                let value = killed as f64 / survivors as f64;
-                let [low, high] = wilson(value, survivors);
-                summary.push(json!([
-                    name_of(family),
-                    operator,
-                    survivors,
-                    killed,
-                    value,
-                    low,
-                    high
-                ]));
+    with_prepared_run(NAME, settings, observer, |study| {
+        let mut verdicts = Table::new(NAME, ["family", "operator", "mutant", "images", "killed"]);
+        let columns = ["family", "operator", "survivors", "killed", "share", "low", "high"];
+        let mut summary = Table::new(SUMMARY, columns);
+        let mut bars = Vec::new();
+        for (group, family) in study.run.families().into_iter().enumerate() {
+            let name = name_of(family.kind());
+            for tally in leave_out_each(study, family, &mut verdicts)? {
+                let Tally { operator, survivors, killed } = tally;
+                let share = killed as f64 / survivors as f64;
+                let [low, high] = wilson(share, survivors);
+                summary.push(json!([name, operator, survivors, killed, share, low, high]));
                 bars.push(Bar {
-                    name: format!("{} {operator}", name_of(family)),
-                    value,
+                    name: format!("{name} {operator}"),
+                    value: share,
                     interval: Some([low, high]),
                     group,
                 });
             }
         }
-        let mut findings = Findings::new("leave-one-out");
-        findings.table(
-            lab.folder,
-            "leave-one-out",
-            &["family", "operator", "mutant", "images", "killed"],
-            rows,
-        )?;
-        findings.table(
-            lab.folder,
-            "summary",
-            &[
-                "family",
-                "operator",
-                "survivors",
-                "killed",
-                "share",
-                "low",
-                "high",
-            ],
-            summary,
-        )?;
-        findings.plot(
-            lab.folder,
-            "killed",
-            Bars {
-                title: "Survivors killed by images made for other operators",
-                bars,
-            },
-        )?;
-        findings.finish(lab.folder)
+        let title = "Survivors killed by images made for other operators";
+        study.folder.write_plot("killed", Bars { title, bars })?;
+        study.folder.finish(vec![verdicts, summary])
     })
 }
 
-fn operators_with_survivors<'a>(lab: &Lab<'a>, family: Family) -> Result<Vec<&'a str>> {
-    let mut operators: Vec<&str> = match lab
-        .parts
-        .post
-        .as_ref()
-        .filter(|_| family == Family::PostTraining)
-    {
-        Some(post) => {
-            let survivors = post
-                .images_needed(&[])?
-                .into_iter()
-                .filter(|(_, needed)| needed.is_none());
-            survivors
-                .map(|(mutant, _)| mutant.operator.as_str())
-                .collect()
+/// Adds each survivor's verdict to the `table`. Returns a tally for each operator, and one for all.
+fn leave_out_each(
+    study: &StudyContext,
+    family: &dyn MutantFamily,
+    table: &mut Table,
+) -> Result<Vec<Tally>> {
+    let name = name_of(family.kind());
+    let survivors = family.survivors()?;
+    let mut tallies = Vec::new();
+    for (operator, own) in confirmed_by_operator(family, &survivors)? {
+        let left_out = study.run.memo.get_or(&format!("without {operator}"), || {
+            leave_out(study, family, &survivors, &operator, &own)
+        })?;
+        let LeftOut { images, verdicts } = left_out;
+        for verdict in &verdicts {
+            table.push(json!([name, operator, verdict.id, images, verdict.is_killed]));
         }
-        None => lab.targets.iter().map(|&(operator, _)| operator).collect(),
-    };
-    operators.sort_unstable();
-    operators.dedup();
-    Ok(operators)
+        tallies.push(Tally {
+            operator,
+            survivors: verdicts.len(),
+            killed: verdicts.iter().filter(|verdict| verdict.is_killed).count(),
+        });
+    }
+    if !tallies.is_empty() {
+        tallies.push(Tally {
+            operator: "all".into(),
+            survivors: tallies.iter().map(|tally| tally.survivors).sum(),
+            killed: tallies.iter().map(|tally| tally.killed).sum(),
+        });
+    }
+    Ok(tallies)
 }
 
-/// The number of images that the other operators get, and whether they kill each survivor of this one.
-fn without(
-    lab: &Lab,
-    family: Family,
-    operator: &str,
-    court: &mut Option<Court>,
-) -> Result<(usize, Vec<(String, bool)>)> {
-    let images = lab.search(
-        family,
-        &lab.ground.search(&lab.parts.memo, 1.0),
-        Some(operator),
-    )?;
-    let mut verdicts = Vec::new();
-    match (family, &lab.parts.post, court) {
-        (Family::PostTraining, Some(post), _) => {
-            let own = post
-                .images_needed(&images)?
-                .into_iter()
-                .filter(|(mutant, needed)| mutant.operator == operator && *needed != Some(0));
-            verdicts.extend(own.map(|(mutant, needed)| (mutant.id.clone(), needed.is_some())));
+/// The `survivors` that the judges confirm. One that the tests kill after all, or that the training
+/// set cannot kill, would show nothing.
+fn confirmed_by_operator(
+    family: &dyn MutantFamily,
+    survivors: &[Survivor],
+) -> Result<BTreeMap<String, Vec<Survivor>>> {
+    let is_killable = family.kills(survivors, Evidence::TrainingSet)?;
+    let is_killed = family.kills(survivors, Evidence::TestsWith(&[]))?;
+    let mut by_operator: BTreeMap<String, Vec<Survivor>> = BTreeMap::new();
+    for (position, survivor) in survivors.iter().enumerate() {
+        if is_killable[position] && !is_killed[position] {
+            let own = by_operator.entry(survivor.operator.clone()).or_default();
+            own.push(survivor.clone());
         }
-        (_, _, Some(court)) => {
-            for (_, target) in lab.targets.iter().filter(|(own, _)| *own == operator) {
-                // A target that the judges already kill, or that the training set cannot, would show nothing.
-                if court.verdicts_on(target, &[])? == [true, false] {
-                    verdicts.push((
-                        target.id().to_owned(),
-                        court.verdicts_on(target, &images)?[1],
-                    ));
-                }
-            }
-        }
-        _ => {}
     }
-    Ok((images.len(), verdicts))
+    Ok(by_operator)
+}
+
+/// Searches against the `survivors` of all but one `operator`, and tries the result on its `own`.
+fn leave_out(
+    study: &StudyContext,
+    family: &dyn MutantFamily,
+    survivors: &[Survivor],
+    operator: &str,
+    own: &[Survivor],
+) -> Result<LeftOut> {
+    let mut targets = survivors.to_vec();
+    targets.retain(|target| target.role == Role::Targeted && target.operator != operator);
+    let searcher = Searcher {
+        search: study.run.search(Phase::Search(family.kind()))?,
+        strategy: &study.run.options.strategy()?,
+    };
+    let images = study.generate(family, searcher, &targets)?;
+
+    let kills = family.kills(own, Evidence::TestsWith(&images))?;
+    let mut verdicts = Vec::new();
+    for (survivor, is_killed) in own.iter().zip(kills) {
+        let id = survivor.id.clone();
+        verdicts.push(MutantVerdict { id, is_killed });
+    }
+    Ok(LeftOut {
+        images: images.len(),
+        verdicts,
+    })
 }

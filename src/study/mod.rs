@@ -2,11 +2,14 @@
 //! folder `settings.out`. The same call resumes an interrupted study.
 
 mod balance;
+mod context;
 mod detection;
+mod estimate;
 mod findings;
-mod lab;
+mod folder;
 mod leave_one_out;
 mod realism;
+mod similarity;
 mod strategies;
 
 pub use balance::{Samples, balance};

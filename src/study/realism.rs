@@ -5,278 +5,256 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::findings::{Findings, check_outside, claim};
-use super::lab::name_of;
-use crate::model::Model;
-use crate::mutate::post::{self, Catalogue, Mutant, Selection, sites};
-use crate::observer::{Muted, Observer};
-use crate::report::Family;
+use super::findings::{Findings, SUMMARY, Table, name_of};
+use super::folder::{StudyFolder, check_outside};
+use super::similarity::{Similarity, coupling_and_iou, killing_probabilities};
+use crate::config::{Families, Options, Settings, required};
+use crate::family::instances::{check_healthy, given_programs, onnx_files, operator_in_name};
+use crate::family::post_training::PostTrainingOptions;
+use crate::family::{Context, Family};
+use crate::memo::Memo;
+use crate::mutate::post::{Mutant, sites, summary};
+use crate::observer::Observer;
 use crate::report::chart::{Bar, Bars};
-use crate::run::context::Context;
-use crate::run::families::Chosen;
-use crate::run::identity::Identity;
-use crate::run::inputs::open_instance;
-use crate::run::instances::{check_healthy, given_programs, onnx_files};
-use crate::run::settings::{Families, required};
-use crate::score::realism::{coupling_and_iou, killing_probabilities};
-use crate::score::{Subject, Tests};
-use crate::store::RunFolder;
-use crate::{Result, Settings};
+use crate::store::given_mutants;
+use crate::subject::{Subject, Tests};
+use crate::{Error, Result};
 
+const NAME: &str = "realism";
 /// Post-training mutants are drawn on this many healthy instances, as in the published study.
 const MUTATED_INSTANCES: usize = 5;
 
 /// A mutant or a faulty program, with its killing probability on each test.
-struct Profile {
+struct KillingProfile {
     id: String,
     probabilities: Vec<f64>,
 }
 
-impl Profile {
+impl KillingProfile {
     fn operator(&self) -> &str {
-        self.id.split('-').next().unwrap_or_default()
+        operator_in_name(&self.id)
     }
 
-    fn family(&self) -> &'static str {
-        name_of(if post::summary(self.operator()).is_empty() {
+    /// A mutant that the user supplies may be an exported post-training one.
+    fn family(&self) -> Family {
+        if summary(self.operator()).is_empty() {
             Family::PreTraining
         } else {
             Family::PostTraining
-        })
+        }
     }
 }
 
-/// Measures each mutant against each folder of faulty instances in `faults`. Mutants are those in `settings.mutants`
-/// and, without those or if the family or the operators ask for them, post-training ones of `settings.healthy`.
+/// Measures each mutant against each folder of faulty instances in `faults`. Mutants are those in
+/// `settings.mutants` and, without those or if the family or the operators ask for them,
+/// post-training ones of `settings.healthy`.
 pub fn realism(settings: &Settings, faults: &Path, observer: &dyn Observer) -> Result<Findings> {
-    check_outside(faults, settings)?;
+    measure(settings, faults, observer).map_err(Error::without_source)
+}
+
+fn measure(settings: &Settings, faults: &Path, observer: &dyn Observer) -> Result<Findings> {
+    check_outside(faults, required(&settings.out, "out")?)?;
     let healthy = onnx_files(required(&settings.healthy, "healthy")?)?;
-    let (faults, given) = (
-        given_programs(faults)?,
-        settings
-            .mutants
-            .as_deref()
-            .map_or(Ok(Vec::new()), given_programs)?,
-    );
-    let only_given = (!given.is_empty() && settings.operators.is_empty()).then_some(Families::Pre);
-    let model = settings.model.clone().or(healthy.first().cloned());
-    let settings = &Settings {
-        model,
-        family: settings.family.or(only_given),
-        ..settings.clone()
-    };
-    settings.on_threads(|| {
-        let (chosen, context) = (Chosen::from(settings)?, Context::open(settings, observer)?);
+    let faults = given_programs(faults)?;
+    let given = given_mutants(settings)?;
+    let mut settings = settings.clone();
+    settings.model = settings.model.or(healthy.first().cloned());
+    if !given.is_empty() && settings.operators.is_empty() {
+        settings.family.get_or_insert(Families::Pre);
+    }
+
+    Options::run(&settings, |options| {
+        let families = options.families()?;
+        let context = options.open_context(observer)?;
         check_healthy(&context, &healthy)?;
-        let folder = claim(settings, "realism")?;
-        let memo = context.memo(&folder, &Identity::of(context.inputs())?);
+        let folder = StudyFolder::claim(options, NAME)?;
+        let memo = folder.memo(options, &context)?;
+
         observer.stage("Running instances", (1 + faults.len() + given.len()) as u64);
         let healthy_answers = answers(&context, &healthy)?;
-        let profile = |id: &str, files: &[PathBuf]| -> Result<Profile> {
-            let probabilities = killing_probabilities(
-                &healthy_answers,
-                &answers(&context, &files[..files.len().min(healthy.len())])?,
-            );
-            Ok(Profile {
-                id: id.into(),
-                probabilities,
-            })
-        };
-        let faults: Vec<Profile> = faults
-            .iter()
-            .map(|fault| profile(fault.id(), fault.files()))
-            .collect::<Result<_>>()?;
-        let mut mutants = Vec::new();
-        for program in &given {
-            let compute = || Ok((profile(program.id(), program.files())?.probabilities, true));
-            mutants.push(Profile {
-                id: program.id().into(),
-                probabilities: memo.remember(program.id(), compute)?,
+        let mut fault_profiles = Vec::new();
+        for fault in &faults {
+            fault_profiles.push(KillingProfile {
+                id: fault.id().into(),
+                probabilities: probabilities(&context, &healthy_answers, fault.files())?,
             });
         }
-        if let Some(operators) = &chosen.post {
-            observer.stage(
-                "Scoring mutants",
-                healthy.len().min(MUTATED_INSTANCES) as u64,
-            );
-            let mut killers: BTreeMap<String, Vec<Vec<usize>>> = BTreeMap::new();
-            for (nth, file) in healthy.iter().take(MUTATED_INSTANCES).enumerate() {
-                let compute = || {
-                    Ok((
-                        post_training_killers(
-                            &context,
-                            open_instance(settings, &context.subject, file)?,
-                            operators,
-                        )?,
-                        true,
-                    ))
-                };
-                for (id, tests) in memo.remember(&format!("instance {nth}"), compute)? {
-                    killers.entry(id).or_default().push(tests);
-                }
-                observer.advance(1);
-            }
-            mutants.extend(killers.into_iter().map(|(id, instances)| {
-                let mut probabilities = vec![0.0; context.tests.len()];
-                instances
-                    .iter()
-                    .flatten()
-                    .for_each(|&test| probabilities[test] += 1.0 / instances.len() as f64);
-                Profile { id, probabilities }
-            }));
+        let mut mutants = Vec::new();
+        for program in &given {
+            let compute = || probabilities(&context, &healthy_answers, program.files());
+            mutants.push(KillingProfile {
+                id: program.id().into(),
+                probabilities: memo.get_or(program.id(), compute)?,
+            });
         }
-        write(&folder, &mutants, &faults)
+        if let Some(options) = &families.post_training {
+            mutants.extend(post_training_profiles(&context, options, &healthy, &memo)?);
+        }
+        write_findings(&folder, &mutants, &fault_profiles)
     })
 }
 
 /// For each instance, whether it is right on each test.
 fn answers(context: &Context, files: &[PathBuf]) -> Result<Vec<Vec<bool>>> {
-    let graphs: Vec<_> = files
-        .iter()
-        .map(|file| Ok(open_instance(context.settings, &context.subject, file)?.graph))
-        .collect::<Result<_>>()?;
-    context
-        .subject
-        .answers(&graphs, Tests::Set(&context.tests), &Muted(&context.clock))
-        .inspect(|_| context.clock.advance(1))
+    let graphs = context.inputs.read_graphs(files)?;
+    let answers = context.answers(&graphs, Tests::Set(context.tests()))?;
+    context.log.advance(1);
+    Ok(answers)
 }
 
-/// The tests that kill each post-training mutant of one instance. Every instance gets the same draws.
-fn post_training_killers(
+/// The instances in `files` are paired with the `healthy` ones, so any beyond those are not run.
+fn probabilities(context: &Context, healthy: &[Vec<bool>], files: &[PathBuf]) -> Result<Vec<f64>> {
+    let paired = &files[..files.len().min(healthy.len())];
+    Ok(killing_probabilities(healthy, &answers(context, paired)?))
+}
+
+/// Every instance gets the same draws. A mutant's killing probability on a test is the share of the
+/// instances in which the test kills it.
+fn post_training_profiles(
     context: &Context,
-    model: Model,
-    operators: &[String],
+    options: &PostTrainingOptions,
+    healthy: &[PathBuf],
+    memo: &Memo,
+) -> Result<Vec<KillingProfile>> {
+    let mutated = &healthy[..healthy.len().min(MUTATED_INSTANCES)];
+    context.log.stage("Scoring mutants", mutated.len() as u64);
+    let mut killers: BTreeMap<String, Vec<Vec<usize>>> = BTreeMap::new();
+    for (index, file) in mutated.iter().enumerate() {
+        let compute = || killers_in_instance(context, options, file);
+        for (id, tests) in memo.get_or(&format!("instance {index}"), compute)? {
+            killers.entry(id).or_default().push(tests);
+        }
+        context.log.advance(1);
+    }
+
+    let mut profiles = Vec::new();
+    for (id, by_instance) in killers {
+        let mut probabilities = vec![0.0; context.tests().len()];
+        for &test in by_instance.iter().flatten() {
+            probabilities[test] += 1.0 / by_instance.len() as f64;
+        }
+        profiles.push(KillingProfile { id, probabilities });
+    }
+    Ok(profiles)
+}
+
+/// The id of each post-training mutant of the instance in `file`, and the tests that kill it.
+fn killers_in_instance(
+    context: &Context,
+    options: &PostTrainingOptions,
+    file: &Path,
 ) -> Result<Vec<(String, Vec<usize>)>> {
-    let (settings, sites) = (context.settings, sites(&model));
-    let live: Vec<Vec<bool>> = sites.iter().map(|site| vec![true; site.units()]).collect();
-    let Settings {
-        subtle, all_layers, ..
-    } = *settings;
-    let selection = Selection {
-        operators,
-        draws: settings.draw_count(),
-        subtle,
-        all_layers,
-        seed: settings.random_seed(),
-    };
-    let mut catalogue = Catalogue::draw(&model.graph, &sites, &live, &selection);
-    settings
-        .max_mutants
-        .inspect(|&most| catalogue.thin(most, selection.seed));
+    let model = context.inputs.read_instance(file)?;
+    let sites = sites(&model);
+    // Which neurons are dead differs between instances, and must not change the draws.
+    let all_live: Vec<Vec<bool>> = sites.iter().map(|site| vec![true; site.units()]).collect();
+    let catalogue = options.draw(&model.graph, &sites, &all_live, context.random_seed)?;
     let mutants: Vec<&Mutant> = catalogue.mutants.iter().collect();
-    let matrix = Subject {
+    let instance = Subject {
         model,
-        ..context.subject.clone()
+        ..context.subject().clone()
+    };
+    let matrix = instance.matrix(&mutants, Tests::Set(context.tests()), &context.muted())?;
+    let mut killers = Vec::new();
+    for (mutant, row) in mutants.iter().zip(matrix.rows) {
+        killers.push((mutant.id.clone(), row.killers().collect()));
     }
-    .matrix(&mutants, Tests::Set(&context.tests), &Muted(&context.clock))?;
-    Ok(mutants
-        .iter()
-        .zip(matrix.rows)
-        .map(|(mutant, row)| (mutant.id.clone(), row.killers().collect()))
-        .collect())
+    Ok(killers)
 }
 
-fn write(folder: &RunFolder, mutants: &[Profile], faults: &[Profile]) -> Result<Findings> {
-    let (mut findings, mut pairs) = (Findings::new("realism"), Vec::new());
-    // By family, operator (`all` for the whole family) and fault.
-    let mut groups: BTreeMap<_, BTreeMap<&str, Vec<_>>> = BTreeMap::new();
-    for (mutant, fault) in mutants
-        .iter()
-        .flat_map(|mutant| faults.iter().map(move |fault| (mutant, fault)))
-    {
-        let [coupling, iou] = coupling_and_iou(&mutant.probabilities, &fault.probabilities);
-        pairs.push(json!([mutant.id, fault.id, coupling, iou]));
-        for operator in [mutant.operator(), "all"] {
-            groups
-                .entry((mutant.family(), operator))
-                .or_default()
-                .entry(&fault.id)
-                .or_default()
-                .push([coupling, iou]);
-        }
-    }
-    findings.table(
-        folder,
-        "realism",
-        &["mutant", "fault", "coupling", "iou"],
-        pairs,
-    )?;
-    let killing = mutants
-        .iter()
-        .chain(faults)
-        .flat_map(|Profile { id, probabilities }| {
-            probabilities
-                .iter()
-                .enumerate()
-                .filter(|(_, chance)| **chance > 0.0)
-                .map(move |(test, chance)| vec![id.clone(), test.to_string(), chance.to_string()])
-        });
-    let killing = crate::files::csv_table(&["model", "test", "killing_probability"], killing)?;
-    crate::files::write_staged(&folder.staging().join("realism-killing.csv"), &killing)?;
-
-    let (mut by_fault, mut summary, mut bars) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
-    for (&(family, operator), measures) in &groups {
-        for (fault, own) in measures {
-            let [coupling, iou] = medians(own);
-            by_fault.push(json!([family, operator, fault, coupling, iou]));
-        }
-        let overall = medians(
-            &measures
-                .values()
-                .map(|own| medians(own))
-                .collect::<Vec<_>>(),
-        );
-        summary.push(json!([
-            family,
-            operator,
-            measures.values().next().map(Vec::len),
-            overall[0],
-            overall[1]
-        ]));
-        for (bars, value) in bars.iter_mut().zip(overall) {
-            let group = usize::from(family == name_of(Family::PreTraining));
-            bars.push(Bar {
-                name: format!("{family} {operator}"),
-                value,
-                interval: None,
-                group,
-            });
-        }
-    }
-    findings.table(
-        folder,
-        "by-fault",
-        &[
-            "family",
-            "operator",
-            "fault",
-            "median_coupling",
-            "median_iou",
-        ],
-        by_fault,
-    )?;
-    findings.table(
-        folder,
-        "summary",
-        &[
-            "family",
-            "operator",
-            "mutants",
-            "median_coupling",
-            "median_iou",
-        ],
-        summary,
-    )?;
-    for (title, bars) in ["coupling", "iou"].into_iter().zip(bars) {
-        findings.plot(folder, title, Bars { title, bars })?;
-    }
-    findings.finish(folder)
+/// The mutants of one operator or, with the operator `all`, of a whole family.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Group<'a> {
+    family: &'static str,
+    operator: &'a str,
 }
 
-fn medians(pairs: &[[f64; 2]]) -> [f64; 2] {
-    [0, 1].map(|which| {
-        let mut values: Vec<f64> = pairs.iter().map(|pair| pair[which]).collect();
-        values.sort_by(f64::total_cmp);
-        (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
-    })
+/// For each group and each fault, how similar each mutant of the group is to the fault.
+type Similarities<'a> = BTreeMap<Group<'a>, BTreeMap<&'a str, Vec<Similarity>>>;
+
+fn write_findings(
+    folder: &StudyFolder,
+    mutants: &[KillingProfile],
+    faults: &[KillingProfile],
+) -> Result<Findings> {
+    let mut pairs = Table::new(NAME, ["mutant", "fault", "coupling", "iou"]);
+    let mut groups = Similarities::new();
+    for mutant in mutants {
+        let family = name_of(mutant.family());
+        for fault in faults {
+            let similarity = coupling_and_iou(&mutant.probabilities, &fault.probabilities);
+            pairs.push(json!([mutant.id, fault.id, similarity.coupling, similarity.iou]));
+            for operator in [mutant.operator(), "all"] {
+                let by_fault = groups.entry(Group { family, operator }).or_default();
+                by_fault.entry(&fault.id).or_default().push(similarity);
+            }
+        }
+    }
+    folder.write_csv(&killing_table(mutants.iter().chain(faults)))?;
+    let mut tables = summarise(folder, &groups)?;
+    tables.push(pairs);
+    folder.finish(tables)
+}
+
+fn killing_table<'a>(profiles: impl Iterator<Item = &'a KillingProfile>) -> Table {
+    let mut table = Table::new("killing", ["model", "test", "killing_probability"]);
+    for profile in profiles {
+        for (test, &probability) in profile.probabilities.iter().enumerate() {
+            if probability > 0.0 {
+                // As text, a certain kill is written as 1 and not as 1.0.
+                table.push(json!([profile.id, test, probability.to_string()]));
+            }
+        }
+    }
+    table
+}
+
+/// The medians of each group, by fault and over all faults. It also plots the latter.
+fn summarise(folder: &StudyFolder, groups: &Similarities) -> Result<Vec<Table>> {
+    let columns = ["family", "operator", "fault", "median_coupling", "median_iou"];
+    let mut by_fault = Table::new("by-fault", columns);
+    let columns = ["family", "operator", "mutants", "median_coupling", "median_iou"];
+    let mut summary = Table::new(SUMMARY, columns);
+    let mut coupling_bars = Vec::new();
+    let mut iou_bars = Vec::new();
+    for (&group, faults) in groups {
+        let Group { family, operator } = group;
+        let mut of_faults = Vec::new();
+        for (fault, of_mutants) in faults {
+            let typical = medians(of_mutants);
+            by_fault.push(json!([family, operator, fault, typical.coupling, typical.iou]));
+            of_faults.push(typical);
+        }
+        let Similarity { coupling, iou } = medians(&of_faults);
+        let mutants = faults.values().next().map(Vec::len);
+        summary.push(json!([family, operator, mutants, coupling, iou]));
+        coupling_bars.push(bar(group, coupling));
+        iou_bars.push(bar(group, iou));
+    }
+    for (title, bars) in [("coupling", coupling_bars), ("iou", iou_bars)] {
+        folder.write_plot(title, Bars { title, bars })?;
+    }
+    Ok(vec![by_fault, summary])
+}
+
+fn bar(group: Group, value: f64) -> Bar {
+    Bar {
+        name: format!("{} {}", group.family, group.operator),
+        value,
+        interval: None,
+        group: usize::from(group.family == name_of(Family::PreTraining)),
+    }
+}
+
+fn medians(similarities: &[Similarity]) -> Similarity {
+    Similarity {
+        coupling: median(similarities.iter().map(|one| one.coupling).collect()),
+        iou: median(similarities.iter().map(|one| one.iou).collect()),
+    }
+}
+
+/// There must be at least one value.
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
 }

@@ -4,19 +4,26 @@ use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::Findings;
-use super::lab::{Lab, in_lab, name_of};
+use super::context::{StudyContext, with_prepared_run};
+use super::estimate::{Estimate, mean_with_interval};
+use super::findings::{Findings, SUMMARY, Table, name_of};
+use crate::config::{Phase, Settings};
+use crate::family::instances::Program;
+use crate::family::{MutantFamily, Searcher, Survivor, targets_of};
 use crate::memo::Memo;
 use crate::observer::Observer;
-use crate::report::Family;
 use crate::report::chart::{Lines, Series};
-use crate::run::pre::Court;
-use crate::score::intervals::mean_with_interval;
-use crate::score::{KillTest, mean};
-use crate::search::{Search, Strategy};
-use crate::{Error, Result, Settings};
+use crate::search::{GeneratedTest, Search, Strategy, StrategyChoice, as_tests};
+use crate::stats::{KillTest, mean, share};
+use crate::subject::Tests;
+use crate::{Error, Result};
+
+const NAME: &str = "strategies";
+/// Targets share a search's time equally, so one of them can be cut short well before the end. A
+/// search that used more than this share of its time is not taken to have ended by itself.
+const MAX_SHARE_IF_FINISHED: f64 = 0.5;
 
 /// Which searches [`strategies`] runs.
 #[derive(Clone, Debug, PartialEq, clap::Args)]
@@ -24,14 +31,12 @@ use crate::{Error, Result, Settings};
 #[non_exhaustive]
 pub struct Trials {
     /// The strategies to compare; effect sizes are against the first
-    #[arg(
-        long,
-        value_delimiter = ',',
-        default_value = "hybrid,gradient,metis,boundary,random"
-    )]
+    #[arg(long, value_delimiter = ',')]
+    #[arg(default_value = "hybrid,gradient,metis,boundary,random")]
     pub strategies: Vec<Strategy>,
     /// The times that each search is given, one after another
-    #[arg(long, value_name = "TIMES", value_delimiter = ',', value_parser = humantime::parse_duration, default_value = "3s,60s")]
+    #[arg(long, value_name = "TIMES", value_delimiter = ',')]
+    #[arg(value_parser = humantime::parse_duration, default_value = "3s,60s")]
     pub search_times: Vec<Duration>,
     /// Searches for each strategy and time, with different random choices
     #[arg(long, value_name = "N", default_value_t = 5)]
@@ -41,10 +46,9 @@ pub struct Trials {
 impl Default for Trials {
     fn default() -> Self {
         use Strategy::{Boundary, Gradient, Hybrid, Metis, Random};
-        let search_times = [3, 60].map(Duration::from_secs).into();
         Self {
             strategies: vec![Hybrid, Gradient, Metis, Boundary, Random],
-            search_times,
+            search_times: vec![Duration::from_secs(3), Duration::from_secs(60)],
             repeats: 5,
         }
     }
@@ -64,8 +68,22 @@ struct Trial {
 /// The repeats of one strategy with one time.
 struct Arm {
     strategy: String,
+    /// In seconds.
     time: f64,
     trials: Vec<Trial>,
+}
+
+/// One family, with the mutants that all its trials aim at.
+struct Experiment<'a> {
+    study: &'a StudyContext<'a>,
+    family: &'a dyn MutantFamily,
+    targets: Vec<Survivor>,
+}
+
+struct Tables {
+    trials: Table,
+    curves: Table,
+    summary: Table,
 }
 
 /// Runs each strategy for each time, repeatedly, and has the same judges score what it finds.
@@ -75,152 +93,164 @@ pub fn strategies(
     observer: &dyn Observer,
 ) -> Result<Findings> {
     if trials.repeats == 0 || trials.strategies.is_empty() || trials.search_times.is_empty() {
-        return Err(Error::Input(
-            "--repeats, --strategies and --search-times must each give at least one".into(),
-        ));
+        let rule = "--repeats, --strategies and --search-times must each give at least one";
+        return Err(Error::Input(rule.into()));
     }
-    in_lab("strategies", settings, observer, |lab| {
-        let (mut findings, mut court) = (Findings::new("strategies"), lab.court());
-        let (mut rows, mut curves, mut summary) = (Vec::new(), Vec::new(), Vec::new());
-        for family in lab.families() {
-            let (name, arms) = (name_of(family), run_arms(lab, family, trials, &mut court)?);
-            for arm @ Arm {
+    with_prepared_run(NAME, settings, observer, |study| {
+        let mut tables = Tables::new();
+        for family in study.run.families() {
+            let experiment = Experiment {
+                study,
+                family,
+                targets: targets_of(family)?,
+            };
+            let arms = experiment.run_arms(trials)?;
+            let name = name_of(family.kind());
+            for arm in &arms {
+                let first = arms.iter().find(|first| first.time == arm.time);
+                tables.add(name, arm, first.unwrap_or(arm));
+            }
+            write_plots(study, name, &arms)?;
+        }
+        study.folder.finish(vec![tables.trials, tables.curves, tables.summary])
+    })
+}
+
+impl Experiment<'_> {
+    fn run_arms(&self, plan: &Trials) -> Result<Vec<Arm>> {
+        let mut times = plan.search_times.clone();
+        times.sort_unstable();
+        let mut arms: Vec<Arm> = Vec::new();
+        for &strategy in &plan.strategies {
+            let choice = StrategyChoice::built_in(strategy)?;
+            let name = flag_value(strategy);
+            for &time in &times {
+                let shorter = arms.last().filter(|arm| arm.strategy == name);
+                let mut trials = Vec::new();
+                for repeat in 0..plan.repeats {
+                    trials.push(match shorter.map(|arm| &arm.trials[repeat]) {
+                        // A search that ended by itself would do the same with more time.
+                        Some(trial) if !trial.cut_short => trial.clone(),
+                        _ => self.remembered_trial(&choice, time, repeat)?,
+                    });
+                }
+                arms.push(Arm {
+                    strategy: name.clone(),
+                    time: time.as_secs_f64(),
+                    trials,
+                });
+            }
+        }
+        Ok(arms)
+    }
+
+    fn remembered_trial(
+        &self,
+        strategy: &StrategyChoice,
+        time: Duration,
+        repeat: usize,
+    ) -> Result<Trial> {
+        let family = self.family.kind();
+        let name = flag_value(strategy.kind());
+        let key = format!("trial {family:?} {name} {time:?} {repeat}");
+        let memo = &self.study.run.memo;
+        memo.get_or(&key, || self.run_trial(strategy, time, repeat))
+    }
+
+    fn run_trial(&self, strategy: &StrategyChoice, time: Duration, repeat: usize) -> Result<Trial> {
+        let start = Instant::now();
+        let usual = self.study.run.search(Phase::Search(self.family.kind()))?;
+        let search = Search {
+            // `--seed` has 32 bits, so no repeat shares its random choices with another seed's.
+            random_seed: usual.random_seed + ((repeat as u64) << u32::BITS),
+            deadline: start.checked_add(time),
+            // Nothing is remembered within a trial, so that its time is its own.
+            memo: &Memo::default(),
+            ..usual
+        };
+        let searcher = Searcher { search, strategy };
+        let images = self.study.generate(self.family, searcher, &self.targets)?;
+        let seconds = start.elapsed().as_secs_f64();
+        Ok(Trial {
+            seconds,
+            cut_short: seconds > MAX_SHARE_IF_FINISHED * time.as_secs_f64(),
+            images: images.len(),
+            scores: self.family.score_curve(&images)?,
+            healthy_pass_rate: self.healthy_pass_rate(&images)?,
+        })
+    }
+
+    fn healthy_pass_rate(&self, images: &[GeneratedTest]) -> Result<Option<f64>> {
+        let run = self.study.run;
+        let Some(instances) = &run.instances else {
+            return Ok(None);
+        };
+        let judges = instances.judges(&Program::Healthy)?;
+        let answers = judges.answers(run.context, Tests::Framed(&as_tests(images)))?;
+        Ok(share(answers.concat()))
+    }
+}
+
+fn flag_value(strategy: Strategy) -> String {
+    let value = strategy.to_possible_value();
+    value.map(|value| value.get_name().into()).unwrap_or_default()
+}
+
+impl Tables {
+    fn new() -> Self {
+        let trials = [
+            "family", "strategy", "time", "repeat", "seconds", "images", "score", "healthy_pass_rate",
+        ];
+        let curves = ["family", "strategy", "time", "repeat", "images", "score"];
+        let summary = [
+            "family", "strategy", "time", "seconds", "images", "score", "low", "high", "effect_size", "healthy_pass_rate",
+        ];
+        Self {
+            trials: Table::new(NAME, trials),
+            curves: Table::new("curves", curves),
+            summary: Table::new(SUMMARY, summary),
+        }
+    }
+
+    /// The effect size of `arm` is against `first`.
+    fn add(&mut self, family: &str, arm: &Arm, first: &Arm) {
+        let Arm { strategy, time, trials } = arm;
+        for (repeat, trial) in trials.iter().enumerate() {
+            self.trials.push(json!([
+                family,
                 strategy,
                 time,
-                trials,
-            } in &arms
-            {
-                for (
-                    repeat,
-                    Trial {
-                        seconds,
-                        images,
-                        scores,
-                        healthy_pass_rate,
-                        ..
-                    },
-                ) in trials.iter().enumerate()
-                {
-                    rows.push(json!([
-                        name,
-                        strategy,
-                        time,
-                        repeat,
-                        seconds,
-                        images,
-                        scores.last(),
-                        healthy_pass_rate
-                    ]));
-                    curves.extend(
-                        scores.iter().enumerate().map(|(added, score)| {
-                            json!([name, strategy, time, repeat, added, score])
-                        }),
-                    );
-                }
-                summary.push(arm.summary(
-                    name,
-                    arms.iter().find(|first| first.time == *time).unwrap_or(arm),
-                ));
+                repeat,
+                trial.seconds,
+                trial.images,
+                trial.scores.last(),
+                trial.healthy_pass_rate
+            ]));
+            for (added, score) in trial.scores.iter().enumerate() {
+                self.curves.push(json!([family, strategy, time, repeat, added, score]));
             }
-            plot(&findings, lab, name, &arms)?;
         }
-        let columns = |rest: &[&'static str]| [&["family", "strategy", "time"], rest].concat();
-        findings.table(
-            lab.folder,
-            "strategies",
-            &columns(&["repeat", "seconds", "images", "score", "healthy_pass_rate"]),
-            rows,
-        )?;
-        findings.table(
-            lab.folder,
-            "curves",
-            &columns(&["repeat", "images", "score"]),
-            curves,
-        )?;
-        let header = columns(&[
-            "seconds",
-            "images",
-            "score",
-            "low",
-            "high",
-            "effect_size",
-            "healthy_pass_rate",
-        ]);
-        findings.table(lab.folder, "summary", &header, summary)?;
-        findings.finish(lab.folder)
-    })
-}
 
-fn run_arms(
-    lab: &Lab,
-    family: Family,
-    plan: &Trials,
-    court: &mut Option<Court>,
-) -> Result<Vec<Arm>> {
-    let (mut arms, mut times) = (Vec::<Arm>::new(), plan.search_times.clone());
-    times.sort_unstable();
-    for &strategy in &plan.strategies {
-        let name = strategy
-            .to_possible_value()
-            .map(|value| value.get_name().to_owned())
-            .unwrap_or_default();
-        for &time in &times {
-            let mut trial = |repeat: usize| {
-                // A search that ended by itself would do the same with more time.
-                let shorter = arms
-                    .last()
-                    .filter(|arm| arm.strategy == name)
-                    .map(|arm| &arm.trials[repeat]);
-                if let Some(finished) = shorter.filter(|trial| !trial.cut_short) {
-                    return Ok(finished.clone());
-                }
-                lab.parts.memo.remember(
-                    &format!("trial {family:?} {name} {time:?} {repeat}"),
-                    || Ok((run_trial(lab, family, strategy, time, repeat, court)?, true)),
-                )
-            };
-            let trials = (0..plan.repeats).map(&mut trial).collect::<Result<_>>()?;
-            arms.push(Arm {
-                strategy: name.clone(),
-                time: time.as_secs_f64(),
-                trials,
-            });
-        }
-    }
-    Ok(arms)
-}
-
-fn run_trial(
-    lab: &Lab,
-    family: Family,
-    strategy: Strategy,
-    time: Duration,
-    repeat: usize,
-    court: &mut Option<Court>,
-) -> Result<Trial> {
-    // Nothing is remembered within a trial, so that its time is its own.
-    let (memo, start) = (Memo::default(), Instant::now());
-    let usual = lab.ground.search(&memo, 1.0);
-    let random_seed = usual.random_seed + ((repeat as u64) << 32);
-    let images = lab.search(
-        family,
-        &Search {
+        let scores = arm.final_scores();
+        let estimate: Estimate = mean_with_interval(&scores).within_zero_and_one();
+        // An effect size needs a spread, as an interval does.
+        let effect_size = estimate.interval.map(|_| {
+            let comparison = KillTest::Welch.compare(&first.final_scores(), &scores);
+            comparison.effect_size
+        });
+        self.summary.push(json!([
+            family,
             strategy,
-            random_seed,
-            deadline: start.checked_add(time),
-            ..usual
-        },
-        None,
-    )?;
-    let seconds = start.elapsed().as_secs_f64();
-    Ok(Trial {
-        seconds,
-        // Targets share the time equally, so one can be cut short before the end.
-        cut_short: seconds > 0.5 * time.as_secs_f64(),
-        images: images.len(),
-        scores: lab.scores(family, court, &images)?,
-        healthy_pass_rate: lab.healthy_pass_rate(&images)?,
-    })
+            time,
+            mean(trials.iter().map(|trial| trial.seconds)),
+            mean(trials.iter().map(|trial| trial.images as f64)),
+            estimate.mean,
+            estimate.low(),
+            estimate.high(),
+            effect_size,
+            mean(trials.iter().filter_map(|trial| trial.healthy_pass_rate))
+        ]));
+    }
 }
 
 impl Arm {
@@ -231,85 +261,59 @@ impl Arm {
             .collect()
     }
 
-    fn summary(&self, family: &str, first: &Arm) -> Value {
-        let (score, interval) = mean_with_interval(&self.final_scores());
-        let [low, high] = [0, 1].map(|end| interval.map(|interval| interval[end].clamp(0.0, 1.0)));
-        let effect = interval.map(|_| {
-            KillTest::Welch
-                .compare(&first.final_scores(), &self.final_scores())
-                .effect_size
-        });
-        let mean_of = |value: fn(&Trial) -> Option<f64>| mean(self.trials.iter().filter_map(value));
-        let (seconds, images) = (
-            mean_of(|trial| Some(trial.seconds)),
-            mean_of(|trial| Some(trial.images as f64)),
-        );
-        json!([
-            family,
-            self.strategy,
-            self.time,
-            seconds,
-            images,
-            score,
-            low,
-            high,
-            effect,
-            mean_of(|trial| trial.healthy_pass_rate)
-        ])
+    /// The mean score by the number of images. A trial that has no more images keeps its last score.
+    fn mean_curve(&self) -> Series {
+        let max_images = self.trials.iter().map(|trial| trial.images).max();
+        let mut points = Vec::new();
+        for added in 0..=max_images.unwrap_or(0) {
+            let scores = self.trials.iter().filter_map(|trial| {
+                let score = trial.scores.get(added).or(trial.scores.last());
+                score.copied()
+            });
+            if let Some(score) = mean(scores) {
+                points.push([added as f64, score]);
+            }
+        }
+        Series {
+            name: self.strategy.clone(),
+            points,
+            joined: true,
+        }
+    }
+
+    /// The final score of each trial by its healthy pass rate, in percent.
+    fn scores_by_pass_rate(&self) -> Series {
+        let mut points = Vec::new();
+        for trial in &self.trials {
+            if let (Some(pass_rate), Some(&score)) = (trial.healthy_pass_rate, trial.scores.last()) {
+                points.push([100.0 * pass_rate, score]);
+            }
+        }
+        Series {
+            name: self.strategy.clone(),
+            points,
+            joined: false,
+        }
     }
 }
 
 /// Plots the arms with the longest time.
-fn plot(findings: &Findings, lab: &Lab, family: &str, arms: &[Arm]) -> Result<()> {
+fn write_plots(study: &StudyContext, family: &str, arms: &[Arm]) -> Result<()> {
     let longest = arms.iter().map(|arm| arm.time).fold(0.0, f64::max);
-    let chart = |x_name, joined, points: &dyn Fn(&Arm) -> Vec<[f64; 2]>| {
-        let series = |arm: &Arm| Series {
-            name: arm.strategy.clone(),
-            points: points(arm),
-            joined,
-        };
-        Lines {
+    let plotted = arms.iter().filter(|arm| arm.time == longest);
+    let by_images = Lines {
+        y_name: "Judged score",
+        x_name: "Images added",
+        series: plotted.clone().map(Arm::mean_curve).collect(),
+    };
+    study.folder.write_plot(&format!("{family}-images"), by_images)?;
+    if study.run.instances.is_some() {
+        let by_pass_rate = Lines {
             y_name: "Judged score",
-            x_name,
-            series: arms
-                .iter()
-                .filter(|arm| arm.time == longest)
-                .map(series)
-                .collect(),
-        }
-    };
-    let mean_curve = |arm: &Arm| {
-        let at = |added: usize| {
-            mean(
-                arm.trials
-                    .iter()
-                    .filter_map(|trial| trial.scores.get(added).or(trial.scores.last()).copied()),
-            )
+            x_name: "Healthy pass rate (%)",
+            series: plotted.map(Arm::scores_by_pass_rate).collect(),
         };
-        let most = arm
-            .trials
-            .iter()
-            .map(|trial| trial.images)
-            .max()
-            .unwrap_or(0);
-        (0..=most)
-            .filter_map(|added| Some([added as f64, at(added)?]))
-            .collect()
-    };
-    findings.plot(
-        lab.folder,
-        &format!("{family}-images"),
-        chart("Images added", true, &mean_curve),
-    )?;
-    let failures = |arm: &Arm| {
-        arm.trials
-            .iter()
-            .filter_map(|trial| Some([100.0 * trial.healthy_pass_rate?, *trial.scores.last()?]))
-            .collect()
-    };
-    let by_pass_rate = chart("Healthy pass rate (%)", false, &failures);
-    lab.parts
-        .instances
-        .iter()
-        .try_for_each(|_| findings.plot(lab.folder, &format!("{family}-pass-rate"), &by_pass_rate))
+        study.folder.write_plot(&format!("{family}-pass-rate"), by_pass_rate)?;
+    }
+    Ok(())
 }

@@ -1,0 +1,28 @@
+//! Counts the trainings of a run without doing them.
+
+use crate::config::{Options, Settings};
+use crate::family::pre_training::Forecast;
+use crate::observer::Observer;
+use crate::pipeline::{open_instances, plan_for};
+use crate::{Error, Result};
+
+/// What `augment` would train with these settings or, without `searches`, what `score` would.
+pub fn forecast(settings: &Settings, searches: bool, observer: &dyn Observer) -> Result<Forecast> {
+    // Opening a trainer makes its cache, and a forecast should leave nothing behind.
+    let scratch = tempfile::tempdir()
+        .map_err(|cause| Error::Internal(format!("cannot make a temporary folder: {cause}")))?;
+    let settings = Settings {
+        cache: Some(scratch.path().into()),
+        ..settings.clone()
+    };
+    Options::run(&settings, |options| {
+        let families = options.families()?;
+        let context = options.open_context(observer)?;
+        match open_instances(options, &families, &context)? {
+            Some(instances) => {
+                Forecast::new(&instances, &plan_for(&instances, &families)?, searches)
+            }
+            None => Ok(Forecast::default()),
+        }
+    })
+}

@@ -1,0 +1,29 @@
+//! One file for each thing that a user can ask for. The program's commands only call these.
+//!
+//! The public functions here return [`Error::Input`](crate::Error::Input) for every fault in a file,
+//! since that is what their callers match on. Only a [`Job`] passes an error's source on.
+
+mod augment;
+pub mod benchmark;
+mod check;
+mod demo;
+mod export;
+mod forecast;
+mod review;
+mod shard;
+mod train;
+mod validate;
+mod verify;
+mod weaken;
+
+pub use augment::{Job, augment, score};
+pub use check::{Check, check};
+pub use demo::demo;
+pub use export::export;
+pub use forecast::forecast;
+pub use review::{Review, review, undo_review};
+pub use shard::{Filled, Shard, fill_cache};
+pub use train::{Trained, train};
+pub use validate::{Validity, validate};
+pub use verify::verify;
+pub use weaken::weaken;

@@ -1,0 +1,134 @@
+//! Rewrites the files of a run that depend on which images it has.
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::rejudge::rejudge;
+use crate::Result;
+use crate::config::{Options, Settings};
+use crate::engine::Device;
+use crate::family::{Inputs, Outcomes};
+use crate::observer::{Observer, keep_going};
+use crate::report::{Report, rescore};
+use crate::store::{
+    Author, Expectations, FileList, Identity, Receipt, RunFolder, StoredImages, Update,
+    check_set_folder, files_of_run, names, read_outcomes, read_report, read_settings,
+    write_enlarged_set, write_outcomes, write_png, write_reports,
+};
+
+/// The files that no review affects.
+const UNAFFECTED: [&str; 5] = [
+    names::CONFIG,
+    names::MUTANTS,
+    names::KILLS,
+    names::RANKING,
+    names::KSCORE2,
+];
+
+/// Changes the run in `folder`, whose `report` is of the images `before`, to have those `after`.
+pub fn rewrite(
+    folder: &RunFolder,
+    mut report: Report,
+    before: &StoredImages,
+    after: &StoredImages,
+    receipt: Receipt,
+    observer: &dyn Observer,
+) -> Result<Report> {
+    let run = folder.root();
+    let options = &Options::resolve(&read_settings(run)?)?;
+    options.on_threads(|| {
+        let mut expected = Expectations::read(run)?;
+        report.trained = 0;
+        let (identity, outcomes) = match stored_outcomes(run, &report, after)? {
+            Some(stored) => stored,
+            None => rejudge(options, run, &mut report, &mut expected, before, observer)?,
+        };
+        let inputs = open_unchanged_inputs(options, &identity, run)?;
+        if before.accepted.len() == after.accepted.len() {
+            return read_report(run);
+        }
+        let earlier = replaceable_files(folder, &inputs)?;
+
+        observer.stage("Writing", 0);
+        // Scoring the old images again tells which of the notes were about them.
+        let outdated_notes = rescore(&mut report, &outcomes, options.kill_test)?;
+        report.notes.retain(|note| !outdated_notes.contains(note));
+
+        let staging = folder.stage()?;
+        let images = after.load_accepted(&inputs, run)?;
+        images
+            .par_iter()
+            .try_for_each(|image| write_png(&staging, &image.file, &image.test.image))?;
+        let reading = &options.reading;
+        let digest = write_enlarged_set(&inputs, reading, after, &images, &staging, &mut report)?;
+        expected.set = Some(digest);
+        if let Some(search) = &mut report.search {
+            search.rejected = after.rejected.len();
+        }
+        for note in rescore(&mut report, &outcomes, options.kill_test)? {
+            observer.note(&note);
+            report.notes.push(note);
+        }
+        expected.set_healthy_failures(&report, &outcomes)?;
+        identity.write(&staging)?;
+        write_outcomes(&staging, &outcomes)?;
+        expected.write(&staging)?;
+        write_reports(&staging, &report, &images)?;
+
+        keep_going(observer)?;
+        let mut kept = earlier.clone();
+        kept.retain(is_unaffected);
+        folder.publish(Update {
+            author: Author::Run,
+            earlier,
+            kept,
+            receipt: Some(receipt),
+        })?;
+        Ok(report)
+    })
+}
+
+/// The run's identity and outcomes, if it has kept both and they cover every image that is needed.
+fn stored_outcomes(
+    run: &Path,
+    report: &Report,
+    after: &StoredImages,
+) -> Result<Option<(Identity, Outcomes)>> {
+    let files_before = report.images.iter().map(|image| &image.file);
+    let files_after = after.accepted.iter().map(|image| &image.file);
+    let files = files_before.chain(files_after);
+    let outcomes = read_outcomes(run)?.filter(|outcomes| outcomes.positions(files).is_some());
+    Ok(Identity::read(run)?.zip(outcomes))
+}
+
+fn open_unchanged_inputs(options: &Options, identity: &Identity, run: &Path) -> Result<Inputs> {
+    // No model runs from here on, so no GPU is looked for.
+    let on_cpu = Options::resolve(&Settings {
+        device: Some(Device::Cpu),
+        ..options.given.clone()
+    })?;
+    let mut inputs = on_cpu.open_model_and_tests()?;
+    inputs.train = options.open_training_set(&inputs.subject)?;
+    match Identity::of(options, &inputs)?.change_from(identity) {
+        Some(change) => Err(change.refusal(&options.given, run)),
+        None => Ok(inputs),
+    }
+}
+
+/// The run's files. It fails if rewriting them would lose an edit or a file of the user's.
+fn replaceable_files(folder: &RunFolder, inputs: &Inputs) -> Result<FileList> {
+    let files = files_of_run(folder.root())?;
+    let replaced: Vec<PathBuf> = files
+        .paths()
+        .filter(|path| !is_unaffected(path))
+        .map(PathBuf::from)
+        .collect();
+    check_set_folder(folder, &files, &inputs.tests)?;
+    files.check_all_replaceable(folder.root(), &replaced)?;
+    Ok(files)
+}
+
+fn is_unaffected(path: &Path) -> bool {
+    UNAFFECTED.iter().any(|name| path == Path::new(name))
+}

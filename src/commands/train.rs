@@ -1,0 +1,134 @@
+//! Trains one model from a recipe.
+
+use std::path::Path;
+
+use mutaug_datasets::Dataset;
+use mutaug_datasets::system::output::is_stream;
+use serde::Serialize;
+
+use crate::config::{Options, Settings, check_labels, device_note, required};
+use crate::engine::Engine;
+use crate::family::instances::{training_set, untrained_model};
+use crate::files::write_whole;
+use crate::model::{Layout, Model, View, onnx};
+use crate::observer::{Observer, Silent};
+use crate::store::InputPaths;
+use crate::subject::{OriginalPredictions, Subject};
+use crate::train::{Job, Recipe, Trainer};
+use crate::{Error, Result};
+
+/// How a training ended.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Trained {
+    /// Whether its loss or weights became non-finite. No model is written then.
+    pub diverged: bool,
+    /// On the tests, if there are any and, for regression, a tolerance.
+    pub accuracy: Option<f64>,
+}
+
+/// Trains one instance from the recipe, or of the model's architecture, and writes it to `out`.
+pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
+    let recipe_path = required(&settings.recipe, "recipe")?;
+    let data_path = required(&settings.train, "train")?;
+    let out = required(&settings.out, "out")?;
+    let mut protected = check_outputs(settings, out).map_err(Error::without_source)?;
+    Options::run(settings, |options| {
+        let reading = &options.reading;
+        let data = reading.training_part(&reading.open_main_set(data_path, None)?);
+        let (template, view) = template_and_view(options, &data)?;
+        let engine = Engine::open(options.device)?;
+        observer.note(&device_note(&engine));
+        let recipe = read_recipe(recipe_path, template.as_ref())?;
+        let tests = match &settings.tests {
+            Some(path) => Some(reading.open_set(path, None)?),
+            None => None,
+        };
+        protected.add_set(&data);
+        if let Some(tests) = &tests {
+            protected.add_set(tests);
+        }
+        protected.check_output_file(out)?;
+
+        let job = Job::new(recipe, &training_set(&view, &data)?, options.random_seed);
+        let untrained = untrained_model(&job, recipe_path)?;
+        engine
+            .check_training(&untrained.graph)
+            .map_err(|cause| Error::file(recipe_path, cause))?;
+        let subject = Subject {
+            rule: options.rule(untrained.head),
+            model: untrained,
+            engine,
+            view,
+        };
+        // Tests that do not fit should be refused before the training.
+        if let Some(tests) = &tests {
+            check_labels(&subject, tests)?;
+            subject.frame(tests, 0)?;
+        }
+
+        let trainer = Trainer::built_in(&subject.engine, settings.cache.as_deref())?;
+        observer.stage("Training", 0);
+        let outcomes = trainer.run(&[job], &|_| !observer.should_stop())?;
+        match outcomes[0].model() {
+            Some(model) => measure_and_write(&subject.with_model(model.clone()), tests, out),
+            None => Ok(Trained {
+                diverged: true,
+                accuracy: None,
+            }),
+        }
+    })
+}
+
+/// Fails if the model or the cache would be written over something. Returns the inputs.
+fn check_outputs(settings: &Settings, out: &Path) -> Result<InputPaths> {
+    // A config file may name folders of instances. Training does not read those, and may be meant to
+    // fill them.
+    let inputs = InputPaths::named_in(&Settings {
+        healthy: None,
+        mutants: None,
+        ..settings.clone()
+    });
+    inputs.check_output_file(out)?;
+    if let Some(cache) = &settings.cache {
+        inputs.check_output_folder(cache)?;
+    }
+    if out.exists() && !is_stream(out) && !settings.overwrite {
+        let cause = "it exists already; give --out another name, or add --overwrite";
+        return Err(Error::file(out, cause));
+    }
+    Ok(inputs)
+}
+
+/// The model whose architecture is to be trained, if one is given, and how the images reach it.
+fn template_and_view(options: &Options, data: &Dataset) -> Result<(Option<Model>, View)> {
+    let size = options.framed_size(data)?;
+    let Some(path) = &options.given.model else {
+        let layout = options.given.layout.unwrap_or(Layout::Nchw);
+        return Ok((None, options.view(size, layout)));
+    };
+    let model = options.read_model(path, Some(size))?;
+    let view = options.view_for(&model, size).map_err(Error::Input)?;
+    Ok((Some(model), view))
+}
+
+fn read_recipe(path: &Path, template: Option<&Model>) -> Result<Recipe> {
+    let recipe = Recipe::read(path, template)?;
+    Ok(match template {
+        Some(model) if !recipe.is_imported() => recipe.with_architecture(model),
+        _ => recipe,
+    })
+}
+
+fn measure_and_write(subject: &Subject, tests: Option<Dataset>, out: &Path) -> Result<Trained> {
+    let bytes = onnx::write(&subject.model)?;
+    let accuracy = match tests {
+        Some(tests) => Some(OriginalPredictions::measure(subject, &tests, &Silent)?.accuracy()),
+        None => None,
+    };
+    write_whole(out, &bytes)?;
+    Ok(Trained {
+        diverged: false,
+        accuracy,
+    })
+}

@@ -1,0 +1,64 @@
+//! Applies the gate to images that were made elsewhere.
+
+use std::path::Path;
+
+use mutaug_datasets::Dataset;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::Result;
+use crate::config::{Options, Settings};
+use crate::family::Inputs;
+use crate::observer::Observer;
+use crate::subject::Subject;
+use crate::validity::{Figures, Gate};
+
+/// What the gate makes of one image.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Validity {
+    /// Whether it lies among the real images.
+    pub in_distribution: bool,
+    /// Whether it is near enough to its own class. True where that cannot be checked.
+    pub label_plausible: bool,
+    /// What was measured.
+    pub figures: Figures,
+}
+
+/// Applies the gate's seed-free checks, calibrated on the tests, to the set at `images`.
+pub fn validate(
+    settings: &Settings,
+    images: &Path,
+    observer: &dyn Observer,
+) -> Result<Vec<Validity>> {
+    Options::run(settings, |options| {
+        let Inputs { subject, tests, .. } = options.open_model_and_tests()?;
+        let mut read_options = options.reading.options(subject.classes());
+        read_options.labels_optional = true;
+        let set = Dataset::open(images, &read_options)?;
+
+        let gate = Gate::calibrate(&subject, &tests)?;
+        let percent = 100.0 * gate.real_pass_rate();
+        observer.note(&format!("{percent:.1}% of the tests pass the gate themselves."));
+        if gate.skips_class_check() || set.labels().is_empty() {
+            observer.note(
+                "Labels are not checked where there are none, for regression, or for classes with \
+                 under five tests.",
+            );
+        }
+        (0..set.len())
+            .into_par_iter()
+            .map(|index| validity(&subject, &gate, &set, index))
+            .collect()
+    })
+}
+
+fn validity(subject: &Subject, gate: &Gate, set: &Dataset, index: usize) -> Result<Validity> {
+    let label = set.labels().get(index).copied();
+    let figures = gate.measure(&subject.frame(set, index)?, label, None);
+    Ok(Validity {
+        in_distribution: gate.is_in_distribution(&figures),
+        label_plausible: gate.is_label_plausible(&figures),
+        figures,
+    })
+}

@@ -1,0 +1,118 @@
+//! The healthy models whose spread sets the limits. Each is given by the tests that it fails.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::answers::Answers;
+use crate::family::Inputs;
+use crate::family::instances::{not_healthy, onnx_files};
+use crate::model::Graph;
+use crate::observer::Observer;
+use crate::report::Report;
+use crate::stats::{Performance, defects};
+use crate::store::{Expectations, constants_digest, version1};
+use crate::{Error, Result};
+
+/// With fewer, a spread says next to nothing.
+const MIN_HEALTHY: usize = 3;
+const LEFT_OUT: &str =
+    "those that guided the search, copies, and the new model itself are left out";
+
+/// The models in `folder`. `new_model` is what the model that is being verified answers.
+pub fn from_files(
+    folder: &Path,
+    inputs: &Inputs,
+    new_model: &Answers,
+    report: &Report,
+    expected: &Expectations,
+    observer: &dyn Observer,
+) -> Result<Vec<Vec<usize>>> {
+    let files = onnx_files(folder)?;
+    let mut seen = BTreeSet::from([new_model.digest]);
+    let mut kept = Vec::new();
+    observer.stage("Running healthy models", files.len() as u64);
+    for file in &files {
+        let subject = inputs.subject.with_model(inputs.read_instance(file)?);
+        // The images were made to suit the guides, which would therefore understate the spread.
+        if !guided_the_search(&subject.model.graph, expected) {
+            let answers = Answers::of(&subject, &inputs.tests, |output| output, observer)?;
+            if seen.insert(answers.digest) {
+                kept.push((file, answers));
+            }
+        }
+        observer.advance(1);
+    }
+
+    let original = report.tests.original;
+    let performances: Vec<Performance> = kept
+        .iter()
+        .map(|(_, answers)| performance(answers, original))
+        .collect();
+    let defects = defects(&performances, original, expected.failed.len());
+    for ((file, _), defect) in kept.iter().zip(defects) {
+        if let Some(defect) = defect {
+            return Err(not_healthy(file, &defect));
+        }
+    }
+    let count = kept.len();
+    if count < MIN_HEALTHY {
+        let cause = format!(
+            "a spread takes at least {MIN_HEALTHY} healthy models, and it has {count}; {LEFT_OUT}"
+        );
+        return Err(Error::file(folder, cause));
+    }
+    if count < files.len() {
+        let all = files.len();
+        observer.note(&format!("Using {count} of the {all} healthy models: {LEFT_OUT}."));
+    }
+    Ok(kept.iter().map(|(_, answers)| answers.failures()).collect())
+}
+
+fn guided_the_search(graph: &Graph, expected: &Expectations) -> bool {
+    expected.guides.contains(&constants_digest(graph))
+        || expected.guides.contains(&version1::weights_digest(graph))
+}
+
+/// Only failures on the `original` tests count, since a healthy model may fail generated ones.
+fn performance(answers: &Answers, original: usize) -> Performance {
+    Performance {
+        failures: count_below(&answers.failures(), original),
+        is_finite: (0..answers.right.len()).all(|test| answers.is_finite(test)),
+    }
+}
+
+fn count_below(tests: &[usize], end: usize) -> usize {
+    tests.iter().filter(|&&test| test < end).count()
+}
+
+/// The run's own healthy judges, or none if they are too few. One whose training went wrong has no
+/// file that the user could take away, so it is left out here.
+pub fn from_run(
+    report: &Report,
+    expected: &Expectations,
+    observer: &dyn Observer,
+) -> Vec<Vec<usize>> {
+    let original = report.tests.original;
+    let mut performances = Vec::new();
+    for failed in &expected.healthy {
+        performances.push(Performance {
+            failures: count_below(failed, original),
+            is_finite: true,
+        });
+    }
+    let defects = defects(&performances, original, expected.failed.len());
+    let mut kept = Vec::new();
+    for (index, defect) in defects.into_iter().enumerate() {
+        match defect {
+            Some(defect) => {
+                let number = index + 1;
+                observer.note(&format!("The run's healthy judge {number} is left out: {defect}."));
+            }
+            None => kept.push(expected.healthy[index].clone()),
+        }
+    }
+    if kept.len() < MIN_HEALTHY {
+        kept.clear();
+    }
+    kept
+}

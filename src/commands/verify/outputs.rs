@@ -1,0 +1,89 @@
+//! Writes a verdict to the files that the user asked for.
+
+use std::io::Read;
+use std::path::Path;
+
+use mutaug_datasets::system::output::{Pending, is_stream, real_path};
+
+use crate::config::Reading;
+use crate::report::Verification;
+use crate::store::{Author, InputPaths, read_settings};
+use crate::{Error, Result, files};
+
+/// How the JUnit and the Markdown form of a verdict begin.
+const VERDICT_BEGINNINGS: [&[u8; 3]; 2] = [b"<?x", b"## "];
+
+impl Verification {
+    /// Writes [`Self::to_junit`] and [`Self::to_markdown`] to the paths that are given, which may be
+    /// pipes or links. If one of them is an input or a file of a run, neither is written.
+    pub fn write(&self, junit: Option<&Path>, markdown: Option<&Path>) -> Result<()> {
+        if let (Some(junit), Some(markdown)) = (junit, markdown)
+            && !is_stream(junit)
+            && let (Ok(first), Ok(second)) = (real_path(junit), real_path(markdown))
+            && first == second
+        {
+            let cause = "--junit and --markdown both name it; give each a file of its own";
+            return Err(Error::file(markdown, cause));
+        }
+        let mut outputs = Vec::new();
+        if let Some(path) = junit {
+            outputs.push((path, self.to_junit()));
+        }
+        if let Some(path) = markdown {
+            outputs.push((path, self.to_markdown()));
+        }
+        self.write_all(&outputs).map_err(Error::without_source)
+    }
+
+    /// Every output is checked and prepared before the first one takes its place.
+    fn write_all(&self, outputs: &[(&Path, String)]) -> Result<()> {
+        for (path, _) in outputs {
+            self.protected_from(path).check_output_file(path)?;
+        }
+        let mut prepared = Vec::new();
+        for (path, text) in outputs {
+            let pending = Pending::new(path, text.as_bytes());
+            prepared.push(pending.map_err(|source| files::unwritable(path, source))?);
+        }
+        for ((path, _), pending) in outputs.iter().zip(prepared) {
+            pending.commit().map_err(|source| files::unwritable(path, source))?;
+        }
+        Ok(())
+    }
+
+    /// What this check read, and what the run was made from.
+    fn protected_from(&self, output: &Path) -> InputPaths {
+        let run = &self.provenance.run;
+        let settings = read_settings(run).unwrap_or_default();
+        let mut paths = InputPaths::named_in(&settings);
+        paths.files.extend_from_slice(&self.provenance.inputs);
+        if let Ok(Some(list)) = Author::Run.files(run) {
+            paths.files.extend(list.paths().map(|path| run.join(path)));
+        }
+        // Only opening the run's own sets tells which files they use. That is slow, and needless
+        // when the output is new or holds an earlier verdict.
+        if holds_other_than_a_verdict(output) {
+            let reading = Reading::new(&settings);
+            if let Some(path) = &settings.tests
+                && let Ok(tests) = reading.open_main_set(path, None)
+            {
+                paths.add_set(&tests);
+            }
+            if let Some(path) = &settings.train
+                && let Ok(train) = reading.open_set(path, None)
+            {
+                paths.add_set(&train);
+            }
+        }
+        paths
+    }
+}
+
+fn holds_other_than_a_verdict(path: &Path) -> bool {
+    if !path.is_file() {
+        return false;
+    }
+    let mut beginning = [0; 3];
+    let read = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut beginning));
+    read.is_ok() && !VERDICT_BEGINNINGS.contains(&&beginning)
+}

@@ -1,0 +1,78 @@
+//! How a run divides its time limit among its phases.
+
+use std::time::{Duration, Instant};
+
+use crate::family::Family;
+use crate::family::post_training::ScoringTime;
+
+/// Post-training mutants are sampled if scoring all would take more than this share of the limit.
+const MAX_SCORING_SHARE: f64 = 1.0 / 3.0;
+/// The sample is sized for this share. It is lower, since it rests on a rough estimate.
+const SAMPLED_SCORING_SHARE: f64 = 1.0 / 5.0;
+
+/// A part of a run that stops when its time is up. They are listed in the order of a run.
+#[derive(Clone, Copy)]
+pub enum Phase {
+    MarginCalibration,
+    Search(Family),
+    /// It cannot be stopped, so the search makes only as many images as it can afford.
+    Evaluation,
+    Baselines,
+    Placebos,
+}
+
+impl Phase {
+    /// The phase's share of the time that is left when it starts. What one phase does not use
+    /// therefore goes to the later ones, and the shares grow as fewer phases remain.
+    fn share(self) -> f64 {
+        match self {
+            Self::MarginCalibration => 0.1,
+            Self::Search(Family::PreTraining) => 0.3,
+            Self::Search(Family::PostTraining) => 0.45,
+            Self::Evaluation => 0.2,
+            Self::Baselines => 0.4,
+            // Only writing the results comes after this.
+            Self::Placebos => 0.8,
+        }
+    }
+}
+
+/// Without a limit, every answer is `None`.
+#[derive(Clone, Copy)]
+pub struct TimeBudget {
+    start: Instant,
+    pub limit: Option<Duration>,
+}
+
+impl TimeBudget {
+    pub fn start(limit: Option<Duration>) -> Self {
+        Self {
+            start: Instant::now(),
+            limit,
+        }
+    }
+
+    pub fn seconds_left(&self) -> Option<f64> {
+        let left = self.limit?.saturating_sub(self.start.elapsed());
+        Some(left.as_secs_f64())
+    }
+
+    /// The time for `phase`, if it starts now.
+    pub fn seconds_for(&self, phase: Phase) -> Option<f64> {
+        Some(self.seconds_left()? * phase.share())
+    }
+
+    /// When `phase` must end, if it starts now.
+    pub fn deadline(&self, phase: Phase) -> Option<Instant> {
+        let time = Duration::try_from_secs_f64(self.seconds_for(phase)?).ok()?;
+        Instant::now().checked_add(time)
+    }
+
+    pub fn scoring_time(&self) -> Option<ScoringTime> {
+        let limit = self.limit?.as_secs_f64();
+        Some(ScoringTime {
+            max_seconds: MAX_SCORING_SHARE * limit,
+            sample_seconds: SAMPLED_SCORING_SHARE * limit,
+        })
+    }
+}

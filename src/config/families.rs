@@ -1,0 +1,144 @@
+//! Which families of mutants a command uses, and the options of each.
+
+use std::path::PathBuf;
+
+use super::defaults;
+use super::extensions::{Extension, ExtensionKind};
+use super::options::Options;
+use super::settings::{Families, Settings};
+use crate::family::instances::{InstanceOptions, TrainingOptions};
+use crate::family::post_training::PostTrainingOptions;
+use crate::family::pre_training::PreTrainingOptions;
+use crate::mutate::post::Operators;
+use crate::mutate::pre::Selection;
+use crate::train::suggestion;
+use crate::{Error, Result};
+
+/// Where trained instances are kept in a run folder, unless `--cache` says otherwise.
+pub const CACHE: &str = "cache";
+
+/// A family that is not in use is absent.
+#[derive(Default)]
+pub struct FamilyOptions {
+    pub post_training: Option<PostTrainingOptions>,
+    pub pre_training: Option<PreTrainingOptions>,
+}
+
+/// The items of `--operators`, by the family that they belong to.
+#[derive(Default)]
+struct Selected {
+    post_training: Vec<String>,
+    pre_training: Vec<String>,
+}
+
+impl Options {
+    /// Only the commands that use mutants ask for this, so that the others ignore `--operators`.
+    pub fn families(&self) -> Result<FamilyOptions> {
+        self.families_of_run(&[])
+    }
+
+    /// The same for a stored run, whose `--operators` may name `recorded` operators from outside.
+    pub fn families_of_run(&self, recorded: &[Extension]) -> Result<FamilyOptions> {
+        let given = &self.given;
+        let operators = Operators::with_extra(&self.extensions.operators)?;
+        let mut selected = select(&given.operators, &operators, recorded)?;
+        let (uses_post_training, uses_pre_training) = match given.family {
+            Some(family) => (family != Families::Pre, family != Families::Post),
+            None if given.operators.is_empty() => (true, has_faulty_instances(given)),
+            None => (
+                !selected.post_training.is_empty(),
+                !selected.pre_training.is_empty() || given.mutants.is_some(),
+            ),
+        };
+
+        let mut families = FamilyOptions::default();
+        if uses_post_training {
+            families.post_training = Some(PostTrainingOptions {
+                operators,
+                selected: selected.post_training,
+                draws: self.draws,
+                subtle: given.subtle,
+                all_layers: given.all_layers,
+                max_mutants: given.max_mutants,
+                placebos: self.placebos,
+                goal: self.goal,
+                scoring_time: self.budget.scoring_time(),
+            });
+        }
+        if uses_pre_training {
+            if !has_faulty_instances(given) {
+                let rule =
+                    "pre-training mutants need --train with --recipe, or --mutants with --healthy";
+                return Err(Error::Input(rule.into()));
+            }
+            if selected.pre_training.is_empty() {
+                selected.pre_training = vec![defaults::PRE_TRAINING_OPERATORS.into()];
+            }
+            families.pre_training = Some(PreTrainingOptions {
+                selected: selected.pre_training,
+                kill_test: self.kill_test,
+                placebos: self.placebos,
+            });
+        }
+        Ok(families)
+    }
+
+    /// Where instances come from, if the settings give a way to get healthy ones.
+    pub fn instances(&self, families: &FamilyOptions) -> Result<Option<InstanceOptions>> {
+        let given = &self.given;
+        let with_mutants = families.pre_training.is_some();
+        if let Some(healthy) = &given.healthy {
+            return Ok(Some(InstanceOptions::Files {
+                healthy: healthy.clone(),
+                mutants: given.mutants.clone().filter(|_| with_mutants),
+            }));
+        }
+        let Some(recipe) = &given.recipe else {
+            return Ok(None);
+        };
+        Ok(Some(InstanceOptions::Training(TrainingOptions {
+            recipe: recipe.clone(),
+            cache: self.cache_path()?,
+            is_cache_shared: given.cache.is_some(),
+            command: given.train_command.clone(),
+            command_time_limit: given.train_time_limit.unwrap_or(defaults::TRAIN_TIME_LIMIT),
+            judges: self.judges,
+            with_placebos: with_mutants && self.placebos > 0,
+        })))
+    }
+
+    fn cache_path(&self) -> Result<PathBuf> {
+        match &self.given.cache {
+            Some(cache) => Ok(cache.clone()),
+            None => Ok(self.out_path()?.join(CACHE)),
+        }
+    }
+}
+
+fn has_faulty_instances(settings: &Settings) -> bool {
+    settings.recipe.is_some() || settings.mutants.is_some()
+}
+
+fn select(items: &[String], operators: &Operators, recorded: &[Extension]) -> Result<Selected> {
+    let mut selected = Selected::default();
+    for item in items.iter().map(|item| item.trim()) {
+        let is_recorded = recorded.iter().any(|extension| {
+            extension.kind == ExtensionKind::Operator && extension.name.eq_ignore_ascii_case(item)
+        });
+        if let Some(operator) = operators.find(item) {
+            selected.post_training.push(operator.id().into());
+        } else if is_recorded {
+            selected.post_training.push(item.into());
+        } else if Selection::claims(item) {
+            selected.pre_training.push(item.into());
+        } else {
+            let mut known: Vec<&str> = operators.ids().collect();
+            known.extend(Vec::from_iter(Selection::names()));
+            return Err(Error::Input(format!(
+                "--operators: `{item}` is no operator or preset{}",
+                suggestion(item, known)
+            )));
+        }
+    }
+    Ok(selected)
+}

@@ -1,0 +1,264 @@
+//! Settings as a TOML file.
+
+use std::path::{Path, PathBuf};
+
+use toml::{Table, Value};
+
+use super::defaults;
+use super::settings::Settings;
+use crate::{Error, Result, files};
+
+const VERSION_KEY: &str = "format-version";
+const VERSION: i64 = 1;
+
+impl Settings {
+    /// Reads a config file. Its keys are the flags' names, and its paths are relative to it.
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::read_config(path).map_err(Error::without_source)
+    }
+
+    pub(crate) fn read_config(path: &Path) -> Result<Self> {
+        let written: Table = files::read_text(path)?
+            .parse()
+            .map_err(|source| Error::in_file(path, source))?;
+        let mut table: Table = written
+            .into_iter()
+            .map(|(key, value)| (key.replace('_', "-"), value))
+            .collect();
+        if let Some(version) = table.remove(VERSION_KEY)
+            && version.as_integer().is_none_or(|version| version > VERSION)
+        {
+            return Err(Error::file(path, "its format-version needs a newer mutaug"));
+        }
+        check_keys(&table, path)?;
+        for (key, value) in &mut table {
+            *value = as_on_the_command_line(key, value);
+        }
+
+        let mut settings: Self = table
+            .try_into()
+            .map_err(|source| Error::in_file(path, source))?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        for relative in settings.paths() {
+            *relative = folder.join(&relative).components().collect();
+        }
+        Ok(settings)
+    }
+
+    /// These settings, with `fallback`'s wherever they say nothing.
+    pub fn or(&self, fallback: &Self) -> Result<Self> {
+        let mut own = self.clone();
+        let mut fallback = fallback.clone();
+        // Paths are merged apart, since TOML cannot hold every path.
+        let mut paths = Vec::new();
+        for (own, fallback) in own.path_fields().into_iter().zip(fallback.path_fields()) {
+            paths.push(own.take().or(fallback.take()));
+        }
+        let mut table = fallback.to_table()?;
+        table.extend(own.to_table()?);
+        let mut merged: Self = table
+            .try_into()
+            .map_err(|cause| Error::Internal(format!("cannot merge settings: {cause}")))?;
+        for (field, path) in merged.path_fields().into_iter().zip(paths) {
+            *field = path;
+        }
+        Ok(merged)
+    }
+
+    /// A config file that repeats the run from anywhere, even if defaults change.
+    pub(crate) fn to_config(&self) -> Result<String> {
+        let mut settings = self.with_defaults_spelled_out();
+        settings.overwrite = false;
+        let out = self.out.as_deref().map(absolute);
+        for path in settings.paths() {
+            *path = portable_path(path, out.as_deref())?;
+        }
+        let table = settings.to_table()?;
+        Ok(format!("{VERSION_KEY} = {VERSION}\n{table}"))
+    }
+
+    /// The settings that decide a run's results, as text. The contents of the input files decide
+    /// them too, but where those files lie does not.
+    pub(crate) fn identity_fields(&self) -> Result<String> {
+        let mut settings = Self {
+            out: None,
+            cache: None,
+            labels: None,
+            threads: None,
+            device: None,
+            time_limit: None,
+            train_time_limit: None,
+            min_score: None,
+            ..self.clone()
+        };
+        for path in settings.paths() {
+            *path = PathBuf::new();
+        }
+        settings.to_config()
+    }
+
+    fn with_defaults_spelled_out(&self) -> Self {
+        Self {
+            scale: self.scale.or(Some(defaults::SCALE)),
+            draws: self.draws.or(Some(defaults::DRAWS)),
+            placebos: self.placebos.or(Some(defaults::PLACEBOS)),
+            instances: self.instances.or(Some(defaults::JUDGES)),
+            seed: self.seed.or(Some(defaults::RANDOM_SEED)),
+            strategy: Some(self.strategy.unwrap_or_default()),
+            profile: Some(self.profile.unwrap_or_default()),
+            goal: Some(self.goal.unwrap_or_default()),
+            seeds: Some(self.seeds.unwrap_or_default()),
+            kill_test: Some(self.kill_test.unwrap_or_default()),
+            device: Some(self.device.unwrap_or_default()),
+            ..self.clone()
+        }
+    }
+
+    /// Only the keys that say something.
+    fn to_table(&self) -> Result<Table> {
+        let mut table = Table::try_from(self).map_err(|cause| {
+            Error::Input(format!("a setting cannot be written as TOML: {cause}"))
+        })?;
+        table.retain(|_, value| match value {
+            Value::Boolean(is_on) => *is_on,
+            Value::Array(items) => !items.is_empty(),
+            _ => true,
+        });
+        Ok(table)
+    }
+
+    fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.path_fields().into_iter().flatten()
+    }
+
+    fn path_fields(&mut self) -> [&mut Option<PathBuf>; 10] {
+        [
+            &mut self.model,
+            &mut self.tests,
+            &mut self.out,
+            &mut self.labels,
+            &mut self.classes,
+            &mut self.train,
+            &mut self.recipe,
+            &mut self.cache,
+            &mut self.mutants,
+            &mut self.healthy,
+        ]
+    }
+}
+
+fn check_keys(table: &Table, path: &Path) -> Result<()> {
+    let command = <Settings as clap::Args>::augment_args(clap::Command::new(""));
+    let flags: Vec<&str> = command
+        .get_arguments()
+        .filter_map(clap::Arg::get_long)
+        .collect();
+    let Some(key) = table.keys().find(|key| !flags.contains(&key.as_str())) else {
+        return Ok(());
+    };
+    let nearest = flags
+        .iter()
+        .min_by_key(|flag| strsim::damerau_levenshtein(flag, key))
+        .unwrap_or(&"");
+    let cause = format!("unknown key `{key}`; did you mean `{nearest}`?");
+    Err(Error::file(path, cause))
+}
+
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.into())
+}
+
+/// What lies inside the run folder `out` moves with it, so it is relative. All else is absolute.
+fn portable_path(path: &Path, out: Option<&Path>) -> Result<PathBuf> {
+    let whole = absolute(path);
+    let portable = match out.and_then(|out| whole.strip_prefix(out).ok()) {
+        Some(inside) => Path::new(".").join(inside),
+        None => whole.clone(),
+    };
+    if portable.to_str().is_none() {
+        let cause = "its path is not UTF-8, so config.toml cannot hold it; rename it, or give the \
+                     whole path of a link to it";
+        return Err(Error::file(&whole, cause));
+    }
+    Ok(portable)
+}
+
+/// Lets lists and sizes be written as they are in flags, too.
+fn as_on_the_command_line(key: &str, value: &Value) -> Value {
+    match (key, value) {
+        ("mean" | "std" | "operators", Value::String(text)) => {
+            Value::Array(text.split(',').map(str::trim).map(number_or_text).collect())
+        }
+        ("mean" | "std", Value::Float(_) | Value::Integer(_)) => Value::Array(vec![value.clone()]),
+        ("resize" | "crop", Value::String(text)) if text.contains('x') => {
+            Value::Array(text.split('x').map(number_or_text).collect())
+        }
+        ("resize" | "crop", Value::String(text)) => number_or_text(text),
+        _ => value.clone(),
+    }
+}
+
+fn number_or_text(word: &str) -> Value {
+    if let Ok(integer) = word.parse() {
+        Value::Integer(integer)
+    } else if let Ok(float) = word.parse() {
+        Value::Float(float)
+    } else {
+        word.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Extent;
+
+    fn read(contents: impl AsRef<[u8]>) -> Result<Settings> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("c.toml");
+        std::fs::write(&path, contents).unwrap();
+        Settings::read(&path)
+    }
+
+    #[test]
+    fn flags_win_and_a_written_config_reads_back() {
+        let text = "
+            mean = '0.1,0.2,0.3'
+            std = 2
+            max_new = 5
+            seed = 1
+            resize = '8x9'
+            time-limit = '90s'
+            bgr = true
+        ";
+        let flags = Settings {
+            seed: Some(2),
+            ..Settings::default()
+        };
+        let merged = flags.or(&read(text).unwrap()).unwrap();
+        assert_eq!(merged.seed, Some(2));
+        assert_eq!(merged.max_new, Some(5));
+        assert!(merged.bgr);
+        assert_eq!(merged.resize, Some(Extent::Exact([8, 9])));
+        assert_eq!(merged.mean, [0.1, 0.2, 0.3]);
+        assert_eq!(merged.std, [2.0]);
+
+        let config = merged.to_config().unwrap();
+        assert_eq!(read(&config).unwrap().to_config().unwrap(), config);
+    }
+
+    #[test]
+    fn a_config_reads_alike_in_the_encodings_that_editors_save() {
+        let text = "\u{feff}output = 'café'\r\n";
+        let utf_16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.as_bytes(), &utf_16, b"output = 'caf\xE9'\r\n"] {
+            assert_eq!(read(bytes).unwrap().output.as_deref(), Some("café"));
+        }
+    }
+
+    #[test]
+    fn an_unknown_key_suggests_the_nearest() {
+        let message = read("stratgy = 'random'").unwrap_err().to_string();
+        assert!(message.ends_with("unknown key `stratgy`; did you mean `strategy`?"));
+    }
+}

@@ -1,0 +1,254 @@
+//! Opens the model and the sets that the options name, and makes sure that they fit each other.
+
+use std::path::Path;
+
+use mutaug_datasets::{Dataset, Label, Normalisation};
+
+use super::options::Options;
+use crate::engine::Engine;
+use crate::family::{Context, Inputs};
+use crate::model::{Head, Layout, Model, Preprocessing, View, onnx};
+use crate::observer::{Observer, RunLog};
+use crate::subject::{OriginalPredictions, Rule, Subject};
+use crate::{Error, Result};
+
+/// More class names than this would bury the rest of the output.
+const MAX_CLASSES_SHOWN: usize = 20;
+
+impl Options {
+    /// Opens the inputs and runs the model on the tests. A model near chance is an error.
+    pub fn open_context<'a>(&self, observer: &'a dyn Observer) -> Result<Context<'a>> {
+        let context = self.open_context_unchecked(observer)?;
+        let predictions = &context.predictions;
+        predictions.require_skill(context.subject(), context.tests())?;
+        Ok(context)
+    }
+
+    /// The same, however well or badly the model does.
+    pub fn open_context_unchecked<'a>(&self, observer: &'a dyn Observer) -> Result<Context<'a>> {
+        let log = RunLog::new(observer);
+        let mut inputs = self.open_model_and_tests()?;
+        log.mention(&device_note(&inputs.subject.engine));
+        let classes = class_mapping(&inputs.subject, &inputs.tests);
+        log.mention(&format!("Classes: {classes}"));
+        for note in inputs.tests.notes() {
+            log.note(note);
+        }
+        inputs.train = self.open_training_set(&inputs.subject)?;
+
+        log.stage("Running the model", inputs.tests.len() as u64);
+        let predictions = OriginalPredictions::measure(&inputs.subject, &inputs.tests, &log)?;
+        Ok(Context {
+            inputs,
+            predictions,
+            random_seed: self.random_seed,
+            log,
+        })
+    }
+
+    /// The inputs without their training set.
+    pub fn open_model_and_tests(&self) -> Result<Inputs> {
+        let model_path = self.model_path()?;
+        let tests_path = self.tests_path()?;
+        let model = self.read_model_for(model_path, tests_path)?;
+        let outputs = model.graph.output_size();
+        let is_regression = self.given.tolerance.is_some();
+        // One output tells two classes apart.
+        let classes = (!is_regression).then_some(outputs.max(2));
+        let tests = self.reading.open_main_set(tests_path, classes)?;
+        if is_regression && outputs > 1 {
+            let cause =
+                format!("--tolerance needs a model with one output value, and this has {outputs}");
+            return Err(Error::file(model_path, cause));
+        }
+
+        let view = self
+            .view_for(&model, self.framed_size(&tests)?)
+            .map_err(|cause| Error::file(model_path, cause))?;
+        let engine = Engine::open(self.device)?;
+        engine
+            .check_inference(&model.graph)
+            .map_err(|cause| Error::file(model_path, cause))?;
+        let subject = Subject {
+            rule: self.rule(model.head),
+            engine,
+            model,
+            view,
+        };
+        check_labels(&subject, &tests)?;
+        // An image that cannot be brought to the model's size should be refused at once.
+        subject.frame(&tests, 0)?;
+        Ok(Inputs {
+            subject,
+            tests,
+            train: None,
+            seed_source: self.seed_source,
+            output_name: self.given.output.clone(),
+        })
+    }
+
+    /// The training set, if one was given.
+    pub fn open_training_set(&self, subject: &Subject) -> Result<Option<Dataset>> {
+        let Some(path) = &self.given.train else {
+            return Ok(None);
+        };
+        let set = self.open_set_for(subject, path)?;
+        Ok(Some(self.reading.training_part(&set)))
+    }
+
+    /// Opens a further set whose labels must fit the `subject`.
+    pub fn open_set_for(&self, subject: &Subject, path: &Path) -> Result<Dataset> {
+        let set = self.reading.open_set(path, subject.classes())?;
+        check_labels(subject, &set)?;
+        Ok(set)
+    }
+
+    /// `image` is the height, width and channels for any input axes that the file leaves open.
+    pub fn read_model(&self, path: &Path, image: Option<[usize; 3]>) -> Result<Model> {
+        let output = self.given.output.clone();
+        onnx::read(path, &onnx::ReadOptions { output, image })
+    }
+
+    /// A model with open input axes can only be read once the size of the tests is known.
+    fn read_model_for(&self, model: &Path, tests: &Path) -> Result<Model> {
+        let error = match self.read_model(model, None) {
+            Ok(model) => return Ok(model),
+            Err(error) => error,
+        };
+        if model.is_file()
+            && let Ok(tests) = self.reading.open_main_set(tests, None)
+            && let Ok(size) = self.framed_size(&tests)
+        {
+            return self.read_model(model, Some(size));
+        }
+        Err(error)
+    }
+
+    /// What counts as a right answer of a model that ends in `head`.
+    pub fn rule(&self, head: Head) -> Rule {
+        match self.given.tolerance {
+            Some(tolerance) => Rule::Within(tolerance as f32, head),
+            None => Rule::TopClass(head),
+        }
+    }
+
+    /// The height, width and channels of the set's first image once it is resized and cropped.
+    pub fn framed_size(&self, set: &Dataset) -> Result<[usize; 3]> {
+        let first = set.image(0)?;
+        let [height, width] = self
+            .framing
+            .size([first.height, first.width])
+            .map_err(|cause| Error::Input(format!("{}: {cause}", set.origin(0))))?;
+        Ok([height, width, first.channels])
+    }
+
+    /// How images become an input of this `size` and `layout`.
+    pub fn view(&self, size: [usize; 3], layout: Layout) -> View {
+        let Normalisation { scale, mean, std } = self.reading.normalisation.clone();
+        View {
+            framing: self.framing.clone(),
+            preprocessing: Preprocessing {
+                size,
+                layout,
+                scale,
+                mean,
+                std,
+                bgr: self.given.bgr,
+            },
+        }
+    }
+
+    /// How images of `[height, width, channels]` become the input of `model`, or why they cannot.
+    pub fn view_for(&self, model: &Model, image: [usize; 3]) -> Result<View, String> {
+        let (size, layout) = input_image(model, image, self.given.layout)?;
+        let [_, _, channels] = size;
+        if channels == 1 && (self.given.mean.len() > 1 || self.given.std.len() > 1) {
+            return Err("it takes grey images, so --mean and --std take one value each".into());
+        }
+        Ok(self.view(size, layout))
+    }
+}
+
+/// The height, width and channels of the image that `model` takes, and the order of its axes. A flat
+/// input does not tell, so there the size of the images does.
+fn input_image(
+    model: &Model,
+    [height, width, channels]: [usize; 3],
+    asked_for: Option<Layout>,
+) -> Result<([usize; 3], Layout), String> {
+    let graph = &model.graph;
+    let shape: &[usize] = match graph.inputs().next() {
+        Some(input) => &graph.nodes[input].shape,
+        None => &[],
+    };
+    let pixels = height * width;
+    match (shape, asked_for) {
+        (&[1, c @ (1 | 3), h, w] | &[c @ 3, h, w], None | Some(Layout::Nchw)) => {
+            Ok(([h, w, c], Layout::Nchw))
+        }
+        (&[1, h, w, c @ (1 | 3)] | &[h @ 2.., w, c @ (1 | 3)], None | Some(Layout::Nhwc)) => {
+            Ok(([h, w, c], Layout::Nhwc))
+        }
+        (&[1, h @ 2.., w], _) => Ok(([h, w, 1], Layout::Nchw)),
+        (&[.., length], _) if length != graph.input_size() => Err(format!(
+            "its input {shape:?} is no grey or colour image in that layout"
+        )),
+        (&[.., length], _) if length == pixels => Ok(([height, width, 1], Layout::Nchw)),
+        (&[.., length], Some(layout)) if length == 3 * pixels => Ok(([height, width, 3], layout)),
+        (&[.., length], None) if length == 3 * pixels => {
+            Err("its input is flat, so give the order of its channels with --layout".into())
+        }
+        _ => Err(format!(
+            "its input {shape:?} does not fit images of {height}x{width} with {channels} \
+             channel(s); --resize may help"
+        )),
+    }
+}
+
+/// Fails if a label of `set` is no class of a classifier.
+pub fn check_labels(subject: &Subject, set: &Dataset) -> Result<()> {
+    let Some(classes) = subject.classes() else {
+        return Ok(());
+    };
+    for (index, label) in set.labels().iter().enumerate() {
+        let cause = match *label {
+            Label::Class(class) if class >= classes => format!(
+                "its label {class} is out of range: the model has {classes} classes, numbered from 0"
+            ),
+            Label::Target(_) => {
+                format!("its label {label} is no class; for regression, give --tolerance")
+            }
+            _ => continue,
+        };
+        return Err(Error::Input(format!("{}: {cause}", set.origin(index))));
+    }
+    Ok(())
+}
+
+pub fn device_note(engine: &Engine) -> String {
+    format!("Device: {} ({})", engine.backend(), engine.name())
+}
+
+/// Which name goes with which of the model's outputs.
+pub fn class_mapping(subject: &Subject, tests: &Dataset) -> String {
+    let Some(classes) = subject.classes() else {
+        return "none; labels are regression targets".into();
+    };
+    let names = tests.class_names();
+    if names.is_empty() {
+        let last = classes - 1;
+        return format!("labels are the model's output indices, 0 to {last}");
+    }
+    let shown: Vec<String> = names
+        .iter()
+        .take(MAX_CLASSES_SHOWN)
+        .enumerate()
+        .map(|(index, name)| format!("{index}={name:?}"))
+        .collect();
+    let mut mapping = shown.join(", ");
+    if names.len() > shown.len() {
+        let more = names.len() - shown.len();
+        mapping += &format!(" and {more} more, which `mutaug check --json` lists");
+    }
+    mapping
+}

@@ -1,0 +1,24 @@
+//! From what the user says to what a run uses.
+//!
+//! [`Settings`] are flags, a config file or a Rust value, in which anything may be left out.
+//! [`Options`] are made from them once, checked and with every default filled in. The rest of the
+//! program reads only the options.
+
+mod budget;
+mod defaults;
+mod extensions;
+mod families;
+mod file;
+mod inputs;
+mod options;
+mod reading;
+mod settings;
+mod validation;
+
+pub use budget::Phase;
+pub use extensions::{Extension, ExtensionKind, Extensions};
+pub use families::{CACHE, FamilyOptions};
+pub use inputs::{check_labels, class_mapping, device_note};
+pub use options::{Options, required};
+pub use reading::Reading;
+pub use settings::{Families, Settings};

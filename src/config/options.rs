@@ -1,0 +1,144 @@
+//! The settings, checked and with every default filled in.
+
+use std::path::{Path, PathBuf};
+
+use mutaug_datasets::Filter;
+
+use super::budget::TimeBudget;
+use super::defaults;
+use super::extensions::Extensions;
+use super::reading::Reading;
+use super::settings::Settings;
+use super::validation::validate;
+use crate::engine::Device;
+use crate::family::{SearchOptions, SeedSource};
+use crate::model::Framing;
+use crate::search::{Goal, Strategy, StrategyChoice};
+use crate::stats::KillTest;
+use crate::{Error, Result};
+
+/// More than the usual 2 MiB, since a thread that waits takes on other work on the same stack.
+const THREAD_STACK_BYTES: usize = 16 << 20;
+
+/// Everything that a command is told. It does not change once it is made.
+pub struct Options {
+    /// The settings as the user gave them. They are read for paths, switches and other values that
+    /// have no default, and they are what a run stores and is identified by.
+    pub given: Settings,
+    pub extensions: Extensions,
+    pub budget: TimeBudget,
+    pub reading: Reading,
+    pub framing: Framing,
+    pub device: Device,
+    pub random_seed: u64,
+    pub draws: usize,
+    pub placebos: usize,
+    pub kscore2_tests: usize,
+    /// The number of judging instances of each program.
+    pub judges: usize,
+    pub kill_test: KillTest,
+    pub goal: Goal,
+    pub seed_source: SeedSource,
+    pub search: SearchOptions,
+    strategy: Strategy,
+}
+
+impl Options {
+    /// The time limit counts from here.
+    pub fn resolve(settings: &Settings) -> Result<Self> {
+        Self::with_extensions(settings, Extensions::default())
+    }
+
+    pub fn with_extensions(settings: &Settings, extensions: Extensions) -> Result<Self> {
+        validate(settings)?;
+        let mut given = settings.clone();
+        if extensions.strategy.is_some() {
+            given.strategy = Some(Strategy::Custom);
+        }
+        Ok(Self {
+            budget: TimeBudget::start(given.time_limit),
+            reading: Reading::new(&given),
+            framing: framing(&given)?,
+            device: given.device.unwrap_or_default(),
+            random_seed: given.seed.unwrap_or(defaults::RANDOM_SEED).into(),
+            draws: given.draws.unwrap_or(defaults::DRAWS),
+            placebos: given.placebos.unwrap_or(defaults::PLACEBOS),
+            kscore2_tests: given.kscore2.unwrap_or(defaults::KSCORE2_TESTS),
+            judges: given.instances.unwrap_or(defaults::JUDGES),
+            kill_test: given.kill_test.unwrap_or_default(),
+            goal: given.goal.unwrap_or_default(),
+            seed_source: given.seeds.unwrap_or_default(),
+            search: SearchOptions {
+                profile: given.profile.unwrap_or_default(),
+                margin: given.margin.map(|margin| margin as f32),
+                checks: extensions.checks.clone(),
+            },
+            strategy: given.strategy.unwrap_or_default(),
+            given,
+            extensions,
+        })
+    }
+
+    /// Does the `work` of a public function: with the resolved `settings`, on their threads, and
+    /// with errors in the form that such a function returns.
+    pub fn run<T: Send>(
+        settings: &Settings,
+        work: impl FnOnce(&Self) -> Result<T> + Send,
+    ) -> Result<T> {
+        let options = Self::resolve(settings)?;
+        let result = options.on_threads(|| work(&options));
+        result.map_err(Error::without_source)
+    }
+
+    /// Runs `work` on as many threads as the user has asked for.
+    pub fn on_threads<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let one_per_core = 0;
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(self.given.threads.unwrap_or(one_per_core))
+            .stack_size(THREAD_STACK_BYTES)
+            .build()
+            .map_err(|cause| Error::Internal(format!("cannot start threads: {cause}")))?;
+        pool.install(work)
+    }
+
+    /// It fails for the settings of a run whose strategy came from outside, unless that is given
+    /// again. Commands that search for nothing can still use such settings.
+    pub fn strategy(&self) -> Result<StrategyChoice> {
+        match &self.extensions.strategy {
+            Some(strategy) => Ok(StrategyChoice::custom(strategy.clone())),
+            None => StrategyChoice::built_in(self.strategy),
+        }
+    }
+
+    pub fn model_path(&self) -> Result<&Path> {
+        required(&self.given.model, "model")
+    }
+
+    pub fn tests_path(&self) -> Result<&Path> {
+        required(&self.given.tests, "tests")
+    }
+
+    pub fn out_path(&self) -> Result<&Path> {
+        required(&self.given.out, "out")
+    }
+}
+
+/// The value of a flag that the command cannot do without.
+pub fn required<'a>(path: &'a Option<PathBuf>, flag: &str) -> Result<&'a Path> {
+    path.as_deref()
+        .ok_or_else(|| Error::Input(format!("--{flag} is required")))
+}
+
+fn framing(settings: &Settings) -> Result<Framing> {
+    let filter = match &settings.filter {
+        Some(name) => name
+            .parse()
+            .map_err(|cause| Error::Input(format!("--filter: {cause}")))?,
+        None => Filter::Bilinear,
+    };
+    Ok(Framing {
+        resize: settings.resize,
+        crop: settings.crop,
+        filter,
+    })
+}

@@ -1,0 +1,239 @@
+//! Everything that a run can be told, as flags, as TOML and as a Rust value.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::Device;
+use crate::model::{Extent, Layout};
+use crate::family::SeedSource;
+use crate::stats::KillTest;
+use crate::search::{Goal, Profile, Strategy};
+
+const INPUTS: &str = "Inputs";
+const PREPROCESSING: &str = "Preprocessing: the model's input is (pixel / scale - mean) / std";
+const MUTANTS: &str = "Mutants";
+const SEARCH: &str = "Search";
+const TRAINING: &str = "Pre-training mutants";
+const RUNNING: &str = "Running";
+
+/// The settings of a run. Each field is the flag of the same name; `None` means its default.
+#[derive(
+    Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args, schemars::JsonSchema,
+)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The model, as ONNX
+    #[arg(long, value_name = "FILE", help_heading = INPUTS)]
+    pub model: Option<PathBuf>,
+    /// The test set
+    #[arg(long, value_name = "SET", help_heading = INPUTS)]
+    pub tests: Option<PathBuf>,
+    /// Where the results go
+    #[arg(long, value_name = "PATH", help_heading = INPUTS)]
+    pub out: Option<PathBuf>,
+    /// The labels of IDX or .npy images, if they cannot be found by name
+    #[arg(long, value_name = "FILE", help_heading = INPUTS)]
+    pub labels: Option<PathBuf>,
+    /// Class names, one a line, in the order of the model's outputs
+    #[arg(long, value_name = "FILE", help_heading = INPUTS)]
+    pub classes: Option<PathBuf>,
+    /// The output to judge, if the model has several
+    #[arg(long, value_name = "NAME", help_heading = INPUTS)]
+    pub output: Option<String>,
+    /// For regression: the largest error that counts as right
+    #[arg(long, value_name = "ERROR", help_heading = INPUTS)]
+    pub tolerance: Option<f64>,
+    /// Go on without images that cannot be read
+    #[arg(long, help_heading = INPUTS)]
+    pub skip_bad: bool,
+    /// Take pixels as stored, instead of turning photos as their EXIF tag asks
+    #[arg(long, help_heading = INPUTS)]
+    pub ignore_exif: bool,
+
+    /// What pixels are divided by (default: 255)
+    #[arg(long, help_heading = PREPROCESSING)]
+    pub scale: Option<f64>,
+    /// One value, or R,G,B (default: 0)
+    #[arg(long, value_delimiter = ',', allow_hyphen_values = true, help_heading = PREPROCESSING)]
+    pub mean: Vec<f64>,
+    /// One value, or R,G,B (default: 1)
+    #[arg(long, value_delimiter = ',', help_heading = PREPROCESSING)]
+    pub std: Vec<f64>,
+    /// Then swap the channels to blue, green, red
+    #[arg(long, help_heading = PREPROCESSING)]
+    pub bgr: bool,
+    /// Resize the shorter side to N, or both to HEIGHTxWIDTH
+    #[arg(long, value_name = "SIZE", help_heading = PREPROCESSING)]
+    pub resize: Option<Extent>,
+    /// Then cut N by N, or HEIGHTxWIDTH, from the centre
+    #[arg(long, value_name = "SIZE", help_heading = PREPROCESSING)]
+    pub crop: Option<Extent>,
+    /// For resizing: nearest, box, bilinear, bicubic or lanczos (default: bilinear)
+    #[arg(long, help_heading = PREPROCESSING)]
+    pub filter: Option<String>,
+    /// The order of the input's axes (default: read from the model)
+    #[arg(long, help_heading = PREPROCESSING)]
+    pub layout: Option<Layout>,
+
+    /// Operators and presets, like GF,NEB or deepmetis (default: all post-training ones, and quick
+    /// with --recipe)
+    #[arg(long, value_delimiter = ',', value_name = "IDS", help_heading = MUTANTS)]
+    pub operators: Vec<String>,
+    /// The kinds of mutant to use (default: those that the other flags call for)
+    #[arg(long, help_heading = MUTANTS)]
+    pub family: Option<Families>,
+    /// Post-training mutants per operator, layer, strength and role (default: 4)
+    #[arg(long, value_name = "N", help_heading = MUTANTS)]
+    pub draws: Option<usize>,
+    /// Add weaker faults, for test sets that kill the usual ones
+    #[arg(long, help_heading = MUTANTS)]
+    pub subtle: bool,
+    /// Spread each weight or neuron fault over all layers, as DeepMutation does
+    #[arg(long, help_heading = MUTANTS)]
+    pub all_layers: bool,
+    /// For LSTM and GRU layers: the number of tests, from the first, that get a KScore2
+    /// (default: 32)
+    #[arg(long, value_name = "N", help_heading = MUTANTS)]
+    pub kscore2: Option<usize>,
+    /// Use a sample of at most this many post-training mutants
+    #[arg(long, value_name = "N", help_heading = MUTANTS)]
+    pub max_mutants: Option<usize>,
+    /// Faultless copies of the model that measure false kills (default: 20)
+    #[arg(long, value_name = "N", help_heading = MUTANTS)]
+    pub placebos: Option<usize>,
+
+    /// How candidates are made (default: hybrid)
+    #[arg(long, help_heading = SEARCH)]
+    pub strategy: Option<Strategy>,
+    /// The transformations that keep the label (default: auto)
+    #[arg(long, help_heading = SEARCH)]
+    pub profile: Option<Profile>,
+    /// The score to raise (default: mutants)
+    #[arg(long, help_heading = SEARCH)]
+    pub goal: Option<Goal>,
+    /// Raise the least margin by which healthy models must be right on a new image
+    #[arg(long, help_heading = SEARCH)]
+    pub margin: Option<f64>,
+    /// The most images to add (default: 100, and 30 for each targeted pre-training mutant)
+    #[arg(long, value_name = "N", help_heading = SEARCH)]
+    pub max_new: Option<usize>,
+    /// Where seed images come from (default: tests)
+    #[arg(long, help_heading = SEARCH)]
+    pub seeds: Option<SeedSource>,
+
+    /// The training set
+    #[arg(long, value_name = "SET", help_heading = TRAINING)]
+    pub train: Option<PathBuf>,
+    /// Use only the first N training images
+    #[arg(long, value_name = "N", help_heading = TRAINING)]
+    pub train_size: Option<usize>,
+    /// The training recipe, as TOML
+    #[arg(long, value_name = "FILE", help_heading = TRAINING)]
+    pub recipe: Option<PathBuf>,
+    /// Judging instances a side; half as many more guide, and a quarter screen (default: 20)
+    #[arg(long, value_name = "N", help_heading = TRAINING)]
+    pub instances: Option<usize>,
+    /// Where the p-value of a kill comes from (default: welch)
+    #[arg(long, help_heading = TRAINING)]
+    pub kill_test: Option<KillTest>,
+    /// Where trained instances are kept (default: cache/ in the run folder)
+    #[arg(long, value_name = "DIR", help_heading = TRAINING)]
+    pub cache: Option<PathBuf>,
+    /// Your own training program, run once per instance on a job file
+    #[arg(long, value_name = "COMMAND", help_heading = TRAINING)]
+    pub train_command: Option<String>,
+    /// The time limit for each run of that program (default: 1h)
+    #[arg(long, value_name = "TIME", help_heading = TRAINING)]
+    #[arg(value_parser = humantime::parse_duration)]
+    #[serde(with = "duration")]
+    #[schemars(with = "Option<String>")]
+    pub train_time_limit: Option<Duration>,
+    /// Your own faulty instances: a folder of ONNX files for each mutant
+    #[arg(long, value_name = "DIR", help_heading = TRAINING)]
+    pub mutants: Option<PathBuf>,
+    /// Your own healthy retrainings: a folder of ONNX files
+    #[arg(long, value_name = "DIR", help_heading = TRAINING)]
+    pub healthy: Option<PathBuf>,
+
+    /// Where networks run (default: auto)
+    #[arg(long, help_heading = RUNNING)]
+    pub device: Option<Device>,
+    /// The seed of all random choices (default: 0)
+    #[arg(long, value_name = "N", help_heading = RUNNING)]
+    pub seed: Option<u32>,
+    /// CPU threads (default: one per core)
+    #[arg(long, value_name = "N", help_heading = RUNNING)]
+    pub threads: Option<usize>,
+    /// For the whole run, like 90s or 10m
+    #[arg(long, value_name = "TIME", help_heading = RUNNING)]
+    #[arg(value_parser = humantime::parse_duration)]
+    #[serde(with = "duration")]
+    #[schemars(with = "Option<String>")]
+    pub time_limit: Option<Duration>,
+    /// Exit with 1 if the judges' score is below this fraction
+    #[arg(long, value_name = "SCORE", help_heading = RUNNING)]
+    pub min_score: Option<f64>,
+    /// Replace a finished run that had other inputs or settings
+    #[arg(long, help_heading = RUNNING)]
+    pub overwrite: bool,
+}
+
+/// Which kinds of mutant a run uses.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum, schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Families {
+    /// Edits of the trained model.
+    Post,
+    /// Faults in the data or the recipe, and retraining.
+    Pre,
+    /// Both kinds.
+    Both,
+}
+
+impl Settings {
+    /// Defaults for everything but the model, the test set and the run folder.
+    pub fn new(
+        model: impl Into<PathBuf>,
+        tests: impl Into<PathBuf>,
+        out: impl Into<PathBuf>,
+    ) -> Self {
+        Self {
+            model: Some(model.into()),
+            tests: Some(tests.into()),
+            out: Some(out.into()),
+            ..Self::default()
+        }
+    }
+}
+
+/// Durations as people write them, like `90s` or `10m`.
+mod duration {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Duration;
+
+    pub fn serialize<S: Serializer>(
+        value: &Option<Duration>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        value
+            .map(|value| humantime::format_duration(value).to_string())
+            .serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Duration>, D::Error> {
+        Option::<String>::deserialize(deserializer)?
+            .map(|text| humantime::parse_duration(&text).map_err(serde::de::Error::custom))
+            .transpose()
+    }
+}

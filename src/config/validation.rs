@@ -1,0 +1,125 @@
+//! Refuses settings that no input could make right.
+
+use super::settings::Settings;
+use crate::family::SeedSource;
+use crate::search::Goal;
+use crate::{Error, Result};
+
+/// No model takes larger images, and a larger size is more likely a slip than a wish.
+const MAX_SIDE: usize = 16384;
+/// Counts above this are slips too. The numbers of instances in different roles also rely on it.
+const MAX_COUNT: usize = 1000;
+/// A spread takes two.
+const MIN_JUDGES: usize = 2;
+
+pub fn validate(settings: &Settings) -> Result<()> {
+    validate_preprocessing(settings)?;
+    validate_numbers(settings)?;
+    validate_combinations(settings)
+}
+
+fn validate_preprocessing(settings: &Settings) -> Result<()> {
+    // These are used as f32, so they must not overflow or vanish in it.
+    let mut divisors = settings.scale.iter().chain(&settings.std);
+    require(
+        divisors.all(is_positive) && settings.tolerance.iter().all(is_positive),
+        "--scale, --std and --tolerance must be positive numbers",
+    )?;
+    require(
+        settings.mean.iter().all(|&mean| (mean as f32).is_finite()),
+        "--mean must be finite",
+    )?;
+    for values in [&settings.mean, &settings.std] {
+        require(
+            matches!(values.len(), 0 | 1 | 3),
+            "--mean and --std take one value, or three as R,G,B",
+        )?;
+    }
+    for extent in settings.resize.iter().chain(&settings.crop) {
+        require(
+            extent.sides().iter().all(|side| (1..=MAX_SIDE).contains(side)),
+            &format!("--resize and --crop must be from 1 to {MAX_SIDE} pixels"),
+        )?;
+    }
+    Ok(())
+}
+
+fn validate_numbers(settings: &Settings) -> Result<()> {
+    let Settings {
+        margin,
+        min_score,
+        draws,
+        threads,
+        max_mutants,
+        train_size,
+        placebos,
+        instances,
+        ..
+    } = *settings;
+    require(
+        margin.is_none_or(|margin| margin.is_finite() && margin >= 0.0),
+        "--margin must not be negative",
+    )?;
+    require(
+        min_score.is_none_or(|score| (0.0..=1.0).contains(&score)),
+        "--min-score is a fraction from 0 to 1, like 0.9",
+    )?;
+    require(
+        ![draws, threads, max_mutants, train_size].contains(&Some(0)),
+        "--draws, --threads, --max-mutants and --train-size must be at least 1",
+    )?;
+    for count in [draws, placebos, threads].into_iter().flatten() {
+        require(
+            count <= MAX_COUNT,
+            &format!("--draws, --placebos and --threads must be at most {MAX_COUNT}"),
+        )?;
+    }
+    require(
+        instances.is_none_or(|count| (MIN_JUDGES..=MAX_COUNT).contains(&count)),
+        &format!("--instances must be from {MIN_JUDGES} to {MAX_COUNT}"),
+    )
+}
+
+fn validate_combinations(settings: &Settings) -> Result<()> {
+    if settings.recipe.is_some() {
+        require(settings.train.is_some(), "--recipe needs --train")?;
+        require(
+            settings.healthy.is_none(),
+            "give either --recipe, to train instances, or --healthy, to use your own",
+        )?;
+    }
+    if settings.train_command.is_some() {
+        require(
+            settings.recipe.is_some(),
+            "--train-command needs --recipe, whose settings it is given",
+        )?;
+    }
+    if settings.mutants.is_some() {
+        require(
+            settings.healthy.is_some(),
+            "--mutants needs --healthy: instances of the program without the fault",
+        )?;
+    }
+    if settings.seeds == Some(SeedSource::Train) {
+        require(settings.train.is_some(), "--seeds train needs --train")?;
+    }
+    if settings.goal == Some(Goal::Classes) {
+        require(
+            settings.tolerance.is_none(),
+            "--goal classes does not apply to regression",
+        )?;
+    }
+    Ok(())
+}
+
+fn is_positive(value: &f64) -> bool {
+    (*value as f32).is_normal() && *value > 0.0
+}
+
+fn require(holds: bool, rule: &str) -> Result<()> {
+    if holds {
+        Ok(())
+    } else {
+        Err(Error::Input(rule.into()))
+    }
+}

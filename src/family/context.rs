@@ -1,0 +1,145 @@
+//! What every step of a run starts from: the model, its tests, and its answers on them.
+
+use std::path::{Path, PathBuf};
+
+use mutaug_datasets::Dataset;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Graph, Model, onnx};
+use crate::observer::{Muted, Observer, RunLog};
+use crate::subject::{OriginalPredictions, Subject, Tests};
+use crate::validity::Seed;
+use crate::{Error, Result};
+
+/// Where seed images come from.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SeedSource {
+    /// The test set.
+    #[default]
+    Tests,
+    /// The training set, as in DeepMetis. Its images then leak into the tests.
+    Train,
+}
+
+/// The opened inputs of a run.
+pub struct Inputs {
+    pub subject: Subject,
+    pub tests: Dataset,
+    /// The training set, if one was given.
+    pub train: Option<Dataset>,
+    pub seed_source: SeedSource,
+    /// The output to judge in every model file, if the user has named one.
+    pub output_name: Option<String>,
+}
+
+impl Inputs {
+    /// The set that seeds come from.
+    pub fn seed_set(&self) -> &Dataset {
+        match (self.seed_source, &self.train) {
+            (SeedSource::Train, Some(train)) => train,
+            _ => &self.tests,
+        }
+    }
+
+    /// The seed at `position` of that set.
+    pub fn seed(&self, position: usize) -> Result<Seed> {
+        let set = self.seed_set();
+        if position >= set.len() {
+            return Err(Error::Input(format!(
+                "a stored image has seed {position}, which the set does not have"
+            )));
+        }
+        let is_test = self.seed_source == SeedSource::Tests;
+        Seed::load(&self.subject, set, position, &self.tests, is_test)
+    }
+
+    /// Reads another model for the same task, such as a retraining.
+    pub fn read_instance(&self, path: &Path) -> Result<Model> {
+        let options = onnx::ReadOptions {
+            output: self.output_name.clone(),
+            image: Some(self.subject.view.preprocessing.size),
+        };
+        let model = onnx::read(path, &options)?;
+
+        let input = input_shape(&model.graph);
+        let outputs = model.graph.output_size();
+        let expected_input = input_shape(&self.subject.model.graph);
+        let expected_outputs = self.subject.model.graph.output_size();
+        if input != expected_input || outputs != expected_outputs {
+            let cause = format!(
+                "it maps {input:?} to {outputs} outputs, but the model maps {expected_input:?} \
+                 to {expected_outputs}"
+            );
+            return Err(Error::file(path, cause));
+        }
+        let engine = &self.subject.engine;
+        engine
+            .check_inference(&model.graph)
+            .map_err(|cause| Error::file(path, cause))?;
+        Ok(model)
+    }
+
+    /// The graphs of several such models.
+    pub fn read_graphs(&self, files: &[PathBuf]) -> Result<Vec<Graph>> {
+        files
+            .iter()
+            .map(|file| Ok(self.read_instance(file)?.graph))
+            .collect()
+    }
+}
+
+/// The shape of the image input without axes of length 1, which do not affect the order of values.
+fn input_shape(graph: &Graph) -> Vec<usize> {
+    let Some(input) = graph.inputs().next() else {
+        return Vec::new();
+    };
+    let mut shape = graph.nodes[input].shape.clone();
+    shape.retain(|&length| length > 1);
+    shape
+}
+
+/// The first `count` images of `set`, or all if it has fewer.
+pub fn first_images(set: &Dataset, count: usize) -> Dataset {
+    set.subset(&Vec::from_iter(0..count.min(set.len())))
+}
+
+/// The inputs of a run, once the model has been run on the tests.
+pub struct Context<'a> {
+    pub inputs: Inputs,
+    pub predictions: OriginalPredictions,
+    pub random_seed: u64,
+    pub log: RunLog<'a>,
+}
+
+impl Context<'_> {
+    pub fn subject(&self) -> &Subject {
+        &self.inputs.subject
+    }
+
+    pub fn tests(&self) -> &Dataset {
+        &self.inputs.tests
+    }
+
+    /// An observer for work that the current stage does not count, but that can still be stopped.
+    pub fn muted(&self) -> impl Observer {
+        Muted(&self.log)
+    }
+
+    /// For each graph, whether it is right on each test.
+    pub fn answers(&self, graphs: &[Graph], tests: Tests) -> Result<Vec<Vec<bool>>> {
+        self.subject().answers(graphs, tests, &self.muted())
+    }
+}

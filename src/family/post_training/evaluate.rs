@@ -1,0 +1,146 @@
+//! The judges' side of the family: what the mutants, held-out ones included, make of new images.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{PostTraining, ScoredMutant};
+use crate::Result;
+use crate::family::context::Context;
+use crate::family::outcomes::Outcomes;
+use crate::family::results::{Family, FamilyScores, LayerReport, MutantReport};
+use crate::family::{Evaluation, Evidence, Survivor};
+use crate::mutate::Role;
+use crate::mutate::post::Mutant;
+use crate::observer::Observer;
+use crate::search::{GeneratedTest, as_tests};
+use crate::stats::{Verdict, mean, mutant_score};
+use crate::subject::Tests;
+
+pub fn evaluate(
+    family: &PostTraining,
+    images: &[GeneratedTest],
+    outcomes: &mut Outcomes,
+) -> Result<Evaluation> {
+    let context = family.context;
+    context.log.stage("Judging", 0);
+    let mutants: Vec<&Mutant> = family.mutants.iter().map(|scored| &scored.mutant).collect();
+    outcomes.killers = killers(context, &mutants, images)?;
+
+    let reports: Vec<MutantReport> = family
+        .mutants
+        .iter()
+        .map(|scored| mutant_report(context, scored))
+        .collect();
+    let graph = &context.subject().model.graph;
+    let layers = family.sites.iter().map(|site| LayerReport::of(site, graph));
+    Ok(Evaluation {
+        scores: scores_before(context, &reports),
+        mutants: reports,
+        layers: layers.collect(),
+        operators: Vec::new(),
+        not_applicable: family.not_applicable.clone(),
+    })
+}
+
+/// For the id of each of the `mutants`, the positions of the `images` that kill it.
+pub fn killers(
+    context: &Context,
+    mutants: &[&Mutant],
+    images: &[GeneratedTest],
+) -> Result<BTreeMap<String, Vec<usize>>> {
+    let tests = as_tests(images);
+    let subject = context.subject();
+    let matrix = subject.matrix(mutants, Tests::Framed(&tests), &context.muted())?;
+    let mut killers = BTreeMap::new();
+    for (mutant, row) in mutants.iter().zip(matrix.rows) {
+        killers.insert(mutant.id.clone(), row.killers().collect());
+    }
+    Ok(killers)
+}
+
+pub fn kills(family: &PostTraining, mutants: &[Survivor], evidence: Evidence) -> Result<Vec<bool>> {
+    let Evidence::TestsWith(images) = evidence else {
+        // These mutants need no training set: the probes have set the equivalent ones aside.
+        return Ok(vec![true; mutants.len()]);
+    };
+    let scored = family.named(mutants);
+    let mut killed = BTreeSet::new();
+    for (scored, row) in scored.iter().zip(family.rows_on(&scored, images)?) {
+        if scored.verdict == Verdict::Killed || row.kill_count() > 0 {
+            killed.insert(&scored.mutant.id);
+        }
+    }
+    let verdicts = mutants.iter().map(|mutant| killed.contains(&mutant.id));
+    Ok(verdicts.collect())
+}
+
+/// The held-out score on the original tests, and then with each further one of the `images`.
+pub fn held_out_curve(family: &PostTraining, images: &[GeneratedTest]) -> Result<Vec<f64>> {
+    let (killed, survivors): (Vec<&ScoredMutant>, Vec<&ScoredMutant>) = family
+        .with_role(Role::HeldOut)
+        .filter(|scored| scored.verdict.counts())
+        .partition(|scored| scored.verdict == Verdict::Killed);
+    let total = killed.len() + survivors.len();
+    if total == 0 {
+        return Ok(Vec::new());
+    }
+    let first_killers: Vec<usize> = family
+        .rows_on(&survivors, images)?
+        .iter()
+        .filter_map(|row| row.killers().next())
+        .collect();
+    let mut curve = Vec::new();
+    for added in 0..=images.len() {
+        let gained = first_killers.iter().filter(|&&image| image < added).count();
+        curve.push((killed.len() + gained) as f64 / total as f64);
+    }
+    Ok(curve)
+}
+
+fn mutant_report(context: &Context, scored: &ScoredMutant) -> MutantReport {
+    let ScoredMutant {
+        mutant,
+        row,
+        verdict,
+    } = scored;
+    let family = Family::PostTraining;
+    MutantReport {
+        layer: Some(mutant.layer.clone()),
+        strength: mutant.strength.clone(),
+        error_rate: Some(row.error_rate(context.predictions.right_count())),
+        classes_before: row.killed_classes(context.tests().labels()),
+        ..MutantReport::new(&mutant.id, family, &mutant.operator, mutant.role, *verdict)
+    }
+}
+
+/// The scores on the original tests.
+fn scores_before(context: &Context, reports: &[MutantReport]) -> FamilyScores {
+    let counted = reports
+        .iter()
+        .filter(|report| report.role != Role::Placebo && report.before.counts());
+    let labels = context.tests().labels();
+    let classes: BTreeSet<usize> = labels.iter().filter_map(|label| label.class()).collect();
+    let class_wise = if classes.is_empty() {
+        None
+    } else {
+        let killing_classes = counted.clone().map(|report| report.classes_before.len());
+        mean(killing_classes.map(|count| count as f64 / classes.len() as f64))
+    };
+    let placebos_killed =
+        verdicts(reports, Role::Placebo).filter(|&verdict| verdict == Verdict::Killed);
+    FamilyScores {
+        before: mutant_score(verdicts(reports, Role::Targeted)),
+        held_out_before: mutant_score(verdicts(reports, Role::HeldOut)),
+        placebos: verdicts(reports, Role::Placebo).count(),
+        placebos_killed_before: placebos_killed.count(),
+        class_wise_before: class_wise,
+        error_rate: mean(counted.filter_map(|report| report.error_rate)),
+        ..FamilyScores::default()
+    }
+}
+
+fn verdicts(reports: &[MutantReport], role: Role) -> impl Iterator<Item = Verdict> {
+    reports
+        .iter()
+        .filter(move |report| report.role == role)
+        .map(|report| report.before)
+}

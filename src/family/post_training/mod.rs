@@ -1,0 +1,148 @@
+//! Post-training mutants: edits of the user's model, which one test can kill.
+//!
+//! Every fault is drawn twice, on different neurons. One draw is targeted, so the search may aim at
+//! it. The other is held out, and the held-out mutants are this family's judges.
+
+mod draw;
+mod evaluate;
+mod generate;
+mod placebos;
+mod score;
+
+use std::collections::HashSet;
+
+pub use draw::{PostTrainingOptions, ScoringTime};
+pub use evaluate::killers;
+
+use super::context::Context;
+use super::outcomes::Outcomes;
+use super::results::{Family, NotApplicable};
+use super::{Evaluation, Evidence, MutantFamily, Request, Searcher, Survivor};
+use crate::Result;
+use crate::mutate::Role;
+use crate::mutate::post::{Mutant, Site};
+use crate::search::{GeneratedTest, Goal, as_tests};
+use crate::stats::Verdict;
+use crate::subject::{Row, Tests};
+
+/// The most images for this family, unless `--max-new` says otherwise. A person has to look at each.
+const DEFAULT_MAX_IMAGES: usize = 100;
+
+pub struct PostTraining<'a> {
+    context: &'a Context<'a>,
+    goal: Goal,
+    sites: Vec<Site>,
+    /// Targeted, held-out and placebo ones.
+    pub mutants: Vec<ScoredMutant>,
+    /// For each original test, the number of faulty mutants whose answer differs from the model's.
+    pub disagreements: Vec<u32>,
+    not_applicable: Vec<NotApplicable>,
+    /// What scoring took for one mutant on one image.
+    seconds_per_pair: f64,
+}
+
+/// A mutant with its result on the original tests.
+pub struct ScoredMutant {
+    pub mutant: Mutant,
+    pub row: Row,
+    pub verdict: Verdict,
+}
+
+impl ScoredMutant {
+    pub fn is_faulty(&self) -> bool {
+        self.mutant.role != Role::Placebo
+    }
+
+    fn is(&self, role: Role, verdict: Verdict) -> bool {
+        self.mutant.role == role && self.verdict == verdict
+    }
+}
+
+impl PostTraining<'_> {
+    fn with_role(&self, role: Role) -> impl Iterator<Item = &ScoredMutant> {
+        self.mutants
+            .iter()
+            .filter(move |scored| scored.mutant.role == role)
+    }
+
+    /// The mutants that `survivors` name, in the family's own order.
+    fn named(&self, survivors: &[Survivor]) -> Vec<&ScoredMutant> {
+        let ids: HashSet<&str> =
+            survivors.iter().map(|survivor| &*survivor.id).collect();
+        self.mutants
+            .iter()
+            .filter(|scored| ids.contains(&*scored.mutant.id))
+            .collect()
+    }
+
+    /// What each of the `mutants` does on the `images`.
+    fn rows_on(&self, mutants: &[&ScoredMutant], images: &[GeneratedTest]) -> Result<Vec<Row>> {
+        let mutants: Vec<&Mutant> = mutants.iter().map(|scored| &scored.mutant).collect();
+        let tests = as_tests(images);
+        let subject = self.context.subject();
+        let matrix = subject.matrix(&mutants, Tests::Framed(&tests), &self.context.muted())?;
+        Ok(matrix.rows)
+    }
+}
+
+impl MutantFamily for PostTraining<'_> {
+    fn kind(&self) -> Family {
+        Family::PostTraining
+    }
+
+    /// With the goal `classes`, a targeted mutant survives until every class kills it.
+    fn survivors(&self) -> Result<Vec<Survivor>> {
+        let mut survivors = Vec::new();
+        for scored in self.mutants.iter().filter(|scored| scored.is_faulty()) {
+            let has_open_classes =
+                self.goal == Goal::Classes && scored.is(Role::Targeted, Verdict::Killed);
+            if scored.verdict == Verdict::Survived || has_open_classes {
+                survivors.push(Survivor {
+                    id: scored.mutant.id.clone(),
+                    operator: scored.mutant.operator.clone(),
+                    family: Family::PostTraining,
+                    role: scored.mutant.role,
+                });
+            }
+        }
+        Ok(survivors)
+    }
+
+    fn image_quota(&self, _targets: &[Survivor], share: Option<usize>) -> usize {
+        share.unwrap_or(DEFAULT_MAX_IMAGES)
+    }
+
+    fn generate(&self, searcher: Searcher, request: &Request) -> Result<Vec<GeneratedTest>> {
+        generate::against_survivors(self, searcher, request)
+    }
+
+    fn kills(&self, mutants: &[Survivor], evidence: Evidence) -> Result<Vec<bool>> {
+        evaluate::kills(self, mutants, evidence)
+    }
+
+    fn evaluate(
+        &self,
+        images: &[GeneratedTest],
+        _targets: &[Survivor],
+        outcomes: &mut Outcomes,
+    ) -> Result<Evaluation> {
+        evaluate::evaluate(self, images, outcomes)
+    }
+
+    fn score_curve(&self, images: &[GeneratedTest]) -> Result<Vec<f64>> {
+        evaluate::held_out_curve(self, images)
+    }
+
+    fn test_placebos(
+        &self,
+        searcher: Option<Searcher>,
+        _evaluation: &mut Evaluation,
+        outcomes: &mut Outcomes,
+    ) -> Result<()> {
+        // The placebos are among the mutants, so they have met the tests and the new images already.
+        if let Some(searcher) = searcher {
+            outcomes.placebos_killed_by_search = placebos::killed_by_search(self, searcher)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! Aims the search at copies of the model that are merely rounded. A kill there is a false one.
+
+use rayon::prelude::*;
+
+use super::{PostTraining, ScoredMutant};
+use crate::Result;
+use crate::mutate::Role;
+use crate::observer::Observer;
+use crate::search::against_targets;
+use crate::family::Searcher;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Killed,
+    Survived,
+    OutOfTime,
+}
+
+/// The ids of the placebos that a search aimed at them kills.
+pub fn killed_by_search(family: &PostTraining, searcher: Searcher) -> Result<Vec<String>> {
+    let log = &family.context.log;
+    let placebos: Vec<&ScoredMutant> = family.with_role(Role::Placebo).collect();
+    log.stage("Searching against placebos", placebos.len() as u64);
+    // Searches on a large model take too much memory to run side by side.
+    let min_per_thread = if family.context.subject().is_heavy() {
+        usize::MAX
+    } else {
+        1
+    };
+    let outcomes: Vec<Outcome> = placebos
+        .par_iter()
+        .with_min_len(min_per_thread)
+        .map(|placebo| search_against(family, searcher, placebo))
+        .collect::<Result<_>>()?;
+
+    let searched = outcomes
+        .iter()
+        .filter(|&&outcome| outcome != Outcome::OutOfTime)
+        .count();
+    if searched < placebos.len() {
+        log.note(&format!(
+            "Time ran out after searches against {searched} of {} placebos; the rest were only \
+             tried on the new images.",
+            placebos.len()
+        ));
+    }
+    let mut killed = Vec::new();
+    for (placebo, outcome) in placebos.iter().zip(outcomes) {
+        if outcome == Outcome::Killed {
+            killed.push(placebo.mutant.id.clone());
+        }
+    }
+    Ok(killed)
+}
+
+fn search_against(
+    family: &PostTraining,
+    searcher: Searcher,
+    placebo: &ScoredMutant,
+) -> Result<Outcome> {
+    let Searcher { search, strategy } = searcher;
+    if search.is_out_of_time() {
+        return Ok(Outcome::OutOfTime);
+    }
+    let target = placebo.mutant.as_target();
+    let images = against_targets(&search, strategy, target.as_slice(), None, 1)?;
+    let rows = family.rows_on(&[placebo], &images)?;
+    if rows.iter().any(|row| row.kill_count() > 0) {
+        Ok(Outcome::Killed)
+    } else {
+        Ok(Outcome::Survived)
+    }
+}

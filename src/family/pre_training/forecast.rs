@@ -1,0 +1,74 @@
+//! What a run will train, before it starts.
+
+use std::fmt::{self, Display, Formatter};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::plan::Plan;
+use crate::Result;
+use crate::family::instances::Instances;
+
+/// A longer estimate is shown in whole minutes, since its seconds mean nothing.
+const MAX_SECONDS_SHOWN: f64 = 120.0;
+
+/// The trainings that a run needs. Bisection decides their exact number as it goes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Forecast {
+    /// In a typical run.
+    pub trainings: usize,
+    /// If bisection asked about every mutant, as shards assume.
+    pub most_trainings: usize,
+    /// For a typical run with an empty cache; unknown for a training command.
+    pub seconds: Option<f64>,
+}
+
+impl Forecast {
+    pub(crate) fn new(instances: &Instances, plan: &Plan, searches: bool) -> Result<Self> {
+        if instances.training().is_none() {
+            return Ok(Self::default());
+        }
+        let roles = &instances.roles;
+        let healthy = roles.total() + roles.spare.len();
+        // A listed mutant needs all its judges. Early verdicts spare a bisected one about a quarter.
+        let quarters = plan.listed_mutants() + 3 * plan.mutants_to_judge(searches);
+        let mut trainings = healthy + quarters * roles.judges.len() / 4;
+        let mut per_mutant = roles.judges.len();
+        if searches {
+            // Choosing targets takes the screens of every probe, but the guides of the last only.
+            let screened = plan.mutants_for_targets();
+            let guided = (plan.listed_mutants() + plan.operators.len()).min(screened);
+            trainings += screened * roles.screens.len() + guided * roles.guides.len();
+            per_mutant += roles.panel_size();
+        }
+        let seconds_each = instances.seconds_per_training()?;
+        Ok(Self {
+            trainings,
+            most_trainings: healthy + plan.programs().count() * per_mutant,
+            seconds: seconds_each.map(|seconds| seconds * trainings as f64),
+        })
+    }
+}
+
+impl Display for Forecast {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        if self.trainings == 0 {
+            return write!(f, "This run trains nothing.");
+        }
+        write!(f, "This run needs about {} trainings.", self.trainings)?;
+        if let Some(seconds) = self.seconds {
+            let time = humantime::format_duration(rounded(seconds));
+            write!(f, " Unless they are cached, they take about {time}.")?;
+        }
+        Ok(())
+    }
+}
+
+fn rounded(seconds: f64) -> Duration {
+    if seconds > MAX_SECONDS_SHOWN {
+        Duration::from_secs((seconds / 60.0).round() as u64 * 60)
+    } else {
+        Duration::from_secs(seconds.ceil() as u64)
+    }
+}

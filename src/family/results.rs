@@ -1,0 +1,178 @@
+//! What a family reports about its mutants. These types are part of report.json.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::Graph;
+use crate::mutate::Role;
+use crate::mutate::post::Site;
+use crate::stats::{Comparison, Verdict};
+
+/// The kind of a mutant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Family {
+    /// An edit of the trained model.
+    PostTraining,
+    /// A fault in the data or the recipe.
+    PreTraining,
+}
+
+/// One mutant or placebo.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct MutantReport {
+    /// Unique in the run, and safe as a file name.
+    pub id: String,
+    /// Its kind.
+    pub family: Family,
+    /// The id of its operator.
+    pub operator: String,
+    /// Whether the search could aim at it.
+    pub role: Role,
+    /// With the original tests.
+    pub before: Verdict,
+    /// With the enlarged set.
+    pub after: Verdict,
+    /// The id of the layer that the fault is in.
+    pub layer: Option<String>,
+    /// The operator's parameters, in words.
+    pub strength: String,
+    /// Post-training: its error rate on the original tests that the model gets right.
+    pub error_rate: Option<f64>,
+    /// Post-training: the position of the first new image that kills it.
+    pub first_killer: Option<usize>,
+    /// Post-training: the classes in which an original test kills it.
+    pub classes_before: Vec<usize>,
+    /// The same with the enlarged set.
+    pub classes_after: Vec<usize>,
+    /// Pre-training: the judges' evidence on the original tests.
+    pub evidence_before: Option<Comparison>,
+    /// The same on the enlarged set.
+    pub evidence_after: Option<Comparison>,
+}
+
+impl MutantReport {
+    /// A mutant whose verdict the new images have not changed yet.
+    pub(crate) fn new(
+        id: &str,
+        family: Family,
+        operator: &str,
+        role: Role,
+        verdict: Verdict,
+    ) -> Self {
+        Self {
+            id: id.into(),
+            family,
+            operator: operator.into(),
+            role,
+            before: verdict,
+            after: verdict,
+            layer: None,
+            strength: String::new(),
+            error_rate: None,
+            first_killer: None,
+            classes_before: Vec::new(),
+            classes_after: Vec::new(),
+            evidence_before: None,
+            evidence_after: None,
+        }
+    }
+}
+
+/// One family's scores and controls.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FamilyScores {
+    /// With the original tests: on targeted post-training mutants, or by the pre-training judges.
+    pub before: Option<f64>,
+    /// The same with the enlarged set.
+    pub after: Option<f64>,
+    /// On post-training mutants that the search never saw, with the original tests.
+    pub held_out_before: Option<f64>,
+    /// The same with the enlarged set.
+    pub held_out_after: Option<f64>,
+    /// The judges' score with as many random transformations instead: the mean of ten draws.
+    pub random_after: Option<f64>,
+    /// The judges' score with as many images from a search that looked at no mutant.
+    pub boundary_after: Option<f64>,
+    /// The share of (new image, healthy judge) pairs that are answered right.
+    pub healthy_pass_rate: Option<f64>,
+    /// The number of faultless models that went through the search and the verdict.
+    pub placebos: usize,
+    /// Those that generated images killed: the false kills.
+    pub placebos_killed: usize,
+    /// Those that the original tests killed: the noise floor.
+    pub placebos_killed_before: usize,
+    /// DeepMutation's score: the share of (mutant, class) pairs that are killed, with the original
+    /// tests.
+    pub class_wise_before: Option<f64>,
+    /// The same with the enlarged set.
+    pub class_wise_after: Option<f64>,
+    /// The mutants' mean error rate on the original tests that the model gets right.
+    pub error_rate: Option<f64>,
+    /// The number of instances that the run trained or took from its cache.
+    pub trainings: Option<usize>,
+}
+
+impl FamilyScores {
+    /// The score that the search had no part in, before and after.
+    pub fn judged(&self) -> [Option<f64>; 2] {
+        [
+            self.held_out_before.or(self.before),
+            self.held_out_after.or(self.after),
+        ]
+    }
+}
+
+/// One layer that can be mutated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct LayerReport {
+    /// As in mutant ids.
+    pub id: String,
+    /// As in the model's file.
+    pub name: String,
+    /// The number of its neurons or, if it is recurrent, of its time steps.
+    pub units: usize,
+}
+
+impl LayerReport {
+    pub(crate) fn of(site: &Site, graph: &Graph) -> Self {
+        Self {
+            id: site.id().into(),
+            name: site.name(graph),
+            units: site.units(),
+        }
+    }
+}
+
+/// One pre-training operator.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct OperatorReport {
+    /// Its id.
+    pub operator: String,
+    /// With the original tests; absent if the training set kills none of its mutants.
+    pub before: Option<f64>,
+    /// With the enlarged set.
+    pub after: Option<f64>,
+    /// If it is bisected, the id of the mildest mutant that the training set kills.
+    pub mildest_by_training: Option<String>,
+    /// The same for the original tests.
+    pub mildest_before: Option<String>,
+    /// The same for the enlarged set.
+    pub mildest_after: Option<String>,
+}
+
+/// An operator that could not be used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct NotApplicable {
+    /// Its id.
+    pub operator: String,
+    /// Why not.
+    pub reason: String,
+}
+

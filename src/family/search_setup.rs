@@ -1,0 +1,175 @@
+//! What all searches of a run share: the gate, the seeds, the bounds and the least margin.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::context::{Context, SeedSource};
+use crate::Result;
+use crate::memo::Memo;
+use crate::mutate::post::placebos;
+use crate::observer::Observer;
+use crate::search::{Panel, Profile, Search, UsableImage, choose_seeds, margin_against_rounding};
+use crate::subject::{OriginalPredictions, Tests};
+use crate::validity::{Gate, Seed, ValidityCheck};
+
+/// The typical margin sets the scale of the search's objective. It is kept at least this many times
+/// the least margin, so that there is room between the two.
+const MIN_TYPICAL_TO_LEAST_MARGIN: f32 = 4.0;
+/// The rounded copies of the model that the margin is calibrated against. Each costs a search.
+const CALIBRATION_ROUNDINGS: usize = 4;
+
+pub struct SearchOptions {
+    pub profile: Profile,
+    /// The least margin that the user asks for.
+    pub margin: Option<f32>,
+    /// Checks from outside, which new images must pass besides ours.
+    pub checks: Vec<Arc<dyn ValidityCheck>>,
+}
+
+/// What a search worked out for itself, and a later one that adds to its images must keep.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct SearchBasis {
+    /// Never `auto`.
+    pub profile: Profile,
+    /// Every healthy model that the search sees must be right on a new image by this margin.
+    pub least_margin: f32,
+}
+
+pub struct SearchSetup<'a> {
+    context: &'a Context<'a>,
+    healthy: Panel,
+    pub gate: Gate,
+    pub seeds: Vec<Seed>,
+    pub basis: SearchBasis,
+    typical_margin: f32,
+}
+
+impl<'a> SearchSetup<'a> {
+    /// The `barred_seeds` have had an image rejected, and are not used again. `noise` is the least
+    /// margin that rounding cannot undo.
+    pub fn prepare(
+        context: &'a Context,
+        options: &SearchOptions,
+        healthy: Panel,
+        barred_seeds: &[usize],
+        noise: f32,
+    ) -> Result<Self> {
+        let log = &context.log;
+        let inputs = &context.inputs;
+        log.stage("Calibrating the gate", 0);
+        let gate = Gate::calibrate(&inputs.subject, &inputs.tests)?.with_checks(&options.checks);
+        if gate.skips_class_check() {
+            log.note(
+                "The gate's class check is skipped for regression, and for classes with under five \
+                 tests. Look at the new images' labels with care.",
+            );
+        }
+
+        let on_training;
+        let predictions = match inputs.seed_source {
+            SeedSource::Tests => &context.predictions,
+            SeedSource::Train => {
+                let set = inputs.seed_set();
+                on_training = OriginalPredictions::measure(&inputs.subject, set, &context.muted())?;
+                &on_training
+            }
+        };
+        let usable = usable_images(context, predictions, &healthy, barred_seeds)?;
+        let labels = inputs.seed_set().labels();
+        let seeds = choose_seeds(&inputs.subject, &gate, usable, labels, |position| {
+            inputs.seed(position)
+        })?;
+
+        if options.margin.is_some_and(|margin| margin < noise) {
+            log.note(&format!(
+                "--margin is below the model's rounding noise, so {noise:.3} is used."
+            ));
+        }
+        let basis = SearchBasis {
+            profile: options.profile.resolved(&seeds),
+            least_margin: noise.max(options.margin.unwrap_or(0.0)),
+        };
+        let mut setup = Self {
+            context,
+            healthy,
+            gate,
+            typical_margin: median_margin(&seeds, predictions),
+            seeds,
+            basis,
+        };
+        setup.adopt(basis);
+        Ok(setup)
+    }
+
+    /// Raises the least margin if a search can kill a rounded copy of the model. These copies are not
+    /// the placebos, which must stay an independent check.
+    pub fn calibrate_margin(&mut self, memo: &Memo, deadline: Option<Instant>) -> Result<()> {
+        let random_seed = self.context.random_seed;
+        let roundings = placebos(CALIBRATION_ROUNDINGS, random_seed, "margin calibration");
+        let search = self.search(memo, deadline);
+        if let Some(least_margin) = margin_against_rounding(&search, &roundings)? {
+            self.context.log.note(&format!(
+                "A search could kill a merely rounded copy of the model at a margin of {:.3}, so \
+                 {least_margin:.3} is used.",
+                self.basis.least_margin
+            ));
+            self.adopt(SearchBasis {
+                least_margin,
+                ..self.basis
+            });
+        }
+        Ok(())
+    }
+
+    /// Searches on this `basis` from now on.
+    pub fn adopt(&mut self, basis: SearchBasis) {
+        self.basis = basis;
+        let lowest = MIN_TYPICAL_TO_LEAST_MARGIN * basis.least_margin;
+        self.typical_margin = self.typical_margin.max(lowest);
+    }
+
+    pub fn search(&'a self, memo: &'a Memo, deadline: Option<Instant>) -> Search<'a> {
+        Search {
+            subject: self.context.subject(),
+            healthy: &self.healthy,
+            gate: &self.gate,
+            seeds: &self.seeds,
+            bounds: self.basis.profile.bounds(),
+            least_margin: self.basis.least_margin,
+            typical_margin: self.typical_margin,
+            random_seed: self.context.random_seed,
+            deadline,
+            memo,
+            observer: &self.context.log,
+        }
+    }
+}
+
+/// The images of the seed set that the model and all healthy guides get right.
+fn usable_images(
+    context: &Context,
+    predictions: &OriginalPredictions,
+    healthy: &Panel,
+    barred_seeds: &[usize],
+) -> Result<Vec<UsableImage>> {
+    let set = context.inputs.seed_set();
+    let guides = context.answers(&healthy.guides, Tests::Set(set))?;
+    let mut usable = Vec::new();
+    for position in 0..set.len() {
+        let all_right = predictions.right[position] && guides.iter().all(|guide| guide[position]);
+        if all_right && !barred_seeds.contains(&position) {
+            let margin = predictions.margins[position];
+            usable.push(UsableImage { position, margin });
+        }
+    }
+    Ok(usable)
+}
+
+fn median_margin(seeds: &[Seed], predictions: &OriginalPredictions) -> f32 {
+    let margins = seeds.iter().map(|seed| predictions.margins[seed.position]);
+    let mut margins: Vec<f32> = margins.collect();
+    margins.sort_by(f32::total_cmp);
+    margins.get(margins.len() / 2).copied().unwrap_or(0.0)
+}

@@ -1,0 +1,79 @@
+//! A run from start to end: score the tests, generate images, evaluate them, write the results.
+
+mod evaluate;
+mod generate;
+mod preflight;
+mod prepare;
+mod write;
+
+pub use prepare::{PreparedRun, Purpose, memo_for, open_instances, plan_for};
+
+use self::preflight::Preflight;
+use self::write::ReportBuilder;
+use crate::Result;
+use crate::config::Options;
+use crate::observer::{Observer, keep_going};
+use crate::report::Report;
+use crate::store::{Author, FileList, InputPaths, RunFolder, Update, read_report};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    /// Stops after the first step, and reports what the tests miss.
+    Score,
+    Augment,
+}
+
+/// Takes the folder `--out`, unless it would lie inside an input.
+pub fn claim_folder(options: &Options) -> Result<RunFolder> {
+    let out = options.out_path()?;
+    InputPaths::folders_in(&options.given).check_output_folder(out)?;
+    RunFolder::claim(out)
+}
+
+pub fn run(
+    folder: &RunFolder,
+    options: &Options,
+    task: Task,
+    observer: &dyn Observer,
+) -> Result<Report> {
+    // Open the inputs, and refuse now whatever would be refused after the work.
+    let families = options.families()?;
+    let config = options.given.to_config()?;
+    if options.given.min_score == Some(0.0) {
+        observer.note("No score is below --min-score 0, so that check cannot fail.");
+    }
+    let context = options.open_context(observer)?;
+    let preflight = Preflight::new(options, &families, &context, folder, task)?;
+    let receipt = preflight.receipt(&config);
+    if folder.unconfirmed(&receipt.command).is_some() {
+        // The same command finished, but was killed before it could say so.
+        let report = read_report(folder.root())?;
+        folder.confirm()?;
+        return Ok(report);
+    }
+    let earlier = preflight.check_folder()?;
+
+    // 1. Score: draw the mutants, and find those that the original tests miss.
+    let memo = memo_for(options, &context, folder, &preflight.identity);
+    let purpose = earlier.purpose(task, folder)?;
+    let run = PreparedRun::new(options, families, &context, purpose, memo)?;
+    let mut results = ReportBuilder::new(&run, &preflight, folder.stage()?)?;
+
+    // 2. Generate: search for images that kill the survivors, and save them. No judge takes part.
+    let generated = generate::generate(&run, earlier.reviewed, folder, &mut results)?;
+
+    // 3. Evaluate: the judges score the saved images, the baselines and the placebos.
+    let outcomes = evaluate::evaluate(&run, &generated, &mut results)?;
+
+    // 4. Write: assemble the files, and put them in the place of the earlier ones in one step.
+    let report = results.finish(&generated.accepted, &outcomes, &config, folder)?;
+    keep_going(observer)?;
+    folder.publish(Update {
+        author: Author::Run,
+        earlier: earlier.files,
+        kept: FileList::default(),
+        receipt: Some(receipt),
+    })?;
+    folder.confirm()?;
+    Ok(report)
+}

@@ -1,0 +1,142 @@
+//! The second step of a run: search for new images, and save them with the enlarged set.
+
+use super::prepare::PreparedRun;
+use super::write::ReportBuilder;
+use crate::Result;
+use crate::config::Phase;
+use crate::family::{Family, Request, SearchSetup, Searcher, Survivor, targets_of};
+use crate::observer::Observer;
+use crate::report::SearchReport;
+use crate::search::{GeneratedTest, Strategy};
+use crate::store::{
+    RunFolder, SavedImage, StoredImages, file_name, write_enlarged_set, write_png,
+};
+
+/// The new images of a run, as they are read back from their files.
+#[derive(Default)]
+pub struct Generated {
+    pub accepted: Vec<SavedImage>,
+    /// Those that a review has dropped. They are evaluated too, so that it can be undone.
+    pub rejected: Vec<SavedImage>,
+    /// The mutants that the search aimed at.
+    pub targets: Vec<Survivor>,
+}
+
+struct Found {
+    /// The kept ones, followed by the new ones.
+    images: Vec<GeneratedTest>,
+    targets: Vec<Survivor>,
+    /// Whether the time limit ended a search.
+    cut_short: bool,
+}
+
+/// Adds to the images that a person has `reviewed`, if there are such. A run that only scores
+/// generates nothing.
+pub fn generate(
+    run: &PreparedRun,
+    reviewed: Option<StoredImages>,
+    folder: &RunFolder,
+    results: &mut ReportBuilder,
+) -> Result<Generated> {
+    let Some(setup) = &run.search_setup else {
+        return Ok(Generated::default());
+    };
+    let inputs = &run.context.inputs;
+    let mut stored = reviewed.unwrap_or_else(|| StoredImages::new(setup.basis.profile.bounds()));
+    let kept = stored.load_accepted(inputs, folder.root())?;
+    let found = search_for_each_family(run, kept.into_iter().map(|image| image.test).collect())?;
+
+    run.context.log.stage("Writing", 0);
+    stored.search = Some(setup.basis);
+    stored.targets = pre_training_ids(&found.targets);
+    for image in &found.images[stored.accepted.len()..] {
+        stored.accept(file_name(image), image.origin.clone());
+    }
+    let staging = &results.staging;
+    for (entry, image) in stored.accepted.iter().zip(&found.images) {
+        write_png(staging, &entry.file, &image.image)?;
+    }
+    // A kill must hold for the saved file, so everything from here on uses what is read back.
+    let accepted = stored.load_accepted(inputs, staging)?;
+    let report = &mut results.report;
+    let reading = &run.options.reading;
+    let digest = write_enlarged_set(inputs, reading, &stored, &accepted, staging, report)?;
+    results.expected.set = Some(digest);
+    let strategy = run.options.strategy()?.kind();
+    report.search = Some(search_report(setup, strategy, &found, &stored));
+    Ok(Generated {
+        accepted,
+        rejected: stored.load_rejected(inputs, folder.root()),
+        targets: found.targets,
+    })
+}
+
+fn search_for_each_family(run: &PreparedRun, kept: Vec<GeneratedTest>) -> Result<Found> {
+    let options = run.options;
+    let strategy = &options.strategy()?;
+    let mut found = Found {
+        images: kept,
+        targets: Vec::new(),
+        cut_short: false,
+    };
+    // The pre-training family goes first, since its images kill many post-training mutants too.
+    let mut families = run.families();
+    families.sort_by_key(|family| family.kind() != Family::PreTraining);
+
+    let mut max_images = 0;
+    for (position, &family) in families.iter().enumerate() {
+        let targets = targets_of(family)?;
+        // Each family may take an equal part of what those before it have left of `--max-new`.
+        let families_left = families.len() - position;
+        let max_new = options.given.max_new;
+        let share = max_new.map(|max_new| (max_new - max_images) / families_left);
+        max_images += family.image_quota(&targets, share);
+
+        let request = Request {
+            targets: &targets,
+            kept: &found.images,
+            max_images,
+            evaluation_seconds: options.budget.seconds_for(Phase::Evaluation),
+        };
+        let search = run.search(Phase::Search(family.kind()))?;
+        let new = family.generate(Searcher { search, strategy }, &request)?;
+        search.extend_distinct(&mut found.images, new, max_images);
+        found.cut_short |= search.is_out_of_time();
+        found.targets.extend(targets);
+    }
+    if found.cut_short {
+        run.context.log.note("The time limit ended the search.");
+    }
+    Ok(found)
+}
+
+fn pre_training_ids(targets: &[Survivor]) -> Vec<String> {
+    targets
+        .iter()
+        .filter(|target| target.family == Family::PreTraining)
+        .map(|target| target.id.clone())
+        .collect()
+}
+
+/// The curves are filled in later, from the outcomes of the images.
+fn search_report(
+    setup: &SearchSetup,
+    strategy: Strategy,
+    found: &Found,
+    stored: &StoredImages,
+) -> SearchReport {
+    SearchReport {
+        strategy,
+        profile: setup.basis.profile,
+        least_margin: setup.basis.least_margin,
+        seeds: setup.seeds.len(),
+        real_pass_rate: setup.gate.real_pass_rate(),
+        distance_limit: setup.gate.distance_limit(),
+        class_ratio_limit: setup.gate.class_ratio_limit(),
+        cut_short: found.cut_short,
+        curve: Vec::new(),
+        pre_training_curve: Vec::new(),
+        rejected: stored.rejected.len(),
+        control_images: Some(found.images.len()),
+    }
+}

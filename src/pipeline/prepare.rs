@@ -1,0 +1,229 @@
+//! The first step of a run or a study: make the mutants, score them, and get ready to search.
+
+use std::rc::Rc;
+
+use crate::config::{FamilyOptions, Options, Phase};
+use crate::family::instances::{InstanceOptions, Instances};
+use crate::family::post_training::PostTraining;
+use crate::family::pre_training::{Forecast, Plan, PreTraining};
+use crate::family::{Baselines, Context, MutantFamily, SearchSetup};
+use crate::memo::Memo;
+use crate::mutate::post::{Mutant, rounding_margin};
+use crate::observer::Observer;
+use crate::search::{Panel, Search};
+use crate::store::{Identity, InputPaths, RunFolder, StoredImages};
+use crate::subject::check_tolerance;
+use crate::train::TrainCommand;
+use crate::{Error, Result};
+
+/// What a run is prepared for.
+pub enum Purpose<'a> {
+    Score,
+    Search,
+    /// A search that adds to the reviewed `images` of an earlier run, against its `mutants`.
+    Refill {
+        images: &'a StoredImages,
+        mutants: Vec<Mutant>,
+    },
+}
+
+/// The parts of a run. Those that the options do not call for are absent.
+pub struct PreparedRun<'a> {
+    pub options: &'a Options,
+    pub context: &'a Context<'a>,
+    pub post_training: Option<PostTraining<'a>>,
+    pub pre_training: Option<PreTraining<'a>>,
+    /// Healthy instances are a control for every family, so a run can have them without `pre_training`.
+    pub instances: Option<Rc<Instances<'a>>>,
+    /// The healthy guides and screens.
+    pub healthy: Panel,
+    /// The least margin that rounding cannot undo.
+    pub noise: f32,
+    pub search_setup: Option<SearchSetup<'a>>,
+    pub memo: Memo,
+}
+
+impl<'a> PreparedRun<'a> {
+    pub fn new(
+        options: &'a Options,
+        families: FamilyOptions,
+        context: &'a Context,
+        purpose: Purpose,
+        memo: Memo,
+    ) -> Result<Self> {
+        let searches = !matches!(purpose, Purpose::Score);
+        let (reviewed, stored_mutants) = match purpose {
+            Purpose::Refill { images, mutants } => (Some(images), Some(mutants)),
+            Purpose::Score | Purpose::Search => (None, None),
+        };
+        let subject = context.subject();
+        let noise = rounding_margin(subject, context.tests(), context.random_seed, &context.log)?;
+        check_tolerance(options.given.tolerance, noise)?;
+
+        let mut run = Self {
+            options,
+            context,
+            post_training: None,
+            pre_training: None,
+            instances: None,
+            healthy: Panel::default(),
+            noise,
+            search_setup: None,
+            memo,
+        };
+        if let Some(instances) = open_instances(options, &families, context)? {
+            run.add_instances(instances, &families, searches)?;
+        }
+        if let Some(family) = &families.post_training {
+            let scored = PostTraining::score(context, family, stored_mutants, &run.memo)?;
+            run.post_training = Some(scored);
+        }
+        if searches {
+            run.set_up_search(reviewed)?;
+        }
+        if let Some(family) = &mut run.post_training {
+            let profile = match &run.search_setup {
+                Some(setup) => setup.basis.profile,
+                None => options.search.profile,
+            };
+            family.probe_equivalents(profile)?;
+        }
+        Ok(run)
+    }
+
+    /// The families in use, in the order of the report.
+    pub fn families(&self) -> Vec<&dyn MutantFamily> {
+        let mut families: Vec<&dyn MutantFamily> = Vec::new();
+        if let Some(family) = &self.post_training {
+            families.push(family);
+        }
+        if let Some(family) = &self.pre_training {
+            families.push(family);
+        }
+        families
+    }
+
+    /// A search with the time of `phase`, from now on.
+    pub fn search(&self, phase: Phase) -> Result<Search<'_>> {
+        let Some(setup) = &self.search_setup else {
+            return Err(Error::Internal("this run is not prepared to search".into()));
+        };
+        Ok(setup.search(&self.memo, self.options.budget.deadline(phase)))
+    }
+
+    /// The baselines for a run that has generated `count` images.
+    pub fn baselines(&self, count: usize) -> Result<Baselines> {
+        Baselines::generate(&self.search(Phase::Baselines)?, count)
+    }
+
+    /// Trains or loads the healthy guides and screens, and adds the pre-training family if it is used.
+    fn add_instances(
+        &mut self,
+        instances: Instances<'a>,
+        families: &FamilyOptions,
+        searches: bool,
+    ) -> Result<()> {
+        let plan = plan_for(&instances, families)?;
+        if instances.training().is_some() {
+            if !searches && families.pre_training.is_none() {
+                // There would be neither a mutant nor a new image to show them.
+                return Ok(());
+            }
+            self.announce(&Forecast::new(&instances, &plan, searches)?);
+        }
+        self.healthy = instances.healthy_panel()?;
+        let instances = Rc::new(instances);
+        if let Some(options) = &families.pre_training {
+            self.pre_training = Some(PreTraining::new(
+                self.context,
+                instances.clone(),
+                plan,
+                self.healthy.clone(),
+                options.clone(),
+                searches,
+            ));
+        }
+        self.instances = Some(instances);
+        Ok(())
+    }
+
+    fn announce(&self, forecast: &Forecast) {
+        let log = &self.context.log;
+        log.mention(&forecast.to_string());
+        if let (Some(needed), Some(left)) = (forecast.seconds, self.options.budget.seconds_left())
+            && needed > left
+        {
+            log.note(
+                "Trainings are never cut short, so this run may take longer than its time limit.",
+            );
+        }
+    }
+
+    fn set_up_search(&mut self, reviewed: Option<&StoredImages>) -> Result<()> {
+        let mut barred_seeds = Vec::new();
+        if let Some(images) = reviewed {
+            barred_seeds.extend(images.rejected_images().map(|image| image.origin.seed));
+        }
+        // Searches with other seeds find other images, so they must not be taken for these.
+        self.memo = self.memo.within(&format!("{barred_seeds:?}"));
+        let mut setup = SearchSetup::prepare(
+            self.context,
+            &self.options.search,
+            self.healthy.clone(),
+            &barred_seeds,
+            self.noise,
+        )?;
+        if let Some(basis) = reviewed.and_then(|images| images.search) {
+            // What the report says of the new images must hold for the kept ones too.
+            setup.adopt(basis);
+        } else if self.post_training.is_some() {
+            let deadline = self.options.budget.deadline(Phase::MarginCalibration);
+            setup.calibrate_margin(&self.memo, deadline)?;
+        }
+        self.search_setup = Some(setup);
+        Ok(())
+    }
+}
+
+/// The instances, if the options give a way to get healthy ones. Nothing is trained yet.
+pub fn open_instances<'a>(
+    options: &Options,
+    families: &FamilyOptions,
+    context: &'a Context,
+) -> Result<Option<Instances<'a>>> {
+    let Some(source) = options.instances(families)? else {
+        return Ok(None);
+    };
+    if let InstanceOptions::Training(training) = &source {
+        InputPaths::folders_in(&options.given).check_output_folder(&training.cache)?;
+    }
+    Instances::open(context, &source).map(Some)
+}
+
+/// The pre-training mutants, of which there are none if that family is not in use.
+pub fn plan_for(instances: &Instances, families: &FamilyOptions) -> Result<Plan> {
+    match &families.pre_training {
+        Some(options) => Plan::new(instances, &options.selected),
+        None => Ok(Plan::default()),
+    }
+}
+
+/// Where the finished pieces of the run with this `identity` are kept, so that it can resume.
+pub fn memo_for(
+    options: &Options,
+    context: &Context,
+    folder: &RunFolder,
+    identity: &Identity,
+) -> Memo {
+    // Nothing tells whether the code of an extension has changed, so its work is never reused.
+    if !options.extensions.describe().is_empty() {
+        return Memo::default();
+    }
+    let backend = context.subject().engine.backend();
+    let time_limit = options.budget.limit;
+    // An edited training script gives other instances, and so other searches.
+    let command = options.given.train_command.as_deref();
+    let script = command.map(TrainCommand::digest_of);
+    let key = format!("{} {backend} {time_limit:?} {script:?}", identity.run);
+    folder.memo(key.as_bytes())
+}

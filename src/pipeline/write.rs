@@ -1,0 +1,166 @@
+//! The last step of a run: assemble its report and its files in the staging folder.
+
+use std::path::PathBuf;
+
+use super::preflight::Preflight;
+use super::prepare::PreparedRun;
+use crate::Result;
+use crate::family::post_training::PostTraining;
+use crate::family::{Evaluation, Family, Outcomes, failed_tests, first_images};
+use crate::files::write_staged;
+use crate::mutate::post::Mutant;
+use crate::observer::Observer;
+use crate::report::{
+    self, DeviceReport, ModelReport, Report, Scores, TestsReport, classes_before, rescore, tables,
+};
+use crate::store::{
+    Expectations, Identity, RunFolder, SavedImage, constants_digest, names, set_digest,
+    write_config, write_mutants, write_outcomes, write_reports,
+};
+use crate::subject::{Tests, kscore2};
+
+/// The results of a run, which each step adds to.
+pub struct ReportBuilder<'a> {
+    run: &'a PreparedRun<'a>,
+    identity: &'a Identity,
+    pub staging: PathBuf,
+    pub report: Report,
+    pub expected: Expectations,
+}
+
+impl<'a> ReportBuilder<'a> {
+    pub fn new(run: &'a PreparedRun, preflight: &'a Preflight, staging: PathBuf) -> Result<Self> {
+        let context = run.context;
+        let identity = &preflight.identity;
+        let tests_path = std::path::absolute(run.options.tests_path()?).unwrap_or_default();
+        let report = Report {
+            format_version: report::FORMAT_VERSION,
+            identity: identity.run.clone(),
+            device: DeviceReport::of(&context.subject().engine),
+            model: ModelReport::of(run.options, context, identity.model.clone())?,
+            tests: TestsReport {
+                original: context.tests().len(),
+                generated: 0,
+                path: tests_path.display().to_string(),
+                sufficient: None,
+            },
+            scores: Scores::default(),
+            search: None,
+            mutants: Vec::new(),
+            images: Vec::new(),
+            classes: Vec::new(),
+            layers: Vec::new(),
+            operators: Vec::new(),
+            not_applicable: Vec::new(),
+            notes: Vec::new(),
+            timings: Vec::new(),
+            trained: 0,
+            extensions: preflight.extensions.clone(),
+        };
+        Ok(Self {
+            run,
+            identity,
+            staging,
+            report,
+            expected: expectations(run)?,
+        })
+    }
+
+    pub fn add_family(&mut self, family: Family, evaluation: Evaluation) {
+        let report = &mut self.report;
+        report.scores.set(family, evaluation.scores);
+        report.mutants.extend(evaluation.mutants);
+        report.layers.extend(evaluation.layers);
+        report.operators.extend(evaluation.operators);
+        report.not_applicable.extend(evaluation.not_applicable);
+    }
+
+    /// Scores the `images` from their `outcomes`, writes the remaining files, and returns the report.
+    pub fn finish(
+        mut self,
+        images: &[SavedImage],
+        outcomes: &Outcomes,
+        config: &str,
+        folder: &RunFolder,
+    ) -> Result<Report> {
+        let run = self.run;
+        let log = &run.context.log;
+        self.report.classes = classes_before(run.context, &self.report);
+        for note in rescore(&mut self.report, outcomes, run.options.kill_test)? {
+            log.note(&note);
+        }
+        self.expected.set_healthy_failures(&self.report, outcomes)?;
+
+        log.stage("Writing", 0);
+        let mut mutants = Vec::new();
+        if let Some(family) = &run.post_training {
+            self.write_matrix(family)?;
+            self.write_step_scores(family)?;
+            mutants.extend(family.mutants.iter().map(|scored| scored.mutant.clone()));
+        }
+        let staging = &self.staging;
+        write_mutants(staging, mutants)?;
+        if self.report.search.is_some() {
+            write_outcomes(staging, outcomes)?;
+        }
+        write_config(staging, config, folder.root())?;
+        self.identity.write(staging)?;
+        self.expected.write(staging)?;
+
+        if let Some(instances) = &run.instances {
+            self.report.trained = instances.trained_count();
+        }
+        self.report.notes = log.notes();
+        self.report.timings = log.timings();
+        write_reports(staging, &self.report, images)?;
+        Ok(self.report)
+    }
+
+    /// The outcome matrix, and the original tests ranked by the mutants that they kill.
+    fn write_matrix(&mut self, family: &PostTraining) -> Result<()> {
+        write_staged(&self.staging.join(names::KILLS), &tables::kills(family)?)?;
+        let ranking = tables::ranking(self.run.context, family)?;
+        self.report.tests.sufficient = Some(ranking.sufficient);
+        write_staged(&self.staging.join(names::RANKING), &ranking.table)
+    }
+
+    /// KScore2 at each time step of the last recurrent layer, if there are recurrent mutants.
+    fn write_step_scores(&self, family: &PostTraining) -> Result<()> {
+        let context = self.run.context;
+        let subject = context.subject();
+        let mutants: Vec<&Mutant> = family
+            .mutants
+            .iter()
+            .map(|scored| &scored.mutant)
+            .filter(|mutant| mutant.is_recurrent())
+            .collect();
+        let tests = first_images(context.tests(), self.run.options.kscore2_tests);
+        if mutants.is_empty() || tests.is_empty() || subject.classes().is_none() {
+            return Ok(());
+        }
+        let layers = &subject.model.recurrent;
+        let Some(layer) = layers.iter().rfind(|layer| !layer.is_reverse()) else {
+            return Ok(());
+        };
+        let log = &context.log;
+        log.stage("Scoring time steps", mutants.len() as u64);
+        let scores = kscore2(subject, layer, &mutants, Tests::Set(&tests), log)?;
+        write_staged(&self.staging.join(names::KSCORE2), &tables::kscore2(&scores)?)
+    }
+}
+
+/// What the model does on the original tests. The set's digest is replaced if images are added.
+fn expectations(run: &PreparedRun) -> Result<Expectations> {
+    let predictions = &run.context.predictions;
+    let passed = (0..predictions.right.len()).filter(|&test| predictions.right[test]);
+    let borderline = passed.filter(|&test| predictions.margins[test] < run.noise);
+    let seen_by_search = run.healthy.guides.iter().chain(&run.healthy.screens);
+    Ok(Expectations {
+        failed: failed_tests(&predictions.right),
+        borderline: borderline.collect(),
+        healthy: Vec::new(),
+        guides: seen_by_search.map(constants_digest).collect(),
+        noise: Some(run.noise),
+        set: Some(set_digest(run.context.tests())?),
+    })
+}

@@ -1,0 +1,45 @@
+//! How each class does on the original tests.
+
+use std::collections::BTreeMap;
+
+use super::{ClassReport, Report};
+use crate::family::{Context, Family};
+use crate::stats::share;
+
+/// The classes that the tests have, for a `report` that lists its mutants already. What the new
+/// images add is filled in later, from their outcomes.
+pub fn classes_before(context: &Context, report: &Report) -> Vec<ClassReport> {
+    let tests = context.tests();
+    let predictions = &context.predictions;
+    let mut tests_by_class: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    for (test, label) in tests.labels().iter().enumerate() {
+        if let Some(class) = label.class() {
+            tests_by_class.entry(class).or_default().push(test);
+        }
+    }
+
+    let mut classes = Vec::new();
+    for (index, members) in tests_by_class {
+        let name = tests.class_names().get(index).cloned();
+        let rivals = members.iter().map(|&test| predictions.rivals[test]);
+        let mutants = report.counted(Family::PostTraining);
+        classes.push(ClassReport {
+            index,
+            name: name.unwrap_or_else(|| index.to_string()),
+            tests: members.len(),
+            generated: 0,
+            accuracy: share(members.iter().map(|&test| predictions.right[test])).unwrap_or(0.0),
+            nearest: commonest(rivals.collect()),
+            before: share(mutants.map(|mutant| mutant.classes_before.contains(&index))),
+            after: None,
+        });
+    }
+    classes
+}
+
+/// Of equally common classes, the last.
+fn commonest(mut classes: Vec<usize>) -> usize {
+    classes.sort_unstable();
+    let longest_run = classes.chunk_by(usize::eq).max_by_key(|run| run.len());
+    longest_run.map_or(0, |run| run[0])
+}

@@ -1,0 +1,72 @@
+//! Fills in everything in a report that depends on which new images it has. It looks their
+//! [`Outcomes`] up, and runs no model.
+//!
+//! A run and a review both end here, so a review changes exactly what its images affect.
+
+mod post_training;
+mod pre_training;
+
+use super::Report;
+use crate::Result;
+use crate::family::{Family, Outcomes};
+use crate::mutate::Role;
+use crate::stats::{KillTest, Verdict, mean, share};
+
+/// The outcomes of the images that a report has.
+struct Selection<'a> {
+    outcomes: &'a Outcomes,
+    /// For each image of the report, its position in the outcomes.
+    images: Vec<usize>,
+}
+
+/// Returns the notes that hold for these images.
+pub fn rescore(report: &mut Report, outcomes: &Outcomes, test: KillTest) -> Result<Vec<String>> {
+    let selection = Selection {
+        outcomes,
+        images: report.positions_in(outcomes)?,
+    };
+    for image in &mut report.images {
+        image.kills.clear();
+    }
+    post_training::rescore(report, &selection);
+    let notes = pre_training::rescore(report, &selection, test);
+    rescore_healthy(report, &selection);
+    rescore_classes(report);
+    Ok(notes)
+}
+
+/// Enters the mutant at `position` among the kills of its `killers`, if it is a former survivor.
+fn credit_killers(report: &mut Report, position: usize, killers: &[usize]) {
+    let mutant = &report.mutants[position];
+    if mutant.before == Verdict::Survived && mutant.role != Role::Placebo {
+        for &image in killers {
+            report.images[image].kills.push(position);
+        }
+    }
+}
+
+fn rescore_healthy(report: &mut Report, selection: &Selection) {
+    let judges = &selection.outcomes.healthy_judges;
+    for (image, &position) in report.images.iter_mut().zip(&selection.images) {
+        image.healthy_pass_rate = share(judges.iter().map(|judge| !judge.fails(position)));
+    }
+    let images = report.images.iter();
+    let pass_rate = mean(images.filter_map(|image| image.healthy_pass_rate));
+    for scores in report.scores.iter_mut() {
+        scores.healthy_pass_rate = pass_rate;
+    }
+}
+
+fn rescore_classes(report: &mut Report) {
+    let mut classes = std::mem::take(&mut report.classes);
+    for class in &mut classes {
+        let mutants = report.counted(Family::PostTraining);
+        class.after = share(mutants.map(|mutant| mutant.classes_after.contains(&class.index)));
+        class.generated = report
+            .images
+            .iter()
+            .filter(|image| image.label == class.index as f64)
+            .count();
+    }
+    report.classes = classes;
+}

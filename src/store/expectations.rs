@@ -1,0 +1,56 @@
+//! What `verify` holds the next model to.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::names::EXPECTATIONS;
+use crate::family::Outcomes;
+use crate::report::Report;
+use crate::{Result, files};
+
+const VERSION: u32 = 1;
+
+/// Tests are given by their positions in the enlarged set, in rising order.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Expectations {
+    /// The tests that the model fails.
+    pub failed: Vec<usize>,
+    /// Those that it passes by less than its rounding noise.
+    pub borderline: Vec<usize>,
+    /// The tests that each healthy judge fails.
+    pub healthy: Vec<Vec<usize>>,
+    /// The digests of the healthy guides and screens.
+    pub guides: Vec<String>,
+    /// The model's rounding noise. Older runs lack it.
+    #[serde(default)]
+    pub noise: Option<f32>,
+    /// The digest of the set's images and labels. Older runs lack it.
+    #[serde(default)]
+    pub set: Option<String>,
+}
+
+impl Expectations {
+    pub fn read(run: &Path) -> Result<Self> {
+        files::read_versioned(&run.join(EXPECTATIONS), VERSION)
+    }
+
+    pub fn write(&self, run: &Path) -> Result<()> {
+        files::write_versioned(&run.join(EXPECTATIONS), VERSION, self)
+    }
+
+    /// Makes the healthy judges' failures those on the images that the `report` has now.
+    pub fn set_healthy_failures(&mut self, report: &Report, outcomes: &Outcomes) -> Result<()> {
+        let original = report.tests.original;
+        let images = report.positions_in(outcomes)?;
+        for (failed, judge) in self.healthy.iter_mut().zip(&outcomes.healthy_judges) {
+            failed.retain(|&test| test < original);
+            for (test, &image) in (original..).zip(&images) {
+                if judge.fails(image) {
+                    failed.push(test);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! The generated images of a run as files, on their own and in the enlarged set.
+
+use std::path::Path;
+
+use mutaug_datasets::{Image, Label};
+use mutaug_transforms::Bounds;
+use rayon::prelude::*;
+use sha2::{Digest, Sha256};
+
+use super::identity::set_digest;
+use super::names::{GENERATED, SET_STEM};
+use super::recipes::{StoredImage, StoredImages};
+use crate::config::Reading;
+use crate::family::Inputs;
+use crate::files::write_staged;
+use crate::report::{ImageReport, Report, label_value};
+use crate::search::GeneratedTest;
+use crate::{Error, Result};
+
+/// Of a SHA-256 in hexadecimal: enough to tell apart the few images of one seed.
+const NAME_DIGITS: usize = 8;
+
+/// A generated image as it is read back from its file.
+pub struct SavedImage {
+    pub file: String,
+    pub test: GeneratedTest,
+    /// The real image that it was made from.
+    pub seed: Image,
+}
+
+/// An image is named by its contents, so that a name in a review always means the same image.
+pub fn file_name(test: &GeneratedTest) -> String {
+    format!("seed{}{}", test.origin.seed, name_ending(&test.image))
+}
+
+pub fn is_named_after(file: &str, image: &Image) -> bool {
+    file.ends_with(&name_ending(image))
+}
+
+fn name_ending(image: &Image) -> String {
+    let digest = format!("{:x}", Sha256::digest(&image.pixels));
+    format!("-{}.png", &digest[..NAME_DIGITS])
+}
+
+impl SavedImage {
+    /// Decodes the image's file in the run `folder`. If that is gone or changed, the recipe makes
+    /// the image again.
+    fn load(inputs: &Inputs, stored: &StoredImage, bounds: &Bounds, folder: &Path) -> Result<Self> {
+        let subject = &inputs.subject;
+        let origin = stored.origin.clone();
+        let seed = inputs.seed(origin.seed)?;
+        let path = folder.join(GENERATED).join(&stored.file);
+        let decoded = Image::open(&path).map(|image| image.with_channels(seed.image.channels));
+        let test = match decoded {
+            Ok(image) if is_named_after(&stored.file, &image) => {
+                let framed = subject.view.frame(image.clone());
+                GeneratedTest {
+                    framed: framed.map_err(|cause| Error::file(&path, cause))?,
+                    origin,
+                    label: seed.label,
+                    image,
+                }
+            }
+            _ => origin.replay(&seed, bounds, subject)?,
+        };
+        if file_name(&test) != stored.file {
+            let cause = "it is missing, and its recipe gives other pixels here; use the machine \
+                         that made the run";
+            return Err(Error::file(&path, cause));
+        }
+        Ok(Self {
+            file: stored.file.clone(),
+            test,
+            seed: seed.image,
+        })
+    }
+
+    /// What the report says of it before it is scored.
+    fn report(&self, bounds: &Bounds) -> ImageReport {
+        let origin = &self.test.origin;
+        let shorter_side = self.test.image.height.min(self.test.image.width);
+        ImageReport {
+            file: self.file.clone(),
+            label: label_value(self.test.label),
+            seed: origin.seed,
+            target: origin.target.clone(),
+            recipe: origin.recipe.describe(bounds, shorter_side),
+            margin: origin.margin,
+            figures: origin.figures,
+            healthy_pass_rate: None,
+            kills: Vec::new(),
+        }
+    }
+}
+
+impl StoredImages {
+    /// The accepted images of the run in `folder`.
+    pub fn load_accepted(&self, inputs: &Inputs, folder: &Path) -> Result<Vec<SavedImage>> {
+        self.accepted
+            .par_iter()
+            .map(|image| SavedImage::load(inputs, image, &self.bounds, folder))
+            .collect()
+    }
+
+    /// The rejected images that can be made again, and so can be brought back.
+    pub fn load_rejected(&self, inputs: &Inputs, folder: &Path) -> Vec<SavedImage> {
+        self.rejected
+            .par_iter()
+            .flat_map(|rejection| SavedImage::load(inputs, &rejection.image, &self.bounds, folder))
+            .collect()
+    }
+}
+
+pub fn write_png(staging: &Path, file: &str, image: &Image) -> Result<()> {
+    write_staged(&staging.join(GENERATED).join(file), &image.to_png())
+}
+
+/// Writes the recipes and the enlarged set, and enters the accepted `images` in the `report`.
+/// Returns the digest of the set.
+pub fn write_enlarged_set(
+    inputs: &Inputs,
+    reading: &Reading,
+    stored: &StoredImages,
+    images: &[SavedImage],
+    staging: &Path,
+    report: &mut Report,
+) -> Result<String> {
+    stored.write(staging)?;
+    let labelled: Vec<(Image, Label)> = images
+        .iter()
+        .map(|image| (image.test.image.clone(), image.test.label))
+        .collect();
+    let tests = &inputs.tests;
+    let path = tests.write_enlarged_numbered(&labelled, &stored.numbers(), staging, SET_STEM)?;
+
+    report.images = images
+        .iter()
+        .map(|image| image.report(&stored.bounds))
+        .collect();
+    report.tests.generated = images.len();
+    let relative = path.strip_prefix(staging).unwrap_or(&path);
+    report.tests.path = relative.display().to_string().replace('\\', "/");
+    // The digest is of the set as `verify` will read it.
+    set_digest(&reading.open_set(&path, inputs.subject.classes())?)
+}

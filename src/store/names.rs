@@ -1,0 +1,24 @@
+//! The names of the files in a run folder. docs/run-folder.md describes their contents.
+
+/// Marks a folder as ours, and holds its lock, its lists of files and unfinished work.
+pub const PRIVATE: &str = ".mutaug";
+
+// What people and their programs read.
+pub const REPORT: &str = "report.json";
+pub const PAGE: &str = "report.html";
+pub const CONTACT_SHEET: &str = "contact-sheet.png";
+pub const KILLS: &str = "kills.csv";
+pub const RANKING: &str = "ranking.csv";
+pub const KSCORE2: &str = "kscore2.csv";
+pub const GENERATED: &str = "generated";
+pub const MANIFEST: &str = "generated/manifest.csv";
+/// What the names of an enlarged set start with. The rest depends on its format.
+pub const SET_STEM: &str = "tests";
+
+// What later commands read.
+pub const CONFIG: &str = "config.toml";
+pub const MUTANTS: &str = "mutants.json";
+pub const RECIPES: &str = "generated/recipes.json";
+pub const EXPECTATIONS: &str = "expectations.json";
+pub const IDENTITY: &str = "identity.json";
+pub const OUTCOMES: &str = "outcomes.json";

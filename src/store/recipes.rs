@@ -1,0 +1,101 @@
+//! The generated images of a run as recipes, from which they can be made again.
+
+use std::path::Path;
+
+use mutaug_transforms::Bounds;
+use serde::{Deserialize, Serialize};
+
+use super::names::RECIPES;
+use crate::family::SearchBasis;
+use crate::search::Origin;
+use crate::{Result, files};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredImages {
+    pub bounds: Bounds,
+    /// In the order of the enlarged set.
+    pub accepted: Vec<StoredImage>,
+    /// Those that a person has rejected, which can be brought back.
+    pub rejected: Vec<Rejection>,
+    /// The ids of the pre-training mutants that the search aimed at.
+    pub targets: Vec<String>,
+    /// Older runs have it only in their report.
+    #[serde(default)]
+    pub search: Option<SearchBasis>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredImage {
+    pub file: String,
+    pub origin: Origin,
+    /// Decides the name of its file in the enlarged set. Older runs went by its position.
+    #[serde(default)]
+    number: Option<usize>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Rejection {
+    pub image: StoredImage,
+    /// Where it was among the accepted ones.
+    pub position: usize,
+    /// Which review rejected it, from 1.
+    pub review: usize,
+}
+
+impl StoredImages {
+    pub fn new(bounds: Bounds) -> Self {
+        Self {
+            bounds,
+            accepted: Vec::new(),
+            rejected: Vec::new(),
+            targets: Vec::new(),
+            search: None,
+        }
+    }
+
+    pub fn read(run: &Path) -> Result<Self> {
+        let mut stored: Self = files::read_versioned(&run.join(RECIPES), VERSION)?;
+        stored.fill_in_numbers();
+        Ok(stored)
+    }
+
+    pub fn write(&self, run: &Path) -> Result<()> {
+        files::write_versioned(&run.join(RECIPES), VERSION, self)
+    }
+
+    pub fn rejected_images(&self) -> impl Iterator<Item = &StoredImage> {
+        self.rejected.iter().map(|rejection| &rejection.image)
+    }
+
+    /// Appends an image, with a number that no other one has had.
+    pub fn accept(&mut self, file: String, origin: Origin) {
+        let all = self.accepted.iter().chain(self.rejected_images());
+        let highest = all.filter_map(|image| image.number).max();
+        self.accepted.push(StoredImage {
+            file,
+            origin,
+            number: Some(highest.map_or(0, |highest| highest.saturating_add(1))),
+        });
+    }
+
+    /// Gives each accepted image a number above that of the one before, and changes as few numbers
+    /// as that allows.
+    pub fn fill_in_numbers(&mut self) {
+        let mut next: usize = 0;
+        for image in &mut self.accepted {
+            let number = image.number.unwrap_or(next).max(next);
+            image.number = Some(number);
+            next = number.saturating_add(1);
+        }
+    }
+
+    /// Those of the accepted images.
+    pub fn numbers(&self) -> Vec<usize> {
+        self.accepted
+            .iter()
+            .filter_map(|image| image.number)
+            .collect()
+    }
+}

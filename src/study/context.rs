@@ -1,0 +1,68 @@
+//! A prepared run on which a study can search and evaluate many times, one family at a time.
+
+use super::findings::Findings;
+use super::folder::StudyFolder;
+use crate::config::{Options, Settings};
+use crate::family::{MutantFamily, Request, Searcher, Survivor};
+use crate::observer::Observer;
+use crate::pipeline::{PreparedRun, Purpose};
+use crate::search::GeneratedTest;
+use crate::{Error, Result};
+
+pub struct StudyContext<'a> {
+    pub folder: &'a StudyFolder,
+    pub run: &'a PreparedRun<'a>,
+}
+
+/// Prepares a run as `augment` does, and hands it to the `study`.
+pub fn with_prepared_run(
+    name: &'static str,
+    settings: &Settings,
+    observer: &dyn Observer,
+    study: impl FnOnce(&StudyContext) -> Result<Findings> + Send,
+) -> Result<Findings> {
+    if settings.time_limit.is_some() {
+        let rule = "--time-limit would bias a study; `study strategies` has --search-times";
+        return Err(Error::Input(rule.into()));
+    }
+    Options::run(&without_placebos(settings), |options| {
+        let families = options.families()?;
+        let context = options.open_context(observer)?;
+        let folder = StudyFolder::claim(options, name)?;
+        let memo = folder.memo(options, &context)?;
+        let run = PreparedRun::new(options, families, &context, Purpose::Search, memo)?;
+        study(&StudyContext {
+            folder: &folder,
+            run: &run,
+        })
+    })
+}
+
+/// No study reports placebos, so they would only cost time.
+pub fn without_placebos(settings: &Settings) -> Settings {
+    Settings {
+        placebos: Some(0),
+        ..settings.clone()
+    }
+}
+
+impl StudyContext<'_> {
+    /// The images that a run with this one `family` would generate for the `targets`.
+    pub fn generate(
+        &self,
+        family: &dyn MutantFamily,
+        searcher: Searcher,
+        targets: &[Survivor],
+    ) -> Result<Vec<GeneratedTest>> {
+        let max_images = family.image_quota(targets, self.run.options.given.max_new);
+        let request = Request {
+            targets,
+            kept: &[],
+            max_images,
+            evaluation_seconds: None,
+        };
+        let mut images = family.generate(searcher, &request)?;
+        images.truncate(max_images);
+        Ok(images)
+    }
+}
