@@ -6,11 +6,21 @@ use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::function::erf::erfc;
 
+use super::intervals::variance;
+
+/// The conventional level, which DeepCrime uses too.
 const SIGNIFICANCE: f64 = 0.05;
-const LEAST_EFFECT: f64 = 0.5;
-const LEAST_POWER: f64 = 0.8;
+/// Cohen's threshold for a medium effect.
+const MIN_EFFECT: f64 = 0.5;
+/// The conventional power of an adequate experiment.
+const MIN_POWER: f64 = 0.8;
 /// Stands in for an infinite effect, which JSON cannot hold.
-const LARGEST_EFFECT: f64 = 1000.0;
+const MAX_EFFECT: f64 = 1000.0;
+/// The power is an integral, taken at this many midpoints.
+const POWER_STEPS: u32 = 400;
+/// It runs this far to each side of 1, over the root of the degrees of freedom. That is more than
+/// eight deviations of the density that it averages over.
+const POWER_HALF_WIDTH: f64 = 6.0;
 
 /// Where the p-value comes from. All are two-sided.
 #[derive(
@@ -58,12 +68,12 @@ impl Comparison {
 
     /// Whether the mutant is significantly worse, by at least a medium effect.
     pub fn killed(&self) -> bool {
-        self.p_value < SIGNIFICANCE && self.effect_size >= LEAST_EFFECT
+        self.p_value < SIGNIFICANCE && self.effect_size >= MIN_EFFECT
     }
 
     /// Whether other instances would probably give the same verdict.
     pub fn is_stable(&self) -> bool {
-        self.power >= LEAST_POWER
+        self.power >= MIN_POWER
     }
 }
 
@@ -73,17 +83,20 @@ impl KillTest {
     /// Fewer than two instances on a side are no evidence. When neither side varies, equal
     /// accuracies are no evidence either, and unequal ones are as strong as the test allows.
     pub fn compare(self, healthy: &[f64], mutant: &[f64]) -> Comparison {
-        let (Some(a), Some(b)) = (Sample::of(healthy), Sample::of(mutant)) else {
+        let Some(a) = Sample::of(healthy) else {
+            return Comparison::NO_EVIDENCE;
+        };
+        let Some(b) = Sample::of(mutant) else {
             return Comparison::NO_EVIDENCE;
         };
         let gap = a.mean - b.mean;
         let freedom = a.count + b.count - 2.0;
-        let deviation =
-            (((a.count - 1.0) * a.variance + (b.count - 1.0) * b.variance) / freedom).sqrt();
+        let squares = (a.count - 1.0) * a.variance + (b.count - 1.0) * b.variance;
+        let deviation = (squares / freedom).sqrt();
         if gap == 0.0 && deviation == 0.0 {
             return Comparison::NO_EVIDENCE;
         }
-        let effect_size = (gap / deviation).clamp(-LARGEST_EFFECT, LARGEST_EFFECT);
+        let effect_size = (gap / deviation).clamp(-MAX_EFFECT, MAX_EFFECT);
         let pooled_t = effect_size / (a.count.recip() + b.count.recip()).sqrt();
         let p_value = match self {
             Self::Wilcoxon => signed_rank_p(healthy, mutant),
@@ -106,16 +119,13 @@ struct Sample {
 }
 
 impl Sample {
+    /// `None` unless there are at least two values and all are finite.
     fn of(values: &[f64]) -> Option<Self> {
         let [first, _, ..] = values else { return None };
         let count = values.len() as f64;
         // Measuring from the first value keeps the variance of equal values exactly zero.
         let mean = first + values.iter().map(|value| value - first).sum::<f64>() / count;
-        let variance = values
-            .iter()
-            .map(|value| (value - mean).powi(2))
-            .sum::<f64>()
-            / (count - 1.0);
+        let variance = variance(values, mean);
         variance.is_finite().then_some(Self {
             count,
             mean,
@@ -129,7 +139,9 @@ fn normal_tail(z: f64) -> f64 {
 }
 
 fn welch_p(a: &Sample, b: &Sample) -> f64 {
-    let (error_a, error_b) = (a.variance / a.count, b.variance / b.count);
+    // The squared standard errors of the two means.
+    let error_a = a.variance / a.count;
+    let error_b = b.variance / b.count;
     let t = (a.mean - b.mean) / (error_a + error_b).sqrt();
     let freedom = (error_a + error_b).powi(2)
         / (error_a.powi(2) / (a.count - 1.0) + error_b.powi(2) / (b.count - 1.0));
@@ -144,42 +156,47 @@ fn signed_rank_p(healthy: &[f64], mutant: &[f64]) -> f64 {
         .map(|(a, b)| a - b)
         .filter(|&gap| gap != 0.0)
         .collect();
+    if gaps.is_empty() {
+        return 1.0;
+    }
     gaps.sort_by(|a, b| a.abs().total_cmp(&b.abs()));
-    let (mut ranked, mut signed_sum, mut variance) = (0.0, 0.0, 0.0);
+    let mut ranked = 0.0;
+    let mut signed_sum = 0.0;
+    let mut variance = 0.0;
     for tied in gaps.chunk_by(|a, b| a.abs() == b.abs()) {
         let count = tied.len() as f64;
+        // Equal gaps share the mean of their ranks.
         let rank = ranked + (count + 1.0) / 2.0;
         signed_sum += tied.iter().map(|gap| rank.copysign(*gap)).sum::<f64>();
         variance += count * rank * rank;
         ranked += count;
     }
-    if gaps.is_empty() {
-        1.0
-    } else {
-        2.0 * normal_tail(signed_sum.abs() / variance.sqrt())
-    }
+    2.0 * normal_tail(signed_sum.abs() / variance.sqrt())
 }
 
-/// The mass of the noncentral t distribution beyond the critical values: the normal's, averaged
-/// over the chi distribution of the estimated deviation.
+/// The chance that a noncentral t statistic lies beyond the critical values.
+///
+/// For a known deviation that is two normal tails. The deviation is only estimated, so the tails
+/// are averaged over the chi distribution of `scale`, the estimate divided by the true deviation.
 fn power(noncentrality: f64, freedom: f64) -> f64 {
-    const STEPS: u32 = 400;
     let Ok(student) = StudentsT::new(0.0, 1.0, freedom) else {
         return SIGNIFICANCE;
     };
     let critical = student.inverse_cdf(1.0 - SIGNIFICANCE / 2.0);
-    let reach = 6.0 / freedom.sqrt();
-    let (low, high) = ((1.0 - reach).max(0.0), 1.0 + reach);
-    let (mut found, mut total) = (0.0, 0.0);
-    for step in 0..STEPS {
-        let scale = low + (high - low) * (f64::from(step) + 0.5) / f64::from(STEPS);
+    let half_width = POWER_HALF_WIDTH / freedom.sqrt();
+    let low = (1.0 - half_width).max(0.0);
+    let high = 1.0 + half_width;
+    let mut beyond = 0.0;
+    let mut total = 0.0;
+    for step in 0..POWER_STEPS {
+        let scale = low + (high - low) * (f64::from(step) + 0.5) / f64::from(POWER_STEPS);
         let density = ((freedom - 1.0) * scale.ln() - freedom * (scale * scale - 1.0) / 2.0).exp();
         let bound = critical * scale;
-        found +=
-            density * (normal_tail(bound - noncentrality) + normal_tail(bound + noncentrality));
+        let tails = normal_tail(bound - noncentrality) + normal_tail(bound + noncentrality);
+        beyond += density * tails;
         total += density;
     }
-    (found / total).min(1.0)
+    (beyond / total).min(1.0)
 }
 
 #[cfg(test)]
@@ -192,11 +209,8 @@ mod tests {
 
     #[test]
     fn p_values_and_effect_match_scipy() {
-        for (test, expected) in
-            TESTS
-                .into_iter()
-                .zip([0.023_552_641_8, 0.007_150_669_5, 0.045_799_589_1])
-        {
+        let p_values = [0.023_552_641_8, 0.007_150_669_5, 0.045_799_589_1];
+        for (test, expected) in TESTS.into_iter().zip(p_values) {
             let found = test.compare(&HEALTHY, &MUTANT);
             assert!(
                 (found.p_value - expected).abs() < 1e-8,
@@ -227,11 +241,9 @@ mod tests {
 
     #[test]
     fn a_better_mutant_is_never_killed() {
-        assert!(
-            TESTS
-                .iter()
-                .all(|test| !test.compare(&MUTANT, &HEALTHY).killed())
-        );
+        for test in TESTS {
+            assert!(!test.compare(&MUTANT, &HEALTHY).killed());
+        }
     }
 
     #[test]
@@ -240,7 +252,9 @@ mod tests {
             assert_eq!(test.compare(&[0.1; 20], &[0.1; 7]), Comparison::NO_EVIDENCE);
             assert!(!test.compare(&[0.999; 20], &[1.0; 20]).killed());
             let lower = test.compare(&[1.0; 20], &[0.999; 20]);
-            assert!(lower.killed() && lower.is_stable() && lower.effect_size == LARGEST_EFFECT);
+            assert!(lower.killed());
+            assert!(lower.is_stable());
+            assert_eq!(lower.effect_size, MAX_EFFECT);
         }
     }
 
@@ -248,20 +262,16 @@ mod tests {
     fn one_slip_against_perfect_instances_does_not_kill() {
         let mut mutant = [1.0; 20];
         mutant[3] = 0.999;
-        assert!(
-            TESTS
-                .iter()
-                .all(|test| !test.compare(&[1.0; 20], &mutant).killed())
-        );
+        for test in TESTS {
+            assert!(!test.compare(&[1.0; 20], &mutant).killed());
+        }
     }
 
     #[test]
     fn too_few_instances_are_no_evidence() {
-        assert!(
-            TESTS
-                .iter()
-                .all(|test| test.compare(&HEALTHY, &[0.1]) == Comparison::NO_EVIDENCE)
-        );
+        for test in TESTS {
+            assert_eq!(test.compare(&HEALTHY, &[0.1]), Comparison::NO_EVIDENCE);
+        }
     }
 
     #[test]
