@@ -1,14 +1,19 @@
 //! Small, storable descriptions of a change to a graph.
 
+use std::collections::BTreeSet;
+use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::stream::Stream;
-use super::{Binary, Graph, Node, NodeId, Op, Unary};
+use super::{Binary, Graph, NodeId, Op, Unary};
 use crate::{Error, Result};
 
 type Name = Arc<str>;
+
+/// The bits of a float32 that bfloat16 keeps.
+const BFLOAT16_BITS: u32 = 0xffff_0000;
 
 /// One change. Nodes are given by name. `rows` are positions on the first axis of a weight tensor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +28,7 @@ pub enum Edit {
         deviation: f32,
         seed: u64,
     },
+    /// Shuffles the weights within each of `rows`.
     ShuffleWeights {
         weights: Name,
         rows: Vec<usize>,
@@ -35,29 +41,19 @@ pub enum Edit {
         step: f32,
     },
     /// Rounds the weights and biases of every linear layer to bfloat16, up or down at random.
-    RoundToBfloat16 {
-        seed: u64,
-    },
-    /// For each `(neuron, source, factor)`, the neuron takes the source's value times the factor.
+    RoundToBfloat16 { seed: u64 },
+    /// Gives some of the neurons along `axis` other values.
     Rewire {
         after: Name,
         axis: usize,
-        neurons: Vec<(usize, usize, f32)>,
+        neurons: Vec<Connection>,
     },
     /// Whatever read `node` reads the earlier node `with`.
-    Replace {
-        node: Name,
-        with: Name,
-    },
+    Replace { node: Name, with: Name },
     /// Runs the layer from `first` to `last` a second time, on its own output.
-    Repeat {
-        first: Name,
-        last: Name,
-    },
-    Activate {
-        after: Name,
-        activation: Activation,
-    },
+    Repeat { first: Name, last: Name },
+    /// Adds an activation function.
+    Activate { after: Name, activation: Activation },
     /// Multiplies each value by a draw from N(`factor`, `deviation`^2), the same for every image.
     ScaleValues {
         after: Name,
@@ -65,10 +61,48 @@ pub enum Edit {
         deviation: f32,
         seed: u64,
     },
-    RoundValues {
-        after: Name,
-        step: f32,
+    /// Rounds each value to a multiple of `step`.
+    RoundValues { after: Name, step: f32 },
+    /// Puts `values` at `positions` in the flattened tensor.
+    SetWeights {
+        weights: Name,
+        positions: Vec<usize>,
+        values: Vec<f32>,
     },
+}
+
+/// The `neuron` takes the value of the neuron `source`, times `factor`.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredConnection", into = "StoredConnection")]
+pub struct Connection {
+    pub neuron: usize,
+    pub source: usize,
+    pub factor: f32,
+}
+
+/// Run folders and messages show a connection as its three fields in order.
+type StoredConnection = (usize, usize, f32);
+
+impl From<StoredConnection> for Connection {
+    fn from((neuron, source, factor): StoredConnection) -> Self {
+        Self {
+            neuron,
+            source,
+            factor,
+        }
+    }
+}
+
+impl From<Connection> for StoredConnection {
+    fn from(connection: Connection) -> Self {
+        (connection.neuron, connection.source, connection.factor)
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        StoredConnection::from(*self).fmt(f)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,6 +113,47 @@ pub enum Activation {
     Softplus,
 }
 
+impl Activation {
+    fn function(self) -> Unary {
+        match self {
+            Self::Relu => Unary::Relu,
+            Self::Tanh => Unary::Tanh,
+            Self::Softplus => Unary::Softplus,
+        }
+    }
+}
+
+impl Edit {
+    /// Whether all its numbers are finite. JSON can store no others.
+    pub fn is_finite(&self) -> bool {
+        match self {
+            Self::ScaleWeights {
+                factor, deviation, ..
+            }
+            | Self::ScaleValues {
+                factor, deviation, ..
+            } => factor.is_finite() && deviation.is_finite(),
+            Self::RoundWeights { step, .. } | Self::RoundValues { step, .. } => step.is_finite(),
+            Self::Rewire { neurons, .. } => neurons.iter().all(|neuron| neuron.factor.is_finite()),
+            Self::SetWeights { values, .. } => values.iter().all(|value| value.is_finite()),
+            Self::ShuffleWeights { .. }
+            | Self::RoundToBfloat16 { .. }
+            | Self::Replace { .. }
+            | Self::Repeat { .. }
+            | Self::Activate { .. } => true,
+        }
+    }
+
+    fn does_not_fit(&self) -> Error {
+        let change = match self {
+            // There can be millions of values.
+            Self::SetWeights { weights, .. } => format!("new values for {weights:?}"),
+            _ => format!("{self:?}"),
+        };
+        Error::Input(format!("this change does not fit the model: {change}"))
+    }
+}
+
 impl Graph {
     /// The graph with `edits` applied in turn. Untouched constants stay shared.
     pub fn patched(&self, edits: &[Edit]) -> Result<Graph> {
@@ -87,229 +162,269 @@ impl Graph {
 
     /// The same, but nodes that nothing reads any more stay in.
     pub fn with_edits(&self, edits: &[Edit]) -> Result<Graph> {
-        let apply = |graph: Graph, (nth, edit): (usize, &Edit)| {
-            graph
-                .edited(edit, &format!("mutaug/edit{nth}"))
-                .ok_or_else(|| {
-                    Error::Input(format!("this change does not fit the model: {edit:?}"))
-                })
-        };
-        edits.iter().enumerate().try_fold(self.clone(), apply)
+        let mut graph = self.clone();
+        for (nth, edit) in edits.iter().enumerate() {
+            let name = format!("mutaug/edit{nth}");
+            graph = apply(graph, edit, &name).ok_or_else(|| edit.does_not_fit())?;
+        }
+        Ok(graph)
     }
 
     /// For each `(node, mark)`, whatever read the node reads it through an identity called `mark`.
+    /// Nodes that the graph lacks are skipped.
     pub fn marked<'a>(&self, marks: impl IntoIterator<Item = (&'a str, Name)>) -> Graph {
-        marks.into_iter().fold(self.clone(), |graph, (node, mark)| {
-            graph
-                .clone()
-                .spliced(node, |graph, x, shape| {
-                    Some(graph.push(mark, Op::Reshape, &[x], shape))
-                })
-                .unwrap_or(graph)
-        })
-    }
-
-    fn edited(self, edit: &Edit, name: &str) -> Option<Graph> {
-        match edit {
-            Edit::ScaleWeights {
-                weights,
-                rows,
-                count,
-                factor,
-                deviation,
-                seed,
-            } => self.reweighted(weights, rows, |values, width| {
-                let mut stream = Stream(*seed);
-                let mut chosen: Vec<usize> = rows
-                    .iter()
-                    .flat_map(|row| row * width..(row + 1) * width)
-                    .collect();
-                stream.shuffle(&mut chosen, *count);
-                chosen
-                    .iter()
-                    .take(*count)
-                    .for_each(|&at| values[at] *= factor + deviation * stream.normal());
-            }),
-            Edit::ShuffleWeights {
-                weights,
-                rows,
-                seed,
-            } => self.reweighted(weights, rows, |values, width| {
-                let mut stream = Stream(*seed);
-                rows.iter()
-                    .for_each(|row| stream.shuffle(&mut values[row * width..][..width], width));
-            }),
-            Edit::RoundWeights {
-                weights,
-                rows,
-                step,
-            } => self.reweighted(weights, rows, |values, width| {
-                rows.iter()
-                    .flat_map(|row| row * width..(row + 1) * width)
-                    .for_each(|at| values[at] = (values[at] / step).round() * step);
-            }),
-            Edit::RoundToBfloat16 { seed } => Some(self.in_bfloat16(Stream(*seed))),
-            Edit::Rewire {
-                after,
-                axis,
-                neurons,
-            } => self.spliced(after, |graph, x, shape| {
-                let length = *shape.get(*axis)?;
-                let (mut sources, mut factors): (Vec<f32>, _) =
-                    ((0..length).map(|at| at as f32).collect(), vec![1.0; length]);
-                for &(neuron, source, factor) in neurons {
-                    (*sources.get_mut(neuron)?, factors[neuron]) =
-                        ((source < length).then_some(source as f32)?, factor);
-                }
-                let sources = graph.constant(format!("{name}/sources"), sources, &[length]);
-                let factors = graph.constant(format!("{name}/factors"), factors, &[length]);
-                Some(graph.push(
-                    name,
-                    Op::Rewire { axis: *axis },
-                    &[x, sources, factors],
-                    shape,
-                ))
-            }),
-            Edit::Replace { node, with } => self.spliced(node, |graph, _, shape| {
-                graph
-                    .find(with)
-                    .filter(|&id| graph.nodes[id].shape == shape)
-            }),
-            Edit::Repeat { first, last } => self.spliced(last, |graph, last, _| {
-                graph.repeat(graph.find(first)?, last, name)
-            }),
-            Edit::Activate { after, activation } => self.spliced(after, |graph, x, shape| {
-                let function = match activation {
-                    Activation::Relu => Unary::Relu,
-                    Activation::Tanh => Unary::Tanh,
-                    Activation::Softplus => Unary::Softplus,
-                };
-                Some(graph.push(name, Op::Unary(function), &[x], shape))
-            }),
-            Edit::ScaleValues {
-                after,
-                factor,
-                deviation,
-                seed,
-            } => self.spliced(after, |graph, x, shape| {
-                let mut stream = Stream(*seed);
-                let factors: Vec<f32> = (0..shape.iter().product())
-                    .map(|_| factor + deviation * stream.normal())
-                    .collect();
-                let factors = graph.constant(format!("{name}/factors"), factors, shape);
-                Some(graph.push(name, Op::Binary(Binary::Mul), &[x, factors], shape))
-            }),
-            Edit::RoundValues { after, step } => self.spliced(after, |graph, x, shape| {
-                let step = graph.constant(format!("{name}/step"), [*step], &[1]);
-                let steps = graph.push(
-                    format!("{name}/steps"),
-                    Op::Binary(Binary::Div),
-                    &[x, step],
-                    shape,
-                );
-                let whole = graph.push(
-                    format!("{name}/round"),
-                    Op::Unary(Unary::Round),
-                    &[steps],
-                    shape,
-                );
-                Some(graph.push(name, Op::Binary(Binary::Mul), &[whole, step], shape))
-            }),
+        let mut graph = self.clone();
+        for (node, mark) in marks {
+            let marked = splice(graph.clone(), node, |graph, input| {
+                Some(push_elementwise(graph, mark, Op::Reshape, &[input]))
+            });
+            graph = marked.unwrap_or(graph);
         }
+        graph
     }
+}
 
-    /// Lets `change` edit a copy of a weight tensor, given the length of its rows.
-    fn reweighted(
-        mut self,
-        name: &str,
-        rows: &[usize],
-        change: impl FnOnce(&mut [f32], usize),
-    ) -> Option<Graph> {
-        let node = self.find(name).map(|id| &mut self.nodes[id])?;
-        let (mut values, height) = (node.constant()?.to_vec(), *node.shape.first()?);
-        rows.iter()
-            .all(|&row| row < height)
-            .then(|| change(&mut values, node.size() / height))?;
-        node.op = Op::Constant(values.into());
-        Some(self)
-    }
-
-    fn in_bfloat16(mut self, mut stream: Stream) -> Graph {
-        let linear = self
-            .nodes
-            .iter()
-            .filter(|node| matches!(node.op, Op::Conv { .. } | Op::Dense));
-        let weights: std::collections::BTreeSet<NodeId> = linear
-            .flat_map(|node| node.inputs[1..].iter().copied())
-            .collect();
-        for id in weights {
-            if let Op::Constant(values) = &mut self.nodes[id].op {
-                *values = values
-                    .iter()
-                    .map(|value| {
-                        f32::from_bits(
-                            (value.to_bits() + (stream.next() >> 48) as u32) & 0xffff_0000,
-                        )
-                    })
-                    .collect();
+/// The edited graph, or `None` if the edit does not fit. New nodes are named after `name`.
+fn apply(graph: Graph, edit: &Edit, name: &str) -> Option<Graph> {
+    match edit {
+        Edit::ScaleWeights {
+            weights,
+            rows,
+            count,
+            factor,
+            deviation,
+            seed,
+        } => edit_rows(graph, weights, rows, |values, width| {
+            let mut stream = Stream(*seed);
+            let mut positions: Vec<usize> = positions_in(rows, width).collect();
+            stream.shuffle(&mut positions, *count);
+            for &at in positions.iter().take(*count) {
+                values[at] *= factor + deviation * stream.normal();
             }
-        }
-        self
-    }
-
-    /// Lets `insert` add nodes behind the node `after`; later nodes read what it returns instead.
-    fn spliced(
-        mut self,
-        after: &str,
-        insert: impl FnOnce(&mut Graph, NodeId, &[usize]) -> Option<NodeId>,
-    ) -> Option<Graph> {
-        let (after, output) = (self.find(after)?, self.output);
-        let (rest, shape) = (
-            self.nodes.split_off(after + 1),
-            self.nodes[after].shape.clone(),
-        );
-        let substitute = insert(&mut self, after, &shape)?;
-        let added = self.nodes.len() - after - 1;
-        let moved = |id: NodeId| {
-            if id == after {
-                substitute
-            } else {
-                id + if id > after { added } else { 0 }
+        }),
+        Edit::ShuffleWeights {
+            weights,
+            rows,
+            seed,
+        } => edit_rows(graph, weights, rows, |values, width| {
+            let mut stream = Stream(*seed);
+            for row in rows {
+                stream.shuffle(&mut values[row * width..][..width], width);
             }
-        };
-        self.nodes.extend(rest.into_iter().map(|node| Node {
-            inputs: node.inputs.iter().copied().map(moved).collect(),
-            ..node
-        }));
-        Some(Graph {
-            output: moved(output),
-            ..self
-        })
-    }
-
-    fn repeat(&mut self, first: NodeId, last: NodeId, name: &str) -> Option<NodeId> {
-        (self.nodes[*self.nodes[first].inputs.first()?].shape == self.nodes[last].shape)
-            .then_some(())?;
-        let mut copies = vec![None; last + 1];
-        for id in first..=last {
-            let node = self.nodes[id].clone();
-            let mut inputs: Vec<NodeId> = node
-                .inputs
-                .iter()
-                .map(|&input| copies[input].unwrap_or(input))
+        }),
+        Edit::RoundWeights {
+            weights,
+            rows,
+            step,
+        } => edit_rows(graph, weights, rows, |values, width| {
+            for at in positions_in(rows, width) {
+                values[at] = (values[at] / step).round() * step;
+            }
+        }),
+        Edit::SetWeights {
+            weights,
+            positions,
+            values,
+        } => set_weights(graph, weights, positions, values),
+        Edit::RoundToBfloat16 { seed } => Some(round_to_bfloat16(graph, Stream(*seed))),
+        Edit::Rewire {
+            after,
+            axis,
+            neurons,
+        } => splice(graph, after, |graph, input| {
+            push_rewire(graph, name, input, *axis, neurons)
+        }),
+        Edit::Replace { node, with } => splice(graph, node, |graph, replaced| {
+            let with = graph.find(with)?;
+            (graph.nodes[with].shape == graph.nodes[replaced].shape).then_some(with)
+        }),
+        Edit::Repeat { first, last } => splice(graph, last, |graph, last| {
+            let first = graph.find(first)?;
+            push_repeat(graph, name, first, last)
+        }),
+        Edit::Activate { after, activation } => splice(graph, after, |graph, input| {
+            let op = Op::Unary(activation.function());
+            Some(push_elementwise(graph, name, op, &[input]))
+        }),
+        Edit::ScaleValues {
+            after,
+            factor,
+            deviation,
+            seed,
+        } => splice(graph, after, |graph, input| {
+            let mut stream = Stream(*seed);
+            let factors = (0..graph.nodes[input].size())
+                .map(|_| factor + deviation * stream.normal())
                 .collect();
-            if id == first {
-                inputs[0] = last;
-            }
-            if inputs != node.inputs {
-                copies[id] = Some(self.push(
-                    format!("{name}/{}", node.name),
-                    node.op,
-                    &inputs,
-                    &node.shape,
-                ));
-            }
-        }
-        copies[last]
+            Some(push_scaling(graph, name, input, factors))
+        }),
+        Edit::RoundValues { after, step } => splice(graph, after, |graph, input| {
+            Some(push_rounding(graph, name, input, *step))
+        }),
     }
+}
+
+/// The positions of all the values of `rows` in a flattened tensor.
+fn positions_in(rows: &[usize], width: usize) -> impl Iterator<Item = usize> {
+    rows.iter()
+        .flat_map(move |row| row * width..(row + 1) * width)
+}
+
+/// If the tensor `weights` has all the `rows`, lets `change` edit a copy of its values. `change`
+/// also gets the length of a row.
+fn edit_rows(
+    mut graph: Graph,
+    weights: &str,
+    rows: &[usize],
+    change: impl FnOnce(&mut [f32], usize),
+) -> Option<Graph> {
+    let id = graph.find(weights)?;
+    let tensor = &mut graph.nodes[id];
+    let mut values = tensor.constant()?.to_vec();
+    let height = *tensor.shape.first()?;
+    if rows.iter().any(|&row| row >= height) {
+        return None;
+    }
+    change(&mut values, tensor.size() / height);
+    tensor.op = Op::Constant(values.into());
+    Some(graph)
+}
+
+fn set_weights(
+    mut graph: Graph,
+    weights: &str,
+    positions: &[usize],
+    new_values: &[f32],
+) -> Option<Graph> {
+    if positions.len() != new_values.len() {
+        return None;
+    }
+    let id = graph.find(weights)?;
+    let tensor = &mut graph.nodes[id];
+    let mut values = tensor.constant()?.to_vec();
+    for (&position, &value) in positions.iter().zip(new_values) {
+        *values.get_mut(position)? = value;
+    }
+    tensor.op = Op::Constant(values.into());
+    Some(graph)
+}
+
+fn round_to_bfloat16(mut graph: Graph, mut stream: Stream) -> Graph {
+    let weights_and_biases: BTreeSet<NodeId> = graph
+        .nodes
+        .iter()
+        .filter(|node| matches!(node.op, Op::Conv { .. } | Op::Dense))
+        .flat_map(|node| node.inputs[1..].iter().copied())
+        .collect();
+    for id in weights_and_biases {
+        if let Op::Constant(values) = &mut graph.nodes[id].op {
+            *values = values
+                .iter()
+                .map(|&value| round_at_random(value, &mut stream))
+                .collect();
+        }
+    }
+    graph
+}
+
+/// Adds 16 random bits below those that are kept. The nearer of the two neighbours in bfloat16 is
+/// then the likelier, and the rounding has no bias.
+fn round_at_random(value: f32, stream: &mut Stream) -> f32 {
+    let noise = (stream.next() >> 48) as u32;
+    f32::from_bits((value.to_bits() + noise) & BFLOAT16_BITS)
+}
+
+/// Lets `insert` add nodes behind the node `after`. Later nodes read what it returns instead.
+fn splice(
+    mut graph: Graph,
+    after: &str,
+    insert: impl FnOnce(&mut Graph, NodeId) -> Option<NodeId>,
+) -> Option<Graph> {
+    let after = graph.find(after)?;
+    let output = graph.output;
+    let mut later_nodes = graph.nodes.split_off(after + 1);
+    let substitute = insert(&mut graph, after)?;
+    let added = graph.nodes.len() - (after + 1);
+
+    graph.output = output;
+    let inputs = later_nodes.iter_mut().flat_map(|node| &mut node.inputs);
+    for id in inputs.chain([&mut graph.output]) {
+        if *id == after {
+            *id = substitute;
+        } else if *id > after {
+            *id += added;
+        }
+    }
+    graph.nodes.append(&mut later_nodes);
+    Some(graph)
+}
+
+/// Appends a node that has the shape of its first input.
+fn push_elementwise(graph: &mut Graph, name: impl Into<Name>, op: Op, inputs: &[NodeId]) -> NodeId {
+    let shape = graph.nodes[inputs[0]].shape.clone();
+    graph.push(name, op, inputs, &shape)
+}
+
+fn push_rewire(
+    graph: &mut Graph,
+    name: &str,
+    input: NodeId,
+    axis: usize,
+    connections: &[Connection],
+) -> Option<NodeId> {
+    let length = *graph.nodes[input].shape.get(axis)?;
+    let mut sources: Vec<f32> = (0..length).map(|neuron| neuron as f32).collect();
+    let mut factors = vec![1.0; length];
+    for connection in connections {
+        if connection.neuron >= length || connection.source >= length {
+            return None;
+        }
+        sources[connection.neuron] = connection.source as f32;
+        factors[connection.neuron] = connection.factor;
+    }
+    let sources = graph.constant(format!("{name}/sources"), sources, &[length]);
+    let factors = graph.constant(format!("{name}/factors"), factors, &[length]);
+    let inputs = [input, sources, factors];
+    Some(push_elementwise(graph, name, Op::Rewire { axis }, &inputs))
+}
+
+fn push_scaling(graph: &mut Graph, name: &str, input: NodeId, factors: Vec<f32>) -> NodeId {
+    let shape = graph.nodes[input].shape.clone();
+    let factors = graph.constant(format!("{name}/factors"), factors, &shape);
+    graph.push(name, Op::Binary(Binary::Mul), &[input, factors], &shape)
+}
+
+fn push_rounding(graph: &mut Graph, name: &str, input: NodeId, step: f32) -> NodeId {
+    let step = graph.constant(format!("{name}/step"), [step], &[1]);
+    let divide = Op::Binary(Binary::Div);
+    let steps = push_elementwise(graph, format!("{name}/steps"), divide, &[input, step]);
+    let round = Op::Unary(Unary::Round);
+    let whole_steps = push_elementwise(graph, format!("{name}/round"), round, &[steps]);
+    push_elementwise(graph, name, Op::Binary(Binary::Mul), &[whole_steps, step])
+}
+
+/// Appends a copy of the nodes from `first` to `last` that reads `last`, and returns its end.
+fn push_repeat(graph: &mut Graph, name: &str, first: NodeId, last: NodeId) -> Option<NodeId> {
+    let input = *graph.nodes[first].inputs.first()?;
+    if graph.nodes[input].shape != graph.nodes[last].shape {
+        return None;
+    }
+    let mut copies = vec![None; last + 1];
+    for id in first..=last {
+        let node = graph.nodes[id].clone();
+        let mut inputs: Vec<NodeId> = node
+            .inputs
+            .iter()
+            .map(|&input| copies[input].unwrap_or(input))
+            .collect();
+        if id == first {
+            inputs[0] = last;
+        }
+        // A node that does not depend on `first`, such as a weight, needs no copy.
+        if inputs != node.inputs {
+            let copy_name = format!("{name}/{}", node.name);
+            copies[id] = Some(graph.push(copy_name, node.op, &inputs, &node.shape));
+        }
+    }
+    copies[last]
 }

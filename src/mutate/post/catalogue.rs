@@ -1,25 +1,34 @@
 //! Draws the mutants of a model.
 
+use std::cell::RefCell;
+
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
+use super::draw::Draw;
+use super::fault::{Fault, Misfit, Scope, Strength};
 use super::layers::Site;
-use super::{Draw, Mutant, OPERATORS, Operator, Scope, Strength};
+use super::mutant::Mutant;
+use super::operator::MutationOperator;
+use super::registry::Operators;
 use crate::model::{Edit, Graph};
 use crate::mutate::Role;
 use crate::seeding::{Random, generator};
+use crate::{Error, Result};
 
 /// The share of a layer's neurons that one mutant changes.
 const NEURON_SHARE: f32 = 0.01;
-/// Tries per wanted mutant before a layer counts as having no more distinct ones.
-const TRIES: usize = 8;
+/// Tries for each wanted mutant before a layer counts as having no more distinct ones.
+const TRIES_PER_MUTANT: usize = 8;
+/// Each role needs two neurons to switch, so a layer with fewer live ones uses its dead ones too.
+const MIN_LIVE_UNITS: usize = 4;
 const ROLES: [Role; 2] = [Role::Targeted, Role::HeldOut];
 
 /// Which mutants to draw.
 pub struct Selection<'a> {
     /// Operator ids; all of them if empty.
     pub operators: &'a [String],
-    /// Per operator, layer, strength and role.
+    /// The number of mutants for each operator, layer, strength and role.
     pub draws: usize,
     pub subtle: bool,
     /// Whether weight and neuron faults spread over all layers at once.
@@ -29,147 +38,187 @@ pub struct Selection<'a> {
 
 pub struct Catalogue {
     pub mutants: Vec<Mutant>,
-    /// The operators that fit nowhere, each with the reason.
-    pub not_applicable: Vec<(&'static str, &'static str)>,
+    pub not_applicable: Vec<Inapplicable>,
 }
 
-/// A site with its units split between the two roles, since two faults on one neuron are near-twins.
-struct Split<'a> {
-    site: &'a Site,
-    units: [Vec<usize>; 2],
+/// An operator that fits no layer of the model.
+#[derive(Debug, PartialEq)]
+pub struct Inapplicable {
+    pub operator: String,
+    pub reason: String,
 }
 
-struct Drawer<'a> {
-    graph: &'a Graph,
-    selection: &'a Selection<'a>,
-    operator: &'a Operator,
-    reason: &'static str,
-    /// Counts structural faults, which go to the roles in turn.
-    turn: usize,
+impl Selection<'_> {
+    fn includes(&self, id: &str) -> bool {
+        self.operators.is_empty() || self.operators.iter().any(|wanted| wanted == id)
+    }
 }
 
 impl Catalogue {
     /// `live` tells for each unit of each site whether it is ever active; those are preferred.
-    pub fn draw(graph: &Graph, sites: &[Site], live: &[Vec<bool>], selection: &Selection) -> Self {
-        let splits: Vec<Split> = sites
+    ///
+    /// Each operator has random generators of its own, so its mutants do not depend on which other
+    /// operators there are. Fails if an operator gives a strength or a fault that cannot be used.
+    pub fn draw(
+        operators: &Operators,
+        graph: &Graph,
+        sites: &[Site],
+        live: &[Vec<bool>],
+        selection: &Selection,
+    ) -> Result<Self> {
+        let splits: Vec<SplitSite> = sites
             .iter()
             .zip(live)
-            .map(|(site, live)| split(site, live, selection.seed))
+            .map(|(site, live)| SplitSite::new(site, live, selection.seed))
             .collect();
-        let mut catalogue = Self {
-            mutants: Vec::new(),
-            not_applicable: Vec::new(),
-        };
-        for operator in OPERATORS.iter().filter(|operator| {
-            selection.operators.is_empty() || selection.operators.iter().any(|id| id == operator.id)
-        }) {
-            let mut drawer = Drawer {
-                graph,
-                selection,
-                operator,
-                reason: "the model has no layer with weights",
-                turn: 0,
-            };
-            let mutants: Vec<Mutant> = if selection.all_layers
-                && matches!(operator.scope, Scope::Weights | Scope::Neurons)
-            {
-                drawer.mutants("all", &splits)
-            } else {
-                splits
-                    .chunks(1)
-                    .flat_map(|split| drawer.mutants(split[0].site.id(), split))
-                    .collect()
-            };
-            if mutants.is_empty() {
-                catalogue.not_applicable.push((operator.id, drawer.reason));
+        let mut mutants = Vec::new();
+        let mut not_applicable = Vec::new();
+        for operator in operators.iter() {
+            if !selection.includes(operator.id()) {
+                continue;
             }
-            catalogue.mutants.extend(mutants);
+            let mut sampler = Sampler::new(operator, graph, selection)?;
+            let drawn = sampler.mutants(&splits)?;
+            if drawn.is_empty() {
+                not_applicable.push(Inapplicable {
+                    operator: operator.id().to_owned(),
+                    reason: sampler.misfit.to_string(),
+                });
+            }
+            mutants.extend(drawn);
         }
-        // Neighbours then share their prefix, and on a GPU their launches.
-        catalogue
-            .mutants
-            .sort_by_key(|mutant| sites.iter().position(|site| site.id() == mutant.layer));
-        catalogue
+        // Mutants of one layer then run together, and share the work before that layer.
+        mutants.sort_by_key(|mutant| sites.iter().position(|site| site.id() == mutant.layer));
+        Ok(Self {
+            mutants,
+            not_applicable,
+        })
     }
 
     /// Keeps a uniform sample of `count` mutants, half of each role.
     pub fn thin(&mut self, count: usize, seed: u64) {
-        let mut kept = vec![false; self.mutants.len()];
-        for role in ROLES {
+        let mut is_kept = vec![false; self.mutants.len()];
+        for (role, purpose) in [
+            (Role::Targeted, "thinning Targeted"),
+            (Role::HeldOut, "thinning HeldOut"),
+        ] {
             let members: Vec<usize> = (0..self.mutants.len())
                 .filter(|&at| self.mutants[at].role == role)
                 .collect();
-            members
-                .sample(
-                    &mut generator(seed, &format!("thinning {role:?}")),
-                    count.div_ceil(2),
-                )
-                .for_each(|&at| kept[at] = true);
+            for &at in members.sample(&mut generator(seed, purpose), count.div_ceil(2)) {
+                is_kept[at] = true;
+            }
         }
-        let mut kept = kept.into_iter();
-        self.mutants.retain(|_| kept.next() == Some(true));
+        let mut is_kept = is_kept.into_iter();
+        self.mutants.retain(|_| is_kept.next() == Some(true));
     }
 }
 
-fn split<'a>(site: &'a Site, live: &[bool], seed: u64) -> Split<'a> {
-    let enough_live = live.iter().filter(|&&live| live).count() >= 4;
-    let mut units: Vec<usize> = (0..live.len())
-        .filter(|&unit| live[unit] || !enough_live)
-        .collect();
-    units.shuffle(&mut generator(seed, &format!("roles of {}", site.id())));
-    let held_out = units.split_off(units.len().div_ceil(2));
-    let sorted = |mut units: Vec<usize>| {
-        units.sort_unstable();
-        units
-    };
-    Split {
-        site,
-        units: [units, held_out].map(sorted),
+/// A site with its units split between the two roles. Two faults in one neuron behave almost alike,
+/// so a search aimed at one would also kill the other.
+struct SplitSite<'a> {
+    site: &'a Site,
+    targeted: Vec<usize>,
+    held_out: Vec<usize>,
+}
+
+impl<'a> SplitSite<'a> {
+    fn new(site: &'a Site, live: &[bool], seed: u64) -> Self {
+        let mut units: Vec<usize> = (0..live.len()).filter(|&unit| live[unit]).collect();
+        if units.len() < MIN_LIVE_UNITS {
+            units = (0..live.len()).collect();
+        }
+        units.shuffle(&mut generator(seed, &format!("roles of {}", site.id())));
+        let mut held_out = units.split_off(units.len().div_ceil(2));
+        let mut targeted = units;
+        targeted.sort_unstable();
+        held_out.sort_unstable();
+        Self {
+            site,
+            targeted,
+            held_out,
+        }
+    }
+
+    fn units_of(&self, role: Role) -> &[usize] {
+        if role == Role::HeldOut {
+            &self.held_out
+        } else {
+            &self.targeted
+        }
     }
 }
 
-impl Drawer<'_> {
-    fn mutants(&mut self, layer: &str, splits: &[Split]) -> Vec<Mutant> {
-        let Operator {
-            id,
-            scope,
-            shares,
-            degrees,
-            ..
-        } = *self.operator;
-        let lists = 1 + usize::from(self.selection.subtle);
-        let strengths = shares[..lists].concat().into_iter().flat_map(|share| {
-            degrees[..lists]
-                .concat()
-                .into_iter()
-                .map(move |degree| Strength { share, degree })
-        });
+/// Draws the mutants of one operator.
+struct Sampler<'a> {
+    operator: &'a dyn MutationOperator,
+    scope: Scope,
+    strengths: Vec<Strength>,
+    graph: &'a Graph,
+    selection: &'a Selection<'a>,
+    /// What to report if the operator fits nowhere.
+    misfit: Misfit,
+    /// The number of mutants so far, over all layers.
+    drawn: usize,
+}
+
+impl<'a> Sampler<'a> {
+    fn new(
+        operator: &'a dyn MutationOperator,
+        graph: &'a Graph,
+        selection: &'a Selection,
+    ) -> Result<Self> {
+        let strengths = operator.strengths(selection.subtle);
+        if strengths.is_empty() || !strengths.iter().all(|strength| strength.is_valid()) {
+            return Err(Error::Input(format!(
+                "the operator {} must have at least one strength, each with a share from 0 to 1 \
+                 and a finite degree",
+                operator.id()
+            )));
+        }
+        Ok(Self {
+            operator,
+            scope: operator.scope(),
+            strengths,
+            graph,
+            selection,
+            misfit: Misfit::new("the model has no layer with weights"),
+            drawn: 0,
+        })
+    }
+
+    fn mutants(&mut self, splits: &[SplitSite]) -> Result<Vec<Mutant>> {
+        if self.selection.all_layers && matches!(self.scope, Scope::Weights | Scope::Neurons) {
+            return self.mutants_in("all", splits);
+        }
+        let mut mutants = Vec::new();
+        for split in splits {
+            mutants.extend(self.mutants_in(split.site.id(), std::slice::from_ref(split))?);
+        }
+        Ok(mutants)
+    }
+
+    /// Distinct mutants, each with a fault that is spread over `splits`. `layer` is their name.
+    fn mutants_in(&mut self, layer: &str, splits: &[SplitSite]) -> Result<Vec<Mutant>> {
+        let id = self.operator.id();
+        let Selection { draws, seed, .. } = *self.selection;
         let mut mutants: Vec<Mutant> = Vec::new();
-        for strength in strengths {
-            for side in 0..2 {
-                let mut random = generator(
-                    self.selection.seed,
-                    &format!("{id} {layer} {strength:?} {side}"),
-                );
-                let wanted = mutants.len() + self.selection.draws;
-                for _ in 0..TRIES * self.selection.draws {
-                    let edits = self.edits(splits, side, strength, &mut random);
+        for strength in self.strengths.clone() {
+            for (nth_role, role) in ROLES.into_iter().enumerate() {
+                let purpose = format!("{id} {layer} {} {nth_role}", strength.seed_text());
+                let mut random = generator(seed, &purpose);
+                let wanted = mutants.len() + draws;
+                for _ in 0..TRIES_PER_MUTANT * draws {
+                    let edits = self.edits(splits, role, strength, &mut random)?;
                     if edits.is_empty() || mutants.iter().any(|mutant| mutant.edits == edits) {
                         continue;
                     }
-                    self.turn += 1;
-                    let role = ROLES[if scope == Scope::Structure {
-                        self.turn % 2
-                    } else {
-                        side
-                    }];
-                    let (operator, strength) = (id.to_owned(), describe(strength));
                     mutants.push(Mutant {
                         id: format!("{id}-{layer}-{}", mutants.len() + 1),
-                        operator,
+                        operator: id.to_owned(),
                         layer: layer.to_owned(),
-                        strength,
-                        role,
+                        strength: strength.describe(),
+                        role: self.next_role(role),
                         edits,
                     });
                     if mutants.len() == wanted {
@@ -178,77 +227,92 @@ impl Drawer<'_> {
                 }
             }
         }
-        mutants
+        Ok(mutants)
     }
 
-    /// One fault, spread over `splits` in proportion to their neurons.
+    /// The role of a new mutant. A fault in a whole layer is the same whichever role it was
+    /// `drawn_for`, so such faults go to the roles in turn.
+    fn next_role(&mut self, drawn_for: Role) -> Role {
+        self.drawn += 1;
+        if self.scope == Scope::Layer {
+            ROLES[self.drawn % ROLES.len()]
+        } else {
+            drawn_for
+        }
+    }
+
+    /// One mutant's edits: one in each of the `splits` that the operator fits.
     fn edits(
         &mut self,
-        splits: &[Split],
-        side: usize,
+        splits: &[SplitSite],
+        role: Role,
         strength: Strength,
         random: &mut Random,
-    ) -> Vec<Edit> {
-        let total: usize = splits.iter().map(|split| split.site.units()).sum();
-        let mut counts = vec![0; splits.len()];
-        for _ in 0..((total as f32 * NEURON_SHARE).round() as usize).clamp(1, total.max(1)) {
-            let mut unit = random.random_range(0..total.max(1));
-            let holds = |split: &Split| {
-                unit.checked_sub(split.site.units())
-                    .map(|rest| unit = rest)
-                    .is_none()
-            };
-            splits.iter().position(holds).inspect(|&at| counts[at] += 1);
-        }
+    ) -> Result<Vec<Edit>> {
+        let counts = spread_neurons(splits, random);
         let mut edits = Vec::new();
-        for (Split { site, units }, neuron_count) in splits.iter().zip(counts) {
-            if units[side].is_empty()
-                || (neuron_count == 0 && self.operator.scope == Scope::Neurons)
-            {
+        for (split, neurons_to_change) in splits.iter().zip(counts) {
+            let units = split.units_of(role);
+            if units.is_empty() || (self.scope == Scope::Neurons && neurons_to_change == 0) {
                 continue;
             }
             let mut draw = Draw {
                 graph: self.graph,
-                site,
-                role: ROLES[side],
-                units: &units[side],
-                neuron_count,
+                site: split.site,
+                scope: self.scope,
+                role,
+                units,
+                neurons_to_change,
                 strength,
-                random,
+                random: RefCell::new(&mut *random),
             };
-            match (self.operator.draw)(&mut draw) {
-                Ok(edit) => edits.push(edit),
-                // The last layer fits little, and its reason says the least about the model.
-                Err(_)
-                    if matches!(site, Site::Layer(layer) if layer.is_last)
-                        && self.reason.contains("hidden") => {}
-                Err(reason) => self.reason = reason,
+            let drawn = draw
+                .check_site()
+                .and_then(|()| self.operator.draw(&mut draw));
+            match drawn {
+                Ok(fault) => edits.push(self.checked(fault, split.site)?),
+                Err(misfit) => self.note(misfit, draw.is_last_layer()),
             }
         }
-        edits
+        Ok(edits)
+    }
+
+    /// Operators can come from anywhere, so a fault is checked before it is run or stored.
+    fn checked(&self, Fault(edit): Fault, site: &Site) -> Result<Edit> {
+        if edit.is_finite() {
+            return Ok(edit);
+        }
+        Err(Error::Input(format!(
+            "the operator {} gave {} a weight or a factor that is not finite",
+            self.operator.id(),
+            site.id()
+        )))
+    }
+
+    /// Keeps the latest reason, except that the last layer does not replace one about the hidden
+    /// layers: it fits few operators, and its reason says the least about the model.
+    fn note(&mut self, misfit: Misfit, is_last_layer: bool) {
+        if !(is_last_layer && self.misfit.is_about_hidden_layers) {
+            self.misfit = misfit;
+        }
     }
 }
 
-fn describe(Strength { share, degree }: Strength) -> String {
-    let parts = [
-        (share > 0.0).then(|| format!("{:.0}% of weights", 100.0 * share)),
-        (degree > 0.0).then(|| format!("degree {degree}")),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
-}
-
-/// Copies of the model without a fault, only rounded. `purpose` keeps sets of them independent.
-pub fn placebos(count: usize, seed: u64, purpose: &str) -> Vec<Mutant> {
-    let mut random = generator(seed, purpose);
-    let placebo = |nth| Mutant {
-        id: format!("placebo-{nth}"),
-        operator: "placebo".into(),
-        layer: "all".into(),
-        strength: "bfloat16".into(),
-        role: Role::Placebo,
-        edits: vec![Edit::RoundToBfloat16 {
-            seed: random.random(),
-        }],
-    };
-    (1..=count).map(placebo).collect()
+/// For each site, how many of one mutant's neurons are in it. Larger sites get more.
+fn spread_neurons(splits: &[SplitSite], random: &mut Random) -> Vec<usize> {
+    let units: usize = splits.iter().map(|split| split.site.units()).sum();
+    let total = units.max(1);
+    let wanted = (units as f32 * NEURON_SHARE).round() as usize;
+    let mut counts = vec![0; splits.len()];
+    for _ in 0..wanted.clamp(1, total) {
+        let mut unit = random.random_range(0..total);
+        for (split, count) in splits.iter().zip(&mut counts) {
+            if unit < split.site.units() {
+                *count += 1;
+                break;
+            }
+            unit -= split.site.units();
+        }
+    }
+    counts
 }

@@ -2,26 +2,36 @@
 
 use std::collections::HashSet;
 
-use crate::Result;
-use crate::engine::Engine;
-use crate::model::{Binary, Graph, Model, NodeId, Op, Recurrent, Reduction, Unary};
+use crate::model::{Binary, Graph, Model, NodeId, Op, Recurrent};
 
 /// A convolution or dense layer with what follows it.
 #[derive(Clone, Debug)]
 pub struct Layer {
     /// Like `conv2`; safe in a file name.
     pub id: String,
+    /// The convolution or dense node itself.
     pub linear: NodeId,
+    pub input: NodeId,
+    /// The weight tensor, which has one row for each neuron.
+    pub weights: NodeId,
+    /// The axis of the output along which the neurons lie.
     pub axis: usize,
     pub neurons: usize,
     /// The last node before the activation: the layer itself or its batch norm.
     pub summed: NodeId,
     /// The node that carries the layer's neurons on.
     pub output: NodeId,
-    /// The input and output of its activation, which may come after a residual sum.
-    pub activation: Option<[NodeId; 2]>,
+    /// Its activation, which may come after a residual sum.
+    pub activation: Option<ActivationNodes>,
     /// Whether no other layer follows.
     pub is_last: bool,
+}
+
+/// Where an activation function begins and ends in the graph.
+#[derive(Clone, Copy, Debug)]
+pub struct ActivationNodes {
+    pub input: NodeId,
+    pub output: NodeId,
 }
 
 /// A place for faults.
@@ -55,138 +65,131 @@ impl Site {
     }
 }
 
+/// The recurrent layers, and then the convolutions and dense layers in the order that they run.
 pub fn sites(model: &Model) -> Vec<Site> {
-    let (graph, readers) = (&model.graph, model.graph.readers());
-    let is_linear = |id: NodeId| matches!(graph.nodes[id].op, Op::Conv { .. } | Op::Dense);
-    let mut feeds_a_layer = vec![false; graph.nodes.len()];
-    for id in (0..graph.nodes.len()).rev() {
-        feeds_a_layer[id] = readers[id]
-            .iter()
-            .any(|&reader| is_linear(reader) || feeds_a_layer[reader]);
-    }
-    let recurrent = model
-        .recurrent
-        .iter()
-        .enumerate()
-        .map(|(nth, layer)| Site::Recurrent {
+    let graph = &model.graph;
+    let mut sites = Vec::new();
+    // Nodes that share their weights are one layer, as are all the steps of a recurrent one.
+    let mut seen_weights = HashSet::new();
+    for (nth, layer) in model.recurrent.iter().enumerate() {
+        seen_weights.extend(layer.weights.iter().filter_map(|name| graph.find(name)));
+        sites.push(Site::Recurrent {
             id: format!("rnn{}", nth + 1),
             layer: layer.clone(),
         });
-    let mut sites: Vec<Site> = recurrent.collect();
-    let mut seen: HashSet<NodeId> = model
-        .recurrent
-        .iter()
-        .flat_map(|layer| &layer.weights)
-        .filter_map(|name| graph.find(name))
-        .collect();
-    let mut counts = [0, 0];
-    for (linear, node) in graph
-        .nodes
-        .iter()
-        .enumerate()
-        .filter(|(id, _)| is_linear(*id))
-    {
-        if !seen.insert(node.inputs[1]) {
-            continue;
+    }
+
+    let mut finder = LayerFinder::new(graph);
+    for (id, node) in graph.nodes.iter().enumerate() {
+        if is_linear(&node.op) && seen_weights.insert(node.inputs[1]) {
+            sites.push(Site::Layer(finder.layer_at(id)));
         }
-        let only_reader = |id: NodeId, fits: &dyn Fn(&Op) -> bool| match readers[id][..] {
-            [reader]
-                if fits(&graph.nodes[reader].op) && graph.nodes[reader].shape == node.shape =>
-            {
-                reader
-            }
-            _ => id,
-        };
-        let is_dense = node.op == Op::Dense;
-        let axis = if is_dense { node.shape.len() - 1 } else { 1 };
-        let summed = only_reader(linear, &|op| matches!(op, Op::BatchNorm { .. }));
-        let joined = only_reader(summed, &|op| *op == Op::Binary(Binary::Add));
-        let activated = activation_after(graph, &readers, joined);
-        counts[usize::from(is_dense)] += 1;
-        sites.push(Site::Layer(Layer {
-            id: format!(
-                "{}{}",
-                if is_dense { "dense" } else { "conv" },
-                counts[usize::from(is_dense)]
-            ),
-            linear,
-            axis,
-            neurons: node.shape[axis],
-            summed,
-            output: activated.filter(|_| joined == summed).unwrap_or(summed),
-            // Two branches that meet share one activation, which only the first may remove.
-            activation: activated
-                .filter(|&output| seen.insert(output))
-                .map(|output| [joined, output]),
-            is_last: !feeds_a_layer[linear],
-        }));
     }
     sites
 }
 
-/// The output of the activation that alone reads `id`: one function, or `x * gate(x)` as in SiLU.
-fn activation_after(graph: &Graph, readers: &[Vec<NodeId>], id: NodeId) -> Option<NodeId> {
-    let activates = |reader: NodeId| matches!(graph.nodes[reader].op, Op::Unary(function) if function.is_activation());
-    match readers[id][..] {
-        [reader] if activates(reader) => Some(reader),
-        [gate, product]
-            if activates(gate)
-                && readers[gate] == [product]
-                && graph.nodes[product].op == Op::Binary(Binary::Mul) =>
-        {
-            Some(product)
-        }
-        _ => None,
-    }
+fn is_linear(op: &Op) -> bool {
+    matches!(op, Op::Conv { .. } | Op::Dense)
 }
 
-/// For each unit of each site, whether it is ever active on `inputs`.
-pub fn liveness(
-    engine: &Engine,
-    graph: &Graph,
-    sites: &[Site],
-    inputs: &[f32],
-) -> Result<Vec<Vec<bool>>> {
-    let mut probe = graph.clone();
-    let mut peaks = Vec::new();
-    for site in sites {
-        let Site::Layer(layer) = site else { continue };
-        let mut shape = graph.nodes[layer.output].around(layer.axis);
-        let mut node = probe.push("", Op::Reshape, &[layer.output], &shape);
-        node = probe.push("", Op::Unary(Unary::Abs), &[node], &shape);
-        for axis in [2, 0] {
-            shape[axis] = 1;
-            node = probe.push(
-                "",
-                Op::Reduce {
-                    kind: Reduction::Max,
-                    axis,
-                },
-                &[node],
-                &shape,
-            );
+/// Describes the layers of one graph, which it must be given in order.
+struct LayerFinder<'a> {
+    graph: &'a Graph,
+    readers: Vec<Vec<NodeId>>,
+    /// For each node, whether a convolution or dense layer depends on it.
+    feeds_a_layer: Vec<bool>,
+    seen_activations: HashSet<NodeId>,
+    convolutions: usize,
+    dense_layers: usize,
+}
+
+impl<'a> LayerFinder<'a> {
+    fn new(graph: &'a Graph) -> Self {
+        let readers = graph.readers();
+        let mut feeds_a_layer = vec![false; graph.nodes.len()];
+        for id in (0..graph.nodes.len()).rev() {
+            feeds_a_layer[id] = readers[id]
+                .iter()
+                .any(|&reader| is_linear(&graph.nodes[reader].op) || feeds_a_layer[reader]);
         }
-        peaks.push(node);
-    }
-    let mut active = vec![false; peaks.iter().map(|&peak| probe.nodes[peak].size()).sum()];
-    if !peaks.is_empty() {
-        probe.push("", Op::Concat { axis: 1 }, &peaks, &[1, active.len(), 1]);
-        for row in engine
-            .load(&[probe])?
-            .forward(inputs)?
-            .values
-            .chunks_exact(active.len())
-        {
-            active
-                .iter_mut()
-                .zip(row)
-                .for_each(|(active, &peak)| *active |= peak > 0.0);
+        Self {
+            graph,
+            readers,
+            feeds_a_layer,
+            seen_activations: HashSet::new(),
+            convolutions: 0,
+            dense_layers: 0,
         }
     }
-    let mut active = active.into_iter();
-    let units = |site: &Site| match site {
-        Site::Layer(layer) => active.by_ref().take(layer.neurons).collect(),
-        Site::Recurrent { .. } => vec![true; site.units()],
-    };
-    Ok(sites.iter().map(units).collect())
+
+    fn layer_at(&mut self, linear: NodeId) -> Layer {
+        let node = &self.graph.nodes[linear];
+        let is_dense = node.op == Op::Dense;
+        let axis = if is_dense { node.shape.len() - 1 } else { 1 };
+
+        let batch_norm = self.only_reader(linear, |op| matches!(op, Op::BatchNorm { .. }));
+        let summed = batch_norm.unwrap_or(linear);
+        let residual_sum = self.only_reader(summed, |op| *op == Op::Binary(Binary::Add));
+        let activation = self.activation_after(residual_sum.unwrap_or(summed));
+        // Behind a residual sum, the values are no longer this layer's alone.
+        let output = match activation {
+            Some(activation) if residual_sum.is_none() => activation.output,
+            _ => summed,
+        };
+        // Two branches that meet share one activation, which only the first may remove.
+        let owns_activation =
+            activation.is_some_and(|activation| self.seen_activations.insert(activation.output));
+
+        Layer {
+            id: self.next_id(is_dense),
+            linear,
+            input: node.inputs[0],
+            weights: node.inputs[1],
+            axis,
+            neurons: node.shape[axis],
+            summed,
+            output,
+            activation: if owns_activation { activation } else { None },
+            is_last: !self.feeds_a_layer[linear],
+        }
+    }
+
+    fn next_id(&mut self, is_dense: bool) -> String {
+        if is_dense {
+            self.dense_layers += 1;
+            format!("dense{}", self.dense_layers)
+        } else {
+            self.convolutions += 1;
+            format!("conv{}", self.convolutions)
+        }
+    }
+
+    /// The one node that reads `id`, if it keeps the shape and its operation `fits`.
+    fn only_reader(&self, id: NodeId, fits: fn(&Op) -> bool) -> Option<NodeId> {
+        let [reader] = self.readers[id][..] else {
+            return None;
+        };
+        let nodes = &self.graph.nodes;
+        (fits(&nodes[reader].op) && nodes[reader].shape == nodes[id].shape).then_some(reader)
+    }
+
+    /// The activation that alone reads `input`: one function, or `x * gate(x)` as in SiLU.
+    fn activation_after(&self, input: NodeId) -> Option<ActivationNodes> {
+        let output = match self.readers[input][..] {
+            [reader] if self.is_activation(reader) => reader,
+            [gate, product] if self.is_gated_product(gate, product) => product,
+            _ => return None,
+        };
+        Some(ActivationNodes { input, output })
+    }
+
+    fn is_activation(&self, id: NodeId) -> bool {
+        matches!(self.graph.nodes[id].op, Op::Unary(function) if function.is_activation())
+    }
+
+    fn is_gated_product(&self, gate: NodeId, product: NodeId) -> bool {
+        self.is_activation(gate)
+            && self.readers[gate] == [product]
+            && self.graph.nodes[product].op == Op::Binary(Binary::Mul)
+    }
 }

@@ -5,148 +5,113 @@ use std::sync::Arc;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
-use super::layers::Site;
-use super::{Draw, Drawn};
-use crate::model::{Edit, Recurrent, Step};
-use crate::mutate::Role;
+use super::draw::{Draw, TOO_FEW_STEPS};
+use super::fault::{Fault, Misfit};
+use super::feed_forward::FUZZ_DEVIATION;
+use crate::model::{Edit, Step};
 
-const TOO_SHORT: &str = "the layer has too few time steps";
-
-impl<'a> Draw<'a> {
-    fn recurrent(&self) -> Result<&'a Recurrent, &'static str> {
-        match self.site {
-            Site::Recurrent { layer, .. } => Ok(layer),
-            Site::Layer(_) => Err("it needs an LSTM or GRU layer"),
-        }
-    }
-
-    /// One of the layer's matrices, its size, and the rows that this role may change.
-    fn matrix(&mut self) -> Result<(Arc<str>, usize, Vec<usize>), &'static str> {
-        let weights = self
-            .recurrent()?
-            .weights
-            .choose(self.random)
-            .and_then(|name| self.graph.find(name));
-        let node = &self.graph.nodes[weights.ok_or("the layer has no weights")?];
-        Ok((
-            node.name.clone(),
-            node.size(),
-            (usize::from(self.role == Role::HeldOut)..node.shape[0])
-                .step_by(2)
-                .collect(),
-        ))
-    }
-
-    fn step(&mut self) -> Result<(usize, &'a Step), &'static str> {
-        let steps = &self.recurrent()?.steps;
-        self.units
-            .choose(self.random)
-            .map(|&at| (at, &steps[at]))
-            .ok_or(TOO_SHORT)
-    }
-
-    fn state(&mut self) -> Result<Arc<str>, &'static str> {
-        Ok(state_of(self.step()?.1, self.random.random()))
-    }
-
-    fn gate(&mut self) -> Result<Arc<str>, &'static str> {
-        Ok(self
-            .step()?
-            .1
-            .gates
-            .choose(self.random)
-            .ok_or("the layer has no gates")?
-            .1
-            .clone())
-    }
-
-    fn fuzz(&mut self, after: Arc<str>) -> Drawn {
-        Ok(Edit::ScaleValues {
-            after,
-            factor: 1.0,
-            deviation: 0.5,
-            seed: self.random.random(),
-        })
-    }
+pub fn fuzz_weights(draw: &mut Draw) -> Result<Fault, Misfit> {
+    let matrix = draw.pick_matrix()?;
+    Ok(draw.scale_weights(matrix, 1.0, FUZZ_DEVIATION))
 }
 
+pub fn round_weights(draw: &mut Draw) -> Result<Fault, Misfit> {
+    let matrix = draw.pick_matrix()?;
+    Ok(Fault(Edit::RoundWeights {
+        weights: matrix.tensor.name.clone(),
+        rows: matrix.rows,
+        step: draw.strength().degree(),
+    }))
+}
+
+pub fn clear_state(draw: &mut Draw) -> Result<Fault, Misfit> {
+    Ok(clear(pick_state(draw)?))
+}
+
+/// Puts the state of an earlier step in the place of a later one.
+pub fn reset_state(draw: &mut Draw) -> Result<Fault, Misfit> {
+    let steps = &draw.recurrent()?.steps;
+    let later = draw.pick_step()?;
+    let earlier = steps[..later]
+        .choose(draw.random())
+        .ok_or(Misfit::new(TOO_FEW_STEPS))?;
+    let prefer_cell = draw.random().random();
+    Ok(Fault(Edit::Replace {
+        node: state_of(&steps[later], prefer_cell),
+        with: state_of(earlier, prefer_cell),
+    }))
+}
+
+pub fn fuzz_state(draw: &mut Draw) -> Result<Fault, Misfit> {
+    let state = pick_state(draw)?;
+    Ok(fuzz(draw, state))
+}
+
+pub fn round_state(draw: &mut Draw) -> Result<Fault, Misfit> {
+    let state = pick_state(draw)?;
+    Ok(round(draw, state))
+}
+
+pub fn clear_gate(draw: &mut Draw) -> Result<Fault, Misfit> {
+    Ok(clear(pick_gate(draw)?))
+}
+
+pub fn fuzz_gate(draw: &mut Draw) -> Result<Fault, Misfit> {
+    let gate = pick_gate(draw)?;
+    Ok(fuzz(draw, gate))
+}
+
+pub fn round_gate(draw: &mut Draw) -> Result<Fault, Misfit> {
+    let gate = pick_gate(draw)?;
+    Ok(round(draw, gate))
+}
+
+/// The name of the hidden state or of the cell state at one time step.
+fn pick_state(draw: &mut Draw) -> Result<Arc<str>, Misfit> {
+    let step = &draw.recurrent()?.steps[draw.pick_step()?];
+    let prefer_cell = draw.random().random();
+    Ok(state_of(step, prefer_cell))
+}
+
+/// The name of one gate at one time step.
+fn pick_gate(draw: &mut Draw) -> Result<Arc<str>, Misfit> {
+    let step = &draw.recurrent()?.steps[draw.pick_step()?];
+    let (_, node) = step
+        .gates
+        .choose(draw.random())
+        .ok_or(Misfit::new("the layer has no gates"))?;
+    Ok(node.clone())
+}
+
+/// A GRU has no cell state, so it always gives the hidden one.
 fn state_of(step: &Step, prefer_cell: bool) -> Arc<str> {
-    step.cell
-        .as_ref()
-        .filter(|_| prefer_cell)
-        .unwrap_or(&step.hidden)
-        .clone()
+    match &step.cell {
+        Some(cell) if prefer_cell => cell.clone(),
+        _ => step.hidden.clone(),
+    }
 }
 
-fn clear(after: Arc<str>) -> Drawn {
-    Ok(Edit::ScaleValues {
-        after,
+fn clear(node: Arc<str>) -> Fault {
+    Fault(Edit::ScaleValues {
+        after: node,
         factor: 0.0,
         deviation: 0.0,
         seed: 0,
     })
 }
 
-pub fn fuzz_weights(draw: &mut Draw) -> Drawn {
-    let (weights, size, rows) = draw.matrix()?;
-    let count = ((size as f32 * draw.strength.share).round() as usize).max(1);
-    Ok(Edit::ScaleWeights {
-        weights,
-        rows,
-        count,
+fn fuzz(draw: &mut Draw, node: Arc<str>) -> Fault {
+    Fault(Edit::ScaleValues {
+        after: node,
         factor: 1.0,
-        deviation: 0.5,
-        seed: draw.random.random(),
+        deviation: FUZZ_DEVIATION,
+        seed: draw.random().random(),
     })
 }
 
-pub fn round_weights(draw: &mut Draw) -> Drawn {
-    let (weights, _, rows) = draw.matrix()?;
-    Ok(Edit::RoundWeights {
-        weights,
-        rows,
-        step: draw.strength.degree,
-    })
-}
-
-pub fn clear_state(draw: &mut Draw) -> Drawn {
-    clear(draw.state()?)
-}
-
-pub fn reset_state(draw: &mut Draw) -> Drawn {
-    let (at, step) = draw.step()?;
-    let earlier = draw.recurrent()?.steps[..at]
-        .choose(draw.random)
-        .ok_or(TOO_SHORT)?;
-    let prefer_cell = draw.random.random();
-    Ok(Edit::Replace {
-        node: state_of(step, prefer_cell),
-        with: state_of(earlier, prefer_cell),
-    })
-}
-
-pub fn fuzz_state(draw: &mut Draw) -> Drawn {
-    draw.state().and_then(|state| draw.fuzz(state))
-}
-
-pub fn round_state(draw: &mut Draw) -> Drawn {
-    Ok(Edit::RoundValues {
-        after: draw.state()?,
-        step: draw.strength.degree,
-    })
-}
-
-pub fn clear_gate(draw: &mut Draw) -> Drawn {
-    clear(draw.gate()?)
-}
-
-pub fn fuzz_gate(draw: &mut Draw) -> Drawn {
-    draw.gate().and_then(|gate| draw.fuzz(gate))
-}
-
-pub fn round_gate(draw: &mut Draw) -> Drawn {
-    Ok(Edit::RoundValues {
-        after: draw.gate()?,
-        step: draw.strength.degree,
+fn round(draw: &Draw, node: Arc<str>) -> Fault {
+    Fault(Edit::RoundValues {
+        after: node,
+        step: draw.strength().degree(),
     })
 }
