@@ -7,14 +7,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use mutaug_datasets::Label;
+use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
-use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use crate::seeding::generator;
+use crate::seeding::{Random, generator};
 use crate::train::{Example, TrainingSet};
 
+/// Picks `percent` of the examples in `scope`, and applies `action` to them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DataFault {
     pub action: Action,
@@ -53,147 +54,181 @@ pub enum Scope {
 /// The examples of one class or, for regression, of one bucket of targets.
 pub struct Class {
     pub index: usize,
+    /// Their positions in the training set, in order.
     pub members: Vec<usize>,
 }
 
-/// The classes that have examples, the commonest first. Buckets are one deviation wide, centred
-/// on the mean, and numbered from the lowest.
-pub fn classes(data: &TrainingSet) -> Vec<Class> {
-    let (mean, deviation) = moments(data);
-    let bucket = |label: Label| {
-        ((f64::from(label.number()) - mean) / deviation.max(f64::MIN_POSITIVE)).round() as i64
-    };
-    let mut members: BTreeMap<i64, Vec<usize>> = BTreeMap::new();
-    for (position, example) in data.examples().iter().enumerate() {
-        members
-            .entry(
-                example
-                    .label
-                    .class()
-                    .map_or_else(|| bucket(example.label), |class| class as i64),
-            )
-            .or_default()
-            .push(position);
+/// The mean and the deviation of a training set's labels.
+struct Moments {
+    mean: f64,
+    deviation: f64,
+}
+
+impl Moments {
+    fn of(examples: &[Example]) -> Self {
+        let labels = examples
+            .iter()
+            .map(|example| f64::from(example.label.number()));
+        let count = examples.len() as f64;
+        let mean = labels.clone().sum::<f64>() / count;
+        let squares: f64 = labels.map(|label| (label - mean).powi(2)).sum();
+        Self {
+            mean,
+            deviation: (squares / count).sqrt(),
+        }
     }
-    let numbered = |(nth, (key, members))| Class {
-        index: if data.classes().is_some() {
-            key as usize
-        } else {
-            nth
-        },
-        members,
-    };
-    let mut classes: Vec<Class> = members.into_iter().enumerate().map(numbered).collect();
+
+    /// Buckets are one deviation wide, and bucket 0 is centred on the mean.
+    fn bucket(&self, label: Label) -> i64 {
+        let distance = f64::from(label.number()) - self.mean;
+        (distance / self.deviation.max(f64::MIN_POSITIVE)).round() as i64
+    }
+}
+
+/// The classes that have examples, the commonest first. For regression they are buckets of targets,
+/// numbered from the lowest.
+pub fn classes(data: &TrainingSet) -> Vec<Class> {
+    let moments = Moments::of(data.examples());
+    let mut groups: BTreeMap<i64, Vec<usize>> = BTreeMap::new();
+    for (position, example) in data.examples().iter().enumerate() {
+        let key = match example.label.class() {
+            Some(class) => class as i64,
+            None => moments.bucket(example.label),
+        };
+        groups.entry(key).or_default().push(position);
+    }
+    let is_classification = data.classes().is_some();
+    let mut classes = Vec::new();
+    for (nth, (key, members)) in groups.into_iter().enumerate() {
+        let index = if is_classification { key as usize } else { nth };
+        classes.push(Class { index, members });
+    }
     classes.sort_by_key(|class| Reverse(class.members.len()));
     classes
 }
 
-/// The labels' mean and deviation.
-fn moments(data: &TrainingSet) -> (f64, f64) {
-    let labels = || {
-        data.examples()
+impl Class {
+    /// The label of a random member. In a bucket of targets, the members' labels differ.
+    fn random_label(&self, examples: &[Example], random: &mut Random) -> Option<Label> {
+        let &member = self.members.choose(random)?;
+        Some(examples[member].label)
+    }
+}
+
+impl Scope {
+    /// The groups of examples from each of which the percentage is taken. `total` is the
+    /// size of the training set.
+    pub fn pools(self, classes: &[Class], total: usize) -> Vec<Vec<usize>> {
+        if self == Self::All {
+            return vec![(0..total).collect()];
+        }
+        classes
             .iter()
-            .map(|example| f64::from(example.label.number()))
-    };
-    let count = data.examples().len() as f64;
-    let mean = labels().sum::<f64>() / count;
-    (
-        mean,
-        (labels().map(|label| (label - mean).powi(2)).sum::<f64>() / count).sqrt(),
-    )
+            .filter(|class| match self {
+                Self::All | Self::EachClass => true,
+                Self::Class(index) => class.index == index,
+                Self::SmallClasses => class.members.len() * classes.len() < total,
+            })
+            .map(|class| class.members.clone())
+            .collect()
+    }
 }
 
 impl DataFault {
     pub fn inject(self, data: &TrainingSet, seed: u64) -> TrainingSet {
-        let (classes, original) = (classes(data), data.examples());
+        let classes = classes(data);
+        let original = data.examples();
         let random = &mut generator(seed, "data fault");
         let picked = self.pick(&classes, original.len(), random);
-        let label_from = |class: &Class, random: &mut dyn Rng| {
-            class
-                .members
-                .choose(random)
-                .map(|&member| original[member].label)
-        };
         let mut examples = original.to_vec();
         match self.action {
             Action::Repeat => examples.extend(picked.iter().map(|&position| original[position])),
-            Action::Drop => {
-                let mut kept = vec![true; original.len()];
-                picked.iter().for_each(|&position| kept[position] = false);
-                examples = original
-                    .iter()
-                    .zip(kept)
-                    .filter_map(|(example, kept)| kept.then_some(*example))
-                    .collect();
-            }
+            Action::Drop => examples = without(original, &picked),
             Action::Shuffle => {
-                // The picks are in random order, so moving each to the next one's place shuffles them.
-                let places = picked.iter().cycle().skip(1);
-                picked
-                    .iter()
-                    .zip(places)
-                    .for_each(|(&from, &to)| examples[to] = original[from]);
+                // The picks are in random order, so it is enough to move each to the next's place.
+                for (nth, &from) in picked.iter().enumerate() {
+                    let to = picked[(nth + 1) % picked.len()];
+                    examples[to] = original[from];
+                }
             }
             Action::Mislabel => {
                 for position in picked {
-                    let others: Vec<&Class> = classes
-                        .iter()
-                        .filter(|class| class.members.binary_search(&position).is_err())
-                        .collect();
-                    let label = others
-                        .choose(random)
-                        .and_then(|class| label_from(class, random));
-                    examples[position].label = label.unwrap_or(original[position].label);
+                    if let Some(label) = wrong_label(original, position, &classes, random) {
+                        examples[position].label = label;
+                    }
                 }
             }
             Action::LabelNoise(share) => {
-                let deviation = share * moments(data).1 as f32;
+                let deviation = share * Moments::of(original).deviation as f32;
                 for position in picked {
                     let noise = deviation * random.sample::<f32, _>(StandardNormal);
-                    examples[position].label =
-                        Label::Target(original[position].label.number() + noise);
+                    let target = original[position].label.number() + noise;
+                    examples[position].label = Label::Target(target);
                 }
             }
-            Action::PixelNoise(share) => picked
-                .iter()
-                .for_each(|&position| examples[position].noise = share),
+            Action::PixelNoise(share) => {
+                for position in picked {
+                    examples[position].noise = share;
+                }
+            }
             Action::Overlap => {
-                let copy = |&position: &usize| {
-                    Some(Example {
-                        label: label_from(classes.get(1)?, random)?,
-                        ..original[position]
-                    })
-                };
-                examples.extend(picked.iter().filter_map(copy));
+                let second = classes.get(1);
+                for position in picked {
+                    let label = second.and_then(|class| class.random_label(original, random));
+                    if let Some(label) = label {
+                        examples.push(Example {
+                            label,
+                            ..original[position]
+                        });
+                    }
+                }
             }
         }
         data.with_examples(examples)
     }
 
-    /// At least one from each pool, and two for a shuffle; but dropping never empties a class.
-    fn pick(self, classes: &[Class], total: usize, random: &mut impl Rng) -> Vec<usize> {
-        let pools: Vec<Vec<usize>> = match self.scope {
-            Scope::All => vec![(0..total).collect()],
-            scope => {
-                let wanted = |class: &&Class| match scope {
-                    Scope::Class(index) => class.index == index,
-                    Scope::SmallClasses => class.members.len() * classes.len() < total,
-                    _ => true,
-                };
-                classes
-                    .iter()
-                    .filter(wanted)
-                    .map(|class| class.members.clone())
-                    .collect()
-            }
-        };
-        let least = if self.action == Action::Shuffle { 2 } else { 1 };
-        let from = |mut pool: Vec<usize>| {
+    /// The positions of the examples that the fault touches, in random order within each pool.
+    fn pick(self, classes: &[Class], total: usize, random: &mut Random) -> Vec<usize> {
+        let mut picked = Vec::new();
+        for mut pool in self.scope.pools(classes, total) {
             pool.shuffle(random);
-            let wanted = ((pool.len() * usize::from(self.percent) + 50) / 100).max(least);
-            pool.truncate(wanted.min(pool.len() - usize::from(self.action == Action::Drop)));
-            pool
-        };
-        pools.into_iter().flat_map(from).collect()
+            picked.extend(&pool[..self.count_among(pool.len())]);
+        }
+        picked
     }
+
+    /// At least one example, and two for a shuffle. But dropping never empties a pool.
+    fn count_among(self, pool_len: usize) -> usize {
+        let rounded = (pool_len * usize::from(self.percent) + 50) / 100;
+        match self.action {
+            Action::Shuffle => rounded.max(2).min(pool_len),
+            Action::Drop => rounded.max(1).min(pool_len - 1),
+            _ => rounded.max(1).min(pool_len),
+        }
+    }
+}
+
+fn without(examples: &[Example], dropped: &[usize]) -> Vec<Example> {
+    let mut is_kept = vec![true; examples.len()];
+    for &position in dropped {
+        is_kept[position] = false;
+    }
+    (0..examples.len())
+        .filter(|&position| is_kept[position])
+        .map(|position| examples[position])
+        .collect()
+}
+
+/// A label from a random class that the example at `position` is not in.
+fn wrong_label(
+    examples: &[Example],
+    position: usize,
+    classes: &[Class],
+    random: &mut Random,
+) -> Option<Label> {
+    let others: Vec<&Class> = classes
+        .iter()
+        .filter(|class| class.members.binary_search(&position).is_err())
+        .collect();
+    others.choose(random)?.random_label(examples, random)
 }

@@ -6,10 +6,12 @@ use super::data::DataFault;
 use crate::engine::learner::Optimiser;
 use crate::train::{Activation, Initialiser, Kind, Layer, Loss, Recipe, TrainingSet};
 
+/// One change to a training program. Most variants hold a new value for a setting of the recipe.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
     Data(DataFault),
+    /// In the layer of this name.
     Layer(String, LayerFault),
     LearningRate(f32),
     Epochs(usize),
@@ -53,21 +55,29 @@ impl Fault {
             Self::Loss(loss) => recipe.loss = loss,
             // As when a Keras user changes the optimiser's name: it comes with its own defaults.
             Self::Optimiser(optimiser) => {
-                (recipe.optimiser, recipe.learning_rate, recipe.momentum) =
-                    (optimiser, optimiser.default_rate(), 0.0);
+                recipe.optimiser = optimiser;
+                recipe.learning_rate = optimiser.default_rate();
+                recipe.momentum = 0.0;
             }
-            Self::Clipping { norm, value } => (recipe.clip_norm, recipe.clip_value) = (norm, value),
-            Self::NoValidation => (recipe.validation_split, recipe.patience) = (0.0, None),
+            Self::Clipping { norm, value } => {
+                recipe.clip_norm = norm;
+                recipe.clip_value = value;
+            }
+            Self::NoValidation => {
+                recipe.validation_split = 0.0;
+                // Early stopping needs a validation set.
+                recipe.patience = None;
+            }
             Self::Patience(patience) => recipe.patience = Some(patience),
         }
         data.clone()
     }
 
+    /// The name of the layer that the fault is in, if it is in one.
     pub fn layer(&self) -> Option<&str> {
-        if let Self::Layer(name, _) = self {
-            Some(name)
-        } else {
-            None
+        match self {
+            Self::Layer(name, _) => Some(name),
+            _ => None,
         }
     }
 }
@@ -75,34 +85,41 @@ impl Fault {
 impl LayerFault {
     fn inject(self, layers: &mut Vec<Layer>, position: usize) {
         let layer = &mut layers[position];
-        let added = |kind| Layer::new(format!("{}.added", layer.name), kind);
         match self {
             Self::Activation(activation) => layer.activation = activation,
-            Self::Penalty { l1, l2 } => layer
-                .weights
-                .iter_mut()
-                .for_each(|weights| (weights.l1, weights.l2) = (l1, l2)),
+            Self::Penalty { l1, l2 } => {
+                if let Some(weights) = &mut layer.weights {
+                    weights.l1 = l1;
+                    weights.l2 = l2;
+                }
+            }
             Self::DropoutRate(rate) => layer.kind = Kind::Dropout { rate },
-            Self::Initialiser(initialiser) => layer
-                .weights
-                .iter_mut()
-                .for_each(|weights| weights.initialiser = initialiser),
-            Self::Bias(bias) => layer
-                .weights
-                .iter_mut()
-                .for_each(|weights| weights.bias = bias),
-            Self::Remove => drop(layers.remove(position)),
+            Self::Initialiser(initialiser) => {
+                if let Some(weights) = &mut layer.weights {
+                    weights.initialiser = initialiser;
+                }
+            }
+            Self::Bias(bias) => {
+                if let Some(weights) = &mut layer.weights {
+                    weights.bias = bias;
+                }
+            }
+            Self::Remove => {
+                layers.remove(position);
+            }
             Self::FollowWithActivation(activation) => {
-                let added = Layer {
-                    activation,
-                    ..added(Kind::Activation)
-                };
+                let mut added = added_after(layer, Kind::Activation);
+                added.activation = activation;
                 layers.insert(position + 1, added);
             }
             Self::FollowWithBatchNorm => {
-                let added = added(Kind::BatchNorm);
+                let added = added_after(layer, Kind::BatchNorm);
                 layers.insert(position + 1, added);
             }
         }
     }
+}
+
+fn added_after(layer: &Layer, kind: Kind) -> Layer {
+    Layer::new(format!("{}.added", layer.name), kind)
 }

@@ -1,37 +1,50 @@
 //! Which operators a run uses: names, pins such as `ACH:dense1:sigmoid`, and presets.
 
-use super::operators::{Choice, FROM_DEEPMUTATION, OPERATORS, Operator, Subject};
-use super::{Configuration, Configurations};
-use crate::train::{Activation, Kind, Recipe, Setting, TrainingSet, suggestion};
+use std::collections::BTreeSet;
+
+use super::choice::Choice;
+use super::configuration::{Configuration, Configurations};
+use super::operators::{self, DEEPCRIME, DEEPMUTATION, Operator};
+use super::pin::Pin;
+use super::program::Program;
+use crate::train::{Recipe, Setting, TrainingSet, suggestion};
 use crate::{Error, Result};
 
 const PRESETS: [&str; 4] = ["quick", "deepmetis", "deepcrime", "deepmutation"];
-/// In a preset's pin, these stand for the first hidden dense layer and the first convolution.
-const DENSE: &str = "@dense";
-const CONV: &str = "@conv";
-const QUICK: &str = "TCL:40 TRD:80 HLR:90 ARM:@dense";
-const DEEPMETIS: &str = "TCL TRD TUD TAN TCO HLR HNE ACH:@dense:sigmoid ARM:@dense RAW:@conv:l1_l2 WCI:@conv:ones OCH:rmsprop";
+const QUICK: [&str; 4] = ["TCL:40", "TRD:80", "HLR:90", "ARM:@dense"];
+const DEEPMETIS: [&str; 12] = [
+    "TCL",
+    "TRD",
+    "TUD",
+    "TAN",
+    "TCO",
+    "HLR",
+    "HNE",
+    "ACH:@dense:sigmoid",
+    "ARM:@dense",
+    "RAW:@conv:l1_l2",
+    "WCI:@conv:ones",
+    "OCH:rmsprop",
+];
 
 /// Operators in the order that they were first named.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
-    operators: Vec<(&'static Operator, Vec<Pin>)>,
+    selected: Vec<Selected>,
 }
 
+/// An operator, with a pin for each time that it was named.
 #[derive(Clone, Debug)]
-struct Pin {
-    /// What a configuration's id must contain. With none, all the usual ones match.
-    words: Vec<String>,
-    /// A preset must suit any recipe, so it takes the one nearest configuration.
-    nearest: bool,
+struct Selected {
+    operator: &'static Operator,
+    pins: Vec<Pin>,
 }
 
 impl Selection {
     /// The names of the presets and operators.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        PRESETS
-            .into_iter()
-            .chain(OPERATORS.iter().map(|operator| operator.id))
+        let ids = operators::all().map(|operator| operator.id);
+        PRESETS.into_iter().chain(ids)
     }
 
     /// Whether an item of `--operators` belongs to this family.
@@ -43,23 +56,15 @@ impl Selection {
     /// Each item is a preset, an operator, or an operator and `:`-separated words of its ids.
     pub fn parse(items: &[impl AsRef<str>]) -> Result<Self> {
         let mut selection = Self::default();
-        let (deepmutation, deepcrime) = OPERATORS.split_at(FROM_DEEPMUTATION);
-        for item in items.iter().map(|item| item.as_ref().trim()) {
-            match item.to_lowercase().as_str() {
-                "quick" => QUICK
-                    .split(' ')
-                    .try_for_each(|item| selection.add(item, true)),
-                "deepmetis" => DEEPMETIS
-                    .split(' ')
-                    .try_for_each(|item| selection.add(item, true)),
-                "deepcrime" => deepcrime
-                    .iter()
-                    .try_for_each(|operator| selection.add(operator.id, true)),
-                "deepmutation" => deepmutation
-                    .iter()
-                    .try_for_each(|operator| selection.add(operator.id, true)),
-                _ => selection.add(item, false),
-            }?;
+        for item in items {
+            let item = item.as_ref().trim();
+            let Some(members) = preset(item) else {
+                selection.add(item, false)?;
+                continue;
+            };
+            for member in members {
+                selection.add(member, true)?;
+            }
         }
         Ok(selection)
     }
@@ -67,30 +72,24 @@ impl Selection {
     fn add(&mut self, item: &str, from_preset: bool) -> Result<()> {
         let mut words = item.split(':').map(|word| word.trim().to_owned());
         let name = words.next().unwrap_or_default();
-        let Some(operator) = OPERATORS
-            .iter()
+        let operator = operators::all()
             .find(|operator| operator.id.eq_ignore_ascii_case(&name))
-        else {
-            let hint = if Self::claims(&name) {
-                "; a preset takes no values".into()
-            } else {
-                suggestion(&name, Self::names())
-            };
-            return Err(Error::Input(format!(
-                "--operators: `{item}` is not a pre-training operator{hint}"
-            )));
-        };
+            .ok_or_else(|| unknown_operator(item, &name))?;
+        let words: Vec<String> = words.collect();
         let pin = Pin {
-            words: words.collect(),
-            nearest: from_preset && item.contains(':'),
+            takes_nearest: from_preset && !words.is_empty(),
+            words,
         };
-        match self
-            .operators
+        let earlier = self
+            .selected
             .iter_mut()
-            .find(|(known, _)| known.id == operator.id)
-        {
-            Some((_, pins)) => pins.push(pin),
-            None => self.operators.push((operator, vec![pin])),
+            .find(|selected| selected.operator.id == operator.id);
+        match earlier {
+            Some(selected) => selected.pins.push(pin),
+            None => self.selected.push(Selected {
+                operator,
+                pins: vec![pin],
+            }),
         }
         Ok(())
     }
@@ -103,125 +102,97 @@ impl Selection {
         data: &TrainingSet,
         honours: &[Setting],
     ) -> Result<Vec<(&'static Operator, Configurations)>> {
-        let subject = Subject::new(recipe, data)?;
-        let configure = |(operator, pins): &(&'static Operator, Vec<Pin>)| {
-            if !honours.contains(&operator.setting) {
-                let setting = serde_json::to_string(&operator.setting).unwrap_or_default();
-                return Ok((
-                    *operator,
-                    Configurations::NotApplicable(format!(
-                        "the training command does not honour {setting}"
-                    )),
-                ));
-            }
-            Ok((*operator, configure(operator, pins, &subject)?))
-        };
-        self.operators.iter().map(configure).collect()
-    }
-}
-
-fn configure(operator: &Operator, pins: &[Pin], subject: &Subject) -> Result<Configurations> {
-    let choices = (operator.choices)(subject);
-    if choices.is_empty() {
-        return Ok(Configurations::NotApplicable(operator.otherwise.into()));
-    }
-    let name = |words: &[String], separator: &str| {
-        words
-            .iter()
-            .fold(operator.id.to_owned(), |name, word| name + separator + word)
-    };
-    let mut chosen = Vec::new();
-    for pin in pins {
-        let matches = pin.matches(&choices, subject);
-        if matches.is_empty() {
-            let (pin, known) = (
-                name(&pin.words, ":"),
-                choices
-                    .iter()
-                    .map(|choice| name(&choice.words, ":"))
-                    .collect::<Vec<_>>(),
-            );
-            let hint = suggestion(&pin, known.iter().map(String::as_str));
-            return Err(Error::Input(format!(
-                "--operators: `{pin}` is no fault of this recipe{hint}"
-            )));
+        let program = Program::new(recipe, data)?;
+        let mut found = Vec::new();
+        for selected in &self.selected {
+            found.push((selected.operator, selected.configure(&program, honours)?));
         }
-        chosen.extend(matches);
-    }
-    chosen.sort_unstable();
-    chosen.dedup();
-    let configuration = |&index: &usize| Configuration {
-        id: name(&choices[index].words, "-"),
-        fault: choices[index].fault.clone(),
-    };
-    let all = chosen.iter().map(configuration).collect();
-    Ok(
-        match choices.iter().map(|choice| choice.grid_value).collect() {
-            Some(values) if pins.iter().any(|pin| pin.words.is_empty()) => {
-                Configurations::Bisected { grid: all, values }
-            }
-            _ => Configurations::Listed(all),
-        },
-    )
-}
-
-impl Pin {
-    fn matches(&self, choices: &[Choice], subject: &Subject) -> Vec<usize> {
-        let words: Vec<&str> = self
-            .words
-            .iter()
-            .map(|word| resolve(word, subject).unwrap_or(word))
-            .collect();
-        // Layers answer to their own names too, and `l1+l2` to `l1_l2`.
-        let hits = |choice: &Choice| -> Vec<bool> {
-            let names = || {
-                choice
-                    .words
-                    .iter()
-                    .map(String::as_str)
-                    .chain(choice.fault.layer())
-            };
-            let plain = |word: &str| word.to_lowercase().replace('+', "_");
-            words
-                .iter()
-                .map(|word| names().any(|name| plain(name) == plain(word)))
-                .collect()
-        };
-        let indices = 0..choices.len();
-        if self.nearest {
-            return indices
-                .rev()
-                .max_by_key(|&index| hits(&choices[index]))
-                .into_iter()
-                .collect();
-        }
-        let wanted = |choice: &Choice| {
-            if words.is_empty() {
-                !choice.on_request
-            } else {
-                !hits(choice).contains(&false)
-            }
-        };
-        indices.filter(|&index| wanted(&choices[index])).collect()
+        Ok(found)
     }
 }
 
-/// The layer that a preset's placeholder stands for.
-fn resolve<'a>(word: &str, subject: &'a Subject) -> Option<&'a str> {
-    let mut activated = subject
-        .hidden()
-        .iter()
-        .filter(|(_, layer)| layer.activation != Activation::Linear);
-    let found = match word {
-        DENSE => activated
-            .clone()
-            .find(|(_, layer)| matches!(layer.kind, Kind::Dense { .. }))
-            .or(activated.next_back()),
-        CONV => subject
-            .layers
-            .iter()
-            .find(|(_, layer)| matches!(layer.kind, Kind::Conv { .. })),
+/// The items that a preset stands for, if `name` is one.
+fn preset(name: &str) -> Option<Vec<&'static str>> {
+    match name.to_lowercase().as_str() {
+        "quick" => Some(QUICK.to_vec()),
+        "deepmetis" => Some(DEEPMETIS.to_vec()),
+        "deepcrime" => Some(DEEPCRIME.iter().map(|operator| operator.id).collect()),
+        "deepmutation" => Some(DEEPMUTATION.iter().map(|operator| operator.id).collect()),
         _ => None,
+    }
+}
+
+fn unknown_operator(item: &str, name: &str) -> Error {
+    let hint = if Selection::claims(name) {
+        "; a preset takes no values".to_owned()
+    } else {
+        suggestion(name, Selection::names())
     };
-    found.map(|(word, _)| word.as_str())
+    Error::Input(format!(
+        "--operators: `{item}` is not a pre-training operator{hint}"
+    ))
+}
+
+impl Selected {
+    fn configure(&self, program: &Program, honours: &[Setting]) -> Result<Configurations> {
+        let operator = self.operator;
+        if !honours.contains(&operator.setting) {
+            let setting = serde_json::to_string(&operator.setting).unwrap_or_default();
+            let reason = format!("the training command does not honour {setting}");
+            return Ok(Configurations::NotApplicable(reason));
+        }
+        let choices = (operator.choices)(program);
+        if choices.is_empty() {
+            return Ok(Configurations::NotApplicable(operator.why_none.into()));
+        }
+
+        let mut chosen = BTreeSet::new();
+        for pin in &self.pins {
+            let matches = pin.matches(&choices, program);
+            if matches.is_empty() {
+                return Err(self.unknown_pin(pin, &choices));
+            }
+            chosen.extend(matches);
+        }
+        let configurations = chosen
+            .into_iter()
+            .map(|at| Configuration {
+                id: self.name_with(&choices[at].words, "-"),
+                fault: choices[at].fault.clone(),
+            })
+            .collect();
+
+        // Bisection needs the whole grid, which only a name without a pin asks for.
+        let is_whole = self.pins.iter().any(|pin| pin.words.is_empty());
+        let grid_values = choices.iter().map(|choice| choice.grid_value).collect();
+        Ok(match grid_values {
+            Some(values) if is_whole => Configurations::Bisected {
+                grid: configurations,
+                values,
+            },
+            _ => Configurations::Listed(configurations),
+        })
+    }
+
+    fn unknown_pin(&self, pin: &Pin, choices: &[Choice]) -> Error {
+        let item = self.name_with(&pin.words, ":");
+        let known: Vec<String> = choices
+            .iter()
+            .map(|choice| self.name_with(&choice.words, ":"))
+            .collect();
+        let hint = suggestion(&item, known.iter().map(String::as_str));
+        Error::Input(format!(
+            "--operators: `{item}` is no fault of this recipe{hint}"
+        ))
+    }
+
+    /// The operator's id, followed by `words`.
+    fn name_with(&self, words: &[String], separator: &str) -> String {
+        let mut name = self.operator.id.to_owned();
+        for word in words {
+            name.push_str(separator);
+            name.push_str(word);
+        }
+        name
+    }
 }
