@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
+/// flex has no limit of its own. This one bounds the memory of a batch.
+const FLEX_TENSOR_LIMIT: usize = 1 << 24;
+
 /// Where networks should run.
 #[derive(
     Clone,
@@ -53,18 +56,23 @@ impl Engine {
         match device {
             Device::Cpu => Ok(Self::Cpu),
             Device::Auto if !may_have_gpu() => Ok(Self::Cpu),
-            Device::Auto => Ok(adapter().ok().filter(|found| found.is_hardware_gpu).map_or(Self::Cpu, Self::Burn)),
-            Device::Wgpu => adapter().map(Self::Burn).map_err(|cause| {
-                Error::Input(format!(
-                    "--device wgpu: {cause}. Use --device cpu, or install a Vulkan, Metal or DirectX 12 driver"
-                ))
-            }),
+            Device::Auto => match adapter() {
+                Ok(found) if found.is_hardware_gpu => Ok(Self::Burn(found)),
+                _ => Ok(Self::Cpu),
+            },
+            Device::Wgpu => match adapter() {
+                Ok(found) => Ok(Self::Burn(found)),
+                Err(cause) => Err(Error::Input(format!(
+                    "--device wgpu: {cause}. \
+                     Use --device cpu, or install a Vulkan, Metal or DirectX 12 driver"
+                ))),
+            },
             Device::Flex => Ok(Self::Burn(BurnDevice {
                 device: burn_tensor::Device::flex(),
                 backend: "flex",
                 name: "burn's CPU back end".into(),
                 is_hardware_gpu: false,
-                tensor_limit: 1 << 24,
+                tensor_limit: FLEX_TENSOR_LIMIT,
             })),
         }
     }
@@ -92,46 +100,52 @@ impl Engine {
     }
 }
 
-/// On Linux, every GPU driver has a device file. Without one, asking the drivers only costs time and makes them print errors.
+/// On Linux, every GPU driver has a device file. Without one, asking the drivers only costs time
+/// and makes them print errors.
 fn may_have_gpu() -> bool {
-    const DRIVERS: [&str; 6] = ["dri", "nv", "dxg", "mali", "kgsl", "galcore"];
-    let is_gpu = |name: &str| {
-        DRIVERS.iter().any(|driver| name.starts_with(driver))
-            && !name.starts_with("nvme")
-            && name != "nvram"
+    if !cfg!(target_os = "linux") {
+        return true;
+    }
+    let Ok(files) = std::fs::read_dir("/dev") else {
+        return true;
     };
-    let devices = std::fs::read_dir("/dev")
-        .ok()
-        .filter(|_| cfg!(target_os = "linux"));
-    devices.is_none_or(|devices| {
-        devices
-            .flatten()
-            .any(|device| is_gpu(&device.file_name().to_string_lossy()))
-    })
+    files
+        .flatten()
+        .any(|file| is_gpu_file(&file.file_name().to_string_lossy()))
+}
+
+fn is_gpu_file(name: &str) -> bool {
+    const PREFIXES: [&str; 6] = ["dri", "nv", "dxg", "mali", "kgsl", "galcore"];
+    // These begin like the files of NVIDIA's driver.
+    let is_storage = name.starts_with("nvme") || name == "nvram";
+    !is_storage && PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 #[cfg(feature = "wgpu")]
 fn adapter() -> Result<BurnDevice, String> {
     use burn_tensor::wgpu::wgpu::DeviceType;
 
+    // A whole pass is sized to fit in one buffer, so this bounds the memory that it takes.
+    const MAX_BUFFER_BYTES: u64 = 1 << 30;
     // burn can set up wgpu only once in a process.
     static ADAPTER: std::sync::OnceLock<Result<BurnDevice, String>> = std::sync::OnceLock::new();
     let open = || {
         let (device, setup) = burn_tensor::Device::wgpu_options()
             .init_with_setup()
             .map_err(|cause| format!("no adapter ({cause})"))?;
-        let (info, limits) = (setup.adapter.get_info(), setup.device.limits());
+        let info = setup.adapter.get_info();
+        let limits = setup.device.limits();
         let bytes = limits
             .max_buffer_size
             .min(limits.max_storage_buffer_binding_size)
-            .min(1 << 30);
+            .min(MAX_BUFFER_BYTES);
         let is_hardware_gpu = !matches!(info.device_type, DeviceType::Cpu | DeviceType::Other);
         Ok(BurnDevice {
             device,
             backend: "wgpu",
             name: info.name,
             is_hardware_gpu,
-            tensor_limit: bytes as usize / 4,
+            tensor_limit: bytes as usize / size_of::<f32>(),
         })
     };
     ADAPTER.get_or_init(open).clone()

@@ -2,18 +2,27 @@
 
 mod cpu;
 mod device;
+mod join;
 pub mod learner;
-mod share;
+mod matching;
+mod outputs;
 mod tensor;
 #[cfg(test)]
 mod tests;
 
 pub use device::{Device, Engine};
+pub use outputs::{Outputs, Upstream};
 
 use mutaug_datasets::system::memory;
+use mutaug_kernels::LANES;
 
 use crate::model::Graph;
 use crate::{Error, Result};
+
+/// The inputs and outputs that a batch holds for each CPU thread, unless one tile has more.
+const MAX_VALUES_PER_THREAD: usize = 4 << 20;
+/// Several tiles keep a thread busy while others finish. Many more would only cost memory.
+const MAX_TILES_PER_THREAD: usize = 16;
 
 /// Graphs with equal input and output sizes, loaded to run on the same images. What the others have
 /// in common with the first is computed once.
@@ -29,62 +38,20 @@ enum Backend {
     Tensor(tensor::Runner),
 }
 
-/// Values laid out as `[image][member][output]`: an ensemble's outputs, or gradients by them.
-#[derive(Clone, Debug)]
-pub struct Outputs {
-    pub values: Vec<f32>,
-    members: usize,
-    width: usize,
-}
-
-impl Outputs {
-    pub fn images(&self) -> usize {
-        self.values.len() / (self.members * self.width)
-    }
-
-    /// The rows of all members for one image.
-    pub fn image(&self, image: usize) -> &[f32] {
-        &self.values[image * self.members * self.width..][..self.members * self.width]
-    }
-
-    /// With the members of `others` after its own.
-    pub fn joined(&self, others: &Self) -> Self {
-        let values = (0..self.images())
-            .flat_map(|image| [self.image(image), others.image(image)])
-            .flatten()
-            .copied()
-            .collect();
-        Self {
-            values,
-            members: self.members + others.members,
-            width: self.width,
-        }
-    }
-
-    pub fn row(&self, image: usize, member: usize) -> &[f32] {
-        &self.values[(image * self.members + member) * self.width..][..self.width]
-    }
-}
-
-/// Given an image's position and its outputs, as `[member][output]`, fills in the gradient of a loss
-/// by those outputs, which starts at zero.
-pub type Upstream<'a> = &'a (dyn Fn(usize, &[f32], &mut [f32]) + Sync);
-
 impl Engine {
     /// Fails if `graph` cannot be run on even the smallest batch.
     pub fn check_inference(&self, graph: &Graph) -> Result<()> {
-        match self {
-            Self::Cpu => cpu::Plan::new(graph, &[graph.output], cpu::Purpose::Inference).map(drop),
-            Self::Burn(device) => tensor::check_size(graph, device),
-        }
+        self.check(graph, cpu::Purpose::Inference)
     }
 
     /// Fails if `graph` cannot be trained on even the smallest batch.
     pub fn check_training(&self, graph: &Graph) -> Result<()> {
+        self.check(graph, cpu::Purpose::WeightGradients)
+    }
+
+    fn check(&self, graph: &Graph, purpose: cpu::Purpose) -> Result<()> {
         match self {
-            Self::Cpu => {
-                cpu::Plan::new(graph, &[graph.output], cpu::Purpose::WeightGradients).map(drop)
-            }
+            Self::Cpu => cpu::Plan::new(graph, &[graph.output], purpose).map(drop),
             Self::Burn(device) => tensor::check_size(graph, device),
         }
     }
@@ -95,12 +62,11 @@ impl Engine {
             Self::Cpu => Backend::Cpu(cpu::Runner::new(graphs)),
             Self::Burn(device) => Backend::Tensor(tensor::Runner::new(graphs, device)?),
         };
-        let (input_size, output_size) = (graphs[0].input_size(), graphs[0].output_size());
         Ok(Ensemble {
             backend,
             members: graphs.len(),
-            input_size,
-            output_size,
+            input_size: graphs[0].input_size(),
+            output_size: graphs[0].output_size(),
         })
     }
 }
@@ -110,10 +76,10 @@ impl Ensemble {
     pub fn batch_size(&self) -> usize {
         match &self.backend {
             Backend::Cpu(_) => {
-                let tile = mutaug_kernels::LANES;
+                let values_per_tile = LANES * (self.input_size + self.members * self.output_size);
                 let tiles =
-                    (4 << 20) / (tile * (self.input_size + self.members * self.output_size));
-                tile * rayon::current_num_threads() * tiles.clamp(1, 16)
+                    (MAX_VALUES_PER_THREAD / values_per_tile).clamp(1, MAX_TILES_PER_THREAD);
+                LANES * tiles * rayon::current_num_threads()
             }
             Backend::Tensor(runner) => runner.batch_size(),
         }
@@ -149,16 +115,13 @@ impl Ensemble {
     }
 
     fn blank_outputs(&self, inputs: &[f32]) -> Result<Outputs> {
-        let count = inputs.len() / self.input_size * self.members * self.output_size;
-        memory::require((count * size_of::<f32>()) as u64).map_err(|shortage| {
+        let images = inputs.len() / self.input_size;
+        let bytes = images * self.members * self.output_size * size_of::<f32>();
+        memory::require(bytes as u64).map_err(|shortage| {
             Error::Input(format!(
                 "a batch of the model's outputs {shortage}; use fewer --threads, or more memory"
             ))
         })?;
-        Ok(Outputs {
-            values: vec![0.0; count],
-            members: self.members,
-            width: self.output_size,
-        })
+        Ok(Outputs::zeros(images, self.members, self.output_size))
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest as _, Sha256};
 
-use super::job::Digest;
+use super::digest::Digest;
 use crate::{Error, Result};
 
 const MAGIC: &[u8] = b"mutaug instance 1\n";
@@ -37,13 +37,12 @@ impl Cache {
         })
     }
 
-    /// Better to learn this before a training than after it. A cache that is only read may be read-only.
+    /// Better to learn this before a training than after it. A cache that is only read may be
+    /// read-only.
     pub fn require_writable(&self) -> Result<()> {
-        let created = std::fs::create_dir_all(&self.folder)
-            .and_then(|()| tempfile::tempfile_in(&self.folder));
-        created
-            .map(drop)
-            .map_err(|cause| unwritable(&self.folder, cause))
+        std::fs::create_dir_all(&self.folder).map_err(|cause| unwritable(&self.folder, cause))?;
+        tempfile::tempfile_in(&self.folder).map_err(|cause| unwritable(&self.folder, cause))?;
+        Ok(())
     }
 
     pub fn path(&self, key: Digest, extension: &str) -> PathBuf {
@@ -51,10 +50,12 @@ impl Cache {
     }
 
     pub fn load(&self, key: Digest) -> Option<Entry> {
-        decode(key, &std::fs::read(self.path(key, "instance")).ok()?)
+        let bytes = std::fs::read(self.path(key, "instance")).ok()?;
+        decode(key, &bytes)
     }
 
-    /// Removes entries with their logs, and the folder if that empties it. What cannot be removed does no harm.
+    /// Removes entries with their logs, and the folder if that empties it. What cannot be removed
+    /// does no harm.
     pub fn remove(&self, keys: &[Digest]) {
         for &key in keys {
             _ = std::fs::remove_file(self.path(key, "instance"));
@@ -63,24 +64,29 @@ impl Cache {
         _ = std::fs::remove_dir(&self.folder);
     }
 
-    /// The rename makes the file appear whole, so processes can share the folder.
     pub fn store(&self, key: Digest, entry: &Entry) -> Result<()> {
-        let write = || -> std::io::Result<()> {
-            let create = |path: &Path| std::fs::File::create_new(path);
-            let mut file = tempfile::Builder::new().make_in(&self.folder, create)?;
-            file.write_all(&encode(key, entry))?;
-            file.persist(self.path(key, "instance"))?;
-            Ok(())
-        };
-        write().map_err(|cause| unwritable(&self.folder, cause))
+        self.write(key, entry)
+            .map_err(|cause| unwritable(&self.folder, cause))
+    }
+
+    /// The rename makes the file appear whole, so processes can share the folder.
+    fn write(&self, key: Digest, entry: &Entry) -> std::io::Result<()> {
+        // tempfile's own files are readable by their owner alone; this one follows the umask.
+        let mut file = tempfile::Builder::new()
+            .make_in(&self.folder, |path| std::fs::File::create_new(path))?;
+        file.write_all(&encode(key, entry))?;
+        file.persist(self.path(key, "instance"))?;
+        Ok(())
     }
 }
 
 fn unwritable(folder: &Path, cause: std::io::Error) -> Error {
-    Error::file(
-        folder,
-        format!("cannot write to the cache ({cause}); choose another folder with --cache"),
-    )
+    let problem =
+        format!("cannot write to the cache ({cause}); choose another folder with --cache");
+    Error::File {
+        message: Error::file(folder, problem).to_string(),
+        source: Box::new(cause),
+    }
 }
 
 fn checksum(key: Digest, bytes: &[u8]) -> [u8; 32] {
@@ -105,20 +111,18 @@ fn encode(key: Digest, entry: &Entry) -> Vec<u8> {
 }
 
 fn decode(key: Digest, bytes: &[u8]) -> Option<Entry> {
-    let (body, _) = bytes
-        .split_last_chunk::<32>()
-        .filter(|(body, sum)| checksum(key, body) == **sum)?;
+    let (body, stored_checksum) = bytes.split_last_chunk::<32>()?;
+    if checksum(key, body) != *stored_checksum {
+        return None;
+    }
     match body.strip_prefix(MAGIC)? {
         b"D" => Some(Entry::Diverged),
         [b'O', model @ ..] => Some(Entry::Onnx(model.to_vec())),
-        [b'W', words @ ..] => Some(Entry::Weights(
-            words
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&word| f32::from_le_bytes(word))
-                .collect(),
-        )),
+        [b'W', payload @ ..] => {
+            let (words, _) = payload.as_chunks();
+            let values = words.iter().map(|&word| f32::from_le_bytes(word));
+            Some(Entry::Weights(values.collect()))
+        }
         _ => None,
     }
 }
@@ -146,10 +150,8 @@ mod tests {
             for index in 0..bytes.len() {
                 let mut flipped = bytes.clone();
                 flipped[index] ^= 1;
-                assert_eq!(
-                    (decode(KEY, &flipped), decode(KEY, &bytes[..index])),
-                    (None, None)
-                );
+                assert_eq!(decode(KEY, &flipped), None, "byte {index} is flipped");
+                assert_eq!(decode(KEY, &bytes[..index]), None, "cut at byte {index}");
             }
         }
     }

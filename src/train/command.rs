@@ -1,6 +1,7 @@
 //! Training by the user's own program, run without a shell. docs/training.md has the protocol.
 
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::fs::File;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -11,16 +12,20 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use wait_timeout::ChildExt;
 
-use super::job::{Digest, Job};
-use super::recipe::{Recipe, Setting, reworded};
+use super::digest::Digest;
+use super::job::Job;
+use super::recipe::{Recipe, Setting};
+use super::spelling::reworded;
 use crate::model::{Model, Preprocessing, onnx};
 use crate::{Error, Result};
 
 const FORMAT_VERSION: u32 = 1;
 /// How often a waiting trainer asks whether to go on.
-const POLL: Duration = Duration::from_millis(100);
-/// How much of a failed command's log goes into the message.
-const LAST_LINES: usize = 5;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How many of the last lines of a failed command's log go into the message.
+const MAX_LOG_LINES: usize = 5;
+/// A bound on those lines together, since a single one can be very long.
+const MAX_LOG_BYTES: usize = 2000;
 
 pub struct TrainCommand {
     words: Vec<String>,
@@ -30,16 +35,24 @@ pub struct TrainCommand {
     digest: Digest,
 }
 
+/// What the program prints when it is run with `--describe`.
 #[derive(Deserialize)]
 struct Declaration {
     format_version: u32,
     honours: Vec<Setting>,
 }
 
+/// How a run of the program ended.
+enum Exit {
+    Succeeded,
+    /// With the reason, such as "it ended with exit status: 3".
+    Failed(String),
+}
+
+/// The JSON file that tells the program what to train.
 #[derive(Serialize)]
 struct JobFile<'a> {
     format_version: u32,
-    /// Folded to 31 bits, which every framework takes.
     seed: u64,
     threads: usize,
     data: &'a Path,
@@ -57,19 +70,19 @@ impl TrainCommand {
         if words.is_empty() {
             return Err(failure("it is empty"));
         }
-        let digest = Self::digest_of(line);
         let mut command = Self {
             words,
             time_limit,
             processes: processes.max(1),
             honours: Vec::new(),
-            digest,
+            digest: Self::digest_of(line),
         };
-        command.honours = command.declaration()?;
+        command.honours = command.ask_what_it_honours()?;
         Ok(command)
     }
 
-    /// Covers the files that the command names, since an edited script must not be answered from the cache.
+    /// Covers the files that the command names, since an edited script must not be answered from
+    /// the cache.
     pub fn digest_of(line: &str) -> Digest {
         let words = shlex::split(line).unwrap_or_default();
         let mut hasher = Sha256::new().chain_update(format!("{words:?}"));
@@ -91,51 +104,29 @@ impl TrainCommand {
         self.digest
     }
 
-    fn declaration(&self) -> Result<Vec<Setting>> {
+    fn ask_what_it_honours(&self) -> Result<Vec<Setting>> {
         let folder = scratch_folder()?;
-        let (answer, log) = (folder.path().join("answer"), folder.path().join("log"));
-        let trouble = |cause: String| failure(format!("when run with --describe, {cause}"));
-        if let Some(cause) = self.run(
-            "--describe".as_ref(),
-            create(&answer)?,
-            create(&log)?,
-            &|| true,
-        )? {
-            return Err(trouble(cause + &last_lines(&log)));
-        }
-        // Frameworks often print a greeting of their own.
-        let text =
-            String::from_utf8_lossy(&std::fs::read(&answer).unwrap_or_default()).into_owned();
-        let line = text
-            .lines()
-            .rfind(|line| line.starts_with('{'))
-            .unwrap_or_default();
-        let example = r#"{"format_version": 1, "honours": ["data", "epochs"]}"#;
-        match serde_json::from_str(line) {
-            Ok(Declaration {
-                format_version: FORMAT_VERSION,
-                honours,
-            }) => Ok(honours),
-            Ok(other) => Err(trouble(format!(
-                "it asks for format {}, but this mutaug writes {FORMAT_VERSION}",
-                other.format_version
-            ))),
-            Err(cause) => Err(trouble(format!(
-                "it must print a line like {example}: {}",
-                reworded(&cause.to_string())
-            ))),
-        }
+        let answer = folder.path().join("answer");
+        let log = folder.path().join("log");
+        let stdout = create(&answer)?;
+        let stderr = create(&log)?;
+        let honours = match self.run("--describe".as_ref(), stdout, stderr, &|| true)? {
+            Exit::Succeeded => parse_declaration(&std::fs::read(&answer).unwrap_or_default()),
+            Exit::Failed(cause) => Err(cause + &last_lines(&log)),
+        };
+        honours.map_err(|cause| failure(format!("when run with --describe, {cause}")))
     }
 
     /// Trains one instance, with the program's output going to `log`, and returns its ONNX file.
     pub(super) fn train(&self, job: &Job, log: &Path, go_on: &dyn Fn() -> bool) -> Result<Vec<u8>> {
         let folder = scratch_folder()?;
-        let [job_file, data, output] =
-            ["job.json", "train.npz", "model.onnx"].map(|name| folder.path().join(name));
+        let job_file = folder.path().join("job.json");
+        let data = folder.path().join("train.npz");
+        let output = folder.path().join("model.onnx");
         write_data(job, &data)?;
         let description = JobFile {
             format_version: FORMAT_VERSION,
-            seed: (job.seed ^ (job.seed >> 31) ^ (job.seed >> 62)) & 0x7fff_ffff,
+            seed: fold_to_31_bits(job.seed),
             threads: (rayon::current_num_threads() / self.processes).max(1),
             data: &data,
             output: &output,
@@ -144,31 +135,28 @@ impl TrainCommand {
             recipe: &job.recipe,
         };
         serde_json::to_writer_pretty(create(&job_file)?, &description)
-            .map_err(|cause| Error::file(&job_file, cause))?;
+            .map_err(|cause| Error::in_file(&job_file, cause))?;
 
-        let trouble = |cause: String| {
-            failure(format!(
-                "{cause}; its log is {}{}",
-                log.display(),
-                last_lines(log)
-            ))
-        };
-        let file = create(log)?;
-        let twin = file.try_clone().map_err(|cause| Error::file(log, cause))?;
-        if let Some(cause) = self.run(job_file.as_ref(), file, twin, go_on)? {
-            return Err(trouble(cause));
+        let stdout = create(log)?;
+        let stderr = stdout
+            .try_clone()
+            .map_err(|cause| Error::in_file(log, cause))?;
+        if let Exit::Failed(cause) = self.run(job_file.as_ref(), stdout, stderr, go_on)? {
+            return Err(failure(with_log(&cause, log)));
         }
         if !output.is_file() {
-            return Err(trouble(
-                "it wrote no model to the job's `output` path".into(),
-            ));
+            let cause = "it wrote no model to the job's `output` path";
+            return Err(failure(with_log(cause, log)));
         }
+        let model = read_model(job, &output).map_err(|cause| {
+            let problem = with_log(&format!("its model is unusable: {cause}"), log);
+            failure_caused(problem, cause)
+        })?;
         // Written again, so that weights which the exporter put in a second file are kept too.
-        let model = onnx::read(&output, &read_options(job))
-            .and_then(|model| job.data.check_fit(&model.graph).map(|()| model));
-        onnx::write(&model.map_err(|cause| trouble(format!("its model is unusable: {cause}")))?)
+        onnx::write(&model)
     }
 
+    /// The model in the `bytes` that [`Self::train`] returned for `job`.
     pub(super) fn model(job: &Job, bytes: &[u8]) -> Result<Model> {
         onnx::read_bytes(
             bytes,
@@ -177,14 +165,14 @@ impl TrainCommand {
         )
     }
 
-    /// Says what went wrong, unless the program succeeded.
+    /// Runs the program with one more argument, until it ends, times out or is interrupted.
     fn run(
         &self,
         argument: &OsStr,
         stdout: File,
         stderr: File,
         go_on: &dyn Fn() -> bool,
-    ) -> Result<Option<String>> {
+    ) -> Result<Exit> {
         let mut command = Command::new(&self.words[0]);
         command
             .args(&self.words[1..])
@@ -192,22 +180,20 @@ impl TrainCommand {
             .stdin(Stdio::null())
             .stdout(stdout)
             .stderr(stderr);
-        let mut child = command
-            .spawn()
-            .map_err(|cause| failure(format!("cannot start `{}`: {cause}", self.words[0])))?;
+        let mut child = command.spawn().map_err(|cause| {
+            failure_caused(format!("cannot start `{}`: {cause}", self.words[0]), cause)
+        })?;
         let started = Instant::now();
-        let ending = loop {
-            match child.wait_timeout(POLL) {
-                Ok(Some(status)) if status.success() => return Ok(None),
+        let result = loop {
+            match child.wait_timeout(POLL_INTERVAL) {
+                Ok(Some(status)) if status.success() => return Ok(Exit::Succeeded),
                 // Ctrl-C reaches the program too, and is then not its failure.
                 _ if !go_on() => break Err(Error::Interrupted),
-                Ok(Some(status)) => return Ok(Some(format!("it ended with {status}"))),
+                Ok(Some(status)) => return Ok(Exit::Failed(format!("it ended with {status}"))),
                 Ok(None) if started.elapsed() < self.time_limit => {}
                 Ok(None) => {
-                    break Ok(Some(format!(
-                        "it passed its time limit of {}",
-                        humantime::format_duration(self.time_limit)
-                    )));
+                    let limit = humantime::format_duration(self.time_limit);
+                    break Ok(Exit::Failed(format!("it passed its time limit of {limit}")));
                 }
                 Err(cause) => {
                     break Err(Error::Internal(format!(
@@ -217,34 +203,76 @@ impl TrainCommand {
             }
         };
         // These fail only if it has just ended by itself.
-        _ = child.kill().and_then(|()| child.wait());
-        ending
+        if child.kill().is_ok() {
+            _ = child.wait();
+        }
+        result
     }
 }
 
-fn failure(cause: impl std::fmt::Display) -> Error {
-    Error::Input(format!("--train-command: {cause}"))
+/// The settings that a program honours, from what it printed.
+fn parse_declaration(printed: &[u8]) -> Result<Vec<Setting>, String> {
+    const EXAMPLE: &str = r#"{"format_version": 1, "honours": ["data", "epochs"]}"#;
+    let text = String::from_utf8_lossy(printed);
+    // Frameworks often print a greeting of their own.
+    let line = text.lines().rfind(|line| line.starts_with('{'));
+    let declaration: Declaration =
+        serde_json::from_str(line.unwrap_or_default()).map_err(|cause| {
+            let cause = reworded(&cause.to_string());
+            format!("it must print a line like {EXAMPLE}: {cause}")
+        })?;
+    if declaration.format_version != FORMAT_VERSION {
+        return Err(format!(
+            "it asks for format {}, but this mutaug writes {FORMAT_VERSION}",
+            declaration.format_version
+        ));
+    }
+    Ok(declaration.honours)
+}
+
+/// Every framework takes a seed of 31 bits.
+fn fold_to_31_bits(seed: u64) -> u64 {
+    (seed ^ (seed >> 31) ^ (seed >> 62)) & 0x7fff_ffff
+}
+
+fn failure(problem: impl Display) -> Error {
+    Error::Input(format!("--train-command: {problem}"))
+}
+
+/// A failure that `source` lies behind. `problem` already tells of it.
+fn failure_caused(
+    problem: String,
+    source: impl std::error::Error + Send + Sync + 'static,
+) -> Error {
+    Error::File {
+        message: failure(problem).to_string(),
+        source: Box::new(source),
+    }
+}
+
+fn with_log(cause: &str, log: &Path) -> String {
+    format!("{cause}; its log is {}{}", log.display(), last_lines(log))
 }
 
 fn scratch_folder() -> Result<tempfile::TempDir> {
     tempfile::Builder::new()
         .prefix("mutaug-job-")
         .tempdir()
-        .map_err(|cause| Error::file(&std::env::temp_dir(), cause))
+        .map_err(|cause| Error::in_file(&std::env::temp_dir(), cause))
 }
 
 fn create(path: &Path) -> Result<File> {
-    File::create(path).map_err(|cause| Error::file(path, cause))
+    File::create(path).map_err(|cause| Error::in_file(path, cause))
 }
 
+/// The end of a log, indented, with a line break before each line.
 fn last_lines(log: &Path) -> String {
     let bytes = std::fs::read(log).unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(2000)..]);
+    let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(MAX_LOG_BYTES)..]);
     let lines: Vec<&str> = text.lines().collect();
-    let indented = |line: &&str| format!("\n  {}", line.replace(char::is_control, " "));
-    lines[lines.len().saturating_sub(LAST_LINES)..]
+    lines[lines.len().saturating_sub(MAX_LOG_LINES)..]
         .iter()
-        .map(indented)
+        .map(|line| format!("\n  {}", line.replace(char::is_control, " ")))
         .collect()
 }
 
@@ -258,8 +286,15 @@ fn write_data(job: &Job, path: &Path) -> Result<()> {
         pixels: job.data.render(example, job.seed),
     });
     let labels = examples.iter().map(|example| example.label).collect();
-    let saved = Dataset::from_images(images.collect(), labels).and_then(|set| set.save(path, None));
-    saved.map_err(|cause| failure(format!("cannot write its data: {cause}")))
+    Dataset::from_images(images.collect(), labels)
+        .and_then(|set| set.save(path, None))
+        .map_err(|cause| failure_caused(format!("cannot write its data: {cause}"), cause))
+}
+
+fn read_model(job: &Job, path: &Path) -> Result<Model> {
+    let model = onnx::read(path, &read_options(job))?;
+    job.data.check_fit(&model.graph)?;
+    Ok(model)
 }
 
 fn read_options(job: &Job) -> onnx::ReadOptions {

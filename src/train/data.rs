@@ -8,7 +8,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use sha2::{Digest as _, Sha256};
 
-use super::job::Digest;
+use super::digest::Digest;
 use crate::model::{Graph, Layout, Preprocessing};
 use crate::seeding::generator;
 use crate::{Error, Result};
@@ -39,33 +39,31 @@ pub struct Example {
 }
 
 impl TrainingSet {
-    /// `pixels` holds one image per label, each of `preprocessing.size` in height, width, channel order.
+    /// `pixels` holds one image per label, each of `preprocessing.size` in height, width, channel
+    /// order.
     pub fn new(pixels: Vec<u8>, labels: &[Label], preprocessing: Preprocessing) -> Result<Self> {
-        let refuse = |cause: String| Err(Error::Input(format!("the training set {cause}")));
         if labels.is_empty() || pixels.is_empty() {
-            return refuse("is empty".into());
+            return Err(refusal("is empty"));
         }
         if pixels.len() != labels.len() * preprocessing.input_size()
             || u32::try_from(labels.len()).is_err()
         {
-            return refuse(format!(
+            return Err(refusal(format!(
                 "has {} bytes for {} images of size {:?}",
                 pixels.len(),
                 labels.len(),
                 preprocessing.size
-            ));
+            )));
         }
-        let classes = labels
-            .iter()
-            .filter_map(|&label| label.class())
-            .max()
-            .map(|last| last + 1);
-        if let Some(index) = labels.iter().position(|&label| {
-            label.class().is_some() != classes.is_some() || !label.number().is_finite()
-        }) {
-            return refuse(format!(
-                "has an unusable label at position {index}; labels must be all classes or all finite numbers"
-            ));
+        let highest_class = labels.iter().filter_map(|&label| label.class()).max();
+        let classes = highest_class.map(|class| class + 1);
+        for (index, label) in labels.iter().enumerate() {
+            if label.class().is_some() != classes.is_some() || !label.number().is_finite() {
+                return Err(refusal(format!(
+                    "has an unusable label at position {index}; \
+                     labels must be all classes or all finite numbers"
+                )));
+            }
         }
         let digest = Digest::of(
             Sha256::new()
@@ -116,19 +114,12 @@ impl TrainingSet {
 
     pub fn digest(&self) -> Digest {
         *self.digest.get_or_init(|| {
-            let words = |example: &Example| {
-                [
-                    example.image,
-                    example.label.number().to_bits(),
-                    example.noise.to_bits(),
-                ]
-            };
-            let bytes: Vec<u8> = self
-                .examples
-                .iter()
-                .flat_map(words)
-                .flat_map(u32::to_le_bytes)
-                .collect();
+            let mut bytes = Vec::new();
+            for example in self.examples.iter() {
+                bytes.extend(example.image.to_le_bytes());
+                bytes.extend(example.label.number().to_le_bytes());
+                bytes.extend(example.noise.to_le_bytes());
+            }
             Digest::of(
                 Sha256::new()
                     .chain_update(self.source.digest.0)
@@ -144,18 +135,14 @@ impl TrainingSet {
         if example.noise == 0.0 {
             return pixels.to_vec();
         }
-        let mean = pixels.iter().map(|&pixel| f32::from(pixel)).sum::<f32>() / size as f32;
-        let variance = pixels
-            .iter()
-            .map(|&pixel| (f32::from(pixel) - mean).powi(2))
-            .sum::<f32>()
-            / size as f32;
-        let deviation = example.noise * variance.sqrt();
+        let deviation = example.noise * standard_deviation(pixels);
         let mut random = generator(seed, &format!("noise on {}", example.image));
         pixels
             .iter()
             .map(|&pixel| {
-                (f32::from(pixel) + 0.5 + deviation * random.sample::<f32, _>(StandardNormal)) as u8
+                let noise = deviation * random.sample::<f32, _>(StandardNormal);
+                // The cast truncates and saturates, so adding a half rounds to the nearest level.
+                (f32::from(pixel) + 0.5 + noise) as u8
             })
             .collect()
     }
@@ -172,12 +159,8 @@ impl TrainingSet {
 
     /// The shape of one image as model input.
     pub(super) fn input_shape(&self) -> [usize; 4] {
-        let Preprocessing {
-            size: [height, width, channels],
-            layout,
-            ..
-        } = *self.preprocessing();
-        if layout == Layout::Nhwc {
+        let [height, width, channels] = self.preprocessing().size;
+        if self.preprocessing().layout == Layout::Nhwc {
             [1, height, width, channels]
         } else {
             [1, channels, height, width]
@@ -186,30 +169,40 @@ impl TrainingSet {
 
     /// Whether `graph` takes these images and can answer with these labels.
     pub(super) fn check_fit(&self, graph: &Graph) -> Result<()> {
-        let (inputs, outputs, size) = (
-            graph.input_size(),
-            graph.output_size(),
-            self.preprocessing().size,
-        );
-        Err(Error::Input(match self.classes() {
-            _ if inputs != self.preprocessing().input_size() => {
-                format!(
-                    "the network takes {inputs} values, but the training images have the size {size:?}"
-                )
-            }
-            Some(classes) if classes > outputs.max(2) => {
-                format!(
-                    "the network has {outputs} outputs for {classes} classes; give its last layer `units = {classes}`"
-                )
-            }
-            None if outputs != 1 => {
-                format!(
-                    "the labels are numbers, but the network has {outputs} outputs; give its last layer `units = 1`"
-                )
-            }
-            _ => return Ok(()),
-        }))
+        let inputs = graph.input_size();
+        if inputs != self.preprocessing().input_size() {
+            return Err(Error::Input(format!(
+                "the network takes {inputs} values, but the training images have the size {:?}",
+                self.preprocessing().size
+            )));
+        }
+        let outputs = graph.output_size();
+        match self.classes() {
+            // A single output can tell two classes apart.
+            Some(classes) if classes > outputs.max(2) => Err(Error::Input(format!(
+                "the network has {outputs} outputs for {classes} classes; \
+                 give its last layer `units = {classes}`"
+            ))),
+            None if outputs != 1 => Err(Error::Input(format!(
+                "the labels are numbers, but the network has {outputs} outputs; \
+                 give its last layer `units = 1`"
+            ))),
+            _ => Ok(()),
+        }
     }
+}
+
+fn refusal(cause: impl fmt::Display) -> Error {
+    Error::Input(format!("the training set {cause}"))
+}
+
+fn standard_deviation(pixels: &[u8]) -> f32 {
+    let count = pixels.len() as f32;
+    let mean = pixels.iter().map(|&pixel| f32::from(pixel)).sum::<f32>() / count;
+    let squares = pixels
+        .iter()
+        .map(|&pixel| (f32::from(pixel) - mean).powi(2));
+    (squares.sum::<f32>() / count).sqrt()
 }
 
 impl fmt::Debug for TrainingSet {

@@ -2,159 +2,127 @@
 
 use mutaug_datasets::Label;
 use rand::seq::SliceRandom;
-use rand_pcg::Pcg64Mcg;
 
 use super::job::Job;
 use super::loss::{Loss, is_binary};
+use super::recipe::Recipe;
 use crate::engine::Engine;
-use crate::engine::learner::{Batch, Course, Learner};
+use crate::engine::learner::{Batch, Instance, Learner, Setup};
 use crate::model::{Graph, Head, Model};
-use crate::seeding::generator;
+use crate::seeding::{Random, generator};
 use crate::{Error, Result};
 
-/// A position among the course's images, and its label.
-type Lesson = (u32, Label);
+/// Called before each step. It answers whether the step may use every thread; an error from it
+/// ends the training.
+pub(super) type BeforeStep<'a> = &'a mut dyn FnMut() -> Result<bool>;
 
-/// Called before each step. It answers whether the step may use every thread, or fails to stop.
-pub(super) type Pace<'a> = &'a mut dyn FnMut() -> Result<bool>;
+#[derive(Clone, Copy)]
+struct Sample {
+    /// A position in [`Setup::images`].
+    image: u32,
+    label: Label,
+}
 
+/// The data and progress of one of the jobs that train together.
 struct Member {
-    training: Vec<Lesson>,
-    validation: Vec<Lesson>,
-    shuffler: Pcg64Mcg,
-    /// The lowest validation loss, its epoch and its weights.
-    best: Option<(f32, usize, Graph)>,
+    training: Vec<Sample>,
+    validation: Vec<Sample>,
+    shuffler: Random,
+    /// The epoch with the lowest validation loss so far.
+    best: Option<Checkpoint>,
     state: State,
+}
+
+struct Checkpoint {
+    validation_loss: f32,
+    epoch: usize,
+    graph: Graph,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Learning,
-    Stopped,
+    StoppedEarly,
     Diverged,
 }
 
 /// Whether two jobs take the same steps on the same images, so that they can share launches.
-pub(super) fn march_together(a: &Job, b: &Job) -> bool {
+pub(super) fn can_share_batch(a: &Job, b: &Job) -> bool {
     a.recipe == b.recipe
         && a.data.examples().len() == b.data.examples().len()
         && a.data.shares_images_with(&b.data)
 }
 
-/// The number of examples that a job holds back for validation.
-pub(super) fn held_back(job: &Job) -> usize {
+/// The number of examples that a job holds back for validation: at least one if the recipe asks
+/// for any, but never all.
+pub(super) fn validation_size(job: &Job) -> usize {
     let count = job.data.examples().len();
-    let wanted = (count as f64 * f64::from(job.recipe.validation_split)).round() as usize;
+    let split = job.recipe.validation_split;
+    let wanted = (count as f64 * f64::from(split)).round() as usize;
     wanted
-        .max(usize::from(job.recipe.validation_split > 0.0))
+        .max(usize::from(split > 0.0))
         .min(count.saturating_sub(1))
 }
 
-/// Trains jobs that march together. A diverged one gives `None`.
-pub(super) fn fit(jobs: &[&Job], engine: &Engine, pace: Pace) -> Result<Vec<Option<Graph>>> {
-    let (recipe, data) = (&jobs[0].recipe, &jobs[0].data);
+/// Trains jobs that can share a batch. A diverged one gives `None`.
+pub(super) fn fit(
+    jobs: &[&Job],
+    engine: &Engine,
+    before_step: BeforeStep,
+) -> Result<Vec<Option<Graph>>> {
+    let Job { recipe, data, .. } = jobs[0];
     if data.examples().is_empty() {
         return Err(Error::Input("no training images are left".into()));
     }
-    let mut noisy = Vec::new();
     let mut images: Vec<&[u8]> = data.original_images().collect();
-    let mut members: Vec<Member> = jobs
-        .iter()
-        .map(|job| Member::new(job, images.len(), &mut noisy))
-        .collect();
-    images.extend(noisy.iter().map(Vec::as_slice));
+    let mut noisy_images = Vec::new();
+    let mut members = Vec::new();
+    for job in jobs {
+        let samples = samples(job, images.len(), &mut noisy_images);
+        members.push(Member::new(job, samples));
+    }
+    images.extend(noisy_images.iter().map(Vec::as_slice));
+
     let networks = jobs
         .iter()
         .map(|job| job.network())
         .collect::<Result<Vec<_>>>()?;
-    let (head, parameters) = (
-        training_head(&networks[0].model, data.classes()),
-        networks[0].parameters.clone(),
-    );
-    let graphs = networks
+    let head = training_head(&networks[0].model, data.classes());
+    let parameters = networks[0].parameters.clone();
+    let instances = networks
         .into_iter()
         .zip(jobs)
-        .map(|(network, job)| (network.model.graph, job.seed))
-        .collect();
-    let course = Course {
-        members: graphs,
+        .map(|(network, job)| Instance {
+            graph: network.model.graph,
+            dropout_seed: job.seed,
+        });
+    let learner = engine.learner(Setup {
+        members: instances.collect(),
         parameters,
         rule: recipe.rule(),
         images,
         preprocessing: data.preprocessing(),
-    };
-    let (images, labels, losses) = (Vec::new(), Vec::new(), vec![0.0; jobs.len()]);
+    })?;
     let mut driver = Driver {
-        learner: engine.learner(course)?,
-        loss: recipe.loss,
+        learner,
+        recipe,
         head,
-        pace,
-        images,
-        labels,
-        losses,
+        before_step,
+        images: Vec::new(),
+        labels: Vec::new(),
+        losses: vec![0.0; jobs.len()],
     };
+    driver.train(&mut members)?;
 
-    let (count, held_back, size) = (
-        members[0].training.len(),
-        members[0].validation.len(),
-        recipe.batch_size,
-    );
-    let steps = count.div_ceil(size);
-    'epochs: for epoch in 0..recipe.epochs {
-        if recipe.shuffle {
-            members
-                .iter_mut()
-                .for_each(|member| member.training.shuffle(&mut member.shuffler));
-        }
-        for (step, start) in (0..count).step_by(size).enumerate() {
-            let lessons = members
-                .iter()
-                .map(|member| &member.training[start..count.min(start + size)]);
-            driver.losses.fill(0.0);
-            driver.run(lessons, Some(recipe.rate_at(epoch * steps + step, steps)))?;
-            for (member, loss) in members.iter_mut().zip(&driver.losses) {
-                if member.state == State::Learning && !loss.is_finite() {
-                    member.state = State::Diverged;
-                }
-            }
-            if members.iter().all(|member| member.state != State::Learning) {
-                break 'epochs;
-            }
-        }
-        let Some(patience) = recipe.patience.filter(|_| held_back > 0) else {
-            continue;
-        };
-        driver.losses.fill(0.0);
-        for start in (0..held_back).step_by(size) {
-            driver.run(
-                members
-                    .iter()
-                    .map(|member| &member.validation[start..held_back.min(start + size)]),
-                None,
-            )?;
-        }
-        for (index, member) in members
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, member)| member.state == State::Learning)
-        {
-            let loss = driver.losses[index];
-            match &member.best {
-                _ if !loss.is_finite() => member.state = State::Diverged,
-                Some((best, when, _)) if *best <= loss && epoch - when >= patience => {
-                    member.state = State::Stopped
-                }
-                Some((best, ..)) if *best <= loss => {}
-                _ => member.best = Some((loss, epoch, driver.learner.graph(index)?)),
-            }
-        }
+    let mut graphs = Vec::new();
+    for (index, member) in members.into_iter().enumerate() {
+        graphs.push(match member.best {
+            _ if member.state == State::Diverged => None,
+            Some(best) => Some(best.graph),
+            None => Some(driver.learner.graph(index)?),
+        });
     }
-    let finish = |(index, member): (usize, Member)| match (member.state, member.best) {
-        (State::Diverged, _) => Ok(None),
-        (_, Some((_, _, graph))) => Ok(Some(graph)),
-        _ => driver.learner.graph(index).map(Some),
-    };
-    members.into_iter().enumerate().map(finish).collect()
+    Ok(graphs)
 }
 
 /// What turns the graph's outputs into the values that the loss compares with the labels.
@@ -167,30 +135,40 @@ fn training_head(model: &Model, classes: Option<usize>) -> Head {
     }
 }
 
-impl Member {
-    /// Noisy images are added to `noisy`, which follows the `originals` in the course.
-    fn new(job: &Job, originals: usize, noisy: &mut Vec<Vec<u8>>) -> Self {
-        let mut training = Vec::new();
-        for example in job.data.examples() {
-            training.push((
-                if example.noise == 0.0 {
-                    example.image
-                } else {
-                    (originals + noisy.len()) as u32
-                },
-                example.label,
-            ));
-            noisy.extend((example.noise != 0.0).then(|| job.data.render(example, job.seed)));
+/// A job's examples. Those with noise are rendered into `noisy_images`, whose positions follow
+/// those of the original images.
+fn samples(job: &Job, original_count: usize, noisy_images: &mut Vec<Vec<u8>>) -> Vec<Sample> {
+    let mut samples = Vec::new();
+    for example in job.data.examples() {
+        let mut image = example.image;
+        if example.noise != 0.0 {
+            image = (original_count + noisy_images.len()) as u32;
+            noisy_images.push(job.data.render(example, job.seed));
         }
+        samples.push(Sample {
+            image,
+            label: example.label,
+        });
+    }
+    samples
+}
+
+impl Member {
+    fn new(job: &Job, samples: Vec<Sample>) -> Self {
         // Drawn at random, since the end of a set that is sorted by class would hold only one.
-        let mut held: Vec<bool> = (0..training.len())
-            .map(|index| index < held_back(job))
-            .collect();
-        held.shuffle(&mut generator(job.seed, "validation split"));
-        let mut held = held.into_iter();
-        let (validation, training) = training
-            .into_iter()
-            .partition(|_| held.next() == Some(true));
+        let mut is_held_back = vec![false; samples.len()];
+        is_held_back[..validation_size(job)].fill(true);
+        is_held_back.shuffle(&mut generator(job.seed, "validation split"));
+
+        let mut training = Vec::new();
+        let mut validation = Vec::new();
+        for (sample, is_held_back) in samples.into_iter().zip(is_held_back) {
+            if is_held_back {
+                validation.push(sample);
+            } else {
+                training.push(sample);
+            }
+        }
         Self {
             training,
             validation,
@@ -201,61 +179,160 @@ impl Member {
     }
 }
 
-/// Feeds batches to a learner, from buffers that it reuses.
+/// Feeds batches to a learner, from buffers that it reuses. Members that have stopped or diverged
+/// stay in the batches, and their losses are ignored.
 struct Driver<'a, 'b> {
     learner: Learner<'a>,
-    loss: Loss,
+    recipe: &'a Recipe,
     head: Head,
-    pace: Pace<'b>,
+    before_step: BeforeStep<'b>,
     images: Vec<u32>,
     labels: Vec<Label>,
+    /// Each member's summed loss since this was last cleared.
     losses: Vec<f32>,
 }
 
 impl Driver<'_, '_> {
-    fn run<'l>(
+    fn train(&mut self, members: &mut [Member]) -> Result<()> {
+        let recipe = self.recipe;
+        let count = members[0].training.len();
+        let steps_per_epoch = count.div_ceil(recipe.batch_size);
+        for epoch in 0..recipe.epochs {
+            if recipe.shuffle {
+                for member in members.iter_mut() {
+                    member.training.shuffle(&mut member.shuffler);
+                }
+            }
+            for (step, start) in (0..count).step_by(recipe.batch_size).enumerate() {
+                let end = count.min(start + recipe.batch_size);
+                let rate = recipe.rate_at(epoch * steps_per_epoch + step, steps_per_epoch);
+                self.losses.fill(0.0);
+                let samples = members.iter().map(|member| &member.training[start..end]);
+                self.run_batch(samples, Some(rate))?;
+                self.note_divergence(members);
+                if members.iter().all(|member| member.state != State::Learning) {
+                    return Ok(());
+                }
+            }
+            if let Some(patience) = recipe.patience
+                && !members[0].validation.is_empty()
+            {
+                self.validate(members, epoch, patience)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the weights of each member whose validation loss is its lowest yet, and stops those
+    /// that have not improved for `patience` epochs.
+    fn validate(&mut self, members: &mut [Member], epoch: usize, patience: usize) -> Result<()> {
+        let count = members[0].validation.len();
+        self.losses.fill(0.0);
+        for start in (0..count).step_by(self.recipe.batch_size) {
+            let end = count.min(start + self.recipe.batch_size);
+            let samples = members.iter().map(|member| &member.validation[start..end]);
+            self.run_batch(samples, None)?;
+        }
+        self.note_divergence(members);
+        for (index, member) in members.iter_mut().enumerate() {
+            if member.state != State::Learning {
+                continue;
+            }
+            let validation_loss = self.losses[index];
+            match &member.best {
+                Some(best) if best.validation_loss <= validation_loss => {
+                    if epoch - best.epoch >= patience {
+                        member.state = State::StoppedEarly;
+                    }
+                }
+                _ => {
+                    let graph = self.learner.graph(index)?;
+                    member.best = Some(Checkpoint {
+                        validation_loss,
+                        epoch,
+                        graph,
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn note_divergence(&self, members: &mut [Member]) {
+        for (member, loss) in members.iter_mut().zip(&self.losses) {
+            if member.state == State::Learning && !loss.is_finite() {
+                member.state = State::Diverged;
+            }
+        }
+    }
+
+    /// Runs a slice of samples for each member. Without a learning rate it only adds to `losses`.
+    fn run_batch<'s>(
         &mut self,
-        lessons: impl Iterator<Item = &'l [Lesson]>,
+        samples: impl Iterator<Item = &'s [Sample]>,
         rate: Option<f32>,
     ) -> Result<()> {
         self.images.clear();
         self.labels.clear();
-        for &(image, label) in lessons.flatten() {
-            self.images.push(image);
-            self.labels.push(label);
+        for sample in samples.flatten() {
+            self.images.push(sample.image);
+            self.labels.push(sample.label);
         }
-        let (labels, loss, head) = (&self.labels, self.loss, self.head);
-        let each = labels.len() / self.losses.len();
-        let uses_signs: Vec<bool> = labels
-            .chunks(each)
-            .map(|own| loss.wants_signs() && own.iter().copied().all(is_binary))
-            .collect();
-        let grade = |position: usize, row: &mut [f32], scratch: &mut [f32]| {
-            let (target, gradient) = scratch.split_at_mut(row.len());
-            target.fill(0.0);
-            match labels[position].class() {
-                Some(class) if target.len() > 1 => target[class] = 1.0,
-                _ => target[0] = labels[position].number(),
-            }
-            if uses_signs[position / each] {
-                target
-                    .iter_mut()
-                    .for_each(|target| *target = 2.0 * *target - 1.0);
-            }
-            // Some losses clip a NaN away.
-            let diverged = row.iter().any(|output| !output.is_finite());
-            if diverged {
-                f32::NAN
-            } else {
-                loss.differentiate(head, row, target, gradient)
-            }
-        };
+        let loss = BatchLoss::new(self.recipe.loss, self.head, &self.labels, self.losses.len());
         let batch = Batch {
             images: &self.images,
-            grade: &grade,
+            loss: &|position, row, scratch| loss.differentiate(position, row, scratch),
             rate,
-            all_threads: (self.pace)()?,
+            all_threads: (self.before_step)()?,
         };
         self.learner.run(&batch, &mut self.losses)
+    }
+}
+
+/// A loss with the labels of one batch.
+struct BatchLoss<'a> {
+    loss: Loss,
+    head: Head,
+    labels: &'a [Label],
+    images_per_member: usize,
+    /// For each member, whether its targets of 0 become -1. See [`Loss::wants_signs`].
+    uses_signs: Vec<bool>,
+}
+
+impl<'a> BatchLoss<'a> {
+    fn new(loss: Loss, head: Head, labels: &'a [Label], members: usize) -> Self {
+        let images_per_member = labels.len() / members;
+        let uses_signs = labels
+            .chunks(images_per_member)
+            .map(|labels| loss.wants_signs() && labels.iter().copied().all(is_binary))
+            .collect();
+        Self {
+            loss,
+            head,
+            labels,
+            images_per_member,
+            uses_signs,
+        }
+    }
+
+    /// Returns the loss of the image at `position`, and replaces its outputs with their gradient.
+    fn differentiate(&self, position: usize, row: &mut [f32], scratch: &mut [f32]) -> f32 {
+        // Checked here because some losses clip a NaN away.
+        if row.iter().any(|output| !output.is_finite()) {
+            return f32::NAN;
+        }
+        let (target, gradient) = scratch.split_at_mut(row.len());
+        let label = self.labels[position];
+        target.fill(0.0);
+        match label.class() {
+            Some(class) if target.len() > 1 => target[class] = 1.0,
+            _ => target[0] = label.number(),
+        }
+        if self.uses_signs[position / self.images_per_member] {
+            for target in target.iter_mut() {
+                *target = 2.0 * *target - 1.0;
+            }
+        }
+        self.loss.differentiate(self.head, row, target, gradient)
     }
 }

@@ -23,7 +23,13 @@ pub enum Initialiser {
     HeUniform,
 }
 
-/// The deviation of a standard normal that is cut off at ±2.
+/// Every weight under [`Initialiser::Constant`].
+const CONSTANT_WEIGHT: f32 = 0.1;
+/// The deviation or bound of the initialisers that do not depend on the layer's size.
+const FIXED_SCALE: f32 = 0.05;
+/// A truncated normal is drawn again when it lies more deviations than this from zero.
+const TRUNCATION: f32 = 2.0;
+/// The deviation of a standard normal that is cut off at [`TRUNCATION`].
 const TRUNCATED_DEVIATION: f32 = 0.879_625_7;
 
 impl Initialiser {
@@ -53,39 +59,50 @@ impl Initialiser {
             Self::HeNormal | Self::HeUniform => 2.0 / fan_in as f32,
             _ => 1.0 / fan_in as f32,
         };
-        let mut weights: Vec<f32> = (0..size)
+        let weights: Vec<f32> = (0..size)
             .map(|_| match self {
                 Self::Zeros => 0.0,
                 Self::Ones => 1.0,
-                Self::Constant => 0.1,
-                Self::Normal | Self::Orthogonal => 0.05 * random.sample::<f32, _>(StandardNormal),
-                Self::Uniform => random.random_range(-0.05..0.05),
-                Self::TruncatedNormal => 0.05 * truncated_normal(random),
+                Self::Constant => CONSTANT_WEIGHT,
+                Self::Normal | Self::Orthogonal => {
+                    FIXED_SCALE * random.sample::<f32, _>(StandardNormal)
+                }
+                Self::Uniform => random.random_range(-FIXED_SCALE..FIXED_SCALE),
+                Self::TruncatedNormal => FIXED_SCALE * truncated_normal(random),
                 Self::LecunNormal | Self::GlorotNormal | Self::HeNormal => {
                     variance.sqrt() / TRUNCATED_DEVIATION * truncated_normal(random)
                 }
                 Self::LecunUniform | Self::GlorotUniform | Self::HeUniform => {
+                    // A uniform draw between -b and b has the variance b^2 / 3.
                     (3.0 * variance).sqrt() * random.random_range(-1.0..1.0)
                 }
             })
             .collect();
-        if self == Self::Orthogonal && shape[0] <= fan_in {
-            orthonormalise(&mut weights, fan_in);
-        } else if self == Self::Orthogonal {
-            // There are more rows than can be orthogonal, so the columns are instead.
-            orthonormalise(&mut weights, shape[0]);
-            weights = (0..size)
-                .map(|index| weights[index % fan_in * shape[0] + index / fan_in])
-                .collect();
+        if self == Self::Orthogonal {
+            orthogonal_matrix(weights, shape[0], fan_in)
+        } else {
+            weights
         }
-        weights
     }
+}
+
+/// Turns random values into a matrix that is orthonormal along its shorter side.
+fn orthogonal_matrix(mut values: Vec<f32>, rows: usize, columns: usize) -> Vec<f32> {
+    if rows <= columns {
+        orthonormalise(&mut values, columns);
+        return values;
+    }
+    // There are more rows than can be orthogonal, so this makes the transpose and turns it over.
+    orthonormalise(&mut values, rows);
+    (0..values.len())
+        .map(|index| values[index % columns * rows + index / columns])
+        .collect()
 }
 
 fn truncated_normal(random: &mut impl Rng) -> f32 {
     loop {
         let value: f32 = random.sample(StandardNormal);
-        if value.abs() <= 2.0 {
+        if value.abs() <= TRUNCATION {
             return value;
         }
     }
@@ -93,19 +110,24 @@ fn truncated_normal(random: &mut impl Rng) -> f32 {
 
 /// The modified Gram-Schmidt process on rows of `width` values.
 fn orthonormalise(rows: &mut [f32], width: usize) {
-    let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
     for start in (0..rows.len()).step_by(width) {
         let (done, rest) = rows.split_at_mut(start);
         let row = &mut rest[..width];
         for earlier in done.chunks_exact(width) {
             let overlap = dot(row, earlier);
-            row.iter_mut()
-                .zip(earlier)
-                .for_each(|(value, earlier)| *value -= overlap * earlier);
+            for (value, earlier) in row.iter_mut().zip(earlier) {
+                *value -= overlap * earlier;
+            }
         }
         let length = dot(row, row).sqrt().max(f32::MIN_POSITIVE);
-        row.iter_mut().for_each(|value| *value /= length);
+        for value in row {
+            *value /= length;
+        }
     }
+}
+
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 #[cfg(test)]
@@ -117,24 +139,22 @@ mod tests {
 
     #[test]
     fn weights_have_the_published_mean_square() {
-        let (fan_in, fan_out) = (32.0 * 9.0, 64.0 * 9.0);
-        let (lecun, glorot, he) = (1.0 / fan_in, 2.0 / (fan_in + fan_out), 2.0 / fan_in);
-        let expected = [
-            0.0,
-            1.0,
-            0.01,
-            0.0025,
-            0.0025 / 3.0,
-            0.0025 * 0.7737,
-            lecun,
-            lecun,
-            lecun,
-            glorot,
-            glorot,
-            he,
-            he,
-        ];
-        for (initialiser, expected) in Initialiser::ALL.into_iter().zip(expected) {
+        let fan_in = 32.0 * 9.0;
+        let fan_out = 64.0 * 9.0;
+        for initialiser in Initialiser::ALL {
+            let expected = match initialiser {
+                Initialiser::Zeros => 0.0,
+                Initialiser::Ones => 1.0,
+                Initialiser::Constant => 0.01,
+                Initialiser::Normal => 0.0025,
+                Initialiser::Uniform => 0.0025 / 3.0,
+                Initialiser::TruncatedNormal => 0.0025 * 0.7737,
+                Initialiser::Orthogonal | Initialiser::LecunNormal | Initialiser::LecunUniform => {
+                    1.0 / fan_in
+                }
+                Initialiser::GlorotNormal | Initialiser::GlorotUniform => 2.0 / (fan_in + fan_out),
+                Initialiser::HeNormal | Initialiser::HeUniform => 2.0 / fan_in,
+            };
             let weights = initialiser.draw(&[64, 32, 3, 3], &mut Pcg64Mcg::seed_from_u64(1));
             let found = weights.iter().map(|w| w * w).sum::<f32>() / weights.len() as f32;
             assert!(
@@ -149,16 +169,17 @@ mod tests {
         for (rows, columns) in [(4, 9), (9, 4)] {
             let weights =
                 Initialiser::Orthogonal.draw(&[rows, columns], &mut Pcg64Mcg::seed_from_u64(2));
-            let at = |short: usize, long: usize| {
-                weights[if rows == 4 {
-                    short * 9 + long
-                } else {
-                    long * 4 + short
-                }]
+            let vectors: Vec<Vec<f32>> = if rows < columns {
+                weights.chunks(columns).map(<[f32]>::to_vec).collect()
+            } else {
+                (0..columns)
+                    .map(|column| weights[column..].iter().step_by(columns).copied().collect())
+                    .collect()
             };
-            for (a, b) in (0..4).flat_map(|a| (0..4).map(move |b| (a, b))) {
-                let dot: f32 = (0..9).map(|long| at(a, long) * at(b, long)).sum();
-                assert!((dot - f32::from(a == b)).abs() < 1e-5);
+            for (i, a) in vectors.iter().enumerate() {
+                for (j, b) in vectors.iter().enumerate() {
+                    assert!((dot(a, b) - f32::from(i == j)).abs() < 1e-5);
+                }
             }
         }
     }

@@ -44,8 +44,8 @@ impl Loss {
         Self::Huber,
     ];
 
-    /// Whether the loss wants targets of -1 and 1. Keras turns 0 into -1 for it, but only in a batch whose targets are all
-    /// 0 or 1.
+    /// Whether the loss wants targets of -1 and 1. Keras turns 0 into -1 for it, but only in a
+    /// batch whose targets are all 0 or 1.
     pub(super) fn wants_signs(self) -> bool {
         matches!(self, Self::Hinge | Self::SquaredHinge)
     }
@@ -61,30 +61,14 @@ impl Loss {
     ) -> f32 {
         match (self, head) {
             // These two work on logits, where a confidently wrong answer still has a gradient.
-            (Self::CrossEntropy, Head::Softmax) => {
-                Head::LogSoftmax.apply(row);
-                let loss = -row.iter().zip(target).map(|(log, t)| log * t).sum::<f32>();
-                row.iter_mut()
-                    .zip(target)
-                    .for_each(|(x, t)| *x = x.exp() - t);
-                loss
-            }
+            (Self::CrossEntropy, Head::Softmax) => softmax_cross_entropy(row, target),
             (Self::CrossEntropy | Self::BinaryCrossEntropy, Head::Sigmoid) => {
-                let count = row.len() as f32;
-                let each = row
-                    .iter()
-                    .zip(target)
-                    .map(|(x, t)| x.max(0.0) - x * t + (-x.abs()).exp().ln_1p());
-                let loss = each.sum::<f32>() / count;
-                head.apply(row);
-                row.iter_mut()
-                    .zip(target)
-                    .for_each(|(y, t)| *y = (*y - t) / count);
-                loss
+                sigmoid_cross_entropy(row, target)
             }
             _ => {
                 head.apply(row);
                 let loss = self.of_outputs(row, target, gradient);
+                // The chain rule, from the outputs back through the head to the logits.
                 let mean: f32 = row.iter().zip(&*gradient).map(|(y, g)| y * g).sum();
                 for (y, &g) in row.iter_mut().zip(&*gradient) {
                     *y = match head {
@@ -98,6 +82,7 @@ impl Loss {
         }
     }
 
+    /// Returns the loss of one image's outputs, and puts its gradient by them into `gradient`.
     fn of_outputs(self, outputs: &[f32], target: &[f32], gradient: &mut [f32]) -> f32 {
         if self == Self::CategoricalHinge {
             return categorical_hinge(outputs, target, gradient);
@@ -121,6 +106,7 @@ impl Loss {
     fn of_output(self, y: f32, t: f32) -> (f32, f32) {
         let error = y - t;
         let sign = f32::from(error > 0.0) - f32::from(error < 0.0);
+        // The output as a probability. Where it had to be clipped, it has no gradient.
         let p = y.clamp(EPSILON, 1.0 - EPSILON);
         let unclipped = f32::from(p == y);
         let shortfall = (1.0 - t * y).max(0.0);
@@ -145,14 +131,12 @@ impl Loss {
             }
             Self::SquaredLogError => {
                 let gap = y.max(EPSILON).ln_1p() - t.max(EPSILON).ln_1p();
-                (
-                    gap * gap,
-                    if y > EPSILON {
-                        2.0 * gap / (1.0 + y)
-                    } else {
-                        0.0
-                    },
-                )
+                let slope = if y > EPSILON {
+                    2.0 * gap / (1.0 + y)
+                } else {
+                    0.0
+                };
+                (gap * gap, slope)
             }
             Self::LogCosh => (
                 error.abs() + (-2.0 * error.abs()).exp().ln_1p() - std::f32::consts::LN_2,
@@ -169,22 +153,49 @@ pub(super) fn is_binary(label: Label) -> bool {
     label.class().is_some() || [0.0, 1.0].contains(&label.number())
 }
 
+/// Returns the loss, and replaces the logits in `row` with its gradient by them.
+fn softmax_cross_entropy(row: &mut [f32], target: &[f32]) -> f32 {
+    Head::LogSoftmax.apply(row);
+    let loss = -row.iter().zip(target).map(|(log, t)| log * t).sum::<f32>();
+    for (x, t) in row.iter_mut().zip(target) {
+        *x = x.exp() - t;
+    }
+    loss
+}
+
+/// Returns the mean loss of the outputs, and replaces the logits in `row` with its gradient.
+fn sigmoid_cross_entropy(row: &mut [f32], target: &[f32]) -> f32 {
+    let count = row.len() as f32;
+    // In this form no exponential can overflow.
+    let losses = row
+        .iter()
+        .zip(target)
+        .map(|(x, t)| x.max(0.0) - x * t + (-x.abs()).exp().ln_1p());
+    let loss = losses.sum::<f32>() / count;
+    Head::Sigmoid.apply(row);
+    for (y, t) in row.iter_mut().zip(target) {
+        *y = (*y - t) / count;
+    }
+    loss
+}
+
 /// How far the right class falls short of leading the best other one by 1.
 fn categorical_hinge(outputs: &[f32], target: &[f32], gradient: &mut [f32]) -> f32 {
-    let other = |index: usize| (1.0 - target[index]) * outputs[index];
-    let rival = (0..outputs.len())
-        .max_by(|&a, &b| other(a).total_cmp(&other(b)))
-        .unwrap_or(0);
-    let loss = 1.0 + other(rival) - outputs.iter().zip(target).map(|(y, t)| y * t).sum::<f32>();
+    let wrong_scores = outputs.iter().zip(target).map(|(y, t)| (1.0 - t) * y);
+    let (best_wrong, wrong_score) = wrong_scores
+        .enumerate()
+        .max_by(|(_, a), (_, b)| a.total_cmp(b))
+        .expect("a network has an output");
+    let right_score: f32 = outputs.iter().zip(target).map(|(y, t)| y * t).sum();
+    let loss = 1.0 + wrong_score - right_score;
     if loss <= 0.0 {
         gradient.fill(0.0);
         return 0.0;
     }
-    gradient
-        .iter_mut()
-        .zip(target)
-        .for_each(|(gradient, t)| *gradient = -t);
-    gradient[rival] += 1.0 - target[rival];
+    for (gradient, t) in gradient.iter_mut().zip(target) {
+        *gradient = -t;
+    }
+    gradient[best_wrong] += 1.0 - target[best_wrong];
     loss
 }
 
@@ -199,26 +210,29 @@ mod tests {
             (Head::Sigmoid, [1.0, 0.0, 0.0]),
             (Head::Logits, [0.5, 2.0, 0.1]),
         ];
-        for (loss, (head, target)) in Loss::ALL
-            .into_iter()
-            .flat_map(|loss| cases.map(|case| (loss, case)))
-        {
-            let at = |index: usize, shift: f32| {
-                let mut row = [0.3, 0.6, 0.8];
-                row[index] += shift;
-                (
-                    loss.differentiate(head, &mut row, &target, &mut [0.0; 3]),
-                    row[index],
-                )
-            };
-            for index in 0..3 {
-                let (value, found) = at(index, 0.0);
-                let expected = (at(index, 0.01).0 - at(index, -0.01).0) / 0.02;
-                assert!(
-                    (found - expected).abs() < 2e-3 * value.abs().max(1.0),
-                    "{loss:?} {head:?}: {found} {expected}"
-                );
+        for loss in Loss::ALL {
+            for (head, target) in cases {
+                assert_gradient_matches(loss, head, &target);
             }
+        }
+    }
+
+    fn assert_gradient_matches(loss: Loss, head: Head, target: &[f32]) {
+        const LOGITS: [f32; 3] = [0.3, 0.6, 0.8];
+        const STEP: f32 = 0.01;
+        let mut gradient = LOGITS;
+        let value = loss.differentiate(head, &mut gradient, target, &mut [0.0; 3]);
+        for (index, found) in gradient.into_iter().enumerate() {
+            let [above, below] = [STEP, -STEP].map(|step| {
+                let mut row = LOGITS;
+                row[index] += step;
+                loss.differentiate(head, &mut row, target, &mut [0.0; 3])
+            });
+            let expected = (above - below) / (2.0 * STEP);
+            assert!(
+                (found - expected).abs() < 2e-3 * value.abs().max(1.0),
+                "{loss:?} {head:?}: {found} {expected}"
+            );
         }
     }
 }

@@ -1,18 +1,23 @@
 //! Training instances from recipes, on a device or through the user's own command, with a cache.
 
+mod builder;
 mod cache;
 mod command;
 mod data;
+mod digest;
 mod fit;
 mod imported;
 mod initialiser;
 mod job;
 mod layer;
+mod layer_table;
 mod loss;
 mod network;
 mod recipe;
+mod spelling;
 #[cfg(test)]
 pub mod tests;
+mod timing;
 mod trainer;
 
 pub use command::TrainCommand;
@@ -22,5 +27,6 @@ pub use job::Job;
 pub use layer::{Activation, Kind, Layer, Weights};
 pub use loss::Loss;
 pub use network::Network;
-pub use recipe::{Recipe, Setting, suggestion};
+pub use recipe::{Recipe, Setting};
+pub use spelling::suggestion;
 pub use trainer::Trainer;

@@ -7,15 +7,20 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::imported::Architecture;
-use super::layer::{Layer, LayerTable};
+use super::layer::Layer;
+use super::layer_table::LayerTable;
 use super::loss::Loss;
+use super::spelling::{reworded, suggestion};
 use crate::engine::learner::{Optimiser, Rule};
 use crate::model::Model;
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;
+/// More epochs than this are taken for a mistake in the recipe.
+const MAX_EPOCHS: usize = 1_000_000;
 
-/// A recipe with every default filled in. It serialises with the keys of its file.
+/// A recipe with every default filled in. It serialises with the keys of its file, and that text
+/// is part of a job's digest: the names and the order of the fields must stay as they are.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Recipe {
     pub loss: Loss,
@@ -95,6 +100,7 @@ impl Setting {
     ];
 }
 
+/// A recipe as the user wrote it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RecipeFile {
@@ -124,26 +130,14 @@ struct RecipeFile {
 impl Recipe {
     /// Reads a recipe. One that describes no layers of its own takes the architecture of `model`.
     pub fn read(path: &Path, model: Option<&Model>) -> Result<Self> {
-        let text = std::fs::read_to_string(path).map_err(|cause| Error::file(path, cause))?;
-        Self::parse(&text, model).map_err(|cause| Error::file(path, cause))
+        let text = std::fs::read_to_string(path).map_err(|cause| Error::in_file(path, cause))?;
+        Self::parse(&text, model).map_err(|cause| Error::in_file(path, cause))
     }
 
     pub fn parse(text: &str, model: Option<&Model>) -> Result<Self> {
-        let table: toml::Table = toml::from_str(text).map_err(|error| explain(&error, text))?;
-        match table.get("version") {
-            Some(toml::Value::Integer(version)) if *version == i64::from(VERSION) => {}
-            Some(other) => {
-                return Err(Error::Input(format!(
-                    "this mutaug reads recipe version {VERSION}, not {other}"
-                )));
-            }
-            None => {
-                return Err(Error::Input(format!(
-                    "`version` is missing; start the file with `version = {VERSION}`"
-                )));
-            }
-        }
-        let file: RecipeFile = toml::from_str(text).map_err(|error| explain(&error, text))?;
+        // First, since a file of another version may well have keys that this one does not know.
+        check_version(text)?;
+        let file: RecipeFile = toml::from_str(text).map_err(|error| explain(error, text))?;
         let mut recipe = Self {
             loss: file.loss,
             optimiser: file.optimiser,
@@ -164,18 +158,22 @@ impl Recipe {
         recipe.check_settings()?;
         let describes_layers = file.layers.iter().any(LayerTable::has_kind);
         if !describes_layers {
-            let remedy = "the recipe has no [[layers]] with a `kind`; add some, or pass --model to retrain a model";
-            recipe = recipe.with_architecture(model.ok_or_else(|| Error::Input(remedy.into()))?);
+            let Some(model) = model else {
+                return Err(Error::Input(
+                    "the recipe has no [[layers]] with a `kind`; \
+                     add some, or pass --model to retrain a model"
+                        .into(),
+                ));
+            };
+            recipe = recipe.with_architecture(model);
         }
         for (index, table) in file.layers.into_iter().enumerate() {
-            let done = if describes_layers {
-                table
-                    .into_layer(&recipe.layers)
-                    .map(|layer| recipe.layers.push(layer))
+            let result = if describes_layers {
+                recipe.add_layer(table)
             } else {
                 recipe.adjust_layer(table)
             };
-            done.map_err(|cause| Error::Input(format!("layer {}: {cause}", index + 1)))?;
+            result.map_err(|cause| Error::Input(format!("layer {}: {cause}", index + 1)))?;
         }
         Ok(recipe)
     }
@@ -195,6 +193,12 @@ impl Recipe {
         }
     }
 
+    fn add_layer(&mut self, table: LayerTable) -> Result<(), String> {
+        let layer = table.into_layer(&self.layers)?;
+        self.layers.push(layer);
+        Ok(())
+    }
+
     fn adjust_layer(&mut self, table: LayerTable) -> Result<(), String> {
         let name = table
             .name
@@ -208,132 +212,115 @@ impl Recipe {
     }
 
     fn check_settings(&self) -> Result<()> {
-        let positive = |value: f32| value > 0.0 && value.is_finite();
-        let schedule_falls = match self.schedule {
-            Schedule::Step { epochs, factor } => epochs > 0 && factor > 0.0 && factor <= 1.0,
-            _ => true,
-        };
-        let rules = [
-            (
-                positive(self.learning_rate),
-                "`learning_rate` must be above 0",
-            ),
-            (
-                (0.0..1.0).contains(&self.momentum),
-                "`momentum` must be at least 0 and below 1",
-            ),
-            (
-                self.momentum == 0.0 || self.optimiser == Optimiser::Sgd,
-                "`momentum` applies only to sgd; remove it",
-            ),
-            (
-                self.weight_decay == 0.0 || positive(self.weight_decay),
-                "`weight_decay` must be 0 or more",
-            ),
-            (
-                schedule_falls,
-                "a step `schedule` needs `epochs` of 1 or more, and a `factor` above 0 and at most 1",
-            ),
-            (self.batch_size > 0, "`batch_size` must be 1 or more"),
-            (
-                (1..=1_000_000).contains(&self.epochs),
-                "`epochs` must be between 1 and 1000000",
-            ),
-            (
-                self.clip_norm.is_none_or(positive),
-                "`clip_norm` must be above 0",
-            ),
-            (
-                self.clip_value.is_none_or(positive),
-                "`clip_value` must be above 0",
-            ),
-            (
-                (0.0..1.0).contains(&self.validation_split),
-                "`validation_split` must be at least 0 and below 1",
-            ),
-            (self.patience != Some(0), "`patience` must be 1 or more"),
-            (
-                self.patience.is_none() || self.validation_split > 0.0,
-                "`patience` needs a `validation_split`, such as 0.1",
-            ),
-        ];
-        rules
-            .iter()
-            .find(|(holds, _)| !holds)
-            .map_or(Ok(()), |(_, cause)| Err(Error::Input((*cause).into())))
+        require(
+            is_positive(self.learning_rate),
+            "`learning_rate` must be above 0",
+        )?;
+        require(
+            (0.0..1.0).contains(&self.momentum),
+            "`momentum` must be at least 0 and below 1",
+        )?;
+        require(
+            self.momentum == 0.0 || self.optimiser == Optimiser::Sgd,
+            "`momentum` applies only to sgd; remove it",
+        )?;
+        require(
+            self.weight_decay == 0.0 || is_positive(self.weight_decay),
+            "`weight_decay` must be 0 or more",
+        )?;
+        if let Schedule::Step { epochs, factor } = self.schedule {
+            require(
+                epochs > 0 && factor > 0.0 && factor <= 1.0,
+                "a step `schedule` needs `epochs` of 1 or more, \
+                 and a `factor` above 0 and at most 1",
+            )?;
+        }
+        require(self.batch_size > 0, "`batch_size` must be 1 or more")?;
+        require(
+            (1..=MAX_EPOCHS).contains(&self.epochs),
+            &format!("`epochs` must be between 1 and {MAX_EPOCHS}"),
+        )?;
+        require(
+            self.clip_norm.is_none_or(is_positive),
+            "`clip_norm` must be above 0",
+        )?;
+        require(
+            self.clip_value.is_none_or(is_positive),
+            "`clip_value` must be above 0",
+        )?;
+        require(
+            (0.0..1.0).contains(&self.validation_split),
+            "`validation_split` must be at least 0 and below 1",
+        )?;
+        require(self.patience != Some(0), "`patience` must be 1 or more")?;
+        require(
+            self.patience.is_none() || self.validation_split > 0.0,
+            "`patience` needs a `validation_split`, such as 0.1",
+        )
     }
 
     pub(super) fn rule(&self) -> Rule {
-        let Self {
-            optimiser,
-            momentum,
-            weight_decay,
-            clip_norm,
-            clip_value,
-            ..
-        } = *self;
         Rule {
-            optimiser,
-            momentum,
-            weight_decay,
-            clip_norm,
-            clip_value,
+            optimiser: self.optimiser,
+            momentum: self.momentum,
+            weight_decay: self.weight_decay,
+            clip_norm: self.clip_norm,
+            clip_value: self.clip_value,
         }
     }
 
     /// The learning rate after `step` steps.
     pub(super) fn rate_at(&self, step: usize, steps_per_epoch: usize) -> f32 {
-        let done = step as f32 / (steps_per_epoch * self.epochs) as f32;
-        self.learning_rate
-            * match self.schedule {
-                Schedule::Constant => 1.0,
-                Schedule::Linear => 1.0 - done,
-                Schedule::Cosine => 0.5 * (1.0 + (PI * done).cos()),
-                Schedule::Step { epochs, factor } => {
-                    factor.powi((step / steps_per_epoch / epochs) as i32)
-                }
+        let progress = step as f32 / (steps_per_epoch * self.epochs) as f32;
+        let decay = match self.schedule {
+            Schedule::Constant => 1.0,
+            Schedule::Linear => 1.0 - progress,
+            Schedule::Cosine => 0.5 * (1.0 + (PI * progress).cos()),
+            Schedule::Step { epochs, factor } => {
+                let drops = step / steps_per_epoch / epochs;
+                factor.powi(drops as i32)
             }
+        };
+        self.learning_rate * decay
     }
 }
 
-fn explain(error: &toml::de::Error, text: &str) -> Error {
-    let line = error.span().map_or(0, |span| {
-        text.bytes()
-            .take(span.start)
-            .filter(|&byte| byte == b'\n')
-            .count()
-    });
-    Error::Input(format!("line {}: {}", line + 1, reworded(error.message())))
-}
-
-/// A message of serde's, with the nearest known word in place of the whole list.
-pub(super) fn reworded(message: &str) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    match quoted.next() {
-        Some(key) if message.starts_with("unknown field") => {
-            format!("unknown key `{key}`{}", suggestion(key, quoted))
-        }
-        Some(value) if message.starts_with("unknown variant") => {
-            format!("unknown value `{value}`{}", suggestion(value, quoted))
-        }
-        _ => message.to_owned(),
+fn check_version(text: &str) -> Result<()> {
+    let table: toml::Table = toml::from_str(text).map_err(|error| explain(error, text))?;
+    match table.get("version") {
+        Some(toml::Value::Integer(version)) if *version == i64::from(VERSION) => Ok(()),
+        Some(other) => Err(Error::Input(format!(
+            "this mutaug reads recipe version {VERSION}, not {other}"
+        ))),
+        None => Err(Error::Input(format!(
+            "`version` is missing; start the file with `version = {VERSION}`"
+        ))),
     }
 }
 
-/// The end of a message about an unknown word: the known one that is like it, or else all of them.
-pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<&str> = known.into_iter().collect();
-    let likeness = |other: &str| {
-        strsim::normalized_damerau_levenshtein(&word.to_lowercase(), &other.to_lowercase())
-    };
-    match known
-        .iter()
-        .rev()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-    {
-        Some(nearest) if likeness(nearest) >= 0.5 => format!("; did you mean `{nearest}`?"),
-        Some(_) if known.len() <= 60 => format!("; the choices are {}", known.join(", ")),
-        _ => String::new(),
+fn require(holds: bool, message: &str) -> Result<()> {
+    if holds {
+        Ok(())
+    } else {
+        Err(Error::Input(message.into()))
+    }
+}
+
+fn is_positive(value: f32) -> bool {
+    value > 0.0 && value.is_finite()
+}
+
+/// Names the line of `text` that the parser refused, and suggests a word if one is misspelt.
+fn explain(error: toml::de::Error, text: &str) -> Error {
+    let offset = error.span().map_or(0, |span| span.start);
+    let earlier_lines = text
+        .bytes()
+        .take(offset)
+        .filter(|&byte| byte == b'\n')
+        .count();
+    Error::File {
+        message: format!("line {}: {}", earlier_lines + 1, reworded(error.message())),
+        source: Box::new(error),
     }
 }
 
@@ -392,6 +379,14 @@ mod tests {
             let message = Recipe::parse(&text, None).unwrap_err().to_string();
             assert!(message.contains(expected), "{message}");
         }
+    }
+
+    #[test]
+    fn a_missing_file_keeps_the_error_behind_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let error = Recipe::read(&folder.path().join("missing.toml"), None).unwrap_err();
+        let source = std::error::Error::source(&error).unwrap();
+        assert!(source.is::<std::io::Error>(), "{source:?}");
     }
 
     #[test]

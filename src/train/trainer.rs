@@ -4,16 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use sha2::{Digest as _, Sha256};
 
 use super::cache::{Cache, Entry};
 use super::command::TrainCommand;
-use super::fit::{fit, held_back, march_together};
-use super::job::{Digest, Job, Outcome};
-use super::recipe::{Recipe, Setting};
+use super::digest::Digest;
+use super::fit::{can_share_batch, fit};
+use super::job::{Job, Outcome};
+use super::recipe::Setting;
 use crate::engine::Engine;
 use crate::model::{Graph, Op};
 use crate::{Error, Result};
@@ -96,147 +96,53 @@ impl Trainer {
         let distinct: Vec<usize> = (0..jobs.len())
             .filter(|&index| seen.insert(keys[index]))
             .collect();
-        let load = |index: usize| {
-            Some((
-                keys[index],
-                self.outcome(&jobs[index], &self.cached(keys[index])?)
-                    .ok()?,
-            ))
-        };
         let mut outcomes: HashMap<Digest, Outcome> = distinct
             .par_iter()
-            .filter_map(|&index| load(index))
+            .filter_map(|&index| {
+                Some((keys[index], self.cached_outcome(&jobs[index], keys[index])?))
+            })
             .collect();
         let missing: Vec<usize> = distinct
             .into_iter()
             .filter(|&index| !outcomes.contains_key(&keys[index]))
             .collect();
+        if let Some(cache) = &self.cache
+            && !missing.is_empty()
+        {
+            cache.require_writable()?;
+        }
 
-        self.cache
-            .iter()
-            .filter(|_| !missing.is_empty())
-            .try_for_each(Cache::require_writable)?;
-        let done = AtomicUsize::new(jobs.len() - missing.len());
-        let failed = AtomicBool::new(false);
-        let go_on = || !failed.load(Ordering::Relaxed) && progress(done.load(Ordering::Relaxed));
-        let train = |group: &[usize]| -> Result<Vec<(Digest, Outcome)>> {
-            // Another process that shares the cache may have got here first.
-            if let Some(found) = group.iter().map(|&index| load(index)).collect() {
-                return Ok(found);
-            }
-            let members: Vec<&Job> = group.iter().map(|&index| &jobs[index]).collect();
-            let threads_are_idle =
-                || jobs.len() - done.load(Ordering::Relaxed) < rayon::current_num_threads();
-            let entries = self.train(&members, &go_on, &threads_are_idle)?;
-            self.trained_keys()
-                .extend(group.iter().map(|&index| keys[index]));
-            let keep = |(&index, entry): (&usize, Entry)| {
-                let outcome = self.outcome(&jobs[index], &entry)?;
-                self.cache
-                    .iter()
-                    .try_for_each(|cache| cache.store(keys[index], &entry))?;
-                Ok((keys[index], outcome))
-            };
-            group.iter().zip(entries).map(keep).collect()
+        let run = Run {
+            trainer: self,
+            jobs,
+            keys: &keys,
+            progress,
+            done: AtomicUsize::new(jobs.len() - missing.len()),
+            failed: AtomicBool::new(false),
         };
-        let results = self.side_by_side(&self.groups(jobs, &missing)?, &|group| {
-            let result = if go_on() {
-                train(group)
-            } else {
-                Err(Error::Interrupted)
-            };
+        let groups = self.groups(jobs, &missing)?;
+        let mut interrupted = false;
+        for result in self.side_by_side(&groups, &|group| run.finish_group(group)) {
             match result {
-                Ok(_) => _ = done.fetch_add(group.len(), Ordering::Relaxed),
-                Err(_) => failed.store(true, Ordering::Relaxed),
+                Ok(finished) => outcomes.extend(finished),
+                // One failure interrupts the other workers, and it is the one to report.
+                Err(Error::Interrupted) => interrupted = true,
+                Err(failure) => return Err(failure),
             }
-            result
-        });
-        // One failure interrupts the other workers, and it is the one to report.
-        let (interrupted, results): (Vec<_>, Vec<_>) = results
-            .into_iter()
-            .partition(|result| matches!(result, Err(Error::Interrupted)));
-        for result in results.into_iter().chain(interrupted) {
-            outcomes.extend(result?);
+        }
+        if interrupted {
+            return Err(Error::Interrupted);
         }
         progress(jobs.len());
         Ok(keys.iter().map(|key| outcomes[key].clone()).collect())
     }
 
-    /// The wall-clock seconds that each of many jobs like `job` adds to a run, from timing a few
-    /// steps. `None` for a command, whose speed is unknown.
-    pub fn seconds_per_job(&self, job: &Job) -> Result<Option<f64>> {
-        const STEPS: usize = 4;
-        let Method::BuiltIn(engine) = &self.method else {
-            return Ok(None);
-        };
-        let count = job.data.examples().len() - held_back(job);
-        let batch_size = job.recipe.batch_size.min(count).min(128);
-        let instances = self.workers()
-            * engine
-                .most_learners(&job.untrained()?.graph, batch_size)
-                .min(8);
-        let sample = Job::new(
-            Recipe {
-                batch_size,
-                ..(*job.recipe).clone()
-            },
-            &job.data,
-            job.seed,
-        );
-        let per_image = self.time_steps(&sample, instances, STEPS)?.as_secs_f64()
-            / (instances * STEPS * batch_size) as f64;
-        Ok(Some(per_image * (count * job.recipe.epochs) as f64))
-    }
-
-    /// How long the built-in trainer takes to give each of `instances` instances of `job` this many
-    /// steps. Setting up and a first step are not counted.
-    pub fn time_steps(&self, job: &Job, instances: usize, steps: usize) -> Result<Duration> {
-        let Method::BuiltIn(engine) = &self.method else {
-            return Err(Error::Input(
-                "the steps of a training command cannot be timed".into(),
-            ));
-        };
-        let endless = Job::new(
-            Recipe {
-                epochs: steps + 2,
-                patience: None,
-                ..(*job.recipe).clone()
-            },
-            &job.data,
-            0,
-        );
-        let jobs: Vec<Job> = (0..instances as u64)
-            .map(|nth| Job {
-                seed: job.seed.wrapping_add(nth),
-                ..endless.clone()
-            })
-            .collect();
-        let groups = self.groups(&jobs, &(0..instances).collect::<Vec<_>>())?;
-        let times = self.side_by_side(&groups, &|group| {
-            let mut starts = Vec::new();
-            let mut pace = || {
-                starts.push(Instant::now());
-                if starts.len() < steps + 2 {
-                    Ok(instances < rayon::current_num_threads())
-                } else {
-                    Err(Error::Interrupted)
-                }
-            };
-            match fit(
-                &group.iter().map(|&index| &jobs[index]).collect::<Vec<_>>(),
-                engine,
-                &mut pace,
-            ) {
-                Err(Error::Interrupted) => Ok(starts[steps + 1] - starts[1]),
-                Err(error) => Err(error),
-                Ok(_) => Err(Error::Input(
-                    "the training diverged in its first steps; lower the recipe's `learning_rate`"
-                        .into(),
-                )),
-            }
-        });
-        Ok(times.into_iter().sum::<Result<Duration>>()?
-            / self.workers().clamp(1, groups.len().max(1)) as u32)
+    /// The engine that trains, unless a command does.
+    pub(super) fn engine(&self) -> Option<&Engine> {
+        match &self.method {
+            Method::BuiltIn(engine) => Some(engine),
+            Method::Command(_) => None,
+        }
     }
 
     fn key(&self, job: &Job) -> Digest {
@@ -251,7 +157,12 @@ impl Trainer {
         self.cache.as_ref()?.load(key)
     }
 
-    fn workers(&self) -> usize {
+    fn cached_outcome(&self, job: &Job, key: Digest) -> Option<Outcome> {
+        outcome(job, &self.cached(key)?).ok()
+    }
+
+    /// The number of groups that train at the same time.
+    pub(super) fn workers(&self) -> usize {
         match &self.method {
             Method::BuiltIn(Engine::Cpu) => rayon::current_num_threads(),
             Method::BuiltIn(_) => 1,
@@ -260,15 +171,15 @@ impl Trainer {
     }
 
     /// The `wanted` jobs in groups that train in the same launches.
-    fn groups(&self, jobs: &[Job], wanted: &[usize]) -> Result<Vec<Vec<usize>>> {
-        let Method::BuiltIn(engine) = &self.method else {
+    pub(super) fn groups(&self, jobs: &[Job], wanted: &[usize]) -> Result<Vec<Vec<usize>>> {
+        let Some(engine) = self.engine() else {
             return Ok(wanted.iter().map(|&index| vec![index]).collect());
         };
         let mut alike: Vec<Vec<usize>> = Vec::new();
         for &index in wanted {
             match alike
                 .iter_mut()
-                .find(|group| march_together(&jobs[group[0]], &jobs[index]))
+                .find(|group| can_share_batch(&jobs[group[0]], &jobs[index]))
             {
                 Some(group) => group.push(index),
                 None => alike.push(vec![index]),
@@ -277,90 +188,154 @@ impl Trainer {
         let mut groups = Vec::new();
         for group in alike {
             let first = &jobs[group[0]];
-            let most = engine.most_learners(&first.untrained()?.graph, first.recipe.batch_size);
-            groups.extend(group.chunks(most).map(<[usize]>::to_vec));
+            let graph = first.untrained()?.graph;
+            let max_members = engine.max_members(&graph, first.recipe.batch_size);
+            groups.extend(group.chunks(max_members).map(<[usize]>::to_vec));
         }
         Ok(groups)
     }
 
     /// Workers take the groups in order, so that none idles while a group is waiting.
-    fn side_by_side<T: Send>(
+    pub(super) fn side_by_side<T: Send>(
         &self,
         groups: &[Vec<usize>],
         work: &(dyn Fn(&[usize]) -> T + Sync),
     ) -> Vec<T> {
         let next = AtomicUsize::new(0);
-        let worker = |_| {
-            std::iter::from_fn(|| groups.get(next.fetch_add(1, Ordering::Relaxed)))
-                .map(|group| work(group))
-        };
         (0..self.workers())
             .into_par_iter()
             .with_max_len(1)
-            .flat_map_iter(worker)
+            .flat_map_iter(|_| {
+                let mut results = Vec::new();
+                while let Some(group) = groups.get(next.fetch_add(1, Ordering::Relaxed)) {
+                    results.push(work(group));
+                }
+                results
+            })
             .collect()
     }
+}
 
-    fn train(
-        &self,
-        jobs: &[&Job],
-        go_on: &dyn Fn() -> bool,
-        threads_are_idle: &dyn Fn() -> bool,
-    ) -> Result<Vec<Entry>> {
-        match (&self.method, &self.cache) {
-            (Method::BuiltIn(engine), _) => {
-                let graphs = fit(jobs, engine, &mut || {
-                    if go_on() {
-                        Ok(threads_are_idle())
-                    } else {
-                        Err(Error::Interrupted)
-                    }
-                })?;
-                Ok(graphs
-                    .iter()
-                    .map(|graph| {
-                        graph
-                            .as_ref()
-                            .map_or(Entry::Diverged, |graph| Entry::Weights(weights(graph)))
-                    })
-                    .collect())
-            }
-            (Method::Command(command), Some(cache)) => jobs
-                .iter()
-                .map(|job| {
-                    command
-                        .train(job, &cache.path(self.key(job), "log"), go_on)
-                        .map(Entry::Onnx)
-                })
-                .collect(),
-            (Method::Command(_), None) => unreachable!("a command always has a cache"),
-        }
+/// What the workers of one call of [`Trainer::run`] share. A group holds positions in `jobs`.
+struct Run<'a> {
+    trainer: &'a Trainer,
+    jobs: &'a [Job],
+    /// The cache key of each job.
+    keys: &'a [Digest],
+    progress: &'a (dyn Fn(usize) -> bool + Sync),
+    done: AtomicUsize,
+    failed: AtomicBool,
+}
+
+impl Run<'_> {
+    fn go_on(&self) -> bool {
+        !self.failed.load(Ordering::Relaxed) && (self.progress)(self.done.load(Ordering::Relaxed))
     }
 
-    fn outcome(&self, job: &Job, entry: &Entry) -> Result<Outcome> {
-        match entry {
-            Entry::Diverged => Ok(Outcome::Diverged),
-            Entry::Onnx(bytes) => TrainCommand::model(job, bytes).map(Outcome::of),
-            Entry::Weights(values) => {
-                let mut model = job.untrained()?;
-                restore(&mut model.graph, values)
-                    .ok_or_else(|| Error::Internal("weights do not fit their recipe".into()))?;
-                Ok(Outcome::of(model))
+    /// Near the end there are fewer jobs than threads, and each job may then use them all.
+    fn threads_are_idle(&self) -> bool {
+        self.jobs.len() - self.done.load(Ordering::Relaxed) < rayon::current_num_threads()
+    }
+
+    /// The outcomes of a group, by key. The other workers learn that it is done, or has failed.
+    fn finish_group(&self, group: &[usize]) -> Result<Vec<(Digest, Outcome)>> {
+        let outcomes = match self.load_or_train(group) {
+            Ok(outcomes) => outcomes,
+            Err(error) => {
+                self.failed.store(true, Ordering::Relaxed);
+                return Err(error);
             }
+        };
+        self.done.fetch_add(group.len(), Ordering::Relaxed);
+        Ok(self.keys_of(group).zip(outcomes).collect())
+    }
+
+    fn keys_of(&self, group: &[usize]) -> impl Iterator<Item = Digest> {
+        group.iter().map(|&index| self.keys[index])
+    }
+
+    fn load_or_train(&self, group: &[usize]) -> Result<Vec<Outcome>> {
+        if !self.go_on() {
+            return Err(Error::Interrupted);
+        }
+        // Another process that shares the cache may have got here first.
+        let cached: Option<Vec<Outcome>> = group
+            .iter()
+            .map(|&index| {
+                self.trainer
+                    .cached_outcome(&self.jobs[index], self.keys[index])
+            })
+            .collect();
+        if let Some(outcomes) = cached {
+            return Ok(outcomes);
+        }
+
+        let entries = match &self.trainer.method {
+            Method::BuiltIn(engine) => self.train_on(engine, group)?,
+            Method::Command(command) => self.train_by(command, group)?,
+        };
+        self.trainer.trained_keys().extend(self.keys_of(group));
+        let mut outcomes = Vec::new();
+        for (&index, entry) in group.iter().zip(entries) {
+            outcomes.push(outcome(&self.jobs[index], &entry)?);
+            if let Some(cache) = &self.trainer.cache {
+                cache.store(self.keys[index], &entry)?;
+            }
+        }
+        Ok(outcomes)
+    }
+
+    fn train_on(&self, engine: &Engine, group: &[usize]) -> Result<Vec<Entry>> {
+        let jobs: Vec<&Job> = group.iter().map(|&index| &self.jobs[index]).collect();
+        let graphs = fit(&jobs, engine, &mut || {
+            if self.go_on() {
+                Ok(self.threads_are_idle())
+            } else {
+                Err(Error::Interrupted)
+            }
+        })?;
+        let entries = graphs.iter().map(|graph| match graph {
+            Some(graph) => Entry::Weights(weights(graph)),
+            None => Entry::Diverged,
+        });
+        Ok(entries.collect())
+    }
+
+    fn train_by(&self, command: &TrainCommand, group: &[usize]) -> Result<Vec<Entry>> {
+        let Some(cache) = &self.trainer.cache else {
+            unreachable!("a command always has a cache")
+        };
+        let mut entries = Vec::new();
+        for &index in group {
+            let log = cache.path(self.keys[index], "log");
+            let model = command.train(&self.jobs[index], &log, &|| self.go_on())?;
+            entries.push(Entry::Onnx(model));
+        }
+        Ok(entries)
+    }
+}
+
+fn outcome(job: &Job, entry: &Entry) -> Result<Outcome> {
+    match entry {
+        Entry::Diverged => Ok(Outcome::Diverged),
+        Entry::Onnx(bytes) => TrainCommand::model(job, bytes).map(Outcome::of),
+        Entry::Weights(values) => {
+            let mut model = job.untrained()?;
+            restore(&mut model.graph, values)
+                .ok_or_else(|| Error::Internal("weights do not fit their recipe".into()))?;
+            Ok(Outcome::of(model))
         }
     }
 }
 
+/// The values of all constants, in node order.
 fn weights(graph: &Graph) -> Vec<f32> {
-    graph
-        .nodes
-        .iter()
-        .filter_map(|node| node.constant())
-        .map(|values| &values[..])
-        .collect::<Vec<_>>()
-        .concat()
+    let constants = graph.nodes.iter().filter_map(|node| node.constant());
+    let slices: Vec<&[f32]> = constants.map(|values| &values[..]).collect();
+    slices.concat()
 }
 
+/// Puts `weights` back into the constants. `None` if there are too few or too many.
 fn restore(graph: &mut Graph, mut weights: &[f32]) -> Option<()> {
     for node in &mut graph.nodes {
         match &mut node.op {

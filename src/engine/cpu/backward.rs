@@ -1,282 +1,253 @@
 //! The backward pass over one tile. Every step adds to the gradients by its inputs.
 
-use mutaug_kernels::{Lanes, vectorised};
+use mutaug_kernels::{LANES, Lanes, vectorised};
 
-use super::forward::{for_binary, for_unary, lines};
-use super::plan::{Plan, Step, Tables, Workspace, operands};
-use crate::model::{Op, Reduction};
+use super::forward::{lines, specialise_binary, specialise_unary};
+use super::plan::{Plan, Step, Workspace};
+use super::step_inputs::{ProductShape, StepInputs};
+use super::tables::Tables;
+use super::usage::operands;
+use super::walk::Walk;
+use crate::model::{Binary, Op, Reduction, Unary};
+
+const ONE: Lanes = Lanes([1.0; LANES]);
 
 impl Plan {
     /// Runs every step in reverse, after a forward pass and once the outputs' gradients are set.
-    /// Gradients by constants are added to `weight_gradients`, at each constant node's position,
-    /// wherever that holds a vector that is not empty.
-    pub fn backward(
-        &self,
-        workspace: &mut Workspace,
-        constants: &[impl AsRef<[f32]>],
-        weight_gradients: &mut [Vec<f32>],
-    ) {
-        self.steps
-            .iter()
-            .rev()
-            .for_each(|step| self.backward_step(step, workspace, constants, weight_gradients));
+    pub fn backward(&self, workspace: &mut Workspace, constants: &[impl AsRef<[f32]>]) {
+        self.backward_steps(&self.steps, workspace, constants);
     }
 
-    pub(in crate::engine) fn backward_step(
+    /// Runs some of the plan's steps in reverse, after those that follow them.
+    pub fn backward_steps(
+        &self,
+        steps: &[Step],
+        workspace: &mut Workspace,
+        constants: &[impl AsRef<[f32]>],
+    ) {
+        for step in steps.iter().rev() {
+            if self.tracked[self.slots[step.node]] {
+                self.backward_step(step, workspace, constants);
+            }
+        }
+    }
+
+    fn backward_step(
         &self,
         step: &Step,
         workspace: &mut Workspace,
         constants: &[impl AsRef<[f32]>],
-        weight_gradients: &mut [Vec<f32>],
     ) {
-        let (node, slot) = (&self.nodes[step.node], self.slots[step.node]);
-        if !self.tracked[slot] {
-            return;
-        }
-        let mut dy = std::mem::take(&mut workspace.gradients[slot]);
-        if step.relu && matches!(step.tables, Tables::Linear(_)) {
-            vectorised(
-                #[inline(always)]
-                || {
-                    dy.iter_mut()
-                        .zip(&workspace.values[slot])
-                        .for_each(|(dy, &y)| {
-                            *dy = dy.zip(y, |dy, y| if y > 0.0 { dy } else { 0.0 })
-                        });
-                },
-            );
-        }
-        self.add_weight_gradients(step, workspace, &dy, weight_gradients);
-        for (nth, &input) in operands(node)
-            .iter()
-            .enumerate()
-            .filter(|(_, input)| self.tracked[self.slots[**input]])
-        {
-            let mut dx = std::mem::take(&mut workspace.gradients[self.slots[input]]);
-            self.add_input_gradient(step, nth, workspace, constants, &dy, &mut dx);
-            workspace.gradients[self.slots[input]] = dx;
-        }
-        workspace.gradients[slot] = dy;
-    }
-
-    fn add_weight_gradients(
-        &self,
-        step: &Step,
-        workspace: &mut Workspace,
-        dy: &[Lanes],
-        gradients: &mut [Vec<f32>],
-    ) {
-        let node = &self.nodes[step.node];
-        if gradients.is_empty() {
-            return;
-        }
-        if node.constant().is_some() {
-            gradients[step.node]
-                .iter_mut()
-                .zip(dy)
-                .for_each(|(sum, dy)| *sum += dy.sum());
-        }
-        let Tables::Linear(linear) = &step.tables else {
-            return;
-        };
-        let x = &workspace.values[self.slots[node.inputs[0]]];
-        for (x, dy) in x
-            .chunks_exact(linear.input_size())
-            .zip(dy.chunks_exact(linear.output_size()))
-        {
-            linear.add_weight_gradient(
-                x,
-                dy,
-                &mut gradients[node.inputs[1]],
-                &mut workspace.scratch,
-            );
-            node.inputs
-                .get(2)
-                .inspect(|&&bias| linear.add_bias_gradient(dy, &mut gradients[bias]));
-        }
-    }
-
-    /// Adds the gradient by the step's `nth` input to `dx`.
-    fn add_input_gradient(
-        &self,
-        step: &Step,
-        nth: usize,
-        workspace: &mut Workspace,
-        constants: &[impl AsRef<[f32]>],
-        dy: &[Lanes],
-        dx: &mut [Lanes],
-    ) {
-        let node = &self.nodes[step.node];
         let Workspace {
-            values, scratch, ..
+            values,
+            gradients,
+            scratch,
         } = workspace;
-        let y = &values[self.slots[step.node]][..];
-        let input = |nth: usize| &values[self.slots[node.inputs[nth]]][..];
-        let weights = |nth: usize| constants[node.inputs[nth]].as_ref();
-        let around = |nth: usize, axis: usize| self.nodes[node.inputs[nth]].around(axis);
-        match (&node.op, &step.tables) {
-            (_, Tables::Linear(linear)) => {
-                for (dx, dy) in dx
-                    .chunks_exact_mut(linear.input_size())
-                    .zip(dy.chunks_exact(linear.output_size()))
-                {
-                    linear.add_input_gradient(dy, weights(1), dx, scratch);
-                }
-            }
-            (Op::MaxPool(_), Tables::Pool(pool)) => {
-                pool.add_max_gradient(input(0), y, step.relu, dy, dx)
-            }
-            (_, Tables::Pool(pool)) => pool.add_average_gradient(dy, dx),
-            (&Op::Binary(binary), Tables::Walk(walk)) => {
-                let (a, b) = (input(0), input(1));
-                for_binary(
-                    binary,
-                    #[inline(always)]
-                    |binary| {
-                        walk.for_each(
-                            #[inline(always)]
-                            |to, i, j| match nth {
-                                0 => {
-                                    dx[i] += dy[to]
-                                        * a[i].zip(
-                                            b[j],
-                                            #[inline(always)]
-                                            |a, b| binary.derivatives(a, b)[0],
-                                        )
-                                }
-                                _ => {
-                                    dx[j] += dy[to]
-                                        * a[i].zip(
-                                            b[j],
-                                            #[inline(always)]
-                                            |a, b| binary.derivatives(a, b)[1],
-                                        )
-                                }
-                            },
-                        );
-                    },
-                );
-            }
-            (_, Tables::Walk(walk)) => walk.for_each(|to, from, _| dx[from] += dy[to]),
-            (&Op::Unary(unary), _) => for_unary(
-                unary,
-                #[inline(always)]
-                |unary| {
-                    for (((dx, &dy), x), &y) in dx.iter_mut().zip(dy).zip(input(0)).zip(y) {
-                        *dx += dy
-                            * x.zip(
-                                y,
-                                #[inline(always)]
-                                |x, y| unary.derivative(x, y),
-                            );
-                    }
-                },
-            ),
-            (&Op::BatchNorm { epsilon }, _) => {
-                let [_, channels, inner] = node.around(1);
-                for ((dx, dy), c) in dx
-                    .chunks_exact_mut(inner)
-                    .zip(dy.chunks_exact(inner))
-                    .zip((0..channels).cycle())
-                {
-                    add_scaled(
-                        dx,
-                        dy,
-                        Lanes::splat(weights(1)[c] / (weights(4)[c] + epsilon).sqrt()),
-                    );
-                }
-            }
-            (Op::MatMul, _) => {
-                add_mat_mul_gradient(nth, input(1 - nth), self.product_shape(step), dy, dx)
-            }
-            (Op::Take { axis, indices }, _) => {
-                let [_, length, inner] = around(0, *axis);
-                for (dx, dy) in dx
-                    .chunks_exact_mut(length * inner)
-                    .zip(dy.chunks_exact(indices.len() * inner))
-                {
-                    dy.chunks_exact(inner)
-                        .zip(indices.iter())
-                        .for_each(|(dy, at)| add_scaled(&mut dx[at * inner..], dy, ONE));
-                }
-            }
-            (&Op::Rewire { axis }, _) => {
-                let [_, length, inner] = node.around(axis);
-                for (slice, dy) in dy.chunks_exact(inner).enumerate() {
-                    let source = slice - slice % length + weights(1)[slice % length] as usize;
-                    add_scaled(
-                        &mut dx[source * inner..],
-                        dy,
-                        Lanes::splat(weights(2)[slice % length]),
-                    );
-                }
-            }
-            (&Op::Concat { axis }, _) => {
-                let [_, length, inner] = node.around(axis);
-                let start: usize = (0..nth)
-                    .map(|earlier| around(earlier, axis)[1] * inner)
-                    .sum();
-                for (dx, dy) in dx
-                    .chunks_exact_mut(around(nth, axis)[1] * inner)
-                    .zip(dy.chunks_exact(length * inner))
-                {
-                    add_scaled(dx, &dy[start..], ONE);
-                }
-            }
-            (&Op::Reduce { kind, axis }, _) => {
-                add_reduction_gradient(kind, input(0), around(0, axis), y, dy, dx)
-            }
-            (&Op::Softmax { axis, log }, _) => {
-                for line in lines(node.around(axis)) {
-                    let total = line.clone().fold(Lanes::ZERO, |sum, at| {
-                        sum + if log { dy[at] } else { dy[at] * y[at] }
-                    });
-                    line.for_each(|at| {
-                        dx[at] += if log {
-                            dy[at] - y[at].map(f32::exp) * total
-                        } else {
-                            y[at] * (dy[at] - total)
-                        }
-                    });
-                }
-            }
-            (op, _) => {
-                unreachable!("{op:?} has no inputs, or is not planned as a step without tables")
+        let node = &self.nodes[step.node];
+        let slot = self.slots[step.node];
+        let mut dy = std::mem::take(&mut gradients[slot]);
+        // A pooling's kernel allows for its ReLU itself.
+        if step.relu && matches!(step.tables, Tables::Linear(_)) {
+            back_through_relu(&values[slot], &mut dy);
+        }
+        let inputs = StepInputs {
+            plan: self,
+            node,
+            values,
+            constants,
+        };
+        for (nth, &input) in operands(node).iter().enumerate() {
+            let input_slot = self.slots[input];
+            if self.tracked[input_slot] {
+                let dx = &mut gradients[input_slot];
+                add_input_gradient(step, &inputs, nth, scratch, &dy, dx);
             }
         }
+        gradients[slot] = dy;
     }
 }
 
-const ONE: Lanes = Lanes([1.0; mutaug_kernels::LANES]);
-
-#[inline(always)]
-fn add_scaled(sums: &mut [Lanes], parts: &[Lanes], factor: Lanes) {
-    sums.iter_mut()
-        .zip(parts)
-        .for_each(|(sum, &part)| *sum += part * factor);
-}
-
-fn add_mat_mul_gradient(
+/// Adds the gradient by the step's `nth` input to `dx`.
+fn add_input_gradient(
+    step: &Step,
+    inputs: &StepInputs<impl AsRef<[f32]>>,
     nth: usize,
-    other: &[Lanes],
-    [m, k, n]: [usize; 3],
+    scratch: &mut Vec<Lanes>,
     dy: &[Lanes],
     dx: &mut [Lanes],
 ) {
+    let node = inputs.node;
+    let x = inputs.tile(nth);
+    let y = &inputs.values[inputs.plan.slots[step.node]][..];
+    match (&node.op, &step.tables) {
+        (_, Tables::Linear(linear)) => {
+            let weights = inputs.weights(1);
+            let dxs = dx.chunks_exact_mut(linear.input_size());
+            for (dx, dy) in dxs.zip(dy.chunks_exact(linear.output_size())) {
+                linear.add_input_gradient(dy, weights, dx, scratch);
+            }
+        }
+        (Op::MaxPool(_), Tables::Pool(pool)) => pool.add_max_gradient(x, y, step.relu, dy, dx),
+        (_, Tables::Pool(pool)) => pool.add_average_gradient(dy, dx),
+        (&Op::Binary(function), Tables::Walk(walk)) => {
+            let operands = [inputs.tile(0), inputs.tile(1)];
+            add_binary_gradient(function, walk, operands, nth, dy, dx);
+        }
+        (Op::Transpose { .. }, Tables::Walk(walk)) => {
+            walk.for_each(|to, from, _| dx[from] += dy[to])
+        }
+        (&Op::Unary(function), _) => add_unary_gradient(function, x, y, dy, dx),
+        (&Op::BatchNorm { epsilon }, _) => {
+            let [_, channels, inner] = node.around(1);
+            let scale = inputs.weights(1);
+            let variance = inputs.weights(4);
+            let planes = dx.chunks_exact_mut(inner).zip(dy.chunks_exact(inner));
+            for ((dx, dy), channel) in planes.zip((0..channels).cycle()) {
+                let gain = scale[channel] / (variance[channel] + epsilon).sqrt();
+                add_scaled(dx, dy, Lanes::splat(gain));
+            }
+        }
+        (Op::MatMul, _) => {
+            let other = inputs.tile(1 - nth);
+            add_mat_mul_gradient(nth, other, inputs.product_shape(), dy, dx);
+        }
+        (Op::Take { axis, indices }, _) => {
+            let [_, length, inner] = inputs.around(0, *axis);
+            let blocks = dx.chunks_exact_mut(length * inner);
+            for (dx, dy) in blocks.zip(dy.chunks_exact(indices.len() * inner)) {
+                for (dy, at) in dy.chunks_exact(inner).zip(indices.iter()) {
+                    add_scaled(&mut dx[at * inner..], dy, ONE);
+                }
+            }
+        }
+        (&Op::Rewire { axis }, _) => {
+            let [_, length, inner] = node.around(axis);
+            let sources = inputs.weights(1);
+            let factors = inputs.weights(2);
+            for (slice, dy) in dy.chunks_exact(inner).enumerate() {
+                let neuron = slice % length;
+                let source = slice - neuron + sources[neuron] as usize;
+                add_scaled(&mut dx[source * inner..], dy, Lanes::splat(factors[neuron]));
+            }
+        }
+        (&Op::Concat { axis }, _) => {
+            let [_, length, inner] = node.around(axis);
+            let [_, own_length, _] = inputs.around(nth, axis);
+            let earlier_length: usize = (0..nth)
+                .map(|earlier| inputs.around(earlier, axis)[1])
+                .sum();
+            let blocks = dx.chunks_exact_mut(own_length * inner);
+            for (dx, dy) in blocks.zip(dy.chunks_exact(length * inner)) {
+                add_scaled(dx, &dy[earlier_length * inner..], ONE);
+            }
+        }
+        (&Op::Reduce { kind, axis }, _) => {
+            add_reduction_gradient(kind, x, inputs.around(0, axis), y, dy, dx)
+        }
+        (&Op::Softmax { axis, log }, _) => add_softmax_gradient(node.around(axis), log, y, dy, dx),
+        (op, _) => unreachable!("{op:?} has no inputs, or is not planned as a step without tables"),
+    }
+}
+
+#[inline(always)]
+fn add_scaled(sums: &mut [Lanes], parts: &[Lanes], factor: Lanes) {
+    for (sum, &part) in sums.iter_mut().zip(parts) {
+        *sum += part * factor;
+    }
+}
+
+/// Clears the gradient wherever a fused ReLU clipped the output.
+fn back_through_relu(y: &[Lanes], dy: &mut [Lanes]) {
     vectorised(
         #[inline(always)]
         || {
-            for (row, dy) in dy.chunks_exact(n).enumerate() {
-                for inner in 0..k {
-                    let (left, right) = (row * k + inner, (row / m * k + inner) * n);
-                    match nth {
-                        0 => {
-                            dx[left] += dy
-                                .iter()
-                                .zip(&other[right..])
-                                .fold(Lanes::ZERO, |sum, (&dy, &b)| sum + dy * b)
-                        }
-                        _ => add_scaled(&mut dx[right..], dy, other[left]),
+            for (dy, &y) in dy.iter_mut().zip(y) {
+                *dy = dy.zip(y, |dy, y| if y > 0.0 { dy } else { 0.0 });
+            }
+        },
+    );
+}
+
+fn add_unary_gradient(function: Unary, x: &[Lanes], y: &[Lanes], dy: &[Lanes], dx: &mut [Lanes]) {
+    specialise_unary(
+        function,
+        #[inline(always)]
+        |function| {
+            for (((dx, &dy), x), &y) in dx.iter_mut().zip(dy).zip(x).zip(y) {
+                let slope = x.zip(
+                    y,
+                    #[inline(always)]
+                    |x, y| function.derivative(x, y),
+                );
+                *dx += dy * slope;
+            }
+        },
+    );
+}
+
+fn add_binary_gradient(
+    function: Binary,
+    walk: &Walk,
+    [a, b]: [&[Lanes]; 2],
+    nth: usize,
+    dy: &[Lanes],
+    dx: &mut [Lanes],
+) {
+    specialise_binary(
+        function,
+        #[inline(always)]
+        |function| {
+            walk.for_each(
+                #[inline(always)]
+                |to, i, j| {
+                    // Each branch names its derivative by a constant, so that only it is computed.
+                    if nth == 0 {
+                        dx[i] += dy[to] * derivative::<0>(function, a[i], b[j]);
+                    } else {
+                        dx[j] += dy[to] * derivative::<1>(function, a[i], b[j]);
+                    }
+                },
+            );
+        },
+    );
+}
+
+/// The derivative of `function` by its `NTH` argument.
+#[inline(always)]
+fn derivative<const NTH: usize>(function: Binary, a: Lanes, b: Lanes) -> Lanes {
+    a.zip(
+        b,
+        #[inline(always)]
+        |a, b| function.derivatives(a, b)[NTH],
+    )
+}
+
+/// `dx` is the gradient by the `nth` factor, and `other` holds the values of the other one.
+fn add_mat_mul_gradient(
+    nth: usize,
+    other: &[Lanes],
+    shape: ProductShape,
+    dy: &[Lanes],
+    dx: &mut [Lanes],
+) {
+    let ProductShape {
+        rows,
+        depth,
+        columns,
+    } = shape;
+    vectorised(
+        #[inline(always)]
+        || {
+            for (row, dy) in dy.chunks_exact(columns).enumerate() {
+                for inner in 0..depth {
+                    // An element of the left factor, and the row of the right one that it meets.
+                    let left = row * depth + inner;
+                    let right = (row / rows * depth + inner) * columns;
+                    if nth == 0 {
+                        let terms = dy.iter().zip(&other[right..]);
+                        dx[left] += terms.fold(Lanes::ZERO, |sum, (&dy, &b)| sum + dy * b);
+                    } else {
+                        add_scaled(&mut dx[right..], dy, other[left]);
                     }
                 }
             }
@@ -292,19 +263,41 @@ fn add_reduction_gradient(
     dy: &[Lanes],
     dx: &mut [Lanes],
 ) {
+    let [_, length, _] = shape;
     for ((&y, &dy), line) in y.iter().zip(dy).zip(lines(shape)) {
-        let mut unclaimed = if kind == Reduction::Mean {
-            dy.map(|dy| dy / shape[1] as f32)
-        } else {
-            dy
-        };
-        for at in line {
-            if kind == Reduction::Max {
-                let share = x[at].zip(y, |x, y| f32::from(x == y)) * unclaimed;
+        if kind == Reduction::Max {
+            // Of equal maxima, the first gets the whole gradient.
+            let mut remaining = dy;
+            for at in line {
+                let share = x[at].zip(y, |x, y| f32::from(x == y)) * remaining;
                 dx[at] += share;
-                unclaimed = unclaimed - share;
-            } else {
-                dx[at] += unclaimed;
+                remaining = remaining - share;
+            }
+        } else {
+            let share = match kind {
+                Reduction::Mean => dy.map(|dy| dy / length as f32),
+                _ => dy,
+            };
+            for at in line {
+                dx[at] += share;
+            }
+        }
+    }
+}
+
+fn add_softmax_gradient(shape: [usize; 3], log: bool, y: &[Lanes], dy: &[Lanes], dx: &mut [Lanes]) {
+    for line in lines(shape) {
+        if log {
+            let total = line.clone().fold(Lanes::ZERO, |sum, at| sum + dy[at]);
+            for at in line {
+                dx[at] += dy[at] - y[at].map(f32::exp) * total;
+            }
+        } else {
+            let total = line
+                .clone()
+                .fold(Lanes::ZERO, |sum, at| sum + dy[at] * y[at]);
+            for at in line {
+                dx[at] += y[at] * (dy[at] - total);
             }
         }
     }

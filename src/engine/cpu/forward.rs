@@ -2,152 +2,98 @@
 
 use mutaug_kernels::{Lanes, vectorised};
 
-use super::plan::{Plan, Step, Tables, Workspace};
+use super::plan::{Plan, Step, Workspace};
+use super::step_inputs::{ProductShape, StepInputs};
+use super::tables::Tables;
+use super::walk::Walk;
 use crate::model::{Binary, Op, Reduction, Unary};
 
 impl Plan {
     /// Runs every step. `constants` holds each constant node's values at that node's position.
     pub fn forward(&self, workspace: &mut Workspace, constants: &[impl AsRef<[f32]>]) {
-        self.steps
-            .iter()
-            .for_each(|step| self.forward_step(step, workspace, constants));
+        self.forward_steps(&self.steps, workspace, constants);
     }
 
-    pub(in crate::engine) fn forward_step(
+    /// Runs some of the plan's steps, after those before them.
+    pub fn forward_steps(
         &self,
-        step: &Step,
+        steps: &[Step],
         workspace: &mut Workspace,
         constants: &[impl AsRef<[f32]>],
     ) {
-        let node = &self.nodes[step.node];
-        let mut y = std::mem::take(&mut workspace.values[self.slots[step.node]]);
-        let Workspace {
-            values, scratch, ..
-        } = workspace;
-        let input = |nth: usize| &values[self.slots[node.inputs[nth]]][..];
-        let weights = |nth: usize| constants[node.inputs[nth]].as_ref();
-        let around = |nth: usize, axis: usize| self.nodes[node.inputs[nth]].around(axis);
-        match (&node.op, &step.tables) {
-            (_, Tables::Linear(linear)) => {
-                let bias = (node.inputs.len() > 2).then(|| weights(2));
-                for (x, y) in input(0)
-                    .chunks_exact(linear.input_size())
-                    .zip(y.chunks_exact_mut(linear.output_size()))
-                {
-                    linear.forward(x, weights(1), bias, step.relu, y, scratch);
-                }
-            }
-            (Op::MaxPool(_), Tables::Pool(pool)) => pool.max(input(0), step.relu, &mut y),
-            (_, Tables::Pool(pool)) => pool.average(input(0), &mut y),
-            (&Op::Binary(binary), Tables::Walk(walk)) => {
-                let (a, b) = (input(0), input(1));
-                for_binary(
-                    binary,
-                    #[inline(always)]
-                    |binary| {
-                        walk.for_each(
-                            #[inline(always)]
-                            |to, i, j| {
-                                y[to] = a[i].zip(
-                                    b[j],
-                                    #[inline(always)]
-                                    |a, b| binary.apply(a, b),
-                                )
-                            },
-                        );
-                    },
-                );
-            }
-            (_, Tables::Walk(walk)) => {
-                let x = input(0);
-                walk.for_each(|to, from, _| y[to] = x[from]);
-            }
-            (Op::Constant(_), _) => y
-                .iter_mut()
-                .zip(constants[step.node].as_ref())
-                .for_each(|(y, &value)| *y = Lanes::splat(value)),
-            (&Op::Unary(unary), _) => for_unary(
-                unary,
-                #[inline(always)]
-                |unary| {
-                    for (y, x) in y.iter_mut().zip(input(0)) {
-                        *y = x.map(
-                            #[inline(always)]
-                            |x| unary.apply(x),
-                        );
-                    }
-                },
-            ),
-            (&Op::BatchNorm { epsilon }, _) => batch_norm(
-                input(0),
-                node.around(1),
-                [1, 2, 3, 4].map(weights),
-                epsilon,
-                &mut y,
-            ),
-            (Op::MatMul, _) => mat_mul(input(0), input(1), self.product_shape(step), &mut y),
-            (Op::Take { axis, indices }, _) => {
-                let [_, length, inner] = around(0, *axis);
-                for (x, y) in input(0)
-                    .chunks_exact(length * inner)
-                    .zip(y.chunks_exact_mut(indices.len() * inner))
-                {
-                    y.chunks_exact_mut(inner)
-                        .zip(indices.iter())
-                        .for_each(|(y, at)| y.copy_from_slice(&x[at * inner..][..inner]));
-                }
-            }
-            (&Op::Rewire { axis }, _) => {
-                let [_, length, inner] = node.around(axis);
-                for (nth, y) in y.chunks_exact_mut(inner).enumerate() {
-                    let (source, factor) = (
-                        weights(1)[nth % length] as usize,
-                        Lanes::splat(weights(2)[nth % length]),
-                    );
-                    y.iter_mut()
-                        .zip(&input(0)[(nth - nth % length + source) * inner..])
-                        .for_each(|(y, &x)| *y = x * factor);
-                }
-            }
-            (&Op::Concat { axis }, _) => {
-                let [_, length, inner] = node.around(axis);
-                let mut start = 0;
-                for nth in 0..node.inputs.len() {
-                    let block = around(nth, axis)[1] * inner;
-                    for (x, y) in input(nth)
-                        .chunks_exact(block)
-                        .zip(y.chunks_exact_mut(length * inner))
-                    {
-                        y[start..][..block].copy_from_slice(x);
-                    }
-                    start += block;
-                }
-            }
-            (&Op::Reduce { kind, axis }, _) => reduce(kind, input(0), around(0, axis), &mut y),
-            (&Op::Softmax { axis, log }, _) => softmax(input(0), node.around(axis), log, &mut y),
-            (op, _) => unreachable!("{op:?} is not planned as a step without tables"),
+        for step in steps {
+            // The output's buffer is taken out, so that the others can be read while it is written.
+            let slot = self.slots[step.node];
+            let mut y = std::mem::take(&mut workspace.values[slot]);
+            let inputs = StepInputs {
+                plan: self,
+                node: &self.nodes[step.node],
+                values: &workspace.values,
+                constants,
+            };
+            compute(step, &inputs, &mut workspace.scratch, &mut y);
+            workspace.values[slot] = y;
         }
-        workspace.values[self.slots[step.node]] = y;
     }
+}
 
-    /// The `[m, k, n]` of a matrix product.
-    pub(super) fn product_shape(&self, step: &Step) -> [usize; 3] {
-        let node = &self.nodes[step.node];
-        let (left, rank) = (&self.nodes[node.inputs[0]].shape, node.shape.len());
-        [
-            node.shape[rank - 2],
-            left[left.len() - 1],
-            node.shape[rank - 1],
-        ]
+fn compute(
+    step: &Step,
+    inputs: &StepInputs<impl AsRef<[f32]>>,
+    scratch: &mut Vec<Lanes>,
+    y: &mut [Lanes],
+) {
+    let node = inputs.node;
+    match (&node.op, &step.tables) {
+        (_, Tables::Linear(linear)) => {
+            let weights = inputs.weights(1);
+            let bias = (node.inputs.len() > 2).then(|| inputs.weights(2));
+            let xs = inputs.tile(0).chunks_exact(linear.input_size());
+            for (x, y) in xs.zip(y.chunks_exact_mut(linear.output_size())) {
+                linear.forward(x, weights, bias, step.relu, y, scratch);
+            }
+        }
+        (Op::MaxPool(_), Tables::Pool(pool)) => pool.max(inputs.tile(0), step.relu, y),
+        (_, Tables::Pool(pool)) => pool.average(inputs.tile(0), y),
+        (&Op::Binary(function), Tables::Walk(walk)) => {
+            binary(function, walk, inputs.tile(0), inputs.tile(1), y)
+        }
+        (Op::Transpose { .. }, Tables::Walk(walk)) => {
+            let x = inputs.tile(0);
+            walk.for_each(|to, from, _| y[to] = x[from]);
+        }
+        (Op::Constant(_), _) => {
+            for (y, &value) in y.iter_mut().zip(inputs.constants[step.node].as_ref()) {
+                *y = Lanes::splat(value);
+            }
+        }
+        (&Op::Unary(function), _) => unary(function, inputs.tile(0), y),
+        (&Op::BatchNorm { epsilon }, _) => {
+            let weights = [1, 2, 3, 4].map(|nth| inputs.weights(nth));
+            batch_norm(inputs.tile(0), node.around(1), weights, epsilon, y);
+        }
+        (Op::MatMul, _) => mat_mul(inputs.tile(0), inputs.tile(1), inputs.product_shape(), y),
+        (Op::Take { axis, indices }, _) => {
+            take(inputs.tile(0), inputs.around(0, *axis), indices, y)
+        }
+        (&Op::Rewire { axis }, _) => {
+            let sources = inputs.weights(1);
+            let factors = inputs.weights(2);
+            rewire(inputs.tile(0), node.around(axis), sources, factors, y);
+        }
+        (&Op::Concat { axis }, _) => concat(inputs, axis, y),
+        (&Op::Reduce { kind, axis }, _) => reduce(kind, inputs.tile(0), inputs.around(0, axis), y),
+        (&Op::Softmax { axis, log }, _) => softmax(inputs.tile(0), node.around(axis), log, y),
+        (op, _) => unreachable!("{op:?} is not planned as a step without tables"),
     }
 }
 
 /// Calls `work` with the function as a constant where it is cheap enough for the branch to matter.
 #[inline(always)]
-pub(super) fn for_unary(unary: Unary, work: impl FnOnce(Unary)) {
+pub(super) fn specialise_unary(function: Unary, work: impl FnOnce(Unary)) {
     vectorised(
         #[inline(always)]
-        || match unary {
+        || match function {
             Unary::Relu => work(Unary::Relu),
             Unary::Round => work(Unary::Round),
             Unary::Clip { min, max } => work(Unary::Clip { min, max }),
@@ -157,11 +103,12 @@ pub(super) fn for_unary(unary: Unary, work: impl FnOnce(Unary)) {
     );
 }
 
+/// The same as [`specialise_unary`], for functions of two values.
 #[inline(always)]
-pub(super) fn for_binary(binary: Binary, work: impl FnOnce(Binary)) {
+pub(super) fn specialise_binary(function: Binary, work: impl FnOnce(Binary)) {
     vectorised(
         #[inline(always)]
-        || match binary {
+        || match function {
             Binary::Add => work(Binary::Add),
             Binary::Sub => work(Binary::Sub),
             Binary::Mul => work(Binary::Mul),
@@ -181,6 +128,40 @@ pub(super) fn lines(
     })
 }
 
+fn unary(function: Unary, x: &[Lanes], y: &mut [Lanes]) {
+    specialise_unary(
+        function,
+        #[inline(always)]
+        |function| {
+            for (y, x) in y.iter_mut().zip(x) {
+                *y = x.map(
+                    #[inline(always)]
+                    |x| function.apply(x),
+                );
+            }
+        },
+    );
+}
+
+fn binary(function: Binary, walk: &Walk, a: &[Lanes], b: &[Lanes], y: &mut [Lanes]) {
+    specialise_binary(
+        function,
+        #[inline(always)]
+        |function| {
+            walk.for_each(
+                #[inline(always)]
+                |to, i, j| {
+                    y[to] = a[i].zip(
+                        b[j],
+                        #[inline(always)]
+                        |a, b| function.apply(a, b),
+                    )
+                },
+            );
+        },
+    );
+}
+
 fn batch_norm(
     x: &[Lanes],
     [_, channels, inner]: [usize; 3],
@@ -191,36 +172,88 @@ fn batch_norm(
     vectorised(
         #[inline(always)]
         || {
-            for ((x, y), c) in x
-                .chunks_exact(inner)
-                .zip(y.chunks_exact_mut(inner))
-                .zip((0..channels).cycle())
-            {
-                let gain = scale[c] / (variance[c] + epsilon).sqrt();
-                let (gain, offset) = (Lanes::splat(gain), Lanes::splat(shift[c] - mean[c] * gain));
-                y.iter_mut()
-                    .zip(x)
-                    .for_each(|(y, &x)| *y = x * gain + offset);
-            }
-        },
-    );
-}
-
-fn mat_mul(a: &[Lanes], b: &[Lanes], [m, k, n]: [usize; 3], y: &mut [Lanes]) {
-    y.fill(Lanes::ZERO);
-    vectorised(
-        #[inline(always)]
-        || {
-            for (row, (a, y)) in a.chunks_exact(k).zip(y.chunks_exact_mut(n)).enumerate() {
-                for (&a, b) in a.iter().zip(b[row / m * k * n..].chunks_exact(n)) {
-                    y.iter_mut().zip(b).for_each(|(y, &b)| *y += a * b);
+            let planes = x.chunks_exact(inner).zip(y.chunks_exact_mut(inner));
+            for ((x, y), channel) in planes.zip((0..channels).cycle()) {
+                let gain = scale[channel] / (variance[channel] + epsilon).sqrt();
+                let offset = Lanes::splat(shift[channel] - mean[channel] * gain);
+                let gain = Lanes::splat(gain);
+                for (y, &x) in y.iter_mut().zip(x) {
+                    *y = x * gain + offset;
                 }
             }
         },
     );
 }
 
+/// `a` and `b` each hold one matrix after another.
+fn mat_mul(a: &[Lanes], b: &[Lanes], shape: ProductShape, y: &mut [Lanes]) {
+    let ProductShape {
+        rows,
+        depth,
+        columns,
+    } = shape;
+    y.fill(Lanes::ZERO);
+    vectorised(
+        #[inline(always)]
+        || {
+            let all_rows = a.chunks_exact(depth).zip(y.chunks_exact_mut(columns));
+            for (row, (a, y)) in all_rows.enumerate() {
+                let matrix = &b[row / rows * depth * columns..];
+                for (&a, b) in a.iter().zip(matrix.chunks_exact(columns)) {
+                    for (y, &b) in y.iter_mut().zip(b) {
+                        *y += a * b;
+                    }
+                }
+            }
+        },
+    );
+}
+
+fn take(x: &[Lanes], [_, length, inner]: [usize; 3], indices: &[usize], y: &mut [Lanes]) {
+    let blocks = x.chunks_exact(length * inner);
+    for (x, y) in blocks.zip(y.chunks_exact_mut(indices.len() * inner)) {
+        for (y, at) in y.chunks_exact_mut(inner).zip(indices) {
+            y.copy_from_slice(&x[at * inner..][..inner]);
+        }
+    }
+}
+
+fn rewire(
+    x: &[Lanes],
+    [_, length, inner]: [usize; 3],
+    sources: &[f32],
+    factors: &[f32],
+    y: &mut [Lanes],
+) {
+    for (slice, y) in y.chunks_exact_mut(inner).enumerate() {
+        let neuron = slice % length;
+        let source = slice - neuron + sources[neuron] as usize;
+        let factor = Lanes::splat(factors[neuron]);
+        for (y, &x) in y.iter_mut().zip(&x[source * inner..]) {
+            *y = x * factor;
+        }
+    }
+}
+
+fn concat(inputs: &StepInputs<impl AsRef<[f32]>>, axis: usize, y: &mut [Lanes]) {
+    let [_, length, inner] = inputs.node.around(axis);
+    let mut start = 0;
+    for nth in 0..inputs.node.inputs.len() {
+        let [_, own_length, _] = inputs.around(nth, axis);
+        let block = own_length * inner;
+        for (x, y) in inputs
+            .tile(nth)
+            .chunks_exact(block)
+            .zip(y.chunks_exact_mut(length * inner))
+        {
+            y[start..][..block].copy_from_slice(x);
+        }
+        start += block;
+    }
+}
+
 fn reduce(kind: Reduction, x: &[Lanes], shape: [usize; 3], y: &mut [Lanes]) {
+    let [_, length, _] = shape;
     for (y, line) in y.iter_mut().zip(lines(shape)) {
         let line = line.map(|at| x[at]);
         *y = match kind {
@@ -228,28 +261,34 @@ fn reduce(kind: Reduction, x: &[Lanes], shape: [usize; 3], y: &mut [Lanes]) {
             Reduction::Sum => line.fold(Lanes::ZERO, |sum, x| sum + x),
             Reduction::Mean => line
                 .fold(Lanes::ZERO, |sum, x| sum + x)
-                .map(|sum| sum / shape[1] as f32),
+                .map(|sum| sum / length as f32),
         };
     }
 }
 
 fn softmax(x: &[Lanes], shape: [usize; 3], log: bool, y: &mut [Lanes]) {
     for line in lines(shape) {
-        let top = line
+        // With the largest value taken away, no exponential can overflow.
+        let largest = line
             .clone()
-            .fold(Lanes::splat(f32::NEG_INFINITY), |top, at| top.max(x[at]));
+            .fold(Lanes::splat(f32::NEG_INFINITY), |largest, at| {
+                largest.max(x[at])
+            });
         let mut total = Lanes::ZERO;
         for at in line.clone() {
-            y[at] = (x[at] - top).map(f32::exp);
+            y[at] = (x[at] - largest).map(f32::exp);
             total += y[at];
         }
-        let (logarithm, share) = (total.map(f32::ln), total.map(f32::recip));
-        line.for_each(|at| {
-            y[at] = if log {
-                x[at] - top - logarithm
-            } else {
-                y[at] * share
+        if log {
+            let log_total = total.map(f32::ln);
+            for at in line {
+                y[at] = x[at] - largest - log_total;
             }
-        });
+        } else {
+            let scale = total.map(f32::recip);
+            for at in line {
+                y[at] = y[at] * scale;
+            }
+        }
     }
 }

@@ -5,7 +5,14 @@
 pub struct Walk {
     /// Where each run of the innermost axis starts in the inputs.
     starts: Vec<[usize; 2]>,
-    run: usize,
+    /// The innermost axis.
+    run: Axis,
+}
+
+#[derive(Debug)]
+struct Axis {
+    length: usize,
+    /// How far one step along it moves in each input.
     steps: [usize; 2],
 }
 
@@ -21,20 +28,29 @@ pub fn broadcast_strides(shape: &[usize], rank: usize) -> Vec<usize> {
 }
 
 impl Walk {
+    /// A walk over an output of `shape`, with each input's strides along the output's axes.
     pub fn new(shape: &[usize], strides: [&[usize]; 2]) -> Self {
-        let mut axes: Vec<(usize, [usize; 2])> = Vec::new();
-        for (axis, &length) in shape.iter().enumerate().filter(|(_, length)| **length > 1) {
+        let mut axes: Vec<Axis> = Vec::new();
+        for (axis, &length) in shape.iter().enumerate() {
+            if length <= 1 {
+                continue;
+            }
             let steps = strides.map(|strides| strides[axis]);
             match axes.last_mut() {
-                Some(outer) if outer.1 == steps.map(|step| step * length) => {
-                    *outer = (outer.0 * length, steps)
+                // Two axes become one where the outer takes up exactly where the inner ends.
+                Some(outer) if outer.steps == steps.map(|step| step * length) => {
+                    outer.length *= length;
+                    outer.steps = steps;
                 }
-                _ => axes.push((length, steps)),
+                _ => axes.push(Axis { length, steps }),
             }
         }
-        let (run, steps) = axes.pop().unwrap_or((1, [0, 0]));
+        let run = axes.pop().unwrap_or(Axis {
+            length: 1,
+            steps: [0, 0],
+        });
         let mut starts = vec![[0, 0]];
-        for (length, steps) in axes {
+        for Axis { length, steps } in axes {
             starts = starts
                 .iter()
                 .flat_map(|&[a, b]| {
@@ -42,18 +58,18 @@ impl Walk {
                 })
                 .collect();
         }
-        Self { starts, run, steps }
+        Self { starts, run }
     }
 
     /// Calls `visit` with the index in the output and in each input.
     #[inline(always)]
     pub fn for_each(&self, mut visit: impl FnMut(usize, usize, usize)) {
         for (nth, &[a, b]) in self.starts.iter().enumerate() {
-            for at in 0..self.run {
+            for at in 0..self.run.length {
                 visit(
-                    nth * self.run + at,
-                    a + at * self.steps[0],
-                    b + at * self.steps[1],
+                    nth * self.run.length + at,
+                    a + at * self.run.steps[0],
+                    b + at * self.run.steps[1],
                 );
             }
         }

@@ -2,8 +2,9 @@
 
 use mutaug_kernels::{Lanes, vectorised};
 
-use super::cpu::{Tile, Trainable};
-use super::{STATISTICS_MOMENTUM, unbiased};
+use super::statistics::{MOMENTUM, bessel_correction};
+use super::tile::Tile;
+use super::trainable::Trainable;
 use crate::engine::cpu::Plan;
 use crate::model::{NodeId, Op};
 
@@ -16,68 +17,77 @@ pub struct BatchNorm {
     inner: usize,
     /// The elements of one channel in one image.
     per_image: usize,
-    /// The buffers of the input and the output.
-    slots: [usize; 2],
-    /// The nodes of the scale, shift, mean and variance.
-    weights: [NodeId; 4],
-    /// The running mean and variance, while the batch's own stand in their place.
-    running: [Vec<f32>; 2],
+    input_slot: usize,
+    output_slot: usize,
+    scale: NodeId,
+    shift: NodeId,
+    mean: NodeId,
+    variance: NodeId,
+    /// These two keep the running statistics while the batch's own stand in their nodes.
+    running_mean: Vec<f32>,
+    running_variance: Vec<f32>,
 }
 
 impl BatchNorm {
+    /// The batch norms among a plan's steps, in order.
     pub fn all(plan: &Plan) -> Vec<Self> {
-        let at = |(position, id): (usize, NodeId)| {
-            let node = &plan.nodes[id];
-            let Op::BatchNorm { epsilon } = node.op else {
-                return None;
-            };
-            let [outer, channels, inner] = node.around(1);
-            Some(Self {
-                step: position,
-                epsilon,
-                channels,
-                inner,
-                per_image: outer * inner,
-                slots: [plan.slots[node.inputs[0]], plan.slots[id]],
-                weights: [1, 2, 3, 4].map(|nth| node.inputs[nth]),
-                running: [vec![0.0; channels], vec![0.0; channels]],
-            })
-        };
-        plan.steps
-            .iter()
-            .map(|step| step.node)
-            .enumerate()
-            .filter_map(at)
+        (0..plan.steps.len())
+            .filter_map(|step| Self::at(plan, step))
             .collect()
+    }
+
+    fn at(plan: &Plan, step: usize) -> Option<Self> {
+        let id = plan.steps[step].node;
+        let node = &plan.nodes[id];
+        let Op::BatchNorm { epsilon } = node.op else {
+            return None;
+        };
+        let [outer, channels, inner] = node.around(1);
+        Some(Self {
+            step,
+            epsilon,
+            channels,
+            inner,
+            per_image: outer * inner,
+            input_slot: plan.slots[node.inputs[0]],
+            output_slot: plan.slots[id],
+            scale: node.inputs[1],
+            shift: node.inputs[2],
+            mean: node.inputs[3],
+            variance: node.inputs[4],
+            running_mean: vec![0.0; channels],
+            running_variance: vec![0.0; channels],
+        })
     }
 
     /// Updates the running statistics, and puts the batch's own in their place for this pass.
     pub fn before_forward(&mut self, tiles: &[Tile], constants: &mut [Vec<f32>]) {
-        let count = self.count(tiles);
-        let mut own = constants
-            .get_disjoint_mut([self.weights[2], self.weights[3]])
+        let count = self.values_per_channel(tiles);
+        let [means, variances] = constants
+            .get_disjoint_mut([self.mean, self.variance])
             .expect("they are two nodes");
         for channel in 0..self.channels {
-            let mean = self.sum(
+            let sum = self.sum(
                 tiles,
                 channel,
                 #[inline(always)]
                 |x, _| x,
-            ) / count as f32;
+            );
+            let mean = sum / count as f32;
             let centre = Lanes::splat(mean);
-            let variance = self.sum(
+            let sum_of_squares = self.sum(
                 tiles,
                 channel,
                 #[inline(always)]
                 |x, _| (x - centre) * (x - centre),
-            ) / count as f32;
-            let statistics = [(mean, mean), (variance, variance * unbiased(count))];
-            for ((own, running), (value, estimate)) in
-                own.iter_mut().zip(&mut self.running).zip(statistics)
-            {
-                let old = std::mem::replace(&mut own[channel], value);
-                running[channel] = old + STATISTICS_MOMENTUM * (estimate - old);
-            }
+            );
+            let variance = sum_of_squares / count as f32;
+
+            let old_mean = std::mem::replace(&mut means[channel], mean);
+            self.running_mean[channel] = moving_average(old_mean, mean);
+            let old_variance = std::mem::replace(&mut variances[channel], variance);
+            let unbiased_variance = variance * bessel_correction(count);
+            self.running_variance[channel] = moving_average(old_variance, unbiased_variance);
         }
     }
 
@@ -89,42 +99,38 @@ impl BatchNorm {
         constants: &[Vec<f32>],
         trainables: &mut [Trainable],
     ) {
-        let count = self.count(tiles) as f32;
-        for (channel, (&mean, variance)) in constants[self.weights[2]]
-            .iter()
-            .zip(&constants[self.weights[3]])
-            .enumerate()
-        {
-            let (centre, gain) = (Lanes::splat(mean), (variance + self.epsilon).sqrt().recip());
-            let by_scale = gain
-                * self.sum(
-                    tiles,
-                    channel,
-                    #[inline(always)]
-                    |x, dy| (x - centre) * dy,
-                );
+        let count = self.values_per_channel(tiles) as f32;
+        let statistics = constants[self.mean].iter().zip(&constants[self.variance]);
+        for (channel, (&mean, variance)) in statistics.enumerate() {
+            let centre = Lanes::splat(mean);
+            let gain = (variance + self.epsilon).sqrt().recip();
+            let centred_sum = self.sum(
+                tiles,
+                channel,
+                #[inline(always)]
+                |x, dy| (x - centre) * dy,
+            );
+            let by_scale = gain * centred_sum;
             let by_shift = self.sum(
                 tiles,
                 channel,
                 #[inline(always)]
                 |_, dy| dy,
             );
-            for (node, gradient) in [(self.weights[0], by_scale), (self.weights[1], by_shift)] {
-                trainables
-                    .iter_mut()
-                    .filter(|own| own.parameter.node == node)
-                    .for_each(|own| own.gradient[channel] += gradient);
+            for trainable in trainables.iter_mut() {
+                if trainable.parameter.node == self.scale {
+                    trainable.gradient[channel] += by_scale;
+                } else if trainable.parameter.node == self.shift {
+                    trainable.gradient[channel] += by_shift;
+                }
             }
-            let (offset, slope) = (
-                Lanes::splat(by_shift / count),
-                Lanes::splat(gain * by_scale / count),
-            );
+
+            let offset = Lanes::splat(by_shift / count);
+            let slope = Lanes::splat(gain * by_scale / count);
             for tile in tiles.iter_mut() {
                 let used = tile.used_lanes();
-                let (x, dy) = (
-                    &tile.workspace.values[self.slots[0]],
-                    &mut tile.workspace.gradients[self.slots[1]],
-                );
+                let x = &tile.workspace.values[self.input_slot];
+                let dy = &mut tile.workspace.gradients[self.output_slot];
                 vectorised(
                     #[inline(always)]
                     || {
@@ -139,17 +145,16 @@ impl BatchNorm {
         }
     }
 
-    pub fn restore(&self, constants: &mut [Vec<f32>]) {
-        self.weights[2..]
-            .iter()
-            .zip(&self.running)
-            .for_each(|(&node, running)| constants[node].copy_from_slice(running));
+    pub fn restore_running_statistics(&self, constants: &mut [Vec<f32>]) {
+        constants[self.mean].copy_from_slice(&self.running_mean);
+        constants[self.variance].copy_from_slice(&self.running_variance);
     }
 
-    fn count(&self, tiles: &[Tile]) -> usize {
+    fn values_per_channel(&self, tiles: &[Tile]) -> usize {
         self.per_image * tiles.iter().map(|tile| tile.images.len()).sum::<usize>()
     }
 
+    /// Where each run of a channel's elements starts in a buffer.
     #[inline(always)]
     fn starts(&self, channel: usize) -> impl Iterator<Item = usize> {
         (channel * self.inner..self.channels * self.per_image).step_by(self.channels * self.inner)
@@ -163,10 +168,8 @@ impl BatchNorm {
             || {
                 let mut total = 0.0;
                 for tile in tiles {
-                    let (x, dy) = (
-                        &tile.workspace.values[self.slots[0]],
-                        &tile.workspace.gradients[self.slots[1]],
-                    );
+                    let x = &tile.workspace.values[self.input_slot];
+                    let dy = &tile.workspace.gradients[self.output_slot];
                     let mut sum = Lanes::ZERO;
                     for start in self.starts(channel) {
                         for (&x, &dy) in x[start..][..self.inner].iter().zip(&dy[start..]) {
@@ -179,4 +182,8 @@ impl BatchNorm {
             },
         )
     }
+}
+
+fn moving_average(old: f32, new: f32) -> f32 {
+    old + MOMENTUM * (new - old)
 }

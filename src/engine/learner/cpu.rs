@@ -1,26 +1,32 @@
 //! One instance on the tuned CPU kernels.
 //!
-//! A batch goes through in waves of tiles. A wave is a single tile, which stays in cache, unless
-//! threads or batch statistics need more. Each weight's gradient is summed in tile order whatever
-//! the size of the waves, which is why the thread count cannot change a bit of the result.
+//! A batch goes through in parts of whole tiles. A part is a single tile, which stays in cache,
+//! unless threads or batch statistics need more. Each weight's gradient is summed in tile order
+//! whatever the size of the parts, which is why the thread count cannot change a bit of the result.
 
 use std::ops::Range;
 
 use mutaug_datasets::system::memory;
-use mutaug_kernels::{LANES, Lanes, gather_lanes, scatter_lanes, vectorised};
+use mutaug_kernels::{LANES, Lanes};
 use rayon::prelude::*;
 
 use super::batch_norm::BatchNorm;
-use super::dropout::Masked;
-use super::optimiser::{Number, Optimiser, Stepper, penalty_gradient};
-use super::{BYTES_PER_WEIGHT, Batch, Course, MOST_IMAGES, Parameter, set_constant};
-use crate::engine::cpu::{Plan, Purpose, Tables, Workspace};
-use crate::model::Graph;
+use super::dropout::MaskedGraph;
+use super::optimiser::Stepper;
+use super::setup::{BYTES_PER_WEIGHT, Batch, MAX_IMAGES_PER_PART, Parameter, Setup};
+use super::tile::Tile;
+use super::trainable::Trainable;
+use crate::engine::cpu::{Plan, Purpose};
+use crate::model::{Graph, Op};
 use crate::{Error, Result};
 
+/// The threads wait for each other after every part, so a part gives each of them several tiles.
+const TILES_PER_THREAD: usize = 4;
+
 pub struct Learner<'a> {
-    course: Course<'a>,
-    masked: Masked,
+    setup: Setup<'a>,
+    /// The graph that runs. The node ids in the fields below are its own.
+    masked: MaskedGraph,
     plan: Plan,
     /// The values of each constant node, and nothing for the others.
     constants: Vec<Vec<f32>>,
@@ -31,67 +37,35 @@ pub struct Learner<'a> {
     images_seen: usize,
 }
 
-pub struct Tile {
-    pub workspace: Workspace,
-    /// Its positions in the batch.
-    pub images: Range<usize>,
-    /// Inputs and outputs on their way into and out of the lanes, and the grader's scratch space.
-    rows: Vec<f32>,
-    loss: f32,
-}
-
-pub struct Trainable {
-    pub parameter: Parameter,
-    pub gradient: Vec<f32>,
-    moments: [Vec<f32>; 2],
-    scratch: Vec<Lanes>,
-}
-
 impl<'a> Learner<'a> {
-    pub fn new(course: Course<'a>) -> Result<Self> {
-        let [(graph, seed)] = &course.members[..] else {
+    pub fn new(setup: Setup<'a>) -> Result<Self> {
+        let [instance] = &setup.members[..] else {
             unreachable!("the CPU takes one member at a time")
         };
-        let masked = Masked::new(graph, *seed);
-        let plan = Plan::new(
-            &masked.graph,
-            &[masked.graph.output],
-            Purpose::WeightGradients,
-        )?;
-        let constants = masked
-            .graph
+        let masked = MaskedGraph::new(&instance.graph, instance.dropout_seed);
+        let graph = &masked.graph;
+        let plan = Plan::new(graph, &[graph.output], Purpose::WeightGradients)?;
+        check_memory(&setup)?;
+
+        let constants = graph
             .nodes
             .iter()
-            .map(|node| node.constant().map_or(Vec::new(), |values| values.to_vec()));
-        let trainable = |parameter: &Parameter| {
-            let zeros = || vec![0.0; graph.nodes[parameter.node].size()];
-            let parameter = Parameter {
-                node: masked.moved[parameter.node],
-                ..*parameter
-            };
-            Trainable {
-                parameter,
-                gradient: zeros(),
-                moments: [zeros(), zeros()],
-                scratch: Vec::new(),
-            }
-        };
-        let weights: usize = course
-            .parameters
-            .iter()
-            .map(|parameter| graph.nodes[parameter.node].size())
-            .sum();
-        memory::require(weights as u64 * BYTES_PER_WEIGHT).map_err(|shortage| {
-            Error::Input(format!("training the network {shortage}; use fewer --threads, fewer weights, or more memory"))
-        })?;
+            .map(|node| node.constant().map_or(Vec::new(), |values| values.to_vec()))
+            .collect();
+        let mut trainables = Vec::new();
+        for &parameter in &setup.parameters {
+            let node = masked.new_ids[parameter.node];
+            let size = graph.nodes[node].size();
+            trainables.push(Trainable::new(Parameter { node, ..parameter }, size));
+        }
         Ok(Self {
-            constants: constants.collect(),
-            trainables: course.parameters.iter().map(trainable).collect(),
+            constants,
+            trainables,
             norms: BatchNorm::all(&plan),
             tiles: Vec::new(),
-            stepper: Stepper::new(course.rule),
+            stepper: Stepper::new(setup.rule),
             images_seen: 0,
-            course,
+            setup,
             masked,
             plan,
         })
@@ -99,57 +73,51 @@ impl<'a> Learner<'a> {
 
     /// Returns the summed loss.
     pub fn run(&mut self, batch: &Batch) -> Result<f32> {
-        let wave = match (self.norms.is_empty(), batch.all_threads) {
-            (true, false) => LANES,
-            (true, true) => 4 * LANES * rayon::current_num_threads(),
-            (false, _) => MOST_IMAGES,
+        let part_size = if !self.norms.is_empty() {
+            MAX_IMAGES_PER_PART
+        } else if batch.all_threads {
+            TILES_PER_THREAD * LANES * rayon::current_num_threads()
+        } else {
+            LANES
         };
         let mut loss = 0.0;
-        for start in (0..batch.images.len()).step_by(wave) {
-            let count = self.deal(start..batch.images.len().min(start + wave))?;
-            self.forward(count, batch);
-            self.tiles[..count]
-                .iter()
-                .for_each(|tile| loss += tile.loss);
-            if batch.rate.is_some() {
-                self.backward(count, batch.all_threads);
+        for start in (0..batch.images.len()).step_by(part_size) {
+            let end = batch.images.len().min(start + part_size);
+            let tile_count = self.assign_tiles(start..end)?;
+            self.forward(tile_count, batch);
+            for tile in &self.tiles[..tile_count] {
+                loss += tile.loss;
+            }
+            if batch.is_training() {
+                self.backward(tile_count, batch.all_threads);
             }
         }
         if let Some(rate) = batch.rate {
             self.images_seen += batch.images.len();
-            self.descend(rate);
+            self.update_weights(rate);
         }
         Ok(loss)
     }
 
     pub fn graph(&self) -> Graph {
-        let mut graph = self.course.members[0].0.clone();
-        for (id, &moved) in self.masked.moved.iter().enumerate() {
-            if graph.nodes[id].constant().is_some() {
-                set_constant(&mut graph, id, &self.constants[moved]);
+        let mut graph = self.setup.graph().clone();
+        for (node, &id) in graph.nodes.iter_mut().zip(&self.masked.new_ids) {
+            if let Op::Constant(values) = &mut node.op {
+                *values = self.constants[id][..].into();
             }
         }
         graph
     }
 
     /// Shares out positions of the batch among tiles, and returns how many it used.
-    fn deal(&mut self, images: Range<usize>) -> Result<usize> {
+    fn assign_tiles(&mut self, images: Range<usize>) -> Result<usize> {
         let count = images.len().div_ceil(LANES);
-        for workspace in self
-            .plan
-            .workspaces(count.saturating_sub(self.tiles.len()))?
-        {
-            let rows = vec![
-                0.0;
-                (LANES * self.course.preprocessing.input_size())
-                    .max((LANES + 2) * self.masked.graph.output_size())
-            ];
-            self.tiles.push(Tile {
-                workspace,
-                images: 0..0,
-                rows,
-                loss: 0.0,
-            });
+        let missing = count.saturating_sub(self.tiles.len());
+        for workspace in self.plan.workspaces(missing)? {
+            let input_size = self.setup.preprocessing.input_size();
+            let output_size = self.masked.graph.output_size();
+            self.tiles
+                .push(Tile::new(workspace, input_size, output_size));
         }
         for (tile, start) in self.tiles.iter_mut().zip(images.clone().step_by(LANES)) {
             tile.images = start..images.end.min(start + LANES);
@@ -157,248 +125,106 @@ impl<'a> Learner<'a> {
         Ok(count)
     }
 
-    fn forward(&mut self, count: usize, batch: &Batch) {
-        let Self {
-            course,
-            masked,
-            plan,
-            constants,
-            norms,
-            tiles,
-            images_seen,
-            ..
-        } = self;
-        let tiles = &mut tiles[..count];
-        let run = |tile: &mut Tile, steps: Range<usize>, constants: &[Vec<f32>]| {
-            plan.steps[steps]
-                .iter()
-                .for_each(|step| plan.forward_step(step, &mut tile.workspace, constants));
-        };
+    fn forward(&mut self, tile_count: usize, batch: &Batch) {
+        let plan = &self.plan;
+        let tiles = &mut self.tiles[..tile_count];
         for_each(tiles, batch.all_threads, |tile| {
-            tile.load(plan, course, batch);
-            for (node, masks) in &masked.masks {
-                let mask = plan.value_mut(&mut tile.workspace, *node);
-                match batch.rate {
-                    Some(_) => masks.fill_tile(*images_seen + tile.images.start, mask),
-                    None => mask.fill(Lanes::splat(1.0)),
+            tile.load(plan, &self.setup, batch);
+            for input in &self.masked.mask_inputs {
+                let mask = plan.value_mut(&mut tile.workspace, input.node);
+                if batch.is_training() {
+                    input
+                        .masks
+                        .fill_tile(self.images_seen + tile.images.start, mask);
+                } else {
+                    mask.fill(Lanes::splat(1.0));
                 }
             }
         });
+        // In training, all tiles must reach a batch norm before any can pass it.
         let mut done = 0;
-        for norm in norms.iter_mut().filter(|_| batch.rate.is_some()) {
-            for_each(tiles, batch.all_threads, |tile| {
-                run(tile, done..norm.step, constants)
-            });
-            norm.before_forward(tiles, constants);
-            done = norm.step;
+        if batch.is_training() {
+            for norm in &mut self.norms {
+                let steps = &plan.steps[done..norm.step];
+                for_each(tiles, batch.all_threads, |tile| {
+                    plan.forward_steps(steps, &mut tile.workspace, &self.constants)
+                });
+                norm.before_forward(tiles, &mut self.constants);
+                done = norm.step;
+            }
         }
         for_each(tiles, batch.all_threads, |tile| {
-            run(tile, done..plan.steps.len(), constants);
-            tile.grade(plan, &masked.graph, batch);
+            plan.forward_steps(&plan.steps[done..], &mut tile.workspace, &self.constants);
+            tile.apply_loss(plan, &self.masked.graph, batch);
         });
     }
 
-    fn backward(&mut self, count: usize, all_threads: bool) {
-        let Self {
-            plan,
-            constants,
-            trainables,
-            norms,
-            tiles,
-            ..
-        } = self;
-        let tiles = &mut tiles[..count];
-        let run = |tile: &mut Tile, steps: Range<usize>| {
-            plan.steps[steps]
-                .iter()
-                .rev()
-                .for_each(|step| plan.backward_step(step, &mut tile.workspace, constants, &mut []));
-        };
-        let mut left = plan.steps.len();
-        for norm in norms.iter().rev() {
-            for_each(tiles, all_threads, |tile| run(tile, norm.step + 1..left));
-            norm.before_backward(tiles, constants, trainables);
-            left = norm.step + 1;
+    fn backward(&mut self, tile_count: usize, all_threads: bool) {
+        let plan = &self.plan;
+        let tiles = &mut self.tiles[..tile_count];
+        let mut remaining = &plan.steps[..];
+        for norm in self.norms.iter().rev() {
+            let (earlier, later) = remaining.split_at(norm.step + 1);
+            for_each(tiles, all_threads, |tile| {
+                plan.backward_steps(later, &mut tile.workspace, &self.constants)
+            });
+            norm.before_backward(tiles, &self.constants, &mut self.trainables);
+            remaining = earlier;
         }
-        for_each(tiles, all_threads, |tile| run(tile, 0..left));
-        for_each(trainables, all_threads, |trainable| {
-            tiles
-                .iter()
-                .for_each(|tile| trainable.add_gradient(plan, &tile.workspace))
+        for_each(tiles, all_threads, |tile| {
+            plan.backward_steps(remaining, &mut tile.workspace, &self.constants)
         });
-        norms.iter().for_each(|norm| norm.restore(constants));
+        for_each(&mut self.trainables, all_threads, |trainable| {
+            for tile in tiles.iter() {
+                trainable.add_gradient(plan, &tile.workspace);
+            }
+        });
+        for norm in &self.norms {
+            norm.restore_running_statistics(&mut self.constants);
+        }
     }
 
-    fn descend(&mut self, rate: f32) {
+    fn update_weights(&mut self, rate: f32) {
         self.stepper.advance(rate);
-        let rule = self.stepper.rule;
-        for Trainable {
-            parameter,
-            gradient,
-            ..
-        } in &mut self.trainables
-        {
-            if parameter.l1 != 0.0 || parameter.l2 != 0.0 {
-                let (l1, l2) = (parameter.l1, parameter.l2);
-                let pairs = gradient.iter_mut().zip(&self.constants[parameter.node]);
-                vectorised(
-                    #[inline(always)]
-                    || {
-                        pairs.for_each(
-                            #[inline(always)]
-                            |(sum, &weight)| *sum += penalty_gradient(weight, l1, l2),
-                        )
-                    },
-                );
-            }
-        }
-        if rule.clip_norm.is_some() || rule.clip_value.is_some() {
-            let length = || {
-                self.trainables
-                    .iter()
-                    .map(|trainable| squared_length(&trainable.gradient))
-                    .sum::<f32>()
-                    .sqrt()
-            };
-            let factor = rule.clip_norm.map_or(1.0, |most| most / length().max(most));
-            let bound = rule.clip_value.unwrap_or(f32::INFINITY);
-            for trainable in &mut self.trainables {
-                trainable
-                    .gradient
-                    .iter_mut()
-                    .for_each(|gradient| *gradient = (*gradient * factor).within(bound));
-            }
-        }
         for trainable in &mut self.trainables {
-            let (stepper, weights) = (self.stepper, &mut self.constants[trainable.parameter.node]);
-            vectorised(
-                #[inline(always)]
-                || match rule.optimiser {
-                    Optimiser::Sgd => trainable.update(stepper, Optimiser::Sgd, weights),
-                    Optimiser::Rmsprop => trainable.update(stepper, Optimiser::Rmsprop, weights),
-                    Optimiser::Adagrad => trainable.update(stepper, Optimiser::Adagrad, weights),
-                    Optimiser::Adadelta => trainable.update(stepper, Optimiser::Adadelta, weights),
-                    Optimiser::Adam => trainable.update(stepper, Optimiser::Adam, weights),
-                    Optimiser::Adamax => trainable.update(stepper, Optimiser::Adamax, weights),
-                    Optimiser::Nadam => trainable.update(stepper, Optimiser::Nadam, weights),
-                },
-            );
+            trainable.add_penalty_gradient(&self.constants[trainable.parameter.node]);
+        }
+        self.clip_gradients();
+        for trainable in &mut self.trainables {
+            trainable.update(self.stepper, &mut self.constants[trainable.parameter.node]);
+        }
+    }
+
+    fn clip_gradients(&mut self) {
+        let rule = self.stepper.rule;
+        if rule.clip_norm.is_none() && rule.clip_value.is_none() {
+            return;
+        }
+        let mut factor = 1.0;
+        if let Some(max_norm) = rule.clip_norm {
+            let squares = self.trainables.iter().map(Trainable::squared_gradient_norm);
+            let norm = squares.sum::<f32>().sqrt();
+            factor = max_norm / norm.max(max_norm);
+        }
+        let bound = rule.clip_value.unwrap_or(f32::INFINITY);
+        for trainable in &mut self.trainables {
+            trainable.scale_and_clip_gradient(factor, bound);
         }
     }
 }
 
-impl Tile {
-    /// 1 in each lane that holds an image of the batch, and 0 in the rest.
-    #[inline(always)]
-    pub fn used_lanes(&self) -> Lanes {
-        Lanes(std::array::from_fn(|lane| {
-            f32::from(lane < self.images.len())
-        }))
-    }
-
-    fn load(&mut self, plan: &Plan, course: &Course, batch: &Batch) {
-        let width = course.preprocessing.input_size();
-        let rows = &mut self.rows[..self.images.len() * width];
-        for (row, &image) in rows
-            .chunks_exact_mut(width)
-            .zip(&batch.images[self.images.clone()])
-        {
-            course
-                .preprocessing
-                .encode(course.images[image as usize], row);
-        }
-        gather_lanes(
-            rows,
-            width,
-            0,
-            plan.value_mut(&mut self.workspace, plan.inputs()[0]),
-        );
-    }
-
-    /// Finds the loss, and starts the backward pass.
-    fn grade(&mut self, plan: &Plan, graph: &Graph, batch: &Batch) {
-        let width = graph.output_size();
-        let (rows, scratch) = self.rows.split_at_mut(self.images.len() * width);
-        scatter_lanes(plan.value(&self.workspace, graph.output), rows, width, 0);
-        let images = self.images.clone().zip(rows.chunks_exact_mut(width));
-        self.loss = images
-            .map(|(position, row)| (batch.grade)(position, row, &mut scratch[..2 * width]))
-            .sum();
-        if batch.rate.is_some() {
-            let share = self
-                .used_lanes()
-                .map(|used| used / batch.images.len() as f32);
-            plan.clear_gradients(&mut self.workspace);
-            let gradient = plan.gradient_mut(&mut self.workspace, graph.output);
-            gather_lanes(&self.rows[..self.images.len() * width], width, 0, gradient);
-            // A sure answer's gradient is so small that its products would be denormal.
-            gradient
-                .iter_mut()
-                .for_each(|lanes| *lanes = (*lanes * share).map(|value| value.flushed(1e-15)));
-        }
-    }
-}
-
-impl Trainable {
-    /// Adds one tile's part, from every step that reads these weights.
-    fn add_gradient(&mut self, plan: &Plan, workspace: &Workspace) {
-        let own = self.parameter.node;
-        for step in &plan.steps {
-            let (inputs, dy) = (
-                &plan.nodes[step.node].inputs,
-                &workspace.gradients[plan.slots[step.node]],
-            );
-            match &step.tables {
-                Tables::Linear(linear) if inputs[1..].contains(&own) => {
-                    let x = plan
-                        .value(workspace, inputs[0])
-                        .chunks_exact(linear.input_size());
-                    for (x, dy) in x.zip(dy.chunks_exact(linear.output_size())) {
-                        if inputs[1] == own {
-                            linear.add_weight_gradient(
-                                x,
-                                dy,
-                                &mut self.gradient,
-                                &mut self.scratch,
-                            );
-                        } else {
-                            linear.add_bias_gradient(dy, &mut self.gradient);
-                        }
-                    }
-                }
-                _ if step.node == own => self
-                    .gradient
-                    .iter_mut()
-                    .zip(dy)
-                    .for_each(|(sum, dy)| *sum += dy.sum()),
-                _ => {}
-            }
-        }
-    }
-
-    /// Also clears the gradient for the next batch.
-    #[inline(always)]
-    fn update(&mut self, stepper: Stepper, optimiser: Optimiser, weights: &mut [f32]) {
-        let [first, second] = &mut self.moments;
-        for (((weight, first), second), gradient) in weights
-            .iter_mut()
-            .zip(first)
-            .zip(second)
-            .zip(&mut self.gradient)
-        {
-            [*weight, *first, *second] =
-                stepper.update(optimiser, [*weight, *first, *second], *gradient);
-            *gradient = 0.0;
-        }
-    }
-}
-
-fn squared_length(values: &[f32]) -> f32 {
-    let (whole, rest) = values.as_chunks::<LANES>();
-    let sum = whole
+fn check_memory(setup: &Setup) -> Result<()> {
+    let nodes = &setup.graph().nodes;
+    let weights: usize = setup
+        .parameters
         .iter()
-        .fold(Lanes::ZERO, |sum, &chunk| sum + Lanes(chunk) * Lanes(chunk));
-    sum.sum() + rest.iter().map(|value| value * value).sum::<f32>()
+        .map(|parameter| nodes[parameter.node].size())
+        .sum();
+    memory::require(weights as u64 * BYTES_PER_WEIGHT).map_err(|shortage| {
+        Error::Input(format!(
+            "training the network {shortage}; use fewer --threads, fewer weights, or more memory"
+        ))
+    })
 }
 
 fn for_each<T: Send>(items: &mut [T], all_threads: bool, work: impl Fn(&mut T) + Send + Sync) {

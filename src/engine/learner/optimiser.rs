@@ -7,9 +7,19 @@ use std::ops::{Add, Div, Mul, Sub};
 use burn_tensor::Tensor;
 use serde::{Deserialize, Serialize};
 
+/// Keeps divisors above zero.
 const EPSILON: f32 = 1e-7;
+/// The share of the first moment that Adam and its variants keep at each step.
 const BETA1: f32 = 0.9;
+/// The same for the second moment.
 const BETA2: f32 = 0.999;
+/// The same for RMSprop's mean square.
+const RMSPROP_RHO: f32 = 0.9;
+/// The same for Adadelta's two mean squares.
+const ADADELTA_RHO: f32 = 0.95;
+
+/// Smaller weights and gradients become zero. The square of this is still a normal `f32`.
+pub(super) const NEGLIGIBLE: f32 = 1e-15;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -68,11 +78,12 @@ pub(super) trait Number:
     + Add<f32, Output = Self>
     + Mul<f32, Output = Self>
 {
-    fn root(self) -> Self;
+    fn square_root(self) -> Self;
     fn magnitude(self) -> Self;
-    fn direction(self) -> Self;
+    fn sign_or_zero(self) -> Self;
     fn larger(self, other: Self) -> Self;
-    fn within(self, bound: f32) -> Self;
+    /// The nearest value between `-bound` and `bound`.
+    fn clipped(self, bound: f32) -> Self;
     /// Zero if below `floor`. What decays for long enough turns denormal, which many CPUs take
     /// a hundred times longer to multiply.
     fn flushed(self, floor: f32) -> Self;
@@ -80,7 +91,7 @@ pub(super) trait Number:
 
 impl Number for f32 {
     #[inline(always)]
-    fn root(self) -> Self {
+    fn square_root(self) -> Self {
         self.sqrt()
     }
     #[inline(always)]
@@ -88,7 +99,7 @@ impl Number for f32 {
         self.abs()
     }
     #[inline(always)]
-    fn direction(self) -> Self {
+    fn sign_or_zero(self) -> Self {
         if self == 0.0 {
             0.0
         } else {
@@ -100,7 +111,7 @@ impl Number for f32 {
         if self > other { self } else { other }
     }
     #[inline(always)]
-    fn within(self, bound: f32) -> Self {
+    fn clipped(self, bound: f32) -> Self {
         if self.abs() > bound {
             bound.copysign(self)
         } else {
@@ -114,19 +125,19 @@ impl Number for f32 {
 }
 
 impl Number for Tensor<2> {
-    fn root(self) -> Self {
+    fn square_root(self) -> Self {
         self.sqrt()
     }
     fn magnitude(self) -> Self {
         self.abs()
     }
-    fn direction(self) -> Self {
+    fn sign_or_zero(self) -> Self {
         self.sign()
     }
     fn larger(self, other: Self) -> Self {
         self.max_pair(other)
     }
-    fn within(self, bound: f32) -> Self {
+    fn clipped(self, bound: f32) -> Self {
         self.clamp(-bound, bound)
     }
     /// GPUs have no slow numbers.
@@ -138,7 +149,16 @@ impl Number for Tensor<2> {
 /// The gradient of `l1 * |weight| + l2 * weight^2`.
 #[inline(always)]
 pub(super) fn penalty_gradient<N: Number>(weight: N, l1: f32, l2: f32) -> N {
-    weight.clone().direction() * l1 + weight * (2.0 * l2)
+    weight.clone().sign_or_zero() * l1 + weight * (2.0 * l2)
+}
+
+/// What an optimiser keeps for a weight. SGD keeps its velocity in `first`, and Adadelta the
+/// mean square of its changes.
+#[derive(Clone)]
+pub(super) struct State<N> {
+    pub weight: N,
+    pub first: N,
+    pub second: N,
 }
 
 /// A rule, with the factors that change from step to step.
@@ -147,12 +167,13 @@ pub(super) struct Stepper {
     pub rule: Rule,
     steps: i32,
     rate: f32,
-    /// Undo the moments' bias towards their start at zero.
+    /// These two undo the moments' bias towards their start at zero.
     first_correction: f32,
     second_correction: f32,
-    /// Nadam's weight on the current gradient, and the product of its momenta so far.
+    /// Nadam's weight on the current gradient.
     gradient_share: f32,
-    momenta: f64,
+    /// The product of Nadam's momenta so far.
+    momentum_product: f64,
 }
 
 impl Stepper {
@@ -164,24 +185,22 @@ impl Stepper {
             first_correction: 1.0,
             second_correction: 1.0,
             gradient_share: 0.0,
-            momenta: 1.0,
+            momentum_product: 1.0,
         }
     }
 
+    /// Starts a step with this learning rate.
     pub fn advance(&mut self, rate: f32) {
         self.steps = self.steps.saturating_add(1);
         self.rate = rate;
-        let correction = |beta: f32| (1.0 - f64::from(beta).powi(self.steps)).recip() as f32;
-        (self.first_correction, self.second_correction) = (correction(BETA1), correction(BETA2));
+        self.first_correction = bias_correction(BETA1, self.steps);
+        self.second_correction = bias_correction(BETA2, self.steps);
         if self.rule.optimiser == Optimiser::Nadam {
-            let momentum = |step: f64| f64::from(BETA1) * (1.0 - 0.5 * 0.96f64.powf(0.004 * step));
-            let (now, next) = (
-                momentum(f64::from(self.steps)),
-                momentum(f64::from(self.steps) + 1.0),
-            );
-            self.momenta *= now;
-            self.gradient_share = ((1.0 - now) / (1.0 - self.momenta)) as f32;
-            self.first_correction = (next / (1.0 - self.momenta * next)) as f32;
+            let now = nadam_momentum(f64::from(self.steps));
+            let next = nadam_momentum(f64::from(self.steps) + 1.0);
+            self.momentum_product *= now;
+            self.gradient_share = ((1.0 - now) / (1.0 - self.momentum_product)) as f32;
+            self.first_correction = (next / (1.0 - self.momentum_product * next)) as f32;
         }
     }
 
@@ -191,57 +210,77 @@ impl Stepper {
     pub fn update<N: Number>(
         &self,
         optimiser: Optimiser,
-        [weight, first, second]: [N; 3],
+        state: State<N>,
         gradient: N,
-    ) -> [N; 3] {
-        const SMALL: f32 = 1e-15;
-        let gradient = gradient.flushed(SMALL);
-        let blend =
-            |old: N, new: N, keep: f32| (old * keep + new * (1.0 - keep)).flushed(SMALL * SMALL);
-        let square = |value: &N| value.clone() * value.clone();
-        let (change, first, second) = match optimiser {
+    ) -> State<N> {
+        let State {
+            weight,
+            mut first,
+            mut second,
+        } = state;
+        let gradient = gradient.flushed(NEGLIGIBLE);
+        let change = match optimiser {
             Optimiser::Sgd => {
-                let velocity = (first * self.rule.momentum + gradient).flushed(SMALL);
-                (velocity.clone(), velocity, second)
+                first = (first * self.rule.momentum + gradient).flushed(NEGLIGIBLE);
+                first.clone()
             }
             Optimiser::Rmsprop => {
-                let second = blend(second, square(&gradient), 0.9);
-                (gradient / (second.clone().root() + EPSILON), first, second)
+                second = moving_average(second, square(&gradient), RMSPROP_RHO);
+                gradient / (second.clone().square_root() + EPSILON)
             }
             Optimiser::Adagrad => {
-                let second = second + square(&gradient);
-                (gradient / (second.clone().root() + EPSILON), first, second)
+                second = second + square(&gradient);
+                gradient / (second.clone().square_root() + EPSILON)
             }
             Optimiser::Adadelta => {
-                let second = blend(second, square(&gradient), 0.95);
-                let change =
-                    ((first.clone() + EPSILON) / (second.clone() + EPSILON)).root() * gradient;
-                (change.clone(), blend(first, square(&change), 0.95), second)
+                second = moving_average(second, square(&gradient), ADADELTA_RHO);
+                let ratio = (first.clone() + EPSILON) / (second.clone() + EPSILON);
+                let change = ratio.square_root() * gradient;
+                first = moving_average(first, square(&change), ADADELTA_RHO);
+                change
             }
             Optimiser::Adamax => {
-                let second = (second * BETA2).larger(gradient.clone().magnitude() + EPSILON);
-                let first = blend(first, gradient, BETA1);
-                (
-                    first.clone() * self.first_correction / second.clone(),
-                    first,
-                    second,
-                )
+                second = (second * BETA2).larger(gradient.clone().magnitude() + EPSILON);
+                first = moving_average(first, gradient, BETA1);
+                first.clone() * self.first_correction / second.clone()
             }
             Optimiser::Adam | Optimiser::Nadam => {
-                let second = blend(second, square(&gradient), BETA2);
-                let first = blend(first, gradient.clone(), BETA1);
-                let mut heading = first.clone() * self.first_correction;
+                second = moving_average(second, square(&gradient), BETA2);
+                first = moving_average(first, gradient.clone(), BETA1);
+                let mut direction = first.clone() * self.first_correction;
                 if optimiser == Optimiser::Nadam {
-                    heading = heading + gradient * self.gradient_share;
+                    direction = direction + gradient * self.gradient_share;
                 }
-                (
-                    heading / ((second.clone() * self.second_correction).root() + EPSILON),
-                    first,
-                    second,
-                )
+                direction / ((second.clone() * self.second_correction).square_root() + EPSILON)
             }
         };
         let weight = weight * (1.0 - self.rate * self.rule.weight_decay) - change * self.rate;
-        [weight.flushed(SMALL), first, second]
+        State {
+            weight: weight.flushed(NEGLIGIBLE),
+            first,
+            second,
+        }
     }
+}
+
+#[inline(always)]
+fn square<N: Number>(value: &N) -> N {
+    value.clone() * value.clone()
+}
+
+#[inline(always)]
+fn moving_average<N: Number>(old: N, new: N, keep: f32) -> N {
+    // The values may be squares of gradients.
+    (old * keep + new * (1.0 - keep)).flushed(NEGLIGIBLE * NEGLIGIBLE)
+}
+
+fn bias_correction(beta: f32, steps: i32) -> f32 {
+    (1.0 - f64::from(beta).powi(steps)).recip() as f32
+}
+
+/// PyTorch's schedule, which rises from half of [`BETA1`] towards all of it.
+fn nadam_momentum(step: f64) -> f64 {
+    const BASE: f64 = 0.96;
+    const MOMENTUM_DECAY: f64 = 0.004;
+    f64::from(BETA1) * (1.0 - 0.5 * BASE.powf(MOMENTUM_DECAY * step))
 }

@@ -1,26 +1,25 @@
 //! The burn path, shaped for a GPU: graphs of one structure are stacked, so that each launch serves
 //! all of them, and a batch costs one upload and one read-back.
 
+mod axes;
 pub(super) mod ops;
 mod stack;
+pub(super) mod value;
 
-use burn_tensor::{Tensor, TensorData};
+use burn_tensor::Tensor;
 use mutaug_datasets::system::memory;
 
-pub use stack::Stack;
-
+use self::stack::{Keep, Stack, same_structure};
+use self::value::{Value, read, upload, values_per_image};
 use super::device::BurnDevice;
-use super::{Upstream, share};
+use super::outputs::{Upstream, output_gradients};
 use crate::model::{Graph, Node};
 use crate::{Error, Result};
 
-/// A node's values as `[member, image, element]`. An axis that they do not vary along has length 1.
-pub type Value = Tensor<3>;
-
 /// Beyond this, larger batches only cost memory.
-const MOST_IMAGES: usize = 1024;
+const MAX_BATCH_SIZE: usize = 1024;
 /// Batches shrink to this size before stacks do.
-const FEW_IMAGES: usize = 32;
+const SMALL_BATCH_SIZE: usize = 32;
 
 pub struct Runner {
     device: BurnDevice,
@@ -36,55 +35,39 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(graphs: &[Graph], device: &BurnDevice) -> Result<Self> {
-        let sizes = || graphs.iter().flat_map(|graph| &graph.nodes);
-        graphs
-            .iter()
-            .try_for_each(|graph| check_size(graph, device))?;
-        // A whole pass gets the room of one buffer, since backward keeps all its values.
-        let room = (device.tensor_limit / graphs.iter().map(footprint).max().unwrap_or(1)).max(1);
-        let largest_weights = sizes()
-            .filter(|node| node.constant().is_some())
-            .map(Node::size)
-            .max()
-            .unwrap_or(1);
-        let most_members = (room / FEW_IMAGES).clamp(1, device.tensor_limit / largest_weights);
-
-        let mut groups: Vec<Vec<usize>> = Vec::new();
-        for (member, graph) in graphs.iter().enumerate().skip(1) {
-            match groups.iter_mut().find(|group| {
-                group.len() < most_members && stack::same_structure(&graphs[group[0]], graph)
-            }) {
-                Some(group) => group.push(member),
-                None => groups.push(vec![member]),
-            }
+        for graph in graphs {
+            check_size(graph, device)?;
         }
-        let base = Stack::new(&[&graphs[0]], None, &device.device);
-        let stack = |group: &Vec<usize>| {
+        // A whole pass gets the room of one buffer, since backward keeps all its values. The
+        // capacity is the number of members times images that fit in it.
+        let limit = device.tensor_limit;
+        let largest_pass = graphs.iter().map(values_per_image).max().unwrap_or(1);
+        let capacity = (limit / largest_pass).max(1);
+        let max_members = (capacity / SMALL_BATCH_SIZE).clamp(1, limit / largest_constant(graphs));
+        let groups = group_by_structure(graphs, max_members);
+
+        let output_size = graphs[0].output_size();
+        let largest_group = groups.iter().map(Vec::len).max().unwrap_or(1);
+        let batch_size = (capacity / largest_group)
+            .min(limit / (graphs.len() * output_size))
+            .clamp(1, MAX_BATCH_SIZE);
+
+        let base = Stack::base(&graphs[0], &device.device);
+        let mut others = Vec::new();
+        let mut order = vec![0];
+        for group in groups {
             let members: Vec<&Graph> = group.iter().map(|&member| &graphs[member]).collect();
-            let mut common = share::inherited(&graphs[0], members[0]);
-            for member in &members[1..] {
-                common
-                    .iter_mut()
-                    .zip(share::inherited(&graphs[0], member))
-                    .for_each(|(common, own)| *common = own.filter(|_| *common == own));
-            }
-            Stack::new(&members, Some(common), &device.device)
-        };
-        let (input_size, output_size) = (graphs[0].input_size(), graphs[0].output_size());
-        let widest = groups.iter().map(Vec::len).max().unwrap_or(1);
+            others.push(Stack::variants(&graphs[0], &members, &device.device));
+            order.extend(group);
+        }
         Ok(Self {
-            others: groups.iter().map(stack).collect(),
-            order: [0]
-                .into_iter()
-                .chain(groups.into_iter().flatten())
-                .collect(),
-            batch_size: (room / widest)
-                .min(device.tensor_limit / (graphs.len() * output_size))
-                .clamp(1, MOST_IMAGES),
             device: device.clone(),
             base,
-            input_size,
+            others,
+            order,
+            input_size: graphs[0].input_size(),
             output_size,
+            batch_size,
         })
     }
 
@@ -93,11 +76,12 @@ impl Runner {
     }
 
     pub fn forward(&self, inputs: &[f32], outputs: &mut [f32]) -> Result<()> {
-        for (inputs, outputs) in inputs
+        let batches = inputs
             .chunks(self.batch_size * self.input_size)
-            .zip(outputs.chunks_mut(self.batch_size * self.row_size()))
-        {
-            self.unstack(&read(self.run(self.upload(inputs)))?, outputs);
+            .zip(outputs.chunks_mut(self.batch_size * self.row_size()));
+        for (inputs, outputs) in batches {
+            let stacked = self.run(self.upload_images(inputs));
+            self.unstack(&read(stacked)?, outputs);
         }
         Ok(())
     }
@@ -109,32 +93,21 @@ impl Runner {
         outputs: &mut [f32],
         gradients: &mut [f32],
     ) -> Result<()> {
-        let (batch_inputs, row_size) = (self.batch_size * self.input_size, self.row_size());
         let batches = inputs
-            .chunks(batch_inputs)
-            .zip(outputs.chunks_mut(self.batch_size * row_size));
-        for (batch, ((inputs, outputs), gradients)) in
-            batches.zip(gradients.chunks_mut(batch_inputs)).enumerate()
-        {
-            let images = self.upload(inputs).autodiff().require_grad();
-            let results = self.run(images.clone());
-            self.unstack(&read(results.clone().without_autodiff())?, outputs);
-            let mut seeds = vec![0.0; outputs.len()];
-            for (image, (row, seed)) in outputs
-                .chunks(row_size)
-                .zip(seeds.chunks_mut(row_size))
-                .enumerate()
-            {
-                upstream(batch * self.batch_size + image, row, seed);
-            }
-            let rows = self.order.iter().flat_map(|member| {
-                seeds
-                    .chunks(row_size)
-                    .flat_map(move |row| &row[member * self.output_size..][..self.output_size])
-            });
-            let seeds =
-                upload(rows.copied().collect(), results.dims(), &self.device.device).autodiff();
-            if let Some(gradient) = images.grad(&(results * seeds).sum().backward()) {
+            .chunks(self.batch_size * self.input_size)
+            .zip(outputs.chunks_mut(self.batch_size * self.row_size()))
+            .zip(gradients.chunks_mut(self.batch_size * self.input_size));
+        for (batch, ((inputs, outputs), gradients)) in batches.enumerate() {
+            let images = self.upload_images(inputs).autodiff().require_grad();
+            let stacked = self.run(images.clone());
+            self.unstack(&read(stacked.clone().without_autodiff())?, outputs);
+
+            let first_image = batch * self.batch_size;
+            let by_outputs = output_gradients(upstream, first_image, outputs, self.row_size());
+            let by_outputs = upload(self.stack(&by_outputs), stacked.dims(), &self.device.device);
+            // The gradient of this sum by the outputs is `by_outputs`.
+            let loss = (stacked * by_outputs.autodiff()).sum();
+            if let Some(gradient) = images.grad(&loss.backward()) {
                 gradients.copy_from_slice(&read(gradient)?);
             }
         }
@@ -143,68 +116,79 @@ impl Runner {
 
     /// The outputs of every stack, joined along the member axis.
     fn run(&self, images: Value) -> Value {
-        let shared = self.base.run(&images, &[], true);
-        let others = self
-            .others
-            .iter()
-            .map(|stack| stack.output(&stack.run(&images, &shared, false), &images));
-        Tensor::cat(
-            [self.base.output(&shared, &images)]
-                .into_iter()
-                .chain(others)
-                .collect(),
-            0,
-        )
+        let base_values = self.base.run(&images, &[], Keep::All);
+        let mut outputs = vec![self.base.output(&base_values, &images)];
+        for stack in &self.others {
+            let values = stack.run(&images, &base_values, Keep::Output);
+            outputs.push(stack.output(&values, &images));
+        }
+        Tensor::cat(outputs, 0)
     }
 
-    fn upload(&self, inputs: &[f32]) -> Value {
-        upload(
-            inputs.to_vec(),
-            [1, inputs.len() / self.input_size, self.input_size],
-            &self.device.device,
-        )
+    fn upload_images(&self, inputs: &[f32]) -> Value {
+        let shape = [1, inputs.len() / self.input_size, self.input_size];
+        upload(inputs.to_vec(), shape, &self.device.device)
     }
 
+    /// Copies values from the layout of [`Self::run`] to that of `[image][member][output]`.
     fn unstack(&self, stacked: &[f32], outputs: &mut [f32]) {
-        for (&member, rows) in self
-            .order
-            .iter()
-            .zip(stacked.chunks(stacked.len() / self.order.len()))
-        {
-            for (row, output) in rows
-                .chunks(self.output_size)
-                .zip(outputs.chunks_mut(self.row_size()))
-            {
-                output[member * self.output_size..][..self.output_size].copy_from_slice(row);
+        let width = self.output_size;
+        let members = stacked.chunks(stacked.len() / self.order.len());
+        for (&member, rows) in self.order.iter().zip(members) {
+            for (row, output) in rows.chunks(width).zip(outputs.chunks_mut(self.row_size())) {
+                output[member * width..][..width].copy_from_slice(row);
             }
         }
     }
 
+    /// The reverse of [`Self::unstack`].
+    fn stack(&self, values: &[f32]) -> Vec<f32> {
+        let width = self.output_size;
+        let mut stacked = Vec::with_capacity(values.len());
+        for &member in &self.order {
+            for row in values.chunks(self.row_size()) {
+                stacked.extend_from_slice(&row[member * width..][..width]);
+            }
+        }
+        stacked
+    }
+
+    /// The number of outputs of all members for one image.
     fn row_size(&self) -> usize {
         self.order.len() * self.output_size
     }
 }
 
-/// The values that a pass over one image computes.
-fn footprint(graph: &Graph) -> usize {
-    graph
-        .nodes
-        .iter()
-        .filter(|node| node.constant().is_none())
-        .map(Node::size)
-        .sum()
+fn largest_constant(graphs: &[Graph]) -> usize {
+    let nodes = graphs.iter().flat_map(|graph| &graph.nodes);
+    let constants = nodes.filter(|node| node.constant().is_some());
+    constants.map(Node::size).max().unwrap_or(1)
 }
 
-/// Fails if a tensor of `graph` is too large for a buffer or, where buffers are in main memory, a pass is too large for that.
+/// The positions of all graphs but the first, in groups that can be stacked.
+fn group_by_structure(graphs: &[Graph], max_members: usize) -> Vec<Vec<usize>> {
+    let mut groups: Vec<Vec<usize>> = Vec::new();
+    for (member, graph) in graphs.iter().enumerate().skip(1) {
+        let fitting = groups
+            .iter_mut()
+            .find(|group| group.len() < max_members && same_structure(&graphs[group[0]], graph));
+        match fitting {
+            Some(group) => group.push(member),
+            None => groups.push(vec![member]),
+        }
+    }
+    groups
+}
+
+/// Fails if a tensor of `graph` is too large for a buffer. Where buffers are in main memory, also
+/// fails if a pass is too large for that.
 pub fn check_size(graph: &Graph, device: &BurnDevice) -> Result<()> {
-    if let Some(node) = graph
-        .nodes
-        .iter()
-        .find(|node| node.size() > device.tensor_limit)
-    {
-        let (name, size, limit) = (&node.name, node.size(), device.tensor_limit);
+    let limit = device.tensor_limit;
+    if let Some(node) = graph.nodes.iter().find(|node| node.size() > limit) {
         return Err(Error::Input(format!(
-            "`{name}` has {size} values, but {} holds {limit} in a buffer; use --device cpu",
+            "`{}` has {} values, but {} holds {limit} in a buffer; use --device cpu",
+            node.name,
+            node.size(),
             device.name
         )));
     }
@@ -212,21 +196,10 @@ pub fn check_size(graph: &Graph, device: &BurnDevice) -> Result<()> {
         return Ok(());
     }
     // A backward pass keeps a gradient beside each value.
-    memory::require((2 * footprint(graph) * size_of::<f32>()) as u64).map_err(|shortage| {
+    let bytes = 2 * values_per_image(graph) * size_of::<f32>();
+    memory::require(bytes as u64).map_err(|shortage| {
         Error::Input(format!(
             "the network {shortage}; use a smaller network or smaller images, or more memory"
-        ))
-    })
-}
-
-pub fn upload(values: Vec<f32>, shape: [usize; 3], device: &burn_tensor::Device) -> Value {
-    Tensor::from_data(TensorData::new(values, shape), device)
-}
-
-pub fn read(value: Value) -> Result<Vec<f32>> {
-    value.try_into_vec_as().map_err(|cause| {
-        Error::Internal(format!(
-            "the device failed: {cause}; --device cpu avoids it"
         ))
     })
 }

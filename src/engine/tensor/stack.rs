@@ -4,105 +4,116 @@ use std::sync::Arc;
 
 use burn_tensor::Device;
 
-use super::{Value, ops, upload};
+use super::ops;
+use super::value::{Value, spread, upload};
+use crate::engine::matching::shared_nodes;
 use crate::model::{Graph, NodeId, Op};
 
 pub struct Stack {
-    pub(in crate::engine) graph: Graph,
-    pub(in crate::engine) members: usize,
+    /// The first member, which has the nodes and shapes of them all.
+    graph: Graph,
+    members: usize,
     /// Each constant node's values on the device, stacked where the members differ.
-    pub(in crate::engine) constants: Vec<Option<Value>>,
-    /// For each node, the node of another stack whose values it takes over.
-    inherited: Vec<Option<NodeId>>,
+    constants: Vec<Option<Value>>,
+    /// For each node, the node of the base that has the same values in every member.
+    shared: Vec<Option<NodeId>>,
     last_reader: Vec<NodeId>,
+}
+
+/// The values that a run returns. The others are freed once they have been read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keep {
+    Output,
+    All,
 }
 
 /// Whether two graphs differ in nothing but names and the values of constants.
 pub fn same_structure(a: &Graph, b: &Graph) -> bool {
-    let mut pairs = a.nodes.iter().zip(&b.nodes);
-    (a.nodes.len(), a.output) == (b.nodes.len(), b.output)
-        && pairs.all(|(a, b)| {
-            (a.constant().and(b.constant()).is_some() || a.op == b.op)
-                && a.inputs == b.inputs
-                && a.shape == b.shape
+    a.nodes.len() == b.nodes.len()
+        && a.output == b.output
+        && a.nodes.iter().zip(&b.nodes).all(|(a, b)| {
+            let are_constants = a.constant().is_some() && b.constant().is_some();
+            (are_constants || a.op == b.op) && a.inputs == b.inputs && a.shape == b.shape
         })
 }
 
 impl Stack {
-    pub fn new(graphs: &[&Graph], inherited: Option<Vec<Option<NodeId>>>, device: &Device) -> Self {
-        let graph = graphs[0].clone();
-        let inherited = inherited.unwrap_or_else(|| vec![None; graph.nodes.len()]);
-        let constant = |id: NodeId| {
-            let first = graph.nodes[id]
-                .constant()
-                .filter(|_| inherited[id].is_none())?;
-            let all = || graphs.iter().filter_map(|graph| graph.nodes[id].constant());
-            let count = if all().all(|values| Arc::ptr_eq(values, first)) {
-                1
-            } else {
-                graphs.len()
-            };
-            Some(upload(
-                all()
-                    .take(count)
-                    .flat_map(|values| values.iter().copied())
-                    .collect(),
-                [count, 1, first.len()],
-                device,
-            ))
-        };
-        let constants = (0..graph.nodes.len()).map(constant).collect();
+    /// A stack of one graph, which computes everything itself.
+    pub fn base(graph: &Graph, device: &Device) -> Self {
+        Self::new(&[graph], vec![None; graph.nodes.len()], device)
+    }
+
+    /// A stack that takes from a run of `base` whatever all its members have in common with it.
+    pub fn variants(base: &Graph, members: &[&Graph], device: &Device) -> Self {
+        let mut shared = shared_nodes(base, members[0]);
+        for member in &members[1..] {
+            for (by_all, by_member) in shared.iter_mut().zip(shared_nodes(base, member)) {
+                if *by_all != by_member {
+                    *by_all = None;
+                }
+            }
+        }
+        Self::new(members, shared, device)
+    }
+
+    fn new(members: &[&Graph], shared: Vec<Option<NodeId>>, device: &Device) -> Self {
+        let graph = members[0].clone();
+        let constants = (0..graph.nodes.len())
+            .map(|id| match shared[id] {
+                Some(_) => None,
+                None => upload_constant(members, id, device),
+            })
+            .collect();
         let mut last_reader: Vec<NodeId> = graph
             .readers()
             .iter()
             .map(|readers| readers.last().copied().unwrap_or(0))
             .collect();
+        // The output is never freed.
         last_reader[graph.output] = NodeId::MAX;
         Self {
             graph,
-            members: graphs.len(),
+            members: members.len(),
             constants,
-            inherited,
+            shared,
             last_reader,
         }
     }
 
-    /// The values of the output node and, with `keep_all`, of every other. `images` holds all inputs
-    /// side by side, and `shared` the values of the stack that this one inherits from.
+    /// The values of each node that is kept. `images` holds all inputs side by side.
     pub fn run(
         &self,
         images: &Value,
-        shared: &[Option<Value>],
-        keep_all: bool,
+        base_values: &[Option<Value>],
+        keep: Keep,
     ) -> Vec<Option<Value>> {
         let mut values: Vec<Option<Value>> = vec![None; self.graph.nodes.len()];
-        let mut start = 0;
+        let mut input_start = 0;
         for (id, node) in self.graph.nodes.iter().enumerate() {
-            values[id] = match (self.inherited[id], &node.op) {
-                (Some(twin), _) => shared[twin].clone(),
+            values[id] = match (self.shared[id], &node.op) {
+                (Some(same), _) => base_values[same].clone(),
                 (None, Op::Input) if node.size() == images.dims()[2] => Some(images.clone()),
-                (None, Op::Input) => Some(images.clone().narrow(2, start, node.size())),
-                (None, Op::Constant(_)) => self.constants[id].clone().map(|value| {
-                    if images.is_autodiff() {
-                        value.autodiff()
-                    } else {
-                        value
-                    }
-                }),
-                (None, _) => Some(ops::apply(
-                    &self.graph,
-                    node,
-                    node.inputs
+                (None, Op::Input) => Some(images.clone().narrow(2, input_start, node.size())),
+                (None, Op::Constant(_)) if images.is_autodiff() => {
+                    self.constants[id].clone().map(Value::autodiff)
+                }
+                (None, Op::Constant(_)) => self.constants[id].clone(),
+                (None, _) => {
+                    let inputs = node
+                        .inputs
                         .iter()
-                        .filter_map(|&input| values[input].clone())
-                        .collect(),
-                )),
+                        .filter_map(|&input| values[input].clone());
+                    Some(ops::apply(&self.graph, node, inputs.collect()))
+                }
             };
-            start += if node.op == Op::Input { node.size() } else { 0 };
-            node.inputs
-                .iter()
-                .filter(|&&input| !keep_all && self.last_reader[input] == id)
-                .for_each(|&input| values[input] = None);
+            if node.op == Op::Input {
+                input_start += node.size();
+            }
+            for &input in &node.inputs {
+                if keep == Keep::Output && self.last_reader[input] == id {
+                    values[input] = None;
+                }
+            }
         }
         values
     }
@@ -112,6 +123,20 @@ impl Stack {
         let output = values[self.graph.output]
             .clone()
             .expect("a run keeps its output");
-        ops::spread(output, self.members, images.dims()[1])
+        spread(output, self.members, images.dims()[1])
     }
+}
+
+/// If node `id` is a constant, its values: one row for each member, or a single one for them all.
+fn upload_constant(members: &[&Graph], id: NodeId, device: &Device) -> Option<Value> {
+    let first = members[0].nodes[id].constant()?;
+    let rows: Vec<&Arc<[f32]>> = members
+        .iter()
+        .filter_map(|graph| graph.nodes[id].constant())
+        .collect();
+    if rows.iter().all(|row| Arc::ptr_eq(row, first)) {
+        return Some(upload(first.to_vec(), [1, 1, first.len()], device));
+    }
+    let values = rows.iter().flat_map(|row| row.iter().copied()).collect();
+    Some(upload(values, [members.len(), 1, first.len()], device))
 }

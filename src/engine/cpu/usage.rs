@@ -1,0 +1,86 @@
+//! Which of a graph's values are read, until when, and which can share a buffer.
+
+use crate::model::{Graph, Node, NodeId, Op, Unary};
+
+/// Stands for the caller among the readers of an output. It reads after every node.
+pub const CALLER: NodeId = NodeId::MAX;
+
+/// Each field has an entry for every node.
+pub struct Usage {
+    /// Whether the caller or a needed node reads it as a tile.
+    pub is_read: Vec<bool>,
+    /// The node whose buffer holds its values.
+    pub owner: Vec<NodeId>,
+    /// Whether it also does the work of the ReLU next to it.
+    pub does_relu: Vec<bool>,
+    /// The last reader of the buffer that it owns.
+    pub last_reader: Vec<NodeId>,
+}
+
+impl Usage {
+    pub fn of(graph: &Graph, outputs: &[NodeId]) -> Self {
+        let nodes = &graph.nodes;
+        let is_needed = graph.needed_for(outputs);
+        let needed: Vec<NodeId> = (0..nodes.len()).filter(|&id| is_needed[id]).collect();
+
+        let mut readers = vec![Vec::new(); nodes.len()];
+        for &id in &needed {
+            for &input in operands(&nodes[id]) {
+                readers[input].push(id);
+            }
+        }
+        for &output in outputs {
+            readers[output].push(CALLER);
+        }
+
+        let mut owner: Vec<NodeId> = (0..nodes.len()).collect();
+        let mut does_relu = vec![false; nodes.len()];
+        for &id in &needed {
+            let node = &nodes[id];
+            if let Some(neighbour) = fuse_relu_into(nodes, &readers, id) {
+                does_relu[neighbour] = true;
+                owner[id] = owner[node.inputs[0]];
+            } else if matches!(node.op, Op::Reshape | Op::Dropout { .. }) {
+                owner[id] = owner[node.inputs[0]];
+            }
+        }
+
+        let mut last_reader = vec![0; nodes.len()];
+        for (&owner, readers) in owner.iter().zip(&readers) {
+            for &reader in readers {
+                last_reader[owner] = reader.max(last_reader[owner]);
+            }
+        }
+        Self {
+            is_read: readers.iter().map(|readers| !readers.is_empty()).collect(),
+            owner,
+            does_relu,
+            last_reader,
+        }
+    }
+}
+
+/// The inputs that a node reads as tiles; the others are weights.
+pub fn operands(node: &Node) -> &[NodeId] {
+    match node.op {
+        Op::Conv { .. } | Op::Dense | Op::BatchNorm { .. } | Op::Rewire { .. } => &node.inputs[..1],
+        _ => &node.inputs,
+    }
+}
+
+/// If `id` is a ReLU, the step that can do its work: the pooling after it, which has fewer values
+/// to clip, or else the linear layer before it.
+fn fuse_relu_into(nodes: &[Node], readers: &[Vec<NodeId>], id: NodeId) -> Option<NodeId> {
+    if nodes[id].op != Op::Unary(Unary::Relu) {
+        return None;
+    }
+    if let [reader] = readers[id][..]
+        && reader != CALLER
+        && matches!(nodes[reader].op, Op::MaxPool(_))
+    {
+        return Some(reader);
+    }
+    let source = nodes[id].inputs[0];
+    let is_linear = matches!(nodes[source].op, Op::Conv { .. } | Op::Dense);
+    (is_linear && readers[source].len() == 1).then_some(source)
+}
