@@ -4,33 +4,37 @@ use std::path::Path;
 
 use mutaug_datasets::{Dataset, Label, ReadOptions};
 
-use super::learning::assert_matches_cpu;
-use super::{accuracy, outputs, recipe, trained};
+use super::fixtures::{accuracy, assert_matches_cpu, labels, outputs, recipe, trained};
 use crate::engine::{Device, Engine};
 use crate::model::{Layout, Node, Preprocessing, onnx};
 use crate::train::{Job, Network, Recipe, TrainingSet};
 
-fn shipped(name: &str) -> Recipe {
+const MNIST_TRAIN: &str = "mnist/train-images-idx3-ubyte.gz";
+const MNIST_TEST: &str = "mnist/t10k-images-idx3-ubyte.gz";
+const CIFAR_TRAIN: &str = "cifar10/train.npz";
+const STEERING_TRAIN: &str = "steering/train.npz";
+
+fn shipped_recipe(name: &str) -> Recipe {
     Recipe::read(Path::new(&format!("examples/recipes/{name}.toml")), None).unwrap()
 }
 
-fn shared(name: &str, most: usize, layout: Layout) -> TrainingSet {
+fn all_images(name: &str) -> TrainingSet {
+    first_images(name, usize::MAX, Layout::Nchw)
+}
+
+fn first_images(name: &str, max_count: usize, layout: Layout) -> TrainingSet {
     let mut options = ReadOptions::default();
-    options.regression = name.starts_with("steering");
+    options.regression = name == STEERING_TRAIN;
     let set = Dataset::open(&Path::new("../shared/data").join(name), &options).unwrap();
-    let count = set.len().min(most);
+    let count = set.len().min(max_count);
     let pixels = (0..count)
         .flat_map(|index| set.image(index).unwrap().pixels)
         .collect();
-    TrainingSet::new(
-        pixels,
-        &set.labels()[..count],
-        Preprocessing {
-            layout,
-            ..Preprocessing::unit(set.image_size(0))
-        },
-    )
-    .unwrap()
+    let preprocessing = Preprocessing {
+        layout,
+        ..Preprocessing::unit(set.image_size(0))
+    };
+    TrainingSet::new(pixels, &set.labels()[..count], preprocessing).unwrap()
 }
 
 #[test]
@@ -42,100 +46,82 @@ fn shipped_recipes_have_the_published_sizes() {
         ("deepmetis_convnet", [28, 28, 1], 1_199_882),
     ];
     for (name, size, expected) in cases {
-        let data = TrainingSet::new(
-            vec![0; size.iter().product()],
-            &[Label::Class(9)],
-            Preprocessing::unit(size),
-        )
-        .unwrap();
-        let Network {
-            model, parameters, ..
-        } = Network::new(&shipped(name), &data, 0).unwrap();
-        assert_eq!(
-            parameters
-                .iter()
-                .map(|parameter| model.graph.nodes[parameter.node].size())
-                .sum::<usize>(),
-            expected
-        );
+        let pixels = vec![0; size.iter().product()];
+        let data = TrainingSet::new(pixels, &[Label::Class(9)], Preprocessing::unit(size)).unwrap();
+        let network = Network::new(&shipped_recipe(name), &data, 0).unwrap();
+        let weights: usize = network
+            .parameters
+            .iter()
+            .map(|parameter| network.model.graph.nodes[parameter.node].size())
+            .sum();
+        assert_eq!(weights, expected, "{name}");
     }
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn model_a_reaches_98_5_percent_in_five_epochs() {
-    let job = Job::new(
-        shipped("lenet5"),
-        &shared("mnist/train-images-idx3-ubyte.gz", usize::MAX, Layout::Nchw),
-        0,
-    );
+    let job = Job::new(shipped_recipe("lenet5"), &all_images(MNIST_TRAIN), 0);
     assert_eq!(job.recipe.epochs, 5);
-    let found = accuracy(
-        &trained(&job),
-        &shared("mnist/t10k-images-idx3-ubyte.gz", usize::MAX, Layout::Nchw),
-    );
+    let found = accuracy(&trained(&job), &all_images(MNIST_TEST));
     assert!(found >= 0.985, "{found}");
+}
+
+fn squared_error(outputs: &[f32], targets: &[f32]) -> f32 {
+    outputs
+        .iter()
+        .zip(targets)
+        .map(|(output, target)| (output - target).powi(2))
+        .sum()
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn the_steering_recipe_explains_part_of_its_labels() {
-    let data = shared("steering/train.npz", usize::MAX, Layout::Nchw);
-    let labels: Vec<f32> = data
-        .examples()
-        .iter()
-        .map(|example| example.label.number())
-        .collect();
-    let error = |outputs: &[f32]| {
-        outputs
-            .iter()
-            .zip(&labels)
-            .map(|(output, label)| (output - label).powi(2))
-            .sum::<f32>()
-    };
-    let found = error(&outputs(
-        &trained(&Job::new(shipped("steering"), &data, 0)),
-        &data,
-    ));
-    let constant = error(&vec![
-        labels.iter().sum::<f32>() / labels.len() as f32;
-        labels.len()
-    ]);
-    assert!(found < 0.8 * constant, "{found} against {constant}");
+    let data = all_images(STEERING_TRAIN);
+    let targets: Vec<f32> = labels(&data).iter().map(|label| label.number()).collect();
+    let graph = trained(&Job::new(shipped_recipe("steering"), &data, 0));
+    let error = squared_error(&outputs(&graph, &data), &targets);
+
+    let mean = targets.iter().sum::<f32>() / targets.len() as f32;
+    let error_of_mean = squared_error(&vec![mean; targets.len()], &targets);
+    assert!(
+        error < 0.8 * error_of_mean,
+        "{error} against {error_of_mean}"
+    );
+}
+
+fn is_varied_constant(node: &Node) -> bool {
+    node.constant()
+        .is_some_and(|values| values.iter().any(|&value| value != values[0]))
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn imported_architectures_forget_their_weights_and_train_alike_on_both_back_ends() {
-    let (mnist, cifar) = ("mnist/train-images-idx3-ubyte.gz", "cifar10/train.npz");
     let cases = [
-        ("mnist-8", mnist, Layout::Nchw),
-        ("mnist_tf2onnx_sigmoid", mnist, Layout::Nchw),
-        ("mnist_keras2onnx_lstm", mnist, Layout::Nchw),
-        ("cifar_resnet8_fp16", cifar, Layout::Nchw),
-        ("cifar_tf2onnx_nhwc", cifar, Layout::Nhwc),
-        ("cifar_vit", cifar, Layout::Nchw),
+        ("mnist-8", MNIST_TRAIN, Layout::Nchw),
+        ("mnist_tf2onnx_sigmoid", MNIST_TRAIN, Layout::Nchw),
+        ("mnist_keras2onnx_lstm", MNIST_TRAIN, Layout::Nchw),
+        ("cifar_resnet8_fp16", CIFAR_TRAIN, Layout::Nchw),
+        ("cifar_tf2onnx_nhwc", CIFAR_TRAIN, Layout::Nhwc),
+        ("cifar_vit", CIFAR_TRAIN, Layout::Nchw),
     ];
     for (name, images, layout) in cases {
-        let model = onnx::read(
-            Path::new(&format!("../shared/models/{name}.onnx")),
-            &Default::default(),
-        )
-        .unwrap();
+        let path = format!("../shared/models/{name}.onnx");
+        let model = onnx::read(Path::new(&path), &Default::default()).unwrap();
         let recipe = recipe(&["optimiser = 'sgd'", "epochs = 1", "batch_size = 4"])
             .with_architecture(&model);
-        let job = Job::new(recipe, &shared(images, 8, layout), 0);
-        let start = job.untrained().unwrap().graph;
-        let is_learnt = |node: &&Node| {
-            node.constant()
-                .is_some_and(|values| values.iter().any(|&value| value != values[0]))
-        };
-        for node in model.graph.nodes.iter().filter(is_learnt) {
-            assert!(
-                start.nodes.iter().all(|new| new.op != node.op),
-                "{name} keeps {}",
-                node.name
-            );
+        let job = Job::new(recipe, &first_images(images, 8, layout), 0);
+        let fresh = job.untrained().unwrap().graph;
+        for node in model
+            .graph
+            .nodes
+            .iter()
+            .filter(|node| is_varied_constant(node))
+        {
+            let is_kept = fresh.nodes.iter().any(|new| new.op == node.op);
+            assert!(!is_kept, "{name} keeps {}", node.name);
         }
         assert_matches_cpu(&Engine::open(Device::Flex).unwrap(), &[job]);
     }

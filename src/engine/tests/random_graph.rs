@@ -1,0 +1,407 @@
+//! Small random graphs with every operation, and mutants of them.
+
+use std::ops::{Range, RangeInclusive};
+
+use proptest::prelude::{Strategy, any};
+use proptest::sample::select;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{RngExt, SeedableRng};
+
+use crate::model::{Binary, Graph, Node, NodeId, Op, Reduction, Unary, Window};
+use crate::seeding::Random;
+
+/// One full tile and a part of another.
+pub const IMAGES: usize = 11;
+const CHANNELS: RangeInclusive<usize> = 1..=8;
+const SIDE: RangeInclusive<usize> = 4..=9;
+const OUTPUTS: usize = 5;
+
+/// One or a few nodes that take a `[1, C, H, W]` value and give another.
+#[derive(Clone, Copy, Debug)]
+pub enum Layer {
+    Conv,
+    MaxPool,
+    AveragePool,
+    Relu,
+    Activation,
+    /// A function that needs a positive input.
+    FunctionOfExp,
+    BatchNorm,
+    Binary,
+    /// Multiplies by the sigmoid of a reduction.
+    Gate,
+    Transpose,
+    TakeAndConcat,
+    Softmax,
+    Dense,
+    MatMul,
+}
+
+impl Layer {
+    pub const ALL: [Self; 14] = [
+        Self::Conv,
+        Self::MaxPool,
+        Self::AveragePool,
+        Self::Relu,
+        Self::Activation,
+        Self::FunctionOfExp,
+        Self::BatchNorm,
+        Self::Binary,
+        Self::Gate,
+        Self::Transpose,
+        Self::TakeAndConcat,
+        Self::Softmax,
+        Self::Dense,
+        Self::MatMul,
+    ];
+
+    /// The layers of an ordinary convolutional network, which the CPU path fuses.
+    const COMMON: [Self; 4] = [Self::Conv, Self::MaxPool, Self::AveragePool, Self::Relu];
+}
+
+/// The outline of a graph: a convolution, the `layers`, and a dense layer.
+#[derive(Debug)]
+pub struct Outline {
+    input_shape: [usize; 4],
+    layers: [Layer; 3],
+    /// Decides everything else, such as windows, weights and images.
+    random: Random,
+}
+
+/// Graphs to load as one ensemble, and [`IMAGES`] inputs for them.
+pub struct Case {
+    /// The base, a copy of it, and then its mutants.
+    pub graphs: Vec<Graph>,
+    pub inputs: Vec<f32>,
+}
+
+impl Outline {
+    /// Any outline whose first layer is `layer`.
+    pub fn starting_with(layer: Layer) -> impl Strategy<Value = Self> {
+        let input_shape = (CHANNELS, SIDE, SIDE)
+            .prop_map(|(channels, height, width)| [1, channels, height, width]);
+        let layers = (select(&Layer::ALL), select(&Layer::COMMON))
+            .prop_map(move |(second, third)| [layer, second, third]);
+        (input_shape, layers, any::<u64>()).prop_map(|(input_shape, layers, seed)| Self {
+            input_shape,
+            layers,
+            random: Random::seed_from_u64(seed),
+        })
+    }
+
+    /// One of a fixed series, in which each kind of layer comes first in turn.
+    pub fn numbered(number: usize) -> Self {
+        let mut random = Random::seed_from_u64(number as u64);
+        let [channels, height, width] =
+            [CHANNELS, SIDE, SIDE].map(|range| random.random_range(range));
+        let layers = [
+            Layer::ALL[number % Layer::ALL.len()],
+            Layer::ALL[random.random_range(0..Layer::ALL.len())],
+            Layer::COMMON[random.random_range(0..Layer::COMMON.len())],
+        ];
+        Self {
+            input_shape: [1, channels, height, width],
+            layers,
+            random,
+        }
+    }
+
+    pub fn build(self) -> Case {
+        let mut builder = Builder {
+            graph: Graph::default(),
+            random: self.random,
+        };
+        let input = builder.add(Op::Input, &[], &self.input_shape);
+        let mut x = builder.layer(Layer::Conv, input);
+        for layer in self.layers {
+            x = builder.layer(layer, x);
+        }
+        let size = builder.graph.nodes[x].size();
+        let flat = builder.add(Op::Reshape, &[x], &[1, size]);
+        builder.linear(Op::Dense, flat, &[OUTPUTS, size], &[1, OUTPUTS]);
+
+        let Builder { graph, mut random } = builder;
+        let base = graph.pruned();
+        let mut graphs = vec![base.clone(), base.clone()];
+        for (id, node) in base.nodes.iter().enumerate() {
+            if matches!(node.op, Op::Conv { .. } | Op::Dense) {
+                // Two of each, so that there are mutants of one structure to stack.
+                for _ in 0..2 {
+                    graphs.push(with_one_weight_changed(&base, node.inputs[1], &mut random));
+                    graphs.push(with_one_neuron_rewired(&base, id, &mut random));
+                }
+            }
+        }
+        let inputs = (0..IMAGES * base.input_size())
+            .map(|_| random.random_range(-1.0..1.0))
+            .collect();
+        Case { graphs, inputs }
+    }
+}
+
+const ACTIVATIONS: [Unary; 10] = [
+    Unary::LeakyRelu { slope: 0.1 },
+    Unary::Elu {
+        alpha: 1.6,
+        gamma: 1.1,
+    },
+    Unary::HardSigmoid {
+        slope: 0.9,
+        offset: 0.5,
+    },
+    Unary::Clip {
+        min: -0.5,
+        max: 0.7,
+    },
+    Unary::Sigmoid,
+    Unary::Tanh,
+    Unary::Softplus,
+    Unary::Softsign,
+    Unary::Gelu,
+    Unary::Erf,
+];
+const FUNCTIONS_OF_EXP: [Unary; 4] = [
+    Unary::Log,
+    Unary::Sqrt,
+    Unary::Abs,
+    Unary::Power { exponent: 1.5 },
+];
+const BINARIES: [Binary; 6] = [
+    Binary::Add,
+    Binary::Sub,
+    Binary::Mul,
+    Binary::Div,
+    Binary::Max,
+    Binary::Min,
+];
+const REDUCTIONS: [Reduction; 3] = [Reduction::Sum, Reduction::Mean, Reduction::Max];
+
+struct Builder {
+    graph: Graph,
+    random: Random,
+}
+
+impl Builder {
+    fn layer(&mut self, layer: Layer, x: NodeId) -> NodeId {
+        let shape: [usize; 4] = self.graph.nodes[x].shape[..].try_into().unwrap();
+        let [_, channels, height, width] = shape;
+        let axis = self.random.random_range(1..4);
+        match layer {
+            Layer::Conv => self.conv(x, shape),
+            Layer::MaxPool => self.pool(Op::MaxPool, x, shape),
+            Layer::AveragePool => self.pool(Op::AveragePool, x, shape),
+            Layer::Relu => self.unary(Unary::Relu, x),
+            Layer::Activation => {
+                let function = self.choose(&ACTIVATIONS);
+                self.unary(function, x)
+            }
+            Layer::FunctionOfExp => {
+                let function = self.choose(&FUNCTIONS_OF_EXP);
+                let positive = self.unary(Unary::Exp, x);
+                self.unary(function, positive)
+            }
+            Layer::BatchNorm => {
+                let scale = self.weights(&[channels], 0.5..1.5);
+                let shift = self.weights(&[channels], -0.5..0.5);
+                let mean = self.weights(&[channels], -0.5..0.5);
+                let variance = self.weights(&[channels], 0.5..1.5);
+                let op = Op::BatchNorm { epsilon: 1e-3 };
+                self.add(op, &[x, scale, shift, mean, variance], &shape)
+            }
+            Layer::Binary => {
+                let function = self.choose(&BINARIES);
+                let other = self.weights(&with_length(shape, axis, 1)[1..], 0.5..1.5);
+                self.add(Op::Binary(function), &[x, other], &shape)
+            }
+            Layer::Gate => {
+                let kind = self.choose(&REDUCTIONS);
+                let reduced = self.add(
+                    Op::Reduce { kind, axis },
+                    &[x],
+                    &with_length(shape, axis, 1),
+                );
+                let gate = self.unary(Unary::Sigmoid, reduced);
+                self.add(Op::Binary(Binary::Mul), &[gate, x], &shape)
+            }
+            Layer::Transpose => {
+                let mut order = vec![0, 1, 2, 3];
+                order[1..].shuffle(&mut self.random);
+                self.transpose(order, x, shape)
+            }
+            Layer::TakeAndConcat => self.take_and_concat(axis, x, shape),
+            Layer::Softmax => {
+                let log = self.random.random();
+                self.add(Op::Softmax { axis, log }, &[x], &shape)
+            }
+            Layer::Dense => {
+                let units = 7;
+                self.linear(Op::Dense, x, &[units, width], &[1, channels, height, units])
+            }
+            Layer::MatMul => {
+                let transposed = self.transpose(vec![0, 1, 3, 2], x, shape);
+                let product =
+                    self.add(Op::MatMul, &[x, transposed], &[1, channels, height, height]);
+                self.unary(Unary::Softsign, product)
+            }
+        }
+    }
+
+    fn conv(&mut self, x: NodeId, [_, channels, height, width]: [usize; 4]) -> NodeId {
+        let groups = self.choose(&[1, 1, channels]);
+        let max_filters_per_group = if groups == 1 { 9 } else { 2 };
+        let filters = groups * self.random.random_range(1..=max_filters_per_group);
+        let (window, [rows, columns]) = self.window([height, width], 2);
+        let weights = [
+            filters,
+            channels / groups,
+            window.kernel[0],
+            window.kernel[1],
+        ];
+        self.linear(
+            Op::Conv { window, groups },
+            x,
+            &weights,
+            &[1, filters, rows, columns],
+        )
+    }
+
+    fn pool(
+        &mut self,
+        op: fn(Window) -> Op,
+        x: NodeId,
+        [_, channels, height, width]: [usize; 4],
+    ) -> NodeId {
+        let (window, [rows, columns]) = self.window([height, width], 1);
+        self.add(op(window), &[x], &[1, channels, rows, columns])
+    }
+
+    /// A window that fits an image of `size`, and the size of its output.
+    fn window(&mut self, size: [usize; 2], max_dilation: usize) -> (Window, [usize; 2]) {
+        loop {
+            let kernel = self.pair_up_to(4);
+            let window = Window {
+                kernel,
+                stride: self.pair_up_to(2),
+                dilation: self.pair_up_to(max_dilation),
+                pad_before: kernel.map(|length| self.random.random_range(0..=length / 2)),
+                pad_after: kernel.map(|length| self.random.random_range(0..=length / 2)),
+            };
+            if let Some(output) = window.output(size) {
+                return (window, output);
+            }
+        }
+    }
+
+    /// A convolution or dense node, with or without a bias.
+    fn linear(&mut self, op: Op, x: NodeId, weight_shape: &[usize], shape: &[usize]) -> NodeId {
+        let fan_in: usize = weight_shape[1..].iter().product();
+        let bound = 1.5 / (fan_in as f32).sqrt();
+        let weights = self.weights(weight_shape, -bound..bound);
+        let bias = self.weights(&weight_shape[..1], -0.2..0.2);
+        let count = self.random.random_range(2..=3);
+        self.add(op, &[x, weights, bias][..count], shape)
+    }
+
+    /// Three slices of `x`, then `x`, then a constant slice.
+    fn take_and_concat(&mut self, axis: usize, x: NodeId, shape: [usize; 4]) -> NodeId {
+        let indices = (0..3)
+            .map(|_| self.random.random_range(0..shape[axis]))
+            .collect();
+        let taken = self.add(
+            Op::Take { axis, indices },
+            &[x],
+            &with_length(shape, axis, 3),
+        );
+        let constant = self.weights(&with_length(shape, axis, 1), -1.0..1.0);
+        let joined_shape = with_length(shape, axis, 3 + shape[axis] + 1);
+        self.add(Op::Concat { axis }, &[taken, x, constant], &joined_shape)
+    }
+
+    fn transpose(&mut self, order: Vec<usize>, x: NodeId, shape: [usize; 4]) -> NodeId {
+        let moved: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();
+        self.add(Op::Transpose { order }, &[x], &moved)
+    }
+
+    fn unary(&mut self, function: Unary, x: NodeId) -> NodeId {
+        let shape = self.graph.nodes[x].shape.clone();
+        self.add(Op::Unary(function), &[x], &shape)
+    }
+
+    fn weights(&mut self, shape: &[usize], range: Range<f32>) -> NodeId {
+        let values = (0..shape.iter().product())
+            .map(|_| self.random.random_range(range.clone()))
+            .collect();
+        self.add(Op::Constant(values), &[], shape)
+    }
+
+    fn add(&mut self, op: Op, inputs: &[NodeId], shape: &[usize]) -> NodeId {
+        let name = format!("n{}", self.graph.nodes.len());
+        self.graph.push(name, op, inputs, shape)
+    }
+
+    fn choose<T: Copy>(&mut self, options: &[T]) -> T {
+        *options.choose(&mut self.random).unwrap()
+    }
+
+    fn pair_up_to(&mut self, max: usize) -> [usize; 2] {
+        std::array::from_fn(|_| self.random.random_range(1..=max))
+    }
+}
+
+fn with_length(mut shape: [usize; 4], axis: usize, length: usize) -> [usize; 4] {
+    shape[axis] = length;
+    shape
+}
+
+fn with_one_weight_changed(graph: &Graph, weights: NodeId, random: &mut Random) -> Graph {
+    let mut values = graph.nodes[weights].constant().unwrap().to_vec();
+    let at = random.random_range(0..values.len());
+    values[at] += 0.5;
+    let mut mutant = graph.clone();
+    mutant.nodes[weights].op = Op::Constant(values.into());
+    mutant
+}
+
+/// One neuron of `layer` gives a multiple of another's value.
+fn with_one_neuron_rewired(graph: &Graph, layer: NodeId, random: &mut Random) -> Graph {
+    let shape = &graph.nodes[layer].shape;
+    let axis = match graph.nodes[layer].op {
+        Op::Dense => shape.len() - 1,
+        _ => 1,
+    };
+    let neurons = shape[axis];
+    let mut sources: Vec<f32> = (0..neurons).map(|neuron| neuron as f32).collect();
+    let mut factors = vec![1.0; neurons];
+    let neuron = random.random_range(0..neurons);
+    sources[neuron] = random.random_range(0..neurons) as f32;
+    factors[neuron] = -0.7;
+
+    let mut mutant = Graph {
+        nodes: graph.nodes[..=layer].to_vec(),
+        output: layer,
+    };
+    let sources = mutant.constant("sources", sources, &[neurons]);
+    let factors = mutant.constant("factors", factors, &[neurons]);
+    let rewired = mutant.push(
+        "rewired",
+        Op::Rewire { axis },
+        &[layer, sources, factors],
+        shape,
+    );
+
+    // The later nodes move up, and those that read the layer now read the new node.
+    let shift = rewired - layer;
+    for node in &graph.nodes[layer + 1..] {
+        let inputs = node
+            .inputs
+            .iter()
+            .map(|&input| if input >= layer { input + shift } else { input })
+            .collect();
+        mutant.nodes.push(Node {
+            inputs,
+            ..node.clone()
+        });
+    }
+    mutant.output = graph.output + shift;
+    mutant
+}
