@@ -2,6 +2,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
+/// A function of one value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unary {
     Relu,
@@ -40,6 +41,7 @@ pub enum Unary {
     Round,
 }
 
+/// A function of two values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Binary {
     Add,
@@ -69,7 +71,7 @@ impl Unary {
             Self::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
             Self::Softsign => x / (1.0 + x.abs()),
             Self::Gelu => 0.5 * x * (1.0 + erf(x * FRAC_1_SQRT_2)),
-            Self::Clip { min, max } => -at_least(-at_least(x, min), -max),
+            Self::Clip { min, max } => at_most(at_least(x, min), max),
             Self::Erf => erf(x),
             Self::Exp => x.exp(),
             Self::Log => x.ln(),
@@ -84,7 +86,6 @@ impl Unary {
     /// The derivative at `x`, given `y = self.apply(x)`.
     #[inline(always)]
     pub fn derivative(self, x: f32, y: f32) -> f32 {
-        let gaussian = |x: f32| FRAC_2_SQRT_PI * (-x * x).exp();
         match self {
             Self::Relu => f32::from(x > 0.0),
             Self::LeakyRelu { slope } => {
@@ -108,10 +109,10 @@ impl Unary {
             Self::Softsign => (1.0 + x.abs()).powi(-2),
             Self::Gelu => {
                 let scaled = x * FRAC_1_SQRT_2;
-                0.5 * (1.0 + erf(scaled) + scaled * gaussian(scaled))
+                0.5 * (1.0 + erf(scaled) + scaled * erf_derivative(scaled))
             }
             Self::Clip { min, max } => f32::from(x >= min && x <= max),
-            Self::Erf => gaussian(x),
+            Self::Erf => erf_derivative(x),
             Self::Exp => y,
             Self::Log => x.recip(),
             Self::Sqrt => 0.5 / y,
@@ -139,7 +140,7 @@ impl Binary {
             Self::Mul => a * b,
             Self::Div => a / b,
             Self::Max => at_least(a, b),
-            Self::Min => -at_least(-a, -b),
+            Self::Min => at_most(a, b),
         }
     }
 
@@ -163,6 +164,12 @@ fn at_least(x: f32, floor: f32) -> f32 {
     if x < floor { floor } else { x }
 }
 
+/// Unlike `f32::min`, this keeps a NaN in `x`.
+#[inline(always)]
+fn at_most(x: f32, ceiling: f32) -> f32 {
+    -at_least(-x, -ceiling)
+}
+
 fn sigmoid(x: f32) -> f32 {
     1.0 / (1.0 + (-x).exp())
 }
@@ -170,13 +177,19 @@ fn sigmoid(x: f32) -> f32 {
 /// Abramowitz and Stegun's formula 7.1.26, whose error is below 1.5e-7.
 fn erf(x: f32) -> f32 {
     let t = 1.0 / (1.0 + 0.327_591_1 * x.abs());
-    let series = [
+    let coefficients = [
         1.061_405_4,
         -1.453_152,
         1.421_413_7,
         -0.284_496_72,
         0.254_829_6,
     ];
-    let tail = series.iter().fold(0.0, |sum, term| (sum + term) * t) * (-x * x).exp();
+    let polynomial = coefficients.iter().fold(0.0, |sum, term| (sum + term) * t);
+    let tail = polynomial * (-x * x).exp();
     (1.0 - tail).copysign(x)
+}
+
+#[inline(always)]
+fn erf_derivative(x: f32) -> f32 {
+    FRAC_2_SQRT_PI * (-x * x).exp()
 }

@@ -12,7 +12,9 @@ use super::elementwise::{Binary, Unary};
 /// A position in [`Graph::nodes`].
 pub type NodeId = usize;
 
-/// What a node computes. Inputs called weights must be [`Op::Constant`] nodes; others may be.
+/// What a node computes. The comment on each variant lists its inputs and their shapes.
+///
+/// Inputs that are called weights must be [`Op::Constant`] nodes, and the others may be.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
     /// The preprocessed image. Further inputs, such as dropout masks, follow it in node order.
@@ -65,12 +67,14 @@ pub enum Op {
         axis: usize,
         log: bool,
     },
-    /// `x` and the weights source and factor: slice `i` along `axis` becomes `factor[i] * x[source[i]]`.
+    /// `x` and the weights source and factor. Slice `i` along `axis` becomes
+    /// `factor[i] * x[source[i]]`.
     Rewire {
         axis: usize,
     },
 }
 
+/// How [`Op::Reduce`] combines the values along an axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reduction {
     Sum,
@@ -78,6 +82,7 @@ pub enum Reduction {
     Max,
 }
 
+/// One operation, with the nodes that it reads and the shape of its result.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     /// Unique in its graph, and the user's own where the node has one. A mutant keeps the names of
@@ -102,7 +107,7 @@ impl Node {
         }
     }
 
-    /// The shape as (elements before `axis`, its length, elements after it).
+    /// The shape as three lengths: the axes before `axis` merged, `axis`, and the rest merged.
     pub fn around(&self, axis: usize) -> [usize; 3] {
         [
             self.shape[..axis].iter().product(),
@@ -138,6 +143,7 @@ impl Graph {
         self.output
     }
 
+    /// Appends a constant and makes it the output.
     pub fn constant(
         &mut self,
         name: impl Into<Arc<str>>,
@@ -157,10 +163,12 @@ impl Graph {
         self.inputs().map(|id| self.nodes[id].size()).sum()
     }
 
+    /// The number of output values per image.
     pub fn output_size(&self) -> usize {
         self.nodes[self.output].size()
     }
 
+    /// The node that has this name.
     pub fn find(&self, name: &str) -> Option<NodeId> {
         self.nodes.iter().position(|node| &*node.name == name)
     }
@@ -169,9 +177,9 @@ impl Graph {
     pub fn readers(&self) -> Vec<Vec<NodeId>> {
         let mut readers = vec![Vec::new(); self.nodes.len()];
         for (id, node) in self.nodes.iter().enumerate() {
-            node.inputs
-                .iter()
-                .for_each(|&input| readers[input].push(id));
+            for &input in &node.inputs {
+                readers[input].push(id);
+            }
         }
         readers
     }
@@ -179,10 +187,14 @@ impl Graph {
     /// For each node, whether any of `outputs` depends on it. Inputs always count.
     pub fn needed_for(&self, outputs: &[NodeId]) -> Vec<bool> {
         let mut needed: Vec<bool> = self.nodes.iter().map(|node| node.op == Op::Input).collect();
-        outputs.iter().for_each(|&output| needed[output] = true);
+        for &output in outputs {
+            needed[output] = true;
+        }
         for (id, node) in self.nodes.iter().enumerate().rev() {
             if needed[id] {
-                node.inputs.iter().for_each(|&input| needed[input] = true);
+                for &input in &node.inputs {
+                    needed[input] = true;
+                }
             }
         }
         needed
@@ -191,18 +203,21 @@ impl Graph {
     /// The graph without the nodes that its output does not depend on.
     pub fn pruned(&self) -> Graph {
         let needed = self.needed_for(&[self.output]);
-        let mut moved = vec![0; self.nodes.len()];
+        let mut new_ids = vec![0; self.nodes.len()];
         let mut nodes = Vec::new();
-        for (id, node) in self.nodes.iter().enumerate().filter(|(id, _)| needed[*id]) {
-            moved[id] = nodes.len();
+        for (id, node) in self.nodes.iter().enumerate() {
+            if !needed[id] {
+                continue;
+            }
+            new_ids[id] = nodes.len();
             nodes.push(Node {
-                inputs: node.inputs.iter().map(|&input| moved[input]).collect(),
+                inputs: node.inputs.iter().map(|&input| new_ids[input]).collect(),
                 ..node.clone()
             });
         }
         Graph {
             nodes,
-            output: moved[self.output],
+            output: new_ids[self.output],
         }
     }
 }

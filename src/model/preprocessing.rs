@@ -1,4 +1,4 @@
-//! From 8-bit pixels at the model's resolution to its input, and gradients back.
+//! Turns 8-bit pixels at the model's resolution into its input, and carries gradients back.
 
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,13 @@ pub struct Preprocessing {
     pub bgr: bool,
 }
 
+/// Where the values of one channel lie in the model's input.
+struct Placement {
+    start: usize,
+    /// The distance from one value to the next.
+    step: usize,
+}
+
 impl Preprocessing {
     /// Pixels divided by 255, channels first.
     #[cfg(test)]
@@ -42,49 +49,58 @@ impl Preprocessing {
         }
     }
 
+    /// The number of input values per image.
     pub fn input_size(&self) -> usize {
         self.size.iter().product()
     }
 
     /// Writes the input for `pixels`, which are in height, width, channel order.
     pub fn encode<P: Copy + Into<f32>>(&self, pixels: &[P], input: &mut [f32]) {
-        for channel in 0..self.size[2] {
-            let (mean, std) = (
-                self.mean[channel % self.mean.len()],
-                self.std[channel % self.std.len()],
-            );
-            let convert =
-                |(input, &pixel): (&mut f32, &P)| *input = (pixel.into() / self.scale - mean) / std;
-            let (start, step) = self.placement(channel);
-            if self.size[2] == 1 {
-                input.iter_mut().zip(pixels).for_each(convert);
-            } else {
-                input[start..]
-                    .iter_mut()
-                    .step_by(step)
-                    .zip(pixels[channel..].iter().step_by(self.size[2]))
-                    .for_each(convert);
-            }
+        let [_, _, channels] = self.size;
+        if channels == 1 {
+            // A loop without steps can be vectorised.
+            self.encode_channel(0, pixels.iter(), input.iter_mut());
+            return;
+        }
+        for channel in 0..channels {
+            let Placement { start, step } = self.placement(channel);
+            let sources = pixels[channel..].iter().step_by(channels);
+            let targets = input[start..].iter_mut().step_by(step);
+            self.encode_channel(channel, sources, targets);
+        }
+    }
+
+    fn encode_channel<'a, P: Copy + Into<f32> + 'a>(
+        &self,
+        channel: usize,
+        pixels: impl Iterator<Item = &'a P>,
+        inputs: impl Iterator<Item = &'a mut f32>,
+    ) {
+        let scale = self.scale;
+        let mean = for_channel(&self.mean, channel);
+        let std = for_channel(&self.std, channel);
+        for (input, &pixel) in inputs.zip(pixels) {
+            *input = (pixel.into() / scale - mean) / std;
         }
     }
 
     /// The gradient by the pixels, given the gradient by the input.
     pub fn pixel_gradient(&self, gradient: &[f32]) -> Vec<f32> {
-        let mut pixels = vec![0.0; self.input_size()];
-        for channel in 0..self.size[2] {
-            let gain = 1.0 / (self.scale * self.std[channel % self.std.len()]);
-            let (start, step) = self.placement(channel);
-            let pairs = pixels[channel..]
-                .iter_mut()
-                .step_by(self.size[2])
-                .zip(gradient[start..].iter().step_by(step));
-            pairs.for_each(|(pixel, gradient)| *pixel = gradient * gain);
+        let [_, _, channels] = self.size;
+        let mut by_pixels = vec![0.0; self.input_size()];
+        for channel in 0..channels {
+            let gain = 1.0 / (self.scale * for_channel(&self.std, channel));
+            let Placement { start, step } = self.placement(channel);
+            let sources = gradient[start..].iter().step_by(step);
+            let targets = by_pixels[channel..].iter_mut().step_by(channels);
+            for (by_pixel, by_input) in targets.zip(sources) {
+                *by_pixel = by_input * gain;
+            }
         }
-        pixels
+        by_pixels
     }
 
-    /// Where a channel starts in the input, and the distance between its values.
-    fn placement(&self, channel: usize) -> (usize, usize) {
+    fn placement(&self, channel: usize) -> Placement {
         let [height, width, channels] = self.size;
         let position = if self.bgr {
             channels - 1 - channel
@@ -92,8 +108,19 @@ impl Preprocessing {
             channel
         };
         match self.layout {
-            Layout::Nchw => (position * height * width, 1),
-            Layout::Nhwc => (position, channels),
+            Layout::Nchw => Placement {
+                start: position * height * width,
+                step: 1,
+            },
+            Layout::Nhwc => Placement {
+                start: position,
+                step: channels,
+            },
         }
     }
+}
+
+/// Picks from a list that has either one value for all channels or one for each.
+fn for_channel(values: &[f32], channel: usize) -> f32 {
+    values[channel % values.len()]
 }

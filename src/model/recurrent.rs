@@ -1,6 +1,6 @@
 //! Where the parts of an unrolled LSTM or GRU are in a graph.
 //!
-//! Everything is given by node name, because names survive pruning and mutation and positions do not.
+//! Nodes are given by name, because names survive pruning and mutation and positions do not.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ pub struct Recurrent {
     /// The weight matrices, for the input first and then for the state. All steps share them, and a
     /// `Dense` node that reads one of them belongs to this layer.
     pub weights: Vec<Arc<str>>,
-    /// In the order in which they run. Steps that the output does not depend on are left out.
+    /// The steps in the order in which they run, without those that the output does not depend on.
     pub steps: Vec<Step>,
 }
 
@@ -27,10 +27,11 @@ pub enum CellKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     pub hidden: Arc<str>,
-    /// Only an LSTM has one.
+    /// Only an LSTM has a cell state.
     pub cell: Option<Arc<str>>,
-    /// Each gate after its activation: `input`, `output`, `forget` and `candidate` in an LSTM, and
-    /// `update`, `reset` and `candidate` in a GRU.
+    /// The role of each gate and the node that holds it after its activation. The roles are
+    /// `input`, `output`, `forget` and `candidate` in an LSTM, and `update`, `reset` and
+    /// `candidate` in a GRU.
     pub gates: Vec<(&'static str, Arc<str>)>,
 }
 

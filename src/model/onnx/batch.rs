@@ -1,152 +1,194 @@
 //! Rewrites a graph whose batch is fixed above 1 as a graph for one image.
 //!
-//! Exporters bake such a batch into reshapes and constants, where it looks like any other length.
-//! So we follow it through the graph, and refuse if a node treats the images differently or mixes them.
+//! Exporters write such a batch into reshapes and constants, where it looks like any other length.
+//! So we follow it through the graph, and refuse a node that mixes the images or treats them
+//! differently.
 
-use super::Outcome;
-use super::tensor::{Tensor, strides, with_length};
+use std::sync::Arc;
+
+use super::error::{Result, bail};
+use super::shape::{strides, with_length};
+use super::tensor::Tensor;
 use crate::model::{Graph, Node, NodeId, Op};
 
 /// Where the batch is in a tensor: along `axis`, the image changes every `run` slices.
 #[derive(Clone, Copy, PartialEq)]
-struct Place {
+struct BatchAxis {
     axis: usize,
     run: usize,
 }
 
 /// For each node, whether it depends on the image.
-pub fn varying(graph: &Graph) -> Vec<bool> {
-    let mut varying = Vec::new();
+pub fn depends_on_image(graph: &Graph) -> Vec<bool> {
+    let mut depends = Vec::new();
     for node in &graph.nodes {
-        varying.push(node.op == Op::Input || node.inputs.iter().any(|&input| varying[input]));
+        let through_input = node.inputs.iter().any(|&input| depends[input]);
+        depends.push(node.op == Op::Input || through_input);
     }
-    varying
+    depends
 }
 
-/// `graph` must be pruned, with its input first.
-pub fn for_one_image(graph: Graph) -> Outcome<Graph> {
-    let (input, output) = (&graph.nodes[0].shape, &graph.nodes[graph.output].shape);
-    let batch = input[0];
-    // With fewer than four axes, the input may be one image that has no batch axis.
-    let batched = input.len() >= 4 || (input.len() >= 2 && output.len() >= 2 && output[0] == batch);
-    if batch == 1 || !batched {
+/// The same graph for a batch of one. `graph` must be pruned, with its input first.
+pub fn for_one_image(graph: Graph) -> Result<Graph> {
+    let batch = graph.nodes[0].shape[0];
+    if batch == 1 || !has_batch_axis(&graph) {
         return Ok(graph);
     }
-    let mut single = graph.clone();
-    let mut places: Vec<Option<Place>> = Vec::new();
-    for (id, (node, varies)) in graph.nodes.iter().zip(varying(&graph)).enumerate() {
-        if !varies {
-            places.push(None);
-            continue;
+    let depends = depends_on_image(&graph);
+    let mut rewriter = Rewriter {
+        original: &graph,
+        single: graph.clone(),
+        batch,
+        batch_axes: vec![None; graph.nodes.len()],
+    };
+    for (id, node) in graph.nodes.iter().enumerate() {
+        if depends[id] && rewriter.rewrite(id).is_none() {
+            bail!(
+                "the batch is fixed at {batch}, and node {:?} does not treat its images \
+                 separately and alike; export the model with a batch of 1 or an open one",
+                node.name
+            );
         }
-        let place = follow(&graph, node, &places, batch)
-            .filter(|&place| shrink_constants(&mut single, node, &places, place, batch))
-            .ok_or_else(|| {
-                let cause =
-                    format!("the batch is fixed at {batch}, and node {:?} does not treat its images", node.name);
-                format!("{cause} separately and alike; export the model with a batch of 1 or an open one")
-            })?;
-        single.nodes[id].shape[place.axis] /= batch;
-        places.push(Some(place));
     }
-    Ok(single)
+    Ok(rewriter.single)
 }
 
-/// The place of the batch in `node`, if its images stay apart.
-fn follow(graph: &Graph, node: &Node, places: &[Option<Place>], batch: usize) -> Option<Place> {
-    let Some(&first) = node.inputs.first() else {
-        return Some(Place { axis: 0, run: 1 });
-    };
-    let rank = node.shape.len();
-    if node.op == Op::Reshape {
-        let place = places[first]?;
-        let apart = place.run * strides(&graph.nodes[first].shape)[place.axis];
-        let holds = |&(axis, step): &(usize, usize)| {
-            apart.is_multiple_of(step) && (step * node.shape[axis]).is_multiple_of(apart * batch)
-        };
-        return strides(&node.shape)
-            .into_iter()
-            .enumerate()
-            .find(holds)
-            .map(|(axis, step)| Place {
-                axis,
-                run: apart / step,
-            });
-    }
-    let aligned = |&input: &NodeId| {
-        places[input].map(|place| Place {
-            axis: place.axis + rank - graph.nodes[input].shape.len(),
-            ..place
-        })
-    };
-    let mut inputs = node.inputs.iter().filter_map(aligned);
-    let place = inputs
-        .next()
-        .filter(|&place| inputs.all(|other| other == place))?;
-    let apart = match &node.op {
-        Op::Transpose { order } => {
-            return Some(Place {
-                axis: order.iter().position(|&axis| axis == place.axis)?,
-                ..place
-            });
-        }
-        Op::Conv { .. } | Op::BatchNorm { .. } => place.axis == 0,
-        Op::MaxPool(_) | Op::AveragePool(_) | Op::MatMul => place.axis + 2 < rank,
-        Op::Dense => place.axis + 1 < rank,
-        Op::Take { axis, .. }
-        | Op::Concat { axis }
-        | Op::Reduce { axis, .. }
-        | Op::Softmax { axis, .. }
-        | Op::Rewire { axis } => *axis != place.axis,
-        Op::Input
-        | Op::Constant(_)
-        | Op::Reshape
-        | Op::Dropout { .. }
-        | Op::Unary(_)
-        | Op::Binary(_) => true,
-    };
-    apart.then_some(place)
+/// With fewer than four axes, the input may be one image that has no batch axis. Its first axis
+/// then counts as the batch only if the output starts with the same length.
+fn has_batch_axis(graph: &Graph) -> bool {
+    let input = &graph.nodes[0].shape;
+    let output = &graph.nodes[graph.output].shape;
+    input.len() >= 4 || (input.len() >= 2 && output.len() >= 2 && output[0] == input[0])
 }
 
-/// Keeps one image's part of each constant operand that spans the batch. False if the parts differ.
-fn shrink_constants(
-    single: &mut Graph,
-    node: &Node,
-    places: &[Option<Place>],
-    place: Place,
+/// Its methods return `None` for a node that does not treat the images separately and alike.
+struct Rewriter<'a> {
+    original: &'a Graph,
+    /// The graph for one image, as far as it has been rewritten.
+    single: Graph,
     batch: usize,
-) -> bool {
-    if !matches!(node.op, Op::Binary(_) | Op::Concat { .. } | Op::MatMul) {
-        return true;
-    }
-    node.inputs
-        .iter()
-        .filter(|&&input| places[input].is_none())
-        .all(|&input| {
-            let operand = &mut single.nodes[input];
-            let axis = (place.axis + operand.shape.len()).checked_sub(node.shape.len());
-            let Some(axis) = axis.filter(|&axis| operand.shape[axis] > 1) else {
-                return true;
-            };
-            let length = node.shape[place.axis] / batch;
-            let Some(values) = operand.constant() else {
-                return false;
-            };
-            let whole = Tensor::of_floats(values.clone(), &operand.shape);
-            let part = |image: usize| {
-                let indices: Vec<_> = (0..length)
-                    .map(|at| (at / place.run * batch + image) * place.run + at % place.run)
-                    .collect();
-                whole.take(axis, &indices).floats().cloned()
-            };
-            // A constant that two nodes share has been shrunk by the first, perhaps on another axis.
-            if operand.shape[axis] != length * batch {
-                return false;
+    /// Set for each rewritten node that depends on the image.
+    batch_axes: Vec<Option<BatchAxis>>,
+}
+
+impl Rewriter<'_> {
+    fn rewrite(&mut self, id: NodeId) -> Option<()> {
+        let node = &self.original.nodes[id];
+        let batch_axis = self.batch_axis_of(node)?;
+        if matches!(node.op, Op::Binary(_) | Op::Concat { .. } | Op::MatMul) {
+            for &input in &node.inputs {
+                if self.batch_axes[input].is_none() {
+                    self.shrink_operand(input, node, batch_axis)?;
+                }
             }
-            let Ok(first) = part(0) else { return false };
-            let alike = (1..batch).all(|image| part(image).is_ok_and(|part| part == first));
-            (operand.op, operand.shape) =
-                (Op::Constant(first), with_length(&whole.shape, axis, length));
-            alike
-        })
+        }
+        self.single.nodes[id].shape[batch_axis.axis] /= self.batch;
+        self.batch_axes[id] = Some(batch_axis);
+        Some(())
+    }
+
+    fn batch_axis_of(&self, node: &Node) -> Option<BatchAxis> {
+        match node.op {
+            Op::Input => return Some(BatchAxis { axis: 0, run: 1 }),
+            Op::Reshape => return self.after_reshape(node),
+            _ => {}
+        }
+        let BatchAxis { axis, run } = self.common_to_inputs(node)?;
+        let rank = node.shape.len();
+        let keeps_images_apart = match &node.op {
+            Op::Transpose { order } => {
+                let axis = order.iter().position(|&source| source == axis)?;
+                return Some(BatchAxis { axis, run });
+            }
+            Op::Conv { .. } | Op::BatchNorm { .. } => axis == 0,
+            Op::MaxPool(_) | Op::AveragePool(_) | Op::MatMul => axis + 2 < rank,
+            Op::Dense => axis + 1 < rank,
+            Op::Take { axis: along, .. }
+            | Op::Concat { axis: along }
+            | Op::Reduce { axis: along, .. }
+            | Op::Softmax { axis: along, .. }
+            | Op::Rewire { axis: along } => *along != axis,
+            Op::Input
+            | Op::Constant(_)
+            | Op::Reshape
+            | Op::Dropout { .. }
+            | Op::Unary(_)
+            | Op::Binary(_) => true,
+        };
+        keeps_images_apart.then_some(BatchAxis { axis, run })
+    }
+
+    /// The first axis of the new shape that holds the whole batch.
+    fn after_reshape(&self, node: &Node) -> Option<BatchAxis> {
+        let input = node.inputs[0];
+        let before = self.batch_axes[input]?;
+        // A reshape keeps the distance, in elements, from one image to the next.
+        let distance = before.run * strides(&self.original.nodes[input].shape)[before.axis];
+        for (axis, stride) in strides(&node.shape).into_iter().enumerate() {
+            let span = stride * node.shape[axis];
+            if distance.is_multiple_of(stride) && span.is_multiple_of(distance * self.batch) {
+                return Some(BatchAxis {
+                    axis,
+                    run: distance / stride,
+                });
+            }
+        }
+        None
+    }
+
+    /// Where the inputs that depend on the image have the batch, once they are broadcast.
+    fn common_to_inputs(&self, node: &Node) -> Option<BatchAxis> {
+        let mut common = None;
+        for &input in &node.inputs {
+            let Some(BatchAxis { axis, run }) = self.batch_axes[input] else {
+                continue;
+            };
+            let axis = axis + node.shape.len() - self.original.nodes[input].shape.len();
+            let found = BatchAxis { axis, run };
+            if common.is_some_and(|earlier| earlier != found) {
+                return None;
+            }
+            common = Some(found);
+        }
+        common
+    }
+
+    /// Keeps one image's part of a constant operand of `reader` that spans the batch.
+    fn shrink_operand(&mut self, id: NodeId, reader: &Node, batch_axis: BatchAxis) -> Option<()> {
+        let operand = &mut self.single.nodes[id];
+        let axis = match (batch_axis.axis + operand.shape.len()).checked_sub(reader.shape.len()) {
+            Some(axis) if operand.shape[axis] > 1 => axis,
+            // It is broadcast over the batch.
+            _ => return Some(()),
+        };
+        let length = reader.shape[batch_axis.axis] / self.batch;
+        // A constant that two nodes share has been shrunk by the first, perhaps on another axis.
+        if operand.shape[axis] != length * self.batch {
+            return None;
+        }
+        let whole = Tensor::of_floats(operand.constant()?.clone(), &operand.shape);
+        let in_operand = BatchAxis { axis, ..batch_axis };
+        let first = part_for_image(&whole, in_operand, self.batch, 0)?;
+        for image in 1..self.batch {
+            if part_for_image(&whole, in_operand, self.batch, image)? != first {
+                return None;
+            }
+        }
+        operand.op = Op::Constant(first);
+        operand.shape = with_length(&whole.shape, axis, length);
+        Some(())
+    }
+}
+
+/// The values of `whole` that belong to one image of the batch.
+fn part_for_image(
+    whole: &Tensor,
+    BatchAxis { axis, run }: BatchAxis,
+    batch: usize,
+    image: usize,
+) -> Option<Arc<[f32]>> {
+    let indices: Vec<_> = (0..whole.shape[axis] / batch)
+        .map(|at| (at / run * batch + image) * run + at % run)
+        .collect();
+    whole.take(axis, &indices).floats().ok().cloned()
 }

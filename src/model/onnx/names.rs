@@ -25,6 +25,7 @@ impl Names {
         }
     }
 
+    /// The first of `name`, `name_2`, `name_3` and so on that is neither reserved nor handed out.
     pub fn fresh(&mut self, name: &str) -> String {
         let repeats = self.repeats.entry(name.into()).or_default();
         loop {

@@ -1,4 +1,6 @@
 //! The parts of ONNX's protocol buffer messages that we use. Decoding skips all other fields.
+//!
+//! The command-line tests include this file by its path, so it must use nothing else of the crate.
 
 use prost::bytes::Bytes;
 use prost::{Enumeration, Message};
@@ -39,13 +41,13 @@ pub struct GraphProto {
 
 /// A model's lists with nothing in their items, which can be counted without allocating.
 #[derive(Clone, PartialEq, Message)]
-pub struct ModelCensus {
+pub struct ModelCounts {
     #[prost(message, optional, tag = "7")]
-    pub graph: Option<GraphCensus>,
+    pub graph: Option<GraphCounts>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct GraphCensus {
+pub struct GraphCounts {
     #[prost(message, repeated, tag = "1")]
     pub node: Vec<()>,
     #[prost(message, repeated, tag = "5")]
@@ -130,7 +132,7 @@ pub struct TensorProto {
     pub uint64_data: Vec<u64>,
     #[prost(message, repeated, tag = "13")]
     pub external_data: Vec<EntryProto>,
-    /// 1 if the values are in another file.
+    /// [`TensorProto::EXTERNAL`] if the values are in another file.
     #[prost(int32, tag = "14")]
     pub data_location: i32,
 }
@@ -198,10 +200,15 @@ pub struct DimensionProto {
 }
 
 impl Element {
+    /// The type that ONNX gives this number to, or a message that we do not read it.
     pub fn from_code(code: i64) -> Result<Self, String> {
-        i32::try_from(code).ok().and_then(|code| Self::try_from(code).ok()).ok_or_else(|| {
-            format!("element type {code} is not supported; use booleans, integers of 8 bits or more, or floats of 16 or more")
-        })
+        match i32::try_from(code).map(Self::try_from) {
+            Ok(Ok(element)) => Ok(element),
+            _ => Err(format!(
+                "element type {code} is not supported; \
+                 use booleans, integers of 8 bits or more, or floats of 16 or more"
+            )),
+        }
     }
 
     pub fn is_float(self) -> bool {
@@ -211,6 +218,7 @@ impl Element {
         )
     }
 
+    /// The size of one stored value.
     pub fn bytes(self) -> usize {
         match self {
             Self::Uint8 | Self::Int8 | Self::Bool => 1,
@@ -267,16 +275,23 @@ impl AttributeProto {
 }
 
 impl TensorProto {
+    /// The `data_location` of a tensor whose values are in another file.
+    pub const EXTERNAL: i32 = 1;
+
+    pub fn is_external(&self) -> bool {
+        self.data_location == Self::EXTERNAL
+    }
+
     pub fn floats(name: &str, values: &[f32], shape: &[usize]) -> Self {
+        let bytes: Vec<u8> = values
+            .iter()
+            .flat_map(|value| value.to_le_bytes())
+            .collect();
         Self {
             name: name.into(),
             dims: shape.iter().map(|&length| length as i64).collect(),
             data_type: Element::Float as i32,
-            raw_data: values
-                .iter()
-                .flat_map(|value| value.to_le_bytes())
-                .collect::<Vec<_>>()
-                .into(),
+            raw_data: bytes.into(),
             ..Self::default()
         }
     }

@@ -1,193 +1,212 @@
 //! Decodes stored tensors, from the model's file or from others beside it.
 
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
 use half::{bf16, f16};
 
-use super::proto::{Element, TensorProto};
+use super::error::{OnnxError, Result, bail};
+use super::limits;
+use super::proto::{Element, GraphProto, TensorProto};
 use super::tensor::{Data, Tensor};
-use super::{Outcome, limits};
 
-/// `model` is the path of the model's file, if it has one.
-pub fn decode(stored: &TensorProto, model: Option<&Path>) -> Outcome<Tensor> {
+/// The values of a stored tensor. `model` is the path of the model's file, if it has one.
+pub fn decode(stored: &TensorProto, model: Option<&Path>) -> Result<Tensor> {
     let element = Element::from_code(stored.data_type.into())?;
     let shape = limits::shape_of(&stored.dims)?;
     let size: usize = shape.iter().product();
-    let data = if stored.data_location == 1 {
-        let model = model
-            .ok_or("its values are in another file, which cannot be read for a model in memory")?;
-        from_bytes(
-            &read_external(stored, model, size * element.bytes())?,
-            element,
-        )
+    let data = if stored.is_external() {
+        let Some(model) = model else {
+            bail!("its values are in another file, which cannot be read for a model in memory");
+        };
+        from_bytes(&read_external(stored, model)?, element)
     } else if stored.raw_data.is_empty() {
         from_lists(stored, element)
     } else if stored.raw_data.len() == size * element.bytes() {
         from_bytes(&stored.raw_data, element)
     } else {
-        return Err(format!(
+        bail!(
             "{} bytes do not fill the shape {shape:?}",
             stored.raw_data.len()
-        ));
+        );
     };
     let count = match &data {
         Data::Float(values) => values.len(),
         Data::Int(values, _) => values.len(),
     };
     if count != size {
-        return Err(format!("{count} values do not fill the shape {shape:?}"));
+        bail!("{count} values do not fill the shape {shape:?}");
     }
-    // A lone infinity may be a bound or a padding. The builder refuses it if it is used as a weight.
-    if let Data::Float(values) = &data
-        && let Some(at) = values
-            .iter()
-            .position(|value| value.is_nan() || (size > 1 && value.is_infinite()))
-    {
-        return Err(format!(
-            "value {at} is {}; weights must be finite, so check whether training diverged",
-            values[at]
-        ));
+    if let Data::Float(values) = &data {
+        check_finite(values)?;
     }
     Ok(Tensor { shape, data })
 }
 
-fn from_bytes(bytes: &[u8], element: Element) -> Data {
-    fn floats<const N: usize>(bytes: &[u8], convert: impl Fn([u8; N]) -> f32) -> Data {
-        Data::Float(
-            bytes
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&chunk| convert(chunk))
-                .collect(),
-        )
+fn check_finite(values: &[f32]) -> Result<()> {
+    // A lone infinity may be a bound or a padding. The builder refuses it as a weight.
+    if values.len() == 1 && values[0].is_infinite() {
+        return Ok(());
     }
+    if let Some(at) = values.iter().position(|value| !value.is_finite()) {
+        bail!(
+            "value {at} is {}; weights must be finite, so check whether training diverged",
+            values[at]
+        );
+    }
+    Ok(())
+}
+
+/// Decodes little-endian bytes.
+fn from_bytes(bytes: &[u8], element: Element) -> Data {
     match element {
-        Element::Float => floats(bytes, f32::from_le_bytes),
-        Element::Double => floats(bytes, |chunk| f64::from_le_bytes(chunk) as f32),
-        Element::Float16 => floats(bytes, |chunk| f16::from_le_bytes(chunk).to_f32()),
-        Element::Bfloat16 => floats(bytes, |chunk| bf16::from_le_bytes(chunk).to_f32()),
-        _ => {
-            let whole = |chunk: &[u8]| {
-                chunk
-                    .iter()
-                    .rev()
-                    .fold(0, |value, &byte| (value << 8) | i64::from(byte))
-            };
-            Data::Int(
-                bytes
-                    .chunks_exact(element.bytes())
-                    .map(|chunk| element.wrap(whole(chunk)))
-                    .collect(),
-                element,
-            )
-        }
+        Element::Float => floats(bytes.as_chunks().0, f32::from_le_bytes),
+        Element::Double => floats(bytes.as_chunks().0, |raw| f64::from_le_bytes(raw) as f32),
+        Element::Float16 => floats(bytes.as_chunks().0, |raw| f16::from_le_bytes(raw).to_f32()),
+        Element::Bfloat16 => floats(bytes.as_chunks().0, |raw| bf16::from_le_bytes(raw).to_f32()),
+        _ => ints(
+            bytes.chunks_exact(element.bytes()).map(int_from_bytes),
+            element,
+        ),
     }
 }
 
+/// Decodes the typed lists, in which every narrow type is stored as `int32`.
 fn from_lists(stored: &TensorProto, element: Element) -> Data {
-    let narrow = stored.int32_data.iter();
+    let narrow = &stored.int32_data;
     match element {
         Element::Float => Data::Float(stored.float_data.as_slice().into()),
-        Element::Double => Data::Float(
-            stored
-                .double_data
-                .iter()
-                .map(|&value| value as f32)
-                .collect(),
-        ),
-        Element::Float16 => Data::Float(
-            narrow
-                .map(|&bits| f16::from_bits(bits as u16).to_f32())
-                .collect(),
-        ),
-        Element::Bfloat16 => Data::Float(
-            narrow
-                .map(|&bits| bf16::from_bits(bits as u16).to_f32())
-                .collect(),
-        ),
+        Element::Double => floats(&stored.double_data, |value| value as f32),
+        Element::Float16 => floats(narrow, |bits| f16::from_bits(bits as u16).to_f32()),
+        Element::Bfloat16 => floats(narrow, |bits| bf16::from_bits(bits as u16).to_f32()),
         Element::Int64 => Data::Int(stored.int64_data.as_slice().into(), element),
-        Element::Uint32 | Element::Uint64 => Data::Int(
-            stored
-                .uint64_data
-                .iter()
-                .map(|&value| element.wrap(value as i64))
-                .collect(),
+        Element::Uint32 | Element::Uint64 => ints(
+            stored.uint64_data.iter().map(|&value| value as i64),
             element,
         ),
-        _ => Data::Int(
-            narrow.map(|&value| element.wrap(value.into())).collect(),
-            element,
-        ),
+        _ => ints(narrow.iter().map(|&value| value.into()), element),
     }
 }
 
-pub fn read_external(stored: &TensorProto, model: &Path, length: usize) -> Outcome<Vec<u8>> {
-    let entry = |key| {
-        stored
-            .external_data
-            .iter()
-            .find(|entry| entry.key == key)
-            .map(|entry| entry.value.as_str())
-    };
-    let number = |key, default| match entry(key) {
-        Some(text) => text
-            .parse::<u64>()
-            .map_err(|_| format!("its external {key} {text:?} is not a number")),
-        None => Ok(default),
-    };
-    let location = entry("location").ok_or("it is external but names no file")?;
-    let offset = number("offset", 0)?;
-    if number("length", length as u64)? != length as u64 {
-        return Err(format!(
-            "its length in {location:?} differs from the {length} bytes that its shape needs"
-        ));
+fn floats<T: Copy>(stored: &[T], convert: impl Fn(T) -> f32) -> Data {
+    Data::Float(stored.iter().map(|&value| convert(value)).collect())
+}
+
+fn ints(values: impl Iterator<Item = i64>, element: Element) -> Data {
+    Data::Int(values.map(|value| element.wrap(value)).collect(), element)
+}
+
+fn int_from_bytes(little_endian: &[u8]) -> i64 {
+    let mut value = 0;
+    for &byte in little_endian.iter().rev() {
+        value = (value << 8) | i64::from(byte);
     }
-    let unreadable = |cause| format!("cannot read {location:?}: {cause}");
-    let mut file = File::open(locate(location, model)?).map_err(unreadable)?;
-    if file.metadata().map_err(unreadable)?.len() < offset.saturating_add(length as u64) {
-        return Err(format!(
-            "{location:?} is too short to hold it; copy or export that file again"
-        ));
+    value
+}
+
+/// The bytes of a tensor that is stored in another file than the `model`.
+pub fn read_external(stored: &TensorProto, model: &Path) -> Result<Vec<u8>> {
+    let element = Element::from_code(stored.data_type.into())?;
+    let size: usize = limits::shape_of(&stored.dims)?.iter().product();
+    let length = (size * element.bytes()) as u64;
+    let location = external_entry(stored, "location").ok_or("it is external but names no file")?;
+    let offset = external_number(stored, "offset")?.unwrap_or(0);
+    if external_number(stored, "length")?.is_some_and(|declared| declared != length) {
+        bail!("its length in {location:?} differs from the {length} bytes that its shape needs");
     }
-    limits::check_memory(length as u64)?;
-    let mut bytes = vec![0; length];
+
+    let path = locate(location, model)?;
+    let mut file = File::open(path).map_err(|error| unreadable(location, error))?;
+    let metadata = file
+        .metadata()
+        .map_err(|error| unreadable(location, error))?;
+    if metadata.len() < offset.saturating_add(length) {
+        bail!("{location:?} is too short to hold it; copy or export that file again");
+    }
+    limits::check_memory(length)?;
+    let mut bytes = vec![0; length as usize];
     file.seek(SeekFrom::Start(offset))
-        .and_then(|_| file.read_exact(&mut bytes))
-        .map_err(unreadable)?;
+        .map_err(|error| unreadable(location, error))?;
+    file.read_exact(&mut bytes)
+        .map_err(|error| unreadable(location, error))?;
     Ok(bytes)
 }
 
-/// The real path of an external file, which must be in the model's folder or below it.
-pub fn locate(location: &str, model: &Path) -> Outcome<PathBuf> {
-    let outside = || {
-        format!(
-            "its file {location:?} is outside the model's folder; keep the weights beside the model"
-        )
-    };
-    if !Path::new(location)
-        .components()
-        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-    {
-        return Err(outside());
+/// The other files that hold weights of the `model`, as far as they can be found.
+pub fn external_files(graph: &GraphProto, model: &Path) -> BTreeSet<PathBuf> {
+    let attributes = graph.node.iter().flat_map(|node| &node.attribute);
+    let in_nodes = attributes.filter_map(|attribute| attribute.t.as_deref());
+    let mut locations = BTreeSet::new();
+    for tensor in graph.initializer.iter().chain(in_nodes) {
+        for entry in &tensor.external_data {
+            if entry.key == "location" {
+                locations.insert(entry.value.as_str());
+            }
+        }
     }
-    let missing =
-        |cause| format!("cannot read {location:?}: {cause}; that file must be beside the model");
-    let folder = model
-        .parent()
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .unwrap_or(Path::new("."));
-    let path = folder.join(location).canonicalize().map_err(missing)?;
-    // Download caches link both files into one store, so the folder of the model's real file counts too.
-    let real_model = model.canonicalize().map_err(missing)?;
-    let in_store = path.parent() == real_model.parent();
-    if !in_store && !path.starts_with(folder.canonicalize().map_err(missing)?) {
-        return Err(outside());
+    locations
+        .into_iter()
+        .filter_map(|location| locate(location, model).ok())
+        .collect()
+}
+
+fn external_entry<'a>(stored: &'a TensorProto, key: &str) -> Option<&'a str> {
+    let entry = stored.external_data.iter().find(|entry| entry.key == key)?;
+    Some(&entry.value)
+}
+
+fn external_number(stored: &TensorProto, key: &str) -> Result<Option<u64>> {
+    let Some(text) = external_entry(stored, key) else {
+        return Ok(None);
+    };
+    let number = text.parse::<u64>().map_err(|error| {
+        OnnxError::caused(
+            format!("its external {key} {text:?} is not a number"),
+            error,
+        )
+    })?;
+    Ok(Some(number))
+}
+
+/// The real path of an external file, which must be in the model's folder or below it.
+fn locate(location: &str, model: &Path) -> Result<PathBuf> {
+    let mut parts = Path::new(location).components();
+    if !parts.all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        return Err(outside_folder(location));
+    }
+    let folder = match model.parent() {
+        Some(folder) if !folder.as_os_str().is_empty() => folder,
+        _ => Path::new("."),
+    };
+    let path = real_path(&folder.join(location), location)?;
+    // Download caches link both files into one store, so the model's real folder counts too.
+    let beside_real_model = path.parent() == real_path(model, location)?.parent();
+    if !beside_real_model && !path.starts_with(real_path(folder, location)?) {
+        return Err(outside_folder(location));
     }
     if !path.is_file() {
-        return Err(format!("{location:?} is not a file"));
+        bail!("{location:?} is not a file");
     }
     Ok(path)
+}
+
+/// Follows links. A failure is reported as one to find the external file at `location`.
+fn real_path(path: &Path, location: &str) -> Result<PathBuf> {
+    path.canonicalize().map_err(|error| {
+        let message =
+            format!("cannot read {location:?}: {error}; that file must be beside the model");
+        OnnxError::caused(message, error)
+    })
+}
+
+fn unreadable(location: &str, error: io::Error) -> OnnxError {
+    OnnxError::caused(format!("cannot read {location:?}: {error}"), error)
+}
+
+fn outside_folder(location: &str) -> OnnxError {
+    OnnxError::from(format!(
+        "its file {location:?} is outside the model's folder; keep the weights beside the model"
+    ))
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Outcome;
+use super::error::{Result, bail};
 use super::proto::Element;
+use super::shape::{strides, with_length, with_rank};
 
 #[derive(Clone, Debug)]
 pub struct Tensor {
@@ -19,18 +20,19 @@ pub enum Data {
 }
 
 impl Tensor {
-    pub fn of_floats(values: impl Into<Arc<[f32]>>, shape: &[usize]) -> Self {
+    pub fn new(data: Data, shape: &[usize]) -> Self {
         Self {
             shape: shape.to_vec(),
-            data: Data::Float(values.into()),
+            data,
         }
     }
 
+    pub fn of_floats(values: impl Into<Arc<[f32]>>, shape: &[usize]) -> Self {
+        Self::new(Data::Float(values.into()), shape)
+    }
+
     pub fn of_ints(values: impl Into<Arc<[i64]>>, shape: &[usize]) -> Self {
-        Self {
-            shape: shape.to_vec(),
-            data: Data::Int(values.into(), Element::Int64),
-        }
+        Self::new(Data::Int(values.into(), Element::Int64), shape)
     }
 
     pub fn size(&self) -> usize {
@@ -44,60 +46,114 @@ impl Tensor {
         }
     }
 
-    pub fn floats(&self) -> Outcome<&Arc<[f32]>> {
+    pub fn floats(&self) -> Result<&Arc<[f32]>> {
         match &self.data {
             Data::Float(values) => Ok(values),
-            Data::Int(..) => Err("it has integers where floating-point numbers are needed".into()),
+            Data::Int(..) => bail!("it has integers where floating-point numbers are needed"),
         }
     }
 
-    pub fn ints(&self) -> Outcome<&Arc<[i64]>> {
+    pub fn ints(&self) -> Result<&Arc<[i64]>> {
         match &self.data {
             Data::Int(values, _) => Ok(values),
-            Data::Float(_) => Err("it has floating-point numbers where integers are needed".into()),
+            Data::Float(_) => bail!("it has floating-point numbers where integers are needed"),
         }
     }
 
     /// The only value, of whatever type.
-    pub fn scalar(&self) -> Outcome<f32> {
-        match &self.data {
-            _ if self.size() != 1 => Err(format!(
+    pub fn scalar(&self) -> Result<f32> {
+        if self.size() != 1 {
+            bail!(
                 "it has a tensor of shape {:?} where one number is needed",
                 self.shape
-            )),
+            );
+        }
+        match &self.data {
             Data::Float(values) => Ok(values[0]),
             Data::Int(values, _) => Ok(values[0] as f32),
         }
     }
 
+    /// The same values as another type. All floating-point types are held as float32.
     pub fn cast(&self, to: Element) -> Self {
-        let data = match (&self.data, to.is_float()) {
-            (Data::Float(_), true) => self.data.clone(),
-            (Data::Int(values, _), true) => {
+        let data = match &self.data {
+            Data::Float(_) if to.is_float() => self.data.clone(),
+            Data::Float(values) => {
+                Data::Int(values.iter().map(|&value| to_int(value, to)).collect(), to)
+            }
+            Data::Int(values, _) if to.is_float() => {
                 Data::Float(values.iter().map(|&value| value as f32).collect())
             }
-            (Data::Int(values, _), false) => {
+            Data::Int(values, _) => {
                 Data::Int(values.iter().map(|&value| to.wrap(value)).collect(), to)
             }
-            (Data::Float(values), false) => {
-                let whole = |&x: &f32| {
-                    if to == Element::Bool {
-                        i64::from(x != 0.0)
-                    } else {
-                        to.wrap(x as i64)
-                    }
-                };
-                Data::Int(values.iter().map(whole).collect(), to)
+        };
+        Self::new(data, &self.shape)
+    }
+
+    /// The same values in another shape, which must have the same size.
+    pub fn reshape(&self, shape: &[usize]) -> Self {
+        Self::new(self.data.clone(), shape)
+    }
+
+    /// Axis `i` of the result is our axis `order[i]`.
+    pub fn transpose(&self, order: &[usize]) -> Self {
+        let own_strides = strides(&self.shape);
+        let shape: Vec<_> = order.iter().map(|&axis| self.shape[axis]).collect();
+        let steps: Vec<_> = order.iter().map(|&axis| own_strides[axis]).collect();
+        self.gather(&shape, |at| offset(at, &shape, &steps))
+    }
+
+    /// Repeats the values to fill `shape`, to which our own shape must broadcast.
+    pub fn expand(&self, shape: &[usize]) -> Self {
+        if self.size() == shape.iter().product::<usize>() {
+            return self.reshape(shape);
+        }
+        let own_shape = with_rank(&self.shape, shape.len());
+        let mut steps = strides(&own_shape);
+        for (step, &length) in steps.iter_mut().zip(&own_shape) {
+            if length <= 1 {
+                *step = 0;
+            }
+        }
+        self.gather(shape, |at| offset(at, shape, &steps))
+    }
+
+    /// The slices at `indices` along `axis`.
+    pub fn take(&self, axis: usize, indices: &[usize]) -> Self {
+        let inner = strides(&self.shape)[axis];
+        let shape = with_length(&self.shape, axis, indices.len());
+        self.gather(&shape, |at| {
+            let outer = at / inner / indices.len();
+            let index = indices[at / inner % indices.len()];
+            (outer * self.shape[axis] + index) * inner + at % inner
+        })
+    }
+
+    /// Joins one or more tensors along `axis`, into a tensor of `shape`.
+    pub fn concat(parts: &[&Self], axis: usize, shape: &[usize]) -> Result<Self> {
+        let rows = shape[..axis].iter().product();
+        let data = match parts[0].element() {
+            Element::Float => {
+                let values = parts
+                    .iter()
+                    .map(|part| part.floats())
+                    .collect::<Result<_>>()?;
+                Data::Float(join_rows(values, rows))
+            }
+            element => {
+                let values = parts
+                    .iter()
+                    .map(|part| part.ints())
+                    .collect::<Result<_>>()?;
+                Data::Int(join_rows(values, rows), element)
             }
         };
-        Self {
-            shape: self.shape.clone(),
-            data,
-        }
+        Ok(Self::new(data, shape))
     }
 
     /// A tensor whose value at each flat position is ours at `source(position)`.
-    pub fn pick(&self, shape: &[usize], source: impl Fn(usize) -> usize) -> Self {
+    fn gather(&self, shape: &[usize], source: impl Fn(usize) -> usize) -> Self {
         let sources = (0..shape.iter().product()).map(source);
         let data = match &self.data {
             Data::Float(values) => Data::Float(sources.map(|at| values[at]).collect()),
@@ -105,97 +161,36 @@ impl Tensor {
                 Data::Int(sources.map(|at| values[at]).collect(), *element)
             }
         };
-        Self {
-            shape: shape.to_vec(),
-            data,
-        }
-    }
-
-    pub fn transpose(&self, order: &[usize]) -> Self {
-        let own = strides(&self.shape);
-        let (shape, steps): (Vec<_>, Vec<_>) = order
-            .iter()
-            .map(|&axis| (self.shape[axis], own[axis]))
-            .unzip();
-        self.pick(&shape, |at| offset(at, &shape, &steps))
-    }
-
-    /// `shape` must be a result of [`broadcast`] with our own.
-    pub fn expand(&self, shape: &[usize]) -> Self {
-        if self.size() == shape.iter().product::<usize>() {
-            return Self {
-                shape: shape.to_vec(),
-                data: self.data.clone(),
-            };
-        }
-        let own = with_rank(&self.shape, shape.len());
-        let steps: Vec<_> = strides(&own)
-            .iter()
-            .zip(&own)
-            .map(|(&step, &length)| step * usize::from(length > 1))
-            .collect();
-        self.pick(shape, |at| offset(at, shape, &steps))
-    }
-
-    pub fn take(&self, axis: usize, indices: &[usize]) -> Self {
-        let inner = strides(&self.shape)[axis];
-        self.pick(&with_length(&self.shape, axis, indices.len()), |at| {
-            let (outer, index) = (
-                at / inner / indices.len(),
-                indices[at / inner % indices.len()],
-            );
-            (outer * self.shape[axis] + index) * inner + at % inner
-        })
-    }
-
-    /// Joins one or more tensors along `axis`, into a tensor of `shape`.
-    pub fn concat(parts: &[&Self], axis: usize, shape: &[usize]) -> Outcome<Self> {
-        fn join<T: Copy>(parts: Vec<&Arc<[T]>>, rows: usize) -> Arc<[T]> {
-            let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
-            let row = |row| {
-                parts
-                    .iter()
-                    .flat_map(move |part| &part[row * (part.len() / rows)..][..part.len() / rows])
-            };
-            (0..if parts.is_empty() { 0 } else { rows })
-                .flat_map(row)
-                .copied()
-                .collect()
-        }
-        let rows = shape[..axis].iter().product();
-        let data = match parts[0].element() {
-            Element::Float => Data::Float(join(
-                parts
-                    .iter()
-                    .map(|part| part.floats())
-                    .collect::<Outcome<_>>()?,
-                rows,
-            )),
-            element => Data::Int(
-                join(
-                    parts
-                        .iter()
-                        .map(|part| part.ints())
-                        .collect::<Outcome<_>>()?,
-                    rows,
-                ),
-                element,
-            ),
-        };
-        Ok(Self {
-            shape: shape.to_vec(),
-            data,
-        })
+        Self::new(data, shape)
     }
 }
 
-/// How far apart neighbours along each axis are.
-pub fn strides(shape: &[usize]) -> Vec<usize> {
-    (0..shape.len())
-        .map(|axis| shape[axis + 1..].iter().product())
-        .collect()
+fn to_int(value: f32, element: Element) -> i64 {
+    if element == Element::Bool {
+        i64::from(value != 0.0)
+    } else {
+        element.wrap(value as i64)
+    }
 }
 
+/// Takes each part as a matrix with this many rows, and puts the matrices side by side.
+fn join_rows<T: Copy>(mut parts: Vec<&Arc<[T]>>, rows: usize) -> Arc<[T]> {
+    // Empty parts may have any number of rows, which would take long to go through.
+    parts.retain(|part| !part.is_empty());
+    if parts.is_empty() {
+        return Arc::default();
+    }
+    let mut joined = Vec::new();
+    for row in 0..rows {
+        for part in &parts {
+            let width = part.len() / rows;
+            joined.extend_from_slice(&part[row * width..][..width]);
+        }
+    }
+    joined.into()
+}
+
+/// Splits a flat `position` in `shape` into its coordinates, and sums them weighted by `steps`.
 fn offset(mut position: usize, shape: &[usize], steps: &[usize]) -> usize {
     let mut offset = 0;
     for (length, step) in shape.iter().zip(steps).rev() {
@@ -203,56 +198,4 @@ fn offset(mut position: usize, shape: &[usize], steps: &[usize]) -> usize {
         position /= length;
     }
     offset
-}
-
-/// `shape` with ones in front, up to `rank` axes.
-pub fn with_rank(shape: &[usize], rank: usize) -> Vec<usize> {
-    [&vec![1; rank.saturating_sub(shape.len())], shape].concat()
-}
-
-pub fn with_length(shape: &[usize], axis: usize, length: usize) -> Vec<usize> {
-    let mut shape = shape.to_vec();
-    shape[axis] = length;
-    shape
-}
-
-/// The shape that NumPy gives to the sum of two tensors.
-pub fn broadcast(a: &[usize], b: &[usize]) -> Outcome<Vec<usize>> {
-    let rank = a.len().max(b.len());
-    let length = |lengths| match lengths {
-        (1, length) | (length, 1) => Ok(length),
-        (left, right) if left == right => Ok(left),
-        _ => Err(format!("the shapes {a:?} and {b:?} do not broadcast")),
-    };
-    with_rank(a, rank)
-        .into_iter()
-        .zip(with_rank(b, rank))
-        .map(length)
-        .collect()
-}
-
-/// A position among `count`, where negative ones count from the end.
-pub fn position(index: i64, count: usize, what: &str) -> Outcome<usize> {
-    let from_start = if index < 0 {
-        index + count as i64
-    } else {
-        index
-    };
-    let position = usize::try_from(from_start)
-        .ok()
-        .filter(|&position| position < count);
-    position.ok_or_else(|| format!("{what} {index} is out of range, as there are {count}"))
-}
-
-/// Distinct axes of a tensor of this rank, in the order given.
-pub fn axes_of(axes: &[i64], rank: usize) -> Outcome<Vec<usize>> {
-    let mut distinct = Vec::new();
-    for &axis in axes {
-        let axis = position(axis, rank, "axis")?;
-        if distinct.contains(&axis) {
-            return Err(format!("axis {axis} is given twice"));
-        }
-        distinct.push(axis);
-    }
-    Ok(distinct)
 }

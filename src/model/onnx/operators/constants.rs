@@ -1,14 +1,18 @@
 //! Constants, casts, and the arithmetic on shapes that is done while reading.
 
+use std::cmp::Ordering;
+
 use crate::model::Binary;
-use crate::model::onnx::Outcome;
-use crate::model::onnx::builder::{Builder, Value};
-use crate::model::onnx::call::{Call, missing};
+use crate::model::onnx::builder::Builder;
+use crate::model::onnx::call::Call;
+use crate::model::onnx::error::{Result, bail};
 use crate::model::onnx::limits;
 use crate::model::onnx::proto::Element;
+use crate::model::onnx::shape::from_start;
 use crate::model::onnx::tensor::{Data, Tensor};
+use crate::model::onnx::value::Value;
 
-pub fn constant(b: &mut Builder, call: &Call) -> Outcome<Value> {
+pub fn constant(builder: &mut Builder, call: &Call) -> Result<Value> {
     let tensor = if let Some(tensor) = call.tensor("value")? {
         tensor
     } else if let Some(values) = call.ints("value_ints")? {
@@ -17,163 +21,137 @@ pub fn constant(b: &mut Builder, call: &Call) -> Outcome<Value> {
         Tensor::of_floats(values, &[values.len()])
     } else if let Some(value) = call.optional_int("value_int")? {
         Tensor::of_ints([value], &[])
+    } else if let Some(value) = call.optional_float("value_float")? {
+        Tensor::of_floats([value], &[])
     } else {
-        Tensor::of_floats(
-            [call
-                .optional_float("value_float")?
-                .ok_or("only dense numbers are supported")?],
-            &[],
-        )
+        bail!("only dense numbers are supported");
     };
-    b.store(limits::size_of(&tensor.shape)?)?;
+    builder.totals.add_stored(limits::size_of(&tensor.shape)?)?;
     Ok(tensor.into())
 }
 
-pub fn of_shape(b: &mut Builder, call: &Call) -> Outcome<Value> {
+pub fn of_shape(builder: &mut Builder, call: &Call) -> Result<Value> {
     let value = call
         .tensor("value")?
         .map_or(Value::scalar(0.0), Value::from);
-    let value = b.reshape(&value, &[])?;
-    b.expand(&value, &limits::shape_of(call.known(0)?.ints()?)?)
+    let value = builder.reshape(&value, &[])?;
+    let shape = limits::shape_of(call.known(0)?.ints()?)?;
+    builder.expand(&value, &shape)
 }
 
-pub fn shape(_: &mut Builder, call: &Call) -> Outcome<Value> {
+pub fn shape(_: &mut Builder, call: &Call) -> Result<Value> {
     let shape = call.input(0)?.shape();
-    let rank = shape.len() as i64;
-    let bound = |bound: i64| (if bound < 0 { bound + rank } else { bound }).clamp(0, rank) as usize;
-    let lengths = shape
-        .get(bound(call.int("start", 0)?)..bound(call.int("end", rank)?))
-        .unwrap_or_default();
-    Ok(Tensor::of_ints(
-        lengths
-            .iter()
-            .map(|&length| length as i64)
-            .collect::<Vec<_>>(),
-        &[lengths.len()],
-    )
-    .into())
+    let rank = shape.len();
+    let start = clamped_axis(call.int("start", 0)?, rank);
+    let end = clamped_axis(call.int("end", rank as i64)?, rank);
+    let lengths: Vec<_> = (start..end).map(|axis| shape[axis] as i64).collect();
+    let count = lengths.len();
+    Ok(Tensor::of_ints(lengths, &[count]).into())
 }
 
-pub fn size(_: &mut Builder, call: &Call) -> Outcome<Value> {
-    Ok(Tensor::of_ints([call.input(0)?.size() as i64], &[]).into())
+fn clamped_axis(axis: i64, rank: usize) -> usize {
+    from_start(axis, rank).clamp(0, rank as i64) as usize
 }
 
-pub fn range(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    call.irrelevant(&["stash_type"]);
-    let [start, end, step] = [call.known(0)?, call.known(1)?, call.known(2)?];
-    let exact = |tensor: &Tensor| {
-        tensor
-            .scalar()
-            .map(|x| tensor.ints().map_or(f64::from(x), |ints| ints[0] as f64))
-    };
-    if exact(step)? == 0.0 {
-        return Err("its step is zero".into());
+pub fn size(_: &mut Builder, call: &Call) -> Result<Value> {
+    let size = call.input(0)?.size();
+    Ok(Tensor::of_ints([size as i64], &[]).into())
+}
+
+pub fn range(builder: &mut Builder, call: &Call) -> Result<Value> {
+    call.ignore("stash_type");
+    let start = call.known(0)?;
+    let end = call.known(1)?;
+    let step = precise_scalar(call.known(2)?)?;
+    if step == 0.0 {
+        bail!("its step is zero");
     }
-    let count = ((exact(end)? - exact(start)?) / exact(step)?).ceil() as usize;
-    b.allot(&[count])?;
-    let counter =
-        Tensor::of_ints((0..count as i64).collect::<Vec<_>>(), &[count]).cast(start.element());
-    let offsets = b.binary(Binary::Mul, &counter.into(), call.input(2)?)?;
-    b.binary(Binary::Add, &offsets, call.input(0)?)
+    let distance = precise_scalar(end)? - precise_scalar(start)?;
+    let count = (distance / step).ceil() as usize;
+    builder.totals.add_derived(&[count])?;
+
+    // `start + step * index`, in the type of the inputs.
+    let indices = Tensor::of_ints(Vec::from_iter(0..count as i64), &[count]);
+    let indices = Value::from(indices.cast(start.element()));
+    let offsets = builder.binary(Binary::Mul, &indices, call.input(2)?)?;
+    builder.binary(Binary::Add, &offsets, call.input(0)?)
 }
 
-pub fn cast(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    convert(
-        b,
-        call,
-        Element::from_code(call.optional_int("to")?.ok_or_else(|| missing("to"))?)?,
-    )
+/// Like [`Tensor::scalar`], but does not round an integer to float32.
+fn precise_scalar(tensor: &Tensor) -> Result<f64> {
+    let rounded = tensor.scalar()?;
+    match &tensor.data {
+        Data::Int(values, _) => Ok(values[0] as f64),
+        Data::Float(_) => Ok(rounded.into()),
+    }
 }
 
-pub fn cast_like(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    convert(
-        b,
-        call,
-        call.input(1)?
-            .known()
-            .map_or(Element::Float, Tensor::element),
-    )
+pub fn cast(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let to = Element::from_code(call.required_int("to")?)?;
+    cast_to(builder, call, to)
 }
 
-fn convert(b: &mut Builder, call: &Call, to: Element) -> Outcome<Value> {
+pub fn cast_like(builder: &mut Builder, call: &Call) -> Result<Value> {
+    cast_to(builder, call, call.input(1)?.element())
+}
+
+fn cast_to(builder: &mut Builder, call: &Call, to: Element) -> Result<Value> {
     // These concern floats of 8 bits.
-    call.irrelevant(&["saturate", "round_mode"]);
+    call.ignore("saturate");
+    call.ignore("round_mode");
     match call.input(0)? {
-        Value::Known(tensor) => b.allot(&tensor.shape).map(|_| tensor.cast(to).into()),
+        Value::Known(tensor) => builder.cast(tensor, to),
         x if to.is_float() => Ok(x.clone()),
-        _ => Err(format!(
-            "casting a value computed from the image to {to:?} is not supported"
-        )),
+        _ => bail!("casting a value computed from the image to {to:?} is not supported"),
     }
 }
 
-pub fn remainder(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let sign_of_dividend = call.flag("fmod")?;
-    let [left, right] = b.align(call.known(0)?, call.known(1)?)?;
-    let remainder = |(&dividend, &divisor): (&i64, &i64)| {
-        let rest = dividend.checked_rem(divisor)?;
-        Some(
-            if !sign_of_dividend && rest != 0 && (rest < 0) != (divisor < 0) {
-                rest + divisor
-            } else {
-                rest
-            },
-        )
-    };
-    let values = left
-        .ints()?
-        .iter()
-        .zip(right.ints()?.iter())
-        .map(remainder)
-        .collect::<Option<_>>();
-    let data = Data::Int(
-        values.ok_or("an integer overflows or is divided by zero")?,
-        left.element(),
-    );
-    Ok(Tensor {
-        shape: left.shape,
-        data,
+pub fn remainder(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let takes_sign_of_divisor = !call.flag("fmod")?;
+    let [dividends, divisors] = builder.align(call.known(0)?, call.known(1)?)?;
+    let mut remainders = Vec::new();
+    for (&dividend, &divisor) in dividends.ints()?.iter().zip(divisors.ints()?.iter()) {
+        let Some(mut remainder) = dividend.checked_rem(divisor) else {
+            bail!("an integer overflows or is divided by zero");
+        };
+        if takes_sign_of_divisor && remainder.signum() == -divisor.signum() {
+            remainder += divisor;
+        }
+        remainders.push(remainder);
     }
-    .into())
+    let data = Data::Int(remainders.into(), dividends.element());
+    Ok(Tensor::new(data, &dividends.shape).into())
 }
 
-pub fn product(b: &mut Builder, x: &Value, axes: &[usize]) -> Outcome<Value> {
-    axes.iter().try_fold(x.clone(), |x, &axis| {
-        b.fold(
-            Binary::Mul,
-            x.known()
-                .ok_or("only a product of constants is supported")?,
-            axis,
-        )
-    })
-}
-
-pub fn compare(
-    b: &mut Builder,
-    call: &Call,
-    holds: fn(std::cmp::Ordering) -> bool,
-) -> Outcome<Value> {
-    let [left, right] = b.align(call.known(0)?, call.known(1)?)?;
+/// Whether `holds` for the order of each pair of values. It never holds for a NaN.
+pub fn compare(builder: &mut Builder, call: &Call, holds: fn(Ordering) -> bool) -> Result<Value> {
+    let [left, right] = builder.align(call.known(0)?, call.known(1)?)?;
     let truths = match &left.data {
-        Data::Int(values, _) => values
-            .iter()
-            .zip(right.ints()?.iter())
-            .map(|(a, b)| holds(a.cmp(b)).into())
-            .collect(),
-        Data::Float(values) => values
-            .iter()
-            .zip(right.floats()?.iter())
-            .map(|(a, b)| a.partial_cmp(b).is_some_and(holds).into())
-            .collect(),
+        Data::Int(values, _) => compare_values(values, right.ints()?, holds),
+        Data::Float(values) => compare_values(values, right.floats()?, holds),
     };
-    Ok(Tensor {
-        shape: left.shape,
-        data: Data::Int(truths, Element::Bool),
-    }
-    .into())
+    Ok(Tensor::new(truths, &left.shape).into())
 }
 
-pub fn not(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let truth = Tensor::of_ints([1], &[]).cast(Element::Bool);
-    b.binary(Binary::Sub, &truth.into(), &call.known(0)?.clone().into())
+fn compare_values<T: PartialOrd>(left: &[T], right: &[T], holds: fn(Ordering) -> bool) -> Data {
+    let truths = left
+        .iter()
+        .zip(right)
+        .map(|(a, b)| a.partial_cmp(b).is_some_and(holds));
+    Data::Int(truths.map(i64::from).collect(), Element::Bool)
+}
+
+// Booleans are held as 0 and 1, so logic is arithmetic.
+
+pub fn and(builder: &mut Builder, call: &Call) -> Result<Value> {
+    builder.binary(Binary::Min, call.known_input(0)?, call.known_input(1)?)
+}
+
+pub fn or(builder: &mut Builder, call: &Call) -> Result<Value> {
+    builder.binary(Binary::Max, call.known_input(0)?, call.known_input(1)?)
+}
+
+pub fn not(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let one = Tensor::of_ints([1], &[]).cast(Element::Bool);
+    builder.binary(Binary::Sub, &one.into(), call.known_input(0)?)
 }

@@ -1,105 +1,124 @@
 //! Matrix products and dropout.
 
-use crate::model::onnx::Outcome;
-use crate::model::onnx::builder::{Builder, Value};
+use crate::model::onnx::builder::Builder;
 use crate::model::onnx::call::Call;
-use crate::model::onnx::tensor::broadcast;
+use crate::model::onnx::error::{Result, bail};
+use crate::model::onnx::shape::broadcast;
+use crate::model::onnx::value::Value;
 use crate::model::{Binary, Op};
 
+pub fn matmul(builder: &mut Builder, call: &Call) -> Result<Value> {
+    product(builder, call.input(0)?, call.input(1)?)
+}
+
 /// NumPy's `matmul`. A constant matrix on the right makes it a dense layer.
-pub fn product(b: &mut Builder, left: &Value, right: &Value) -> Outcome<Value> {
-    let mismatch = || {
-        format!(
-            "the shapes {:?} and {:?} cannot be multiplied",
-            left.shape(),
-            right.shape()
-        )
-    };
+pub fn product(builder: &mut Builder, left: &Value, right: &Value) -> Result<Value> {
     match (left.shape(), right.shape()) {
         ([.., width], [height, _]) if right.known().is_some() && width == height => {
-            let weights = b.transpose(right, &[1, 0])?;
-            b.dense(left, &weights, None)
+            let weights = builder.transpose(right, &[1, 0])?;
+            builder.dense(left, &weights, None)
         }
         ([leading @ .., _], &[height]) => {
-            let column = b.reshape(right, &[height, 1])?;
-            let result = product(b, left, &column)?;
-            b.reshape(&result, leading)
+            let column = builder.reshape(right, &[height, 1])?;
+            let result = product(builder, left, &column)?;
+            builder.reshape(&result, leading)
         }
         (&[width], [leading @ .., _, columns]) => {
-            let row = b.reshape(left, &[1, width])?;
-            let result = product(b, &row, right)?;
-            b.reshape(&result, &[leading, &[*columns]].concat())
+            let row = builder.reshape(left, &[1, width])?;
+            let result = product(builder, &row, right)?;
+            builder.reshape(&result, &[leading, &[*columns]].concat())
         }
         ([left_leading @ .., rows, width], [right_leading @ .., height, columns])
             if width == height =>
         {
             let leading = broadcast(left_leading, right_leading)?;
-            let stack = |rows: usize, columns: usize| [&leading[..], &[rows, columns]].concat();
-            let (left, right) = (
-                b.expand(left, &stack(*rows, *width))?,
-                b.expand(right, &stack(*height, *columns))?,
-            );
-            b.push(Op::MatMul, &[&left, &right], &stack(*rows, *columns))
+            let left = builder.expand(left, &matrices(&leading, *rows, *width))?;
+            let right = builder.expand(right, &matrices(&leading, *height, *columns))?;
+            let shape = matrices(&leading, *rows, *columns);
+            builder.push(Op::MatMul, &[&left, &right], &shape)
         }
-        _ => Err(mismatch()),
+        (left, right) => bail!("the shapes {left:?} and {right:?} cannot be multiplied"),
     }
 }
 
-pub fn gemm(b: &mut Builder, call: &Call) -> Outcome<Value> {
+/// The shape of a tensor that has a matrix at each position on its `leading` axes.
+fn matrices(leading: &[usize], rows: usize, columns: usize) -> Vec<usize> {
+    [leading, &[rows, columns]].concat()
+}
+
+pub fn gemm(builder: &mut Builder, call: &Call) -> Result<Value> {
     let beta = call.float("beta", 1.0)?;
-    let offset = call
-        .optional(2)
-        .map(|offset| b.scale(offset, beta))
-        .transpose()?;
-    general_product(b, call, call.input(0)?, call.input(1)?, offset.as_ref())
+    let offset = match call.optional_input(2) {
+        Some(offset) => Some(builder.scale(offset, beta)?),
+        None => None,
+    };
+    general_product(
+        builder,
+        call,
+        call.input(0)?,
+        call.input(1)?,
+        offset.as_ref(),
+    )
 }
 
 /// `alpha * left * right + offset`, with the transpositions that `call` asks for.
 pub fn general_product(
-    b: &mut Builder,
+    builder: &mut Builder,
     call: &Call,
     left: &Value,
     right: &Value,
     offset: Option<&Value>,
-) -> Outcome<Value> {
-    let order = |swapped| if swapped { [1, 0] } else { [0, 1] };
-    let (alpha, swapped) = (call.float("alpha", 1.0)?, call.flag("transB")?);
-    let mut axes = Vec::from_iter(0..left.rank());
-    if let (true, [.., rows, columns]) = (call.flag("transA")?, &mut axes[..]) {
-        std::mem::swap(rows, columns);
-    }
-    let left = b.transpose(left, &axes)?;
+) -> Result<Value> {
+    let alpha = call.float("alpha", 1.0)?;
+    let transpose_right = call.flag("transB")?;
+    let transpose_left = call.flag("transA")?;
+    let left = builder.transpose(left, &matrix_order(left.rank(), transpose_left))?;
+
     let result = if right.known().is_some() {
-        let weights = b.transpose(right, &order(!swapped))?;
-        let weights = b.scale(&weights, alpha)?;
-        if offset.is_some_and(|offset| {
-            offset.known().is_some() && offset.shape() == &weights.shape()[..1]
-        }) {
-            return b.dense(&left, &weights, offset);
+        // A dense layer has a row for each output, which is the transpose of a right operand.
+        let weights = builder.transpose(right, &matrix_order(2, !transpose_right))?;
+        let weights = builder.scale(&weights, alpha)?;
+        if let Some(bias) = offset
+            && bias.known().is_some()
+            && bias.shape() == &weights.shape()[..1]
+        {
+            return builder.dense(&left, &weights, Some(bias));
         }
-        b.dense(&left, &weights, None)?
+        builder.dense(&left, &weights, None)?
     } else {
-        let right = b.transpose(right, &order(swapped))?;
-        let result = product(b, &left, &right)?;
-        b.scale(&result, alpha)?
+        let right = builder.transpose(right, &matrix_order(2, transpose_right))?;
+        let unscaled = product(builder, &left, &right)?;
+        builder.scale(&unscaled, alpha)?
     };
-    offset.map_or(Ok(result.clone()), |offset| {
-        b.binary(Binary::Add, &result, offset)
-    })
+    match offset {
+        Some(offset) => builder.binary(Binary::Add, &result, offset),
+        None => Ok(result),
+    }
 }
 
-pub fn dropout(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    call.irrelevant(&["seed"]);
-    let (x, rate) = (call.input(0)?, call.number("ratio", 1, 0.5)?);
-    if !(0.0..=1.0).contains(&rate) {
-        return Err(format!("the ratio {rate} is not between 0 and 1"));
+/// The axes of a tensor of this rank, with the last two swapped if it is to be `transposed`.
+fn matrix_order(rank: usize, transposed: bool) -> Vec<usize> {
+    let mut order = Vec::from_iter(0..rank);
+    if transposed && rank >= 2 {
+        order.swap(rank - 2, rank - 1);
     }
-    if call.optional(2).is_some() && call.known(2)?.scalar()? != 0.0 {
-        return Err("it is in training mode; export the model in evaluation mode".into());
+    order
+}
+
+pub fn dropout(builder: &mut Builder, call: &Call) -> Result<Value> {
+    call.ignore("seed");
+    let x = call.input(0)?;
+    let rate = call.number("ratio", 1, 0.5)?;
+    if !(0.0..=1.0).contains(&rate) {
+        bail!("the ratio {rate} is not between 0 and 1");
+    }
+    if let Some(training_mode) = call.optional_known(2)?
+        && training_mode.scalar()? != 0.0
+    {
+        bail!("it is in training mode; export the model in evaluation mode");
     }
     if x.known().is_some() {
-        Ok(x.clone())
-    } else {
-        b.push(Op::Dropout { rate }, &[x], x.shape())
+        return Ok(x.clone());
     }
+    builder.push(Op::Dropout { rate }, &[x], x.shape())
 }

@@ -1,297 +1,237 @@
 //! The table from ONNX operators to the rules that lower them. Differences between opsets end here.
+//!
+//! The default values of attributes, here and in the files below, are those of the ONNX standard.
 
+mod activations;
+mod arithmetic;
 mod constants;
+mod convolution;
 mod layers;
-mod math;
 mod normalise;
+mod pooling;
 mod quantised;
 mod recurrent;
+mod reductions;
 mod shapes;
-mod windows;
+mod sliding;
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
-use super::Outcome;
-use super::builder::{Builder, Value};
+use super::builder::Builder;
 use super::call::Call;
+use super::error::{Result, bail};
+use super::parse::is_standard;
 use super::proto::NodeProto;
-use crate::model::{Binary, Reduction, Unary};
+use super::value::Value;
+use crate::model::{Binary, Unary};
 
-use Rule::{Many, One};
-
+/// How to build an operator from our primitives.
 #[derive(Clone, Copy)]
 pub enum Rule {
-    One(fn(&mut Builder, &Call) -> Outcome<Value>),
-    /// For an operator with several outputs.
-    Many(fn(&mut Builder, &Call) -> Outcome<Vec<Value>>),
+    /// A function that builds the operator's one output.
+    One(fn(&mut Builder, &Call) -> Result<Value>),
+    /// A function that builds several outputs.
+    Many(fn(&mut Builder, &Call) -> Result<Vec<Value>>),
+    /// One of our primitives, with no attributes.
+    Unary(Unary),
+    /// One of our primitives, with no attributes.
+    Binary(Binary),
+    /// Combines any number of inputs, from left to right.
+    Variadic(Binary),
+    /// Reduces over the axes that the node names.
+    Reduce(reductions::Reducer),
+    /// Applies a function to each value of a constant.
+    MapConstant(fn(f32) -> f32),
+    /// Compares two constants, value by value.
+    Compare(fn(Ordering) -> bool),
 }
 
+/// Every supported operator. docs/models.md lists the same names.
 pub const RULES: &[(&str, Rule)] = &[
     // Layers
-    ("Conv", One(windows::conv)),
-    ("Gemm", One(layers::gemm)),
-    (
-        "MatMul",
-        One(|b, call| layers::product(b, call.input(0)?, call.input(1)?)),
-    ),
-    ("Dropout", One(layers::dropout)),
-    ("LSTM", Many(recurrent::lstm)),
-    ("GRU", Many(recurrent::gru)),
-    ("MaxPool", One(windows::max_pool)),
-    (
-        "AveragePool",
-        One(|b, call| windows::average_pool(b, call, call.input(0)?)),
-    ),
-    (
-        "GlobalAveragePool",
-        One(|b, call| windows::global_pool(b, Reduction::Mean, call.input(0)?)),
-    ),
-    (
-        "GlobalMaxPool",
-        One(|b, call| windows::global_pool(b, Reduction::Max, call.input(0)?)),
-    ),
+    ("Conv", Rule::One(convolution::conv)),
+    ("Gemm", Rule::One(layers::gemm)),
+    ("MatMul", Rule::One(layers::matmul)),
+    ("Dropout", Rule::One(layers::dropout)),
+    ("LSTM", Rule::Many(recurrent::lstm)),
+    ("GRU", Rule::Many(recurrent::gru)),
+    ("MaxPool", Rule::One(pooling::max)),
+    ("AveragePool", Rule::One(pooling::average)),
+    ("GlobalAveragePool", Rule::One(pooling::global_average)),
+    ("GlobalMaxPool", Rule::One(pooling::global_max)),
     // Normalisation
-    ("BatchNormalization", One(normalise::batch)),
-    ("LayerNormalization", One(normalise::layer)),
-    ("RMSNormalization", One(normalise::root_mean_square)),
-    ("InstanceNormalization", One(normalise::instance)),
-    ("GroupNormalization", One(normalise::group)),
-    ("LRN", One(normalise::local_response)),
-    (
-        "Softmax",
-        One(|b, call| normalise::softmax(b, call, call.input(0)?, call.opset, false)),
-    ),
-    (
-        "LogSoftmax",
-        One(|b, call| normalise::softmax(b, call, call.input(0)?, call.opset, true)),
-    ),
+    ("BatchNormalization", Rule::One(normalise::batch)),
+    ("LayerNormalization", Rule::One(normalise::layer)),
+    ("RMSNormalization", Rule::One(normalise::root_mean_square)),
+    ("InstanceNormalization", Rule::One(normalise::instance)),
+    ("GroupNormalization", Rule::One(normalise::group)),
+    ("LRN", Rule::One(normalise::local_response)),
+    ("Softmax", Rule::One(normalise::softmax)),
+    ("LogSoftmax", Rule::One(normalise::log_softmax)),
     // Activations
-    ("Relu", One(|b, call| b.unary(Unary::Relu, call.input(0)?))),
-    (
-        "LeakyRelu",
-        One(|b, call| {
-            b.unary(
-                Unary::LeakyRelu {
-                    slope: call.float("alpha", 0.01)?,
-                },
-                call.input(0)?,
-            )
-        }),
-    ),
-    ("PRelu", One(math::parametric_relu)),
-    (
-        "Elu",
-        One(|b, call| {
-            b.unary(
-                Unary::Elu {
-                    alpha: call.float("alpha", 1.0)?,
-                    gamma: 1.0,
-                },
-                call.input(0)?,
-            )
-        }),
-    ),
-    ("Selu", One(math::selu)),
-    (
-        "Sigmoid",
-        One(|b, call| b.unary(Unary::Sigmoid, call.input(0)?)),
-    ),
-    ("HardSigmoid", One(math::hard_sigmoid)),
-    ("Swish", One(math::swish)),
-    ("HardSwish", One(math::hard_swish)),
-    ("Mish", One(math::mish)),
-    ("Gelu", One(math::gelu)),
-    ("Tanh", One(|b, call| b.unary(Unary::Tanh, call.input(0)?))),
-    (
-        "Softplus",
-        One(|b, call| b.unary(Unary::Softplus, call.input(0)?)),
-    ),
-    (
-        "Softsign",
-        One(|b, call| b.unary(Unary::Softsign, call.input(0)?)),
-    ),
-    ("Clip", One(math::clip)),
+    ("Relu", Rule::Unary(Unary::Relu)),
+    ("LeakyRelu", Rule::One(activations::leaky_relu)),
+    ("PRelu", Rule::One(activations::parametric_relu)),
+    ("Elu", Rule::One(activations::elu)),
+    ("Selu", Rule::One(activations::selu)),
+    ("Sigmoid", Rule::Unary(Unary::Sigmoid)),
+    ("HardSigmoid", Rule::One(activations::hard_sigmoid)),
+    ("Swish", Rule::One(activations::swish)),
+    ("HardSwish", Rule::One(activations::hard_swish)),
+    ("Mish", Rule::One(activations::mish)),
+    ("Gelu", Rule::One(activations::gelu)),
+    ("Tanh", Rule::Unary(Unary::Tanh)),
+    ("Softplus", Rule::Unary(Unary::Softplus)),
+    ("Softsign", Rule::Unary(Unary::Softsign)),
+    ("Clip", Rule::One(activations::clip)),
     // Arithmetic
-    (
-        "Add",
-        One(|b, call| b.binary(Binary::Add, call.input(0)?, call.input(1)?)),
-    ),
-    (
-        "Sub",
-        One(|b, call| b.binary(Binary::Sub, call.input(0)?, call.input(1)?)),
-    ),
-    (
-        "Mul",
-        One(|b, call| b.binary(Binary::Mul, call.input(0)?, call.input(1)?)),
-    ),
-    (
-        "Div",
-        One(|b, call| b.binary(Binary::Div, call.input(0)?, call.input(1)?)),
-    ),
-    ("Sum", One(|b, call| math::combine(b, call, Binary::Add))),
-    ("Max", One(|b, call| math::combine(b, call, Binary::Max))),
-    ("Min", One(|b, call| math::combine(b, call, Binary::Min))),
-    ("Mean", One(math::mean)),
-    ("Pow", One(math::power)),
-    ("Neg", One(|b, call| math::negate(b, call.input(0)?))),
-    (
-        "Reciprocal",
-        One(|b, call| b.binary(Binary::Div, &Value::scalar(1.0), call.input(0)?)),
-    ),
-    ("Abs", One(|b, call| b.unary(Unary::Abs, call.input(0)?))),
-    ("Sqrt", One(|b, call| b.unary(Unary::Sqrt, call.input(0)?))),
-    ("Exp", One(|b, call| b.unary(Unary::Exp, call.input(0)?))),
-    ("Log", One(|b, call| b.unary(Unary::Log, call.input(0)?))),
-    ("Erf", One(|b, call| b.unary(Unary::Erf, call.input(0)?))),
-    (
-        "Round",
-        One(|b, call| b.unary(Unary::Round, call.input(0)?)),
-    ),
-    ("Where", One(math::select)),
-    (
-        "ReduceSum",
-        One(|b, call| math::reduce(b, call, |b, x, axes| b.reduce(Reduction::Sum, x, axes))),
-    ),
-    (
-        "ReduceMean",
-        One(|b, call| math::reduce(b, call, |b, x, axes| b.reduce(Reduction::Mean, x, axes))),
-    ),
-    (
-        "ReduceMax",
-        One(|b, call| math::reduce(b, call, |b, x, axes| b.reduce(Reduction::Max, x, axes))),
-    ),
-    (
-        "ReduceMin",
-        One(|b, call| math::reduce(b, call, math::minimum)),
-    ),
-    (
-        "ReduceL2",
-        One(|b, call| math::reduce(b, call, math::length)),
-    ),
+    ("Add", Rule::Binary(Binary::Add)),
+    ("Sub", Rule::Binary(Binary::Sub)),
+    ("Mul", Rule::Binary(Binary::Mul)),
+    ("Div", Rule::Binary(Binary::Div)),
+    ("Sum", Rule::Variadic(Binary::Add)),
+    ("Max", Rule::Variadic(Binary::Max)),
+    ("Min", Rule::Variadic(Binary::Min)),
+    ("Mean", Rule::One(arithmetic::mean)),
+    ("Pow", Rule::One(arithmetic::power)),
+    ("Neg", Rule::One(arithmetic::neg)),
+    ("Reciprocal", Rule::One(arithmetic::reciprocal)),
+    ("Abs", Rule::Unary(Unary::Abs)),
+    ("Sqrt", Rule::Unary(Unary::Sqrt)),
+    ("Exp", Rule::Unary(Unary::Exp)),
+    ("Log", Rule::Unary(Unary::Log)),
+    ("Erf", Rule::Unary(Unary::Erf)),
+    ("Round", Rule::Unary(Unary::Round)),
+    ("Where", Rule::One(arithmetic::select)),
+    ("ReduceSum", Rule::Reduce(reductions::sum)),
+    ("ReduceMean", Rule::Reduce(reductions::mean)),
+    ("ReduceMax", Rule::Reduce(reductions::max)),
+    ("ReduceMin", Rule::Reduce(reductions::min)),
+    ("ReduceL2", Rule::Reduce(reductions::l2_norm)),
     // Moving elements
-    ("Identity", One(|_, call| call.input(0).cloned())),
-    ("Cast", One(constants::cast)),
-    ("CastLike", One(constants::cast_like)),
-    ("Reshape", One(shapes::reshape)),
-    ("Flatten", One(shapes::flatten)),
-    ("Squeeze", One(shapes::squeeze)),
-    ("Unsqueeze", One(shapes::unsqueeze)),
-    ("Transpose", One(shapes::transpose)),
-    (
-        "Concat",
-        One(|b, call| shapes::concat(b, call, &call.all()?)),
-    ),
-    ("Split", Many(shapes::split)),
-    ("Slice", One(shapes::slice)),
-    ("Gather", One(shapes::gather)),
-    ("Expand", One(shapes::expand)),
-    ("Tile", One(shapes::tile)),
-    ("Pad", One(shapes::pad)),
+    ("Identity", Rule::One(shapes::identity)),
+    ("Cast", Rule::One(constants::cast)),
+    ("CastLike", Rule::One(constants::cast_like)),
+    ("Reshape", Rule::One(shapes::reshape)),
+    ("Flatten", Rule::One(shapes::flatten)),
+    ("Squeeze", Rule::One(shapes::squeeze)),
+    ("Unsqueeze", Rule::One(shapes::unsqueeze)),
+    ("Transpose", Rule::One(shapes::transpose)),
+    ("Concat", Rule::One(shapes::concat)),
+    ("Split", Rule::Many(shapes::split)),
+    ("Slice", Rule::One(shapes::slice)),
+    ("Gather", Rule::One(shapes::gather)),
+    ("Expand", Rule::One(shapes::expand)),
+    ("Tile", Rule::One(shapes::tile)),
+    ("Pad", Rule::One(shapes::pad)),
     // Shape arithmetic, on constants only
-    ("Constant", One(constants::constant)),
-    ("ConstantOfShape", One(constants::of_shape)),
-    ("Shape", One(constants::shape)),
-    ("Size", One(constants::size)),
-    ("Range", One(constants::range)),
-    ("Mod", One(constants::remainder)),
-    (
-        "ReduceProd",
-        One(|b, call| math::reduce(b, call, constants::product)),
-    ),
-    ("Floor", One(|b, call| b.map(call.known(0)?, f32::floor))),
-    ("Ceil", One(|b, call| b.map(call.known(0)?, f32::ceil))),
-    ("Sin", One(|b, call| b.map(call.known(0)?, f32::sin))),
-    ("Cos", One(|b, call| b.map(call.known(0)?, f32::cos))),
-    (
-        "Equal",
-        One(|b, call| constants::compare(b, call, Ordering::is_eq)),
-    ),
-    (
-        "Less",
-        One(|b, call| constants::compare(b, call, Ordering::is_lt)),
-    ),
-    (
-        "LessOrEqual",
-        One(|b, call| constants::compare(b, call, Ordering::is_le)),
-    ),
-    (
-        "Greater",
-        One(|b, call| constants::compare(b, call, Ordering::is_gt)),
-    ),
-    (
-        "GreaterOrEqual",
-        One(|b, call| constants::compare(b, call, Ordering::is_ge)),
-    ),
-    (
-        "And",
-        One(|b, call| {
-            b.binary(
-                Binary::Min,
-                &call.known(0)?.clone().into(),
-                &call.known(1)?.clone().into(),
-            )
-        }),
-    ),
-    (
-        "Or",
-        One(|b, call| {
-            b.binary(
-                Binary::Max,
-                &call.known(0)?.clone().into(),
-                &call.known(1)?.clone().into(),
-            )
-        }),
-    ),
-    ("Not", One(constants::not)),
+    ("Constant", Rule::One(constants::constant)),
+    ("ConstantOfShape", Rule::One(constants::of_shape)),
+    ("Shape", Rule::One(constants::shape)),
+    ("Size", Rule::One(constants::size)),
+    ("Range", Rule::One(constants::range)),
+    ("Mod", Rule::One(constants::remainder)),
+    ("ReduceProd", Rule::Reduce(reductions::product)),
+    ("Floor", Rule::MapConstant(f32::floor)),
+    ("Ceil", Rule::MapConstant(f32::ceil)),
+    ("Sin", Rule::MapConstant(f32::sin)),
+    ("Cos", Rule::MapConstant(f32::cos)),
+    ("Equal", Rule::Compare(Ordering::is_eq)),
+    ("Less", Rule::Compare(Ordering::is_lt)),
+    ("LessOrEqual", Rule::Compare(Ordering::is_le)),
+    ("Greater", Rule::Compare(Ordering::is_gt)),
+    ("GreaterOrEqual", Rule::Compare(Ordering::is_ge)),
+    ("And", Rule::One(constants::and)),
+    ("Or", Rule::One(constants::or)),
+    ("Not", Rule::One(constants::not)),
     // Quantisation
-    ("QuantizeLinear", One(quantised::quantize)),
-    ("DequantizeLinear", One(quantised::dequantize)),
-    ("QLinearConv", One(quantised::conv)),
-    ("QLinearMatMul", One(quantised::product)),
-    ("com.microsoft.QuantizeLinear", One(quantised::quantize)),
-    ("com.microsoft.DequantizeLinear", One(quantised::dequantize)),
-    ("com.microsoft.QGemm", One(quantised::gemm)),
+    ("QuantizeLinear", Rule::One(quantised::quantize)),
+    ("DequantizeLinear", Rule::One(quantised::dequantize)),
+    ("QLinearConv", Rule::One(quantised::conv)),
+    ("QLinearMatMul", Rule::One(quantised::matmul)),
     (
-        "com.microsoft.QLinearAdd",
-        One(|b, call| quantised::binary(b, call, Binary::Add)),
+        "com.microsoft.QuantizeLinear",
+        Rule::One(quantised::quantize),
     ),
     (
-        "com.microsoft.QLinearMul",
-        One(|b, call| quantised::binary(b, call, Binary::Mul)),
+        "com.microsoft.DequantizeLinear",
+        Rule::One(quantised::dequantize),
     ),
-    ("com.microsoft.QLinearConcat", One(quantised::concat)),
+    ("com.microsoft.QGemm", Rule::One(quantised::gemm)),
+    ("com.microsoft.QLinearAdd", Rule::One(quantised::add)),
+    ("com.microsoft.QLinearMul", Rule::One(quantised::mul)),
+    ("com.microsoft.QLinearConcat", Rule::One(quantised::concat)),
     (
         "com.microsoft.QLinearSigmoid",
-        One(|b, call| quantised::around(b, call, |b, x| b.unary(Unary::Sigmoid, x))),
+        Rule::One(quantised::sigmoid),
     ),
-    ("com.microsoft.QLinearLeakyRelu", One(quantised::leaky_relu)),
-    ("com.microsoft.QLinearSoftmax", One(quantised::softmax)),
+    (
+        "com.microsoft.QLinearLeakyRelu",
+        Rule::One(quantised::leaky_relu),
+    ),
+    (
+        "com.microsoft.QLinearSoftmax",
+        Rule::One(quantised::softmax),
+    ),
     (
         "com.microsoft.QLinearAveragePool",
-        One(quantised::average_pool),
+        Rule::One(quantised::average_pool),
     ),
     (
         "com.microsoft.QLinearGlobalAveragePool",
-        One(quantised::global_average_pool),
+        Rule::One(quantised::global_average_pool),
     ),
 ];
 
-pub fn is_standard(domain: &str) -> bool {
-    matches!(domain, "" | "ai.onnx")
+impl Rule {
+    /// Builds the operator and returns its outputs.
+    pub fn apply(self, builder: &mut Builder, call: &Call) -> Result<Vec<Value>> {
+        let output = match self {
+            Self::Many(build) => return build(builder, call),
+            Self::One(build) => build(builder, call)?,
+            Self::Unary(function) => builder.unary(function, call.input(0)?)?,
+            Self::Binary(function) => builder.binary(function, call.input(0)?, call.input(1)?)?,
+            Self::Variadic(function) => arithmetic::combine(builder, call, function)?,
+            Self::Reduce(reducer) => reductions::reduce(builder, call, reducer)?,
+            Self::MapConstant(function) => builder.map(call.known(0)?, function)?,
+            Self::Compare(holds) => constants::compare(builder, call, holds)?,
+        };
+        Ok(vec![output])
+    }
+}
+
+/// The rule for each node. If some have none, the error lists all their operators at once.
+pub fn rules_for(nodes: &[&NodeProto]) -> Result<Vec<Rule>> {
+    let mut rules = Vec::new();
+    let mut unsupported = BTreeSet::new();
+    for node in nodes {
+        let name = full_name(node);
+        if let Some(&(_, rule)) = RULES.iter().find(|(supported, _)| *supported == name) {
+            rules.push(rule);
+        } else {
+            unsupported.insert(name);
+        }
+    }
+    if !unsupported.is_empty() {
+        let names: Vec<_> = unsupported
+            .iter()
+            .map(|name| name.escape_debug().to_string())
+            .collect();
+        bail!(
+            "unsupported operators: {}; export the model without them \
+             (docs/models.md lists those that are supported)",
+            names.join(", ")
+        );
+    }
+    Ok(rules)
 }
 
 /// The operator's name, after its domain unless that is the standard one.
-pub fn full_name(node: &NodeProto) -> String {
+fn full_name(node: &NodeProto) -> String {
     if is_standard(&node.domain) {
         node.op_type.clone()
     } else {
         format!("{}.{}", node.domain, node.op_type)
     }
-}
-
-pub fn find(full_name: &str) -> Option<Rule> {
-    RULES
-        .iter()
-        .find(|(name, _)| *name == full_name)
-        .map(|&(_, rule)| rule)
 }

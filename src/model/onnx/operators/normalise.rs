@@ -1,125 +1,103 @@
 //! Normalisation layers and softmax.
 
-use crate::model::onnx::Outcome;
-use crate::model::onnx::builder::{Builder, Value};
+use crate::model::onnx::builder::Builder;
 use crate::model::onnx::call::Call;
+use crate::model::onnx::error::{Result, bail};
 use crate::model::onnx::limits;
-use crate::model::onnx::tensor::with_length;
+use crate::model::onnx::shape::with_length;
+use crate::model::onnx::value::Value;
 use crate::model::{Binary, Op, Reduction, Unary, Window};
 
-/// The first two lengths of `[n, C, ..]`.
-fn leading(x: &Value) -> Outcome<[usize; 2]> {
-    match *x.shape() {
-        [count, channels, ..] if x.size() > 0 => Ok([count, channels]),
-        _ => Err(format!("an input of shape {:?} has no channels", x.shape())),
-    }
-}
+const DEFAULT_EPSILON: f32 = 1e-5;
+/// From this opset on, a group normalisation scales each channel and not each group.
+const SCALE_PER_CHANNEL_OPSET: i64 = 21;
+/// From this opset on, a softmax works along one axis and not over all the later ones too.
+const SINGLE_AXIS_SOFTMAX_OPSET: i64 = 13;
 
-pub fn batch(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    call.irrelevant(&["momentum"]);
+pub fn batch(builder: &mut Builder, call: &Call) -> Result<Value> {
+    call.ignore("momentum");
     // Before opset 14, the outputs for the running statistics are the only sign of training.
     if call.flag("training_mode")? || call.output_count() > 1 {
-        return Err("it is in training mode; export the model in evaluation mode".into());
+        bail!("it is in training mode; export the model in evaluation mode");
     }
     if call.int("spatial", 1)? != 1 {
-        return Err("spatial = 0 is not supported".into());
+        bail!("spatial = 0 is not supported");
     }
-    let mut inputs = vec![call.input(0)?];
-    let [_, channels] = leading(inputs[0])?;
-    for index in 1..5 {
-        let shape = &call.known(index)?.shape;
-        if *shape != [channels] {
-            return Err(format!(
-                "weights of shape {shape:?} do not suit {channels} channels"
-            ));
+    let x = call.input(0)?;
+    let [_, channels] = count_and_channels(x)?;
+    let scales = per_channel(call, 1, channels)?;
+    let shifts = per_channel(call, 2, channels)?;
+    let means = per_channel(call, 3, channels)?;
+    let variances = per_channel(call, 4, channels)?;
+    let epsilon = call.float("epsilon", DEFAULT_EPSILON)?;
+    for variance in call.known(4)?.floats()?.iter() {
+        if variance + epsilon <= 0.0 {
+            bail!("a variance plus epsilon is not positive");
         }
-        inputs.push(call.input(index)?);
     }
-    let epsilon = call.float("epsilon", 1e-5)?;
-    if call
-        .known(4)?
-        .floats()?
-        .iter()
-        .any(|variance| variance + epsilon <= 0.0)
-    {
-        return Err("a variance plus epsilon is not positive".into());
+    let inputs = [x, scales, shifts, means, variances];
+    builder.push(Op::BatchNorm { epsilon }, &inputs, x.shape())
+}
+
+pub fn layer(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let x = call.input(0)?;
+    let standardised = standardise(builder, call, x, call.axis(-1, x.rank())?)?;
+    let scaled = builder.binary(Binary::Mul, &standardised, call.input(1)?)?;
+    match call.optional_input(2) {
+        Some(shift) => builder.binary(Binary::Add, &scaled, shift),
+        None => Ok(scaled),
     }
-    b.push(Op::BatchNorm { epsilon }, &inputs, inputs[0].shape())
 }
 
-/// Divides by the root mean square over the axes from `first` on, after subtracting the mean if `centred`.
-fn standardise(
-    b: &mut Builder,
-    call: &Call,
-    x: &Value,
-    first: usize,
-    centred: bool,
-) -> Outcome<Value> {
-    call.irrelevant(&["stash_type"]);
-    let axes: Vec<_> = (first..x.rank()).collect();
-    let mut x = x.clone();
-    if centred {
-        let mean = b.reduce(Reduction::Mean, &x, &axes)?;
-        x = b.binary(Binary::Sub, &x, &mean)?;
-    }
-    let squares = b.unary(Unary::Power { exponent: 2.0 }, &x)?;
-    let variance = b.reduce(Reduction::Mean, &squares, &axes)?;
-    let padded = b.binary(
-        Binary::Add,
-        &variance,
-        &Value::scalar(call.float("epsilon", 1e-5)?),
-    )?;
-    let deviation = b.unary(Unary::Sqrt, &padded)?;
-    b.binary(Binary::Div, &x, &deviation)
-}
-
-pub fn layer(b: &mut Builder, call: &Call) -> Outcome<Value> {
+pub fn root_mean_square(builder: &mut Builder, call: &Call) -> Result<Value> {
     let x = call.input(0)?;
-    let standard = standardise(b, call, x, call.axis(-1, x.rank())?, true)?;
-    let scaled = b.binary(Binary::Mul, &standard, call.input(1)?)?;
-    call.optional(2).map_or(Ok(scaled.clone()), |shift| {
-        b.binary(Binary::Add, &scaled, shift)
-    })
+    let axes = Vec::from_iter(call.axis(-1, x.rank())?..x.rank());
+    let normalised = divide_by_root_mean_square(builder, call, x, &axes)?;
+    builder.binary(Binary::Mul, &normalised, call.input(1)?)
 }
 
-pub fn root_mean_square(b: &mut Builder, call: &Call) -> Outcome<Value> {
+pub fn instance(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let [_, channels] = count_and_channels(call.input(0)?)?;
+    in_groups(builder, call, channels)
+}
+
+pub fn group(builder: &mut Builder, call: &Call) -> Result<Value> {
+    in_groups(builder, call, call.count("num_groups", None)?)
+}
+
+fn in_groups(builder: &mut Builder, call: &Call, groups: usize) -> Result<Value> {
     let x = call.input(0)?;
-    let standard = standardise(b, call, x, call.axis(-1, x.rank())?, false)?;
-    b.binary(Binary::Mul, &standard, call.input(1)?)
-}
-
-pub fn instance(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    in_groups(b, call, leading(call.input(0)?)?[1])
-}
-
-pub fn group(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    in_groups(b, call, call.count("num_groups", None)?)
-}
-
-fn in_groups(b: &mut Builder, call: &Call, groups: usize) -> Outcome<Value> {
-    let x = call.input(0)?;
-    let [count, channels] = leading(x)?;
-    // Opset 18 scales each group, and opset 21 each channel.
-    let scaled = if call.opset < 21 { groups } else { channels };
+    let [count, channels] = count_and_channels(x)?;
     if !channels.is_multiple_of(groups) {
-        return Err(format!("{channels} channels do not make {groups} groups"));
+        bail!("{channels} channels do not make {groups} groups");
     }
-    let grouped = b.reshape(x, &[count, groups, x.size() / count / groups])?;
-    let standard = standardise(b, call, &grouped, 2, true)?;
-    let mut result = b.reshape(&standard, &[count, scaled, x.size() / count / scaled])?;
-    for (function, index) in [(Binary::Mul, 1), (Binary::Add, 2)] {
-        let weights = b.reshape(call.input(index)?, &[scaled, 1])?;
-        result = b.binary(function, &result, &weights)?;
-    }
-    b.reshape(&result, x.shape())
+    let image_size = x.size() / count;
+    let grouped = builder.reshape(x, &[count, groups, image_size / groups])?;
+    let standardised = standardise(builder, call, &grouped, 2)?;
+
+    // One row for each scale and shift.
+    let rows = if call.opset >= SCALE_PER_CHANNEL_OPSET {
+        channels
+    } else {
+        groups
+    };
+    let in_rows = builder.reshape(&standardised, &[count, rows, image_size / rows])?;
+    let scales = builder.reshape(call.input(1)?, &[rows, 1])?;
+    let scaled = builder.binary(Binary::Mul, &in_rows, &scales)?;
+    let shifts = builder.reshape(call.input(2)?, &[rows, 1])?;
+    let shifted = builder.binary(Binary::Add, &scaled, &shifts)?;
+    builder.reshape(&shifted, x.shape())
 }
 
-/// The mean over neighbouring channels is a pool over an image that has a row for each.
-pub fn local_response(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (x, size) = (call.input(0)?, call.count("size", None)?);
-    let [count, channels] = leading(x)?;
-    let squares = b.unary(Unary::Power { exponent: 2.0 }, x)?;
-    let rows = b.reshape(&squares, &[count, 1, channels, x.size() / count / channels])?;
+/// `x / (bias + alpha * m)^beta`, where `m` is the mean square over neighbouring channels.
+pub fn local_response(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let x = call.input(0)?;
+    let size = call.count("size", None)?;
+    let [count, channels] = count_and_channels(x)?;
+    let squares = builder.square(x)?;
+
+    // The mean is a pool over an image that has a row for each channel.
+    let rows = builder.reshape(&squares, &[count, 1, channels, x.size() / count / channels])?;
     limits::size_of(&with_length(rows.shape(), 2, channels + size))?;
     let window = Window {
         kernel: [size, 1],
@@ -127,40 +105,83 @@ pub fn local_response(b: &mut Builder, call: &Call) -> Outcome<Value> {
         pad_after: [size / 2, 0],
         ..Window::square(1, 1, 0)
     };
-    let means = b.push(Op::AveragePool(window), &[&rows], rows.shape())?;
-    let means = b.reshape(&means, x.shape())?;
-    let scaled = b.scale(&means, call.float("alpha", 1e-4)?)?;
-    let base = b.binary(
-        Binary::Add,
-        &scaled,
-        &Value::scalar(call.float("bias", 1.0)?),
-    )?;
-    let divisor = b.unary(
-        Unary::Power {
-            exponent: call.float("beta", 0.75)?,
-        },
-        &base,
-    )?;
-    b.binary(Binary::Div, x, &divisor)
+    let means = builder.push(Op::AveragePool(window), &[&rows], rows.shape())?;
+    let means = builder.reshape(&means, x.shape())?;
+
+    let scaled = builder.scale(&means, call.float("alpha", 1e-4)?)?;
+    let bias = Value::scalar(call.float("bias", 1.0)?);
+    let base = builder.binary(Binary::Add, &scaled, &bias)?;
+    let exponent = call.float("beta", 0.75)?;
+    let divisor = builder.unary(Unary::Power { exponent }, &base)?;
+    builder.binary(Binary::Div, x, &divisor)
 }
 
-pub fn softmax(b: &mut Builder, call: &Call, x: &Value, opset: i64, log: bool) -> Outcome<Value> {
-    if opset >= 13 {
-        return b.push(
-            Op::Softmax {
-                axis: call.axis(-1, x.rank())?,
-                log,
-            },
-            &[x],
-            x.shape(),
+pub fn softmax(builder: &mut Builder, call: &Call) -> Result<Value> {
+    softmax_of(builder, call, call.input(0)?, call.opset, false)
+}
+
+pub fn log_softmax(builder: &mut Builder, call: &Call) -> Result<Value> {
+    softmax_of(builder, call, call.input(0)?, call.opset, true)
+}
+
+/// The softmax of `x` as `opset` defines it, or its logarithm if `log` is set.
+pub fn softmax_of(
+    builder: &mut Builder,
+    call: &Call,
+    x: &Value,
+    opset: i64,
+    log: bool,
+) -> Result<Value> {
+    if opset >= SINGLE_AXIS_SOFTMAX_OPSET {
+        let axis = call.axis(-1, x.rank())?;
+        return builder.push(Op::Softmax { axis, log }, &[x], x.shape());
+    }
+    let axis = call.axis(1, x.rank())?;
+    let (kept, merged) = x.shape().split_at(axis);
+    let rows = builder.reshape(x, &[kept, &[merged.iter().product()]].concat())?;
+    let result = builder.push(Op::Softmax { axis, log }, &[&rows], rows.shape())?;
+    builder.reshape(&result, x.shape())
+}
+
+/// The first two lengths of `[n, C, ..]`.
+fn count_and_channels(x: &Value) -> Result<[usize; 2]> {
+    match *x.shape() {
+        [count, channels, ..] if x.size() > 0 => Ok([count, channels]),
+        _ => bail!("an input of shape {:?} has no channels", x.shape()),
+    }
+}
+
+/// An input that must be a constant with one value for each channel.
+fn per_channel<'a>(call: &'a Call, index: usize, channels: usize) -> Result<&'a Value> {
+    let weights = call.known_input(index)?;
+    if weights.shape() != [channels] {
+        bail!(
+            "weights of shape {:?} do not suit {channels} channels",
+            weights.shape()
         );
     }
-    // Older opsets normalise over all the axes from this one on.
-    let axis = call.axis(1, x.rank())?;
-    let rows = b.reshape(
-        x,
-        &[&x.shape()[..axis], &[x.shape()[axis..].iter().product()]].concat(),
-    )?;
-    let result = b.push(Op::Softmax { axis, log }, &[&rows], rows.shape())?;
-    b.reshape(&result, x.shape())
+    Ok(weights)
+}
+
+/// Gives `x` a mean of 0 and a variance of 1 over the axes from `first_axis` on.
+fn standardise(builder: &mut Builder, call: &Call, x: &Value, first_axis: usize) -> Result<Value> {
+    let axes = Vec::from_iter(first_axis..x.rank());
+    let mean = builder.reduce(Reduction::Mean, x, &axes)?;
+    let centred = builder.binary(Binary::Sub, x, &mean)?;
+    divide_by_root_mean_square(builder, call, &centred, &axes)
+}
+
+fn divide_by_root_mean_square(
+    builder: &mut Builder,
+    call: &Call,
+    x: &Value,
+    axes: &[usize],
+) -> Result<Value> {
+    call.ignore("stash_type");
+    let squares = builder.square(x)?;
+    let mean_square = builder.reduce(Reduction::Mean, &squares, axes)?;
+    let epsilon = Value::scalar(call.float("epsilon", DEFAULT_EPSILON)?);
+    let positive = builder.binary(Binary::Add, &mean_square, &epsilon)?;
+    let root = builder.unary(Unary::Sqrt, &positive)?;
+    builder.binary(Binary::Div, x, &root)
 }

@@ -1,225 +1,255 @@
 //! Quantised operators, as float layers between nodes that round. Floats hold the integers exactly.
+//!
+//! These operators take each quantised operand as three inputs in a row: the integers, their scale
+//! and their zero point. The result's scale and zero point are two more inputs.
 
-use super::{layers, normalise, shapes, windows};
-use crate::model::onnx::Outcome;
-use crate::model::onnx::builder::{Builder, Value};
+use super::activations::LEAKY_RELU_SLOPE;
+use super::{convolution, layers, normalise, pooling, shapes};
+use crate::model::onnx::builder::Builder;
 use crate::model::onnx::call::Call;
+use crate::model::onnx::error::{Result, bail};
 use crate::model::onnx::proto::Element;
-use crate::model::onnx::tensor::{Tensor, position, with_length};
+use crate::model::onnx::shape::{along_axis, position};
+use crate::model::onnx::tensor::Tensor;
+use crate::model::onnx::value::Value;
 use crate::model::{Binary, Reduction, Unary};
 
+const INPUTS_PER_OPERAND: usize = 3;
+
+// Where the operands start among the inputs, and the input after the last of them.
+const FIRST: usize = 0;
+const SECOND: usize = INPUTS_PER_OPERAND;
+const AFTER_ONE_OPERAND: usize = INPUTS_PER_OPERAND;
+const AFTER_TWO_OPERANDS: usize = 2 * INPUTS_PER_OPERAND;
+
+/// The axis along which several scales run, unless the operator says otherwise.
+const CHANNEL_AXIS: i64 = 1;
+
 /// The map `real = scale * (integer - zero)`, shaped to broadcast over the tensor that it is for.
-struct Grid {
+struct Quantisation {
     scale: Value,
     /// `None` if it is 0.
     zero: Option<Value>,
+    /// The type of the integers, if a zero point shows it.
     element: Option<Element>,
 }
 
-impl Grid {
-    /// From the scale at input `index` and the zero point after it. Several of them run along `axis` of `x`.
-    fn new(b: &mut Builder, call: &Call, index: usize, x: &Value, axis: i64) -> Outcome<Self> {
-        let mut along = |tensor: &Tensor| {
-            b.allot(&tensor.shape)?;
-            let values = tensor.cast(Element::Float).into();
-            if tensor.size() == 1 {
-                return b.reshape(&values, &[]);
-            }
-            let axis = position(axis, x.rank(), "axis")?;
-            b.reshape(
-                &values,
-                &with_length(&vec![1; x.rank() - axis], 0, x.shape()[axis]),
-            )
+impl Quantisation {
+    /// Reads the scale at input `index` and the zero point after it. If there are several of each,
+    /// they run along `axis` of `x`.
+    fn read(
+        builder: &mut Builder,
+        call: &Call,
+        index: usize,
+        x: &Value,
+        axis: i64,
+    ) -> Result<Self> {
+        let given_zero = call.optional_known(index + 1)?;
+        let nonzero = match given_zero {
+            Some(zero) if zero.ints()?.iter().any(|&value| value != 0) => Some(zero),
+            _ => None,
         };
-        let zero = call.optional_known(index + 1)?;
-        let shifts = zero
-            .map(Tensor::ints)
-            .transpose()?
-            .is_some_and(|values| values.iter().any(|&value| value != 0));
+        let scale = broadcastable(builder, call.known(index)?, x, axis)?;
+        let zero = match nonzero {
+            Some(zero) => Some(broadcastable(builder, zero, x, axis)?),
+            None => None,
+        };
         Ok(Self {
-            scale: along(call.known(index)?)?,
-            zero: zero.filter(|_| shifts).map(along).transpose()?,
-            element: zero.map(Tensor::element),
+            scale,
+            zero,
+            element: given_zero.map(Tensor::element),
         })
     }
 
-    fn to_real(&self, b: &mut Builder, x: &Value) -> Outcome<Value> {
+    fn to_real(&self, builder: &mut Builder, x: &Value) -> Result<Value> {
         let mut x = match x.known() {
-            Some(tensor) => b
-                .allot(&tensor.shape)
-                .map(|_| tensor.cast(Element::Float).into())?,
+            Some(tensor) => builder.cast(tensor, Element::Float)?,
             None => x.clone(),
         };
         if let Some(zero) = &self.zero {
-            x = b.binary(Binary::Sub, &x, zero)?;
+            x = builder.binary(Binary::Sub, &x, zero)?;
         }
-        b.binary(Binary::Mul, &x, &self.scale)
+        builder.binary(Binary::Mul, &x, &self.scale)
     }
 
-    /// `element` is the integers' type if there is no zero point to tell it.
-    fn to_integers(&self, b: &mut Builder, x: &Value, element: Element) -> Outcome<Value> {
-        let (min, max) = match self.element.unwrap_or(element) {
-            Element::Uint8 => (0.0, 255.0),
-            Element::Int8 => (-128.0, 127.0),
-            Element::Uint16 => (0.0, 65535.0),
-            Element::Int16 => (-32768.0, 32767.0),
-            other => return Err(format!("quantising to {other:?} is not supported")),
+    /// `default` is the type of the integers if there is no zero point to show it.
+    fn to_integers(&self, builder: &mut Builder, x: &Value, default: Element) -> Result<Value> {
+        let (min, max) = match self.element.unwrap_or(default) {
+            Element::Uint8 => (0.0, u8::MAX.into()),
+            Element::Int8 => (i8::MIN.into(), i8::MAX.into()),
+            Element::Uint16 => (0.0, u16::MAX.into()),
+            Element::Int16 => (i16::MIN.into(), i16::MAX.into()),
+            other => bail!("quantising to {other:?} is not supported"),
         };
-        if self
-            .scale
-            .known()
-            .is_some_and(|scale| scale.floats().is_ok_and(|values| values.contains(&0.0)))
+        if let Some(scales) = self.scale.known()
+            && scales.floats()?.contains(&0.0)
         {
-            return Err("its scale is zero".into());
+            bail!("its scale is zero");
         }
-        let steps = b.binary(Binary::Div, x, &self.scale)?;
-        let mut rounded = b.unary(Unary::Round, &steps)?;
+        let steps = builder.binary(Binary::Div, x, &self.scale)?;
+        let mut rounded = builder.unary(Unary::Round, &steps)?;
         if let Some(zero) = &self.zero {
-            rounded = b.binary(Binary::Add, &rounded, zero)?;
+            rounded = builder.binary(Binary::Add, &rounded, zero)?;
         }
-        b.unary(Unary::Clip { min, max }, &rounded)
+        builder.unary(Unary::Clip { min, max }, &rounded)
     }
 }
 
-/// The real values of input `index`, which its scale and zero point follow.
-fn real(b: &mut Builder, call: &Call, index: usize, axis: i64) -> Outcome<Value> {
+/// Scales or zero points as floats, shaped to broadcast along `axis` of `x`.
+fn broadcastable(builder: &mut Builder, tensor: &Tensor, x: &Value, axis: i64) -> Result<Value> {
+    let values = builder.cast(tensor, Element::Float)?;
+    if tensor.size() == 1 {
+        return builder.reshape(&values, &[]);
+    }
+    let axis = position(axis, x.rank(), "axis")?;
+    builder.reshape(&values, &along_axis(x.shape()[axis], axis, x.rank()))
+}
+
+/// The real values of the operand that starts at input `index`.
+fn operand(builder: &mut Builder, call: &Call, index: usize, axis: i64) -> Result<Value> {
     let x = call.input(index)?;
-    Grid::new(b, call, index + 1, x, axis)?.to_real(b, x)
+    Quantisation::read(builder, call, index + 1, x, axis)?.to_real(builder, x)
 }
 
-/// Quantises a result by the scale at input `index`.
-fn rounded(b: &mut Builder, call: &Call, result: &Value, index: usize) -> Outcome<Value> {
-    if call.optional(index + 1).is_none() {
-        return Err("without the output's zero point its type is unknown".into());
-    }
-    Grid::new(b, call, index, result, 1)?.to_integers(b, result, Element::Uint8)
-}
-
-/// Like [`real`], for weights, which must be constant.
-fn weights(b: &mut Builder, call: &Call, index: usize, axis: i64) -> Outcome<Value> {
-    call.known(index)?;
-    real(b, call, index, axis)
-}
-
-/// The bias at input `index`, whose scale is the product of the input's and the weights'.
-fn bias(b: &mut Builder, call: &Call, index: usize) -> Outcome<Option<Value>> {
+/// The real values of the bias at input `index`, whose scale is the product of the operands'.
+fn bias(builder: &mut Builder, call: &Call, index: usize) -> Result<Option<Value>> {
     let Some(integers) = call.optional_known(index)? else {
         return Ok(None);
     };
-    let scale = b.binary(Binary::Mul, call.input(1)?, call.input(4)?)?;
-    Grid {
-        scale,
-        zero: None,
-        element: None,
-    }
-    .to_real(b, &integers.clone().into())
-    .map(Some)
+    let scale = builder.binary(Binary::Mul, call.input(FIRST + 1)?, call.input(SECOND + 1)?)?;
+    let values = builder.cast(integers, Element::Float)?;
+    builder.binary(Binary::Mul, &values, &scale).map(Some)
 }
 
-pub fn quantize(b: &mut Builder, call: &Call) -> Outcome<Value> {
+/// Quantises a result by the scale at input `index` and the zero point after it.
+fn requantise(builder: &mut Builder, call: &Call, result: &Value, index: usize) -> Result<Value> {
+    if call.optional_input(index + 1).is_none() {
+        bail!("without the output's zero point its type is unknown");
+    }
+    let quantisation = Quantisation::read(builder, call, index, result, CHANNEL_AXIS)?;
+    quantisation.to_integers(builder, result, Element::Uint8)
+}
+
+pub fn quantize(builder: &mut Builder, call: &Call) -> Result<Value> {
     // It concerns floats of 8 bits.
-    call.irrelevant(&["saturate"]);
-    call.unset("block_size")?;
-    call.unset("precision")?;
+    call.ignore("saturate");
+    call.require_zero("block_size")?;
+    call.require_zero("precision")?;
     let element = match call.int("output_dtype", 0)? {
         0 => Element::Uint8,
         code => Element::from_code(code)?,
     };
     let x = call.input(0)?;
-    Grid::new(b, call, 1, x, call.int("axis", 1)?)?.to_integers(b, x, element)
+    let axis = call.int("axis", CHANNEL_AXIS)?;
+    Quantisation::read(builder, call, 1, x, axis)?.to_integers(builder, x, element)
 }
 
-pub fn dequantize(b: &mut Builder, call: &Call) -> Outcome<Value> {
+pub fn dequantize(builder: &mut Builder, call: &Call) -> Result<Value> {
     // It chooses among the floats, which we all hold as float32.
-    call.irrelevant(&["output_dtype"]);
-    call.unset("block_size")?;
-    real(b, call, 0, call.int("axis", 1)?)
+    call.ignore("output_dtype");
+    call.require_zero("block_size")?;
+    operand(builder, call, FIRST, call.int("axis", CHANNEL_AXIS)?)
 }
 
-pub fn conv(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (x, weights, bias) = (
-        real(b, call, 0, 1)?,
-        weights(b, call, 3, 0)?,
-        bias(b, call, 8)?,
-    );
-    let result = windows::convolve(b, call, &x, &weights, bias.as_ref())?;
-    rounded(b, call, &result, 6)
+pub fn conv(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let result_scale = AFTER_TWO_OPERANDS;
+    let x = operand(builder, call, FIRST, CHANNEL_AXIS)?;
+    // The weights must be constant, and may have a scale for each filter.
+    call.known(SECOND)?;
+    let weights = operand(builder, call, SECOND, 0)?;
+    // The bias follows the result's scale and zero point.
+    let bias = bias(builder, call, result_scale + 2)?;
+    let result = convolution::convolve(builder, call, &x, &weights, bias.as_ref())?;
+    requantise(builder, call, &result, result_scale)
 }
 
-pub fn product(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    // Several scales for the left operand or the result would be one for each row.
-    call.known(6)?.scalar()?;
-    let (left, right) = (real(b, call, 0, -2)?, real(b, call, 3, -1)?);
-    let result = layers::product(b, &left, &right)?;
-    rounded(b, call, &result, 6)
+pub fn matmul(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let result_scale = AFTER_TWO_OPERANDS;
+    // Several scales for the result would be one for each row, which is not supported.
+    call.known(result_scale)?.scalar()?;
+    // The left operand may have a scale for each row, and the right one for each column.
+    let left = operand(builder, call, FIRST, -2)?;
+    let right = operand(builder, call, SECOND, -1)?;
+    let result = layers::product(builder, &left, &right)?;
+    requantise(builder, call, &result, result_scale)
 }
 
-pub fn gemm(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (left, right) = (
-        real(b, call, 0, 0)?,
-        real(b, call, 3, if call.flag("transB")? { 0 } else { 1 })?,
-    );
+pub fn gemm(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let left = operand(builder, call, FIRST, 0)?;
+    let column_axis = if call.flag("transB")? { 0 } else { 1 };
+    let right = operand(builder, call, SECOND, column_axis)?;
     let alpha = call.float("alpha", 1.0)?;
-    let bias = bias(b, call, 6)?
-        .map(|bias| b.scale(&bias, alpha))
-        .transpose()?;
-    let result = layers::general_product(b, call, &left, &right, bias.as_ref())?;
-    if call.optional(7).is_some() {
-        rounded(b, call, &result, 7)
-    } else {
-        Ok(result)
+    let bias = match bias(builder, call, AFTER_TWO_OPERANDS)? {
+        Some(bias) => Some(builder.scale(&bias, alpha)?),
+        None => None,
+    };
+    let result = layers::general_product(builder, call, &left, &right, bias.as_ref())?;
+    // The result's scale follows the bias. Without one, the result stays real.
+    let result_scale = AFTER_TWO_OPERANDS + 1;
+    if call.optional_input(result_scale).is_none() {
+        return Ok(result);
     }
+    requantise(builder, call, &result, result_scale)
 }
 
-pub fn binary(b: &mut Builder, call: &Call, function: Binary) -> Outcome<Value> {
-    let (left, right) = (real(b, call, 0, 1)?, real(b, call, 3, 1)?);
-    let result = b.binary(function, &left, &right)?;
-    rounded(b, call, &result, 6)
+pub fn add(builder: &mut Builder, call: &Call) -> Result<Value> {
+    binary(builder, call, Binary::Add)
 }
 
-pub fn concat(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let parts = (2..call.input_count().max(3))
-        .step_by(3)
-        .map(|index| real(b, call, index, 1));
-    let parts = parts.collect::<Outcome<Vec<_>>>()?;
-    let result = shapes::concat(b, call, &parts)?;
-    rounded(b, call, &result, 0)
+pub fn mul(builder: &mut Builder, call: &Call) -> Result<Value> {
+    binary(builder, call, Binary::Mul)
 }
 
-/// An operator with one quantised input.
-pub fn around(
-    b: &mut Builder,
-    call: &Call,
-    rule: impl FnOnce(&mut Builder, &Value) -> Outcome<Value>,
-) -> Outcome<Value> {
-    let x = real(b, call, 0, 1)?;
-    let result = rule(b, &x)?;
-    rounded(b, call, &result, 3)
+fn binary(builder: &mut Builder, call: &Call, function: Binary) -> Result<Value> {
+    let left = operand(builder, call, FIRST, CHANNEL_AXIS)?;
+    let right = operand(builder, call, SECOND, CHANNEL_AXIS)?;
+    let result = builder.binary(function, &left, &right)?;
+    requantise(builder, call, &result, AFTER_TWO_OPERANDS)
 }
 
-pub fn leaky_relu(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    around(b, call, |b, x| {
-        b.unary(
-            Unary::LeakyRelu {
-                slope: call.float("alpha", 0.01)?,
-            },
-            x,
-        )
-    })
+pub fn concat(builder: &mut Builder, call: &Call) -> Result<Value> {
+    // Here the result's scale and zero point come first, and at least one part must follow.
+    let result_scale = 0;
+    let first_part = 2;
+    let end = call.input_count().max(first_part + 1);
+    let mut parts = Vec::new();
+    for index in (first_part..end).step_by(INPUTS_PER_OPERAND) {
+        parts.push(operand(builder, call, index, CHANNEL_AXIS)?);
+    }
+    let result = shapes::concat_parts(builder, call, &parts)?;
+    requantise(builder, call, &result, result_scale)
 }
 
-pub fn softmax(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    around(b, call, |b, x| {
-        normalise::softmax(b, call, x, call.int("opset", call.opset)?, false)
-    })
+pub fn sigmoid(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let x = operand(builder, call, FIRST, CHANNEL_AXIS)?;
+    let result = builder.unary(Unary::Sigmoid, &x)?;
+    requantise(builder, call, &result, AFTER_ONE_OPERAND)
 }
 
-pub fn average_pool(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    call.unset("channels_last")?;
-    around(b, call, |b, x| windows::average_pool(b, call, x))
+pub fn leaky_relu(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let x = operand(builder, call, FIRST, CHANNEL_AXIS)?;
+    let slope = call.float("alpha", LEAKY_RELU_SLOPE)?;
+    let result = builder.unary(Unary::LeakyRelu { slope }, &x)?;
+    requantise(builder, call, &result, AFTER_ONE_OPERAND)
 }
 
-pub fn global_average_pool(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    call.unset("channels_last")?;
-    around(b, call, |b, x| windows::global_pool(b, Reduction::Mean, x))
+pub fn softmax(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let x = operand(builder, call, FIRST, CHANNEL_AXIS)?;
+    let opset = call.int("opset", call.opset)?;
+    let result = normalise::softmax_of(builder, call, &x, opset, false)?;
+    requantise(builder, call, &result, AFTER_ONE_OPERAND)
+}
+
+pub fn average_pool(builder: &mut Builder, call: &Call) -> Result<Value> {
+    call.require_zero("channels_last")?;
+    let x = operand(builder, call, FIRST, CHANNEL_AXIS)?;
+    let result = pooling::average_of(builder, call, &x)?;
+    requantise(builder, call, &result, AFTER_ONE_OPERAND)
+}
+
+pub fn global_average_pool(builder: &mut Builder, call: &Call) -> Result<Value> {
+    call.require_zero("channels_last")?;
+    let x = operand(builder, call, FIRST, CHANNEL_AXIS)?;
+    let result = pooling::global(builder, Reduction::Mean, &x)?;
+    requantise(builder, call, &result, AFTER_ONE_OPERAND)
 }

@@ -1,257 +1,279 @@
 //! Operators that move elements without changing them.
 
-use crate::model::onnx::Outcome;
-use crate::model::onnx::builder::{Builder, Value};
-use crate::model::onnx::call::{Call, missing};
-use crate::model::onnx::limits;
-use crate::model::onnx::proto::Element;
-use crate::model::onnx::tensor::{Tensor, axes_of, position, with_length};
+use crate::model::onnx::builder::Builder;
+use crate::model::onnx::call::Call;
+use crate::model::onnx::error::{Result, bail};
+use crate::model::onnx::limits::{self, MAX_WINDOW};
+use crate::model::onnx::shape::{axes_of, from_start, position, without_axes};
+use crate::model::onnx::tensor::Tensor;
+use crate::model::onnx::value::Value;
 
-pub fn reshape(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (x, wanted) = (call.input(0)?, call.known(1)?.ints()?);
-    let zero_is_a_length = call.flag("allowzero")?;
-    let open = wanted.iter().position(|&length| length == -1);
-    let length = |(axis, &length): (usize, &i64)| match x.shape().get(axis) {
-        Some(&kept) if length == 0 && !zero_is_a_length => kept as i64,
-        _ if open == Some(axis) => 1,
-        _ => length,
-    };
-    let mut shape = limits::shape_of(&wanted.iter().enumerate().map(length).collect::<Vec<_>>())?;
-    if let Some(axis) = open {
-        shape[axis] = x.size() / shape.iter().product::<usize>().max(1);
-    }
-    b.reshape(x, &shape)
+pub fn identity(_: &mut Builder, call: &Call) -> Result<Value> {
+    call.input(0).cloned()
 }
 
-pub fn flatten(b: &mut Builder, call: &Call) -> Outcome<Value> {
+pub fn reshape(builder: &mut Builder, call: &Call) -> Result<Value> {
     let x = call.input(0)?;
+    let mut lengths = call.known(1)?.ints()?.to_vec();
+    if !call.flag("allowzero")? {
+        // A length of 0 stands for the input's length on the same axis.
+        for (length, &before) in lengths.iter_mut().zip(x.shape()) {
+            if *length == 0 {
+                *length = before as i64;
+            }
+        }
+    }
+    // A length of -1 stands for whatever the other axes leave over.
+    let open_axis = lengths.iter().position(|&length| length == -1);
+    if let Some(axis) = open_axis {
+        lengths[axis] = 1;
+    }
+    let mut shape = limits::shape_of(&lengths)?;
+    if let Some(axis) = open_axis {
+        let others: usize = shape.iter().product();
+        shape[axis] = x.size() / others.max(1);
+    }
+    builder.reshape(x, &shape)
+}
+
+pub fn flatten(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let x = call.input(0)?;
+    // Here the axis may also be one past the last.
     let axis = if call.int("axis", 1)? == x.rank() as i64 {
         x.rank()
     } else {
         call.axis(1, x.rank())?
     };
     let (before, after) = x.shape().split_at(axis);
-    b.reshape(x, &[before.iter().product(), after.iter().product()])
+    builder.reshape(x, &[before.iter().product(), after.iter().product()])
 }
 
-pub fn squeeze(b: &mut Builder, call: &Call) -> Outcome<Value> {
+pub fn squeeze(builder: &mut Builder, call: &Call) -> Result<Value> {
     let x = call.input(0)?;
-    let axes = axes_of(call.list("axes", 1)?.unwrap_or_default(), x.rank())?;
-    let goes = |axis: usize| {
-        if axes.is_empty() {
-            x.shape()[axis] == 1
-        } else {
-            axes.contains(&axis)
-        }
-    };
-    b.reshape(
-        x,
-        &(0..x.rank())
-            .filter(|&axis| !goes(axis))
-            .map(|axis| x.shape()[axis])
-            .collect::<Vec<_>>(),
-    )
+    let mut axes = axes_of(call.list("axes", 1)?.unwrap_or_default(), x.rank())?;
+    if axes.is_empty() {
+        axes.extend((0..x.rank()).filter(|&axis| x.shape()[axis] == 1));
+    }
+    builder.reshape(x, &without_axes(x.shape(), &axes))
 }
 
-pub fn unsqueeze(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (x, axes) = (
-        call.input(0)?,
-        call.list("axes", 1)?.ok_or_else(|| missing("axes"))?,
-    );
-    limits::size_of(&vec![1; x.rank() + axes.len()])?;
-    let mut axes = axes_of(axes, x.rank() + axes.len())?;
+pub fn unsqueeze(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let x = call.input(0)?;
+    let axes = call.required_list("axes", 1)?;
+    let rank = x.rank() + axes.len();
+    limits::check_rank(rank)?;
+    let mut axes = axes_of(axes, rank)?;
     axes.sort_unstable();
     let mut shape = x.shape().to_vec();
-    axes.into_iter().for_each(|axis| shape.insert(axis, 1));
-    b.reshape(x, &shape)
+    for axis in axes {
+        shape.insert(axis, 1);
+    }
+    builder.reshape(x, &shape)
 }
 
-pub fn transpose(b: &mut Builder, call: &Call) -> Outcome<Value> {
+pub fn transpose(builder: &mut Builder, call: &Call) -> Result<Value> {
     let x = call.input(0)?;
-    let order = call
-        .ints("perm")?
-        .map_or(Ok((0..x.rank()).rev().collect()), |order| {
-            axes_of(order, x.rank())
-        })?;
-    b.transpose(x, &order)
-}
-
-/// `parts` must not be empty.
-pub fn concat(b: &mut Builder, call: &Call, parts: &[Value]) -> Outcome<Value> {
-    let axis = call.optional_int("axis")?.ok_or_else(|| missing("axis"))?;
-    b.concat(parts, position(axis, parts[0].rank(), "axis")?)
-}
-
-pub fn split(b: &mut Builder, call: &Call) -> Outcome<Vec<Value>> {
-    let x = call.input(0)?;
-    let (axis, count) = (
-        call.axis(0, x.rank())?,
-        call.count("num_outputs", Some(call.output_count()))?,
-    );
-    let (total, most) = (x.shape()[axis], x.shape()[axis].div_ceil(count));
-    let lengths: Vec<usize> = match call.list("split", 1)? {
-        Some(lengths) => lengths
-            .iter()
-            .map(|&length| Ok(limits::shape_of(&[length])?[0]))
-            .collect::<Outcome<_>>()?,
-        None => (0..count)
-            .map(|part| total.saturating_sub(part * most).min(most))
-            .collect(),
+    let order = match call.ints("perm")? {
+        Some(order) => axes_of(order, x.rank())?,
+        None => (0..x.rank()).rev().collect(),
     };
+    builder.transpose(x, &order)
+}
+
+pub fn concat(builder: &mut Builder, call: &Call) -> Result<Value> {
+    concat_parts(builder, call, &call.all_inputs()?)
+}
+
+/// Joins `parts`, which must not be empty, along the axis that `call` names.
+pub fn concat_parts(builder: &mut Builder, call: &Call, parts: &[Value]) -> Result<Value> {
+    let axis = position(call.required_int("axis")?, parts[0].rank(), "axis")?;
+    builder.concat(parts, axis)
+}
+
+pub fn split(builder: &mut Builder, call: &Call) -> Result<Vec<Value>> {
+    let x = call.input(0)?;
+    let axis = call.axis(0, x.rank())?;
+    let total = x.shape()[axis];
+    let lengths = split_lengths(call, total)?;
     if lengths.len() != call.output_count() || lengths.iter().sum::<usize>() != total {
-        return Err(format!(
+        bail!(
             "its parts do not make {} outputs with a total length of {total}",
             call.output_count()
-        ));
+        );
     }
-    let mut end = 0;
-    let part = |length| {
-        end += length;
-        b.slice(x, axis, end - length, length)
-    };
-    lengths.into_iter().map(part).collect()
+    let mut parts = Vec::new();
+    let mut start = 0;
+    for length in lengths {
+        parts.push(builder.slice(x, axis, start, length)?);
+        start += length;
+    }
+    Ok(parts)
 }
 
-pub fn slice(b: &mut Builder, call: &Call) -> Outcome<Value> {
+/// The lengths as given, or else equal ones, of which the last may fall short.
+fn split_lengths(call: &Call, total: usize) -> Result<Vec<usize>> {
+    let count = call.count("num_outputs", Some(call.output_count()))?;
+    let mut lengths = Vec::new();
+    if let Some(given) = call.list("split", 1)? {
+        for &length in given {
+            lengths.extend(limits::shape_of(&[length])?);
+        }
+    } else {
+        let full_length = total.div_ceil(count);
+        for part in 0..count {
+            let left = total.saturating_sub(part * full_length);
+            lengths.push(left.min(full_length));
+        }
+    }
+    Ok(lengths)
+}
+
+pub fn slice(builder: &mut Builder, call: &Call) -> Result<Value> {
     let mut x = call.input(0)?.clone();
-    let starts = call.list("starts", 1)?.ok_or_else(|| missing("starts"))?;
-    let ends = call.list("ends", 2)?.ok_or_else(|| missing("ends"))?;
-    let (leading, ones) = (
-        Vec::from_iter(0..starts.len() as i64),
-        vec![1; starts.len()],
-    );
-    let axes = axes_of(call.list("axes", 3)?.unwrap_or(&leading), x.rank())?;
-    let steps = call.list("steps", 4)?.unwrap_or(&ones);
-    if [ends.len(), axes.len(), steps.len()] != [starts.len(); 3] || steps.contains(&0) {
-        return Err("its starts, ends, axes and steps differ in number, or a step is zero".into());
+    let starts = call.required_list("starts", 1)?;
+    let ends = call.required_list("ends", 2)?;
+    let count = starts.len();
+    let default_axes = Vec::from_iter(0..count as i64);
+    let axes = axes_of(call.list("axes", 3)?.unwrap_or(&default_axes), x.rank())?;
+    let default_steps = vec![1; count];
+    let steps = call.list("steps", 4)?.unwrap_or(&default_steps);
+    if ends.len() != count || axes.len() != count || steps.len() != count || steps.contains(&0) {
+        bail!("its starts, ends, axes and steps differ in number, or a step is zero");
     }
     for (index, axis) in axes.into_iter().enumerate() {
-        let (length, step) = (x.shape()[axis] as i64, steps[index]);
-        let last = if step > 0 { length } else { length - 1 };
-        let bound = |bound: i64, first: i64| {
-            (if bound < 0 { bound + length } else { bound })
-                .max(first)
-                .min(last)
-        };
-        let (start, end) = (
-            bound(starts[index], 0),
-            bound(ends[index], if step > 0 { 0 } else { -1 }),
-        );
-        let count = (((end - start) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
-        x = b.take(&x, axis, count as usize, |at| {
-            (start + at as i64 * step) as usize
-        })?;
+        x = slice_axis(builder, &x, axis, starts[index], ends[index], steps[index])?;
     }
     Ok(x)
 }
 
-pub fn gather(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (x, wanted) = (call.input(0)?, call.known(1)?);
+/// `x[start:end:step]` on one axis.
+fn slice_axis(
+    builder: &mut Builder,
+    x: &Value,
+    axis: usize,
+    start: i64,
+    end: i64,
+    step: i64,
+) -> Result<Value> {
+    let length = x.shape()[axis];
+    // A slice ends one position past the last that it takes, which going backwards may be -1.
+    let min_end = if step > 0 { 0 } else { -1 };
+    let max_bound = length as i64 + min_end;
+    let start = from_start(start, length).max(0).min(max_bound);
+    let end = from_start(end, length).clamp(min_end, max_bound);
+    let distance = ((end - start) * step.signum()).max(0) as u64;
+    let count = distance.div_ceil(step.unsigned_abs()) as usize;
+    builder.take(x, axis, count, |at| (start + at as i64 * step) as usize)
+}
+
+pub fn gather(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let x = call.input(0)?;
+    let indices = call.known(1)?;
     let axis = call.axis(0, x.rank())?;
-    let indices = wanted
-        .ints()?
-        .iter()
-        .map(|&index| position(index, x.shape()[axis], "index"));
-    let indices = indices.collect::<Outcome<Vec<_>>>()?;
-    let taken = b.take(x, axis, indices.len(), |at| indices[at])?;
-    b.reshape(
-        &taken,
-        &[&x.shape()[..axis], &wanted.shape, &x.shape()[axis + 1..]].concat(),
-    )
+    let mut positions = Vec::new();
+    for &index in indices.ints()?.iter() {
+        positions.push(position(index, x.shape()[axis], "index")?);
+    }
+    let taken = builder.take(x, axis, positions.len(), |at| positions[at])?;
+    let shape = [&x.shape()[..axis], &indices.shape, &x.shape()[axis + 1..]].concat();
+    builder.reshape(&taken, &shape)
 }
 
-pub fn expand(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    b.expand(call.input(0)?, &limits::shape_of(call.known(1)?.ints()?)?)
+pub fn expand(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let x = call.input(0)?;
+    let shape = limits::shape_of(call.known(1)?.ints()?)?;
+    builder.expand(x, &shape)
 }
 
-pub fn tile(b: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (x, repeats) = (call.input(0)?, limits::shape_of(call.known(1)?.ints()?)?);
+pub fn tile(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let mut x = call.input(0)?.clone();
+    let repeats = limits::shape_of(call.known(1)?.ints()?)?;
     if repeats.len() != x.rank() {
-        return Err(format!(
+        bail!(
             "the repeats {repeats:?} do not suit a tensor of shape {:?}",
             x.shape()
-        ));
+        );
     }
-    x.shape()
-        .iter()
-        .enumerate()
-        .try_fold(x.clone(), |x, (axis, &length)| {
-            b.take(&x, axis, length.saturating_mul(repeats[axis]), |at| {
-                at % length
-            })
-        })
+    for (axis, times) in repeats.into_iter().enumerate() {
+        let length = x.shape()[axis];
+        x = builder.take(&x, axis, length.saturating_mul(times), |at| at % length)?;
+    }
+    Ok(x)
 }
 
-pub fn pad(b: &mut Builder, call: &Call) -> Outcome<Value> {
+#[derive(Clone, Copy)]
+enum PadMode {
+    Constant,
+    /// The padding repeats the input. The function is given a position outside an axis and the
+    /// length of that axis, and returns the position to copy.
+    Copy(fn(i64, i64) -> i64),
+}
+
+const PAD_MODES: &[(&str, PadMode)] = &[
+    ("constant", PadMode::Constant),
+    ("edge", PadMode::Copy(nearest_edge)),
+    ("reflect", PadMode::Copy(reflect)),
+    ("wrap", PadMode::Copy(i64::rem_euclid)),
+];
+
+fn nearest_edge(at: i64, length: i64) -> i64 {
+    at.clamp(0, length - 1)
+}
+
+/// Mirrors at the first and the last element, which are not repeated.
+fn reflect(at: i64, length: i64) -> i64 {
+    let period = (2 * length - 2).max(1);
+    let phase = at.rem_euclid(period);
+    phase.min(period - phase)
+}
+
+pub fn pad(builder: &mut Builder, call: &Call) -> Result<Value> {
     let mut x = call.input(0)?.clone();
-    let mode = call.choice("mode", &["constant", "edge", "reflect", "wrap"])?;
-    let pads = call.list("pads", 1)?.ok_or_else(|| missing("pads"))?;
-    let axes = call
-        .list("axes", 3)?
-        .map_or(Ok((0..x.rank()).collect()), |axes| axes_of(axes, x.rank()))?;
-    // An infinite padding only serves to lose in a max pool, as the most negative number does.
-    let filler = match call.optional_known(2)? {
-        Some(filler) if !filler.element().is_float() && x.known().is_some() => filler.clone(),
-        _ => Tensor::of_floats(
-            [call.number("value", 2, 0.0)?.clamp(f32::MIN, f32::MAX)],
-            &[],
-        )
-        .cast(x.known().map_or(Element::Float, Tensor::element)),
+    let mode = call.choice("mode", PAD_MODES)?;
+    let pads = call.required_list("pads", 1)?;
+    let axes = match call.list("axes", 3)? {
+        Some(axes) => axes_of(axes, x.rank())?,
+        None => (0..x.rank()).collect(),
     };
-    if pads.len() != 2 * axes.len()
-        || pads
-            .iter()
-            .any(|pad| pad.unsigned_abs() > limits::WINDOW as u64)
-    {
-        return Err(format!(
+    let filler = pad_filler(call, &x)?;
+    let too_large = pads
+        .iter()
+        .any(|pad| pad.unsigned_abs() > MAX_WINDOW as u64);
+    if too_large || pads.len() != 2 * axes.len() {
+        bail!(
             "its pads are too large, or do not suit a tensor of shape {:?}",
             x.shape()
-        ));
+        );
     }
     for (index, &axis) in axes.iter().enumerate() {
+        // All the pads before the axes come first. A negative pad cuts.
         let sides = [pads[index], pads[index + axes.len()]];
-        let ([cut_before, cut_after], added) = (
-            sides.map(|pad| (-pad).max(0) as usize),
-            sides.map(|pad| pad.max(0) as usize),
-        );
+        let [cut_before, cut_after] = sides.map(|pad| (-pad).max(0) as usize);
+        let [before, after] = sides.map(|pad| pad.max(0) as usize);
         let length = x.shape()[axis].saturating_sub(cut_before + cut_after);
         if length == 0 {
-            return Err(format!("nothing is left of axis {axis}"));
+            bail!("nothing is left of axis {axis}");
         }
-        x = b.slice(&x, axis, cut_before, length)?;
+        x = builder.slice(&x, axis, cut_before, length)?;
         x = match mode {
-            "constant" => pad_with(b, &x, axis, added, &filler.clone().into())?,
-            _ => b.take(&x, axis, added[0] + length + added[1], |at| {
-                fold_back(mode, at as i64 - added[0] as i64, length as i64)
+            PadMode::Constant => builder.pad(&x, axis, [before, after], &filler)?,
+            PadMode::Copy(source) => builder.take(&x, axis, before + length + after, |at| {
+                source(at as i64 - before as i64, length as i64) as usize
             })?,
         };
     }
     Ok(x)
 }
 
-/// The position inside an axis that one outside it copies.
-fn fold_back(mode: &str, at: i64, length: i64) -> usize {
-    let period = (2 * length - 2).max(1);
-    (match mode {
-        "edge" => at.clamp(0, length - 1),
-        "wrap" => at.rem_euclid(length),
-        _ => at.rem_euclid(period).min(period - at.rem_euclid(period)),
-    }) as usize
-}
-
-/// Adds slices of `filler` before and after `x`.
-pub fn pad_with(
-    b: &mut Builder,
-    x: &Value,
-    axis: usize,
-    added: [usize; 2],
-    filler: &Value,
-) -> Outcome<Value> {
-    if added == [0, 0] {
-        return Ok(x.clone());
+/// The number that a constant padding of `x` consists of.
+fn pad_filler(call: &Call, x: &Value) -> Result<Value> {
+    if let Some(filler) = call.optional_known(2)?
+        && !filler.element().is_float()
+        && x.known().is_some()
+    {
+        return Ok(filler.clone().into());
     }
-    let filler = b.reshape(filler, &[])?;
-    let [before, after] =
-        added.map(|count| b.expand(&filler, &with_length(x.shape(), axis, count)));
-    b.concat(&[before?, x.clone(), after?], axis)
+    // An infinite padding only serves to lose in a max pool, as the most negative number does.
+    let filler = call.number("value", 2, 0.0)?.clamp(f32::MIN, f32::MAX);
+    Ok(Tensor::of_floats([filler], &[]).cast(x.element()).into())
 }

@@ -2,135 +2,124 @@
 
 use std::f32::consts::SQRT_2;
 
-use super::{
-    AttributeProto, Sketch, TensorProto, assert_close, convnet, outputs, port, random,
-    recurrent_net,
-};
+use super::models::{OPEN, TestModel, convnet, port, recurrent_net};
+use super::support::{assert_close, outputs, random};
 use crate::engine::Engine;
 use crate::model::onnx::ReadOptions;
 use crate::model::onnx::operators::RULES;
-use crate::model::onnx::proto::Element;
-use crate::model::{Binary, Head, Model, Op, Unary};
+use crate::model::onnx::proto::{AttributeProto, Element, TensorProto};
+use crate::model::{Binary, Graph, Head, Model, Op, Unary};
 
+/// The names of the nodes that are not constants.
 fn layers(model: &Model) -> Vec<&str> {
-    model
-        .graph
-        .nodes
-        .iter()
+    let nodes = model.graph.nodes.iter();
+    nodes
         .filter(|node| node.constant().is_none())
         .map(|node| &*node.name)
         .collect()
 }
 
+fn output_shape(model: &Model) -> &[usize] {
+    &model.graph.nodes[model.graph.output].shape
+}
+
 #[test]
 fn layers_keep_their_names_and_absorb_their_biases() {
-    let model = convnet(0).read();
+    let model = convnet(OPEN).read();
     assert_eq!(
         layers(&model),
         ["x", "conv", "relu", "pool", "flat", "dense"]
     );
-    let dense = &model.graph.nodes[model.graph.output];
-    assert_eq!(
-        Vec::from_iter(
-            dense
-                .inputs
-                .iter()
-                .map(|&id| &model.graph.nodes[id].shape[..])
-        ),
-        [&[1, 12][..], &[4, 12], &[4]]
-    );
-    assert_eq!(
-        (model.head, model.input),
-        (Head::Softmax, port("x", &[0, 2, 6, 6]))
-    );
+    let nodes = &model.graph.nodes;
+    let dense = &nodes[model.graph.output];
+    let input_shapes: Vec<_> = dense
+        .inputs
+        .iter()
+        .map(|&id| nodes[id].shape.clone())
+        .collect();
+    assert_eq!(input_shapes, [vec![1, 12], vec![4, 12], vec![4]]);
+    assert_eq!(model.head, Head::Softmax);
+    assert_eq!(model.input, port("x", &[OPEN, 2, 6, 6]));
 }
 
 #[test]
 fn a_scale_is_folded_only_if_nothing_else_reads_the_layer() {
-    let scaled = Sketch::new(&[1, 2])
+    let scaled = TestModel::new(&[1, 2])
         .tensor(TensorProto::floats("w", &[1.0, 2.0, 3.0, 4.0], &[2, 2]))
         .tensor(TensorProto::floats("s", &[10.0, -1.0], &[2]))
         .node("dense = MatMul x w")
         .node("shifted = Add dense s")
         .node("scaled = Mul shifted s");
-    let (alone, shared) = (
-        scaled.clone().node("y = Identity scaled").read(),
-        scaled.node("y = Sub scaled shifted").read(),
-    );
+
+    let alone = scaled.clone().node("y = Identity scaled").read();
     assert_eq!(layers(&alone), ["x", "dense"]);
-    assert_eq!(outputs(&Engine::Cpu, &alone, &[1.0, 1.0]), [140.0, -5.0]);
-    assert_eq!(outputs(&Engine::Cpu, &shared, &[1.0, 1.0]), [126.0, -10.0]);
+    assert_eq!(outputs(&alone, &[1.0, 1.0]), [140.0, -5.0]);
+
+    let shared = scaled.node("y = Sub scaled shifted").read();
+    assert_eq!(outputs(&shared, &[1.0, 1.0]), [126.0, -10.0]);
 }
 
 #[test]
 fn layers_with_one_stored_tensor_get_weights_of_their_own() {
-    let model = Sketch::new(&[1, 2])
+    let model = TestModel::new(&[1, 2])
         .weights("w", &[2, 2])
         .node("first = MatMul x w")
         .node("y = MatMul first w")
         .read();
-    assert!(model.graph.find("first/weights").is_some() && model.graph.find("y/weights").is_some());
+    assert!(model.graph.find("first/weights").is_some());
+    assert!(model.graph.find("y/weights").is_some());
 }
 
 #[test]
 fn only_a_function_of_all_outputs_is_a_head() {
-    let head = |shape: &[usize], lines: &[&str]| {
-        let model = lines
-            .iter()
-            .fold(Sketch::new(shape), |sketch, line| sketch.node(line))
-            .read();
-        (
-            model.head,
-            model.graph.nodes[model.graph.output].shape.clone(),
-        )
-    };
-    assert_eq!(
-        head(&[1, 1, 3], &["p = Softmax x", "y = Flatten p"]),
-        (Head::Softmax, vec![1, 3])
-    );
-    assert_eq!(
-        head(&[1, 3], &["p = Softmax x", "y = Log p"]),
-        (Head::LogSoftmax, vec![1, 3])
-    );
-    assert_eq!(head(&[1, 3], &["y = LogSoftmax x"]).0, Head::LogSoftmax);
-    assert_eq!(head(&[1, 2, 3], &["y = Sigmoid x"]).0, Head::Sigmoid);
-    assert_eq!(head(&[1, 2, 3], &["y = Softmax x"]).0, Head::Logits);
+    let flattened = TestModel::new(&[1, 1, 3])
+        .node("p = Softmax x")
+        .node("y = Flatten p")
+        .read();
+    assert_eq!(flattened.head, Head::Softmax);
+    assert_eq!(output_shape(&flattened), [1, 3]);
+
+    let in_two_steps = TestModel::new(&[1, 3])
+        .node("p = Softmax x")
+        .node("y = Log p")
+        .read();
+    assert_eq!(in_two_steps.head, Head::LogSoftmax);
+    assert_eq!(output_shape(&in_two_steps), [1, 3]);
+
+    let log_softmax = TestModel::new(&[1, 3]).node("y = LogSoftmax x").read();
+    assert_eq!(log_softmax.head, Head::LogSoftmax);
+    let sigmoid = TestModel::new(&[1, 2, 3]).node("y = Sigmoid x").read();
+    assert_eq!(sigmoid.head, Head::Sigmoid);
+    let row_by_row = TestModel::new(&[1, 2, 3]).node("y = Softmax x").read();
+    assert_eq!(row_by_row.head, Head::Logits);
+}
+
+/// The operations that `factor * x * (1 + erf(x / sqrt(2)))` is read as.
+fn ops_of_gelu_with(factor: f32) -> Vec<Op> {
+    let model = TestModel::new(&[1, 3])
+        .number("root", SQRT_2)
+        .number("one", 1.0)
+        .number("factor", factor)
+        .node("a = Div x root")
+        .node("b = Erf a")
+        .node("c = Add b one")
+        .node("d = Mul x c")
+        .node("y = Mul d factor")
+        .read();
+    model.graph.nodes.into_iter().map(|node| node.op).collect()
 }
 
 #[test]
 fn a_decomposed_gelu_becomes_one_node() {
-    let sketch = |half: f32| {
-        let lines = [
-            "a = Div x root",
-            "b = Erf a",
-            "c = Add b one",
-            "d = Mul x c",
-            "y = Mul d half",
-        ];
-        let numbers = Sketch::new(&[1, 3])
-            .number("root", SQRT_2)
-            .number("one", 1.0)
-            .number("half", half);
-        lines
-            .iter()
-            .fold(numbers, |sketch, line| sketch.node(line))
-            .read()
-            .graph
-    };
-    assert_eq!(
-        Vec::from_iter(sketch(0.5).nodes.into_iter().map(|node| node.op)),
-        [Op::Input, Op::Unary(Unary::Gelu)]
-    );
-    assert_eq!(
-        sketch(0.6).nodes.last().unwrap().op,
-        Op::Binary(Binary::Mul)
-    );
+    assert_eq!(ops_of_gelu_with(0.5), [Op::Input, Op::Unary(Unary::Gelu)]);
+    assert_eq!(ops_of_gelu_with(0.6).pop(), Some(Op::Binary(Binary::Mul)));
 }
 
 #[test]
 fn a_fixed_batch_becomes_one_image() {
-    assert_eq!(convnet(3).read().graph, convnet(1).read().graph);
-    assert_eq!(convnet(3).read().input, port("x", &[3, 2, 6, 6]));
+    let model = convnet(3).read();
+    assert_eq!(model.graph, convnet(1).read().graph);
+    assert_eq!(model.input, port("x", &[3, 2, 6, 6]));
 }
 
 #[test]
@@ -139,19 +128,15 @@ fn open_axes_take_the_images_size() {
         output: None,
         image: Some([7, 9, 3]),
     };
-    let shape = |declared: &[usize]| {
-        Sketch::new(declared)
-            .node("y = Relu x")
-            .read_with(&options)
-            .unwrap()
-            .graph
-            .nodes[0]
-            .shape
-            .clone()
-    };
-    assert_eq!(shape(&[0, 3, 0, 0]), [1, 3, 7, 9]);
-    assert_eq!(shape(&[0, 0, 0, 3]), [1, 7, 9, 3]);
-    assert_eq!(shape(&[0, 3, 8, 8]), [1, 3, 8, 8]);
+    for (declared, expected) in [
+        ([OPEN, 3, OPEN, OPEN], [1, 3, 7, 9]),
+        ([OPEN, OPEN, OPEN, 3], [1, 7, 9, 3]),
+        ([OPEN, 3, 8, 8], [1, 3, 8, 8]),
+    ] {
+        let file = TestModel::new(&declared).node("y = Relu x");
+        let model = file.read_with(&options).unwrap();
+        assert_eq!(model.graph.nodes[0].shape, expected);
+    }
 }
 
 #[test]
@@ -161,31 +146,28 @@ fn nodes_may_come_in_any_order() {
     assert_eq!(reversed.read(), convnet(1).read());
 }
 
+fn reader_count(graph: &Graph, name: &str) -> usize {
+    graph.readers()[graph.find(name).unwrap()].len()
+}
+
 #[test]
 fn recurrent_layers_name_nodes_that_share_their_weights() {
-    for (operator, gates) in [("LSTM", 4), ("GRU", 3)] {
-        let Model {
-            graph, recurrent, ..
-        } = recurrent_net(operator).read();
-        assert_eq!(
-            Vec::from_iter(recurrent.iter().map(|layer| &*layer.name)),
-            ["memory", "memory/reverse"]
-        );
-        for layer in &recurrent {
-            let readers = Vec::from_iter(
-                layer
-                    .weights
-                    .iter()
-                    .map(|name| graph.readers()[graph.find(name).unwrap()].len()),
-            );
-            assert_eq!(readers, if gates == 4 { &[1, 3][..] } else { &[1, 3, 3] });
+    // The input's weights are read once, and those of the state by each of the three steps.
+    for (operator, gates, readers) in [("LSTM", 4, vec![1, 3]), ("GRU", 3, vec![1, 3, 3])] {
+        let model = recurrent_net(operator).read();
+        let graph = &model.graph;
+        let names: Vec<_> = model.recurrent.iter().map(|layer| &*layer.name).collect();
+        assert_eq!(names, ["memory", "memory/reverse"]);
+        for layer in &model.recurrent {
+            let counts = layer.weights.iter().map(|name| reader_count(graph, name));
+            assert_eq!(Vec::from_iter(counts), readers);
             assert_eq!(layer.steps.len(), 3);
             for step in &layer.steps {
-                assert_eq!((step.gates.len(), step.cell.is_some()), (gates, gates == 4));
-                assert!(
-                    step.nodes()
-                        .all(|name| graph.nodes[graph.find(name).unwrap()].shape == [1, 1, 2])
-                );
+                assert_eq!(step.gates.len(), gates);
+                assert_eq!(step.cell.is_some(), operator == "LSTM");
+                for name in step.nodes() {
+                    assert_eq!(graph.nodes[graph.find(name).unwrap()].shape, [1, 1, 2]);
+                }
             }
         }
     }
@@ -199,46 +181,40 @@ fn gradients_pass_straight_through_quantisation() {
         int32_data: vec![3],
         ..TensorProto::default()
     };
-    let sketch = Sketch::new(&[1, 3])
+    let model = TestModel::new(&[1, 3])
         .number("step", 0.5)
         .tensor(zero)
-        .node("q = QuantizeLinear x step zero");
-    let ensemble = Engine::Cpu
-        .load(&[sketch.node("y = DequantizeLinear q step zero").read().graph])
-        .unwrap();
+        .node("q = QuantizeLinear x step zero")
+        .node("y = DequantizeLinear q step zero")
+        .read();
+    let ensemble = Engine::Cpu.load(&[model.graph]).unwrap();
+    // The last input is beyond the integers' range, so it is clipped and has no gradient.
     let (outputs, gradients) = ensemble
         .input_gradients(&[0.7, -1.3, 100.0], &|_, _, gradient| gradient.fill(1.0))
         .unwrap();
-    assert_eq!(
-        (outputs.values, gradients),
-        (vec![0.5, -1.5, 62.0], vec![1.0, 1.0, 0.0])
-    );
+    assert_eq!(outputs.values, [0.5, -1.5, 62.0]);
+    assert_eq!(gradients, [1.0, 1.0, 0.0]);
 }
 
 #[test]
 fn an_old_softmax_spans_all_later_axes() {
-    let mut sketch = Sketch::new(&[1, 2, 3])
-        .node("y = Softmax x")
-        .with(AttributeProto::int("axis", 1));
-    let total = |sketch: &Sketch| {
-        outputs(&Engine::Cpu, &sketch.read(), &random(6, 0))
-            .iter()
-            .sum()
-    };
-    let new = total(&sketch);
-    sketch.opset = 12;
-    assert_close(&[total(&sketch), new], &[1.0, 3.0]);
+    // The newer one normalises each of the three columns by itself.
+    for (opset, expected_sum) in [(12, 1.0), (17, 3.0)] {
+        let mut file = TestModel::new(&[1, 2, 3])
+            .node("y = Softmax x")
+            .with(AttributeProto::int("axis", 1));
+        file.opset = opset;
+        let sum = outputs(&file.read(), &random(6, 0)).iter().sum();
+        assert_close(&[sum], &[expected_sum]);
+    }
 }
 
 #[test]
 fn the_manual_lists_every_operator() {
-    let words: Vec<_> = include_str!("../../../../docs/models.md")
-        .split([' ', ','])
-        .collect();
+    let manual = include_str!("../../../../docs/models.md");
+    let words: Vec<_> = manual.split([' ', ',', '\n']).collect();
     for (name, _) in RULES {
-        assert!(
-            words.contains(&name.trim_start_matches("com.microsoft.")),
-            "{name}"
-        );
+        let short_name = name.trim_start_matches("com.microsoft.");
+        assert!(words.contains(&short_name), "{name}");
     }
 }

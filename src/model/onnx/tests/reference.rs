@@ -7,7 +7,8 @@ use std::{env, fs};
 
 use serde::Deserialize;
 
-use super::{outputs, random};
+use super::agreement::Check;
+use super::support::{input_gradients, outputs, random};
 use crate::engine::{Device, Engine};
 use crate::model::onnx::operators::RULES;
 use crate::model::onnx::{ReadOptions, read, write};
@@ -15,6 +16,8 @@ use crate::model::{CellKind, Model, Op, Unary};
 
 const SHARED: &str = "../shared";
 
+/// A model that the Python script has made. Its inputs and expected outputs are in a folder that
+/// has the case's name.
 #[derive(Deserialize)]
 struct Case {
     name: String,
@@ -24,57 +27,73 @@ struct Case {
     operators: Vec<String>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Check {
-    /// Every output is within 1e-3 of the range of its row.
-    Range,
-    /// The same for 98% of the outputs, since a value on a rounding boundary may go either way.
-    Rounded,
-    /// The class is the same for 99% of the images.
-    Class,
-    /// Every output is within this tolerance, relative if the output is above 1.
-    Elements(f32),
+/// A case that we could read.
+struct Imported {
+    case: Case,
+    model: Model,
+    folder: PathBuf,
 }
 
-impl Check {
-    /// The figure that is judged, as an error if it fails.
-    fn judge(self, found: &[f32], expected: &[f32], width: usize) -> Result<f32, f32> {
-        assert_eq!(found.len(), expected.len());
-        let rows = found.chunks(width).zip(expected.chunks(width));
-        let class = |row: &[f32]| (0..width).max_by(|&a, &b| row[a].total_cmp(&row[b]));
-        let errors = rows.clone().flat_map(|(found, expected)| {
-            let top = expected.iter().copied().fold(f32::MIN, f32::max);
-            let range = top - expected.iter().copied().fold(f32::MAX, f32::min);
-            found
-                .iter()
-                .zip(expected)
-                .map(move |(&found, &expected)| match self {
-                    _ if found == expected || (found.is_nan() && expected.is_nan()) => 0.0,
-                    Self::Elements(_) => ((found - expected) / expected.abs().max(1.0)).abs(),
-                    _ => ((found - expected) / range).abs(),
-                })
-        });
-        let worst = errors.clone().max_by(f32::total_cmp).unwrap();
-        let (figure, limit) = match self {
-            Self::Range => (worst, 1e-3),
-            Self::Elements(tolerance) => (worst, tolerance),
-            Self::Rounded => (
-                1.0 - errors.filter(|&error| error <= 1e-3).count() as f32 / found.len() as f32,
-                0.02,
-            ),
-            Self::Class => (
-                rows.clone().filter(|(a, b)| class(a) != class(b)).count() as f32
-                    / rows.len() as f32,
-                0.01,
-            ),
-        };
-        if figure <= limit {
-            Ok(figure)
-        } else {
-            Err(figure)
+impl Imported {
+    fn floats(&self, file_name: &str) -> Vec<f32> {
+        let bytes = fs::read(self.folder.join(file_name)).unwrap();
+        let (values, _) = bytes.as_chunks();
+        values.iter().copied().map(f32::from_le_bytes).collect()
+    }
+
+    /// Describes how the outputs that `runner` found differ from those expected, if by too much.
+    fn mismatch(&self, runner: &str, found: &[f32]) -> Option<String> {
+        let title = format!("{} on {runner}", self.case.name);
+        let expected = self.floats("expected.f32");
+        if found.len() != expected.len() {
+            return Some(format!("{title}: the number of outputs differs"));
+        }
+        let width = self.model.graph.output_size();
+        match self.case.check.compare(found, &expected, width) {
+            Ok(disagreement) => {
+                println!("{title}: {disagreement:?}");
+                None
+            }
+            Err(disagreement) => Some(format!("{title}: {disagreement:?}")),
         }
     }
+}
+
+#[derive(Default)]
+struct Results {
+    matched: Vec<Imported>,
+    refused: Vec<String>,
+}
+
+impl Results {
+    fn model(&self, name: &str) -> &Model {
+        let found = self
+            .matched
+            .iter()
+            .find(|imported| imported.case.name == name);
+        &found.unwrap().model
+    }
+
+    /// Asserts that a matching case uses each supported operator for which `is_wanted` holds.
+    fn assert_covers(&self, is_wanted: impl Fn(&str) -> bool) {
+        let mut untested: BTreeSet<_> = operator_names().into_iter().collect();
+        untested.retain(|name| is_wanted(name));
+        for imported in &self.matched {
+            for name in &imported.case.operators {
+                untested.remove(name.as_str());
+            }
+        }
+        assert!(untested.is_empty(), "{untested:?}");
+    }
+}
+
+fn operator_names() -> Vec<&'static str> {
+    RULES.iter().map(|&(name, _)| name).collect()
+}
+
+/// The name of any other operator starts with its domain and a dot.
+fn is_standard(operator: &str) -> bool {
+    !operator.contains('.')
 }
 
 fn python(arguments: &[&str]) {
@@ -91,69 +110,38 @@ fn python(arguments: &[&str]) {
     );
 }
 
-fn floats(path: &Path) -> Vec<f32> {
-    fs::read(path)
-        .unwrap()
-        .as_chunks()
-        .0
-        .iter()
-        .map(|&bytes| f32::from_le_bytes(bytes))
-        .collect()
-}
-
-#[derive(Default)]
-struct Results {
-    matched: Vec<(Case, Model)>,
-    refused: Vec<String>,
+/// The cases are kept in the target folder, since exporting them is slow.
+fn suite_folder(suite: &str) -> PathBuf {
+    let program = env::current_exe().unwrap();
+    let profile_folder = program.ancestors().nth(2).unwrap();
+    profile_folder.join("model-cases").join(suite)
 }
 
 /// Asserts that each case is refused or matches, both on our engine and when written back and run
-/// on onnxruntime. The cases are kept in the target folder, since exporting them is slow.
+/// on onnxruntime.
 fn run_suite(suite: &str, arguments: &[&str]) -> Results {
-    let folder = env::current_exe()
-        .unwrap()
-        .ancestors()
-        .nth(2)
-        .unwrap()
-        .join("model-cases")
-        .join(suite);
-    python(&[&["make", suite, folder.to_str().unwrap()], arguments].concat());
-    let cases: Vec<Case> =
-        serde_json::from_slice(&fs::read(folder.join("cases.json")).unwrap()).unwrap();
+    let suite_folder = suite_folder(suite);
+    let suite_path = suite_folder.to_str().unwrap();
+    python(&[&["make", suite, suite_path], arguments].concat());
+    let list = fs::read(suite_folder.join("cases.json")).unwrap();
+    let cases: Vec<Case> = serde_json::from_slice(&list).unwrap();
 
-    let (mut results, mut wrong) = (Results::default(), Vec::new());
-    let mut judge = |case: &Case, model: &Model, runner: &str, found: &[f32]| {
-        let expected = floats(&folder.join(&case.name).join("expected.f32"));
-        let verdict = (found.len() == expected.len()).then(|| {
-            case.check
-                .judge(found, &expected, model.graph.output_size())
-        });
-        let line = format!("{} on {runner}: {verdict:?}", case.name);
-        if matches!(verdict, Some(Ok(_))) {
-            println!("{line}")
-        } else {
-            wrong.push(line)
-        }
-    };
+    let mut results = Results::default();
     for case in cases {
-        let written = folder.join(&case.name).join("written.onnx");
-        match read(
-            &case.model,
-            &ReadOptions {
-                output: None,
-                image: case.image,
-            },
-        ) {
+        let folder = suite_folder.join(&case.name);
+        let written = folder.join("written.onnx");
+        let options = ReadOptions {
+            output: None,
+            image: case.image,
+        };
+        match read(&case.model, &options) {
             Ok(model) => {
-                let inputs = floats(&written.with_file_name("inputs.f32"));
-                judge(
-                    &case,
-                    &model,
-                    "our engine",
-                    &outputs(&Engine::Cpu, &model, &inputs),
-                );
                 fs::write(written, write(&model).unwrap()).unwrap();
-                results.matched.push((case, model));
+                results.matched.push(Imported {
+                    case,
+                    model,
+                    folder,
+                });
             }
             Err(error) => {
                 println!("{} is refused: {error}", case.name);
@@ -164,19 +152,19 @@ fn run_suite(suite: &str, arguments: &[&str]) -> Results {
             }
         }
     }
-    python(&["rerun", folder.to_str().unwrap()]);
-    for (case, model) in &results.matched {
-        judge(
-            case,
-            model,
-            "onnxruntime",
-            &floats(&folder.join(&case.name).join("rerun.f32")),
-        );
+    python(&["rerun", suite_path]);
+
+    let mut mismatches = Vec::new();
+    for imported in &results.matched {
+        let ours = outputs(&imported.model, &imported.floats("inputs.f32"));
+        mismatches.extend(imported.mismatch("our engine", &ours));
+        mismatches.extend(imported.mismatch("onnxruntime", &imported.floats("rerun.f32")));
     }
-    assert!(wrong.is_empty(), "{wrong:#?}");
+    assert!(mismatches.is_empty(), "{mismatches:#?}");
     results
 }
 
+/// Like [`run_suite`], for a suite of `count` cases of which none may be refused.
 fn all_match(suite: &str, arguments: &[&str], count: usize) -> Results {
     let results = run_suite(suite, arguments);
     assert!(results.refused.is_empty(), "{:#?}", results.refused);
@@ -184,108 +172,59 @@ fn all_match(suite: &str, arguments: &[&str], count: usize) -> Results {
     results
 }
 
-/// Our kernels' gradient by the image against the one that burn derives.
+/// Compares our kernels' gradient by the image with the one that burn derives.
 fn assert_gradients_agree(name: &str, model: &Model) {
-    let (inputs, upstream) = (
-        random(2 * model.graph.input_size(), 0),
-        random(model.graph.output_size(), 1),
-    );
-    let [ours, burns] = [Engine::Cpu, Engine::open(Device::Flex).unwrap()].map(|engine| {
-        let ensemble = engine.load(std::slice::from_ref(&model.graph)).unwrap();
-        ensemble
-            .input_gradients(&inputs, &|_, _, gradient| {
-                gradient.copy_from_slice(&upstream)
-            })
-            .unwrap()
-            .1
-    });
+    let inputs = random(2 * model.graph.input_size(), 0);
+    let by_logits = random(model.graph.output_size(), 1);
+    let burn = Engine::open(Device::Flex).unwrap();
+    let ours = input_gradients(&Engine::Cpu, model, &inputs, &by_logits);
+    let expected = input_gradients(&burn, model, &inputs, &by_logits);
     assert!(ours.iter().any(|&value| value != 0.0), "{name}");
-    assert!(
-        Check::Range.judge(&ours, &burns, ours.len()).is_ok(),
-        "{name}"
-    );
+    let agreement = Check::Range.compare(&ours, &expected, ours.len());
+    assert!(agreement.is_ok(), "{name}");
 }
 
-impl Results {
-    fn model(&self, name: &str) -> &Model {
-        &self
-            .matched
-            .iter()
-            .find(|(case, _)| case.name == name)
-            .unwrap()
-            .1
-    }
-
-    /// The supported operators, standard or not, that no matching case uses.
-    fn untested(&self, standard: bool) -> Vec<&'static str> {
-        let tested: BTreeSet<_> = self
-            .matched
-            .iter()
-            .flat_map(|(case, _)| &case.operators)
-            .map(String::as_str)
-            .collect();
-        RULES
-            .iter()
-            .map(|(name, _)| *name)
-            .filter(|name| name.contains('.') != standard && !tested.contains(name))
-            .collect()
-    }
+fn count_nodes(model: &Model, is_wanted: impl Fn(&Op) -> bool) -> usize {
+    let nodes = &model.graph.nodes;
+    nodes.iter().filter(|node| is_wanted(&node.op)).count()
 }
 
 #[test]
 #[ignore = "needs ../shared and Python"]
 fn shared_models_match_onnxruntime() {
     let results = all_match("shared", &[SHARED], 11);
-    let layers = &results.model("mnist_keras2onnx_lstm").recurrent;
-    assert_eq!(
-        Vec::from_iter(layers.iter().map(|layer| (layer.kind, layer.steps.len()))),
-        [(CellKind::Lstm, 28); 2]
-    );
-    let resnet = &results.model("cifar_resnet8_fp16").graph;
-    assert_eq!(
-        resnet
-            .nodes
-            .iter()
-            .filter(|node| matches!(node.op, Op::Binary(_)))
-            .count(),
-        3,
-        "only the residual sums"
-    );
 
-    let error = read(
-        &Path::new(SHARED).join("models/custom_operator.onnx"),
-        &ReadOptions::default(),
-    )
-    .unwrap_err();
-    assert!(
-        error
-            .to_string()
-            .contains("unsupported operators: onnx.brevitas.Quant;"),
-        "{error}"
-    );
+    let layers = &results.model("mnist_keras2onnx_lstm").recurrent;
+    assert_eq!(layers.len(), 2);
+    for layer in layers {
+        assert_eq!(layer.kind, CellKind::Lstm);
+        assert_eq!(layer.steps.len(), 28);
+    }
+
+    let resnet = results.model("cifar_resnet8_fp16");
+    let binary_nodes = count_nodes(resnet, |op| matches!(op, Op::Binary(_)));
+    assert_eq!(binary_nodes, 3, "only the residual sums");
+
+    let custom = Path::new(SHARED).join("models/custom_operator.onnx");
+    let error = read(&custom, &ReadOptions::default()).unwrap_err();
+    let cause = "unsupported operators: onnx.brevitas.Quant;";
+    assert!(error.to_string().contains(cause), "{error}");
 }
 
 #[test]
 #[ignore = "needs Python"]
 fn model_families_match_onnxruntime_by_both_exporters() {
     let results = all_match("families", &[], 29);
-    results
-        .matched
-        .iter()
-        .for_each(|(case, model)| assert_gradients_agree(&case.name, model));
+    for imported in &results.matched {
+        assert_gradients_agree(&imported.case.name, &imported.model);
+    }
     for exporter in ["torchscript", "dynamo"] {
-        let model = |family: &str| results.model(&format!("{family}_{exporter}"));
-        assert_eq!(model("gru").recurrent.len(), 4);
-        assert_eq!(model("lstm").recurrent.len(), 4);
-        assert_eq!(
-            model("vit")
-                .graph
-                .nodes
-                .iter()
-                .filter(|node| node.op == Op::Unary(Unary::Gelu))
-                .count(),
-            2
-        );
+        let gru = results.model(&format!("gru_{exporter}"));
+        assert_eq!(gru.recurrent.len(), 4);
+        let lstm = results.model(&format!("lstm_{exporter}"));
+        assert_eq!(lstm.recurrent.len(), 4);
+        let vit = results.model(&format!("vit_{exporter}"));
+        assert_eq!(count_nodes(vit, |op| *op == Op::Unary(Unary::Gelu)), 2);
     }
 }
 
@@ -304,20 +243,18 @@ fn windows_of_any_geometry_match_onnxruntime() {
 #[test]
 #[ignore = "needs Python"]
 fn quantised_models_match_onnxruntime() {
-    assert_eq!(all_match("quantised", &[], 4).untested(false), [""; 0]);
+    let results = all_match("quantised", &[], 4);
+    results.assert_covers(|operator| !is_standard(operator));
 }
 
 #[test]
 #[ignore = "needs Python"]
 fn onnx_node_tests_match_or_are_refused() {
-    let results = run_suite(
-        "operators",
-        &Vec::from_iter(RULES.iter().map(|(name, _)| *name)),
-    );
+    let results = run_suite("operators", &operator_names());
     println!(
         "{} cases match and {} are refused",
         results.matched.len(),
         results.refused.len()
     );
-    assert_eq!(results.untested(true), [""; 0]);
+    results.assert_covers(is_standard);
 }

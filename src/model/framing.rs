@@ -1,0 +1,61 @@
+//! How an image is resized and cropped before the model sees it. Sizes are `[height, width]`.
+
+use mutaug_datasets::{Filter, Image, Resampler};
+
+use super::extent::Extent;
+
+/// Keeps a mistaken `--resize`, or a very thin image, from asking for too much memory.
+const MAX_RESIZED_PIXELS: usize = 1 << 26;
+
+/// Resizing and a centre crop, with torchvision's arithmetic.
+#[derive(Clone, Copy, Debug)]
+pub struct Framing {
+    pub resize: Option<Extent>,
+    pub crop: Option<Extent>,
+    pub filter: Filter,
+}
+
+impl Framing {
+    /// The size of an image after resizing and before cropping.
+    pub(super) fn resized(&self, [height, width]: [usize; 2]) -> [usize; 2] {
+        match self.resize {
+            None => [height, width],
+            Some(Extent::Exact(size)) => size,
+            Some(Extent::Side(side)) => {
+                let shorter = height.min(width);
+                [side * height / shorter, side * width / shorter]
+            }
+        }
+    }
+
+    /// The size that an image ends up with, or why it cannot be framed.
+    pub fn size(&self, original: [usize; 2]) -> Result<[usize; 2], String> {
+        let [height, width] = self.resized(original);
+        if height * width > MAX_RESIZED_PIXELS {
+            return Err(format!(
+                "--resize would make it {height}x{width}, which is too large"
+            ));
+        }
+        let Some(crop) = self.crop else {
+            return Ok([height, width]);
+        };
+        let [crop_height, crop_width] = crop.sides();
+        if crop_height > height || crop_width > width {
+            return Err(format!(
+                "at {height}x{width} it is smaller than the crop; add or raise --resize"
+            ));
+        }
+        Ok([crop_height, crop_width])
+    }
+
+    /// The image after resizing. Resizing the result again leaves it as it is.
+    pub fn resize(&self, image: Image) -> Image {
+        let from = [image.height, image.width];
+        let to = self.resized(from);
+        if from == to {
+            image
+        } else {
+            Resampler::new(from, to, self.filter).apply(&image)
+        }
+    }
+}

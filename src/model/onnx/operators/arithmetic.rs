@@ -1,0 +1,86 @@
+//! Arithmetic on each element that is more than one primitive.
+
+use crate::model::onnx::builder::Builder;
+use crate::model::onnx::call::Call;
+use crate::model::onnx::error::Result;
+use crate::model::onnx::proto::Element;
+use crate::model::onnx::shape::broadcast;
+use crate::model::onnx::tensor::Tensor;
+use crate::model::onnx::value::Value;
+use crate::model::{Binary, Unary};
+
+/// Combines all inputs by `function`, from left to right.
+pub fn combine(builder: &mut Builder, call: &Call, function: Binary) -> Result<Value> {
+    let inputs = call.all_inputs()?;
+    let mut result = inputs[0].clone();
+    for input in &inputs[1..] {
+        result = builder.binary(function, &result, input)?;
+    }
+    Ok(result)
+}
+
+pub fn mean(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let sum = combine(builder, call, Binary::Add)?;
+    builder.scale(&sum, 1.0 / call.input_count() as f32)
+}
+
+pub fn power(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let x = call.input(0)?;
+    let exponents = call.known(1)?;
+    if let Some(bases) = x.known() {
+        let [bases, exponents] = builder.align(bases, exponents)?;
+        let exponents = exponents.cast(Element::Float);
+        let pairs = bases.floats()?.iter().zip(exponents.floats()?.iter());
+        let powers: Vec<_> = pairs.map(|(base, &exponent)| base.powf(exponent)).collect();
+        return Ok(Tensor::of_floats(powers, &bases.shape).into());
+    }
+    let exponent = exponents.scalar()?;
+    let power = builder.unary(Unary::Power { exponent }, x)?;
+    builder.expand(&power, &exponents.shape)
+}
+
+pub fn neg(builder: &mut Builder, call: &Call) -> Result<Value> {
+    negate(builder, call.input(0)?)
+}
+
+/// `-x`, in the element type of `x`.
+pub fn negate(builder: &mut Builder, x: &Value) -> Result<Value> {
+    let minus_one = Tensor::of_ints([-1], &[]).cast(x.element());
+    builder.binary(Binary::Mul, x, &minus_one.into())
+}
+
+pub fn reciprocal(builder: &mut Builder, call: &Call) -> Result<Value> {
+    builder.binary(Binary::Div, &Value::scalar(1.0), call.input(0)?)
+}
+
+/// `Where`, with a constant condition.
+pub fn select(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let condition = call.known(0)?;
+    let if_true = call.input(1)?;
+    let if_false = call.input(2)?;
+    let branch_shape = broadcast(if_true.shape(), if_false.shape())?;
+    let shape = broadcast(&condition.shape, &branch_shape)?;
+    let size = builder.totals.add_derived(&shape)?;
+    let truths = condition.expand(&shape).ints()?.clone();
+    if truths.windows(2).all(|pair| pair[0] == pair[1]) {
+        let branch = if truths.first() == Some(&0) {
+            if_false
+        } else {
+            if_true
+        };
+        return builder.expand(branch, &shape);
+    }
+
+    // Join the branches and pick from them. Multiplying by a mask would let a NaN through from the
+    // branch that is not chosen.
+    let mut branches = Vec::new();
+    for branch in [if_false, if_true] {
+        let expanded = builder.expand(branch, &shape)?;
+        branches.push(builder.reshape(&expanded, &[size])?);
+    }
+    let joined = builder.concat(&branches, 0)?;
+    let picked = builder.take(&joined, 0, size, |at| {
+        if truths[at] == 0 { at } else { size + at }
+    })?;
+    builder.reshape(&picked, &shape)
+}

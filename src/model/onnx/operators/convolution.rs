@@ -1,0 +1,56 @@
+//! Convolution in one or two dimensions.
+
+use super::sliding::{Rounding, Sliding, two_dimensional};
+use crate::model::Op;
+use crate::model::onnx::builder::Builder;
+use crate::model::onnx::call::Call;
+use crate::model::onnx::error::{Result, bail};
+use crate::model::onnx::value::Value;
+
+pub fn conv(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let bias = call.optional_known(2)?.cloned().map(Value::from);
+    let x = call.input(0)?;
+    let weights = call.known_input(1)?;
+    convolve(builder, call, x, weights, bias.as_ref())
+}
+
+/// Convolves `x` as the attributes of `call` say. `weights` and `bias` must be known.
+pub fn convolve(
+    builder: &mut Builder,
+    call: &Call,
+    x: &Value,
+    weights: &Value,
+    bias: Option<&Value>,
+) -> Result<Value> {
+    let weights_shape = two_dimensional(weights.shape())?;
+    let [filters, channels_per_group, _, _] = weights_shape;
+    let groups = call.count("group", Some(1))?;
+    let kernel: Vec<_> = weights.shape()[2..]
+        .iter()
+        .map(|&length| length as i64)
+        .collect();
+    let sliding = Sliding::new(builder, call, x, &kernel, Rounding::Down)?;
+    let consistent = channels_per_group * groups == x.shape()[1]
+        && filters.is_multiple_of(groups)
+        && bias.is_none_or(|bias| bias.shape() == [filters])
+        && call
+            .ints("kernel_shape")?
+            .is_none_or(|declared| declared == kernel);
+    if !consistent {
+        bail!(
+            "weights of shape {:?} do not suit an input of shape {:?}, the bias or the attributes",
+            weights.shape(),
+            x.shape()
+        );
+    }
+
+    let weights = builder.reshape(weights, &weights_shape)?;
+    let mut inputs = vec![&sliding.x, &weights];
+    inputs.extend(bias);
+    let op = Op::Conv {
+        window: sliding.window,
+        groups,
+    };
+    let result = builder.push(op, &inputs, &sliding.output_shape(filters))?;
+    sliding.restore_rank(builder, result)
+}
