@@ -10,6 +10,17 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+# An input is one byte of switches, followed by files with dividers between them. See src/lib.rs.
+DIVIDER = b"@@@@"
+REGRESSION = 1 << 2
+NORMALISATION = 1 << 6
+# The lowest two bits select one of the target's FILE_NAMES.
+NPY, IDX, CIFAR, NPZ = range(4)
+CSV, JSON_LINES, METADATA_CSV, TEXT = range(4)
+
+# The value of -max_len in the script `run`.
+MAX_INPUT_BYTES = 4096
+
 
 def npy(array: Any) -> bytes:
     buffer = io.BytesIO()
@@ -24,48 +35,65 @@ def encoded(image: Image.Image, kind: str) -> bytes:
 
 
 def case(switches: int, *files: bytes) -> bytes:
-    return bytes([switches]) + b"@@@@".join(files)
+    return bytes([switches]) + DIVIDER.join(files)
 
 
 def arrays() -> list[bytes]:
-    x, y = np.arange(24, dtype="u1").reshape(2, 2, 2, 3) * 11, np.array([1, 0])
-    stacks = [x, x.reshape(2, 12), np.asfortranarray(x.reshape(2, 3, 2, 2) / 255, "f4"), (x / 255 - 0.5) * 4]
-    labels = [y, np.eye(2, dtype="f2"), np.array(["ant", "ox"])]
-    idx = struct.pack(">4I", 0x803, 2, 3, 4) + x.tobytes(), struct.pack(">2I", 0x801, 2) + b"\1\0"
-    pairs = [(npy(stack), npy(label)) for stack in stacks for label in labels]
+    pixels = np.arange(24, dtype="u1").reshape(2, 2, 2, 3) * 11
+    flat = pixels.reshape(2, 12)
+    column_major = np.asfortranarray(pixels.reshape(2, 3, 2, 2) / 255, "f4")
+    normalised = (pixels / 255 - 0.5) * 4
+
+    indices = np.array([1, 0])
+    one_hot = np.eye(2, dtype="f2")
+    names = np.array(["ant", "ox"])
+
+    pairs = []
+    for stack in (pixels, flat, column_major, normalised):
+        for labels in (indices, one_hot, names):
+            pairs.append((npy(stack), npy(labels)))
+
+    # An IDX header holds a code for the type and the rank, and then the shape.
+    idx_images = struct.pack(">4I", 0x803, 2, 3, 4) + pixels.tobytes()
+    idx_labels = struct.pack(">2I", 0x801, 2) + b"\1\0"
+    # A CIFAR-10 record is a label and 32x32 pixels in three channels.
+    cifar_record = bytes(1 + 3 * 32 * 32)
     return [
-        *(case(64, *pair) for pair in pairs),
-        *(case(67, *pair, npy(labels[2]), npy(y)) for pair in pairs),
-        case(1, *idx),
-        case(1, *map(gzip.compress, idx)),
-        case(2, bytes(3073)),
+        *(case(NPY | NORMALISATION, *pair) for pair in pairs),
+        *(case(NPZ | NORMALISATION, *pair, npy(names), npy(indices)) for pair in pairs),
+        case(IDX, idx_images, idx_labels),
+        case(IDX, gzip.compress(idx_images), gzip.compress(idx_labels)),
+        case(CIFAR, cifar_record),
     ]
 
 
 def tables() -> list[bytes]:
-    names, pixels = b",".join(b"%dx%d" % (at // 3 + 1, at % 3 + 1) for at in range(9)), b"0,9,200,3,4,50,6,70,0"
+    names = b"1x1,1x2,1x3,2x1,2x2,2x3,3x1,3x2,3x3"
+    pixels = b"0,9,200,3,4,50,6,70,0"
     return [
-        case(0, b"Title\npath,label,note\na.png,1,x\n\nb.png,0,\n"),
-        case(4, b'sep=;\r\na.png;-0,5\r\n"C:\\x\\b.png";2\r\n'),
-        case(0, "id\tclass\na\tox\nb\tant\n".encode("utf-16"), b"ant\nn01 bee\nox\n"),
-        case(1, b'{"path": "a.png", "label": 1}\n{"path": "b.png", "label": "0", "more": [1]}\n'),
-        case(2, b"file_name,label\na.png,c2\nb.png,c10\n"),
-        case(3, b"a.png 1\nb.png 0\n"),
-        case(0, b"label,%b\n1,%b\n" % (names, pixels)),
-        case(0, b"1,%b\n2,%b\n" % (pixels, pixels)),
+        case(CSV, b"Title\npath,label,note\na.png,1,x\n\nb.png,0,\n"),
+        case(CSV | REGRESSION, b'sep=;\r\na.png;-0,5\r\n"C:\\x\\b.png";2\r\n'),
+        case(CSV, "id\tclass\na\tox\nb\tant\n".encode("utf-16"), b"ant\nn01 bee\nox\n"),
+        case(JSON_LINES, b'{"path": "a.png", "label": 1}\n{"path": "b.png", "label": "0", "more": [1]}\n'),
+        case(METADATA_CSV, b"file_name,label\na.png,c2\nb.png,c10\n"),
+        case(TEXT, b"a.png 1\nb.png 0\n"),
+        case(CSV, b"label,%b\n1,%b\n" % (names, pixels)),
+        case(CSV, b"1,%b\n2,%b\n" % (pixels, pixels)),
     ]
 
 
 def images() -> list[bytes]:
     picture = Image.linear_gradient("L").resize((9, 9))
     jpegs = [encoded(picture.convert(mode), "jpeg") for mode in ("L", "RGB", "CMYK")]
-    return jpegs + [encoded(picture.convert(mode), "png") for mode in ("LA", "P", "RGBA", "I;16")]
+    pngs = [encoded(picture.convert(mode), "png") for mode in ("LA", "P", "RGBA", "I;16")]
+    return jpegs + pngs
 
 
 def models() -> list[bytes]:
     """The small models that the ONNX tests leave in the target folder, if they have been run."""
     target = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).parent.parent / "target"))
-    return [path.read_bytes() for path in target.glob("*/model-cases/*/*/model.onnx") if path.stat().st_size <= 4096]
+    paths = target.glob("*/model-cases/*/*/model.onnx")
+    return [path.read_bytes() for path in paths if path.stat().st_size <= MAX_INPUT_BYTES]
 
 
 if __name__ == "__main__":

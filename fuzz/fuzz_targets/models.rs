@@ -10,17 +10,16 @@ mod model;
 
 use std::path::Path;
 
+// The included sources may refer to these two as `crate::Error` and `crate::Result`.
 use error::{Error, Result};
 use model::onnx::{ReadOptions, read_bytes, write};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let (name, options) = (
-        Path::new("fuzz.onnx"),
-        ReadOptions {
-            output: None,
-            image: Some([6, 5, 2]),
-        },
-    );
+    let name = Path::new("fuzz.onnx");
+    let options = ReadOptions {
+        output: None,
+        image: Some([6, 5, 2]),
+    };
     let Ok(model) = read_bytes(input, name, &options) else {
         return;
     };

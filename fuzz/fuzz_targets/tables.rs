@@ -5,7 +5,9 @@
 use std::fs;
 
 use mutaug_datasets::Image;
-use mutaug_fuzz::{divide, exercise, options};
+use mutaug_fuzz::{check_dataset, divide, file_name, options};
+
+const FILE_NAMES: [&str; 4] = ["set.csv", "set.jsonl", "metadata.csv", "set.txt"];
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&switches, files)) = input.split_first() else {
@@ -13,6 +15,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     };
     let (table, classes) = divide(files);
     let folder = tempfile::tempdir().unwrap();
+    // Images for a list to refer to.
     for (shade, name) in [(0, "a.png"), (255, "b.png")] {
         let image = Image {
             width: 1,
@@ -22,13 +25,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         };
         fs::write(folder.path().join(name), image.to_png()).unwrap();
     }
-    let path = folder
-        .path()
-        .join(["set.csv", "set.jsonl", "metadata.csv", "set.txt"][usize::from(switches % 4)]);
+    let path = folder.path().join(file_name(switches, FILE_NAMES));
     fs::write(&path, table).unwrap();
     let mut options = options(switches);
     if !classes.is_empty() {
-        fs::write(options.classes.insert(folder.path().join("names")), classes).unwrap();
+        let classes_path = folder.path().join("names");
+        fs::write(&classes_path, classes).unwrap();
+        options.classes = Some(classes_path);
     }
-    exercise(&path, &options);
+    check_dataset(&path, &options);
 });

@@ -1,4 +1,7 @@
-//! What the targets share. Their input is a byte of switches, then files with [`DIVIDER`] between them.
+//! What the fuzz targets for data sets share.
+//!
+//! Their input is one byte of switches, followed by files with [`DIVIDER`] between them. `seed.py`
+//! writes the same format.
 
 use std::path::Path;
 
@@ -6,50 +9,69 @@ use mutaug_datasets::{Dataset, Normalisation, ReadOptions};
 
 const DIVIDER: &[u8] = b"@@@@";
 
+// The meaning of the bits in the byte of switches.
+const FORMAT: u8 = 0b11;
+const REGRESSION: u8 = 1 << 2;
+const SKIP_BAD: u8 = 1 << 3;
+const LABELS_OPTIONAL: u8 = 1 << 4;
+const MODEL_CLASSES: u8 = 1 << 5;
+const NORMALISATION: u8 = 1 << 6;
+
 /// The bytes before the first divider, and those after it.
 pub fn divide(bytes: &[u8]) -> (&[u8], &[u8]) {
-    let at = bytes
-        .windows(DIVIDER.len())
-        .position(|window| window == DIVIDER);
-    at.map_or((bytes, &[]), |at| {
-        (&bytes[..at], &bytes[at + DIVIDER.len()..])
-    })
+    let mut windows = bytes.windows(DIVIDER.len());
+    match windows.position(|window| window == DIVIDER) {
+        Some(at) => (&bytes[..at], &bytes[at + DIVIDER.len()..]),
+        None => (bytes, &[]),
+    }
 }
 
-/// Options from bits 2 to 6; the lowest two are the target's.
+/// The one of a target's four file names that `switches` selects. The name decides the format.
+pub fn file_name(switches: u8, names: [&str; 4]) -> &str {
+    names[usize::from(switches & FORMAT)]
+}
+
+/// The options that `switches` selects.
 pub fn options(switches: u8) -> ReadOptions {
-    let on = |bit: u8| switches >> bit & 1 == 1;
     let mut options = ReadOptions::default();
-    options.regression = on(2);
-    options.skip_bad = on(3);
-    options.labels_optional = on(4);
-    options.model_classes = on(5).then_some(3);
-    options.normalisation = on(6).then(|| Normalisation {
-        scale: 255.0,
-        mean: vec![0.5],
-        std: vec![0.25],
-    });
+    options.regression = switches & REGRESSION != 0;
+    options.skip_bad = switches & SKIP_BAD != 0;
+    options.labels_optional = switches & LABELS_OPTIONAL != 0;
+    if switches & MODEL_CLASSES != 0 {
+        options.model_classes = Some(3);
+    }
+    if switches & NORMALISATION != 0 {
+        options.normalisation = Some(Normalisation {
+            scale: 255.0,
+            mean: vec![0.5],
+            std: vec![0.25],
+        });
+    }
     options
 }
 
-/// A set may be refused. One that is not must give all its images, and whatever is written of it must read back.
-pub fn exercise(path: &Path, options: &ReadOptions) {
+/// Opens a set, which may be refused. One that is not must give all its images, and an enlarged
+/// copy of it must read back the same.
+pub fn check_dataset(path: &Path, options: &ReadOptions) {
     let Ok(set) = Dataset::open(path, options) else {
         return;
     };
-    let images: Vec<_> = (0..set.len())
+    let mut images: Vec<_> = (0..set.len())
         .map(|index| set.image(index).unwrap())
         .collect();
     let Some(&label) = set.labels().first() else {
         return;
     };
-    let new = [(images[0].clone(), label)];
-    let Ok(written) = set.write_enlarged(&new, &path.with_file_name("run"), "tests") else {
+
+    // Add the first image once more.
+    let added = [(images[0].clone(), label)];
+    let Ok(written) = set.write_enlarged(&added, &path.with_file_name("run"), "tests") else {
         return;
     };
+    images.push(images[0].clone());
     let enlarged = Dataset::open(&written, options).unwrap();
     assert_eq!(enlarged.labels(), [set.labels(), &[label]].concat());
-    for (index, image) in images.iter().chain([&new[0].0]).enumerate() {
+    for (index, image) in images.iter().enumerate() {
         assert_eq!(&enlarged.image(index).unwrap(), image);
     }
 }
