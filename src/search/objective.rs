@@ -1,4 +1,4 @@
-//! What every strategy is after: healthy guides right by a margin, mutant guides wrong.
+//! What every strategy is after: the healthy models are right by a margin, and the mutant is wrong.
 
 use std::ops::Range;
 
@@ -7,159 +7,189 @@ use mutaug_datasets::Label;
 use crate::score::Rule;
 
 /// Unseen healthy models are expected to stay within this many of the guides' standard deviations.
-const CAUTION: f32 = 2.0;
+const DEVIATIONS: f32 = 2.0;
+/// The weight of a healthy margin that falls short. Above 1, giving up healthy margin costs more
+/// than the same loss of the mutant's margin gains.
+pub const SHORTFALL_PENALTY: f32 = 2.0;
+/// Added to the lead that a mutant has lost, so that the nearest rival wins where it has lost
+/// nothing. It also keeps the healthy lead from dividing by zero.
+const MIN_LEAD: f32 = 1e-3;
+/// The position of the model under test among the members.
+const MODEL: usize = 0;
 
-/// Reads the outputs of the model, its healthy guides and the mutant guides, in that order.
+/// Reads the outputs on one image. These hold a row for each member: the model under test, then its
+/// healthy guides, and then the mutant's guides.
 pub struct Objective {
     pub rule: Rule,
-    pub width: usize,
-    pub healthy: Range<usize>,
+    /// The length of a row.
+    width: usize,
+    /// The model and its healthy guides.
+    healthy: Range<usize>,
     pub mutants: Range<usize>,
 }
 
-/// Where one candidate stands.
+/// The margins of one image.
 #[derive(Clone, Copy, Debug)]
-pub struct Standing {
-    /// The margin that unseen healthy models can be expected to keep. It must stay above the least one.
-    pub safety: f32,
-    /// The mutant guides' mean margin, which should be negative. Without mutants, the safety.
-    pub exposure: f32,
-    /// The least margin of the model and the healthy guides.
-    pub margin: f32,
+pub struct Margins {
+    /// The margin that unseen healthy models can be expected to keep.
+    pub healthy_margin: f32,
+    /// The mean margin of the mutant's guides, which should be negative. Without a mutant, it is
+    /// the healthy margin.
+    pub mutant_margin: f32,
+    /// The lowest margin of the model and the healthy guides.
+    pub lowest: f32,
+}
+
+impl Margins {
+    /// One number to minimise.
+    pub fn cost(self, least_margin: f32) -> f32 {
+        let shortfall = (least_margin - self.healthy_margin).max(0.0);
+        self.mutant_margin + SHORTFALL_PENALTY * shortfall
+    }
+}
+
+/// A wrong answer that the mutant could be pushed to.
+#[derive(Clone, Copy)]
+pub struct Rival {
+    /// As [`Rule::rivals`] numbers it.
+    pub answer: usize,
+    /// The share of the healthy lead over this answer that the mutant has lost already.
+    pub promise: f32,
 }
 
 impl Objective {
-    fn row<'a>(&self, outputs: &'a [f32], member: usize) -> &'a [f32] {
+    pub fn new(rule: Rule, width: usize, healthy_guides: usize, mutant_guides: usize) -> Self {
+        let healthy = 1 + healthy_guides;
+        Self {
+            rule,
+            width,
+            healthy: 0..healthy,
+            mutants: healthy..healthy + mutant_guides,
+        }
+    }
+
+    pub fn row<'a>(&self, outputs: &'a [f32], member: usize) -> &'a [f32] {
         &outputs[member * self.width..][..self.width]
     }
 
-    pub fn margins(&self, outputs: &[f32], label: Label, members: Range<usize>) -> Vec<f32> {
-        members
+    /// The margin of the model, and then that of each healthy guide.
+    pub fn healthy_margins(&self, outputs: &[f32], label: Label) -> Vec<f32> {
+        self.healthy
+            .clone()
             .map(|member| self.rule.margin(self.row(outputs, member), label))
             .collect()
     }
 
-    /// `rival` is the wrong answer that the mutants are being pushed to.
-    pub fn standing(&self, outputs: &[f32], label: Label, rival: usize) -> Standing {
-        let margins = self.margins(outputs, label, 0..self.healthy.end);
-        let safety = self.cautious_margin(&margins[1..]).0.min(margins[0]);
-        let exposure = if self.mutants.is_empty() {
-            safety
+    /// `rival` is the wrong answer that the mutant is being pushed to.
+    pub fn margins(&self, outputs: &[f32], label: Label, rival: usize) -> Margins {
+        let healthy = self.healthy_margins(outputs, label);
+        let guides = ExpectedMargin::of(&healthy[MODEL + 1..]);
+        let healthy_margin = guides.value.min(healthy[MODEL]);
+        let mutant_margin = if self.mutants.is_empty() {
+            healthy_margin
         } else {
-            self.mean_lead(outputs, label, rival, self.exposed())
+            self.mean_lead(outputs, label, rival, self.mutants.clone())
         };
-        Standing {
-            safety,
-            exposure,
-            margin: margins.into_iter().fold(f32::INFINITY, f32::min),
+        Margins {
+            healthy_margin,
+            mutant_margin,
+            lowest: healthy.into_iter().fold(f32::INFINITY, f32::min),
         }
     }
 
+    /// Whether the model and every healthy guide are right by the `least_margin`.
     pub fn is_clearly_right(&self, outputs: &[f32], label: Label, least_margin: f32) -> bool {
-        (0..self.healthy.end).all(|member| {
-            self.rule
-                .is_clearly_right(self.row(outputs, member), label, least_margin)
+        self.healthy.clone().all(|member| {
+            self.rule.is_clearly_right(self.row(outputs, member), label, least_margin)
         })
     }
 
-    /// The wrong answer in whose direction the mutants have already lost the largest share of the
-    /// healthy lead, and that share. Without mutants it is the nearest one.
-    pub fn most_promising_rival(&self, outputs: &[f32], label: Label) -> (usize, f32) {
-        let promise = |rival: usize| {
-            let healthy = self.mean_lead(outputs, label, rival, 0..self.healthy.end);
-            let lost = healthy - self.mean_lead(outputs, label, rival, self.exposed());
-            // The constant makes the nearest rival win where the mutants have lost nothing.
-            (rival, (lost + 1e-3) / healthy.max(1e-3))
-        };
-        let finite = self
-            .rule
+    /// Without a mutant, this is the nearest wrong answer.
+    pub fn most_promising_rival(&self, outputs: &[f32], label: Label) -> Rival {
+        self.rule
             .rivals(self.width, label)
-            .map(promise)
-            .filter(|(_, promise)| promise.is_finite());
-        finite
-            .max_by(|a, b| a.1.total_cmp(&b.1))
-            .unwrap_or((self.rule.rival(self.row(outputs, 0), label), f32::MIN))
+            .map(|answer| Rival { answer, promise: self.promise(outputs, label, answer) })
+            .filter(|rival| rival.promise.is_finite())
+            .max_by(|a, b| a.promise.total_cmp(&b.promise))
+            .unwrap_or_else(|| Rival {
+                answer: self.rule.rival(self.row(outputs, MODEL), label),
+                promise: f32::MIN,
+            })
     }
 
-    /// Here the outputs are those of the mutant guides alone.
-    pub fn add_exposure_gradient(
-        &self,
-        outputs: &[f32],
-        label: Label,
-        rival: usize,
-        gradient: &mut [f32],
-    ) {
+    /// Adds the gradient of the mutant margin. Here `outputs` holds the mutant's guides alone.
+    pub fn add_mutant_gradient(&self, outputs: &[f32], label: Label, rival: usize, gradient: &mut [f32]) {
+        let weight = 1.0 / self.mutants.len() as f32;
         for member in 0..self.mutants.len() {
-            let weight = 1.0 / self.mutants.len() as f32;
-            self.rule.add_lead_gradient(
-                self.row(outputs, member),
-                label,
-                rival,
-                weight,
-                &mut gradient[member * self.width..],
-            );
+            let row = self.row(outputs, member);
+            let gradient = &mut gradient[member * self.width..];
+            self.rule.add_lead_gradient(row, label, rival, weight, gradient);
         }
     }
 
-    pub fn add_safety_gradient(&self, outputs: &[f32], label: Label, gradient: &mut [f32]) {
-        let margins = self.margins(outputs, label, 0..self.healthy.end);
-        let (cautious, weights) = self.cautious_margin(&margins[1..]);
-        let weights = if margins[0] <= cautious {
+    /// Adds the gradient of the healthy margin.
+    pub fn add_healthy_gradient(&self, outputs: &[f32], label: Label, gradient: &mut [f32]) {
+        let healthy = self.healthy_margins(outputs, label);
+        let guides = ExpectedMargin::of(&healthy[MODEL + 1..]);
+        // The healthy margin is the lower of the model's and the guides', so only that one counts.
+        let weights = if healthy[MODEL] <= guides.value {
             vec![1.0]
         } else {
-            [&[0.0], &weights[..]].concat()
+            [&[0.0], &guides.gradient[..]].concat()
         };
         for (member, weight) in weights.into_iter().enumerate() {
             let row = self.row(outputs, member);
-            self.rule.add_lead_gradient(
-                row,
-                label,
-                self.rule.rival(row, label),
-                weight,
-                &mut gradient[member * self.width..],
-            );
+            let rival = self.rule.rival(row, label);
+            let gradient = &mut gradient[member * self.width..];
+            self.rule.add_lead_gradient(row, label, rival, weight, gradient);
         }
     }
 
-    fn exposed(&self) -> Range<usize> {
-        if self.mutants.is_empty() {
-            0..self.healthy.end
+    fn promise(&self, outputs: &[f32], label: Label, rival: usize) -> f32 {
+        let healthy_lead = self.mean_lead(outputs, label, rival, self.healthy.clone());
+        let mutant_lead = if self.mutants.is_empty() {
+            healthy_lead
         } else {
-            self.mutants.clone()
-        }
+            self.mean_lead(outputs, label, rival, self.mutants.clone())
+        };
+        let lost = healthy_lead - mutant_lead;
+        (lost + MIN_LEAD) / healthy_lead.max(MIN_LEAD)
     }
 
     fn mean_lead(&self, outputs: &[f32], label: Label, rival: usize, members: Range<usize>) -> f32 {
         let count = members.len() as f32;
-        members
-            .map(|member| self.rule.lead(self.row(outputs, member), label, rival))
-            .sum::<f32>()
-            / count
+        let leads = members.map(|member| self.rule.lead(self.row(outputs, member), label, rival));
+        leads.sum::<f32>() / count
     }
+}
 
-    /// The guides' mean margin less some deviations, and its gradient by their margins. The spread
-    /// is held fixed, or the search would shrink it on the guides and on no one else.
-    fn cautious_margin(&self, margins: &[f32]) -> (f32, Vec<f32>) {
-        let count = margins.len() as f32;
-        let Some(lowest) = (0..margins.len()).min_by(|&a, &b| margins[a].total_cmp(&margins[b]))
-        else {
-            return (f32::INFINITY, Vec::new());
+/// The margin that the healthy guides lead us to expect of an unseen healthy model: their mean less
+/// some deviations, or their lowest if that is less.
+struct ExpectedMargin {
+    value: f32,
+    /// By the guides' margins. The deviation is held fixed, or the search would shrink it among the
+    /// guides and among no other models.
+    gradient: Vec<f32>,
+}
+
+impl ExpectedMargin {
+    fn of(margins: &[f32]) -> Self {
+        let guides = 0..margins.len();
+        let Some(lowest) = guides.clone().min_by(|&a, &b| margins[a].total_cmp(&margins[b])) else {
+            return Self { value: f32::INFINITY, gradient: Vec::new() };
         };
+        let count = margins.len() as f32;
         let mean = margins.iter().sum::<f32>() / count;
-        let deviation = (margins
-            .iter()
-            .map(|margin| (margin - mean).powi(2))
-            .sum::<f32>()
-            / (count - 1.0).max(1.0))
-        .sqrt();
-        match mean - CAUTION * deviation {
-            cautious if cautious <= margins[lowest] => (cautious, vec![1.0 / count; margins.len()]),
-            _ => (
-                margins[lowest],
-                (0..margins.len())
-                    .map(|member| f32::from(member == lowest))
-                    .collect(),
-            ),
+        let squares: f32 = margins.iter().map(|margin| (margin - mean).powi(2)).sum();
+        let deviation = (squares / (count - 1.0).max(1.0)).sqrt();
+        let expected = mean - DEVIATIONS * deviation;
+        if expected <= margins[lowest] {
+            Self { value: expected, gradient: vec![1.0 / count; margins.len()] }
+        } else {
+            Self {
+                value: margins[lowest],
+                gradient: guides.map(|guide| f32::from(guide == lowest)).collect(),
+            }
         }
     }
 }

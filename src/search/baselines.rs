@@ -1,0 +1,95 @@
+//! Searches that look at no mutant. They show how much of a gain is owed to the mutants.
+
+use rand::seq::IndexedRandom;
+use rayon::prelude::*;
+
+use super::attempt::{Attempt, Effort};
+use super::candidate::Rendered;
+use super::context::Search;
+use super::driver::run_attempt;
+use super::generated::GeneratedTest;
+use super::strategies::{Boundary, Strategy, StrategyChoice};
+use super::strategy::SearchStrategy;
+use crate::Result;
+
+/// These two end a search on seeds from which few valid images can be made.
+const MAX_ATTEMPTS_PER_IMAGE: usize = 3;
+const MAX_RANDOM_BATCHES: usize = 40;
+/// Random images are drawn in multiples of this, so that the last few missing get several tries.
+const RANDOM_BATCH_MULTIPLE: usize = 8;
+
+/// `count` images near the decision boundary, from the same search, margin and gate.
+pub fn boundary_baseline(search: &Search, count: usize) -> Result<Vec<GeneratedTest>> {
+    gather(search, &Boundary, "boundary", count)
+}
+
+/// `count` images from a strategy that does not look at mutants.
+pub fn without_mutants(search: &Search, strategy: &StrategyChoice, count: usize) -> Result<Vec<GeneratedTest>> {
+    match strategy.kind() {
+        Strategy::Boundary => boundary_baseline(search, count),
+        // Under the baseline's names, these attempts would be remembered as the baseline's.
+        _ => gather(search, strategy.implementation(), "without mutants", count),
+    }
+}
+
+/// Runs attempts, whose names start with `prefix`, until they have given `count` distinct images.
+fn gather(
+    search: &Search,
+    strategy: &dyn SearchStrategy,
+    prefix: &str,
+    count: usize,
+) -> Result<Vec<GeneratedTest>> {
+    let together = search.parallel_attempts();
+    let effort = Effort::usual(search);
+    let mut kept = Vec::new();
+    for first in (0..MAX_ATTEMPTS_PER_IMAGE * count).step_by(together) {
+        if kept.len() == count || search.is_out_of_time() {
+            break;
+        }
+        let found: Vec<Vec<GeneratedTest>> = (first..first + together)
+            .into_par_iter()
+            .map(|nth| run_attempt(search, strategy, &format!("{prefix} {nth}"), &[], effort))
+            .collect::<Result<_>>()?;
+        let before = kept.len();
+        search.extend_distinct(&mut kept, search.screened(found.concat())?, count);
+        search.observer.advance((kept.len() - before) as u64);
+    }
+    Ok(kept)
+}
+
+/// `count` random transformations that pass the gate, or as many as a bounded number of tries
+/// gives. `name` seeds the random numbers.
+pub fn random_baseline(search: &Search, name: &str, count: usize) -> Result<Vec<GeneratedTest>> {
+    let mut attempt = Attempt::new(search, name, &[], Effort::usual(search))?;
+    let mut kept = Vec::new();
+    for _ in 0..MAX_RANDOM_BATCHES {
+        if kept.len() == count || search.seeds.is_empty() {
+            break;
+        }
+        let batch = (count - kept.len()).next_multiple_of(RANDOM_BATCH_MULTIPLE);
+        let images = random_images(&mut attempt, batch)?;
+        let outputs = attempt.guides.outputs(&images)?;
+        let valid = images
+            .par_iter()
+            .enumerate()
+            .filter_map(|(nth, image)| attempt.admit(image, outputs.image(nth)))
+            .map(|origin| search.replay(origin))
+            .collect::<Result<_>>()?;
+        search.extend_distinct(&mut kept, search.screened(valid)?, count);
+    }
+    Ok(kept)
+}
+
+fn random_images<'a>(attempt: &mut Attempt<'a>, count: usize) -> Result<Vec<Rendered<'a>>> {
+    let search = attempt.search;
+    let mut images = Vec::new();
+    for _ in 0..count {
+        let Some(seed) = search.seeds.choose(&mut attempt.random) else {
+            break;
+        };
+        let start = attempt.start_without_rival(seed);
+        let recipe = start.renderer.random(&mut attempt.random);
+        images.push(start.with_recipe(recipe).render(&search.subject.view)?);
+    }
+    Ok(images)
+}

@@ -1,0 +1,137 @@
+//! What every part of a search shares.
+
+use std::time::Instant;
+
+use mutaug_transforms::Bounds;
+
+use super::generated::{GeneratedTest, Origin, as_tests};
+use crate::engine::Outputs;
+use crate::memo::Memo;
+use crate::model::Graph;
+use crate::observer::Observer;
+use crate::score::{Subject, Tests};
+use crate::validity::{Gate, Seed};
+use crate::{Error, Result};
+
+/// This many attempts run side by side. It is not the number of threads, so that results do not
+/// depend on that.
+const PARALLEL_ATTEMPTS: usize = 4;
+
+/// The instances of one program, healthy or faulty, that the search may use.
+#[derive(Clone, Default)]
+pub struct Panel {
+    /// They steer the search.
+    pub guides: Vec<Graph>,
+    /// They filter and rank what it finds.
+    pub screens: Vec<Graph>,
+}
+
+/// All that a search may see, apart from the mutants that it aims at.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub subject: &'a Subject,
+    /// Independently trained models, which must be right on every new image, as the subject must.
+    pub healthy: &'a Panel,
+    pub gate: &'a Gate,
+    pub seeds: &'a [Seed],
+    pub bounds: Bounds,
+    /// The margin by which healthy models must be right on a new image.
+    pub least_margin: f32,
+    /// The median margin of the seeds, which sets the scale of the others.
+    pub typical_margin: f32,
+    pub random_seed: u64,
+    pub deadline: Option<Instant>,
+    pub memo: &'a Memo,
+    pub observer: &'a dyn Observer,
+}
+
+impl Search<'_> {
+    /// The search with one of `shares` equal parts of its remaining time.
+    pub fn with_time_share(&self, shares: usize) -> Self {
+        let now = Instant::now();
+        let deadline = self
+            .deadline
+            .map(|end| now + end.saturating_duration_since(now) / shares.max(1) as u32);
+        Self { deadline, ..*self }
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// Appends the tests that are no near-duplicate of an earlier one, up to `max` in all.
+    pub fn extend_distinct(
+        &self,
+        kept: &mut Vec<GeneratedTest>,
+        tests: impl IntoIterator<Item = GeneratedTest>,
+        max: usize,
+    ) {
+        for test in tests {
+            if kept.len() < max && !kept.iter().any(|other| self.is_near_duplicate(&test, other)) {
+                kept.push(test);
+            }
+        }
+    }
+
+    pub(super) fn is_near_duplicate(&self, a: &GeneratedTest, b: &GeneratedTest) -> bool {
+        a.origin.seed == b.origin.seed && self.gate.is_near_duplicate(&a.framed, &b.framed)
+    }
+
+    pub(super) fn parallel_attempts(&self) -> usize {
+        if self.subject.is_heavy() { 1 } else { PARALLEL_ATTEMPTS }
+    }
+
+    /// Makes the image of an origin again.
+    pub(super) fn replay(&self, origin: Origin) -> Result<GeneratedTest> {
+        let Some(seed) = self.seeds.iter().find(|seed| seed.position == origin.seed) else {
+            return Err(Error::Internal("a stored image has a seed that this run does not".into()));
+        };
+        origin.replay(seed, &self.bounds, self.subject)
+    }
+
+    /// The tests on which every healthy screen is right by the least margin.
+    pub(super) fn screened(&self, tests: Vec<GeneratedTest>) -> Result<Vec<GeneratedTest>> {
+        let screens = &self.healthy.screens;
+        if screens.is_empty() {
+            return Ok(tests);
+        }
+        let rule = self.subject.rule;
+        let mut passed = Vec::new();
+        self.run_on(screens, &tests, |test, outputs, image| {
+            passed.push((0..screens.len()).all(|screen| {
+                rule.is_clearly_right(outputs.row(image, screen), test.label, self.least_margin)
+            }));
+        })?;
+        Ok(tests
+            .into_iter()
+            .zip(passed)
+            .filter_map(|(test, passed)| passed.then_some(test))
+            .collect())
+    }
+
+    /// For each test, the margin of each graph.
+    pub(super) fn margins(&self, graphs: &[Graph], tests: &[GeneratedTest]) -> Result<Vec<Vec<f32>>> {
+        let rule = self.subject.rule;
+        let mut margins = Vec::new();
+        self.run_on(graphs, tests, |test, outputs, image| {
+            let rows = (0..graphs.len()).map(|member| outputs.row(image, member));
+            margins.push(rows.map(|row| rule.margin(row, test.label)).collect());
+        })?;
+        Ok(margins)
+    }
+
+    /// Hands `take` each test in turn, with the outputs of its batch and its position in those.
+    fn run_on(
+        &self,
+        graphs: &[Graph],
+        tests: &[GeneratedTest],
+        mut take: impl FnMut(&GeneratedTest, &Outputs, usize),
+    ) -> Result<()> {
+        let framed = as_tests(tests);
+        self.subject.run(graphs, Tests::Framed(&framed), self.observer, |first, outputs| {
+            for image in 0..outputs.images() {
+                take(&tests[first + image], outputs, image);
+            }
+        })
+    }
+}

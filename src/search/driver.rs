@@ -1,0 +1,44 @@
+//! Runs one attempt with a strategy, and trusts nothing that the strategy returns.
+
+use super::attempt::{Attempt, Effort};
+use super::candidate::Candidate;
+use super::context::Search;
+use super::generated::{GeneratedTest, Origin};
+use super::strategy::SearchStrategy;
+use crate::Result;
+use crate::model::Graph;
+
+/// Searches for images on which the guides of one mutant are wrong, or with no `mutants`, for
+/// images near the decision boundary. The results have passed the gate, but not yet the screens.
+///
+/// `name` must be unique to the attempt. It seeds the random numbers, and lets a resumed run skip
+/// the attempt.
+pub fn run_attempt(
+    search: &Search,
+    strategy: &dyn SearchStrategy,
+    name: &str,
+    mutants: &[Graph],
+    effort: Effort,
+) -> Result<Vec<GeneratedTest>> {
+    let origins: Vec<Origin> = search.memo.remember(name, || {
+        let mut attempt = Attempt::new(search, name, mutants, effort)?;
+        let candidates = strategy.search(&mut attempt)?;
+        attempt.require_uninterrupted()?;
+        let origins = admit_all(&attempt, &candidates)?;
+        let is_complete = !search.is_out_of_time();
+        Ok((origins, is_complete))
+    })?;
+    origins.into_iter().map(|origin| search.replay(origin)).collect()
+}
+
+/// The origins of the valid candidates, in order.
+fn admit_all<'a>(attempt: &Attempt<'a>, candidates: &[Candidate<'a>]) -> Result<Vec<Origin>> {
+    // Only this module's own code can mark a candidate as admitted, and any change clears the mark.
+    let admitted: Option<Vec<Origin>> =
+        candidates.iter().map(|candidate| candidate.admitted().cloned()).collect();
+    if let Some(origins) = admitted {
+        return Ok(origins);
+    }
+    let origins = attempt.judge_each(candidates, |_, origin| origin)?;
+    Ok(origins.into_iter().flatten().collect())
+}

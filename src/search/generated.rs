@@ -1,0 +1,68 @@
+//! What a search produces.
+
+use mutaug_datasets::{Image, Label};
+use mutaug_transforms::{Bounds, Recipe};
+use serde::{Deserialize, Serialize};
+
+use crate::score::Subject;
+use crate::validity::{Figures, Seed};
+use crate::{Error, Result};
+
+/// Where a new image comes from and how it passed the gate: all that is needed to make it again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The seed's position in its set.
+    pub seed: usize,
+    pub recipe: Recipe,
+    pub figures: Figures,
+    /// The least margin among the model and the healthy guides.
+    pub margin: f32,
+    /// The id of the mutant that it was sought for.
+    pub target: Option<String>,
+}
+
+impl Origin {
+    /// Makes the image again.
+    pub fn replay(self, seed: &Seed, bounds: &Bounds, subject: &Subject) -> Result<GeneratedTest> {
+        let renderer = seed.renderer(bounds);
+        if !renderer.accepts(&self.recipe) {
+            return Err(Error::Input(format!(
+                "the stored recipe for test {} does not fit that image",
+                seed.position
+            )));
+        }
+        let image = Image {
+            pixels: renderer.render(&self.recipe).pixels(),
+            ..seed.image
+        };
+        Ok(GeneratedTest {
+            framed: subject.view.frame(image.clone()).map_err(Error::Internal)?,
+            image,
+            label: seed.label,
+            origin: self,
+        })
+    }
+}
+
+/// An image that has passed the gate.
+#[derive(Clone, Debug)]
+pub struct GeneratedTest {
+    pub origin: Origin,
+    pub label: Label,
+    /// As it is saved.
+    pub image: Image,
+    /// As the model sees the saved file.
+    pub framed: Vec<u8>,
+}
+
+impl GeneratedTest {
+    pub(super) fn aimed_at(mut self, target: &str) -> Self {
+        self.origin.target = Some(target.into());
+        self
+    }
+}
+
+/// Generated tests in the form in which they are run.
+pub fn as_tests(tests: &[GeneratedTest]) -> Vec<(&[u8], Label)> {
+    tests.iter().map(|test| (&test.framed[..], test.label)).collect()
+}

@@ -1,0 +1,220 @@
+//! The search against post-training mutants: many attempts, and then a choice of few images.
+
+use mutaug_datasets::Label;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::attempt::Effort;
+use super::baselines::without_mutants;
+use super::context::Search;
+use super::cover::{Offer, cover};
+use super::driver::run_attempt;
+use super::generated::{GeneratedTest, as_tests};
+use super::strategies::StrategyChoice;
+use crate::Result;
+use crate::mutate::post::{Mutant, Target};
+use crate::score::Tests;
+
+/// A task is given up after this many attempts, since its mutant may be equivalent to the model.
+const MAX_ATTEMPTS: usize = 3;
+/// Killing each target several times over is what makes the images catch its unseen relatives.
+const KILLS_PER_TARGET: usize = 3;
+/// A mutant must be wrong by this share of the least margin. A kill must not depend on the last
+/// bits, which differ between runtimes.
+const KILL_SLACK: f32 = 0.05;
+/// Neighbouring targets are in the same layer. Ordering them by their position times one prime,
+/// modulo another, spreads the attempts that run together over the layers.
+const SCATTER_FACTOR: usize = 7919;
+const SCATTER_MODULUS: usize = 101;
+
+/// What the search for post-training mutants tries to raise.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Goal {
+    /// The share of mutants that are killed.
+    #[default]
+    Mutants,
+    /// DeepMutation's class-wise score: each mutant is to be killed in every class.
+    Classes,
+}
+
+/// At most `max_images` that kill the `targets`, the most useful first. With [`Goal::Classes`],
+/// `killed_in` holds the classes in which each target is killed already.
+pub fn against_targets(
+    search: &Search,
+    strategy: &StrategyChoice,
+    targets: &[Target],
+    killed_in: Option<&[Vec<usize>]>,
+    max_images: usize,
+) -> Result<Vec<GeneratedTest>> {
+    if !strategy.looks_at_mutants() && !targets.is_empty() {
+        return without_mutants(search, strategy, max_images);
+    }
+    let mutants: Vec<&Mutant> = targets.iter().map(|target| target.mutant()).collect();
+    let mut tasks = match killed_in {
+        Some(killed_in) => Tasks::by_class(search, targets.len(), killed_in),
+        None => Tasks::by_mutant(search, targets.len()),
+    };
+    let mut tests = Vec::new();
+    let mut offers = Vec::new();
+    let mut reported = 0;
+    while !search.is_out_of_time() {
+        let mut open = tasks.open();
+        let settled = targets.len() * (tasks.all.len() - open.len()) / tasks.all.len().max(1);
+        search.observer.advance((settled - reported) as u64);
+        reported = settled;
+        if open.is_empty() {
+            break;
+        }
+
+        open.truncate(search.parallel_attempts());
+        let found: Vec<Vec<GeneratedTest>> = open
+            .par_iter()
+            .map(|&at| &tasks.all[at])
+            .map(|task| attempt_task(search, strategy, task, mutants[task.target]))
+            .collect::<Result<_>>()?;
+        for at in open {
+            tasks.all[at].attempts += 1;
+        }
+
+        // An image counts for every target that it kills, whichever one it was sought for.
+        let found = search.screened(found.concat())?;
+        for (killed, test) in kills(search, &found, &mutants)?.into_iter().zip(found) {
+            let meets = tasks.record_kills(&killed, test.label);
+            if !meets.is_empty() {
+                offers.push(Offer { meets, class: test.label.class(), margin: test.origin.margin });
+                tests.push(test);
+            }
+        }
+    }
+    let chosen = cover(&offers, tasks.kills_wanted, max_images, |a, b| {
+        search.is_near_duplicate(&tests[a], &tests[b])
+    });
+    Ok(chosen.into_iter().map(|at| tests[at].clone()).collect())
+}
+
+/// One target to kill, with an image of one class or of any.
+struct Task {
+    target: usize,
+    class: Option<usize>,
+    attempts: usize,
+    kills: usize,
+}
+
+impl Task {
+    fn new(target: usize, class: Option<usize>) -> Self {
+        Self { target, class, attempts: 0, kills: 0 }
+    }
+}
+
+struct Tasks {
+    /// Sorted by target and class.
+    all: Vec<Task>,
+    goal: Goal,
+    /// A task is done after this many kills.
+    kills_wanted: usize,
+}
+
+impl Tasks {
+    fn by_mutant(search: &Search, targets: usize) -> Self {
+        let feasible = if search.seeds.is_empty() { 0 } else { targets };
+        Self {
+            all: (0..feasible).map(|target| Task::new(target, None)).collect(),
+            goal: Goal::Mutants,
+            kills_wanted: if targets == 1 { 1 } else { KILLS_PER_TARGET },
+        }
+    }
+
+    /// A task for each class that has seeds and in which a target is not yet killed.
+    fn by_class(search: &Search, targets: usize, killed_in: &[Vec<usize>]) -> Self {
+        let mut classes: Vec<_> = search.seeds.iter().map(|seed| seed.label.class()).collect();
+        classes.sort_unstable();
+        classes.dedup();
+        let mut all = Vec::new();
+        for (target, killed_in) in killed_in[..targets].iter().enumerate() {
+            for &class in &classes {
+                if class.is_none_or(|class| !killed_in.contains(&class)) {
+                    all.push(Task::new(target, class));
+                }
+            }
+        }
+        Self { all, goal: Goal::Classes, kills_wanted: 1 }
+    }
+
+    /// The positions of the tasks that are neither done nor given up, the most neglected first.
+    fn open(&self) -> Vec<usize> {
+        let mut open: Vec<usize> = (0..self.all.len()).collect();
+        open.retain(|&at| {
+            let task = &self.all[at];
+            task.kills < self.kills_wanted && task.attempts < MAX_ATTEMPTS
+        });
+        open.sort_by_key(|&at| {
+            let task = &self.all[at];
+            (task.attempts, task.kills, at * SCATTER_FACTOR % SCATTER_MODULUS)
+        });
+        open
+    }
+
+    /// Counts that an image with this `label` kills the `targets`. Returns the positions of the
+    /// tasks that it serves.
+    fn record_kills(&mut self, targets: &[usize], label: Label) -> Vec<usize> {
+        let class = match self.goal {
+            Goal::Mutants => None,
+            Goal::Classes => label.class(),
+        };
+        let mut served = Vec::new();
+        for &target in targets {
+            let found = self.all.binary_search_by_key(&(target, class), |task| (task.target, task.class));
+            if let Ok(at) = found {
+                self.all[at].kills += 1;
+                served.push(at);
+            }
+        }
+        served
+    }
+}
+
+fn attempt_task(
+    search: &Search,
+    strategy: &StrategyChoice,
+    task: &Task,
+    mutant: &Mutant,
+) -> Result<Vec<GeneratedTest>> {
+    let name = format!("{} {:?} {}", mutant.id, task.class, task.attempts);
+    let graph = search.subject.model.graph.patched(&mutant.edits)?;
+    let effort = Effort { class: task.class, ..Effort::usual(search) };
+    let tests = run_attempt(search, strategy.implementation(), &name, &[graph], effort)?;
+    Ok(tests.into_iter().map(|test| test.aimed_at(&mutant.id)).collect())
+}
+
+/// For each test, the positions of the mutants that it clearly kills.
+fn kills(search: &Search, tests: &[GeneratedTest], mutants: &[&Mutant]) -> Result<Vec<Vec<usize>>> {
+    let subject = search.subject;
+    let threshold = -KILL_SLACK * search.least_margin;
+    let framed = as_tests(tests);
+    let mut kills = vec![Vec::new(); tests.len()];
+    subject.run_mutants(mutants, Tests::Framed(&framed), search.observer, |group, first, outputs| {
+        for image in 0..outputs.images() {
+            let test = first + image;
+            // The first member of the outputs is the model itself.
+            for (member, mutant) in (1..).zip(group.clone()) {
+                if subject.rule.margin(outputs.row(image, member), tests[test].label) < threshold {
+                    kills[test].push(mutant);
+                }
+            }
+        }
+    })?;
+    Ok(kills)
+}

@@ -1,0 +1,19 @@
+//! The checks that a new image must pass, calibrated on the user's own images.
+//!
+//! The [`Gate`] applies them all: ours, and then any [`ValidityCheck`] that the user has added.
+//! They look at pixels alone. No model takes part.
+
+mod built_in;
+mod check;
+mod constraints;
+mod figures;
+mod gate;
+mod limits;
+mod references;
+mod seed;
+
+pub use check::{NewImage, ValidityCheck};
+pub use constraints::Constraint;
+pub use figures::Figures;
+pub use gate::Gate;
+pub use seed::Seed;

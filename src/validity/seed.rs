@@ -1,0 +1,59 @@
+//! A real image that new ones are made from, and compared with.
+
+use mutaug_datasets::{Dataset, Image, Label};
+use mutaug_transforms::{Bounds, Renderer, Signature, Statistics};
+
+use crate::Result;
+use crate::score::Subject;
+
+pub struct Seed {
+    /// Its position in the set that it comes from.
+    pub position: usize,
+    pub label: Label,
+    /// At the size in which the images made from it are saved.
+    pub image: Image,
+    /// The pixels that the model sees.
+    pub framed: Vec<u8>,
+    /// Its position among the tests, unless it is a training image.
+    pub(super) test_position: Option<usize>,
+    pub(super) signature: Signature,
+    pub(super) contrast: f32,
+}
+
+impl Seed {
+    /// Where the format of the `tests` lets new images have any size, the seed is resized first,
+    /// so that the user's own resizing leaves the new images as they are.
+    pub fn load(
+        subject: &Subject,
+        set: &Dataset,
+        position: usize,
+        tests: &Dataset,
+        is_test: bool,
+    ) -> Result<Self> {
+        let size @ [_, _, model_channels] = subject.view.preprocessing.size;
+        let image = set.image(position)?;
+        let image = match tests.fixed_size() {
+            Some([_, _, channels]) => image.with_channels(channels),
+            None => subject.view.framing.resize(image.with_channels(model_channels)),
+        };
+        let framed = subject.frame(set, position)?;
+        Ok(Self {
+            position,
+            label: set.labels()[position],
+            image,
+            test_position: is_test.then_some(position),
+            signature: Signature::new(&framed, size),
+            contrast: Statistics::new(&framed, size).contrast,
+            framed,
+        })
+    }
+
+    /// The height, width and channels of [`Self::image`].
+    pub fn size(&self) -> [usize; 3] {
+        [self.image.height, self.image.width, self.image.channels]
+    }
+
+    pub fn renderer(&self, bounds: &Bounds) -> Renderer {
+        Renderer::new(&self.image.pixels, self.size(), bounds)
+    }
+}
