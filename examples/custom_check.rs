@@ -45,7 +45,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     settings.max_mutants = Some(40);
     settings.placebos = Some(2);
     settings.max_new = Some(10);
-    let report = mutaug::Job::new(settings).check(KeepsInk).augment(&mutaug::Silent)?;
+    let report = mutaug::Job::new(settings)
+        .check(KeepsInk)
+        .augment(&mutaug::Silent)?;
     println!("{report}\n\nExtensions: {:?}", report.extensions);
 
     assert!(REFUSED.load(Ordering::Relaxed) > 0);

@@ -54,14 +54,18 @@ fn main() -> Result<(), Box<dyn Error>> {
     let model = folder.path().join("lenet5.onnx");
     let tests = folder.path().join("tests.npz");
     std::fs::write(&model, sample::LENET5)?;
-    sample::mnist().subset(&Vec::from_iter(0..300)).save(&tests, None)?;
+    sample::mnist()
+        .subset(&Vec::from_iter(0..300))
+        .save(&tests, None)?;
 
     let mut settings = mutaug::Settings::new(model, tests, folder.path().join("run"));
     settings.device = Some(mutaug::Device::Cpu);
     settings.max_mutants = Some(40);
     settings.placebos = Some(2);
     settings.max_new = Some(10);
-    let report = mutaug::Job::new(settings).strategy(SignDescent).augment(&mutaug::Silent)?;
+    let report = mutaug::Job::new(settings)
+        .strategy(SignDescent)
+        .augment(&mutaug::Silent)?;
     println!("{report}\n\nExtensions: {:?}", report.extensions);
 
     let search = report.search.as_ref().ok_or("there was no search")?;

@@ -52,7 +52,11 @@ pub struct Effort {
 impl Effort {
     pub fn usual(search: &Search) -> Self {
         let subject = search.subject;
-        let factor = if subject.engine.is_hardware_gpu() { GPU_FACTOR } else { 1 };
+        let factor = if subject.engine.is_hardware_gpu() {
+            GPU_FACTOR
+        } else {
+            1
+        };
         let rated = RATED_VALUES / subject.view.preprocessing.input_size();
         Self {
             rated: rated.clamp(MIN_RATED, MAX_RATED) * factor,
@@ -112,12 +116,17 @@ impl<'a> Attempt<'a> {
             .iter()
             .filter(|seed| effort.class.is_none() || effort.class == seed.label.class())
             .collect();
-        let seeds: Vec<&Seed> = allowed.sample(&mut self.random, effort.rated).copied().collect();
+        let seeds: Vec<&Seed> = allowed
+            .sample(&mut self.random, effort.rated)
+            .copied()
+            .collect();
         let framed: Vec<_> = seeds.iter().map(|seed| &seed.framed[..]).collect();
         let outputs = self.guides.forward(&framed)?;
         let mut rated = Vec::new();
         for (image, seed) in seeds.into_iter().enumerate() {
-            let rival = self.objective.most_promising_rival(outputs.image(image), seed.label);
+            let rival = self
+                .objective
+                .most_promising_rival(outputs.image(image), seed.label);
             rated.push(RatedSeed { seed, rival });
         }
         Ok(rank_seeds(rated, effort.starts)
@@ -146,11 +155,13 @@ impl<'a> Attempt<'a> {
             self.check_interruption()?;
             let images = self.render(batch)?;
             let pass = self.guides.backward(&self.objective, &images)?;
-            all.par_extend(batch.par_iter().zip(&images).enumerate().map(|(nth, (candidate, image))| {
-                let margins = self.margins(image, pass.outputs.image(nth));
-                let gradients = pass.gradients(nth, candidate, image);
-                gradients.of_cost(margins.healthy_margin < self.least_margin())
-            }));
+            all.par_extend(batch.par_iter().zip(&images).enumerate().map(
+                |(nth, (candidate, image))| {
+                    let margins = self.margins(image, pass.outputs.image(nth));
+                    let gradients = pass.gradients(nth, candidate, image);
+                    gradients.of_cost(margins.healthy_margin < self.least_margin())
+                },
+            ));
         }
         Ok(all)
     }
@@ -192,7 +203,12 @@ impl<'a> Attempt<'a> {
 // they would keep, which saves much of the cost of `evaluate`.
 impl<'a> Attempt<'a> {
     /// `mutants` holds the guides of one mutant, or none. `name` seeds the random numbers.
-    pub(super) fn new(search: &'a Search<'a>, name: &str, mutants: &[Graph], effort: Effort) -> Result<Self> {
+    pub(super) fn new(
+        search: &'a Search<'a>,
+        name: &str,
+        mutants: &[Graph],
+        effort: Effort,
+    ) -> Result<Self> {
         let subject = search.subject;
         let healthy = &search.healthy.guides;
         let width = subject.model.graph.output_size();
@@ -221,22 +237,31 @@ impl<'a> Attempt<'a> {
 
     pub(super) fn render(&self, candidates: &[Candidate<'a>]) -> Result<Vec<Rendered<'a>>> {
         let view = &self.search.subject.view;
-        candidates.par_iter().map(|candidate| candidate.render(view)).collect()
+        candidates
+            .par_iter()
+            .map(|candidate| candidate.render(view))
+            .collect()
     }
 
     pub(super) fn margins(&self, image: &Rendered, outputs: &[f32]) -> Margins {
-        self.objective.margins(outputs, image.seed.label, image.rival)
+        self.objective
+            .margins(outputs, image.seed.label, image.rival)
     }
 
     /// The origin of an image, if it passes the gate and the healthy guides are clearly right on
     /// it. This is the only place where a new origin is made.
     pub(super) fn admit(&self, image: &Rendered, outputs: &[f32]) -> Option<Origin> {
         let seed = image.seed;
-        let is_right = self.objective.is_clearly_right(outputs, seed.label, self.least_margin());
+        let is_right = self
+            .objective
+            .is_clearly_right(outputs, seed.label, self.least_margin());
         if !is_right || !image.recipe.is_within_bounds() {
             return None;
         }
-        let figures = self.search.gate.admit(seed, &image.rendering, &image.framed)?;
+        let figures = self
+            .search
+            .gate
+            .admit(seed, &image.rendering, &image.framed)?;
         Some(Origin {
             seed: seed.position,
             recipe: image.recipe.clone(),
@@ -270,7 +295,8 @@ impl<'a> Attempt<'a> {
     pub(super) fn is_near_boundary(&self, margins: Margins) -> bool {
         let search = self.search;
         let near = if self.objective.mutants.is_empty() {
-            BOUNDARY_LEAST_MARGINS * search.least_margin + BOUNDARY_TYPICAL_SHARE * search.typical_margin
+            BOUNDARY_LEAST_MARGINS * search.least_margin
+                + BOUNDARY_TYPICAL_SHARE * search.typical_margin
         } else {
             NEAR_TYPICAL_SHARE * search.typical_margin
         };
@@ -291,7 +317,11 @@ impl<'a> Attempt<'a> {
     }
 
     fn meets_goal(&self, margins: Margins) -> bool {
-        if self.objective.mutants.is_empty() { self.is_near_boundary(margins) } else { margins.mutant_margin < 0.0 }
+        if self.objective.mutants.is_empty() {
+            self.is_near_boundary(margins)
+        } else {
+            margins.mutant_margin < 0.0
+        }
     }
 }
 

@@ -24,7 +24,11 @@ pub fn boundary_baseline(search: &Search, count: usize) -> Result<Vec<GeneratedT
 }
 
 /// `count` images from a strategy that does not look at mutants.
-pub fn without_mutants(search: &Search, strategy: &StrategyChoice, count: usize) -> Result<Vec<GeneratedTest>> {
+pub fn without_mutants(
+    search: &Search,
+    strategy: &StrategyChoice,
+    count: usize,
+) -> Result<Vec<GeneratedTest>> {
     match strategy.kind() {
         Strategy::Boundary => boundary_baseline(search, count),
         // Under the baseline's names, these attempts would be remembered as the baseline's.

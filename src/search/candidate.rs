@@ -56,7 +56,13 @@ impl<'a> Candidate<'a> {
     }
 
     pub(super) fn new(seed: &'a Seed, renderer: Renderer, rival: usize, recipe: Recipe) -> Self {
-        Self { seed, renderer: Arc::new(renderer), rival, recipe, admitted: None }
+        Self {
+            seed,
+            renderer: Arc::new(renderer),
+            rival,
+            recipe,
+            admitted: None,
+        }
     }
 
     pub(super) fn recipe(&self) -> &Recipe {
@@ -95,7 +101,10 @@ impl<'a> Candidate<'a> {
         let mut recipe = self.recipe.clone();
         recipe.project();
         let rendering = self.renderer.render(&recipe);
-        let image = Image { pixels: rendering.pixels(), ..self.seed.image };
+        let image = Image {
+            pixels: rendering.pixels(),
+            ..self.seed.image
+        };
         Ok(Rendered {
             seed: self.seed,
             rival: self.rival,
@@ -107,7 +116,8 @@ impl<'a> Candidate<'a> {
 
     /// Turns a gradient by the saved pixels of `rendered` into one by the parameters.
     pub(super) fn parameter_gradient(&self, rendered: &Rendered, by_pixels: &[f32]) -> Recipe {
-        self.renderer.gradient(&rendered.recipe, &rendered.rendering, by_pixels)
+        self.renderer
+            .gradient(&rendered.recipe, &rendered.rendering, by_pixels)
     }
 }
 

@@ -56,7 +56,8 @@ impl Search<'_> {
     }
 
     pub fn is_out_of_time(&self) -> bool {
-        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        self.deadline
+            .is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     /// Appends the tests that are no near-duplicate of an earlier one, up to `max` in all.
@@ -67,7 +68,11 @@ impl Search<'_> {
         max: usize,
     ) {
         for test in tests {
-            if kept.len() < max && !kept.iter().any(|other| self.is_near_duplicate(&test, other)) {
+            if kept.len() < max
+                && !kept
+                    .iter()
+                    .any(|other| self.is_near_duplicate(&test, other))
+            {
                 kept.push(test);
             }
         }
@@ -78,13 +83,19 @@ impl Search<'_> {
     }
 
     pub(super) fn parallel_attempts(&self) -> usize {
-        if self.subject.is_heavy() { 1 } else { PARALLEL_ATTEMPTS }
+        if self.subject.is_heavy() {
+            1
+        } else {
+            PARALLEL_ATTEMPTS
+        }
     }
 
     /// Makes the image of an origin again.
     pub(super) fn replay(&self, origin: Origin) -> Result<GeneratedTest> {
         let Some(seed) = self.seeds.iter().find(|seed| seed.position == origin.seed) else {
-            return Err(Error::Internal("a stored image has a seed that this run does not".into()));
+            return Err(Error::Internal(
+                "a stored image has a seed that this run does not".into(),
+            ));
         };
         origin.replay(seed, &self.bounds, self.subject)
     }
@@ -110,7 +121,11 @@ impl Search<'_> {
     }
 
     /// For each test, the margin of each graph.
-    pub(super) fn margins(&self, graphs: &[Graph], tests: &[GeneratedTest]) -> Result<Vec<Vec<f32>>> {
+    pub(super) fn margins(
+        &self,
+        graphs: &[Graph],
+        tests: &[GeneratedTest],
+    ) -> Result<Vec<Vec<f32>>> {
         let rule = self.subject.rule;
         let mut margins = Vec::new();
         self.run_on(graphs, tests, |test, outputs, image| {
@@ -128,10 +143,15 @@ impl Search<'_> {
         mut take: impl FnMut(&GeneratedTest, &Outputs, usize),
     ) -> Result<()> {
         let framed = as_tests(tests);
-        self.subject.run(graphs, Tests::Framed(&framed), self.observer, |first, outputs| {
-            for image in 0..outputs.images() {
-                take(&tests[first + image], outputs, image);
-            }
-        })
+        self.subject.run(
+            graphs,
+            Tests::Framed(&framed),
+            self.observer,
+            |first, outputs| {
+                for image in 0..outputs.images() {
+                    take(&tests[first + image], outputs, image);
+                }
+            },
+        )
     }
 }

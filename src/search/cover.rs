@@ -32,7 +32,11 @@ pub fn cover(
             let best = open
                 .iter()
                 .filter_map(|&at| rate(offers, at, &chosen, &times_met, level))
-                .max_by(|a, b| a.worth.total_cmp(&b.worth).then(a.margin.total_cmp(&b.margin)));
+                .max_by(|a, b| {
+                    a.worth
+                        .total_cmp(&b.worth)
+                        .then(a.margin.total_cmp(&b.margin))
+                });
             let Some(Rating { offer: best, .. }) = best else {
                 break;
             };
@@ -53,9 +57,19 @@ struct Rating {
 }
 
 /// Rates the offer `at`, unless all its goals are met `level` times already.
-fn rate(offers: &[Offer], at: usize, chosen: &[usize], times_met: &[usize], level: usize) -> Option<Rating> {
+fn rate(
+    offers: &[Offer],
+    at: usize,
+    chosen: &[usize],
+    times_met: &[usize],
+    level: usize,
+) -> Option<Rating> {
     let offer = &offers[at];
-    let gain = offer.meets.iter().filter(|&&goal| times_met[goal] < level).count();
+    let gain = offer
+        .meets
+        .iter()
+        .filter(|&&goal| times_met[goal] < level)
+        .count();
     if gain == 0 {
         return None;
     }
@@ -79,10 +93,16 @@ fn bonus(times_met: usize) -> f32 {
 
 /// Few items that together meet all the goals that any of them `meets`.
 pub fn smallest_subset(meets: &[Vec<usize>]) -> Vec<usize> {
-    let useful: Vec<usize> = (0..meets.len()).filter(|&item| !meets[item].is_empty()).collect();
+    let useful: Vec<usize> = (0..meets.len())
+        .filter(|&item| !meets[item].is_empty())
+        .collect();
     let offers: Vec<Offer> = useful
         .iter()
-        .map(|&item| Offer { meets: meets[item].clone(), class: None, margin: 0.0 })
+        .map(|&item| Offer {
+            meets: meets[item].clone(),
+            class: None,
+            margin: 0.0,
+        })
         .collect();
     let chosen = cover(&offers, 1, usize::MAX, |_, _| false);
     chosen.into_iter().map(|at| useful[at]).collect()
@@ -129,7 +149,11 @@ mod tests {
 
     #[test]
     fn the_widest_margin_wins_a_tie_and_conflicts_and_limits_hold() {
-        let offers = [0.1, 0.9, 0.5].map(|margin| Offer { meets: vec![0], class: None, margin });
+        let offers = [0.1, 0.9, 0.5].map(|margin| Offer {
+            meets: vec![0],
+            class: None,
+            margin,
+        });
         assert_eq!(cover(&offers, 3, 2, |_, _| false), [1, 2]);
         assert_eq!(cover(&offers, 3, 9, |a, b| a + b == 3), [1, 0]);
     }

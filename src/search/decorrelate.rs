@@ -63,8 +63,15 @@ pub fn against_instances(
     for (nth, quota) in quotas.iter().enumerate() {
         let share = search.with_time_share(quotas.len() - nth);
         for (test, gain) in tests_with_gains(&share, strategy, quota, &panel(nth)?)? {
-            if gain > 0.0 && !earlier.iter().any(|other| search.is_near_duplicate(&test, other)) {
-                offers[nth].push(Offer { test: tests.len(), gain });
+            if gain > 0.0
+                && !earlier
+                    .iter()
+                    .any(|other| search.is_near_duplicate(&test, other))
+            {
+                offers[nth].push(Offer {
+                    test: tests.len(),
+                    gain,
+                });
                 tests.push(test.aimed_at(quota.name));
             }
         }
@@ -107,7 +114,8 @@ fn choose(
             variance.include(best);
             for offers in &mut offers {
                 offers.retain(|offer| {
-                    offer.test != best && !search.is_near_duplicate(&tests[offer.test], &tests[best])
+                    offer.test != best
+                        && !search.is_near_duplicate(&tests[offer.test], &tests[best])
                 });
             }
             chosen.push(tests[best].clone());
@@ -131,7 +139,13 @@ fn tests_with_gains(
         starts: (STARTS_PER_IMAGE * quota.images).next_multiple_of(STARTS_MULTIPLE),
         class: None,
     };
-    let tests = run_attempt(search, strategy.implementation(), quota.name, &mutant.guides, effort)?;
+    let tests = run_attempt(
+        search,
+        strategy.implementation(),
+        quota.name,
+        &mutant.guides,
+        effort,
+    )?;
     let tests = search.screened(tests)?;
     let healthy = distributions(search, search.healthy, &tests)?;
     let faulty = distributions(search, mutant, &tests)?;
@@ -143,13 +157,23 @@ fn tests_with_gains(
 }
 
 /// The distribution of the `panel`'s margins on each test.
-fn distributions(search: &Search, panel: &Panel, tests: &[GeneratedTest]) -> Result<Vec<MarginDistribution>> {
+fn distributions(
+    search: &Search,
+    panel: &Panel,
+    tests: &[GeneratedTest],
+) -> Result<Vec<MarginDistribution>> {
     let graphs = [&panel.guides[..], &panel.screens].concat();
     if graphs.is_empty() {
-        return Ok(tests.iter().map(|_| MarginDistribution::of(&[0.0], 1)).collect());
+        return Ok(tests
+            .iter()
+            .map(|_| MarginDistribution::of(&[0.0], 1))
+            .collect());
     }
     let margins = search.margins(&graphs, tests)?;
-    Ok(margins.iter().map(|margins| MarginDistribution::of(margins, panel.guides.len())).collect())
+    Ok(margins
+        .iter()
+        .map(|margins| MarginDistribution::of(margins, panel.guides.len()))
+        .collect())
 }
 
 /// What each image would add to the variance of the instances' failure counts.
@@ -163,7 +187,11 @@ struct Variance {
 
 impl Variance {
     fn new(images: usize) -> Self {
-        Self { patterns: vec![Vec::new(); images], panels: 0, correlations: vec![0.0; images] }
+        Self {
+            patterns: vec![Vec::new(); images],
+            panels: 0,
+            correlations: vec![0.0; images],
+        }
     }
 
     /// Takes in one panel's margins on each image.
@@ -204,9 +232,13 @@ struct MarginDistribution {
 impl MarginDistribution {
     /// The first `guides` of the margins are the guides', and the rest are the screens'.
     fn of(margins: &[f32], guides: usize) -> Self {
-        let weights = (0..margins.len()).map(|member| if member < guides { 1.0 } else { SCREEN_WEIGHT });
+        let weights =
+            (0..margins.len()).map(|member| if member < guides { 1.0 } else { SCREEN_WEIGHT });
         let total_weight: f32 = weights.clone().sum();
-        let weighted_sum: f32 = weights.zip(margins).map(|(weight, margin)| weight * margin).sum();
+        let weighted_sum: f32 = weights
+            .zip(margins)
+            .map(|(weight, margin)| weight * margin)
+            .sum();
 
         let plain_mean = margins.iter().sum::<f32>() / margins.len() as f32;
         let centred = margins.iter().map(|margin| margin - plain_mean);

@@ -28,14 +28,19 @@ pub fn run_attempt(
         let is_complete = !search.is_out_of_time();
         Ok((origins, is_complete))
     })?;
-    origins.into_iter().map(|origin| search.replay(origin)).collect()
+    origins
+        .into_iter()
+        .map(|origin| search.replay(origin))
+        .collect()
 }
 
 /// The origins of the valid candidates, in order.
 fn admit_all<'a>(attempt: &Attempt<'a>, candidates: &[Candidate<'a>]) -> Result<Vec<Origin>> {
     // Only this module's own code can mark a candidate as admitted, and any change clears the mark.
-    let admitted: Option<Vec<Origin>> =
-        candidates.iter().map(|candidate| candidate.admitted().cloned()).collect();
+    let admitted: Option<Vec<Origin>> = candidates
+        .iter()
+        .map(|candidate| candidate.admitted().cloned())
+        .collect();
     if let Some(origins) = admitted {
         return Ok(origins);
     }

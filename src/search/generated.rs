@@ -64,5 +64,8 @@ impl GeneratedTest {
 
 /// Generated tests in the form in which they are run.
 pub fn as_tests(tests: &[GeneratedTest]) -> Vec<(&[u8], Label)> {
-    tests.iter().map(|test| (&test.framed[..], test.label)).collect()
+    tests
+        .iter()
+        .map(|test| (&test.framed[..], test.label))
+        .collect()
 }

@@ -51,15 +51,23 @@ impl<'a> Guides<'a> {
 
     pub fn backward(&self, objective: &Objective, images: &[Rendered]) -> Result<BackwardPass<'a>> {
         let inputs = self.view.encode(&framed_pixels(images));
-        let (outputs, healthy) = self.healthy.input_gradients(&inputs, &|nth, outputs, gradient| {
-            objective.add_healthy_gradient(outputs, images[nth].seed.label, gradient)
-        })?;
-        let mut pass = BackwardPass { outputs, view: self.view, healthy, mutant: None };
+        let (outputs, healthy) =
+            self.healthy
+                .input_gradients(&inputs, &|nth, outputs, gradient| {
+                    objective.add_healthy_gradient(outputs, images[nth].seed.label, gradient)
+                })?;
+        let mut pass = BackwardPass {
+            outputs,
+            view: self.view,
+            healthy,
+            mutant: None,
+        };
         if let Some(mutants) = &self.mutants {
-            let (outputs, mutant) = mutants.input_gradients(&inputs, &|nth, outputs, gradient| {
-                let image = &images[nth];
-                objective.add_mutant_gradient(outputs, image.seed.label, image.rival, gradient)
-            })?;
+            let (outputs, mutant) =
+                mutants.input_gradients(&inputs, &|nth, outputs, gradient| {
+                    let image = &images[nth];
+                    objective.add_mutant_gradient(outputs, image.seed.label, image.rival, gradient)
+                })?;
             pass.outputs = pass.outputs.joined(&outputs);
             pass.mutant = Some(mutant);
         }
@@ -81,10 +89,18 @@ pub struct BackwardPass<'a> {
 
 impl BackwardPass<'_> {
     /// Carries the gradients of the `nth` image back to the parameters of its candidate.
-    pub fn gradients(&self, nth: usize, candidate: &Candidate, image: &Rendered) -> MarginGradients {
-        let healthy = candidate.parameter_gradient(image, &self.by_pixels(&self.healthy, nth, image));
+    pub fn gradients(
+        &self,
+        nth: usize,
+        candidate: &Candidate,
+        image: &Rendered,
+    ) -> MarginGradients {
+        let healthy =
+            candidate.parameter_gradient(image, &self.by_pixels(&self.healthy, nth, image));
         let mutant = match &self.mutant {
-            Some(mutant) => candidate.parameter_gradient(image, &self.by_pixels(mutant, nth, image)),
+            Some(mutant) => {
+                candidate.parameter_gradient(image, &self.by_pixels(mutant, nth, image))
+            }
             None => healthy.clone(),
         };
         MarginGradients { healthy, mutant }
@@ -92,7 +108,8 @@ impl BackwardPass<'_> {
 
     fn by_pixels(&self, by_inputs: &[f32], nth: usize, image: &Rendered) -> Vec<f32> {
         let size = self.view.preprocessing.input_size();
-        self.view.gradient(image.seed.size(), &by_inputs[nth * size..][..size])
+        self.view
+            .gradient(image.seed.size(), &by_inputs[nth * size..][..size])
     }
 }
 
@@ -107,6 +124,8 @@ impl MarginGradients {
     pub fn of_cost(&self, is_penalised: bool) -> Vec<f32> {
         let penalty = if is_penalised { SHORTFALL_PENALTY } else { 0.0 };
         let slopes = self.mutant.values().zip(self.healthy.values());
-        slopes.map(|(mutant, healthy)| mutant - penalty * healthy).collect()
+        slopes
+            .map(|(mutant, healthy)| mutant - penalty * healthy)
+            .collect()
     }
 }

@@ -100,7 +100,8 @@ impl Objective {
     /// Whether the model and every healthy guide are right by the `least_margin`.
     pub fn is_clearly_right(&self, outputs: &[f32], label: Label, least_margin: f32) -> bool {
         self.healthy.clone().all(|member| {
-            self.rule.is_clearly_right(self.row(outputs, member), label, least_margin)
+            self.rule
+                .is_clearly_right(self.row(outputs, member), label, least_margin)
         })
     }
 
@@ -108,7 +109,10 @@ impl Objective {
     pub fn most_promising_rival(&self, outputs: &[f32], label: Label) -> Rival {
         self.rule
             .rivals(self.width, label)
-            .map(|answer| Rival { answer, promise: self.promise(outputs, label, answer) })
+            .map(|answer| Rival {
+                answer,
+                promise: self.promise(outputs, label, answer),
+            })
             .filter(|rival| rival.promise.is_finite())
             .max_by(|a, b| a.promise.total_cmp(&b.promise))
             .unwrap_or_else(|| Rival {
@@ -118,12 +122,19 @@ impl Objective {
     }
 
     /// Adds the gradient of the mutant margin. Here `outputs` holds the mutant's guides alone.
-    pub fn add_mutant_gradient(&self, outputs: &[f32], label: Label, rival: usize, gradient: &mut [f32]) {
+    pub fn add_mutant_gradient(
+        &self,
+        outputs: &[f32],
+        label: Label,
+        rival: usize,
+        gradient: &mut [f32],
+    ) {
         let weight = 1.0 / self.mutants.len() as f32;
         for member in 0..self.mutants.len() {
             let row = self.row(outputs, member);
             let gradient = &mut gradient[member * self.width..];
-            self.rule.add_lead_gradient(row, label, rival, weight, gradient);
+            self.rule
+                .add_lead_gradient(row, label, rival, weight, gradient);
         }
     }
 
@@ -141,7 +152,8 @@ impl Objective {
             let row = self.row(outputs, member);
             let rival = self.rule.rival(row, label);
             let gradient = &mut gradient[member * self.width..];
-            self.rule.add_lead_gradient(row, label, rival, weight, gradient);
+            self.rule
+                .add_lead_gradient(row, label, rival, weight, gradient);
         }
     }
 
@@ -175,8 +187,14 @@ struct ExpectedMargin {
 impl ExpectedMargin {
     fn of(margins: &[f32]) -> Self {
         let guides = 0..margins.len();
-        let Some(lowest) = guides.clone().min_by(|&a, &b| margins[a].total_cmp(&margins[b])) else {
-            return Self { value: f32::INFINITY, gradient: Vec::new() };
+        let Some(lowest) = guides
+            .clone()
+            .min_by(|&a, &b| margins[a].total_cmp(&margins[b]))
+        else {
+            return Self {
+                value: f32::INFINITY,
+                gradient: Vec::new(),
+            };
         };
         let count = margins.len() as f32;
         let mean = margins.iter().sum::<f32>() / count;
@@ -184,7 +202,10 @@ impl ExpectedMargin {
         let deviation = (squares / (count - 1.0).max(1.0)).sqrt();
         let expected = mean - DEVIATIONS * deviation;
         if expected <= margins[lowest] {
-            Self { value: expected, gradient: vec![1.0 / count; margins.len()] }
+            Self {
+                value: expected,
+                gradient: vec![1.0 / count; margins.len()],
+            }
         } else {
             Self {
                 value: margins[lowest],

@@ -94,7 +94,11 @@ pub fn against_targets(
         for (killed, test) in kills(search, &found, &mutants)?.into_iter().zip(found) {
             let meets = tasks.record_kills(&killed, test.label);
             if !meets.is_empty() {
-                offers.push(Offer { meets, class: test.label.class(), margin: test.origin.margin });
+                offers.push(Offer {
+                    meets,
+                    class: test.label.class(),
+                    margin: test.origin.margin,
+                });
                 tests.push(test);
             }
         }
@@ -115,7 +119,12 @@ struct Task {
 
 impl Task {
     fn new(target: usize, class: Option<usize>) -> Self {
-        Self { target, class, attempts: 0, kills: 0 }
+        Self {
+            target,
+            class,
+            attempts: 0,
+            kills: 0,
+        }
     }
 }
 
@@ -131,7 +140,9 @@ impl Tasks {
     fn by_mutant(search: &Search, targets: usize) -> Self {
         let feasible = if search.seeds.is_empty() { 0 } else { targets };
         Self {
-            all: (0..feasible).map(|target| Task::new(target, None)).collect(),
+            all: (0..feasible)
+                .map(|target| Task::new(target, None))
+                .collect(),
             goal: Goal::Mutants,
             kills_wanted: if targets == 1 { 1 } else { KILLS_PER_TARGET },
         }
@@ -150,7 +161,11 @@ impl Tasks {
                 }
             }
         }
-        Self { all, goal: Goal::Classes, kills_wanted: 1 }
+        Self {
+            all,
+            goal: Goal::Classes,
+            kills_wanted: 1,
+        }
     }
 
     /// The positions of the tasks that are neither done nor given up, the most neglected first.
@@ -162,7 +177,11 @@ impl Tasks {
         });
         open.sort_by_key(|&at| {
             let task = &self.all[at];
-            (task.attempts, task.kills, at * SCATTER_FACTOR % SCATTER_MODULUS)
+            (
+                task.attempts,
+                task.kills,
+                at * SCATTER_FACTOR % SCATTER_MODULUS,
+            )
         });
         open
     }
@@ -176,7 +195,9 @@ impl Tasks {
         };
         let mut served = Vec::new();
         for &target in targets {
-            let found = self.all.binary_search_by_key(&(target, class), |task| (task.target, task.class));
+            let found = self
+                .all
+                .binary_search_by_key(&(target, class), |task| (task.target, task.class));
             if let Ok(at) = found {
                 self.all[at].kills += 1;
                 served.push(at);
@@ -194,9 +215,15 @@ fn attempt_task(
 ) -> Result<Vec<GeneratedTest>> {
     let name = format!("{} {:?} {}", mutant.id, task.class, task.attempts);
     let graph = search.subject.model.graph.patched(&mutant.edits)?;
-    let effort = Effort { class: task.class, ..Effort::usual(search) };
+    let effort = Effort {
+        class: task.class,
+        ..Effort::usual(search)
+    };
     let tests = run_attempt(search, strategy.implementation(), &name, &[graph], effort)?;
-    Ok(tests.into_iter().map(|test| test.aimed_at(&mutant.id)).collect())
+    Ok(tests
+        .into_iter()
+        .map(|test| test.aimed_at(&mutant.id))
+        .collect())
 }
 
 /// For each test, the positions of the mutants that it clearly kills.
@@ -205,16 +232,25 @@ fn kills(search: &Search, tests: &[GeneratedTest], mutants: &[&Mutant]) -> Resul
     let threshold = -KILL_SLACK * search.least_margin;
     let framed = as_tests(tests);
     let mut kills = vec![Vec::new(); tests.len()];
-    subject.run_mutants(mutants, Tests::Framed(&framed), search.observer, |group, first, outputs| {
-        for image in 0..outputs.images() {
-            let test = first + image;
-            // The first member of the outputs is the model itself.
-            for (member, mutant) in (1..).zip(group.clone()) {
-                if subject.rule.margin(outputs.row(image, member), tests[test].label) < threshold {
-                    kills[test].push(mutant);
+    subject.run_mutants(
+        mutants,
+        Tests::Framed(&framed),
+        search.observer,
+        |group, first, outputs| {
+            for image in 0..outputs.images() {
+                let test = first + image;
+                // The first member of the outputs is the model itself.
+                for (member, mutant) in (1..).zip(group.clone()) {
+                    if subject
+                        .rule
+                        .margin(outputs.row(image, member), tests[test].label)
+                        < threshold
+                    {
+                        kills[test].push(mutant);
+                    }
                 }
             }
-        }
-    })?;
+        },
+    )?;
     Ok(kills)
 }

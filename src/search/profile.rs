@@ -48,8 +48,14 @@ impl Profile {
         if seeds.iter().any(|seed| seed.label.class().is_none()) {
             return Self::Appearance;
         }
-        let plain = seeds.iter().filter(|seed| is_mostly_background(&seed.image));
-        if 2 * plain.count() > seeds.len() { Self::Glyphs } else { Self::Photos }
+        let plain = seeds
+            .iter()
+            .filter(|seed| is_mostly_background(&seed.image));
+        if 2 * plain.count() > seeds.len() {
+            Self::Glyphs
+        } else {
+            Self::Photos
+        }
     }
 
     pub(crate) fn bounds(self) -> Bounds {
@@ -71,5 +77,7 @@ fn is_mostly_background(image: &Image) -> bool {
 }
 
 fn is_same_colour(a: &[u8], b: &[u8]) -> bool {
-    a.iter().zip(b).all(|(a, b)| a.abs_diff(*b) <= BACKGROUND_TOLERANCE)
+    a.iter()
+        .zip(b)
+        .all(|(a, b)| a.abs_diff(*b) <= BACKGROUND_TOLERANCE)
 }

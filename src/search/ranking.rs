@@ -30,7 +30,11 @@ pub fn rank_seeds(mut seeds: Vec<RatedSeed>, count: usize) -> Vec<RatedSeed> {
         queue.push((turn, rated));
     }
     queue.sort_by_key(|&(turn, _)| turn);
-    queue.into_iter().take(count).map(|(_, rated)| rated).collect()
+    queue
+        .into_iter()
+        .take(count)
+        .map(|(_, rated)| rated)
+        .collect()
 }
 
 /// Lets groups take turns, with a fixed number of places for each group in each turn.
@@ -41,7 +45,10 @@ pub struct Turns<Group> {
 
 impl<Group: Ord> Turns<Group> {
     pub fn new(places: usize) -> Self {
-        Self { places, taken: BTreeMap::new() }
+        Self {
+            places,
+            taken: BTreeMap::new(),
+        }
     }
 
     /// The turn of the group's next member, counted from 0.

@@ -121,7 +121,9 @@ impl<'a> NewImage<'a> {
         // This visits every reference, so it is left until a check asks.
         self.figures.get_or_init(|| {
             let label = Some(self.seed.label);
-            let neighbours = self.references.neighbours(&self.signature, label, self.seed.test_position);
+            let neighbours =
+                self.references
+                    .neighbours(&self.signature, label, self.seed.test_position);
             self.references.figures(&neighbours, self.statistics, label)
         })
     }

@@ -53,13 +53,17 @@ pub fn near(
         };
         let gradient = match quantity {
             Quantity::Distance => {
-                let term = Term { neighbours: neighbours.of_any_label(), factor: 1.0 };
+                let term = Term {
+                    neighbours: neighbours.of_any_label(),
+                    factor: 1.0,
+                };
                 distance_gradient(references, framed, &[term])
             }
             Quantity::Tone(tone) => gradient_of(tone, &tone_gradients).to_vec(),
-            Quantity::NegatedTone(tone) => {
-                gradient_of(tone, &tone_gradients).iter().map(|slope| -slope).collect()
-            }
+            Quantity::NegatedTone(tone) => gradient_of(tone, &tone_gradients)
+                .iter()
+                .map(|slope| -slope)
+                .collect(),
         };
         constraints.push(Constraint { slack, gradient });
     }
@@ -71,8 +75,14 @@ pub fn near(
         // The quotient rule.
         let divisor = neighbours.distance_to_other_labels();
         let terms = [
-            Term { neighbours: neighbours.same_label, factor: 1.0 / divisor },
-            Term { neighbours: neighbours.other_labels, factor: -ratio / divisor },
+            Term {
+                neighbours: neighbours.same_label,
+                factor: 1.0 / divisor,
+            },
+            Term {
+                neighbours: neighbours.other_labels,
+                factor: -ratio / divisor,
+            },
         ];
         let gradient = distance_gradient(references, framed, &terms);
         constraints.push(Constraint { slack, gradient });

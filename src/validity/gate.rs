@@ -31,7 +31,9 @@ impl Gate {
         let limits = Limits::calibrate(&real);
         let passing = real
             .iter()
-            .filter(|figures| limits.is_in_distribution(figures) && limits.is_label_plausible(figures))
+            .filter(|figures| {
+                limits.is_in_distribution(figures) && limits.is_label_plausible(figures)
+            })
             .count();
         Ok(Self {
             references,
@@ -51,7 +53,8 @@ impl Gate {
     pub fn admit(&self, seed: &Seed, rendering: &Rendering, framed: &[u8]) -> Option<Figures> {
         let image = NewImage::new(&self.references, seed, rendering, framed);
         // The first check needs no figures, which are costly.
-        let ours: [&dyn ValidityCheck; 3] = [&ResemblesSeed, &Typical(&self.limits), &DiffersFromTests];
+        let ours: [&dyn ValidityCheck; 3] =
+            [&ResemblesSeed, &Typical(&self.limits), &DiffersFromTests];
         let is_valid = ours.iter().all(|check| check.accepts(&image))
             && self.extra_checks.iter().all(|check| check.accepts(&image));
         is_valid.then(|| *image.figures())
@@ -60,8 +63,11 @@ impl Gate {
     /// The real image at the position `excluded` does not count as a neighbour.
     pub fn measure(&self, framed: &[u8], label: Option<Label>, excluded: Option<usize>) -> Figures {
         let size = self.references.size;
-        let neighbours = self.references.neighbours(&Signature::new(framed, size), label, excluded);
-        self.references.figures(&neighbours, Statistics::new(framed, size), label)
+        let neighbours = self
+            .references
+            .neighbours(&Signature::new(framed, size), label, excluded);
+        self.references
+            .figures(&neighbours, Statistics::new(framed, size), label)
     }
 
     /// Measures the `seed` or an image that was made from it.
@@ -75,7 +81,12 @@ impl Gate {
     }
 
     /// The limits that an image made from the `seed` is nearing, with gradients by `framed`.
-    pub fn constraints(&self, seed: &Seed, seed_figures: &Figures, framed: &[u8]) -> Vec<Constraint> {
+    pub fn constraints(
+        &self,
+        seed: &Seed,
+        seed_figures: &Figures,
+        framed: &[u8],
+    ) -> Vec<Constraint> {
         constraints::near(&self.references, &self.limits, seed, seed_figures, framed)
     }
 

@@ -68,18 +68,24 @@ impl Limits {
     }
 
     pub fn is_in_distribution(&self, figures: &Figures) -> bool {
-        self.distribution.iter().all(|limit| limit.with_tone_slack().allows(figures))
+        self.distribution
+            .iter()
+            .all(|limit| limit.with_tone_slack().allows(figures))
     }
 
     pub fn is_label_plausible(&self, figures: &Figures) -> bool {
-        figures.class_ratio.is_none_or(|ratio| ratio <= self.plausible_ratio)
+        figures
+            .class_ratio
+            .is_none_or(|ratio| ratio <= self.plausible_ratio)
     }
 
     /// Whether an image passes with no slack in tone, and is not among the most doubtful of its
     /// class. A search goes right up to any limit, so its images are held to this stricter one.
     pub fn is_typical(&self, figures: &Figures) -> bool {
         is_within(&self.distribution, figures)
-            && figures.class_ratio.is_none_or(|ratio| ratio <= self.typical_ratio)
+            && figures
+                .class_ratio
+                .is_none_or(|ratio| ratio <= self.typical_ratio)
     }
 }
 
@@ -96,12 +102,15 @@ fn descending(values: impl Iterator<Item = f32>) -> Vec<f32> {
 /// The ratio that `share` of the descending `ratios` exceed, or `floor` if that is more.
 fn ratio_limit(ratios: &[f32], share: f32, floor: f32) -> f32 {
     let exceeding = (share * ratios.len() as f32) as usize;
-    ratios.get(exceeding).map_or(EVEN_RATIO, |ratio| ratio.max(floor))
+    ratios
+        .get(exceeding)
+        .map_or(EVEN_RATIO, |ratio| ratio.max(floor))
 }
 
 /// The tightest limits that each reject equally many real images, and few enough of them together.
 fn joint_limits(real: &[Figures]) -> Vec<Limit> {
-    let sorted = Quantity::ALL.map(|quantity| descending(real.iter().map(|real| quantity.of(real))));
+    let sorted =
+        Quantity::ALL.map(|quantity| descending(real.iter().map(|real| quantity.of(real))));
     let allowed = (DISTRIBUTION_REJECTS * real.len() as f32) as usize;
     let mut tightest = limits_rejecting(&sorted, 0);
     for count in 1..=allowed {
@@ -121,6 +130,9 @@ fn limits_rejecting(sorted: &[Vec<f32>], count: usize) -> Vec<Limit> {
     Quantity::ALL
         .into_iter()
         .zip(sorted)
-        .map(|(quantity, values)| Limit { quantity, max: values[count] })
+        .map(|(quantity, values)| Limit {
+            quantity,
+            max: values[count],
+        })
         .collect()
 }

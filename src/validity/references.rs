@@ -81,7 +81,11 @@ impl References {
         for class in images.iter().filter_map(|image| image.label.class()) {
             *class_sizes.entry(class).or_default() += 1;
         }
-        Ok(Self { size, images, class_sizes })
+        Ok(Self {
+            size,
+            images,
+            class_sizes,
+        })
     }
 
     /// The figures of a sample of the references, each without itself as a neighbour.
@@ -108,7 +112,10 @@ impl References {
         label: Option<Label>,
         excluded: Option<usize>,
     ) -> Neighbours {
-        let missing = Neighbour { distance: MAX_DISTANCE, index: None };
+        let missing = Neighbour {
+            distance: MAX_DISTANCE,
+            index: None,
+        };
         let mut neighbours = Neighbours {
             same_label: [missing; NEIGHBOURS],
             other_labels: [missing; NEIGHBOURS],
@@ -125,7 +132,10 @@ impl References {
                     };
                     let furthest = &mut nearest[NEIGHBOURS - 1];
                     if distance < furthest.distance && Some(reference.position) != excluded {
-                        *furthest = Neighbour { distance, index: Some(index) };
+                        *furthest = Neighbour {
+                            distance,
+                            index: Some(index),
+                        };
                         sort_by_distance(nearest);
                     }
                 }
@@ -145,9 +155,9 @@ impl References {
         label: Option<Label>,
     ) -> Figures {
         let nearest = neighbours.of_any_label();
-        let class_ratio = self.can_check_class(label).then(|| {
-            mean_distance(&neighbours.same_label) / neighbours.distance_to_other_labels()
-        });
+        let class_ratio = self
+            .can_check_class(label)
+            .then(|| mean_distance(&neighbours.same_label) / neighbours.distance_to_other_labels());
         Figures {
             distance: mean_distance(&nearest),
             class_ratio,
@@ -180,5 +190,7 @@ fn mean_distance(neighbours: &[Neighbour; NEIGHBOURS]) -> f32 {
 /// At most `max` evenly spaced positions below `count`.
 fn evenly_spaced(count: usize, max: usize) -> impl IndexedParallelIterator<Item = usize> {
     let taken = count.min(max);
-    (0..taken).into_par_iter().map(move |nth| nth * count / taken)
+    (0..taken)
+        .into_par_iter()
+        .map(move |nth| nth * count / taken)
 }

@@ -34,7 +34,10 @@ impl Seed {
         let image = set.image(position)?;
         let image = match tests.fixed_size() {
             Some([_, _, channels]) => image.with_channels(channels),
-            None => subject.view.framing.resize(image.with_channels(model_channels)),
+            None => subject
+                .view
+                .framing
+                .resize(image.with_channels(model_channels)),
         };
         let framed = subject.frame(set, position)?;
         Ok(Self {

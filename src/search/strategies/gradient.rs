@@ -48,7 +48,11 @@ impl SearchStrategy for Gradient {
 
 pub fn descend(attempt: &Attempt, trajectories: &mut [Trajectory]) -> Result<()> {
     let search = attempt.search;
-    let steps = if search.subject.is_heavy() { HEAVY_STEPS } else { STEPS };
+    let steps = if search.subject.is_heavy() {
+        HEAVY_STEPS
+    } else {
+        STEPS
+    };
     let seed_figures: Vec<Figures> = trajectories
         .par_iter()
         .map(|trajectory| trajectory.current.seed)
@@ -64,19 +68,22 @@ pub fn descend(attempt: &Attempt, trajectories: &mut [Trajectory]) -> Result<()>
             .collect::<Result<_>>()?;
         let pass = attempt.guides.backward(&attempt.objective, &images)?;
         let progress = (step as f32 / (steps - SETTLING_STEPS) as f32).min(1.0);
-        trajectories.par_iter_mut().enumerate().for_each(|(nth, trajectory)| {
-            let image = &images[nth];
-            let margins = trajectory.observe(attempt, image, pass.outputs.image(nth));
-            let candidate = &mut trajectory.current;
-            let step = Step {
-                length: FIRST_LENGTH * (1.0 - SHRINKAGE * progress),
-                lowers_mutant_margin: progress < 1.0 && !is_deep_enough(attempt, margins),
-                spare_margin: margins.healthy_margin - MARGIN_HEADROOM * search.least_margin,
-                gradients: pass.gradients(nth, candidate, image),
-                constraints: constraints(search, candidate, image, &seed_figures[nth]),
-            };
-            step.take(candidate.recipe_mut());
-        });
+        trajectories
+            .par_iter_mut()
+            .enumerate()
+            .for_each(|(nth, trajectory)| {
+                let image = &images[nth];
+                let margins = trajectory.observe(attempt, image, pass.outputs.image(nth));
+                let candidate = &mut trajectory.current;
+                let step = Step {
+                    length: FIRST_LENGTH * (1.0 - SHRINKAGE * progress),
+                    lowers_mutant_margin: progress < 1.0 && !is_deep_enough(attempt, margins),
+                    spare_margin: margins.healthy_margin - MARGIN_HEADROOM * search.least_margin,
+                    gradients: pass.gradients(nth, candidate, image),
+                    constraints: constraints(search, candidate, image, &seed_figures[nth]),
+                };
+                step.take(candidate.recipe_mut());
+            });
     }
     Ok(())
 }
@@ -87,7 +94,12 @@ fn is_deep_enough(attempt: &Attempt, margins: Margins) -> bool {
 }
 
 /// The gate's limits near an image, with gradients by the candidate's parameters.
-fn constraints(search: &Search, candidate: &Candidate, image: &Rendered, seed_figures: &Figures) -> Vec<Constraint> {
+fn constraints(
+    search: &Search,
+    candidate: &Candidate,
+    image: &Rendered,
+    seed_figures: &Figures,
+) -> Vec<Constraint> {
     let view = &search.subject.view;
     search
         .gate
@@ -95,7 +107,10 @@ fn constraints(search: &Search, candidate: &Candidate, image: &Rendered, seed_fi
         .into_iter()
         .map(|Constraint { slack, gradient }| {
             let by_pixels = view.unframed_gradient(image.seed.size(), gradient);
-            let gradient = candidate.parameter_gradient(image, &by_pixels).values().collect();
+            let gradient = candidate
+                .parameter_gradient(image, &by_pixels)
+                .values()
+                .collect();
             Constraint { slack, gradient }
         })
         .collect()

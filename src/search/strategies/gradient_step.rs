@@ -67,7 +67,10 @@ impl Step {
         // Go straight down the mutant's gradient while the healthy margin can afford it.
         let whole_step = metric.whole_step(mutant_square);
         if self.lowers_mutant_margin && whole_step * overlap < self.spare_margin {
-            return Some(Mixture { mutant: whole_step, healthy: 0.0 });
+            return Some(Mixture {
+                mutant: whole_step,
+                healthy: 0.0,
+            });
         }
 
         // Otherwise follow the part of it that leaves the healthy margin as it is.
@@ -98,7 +101,10 @@ impl Step {
 fn back_away(constraint: &Constraint, metric: &Metric, start: &[f32], recipe: &mut Recipe) {
     let Constraint { slack, gradient } = constraint;
     let changes = recipe.values().zip(start).map(|(now, start)| now - start);
-    let rise: f32 = changes.zip(gradient).map(|(change, slope)| change * slope).sum();
+    let rise: f32 = changes
+        .zip(gradient)
+        .map(|(change, slope)| change * slope)
+        .sum();
     let free = metric.without_blocked(gradient, 1.0, recipe);
     let square = free.inner(gradient, gradient);
     if rise > *slack && square > 0.0 {
@@ -122,11 +128,18 @@ impl Metric {
         for (group, rate) in healthy_gradient.groups().into_iter().zip(GROUP_RATES) {
             let squares: f32 = group.iter().map(|slope| slope * slope).sum();
             let typical_slope = (squares / group.len() as f32).sqrt();
-            let weight = if typical_slope > 0.0 { rate / typical_slope } else { 0.0 };
+            let weight = if typical_slope > 0.0 {
+                rate / typical_slope
+            } else {
+                0.0
+            };
             weights.extend(std::iter::repeat_n(weight, group.len()));
             square += rate * typical_slope * group.len() as f32;
         }
-        Self { weights, step_length: length * square.sqrt() }
+        Self {
+            weights,
+            step_length: length * square.sqrt(),
+        }
     }
 
     /// Holds still the parameters whose bounds stop them from going down `sign` times `slopes`.
@@ -145,7 +158,11 @@ impl Metric {
     }
 
     fn inner(&self, a: &[f32], b: &[f32]) -> f32 {
-        a.iter().zip(b).zip(&self.weights).map(|((a, b), weight)| a * b * weight).sum()
+        a.iter()
+            .zip(b)
+            .zip(&self.weights)
+            .map(|((a, b), weight)| a * b * weight)
+            .sum()
     }
 
     /// The multiple of a gradient that makes a whole step, given its inner product with itself.

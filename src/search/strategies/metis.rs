@@ -76,7 +76,9 @@ impl SearchStrategy for Metis {
             .map(|seed| attempt.start_without_rival(seed))
             .collect();
         let mut archive = Archive::new();
-        let founders = (0..starts.len()).map(|start| unchanged(&starts, start)).collect();
+        let founders = (0..starts.len())
+            .map(|start| unchanged(&starts, start))
+            .collect();
         let mut population = assess(attempt, founders, &mut archive)?;
         for _ in 0..GENERATIONS {
             if population.is_empty() || !attempt.may_continue()? {
@@ -94,16 +96,26 @@ impl SearchStrategy for Metis {
             }
             population.extend(assess(attempt, offspring, &mut archive)?);
         }
-        Ok(archive.into_values().map(|archived| archived.candidate).collect())
+        Ok(archive
+            .into_values()
+            .map(|archived| archived.candidate)
+            .collect())
     }
 }
 
 fn unchanged<'a>(starts: &[Candidate<'a>], start: usize) -> Offspring<'a> {
-    Offspring { start, candidate: starts[start].clone() }
+    Offspring {
+        start,
+        candidate: starts[start].clone(),
+    }
 }
 
 /// Random changes of `count` parents from the sorted `population`.
-fn breed<'a>(population: &[Individual<'a>], count: usize, random: &mut Random) -> Vec<Offspring<'a>> {
+fn breed<'a>(
+    population: &[Individual<'a>],
+    count: usize,
+    random: &mut Random,
+) -> Vec<Offspring<'a>> {
     let mut offspring = Vec::new();
     for _ in 0..count {
         // In a sorted population, the earlier of two wins their tournament.
@@ -111,14 +123,21 @@ fn breed<'a>(population: &[Individual<'a>], count: usize, random: &mut Random) -
         let second = random.random_range(0..population.len());
         let parent = &population[first.min(second)];
         let recipe = parent.candidate.recipe().perturbed(DEVIATION, random);
-        offspring.push(Offspring { start: parent.start, candidate: parent.candidate.with_recipe(recipe) });
+        offspring.push(Offspring {
+            start: parent.start,
+            candidate: parent.candidate.with_recipe(recipe),
+        });
     }
     offspring
 }
 
 /// Drops the worst few of the sorted `population`, and those on which every healthy model is wrong.
 /// Returns random starting points to take their places.
-fn reseed<'a>(population: &mut Vec<Individual<'a>>, starts: &[Candidate<'a>], random: &mut Random) -> Vec<Offspring<'a>> {
+fn reseed<'a>(
+    population: &mut Vec<Individual<'a>>,
+    starts: &[Candidate<'a>],
+    random: &mut Random,
+) -> Vec<Offspring<'a>> {
     let dropped = random.random_range(1..=MAX_RESEEDED);
     population.truncate(population.len().saturating_sub(dropped));
     population.retain(|individual| !individual.all_healthy_are_wrong);
@@ -128,7 +147,11 @@ fn reseed<'a>(population: &mut Vec<Individual<'a>>, starts: &[Candidate<'a>], ra
 }
 
 /// Evaluates the offspring, and archives the valid ones that a mutant instance gets wrong.
-fn assess<'a>(attempt: &Attempt<'a>, offspring: Vec<Offspring<'a>>, archive: &mut Archive<'a>) -> Result<Vec<Individual<'a>>> {
+fn assess<'a>(
+    attempt: &Attempt<'a>,
+    offspring: Vec<Offspring<'a>>,
+    archive: &mut Archive<'a>,
+) -> Result<Vec<Individual<'a>>> {
     let search = attempt.search;
     let objective = &attempt.objective;
     let images: Vec<_> = offspring
@@ -142,7 +165,9 @@ fn assess<'a>(attempt: &Attempt<'a>, offspring: Vec<Offspring<'a>>, archive: &mu
         .collect();
 
     let mut individuals = Vec::new();
-    for (nth, (Offspring { start, candidate }, image)) in offspring.into_iter().zip(images).enumerate() {
+    for (nth, (Offspring { start, candidate }, image)) in
+        offspring.into_iter().zip(images).enumerate()
+    {
         let outputs = outputs.image(nth);
         let label = image.seed.label;
         let instances = objective.mutants.clone().take(MUTANT_INSTANCES);
@@ -151,7 +176,9 @@ fn assess<'a>(attempt: &Attempt<'a>, offspring: Vec<Offspring<'a>>, archive: &mu
             .collect();
         let confidence: f32 = confidences.iter().sum();
         if confidences.iter().any(|&confidence| confidence <= 0.0)
-            && archive.get(&start).is_none_or(|best| confidence < best.confidence)
+            && archive
+                .get(&start)
+                .is_none_or(|best| confidence < best.confidence)
             && let Some(origin) = attempt.admit(&image, outputs)
         {
             let archived = Archived {
@@ -166,7 +193,11 @@ fn assess<'a>(attempt: &Attempt<'a>, offspring: Vec<Offspring<'a>>, archive: &mu
             start,
             candidate,
             framed: image.framed,
-            confidence: if is_typical[nth] { confidence } else { ATYPICAL },
+            confidence: if is_typical[nth] {
+                confidence
+            } else {
+                ATYPICAL
+            },
             novelty: 0.0,
             all_healthy_are_wrong: !healthy_margins.iter().any(|&margin| margin > 0.0),
         });
@@ -221,7 +252,10 @@ fn distant_seeds<'a>(seeds: &'a [Seed], random: &mut Random) -> Vec<&'a Seed> {
 fn squared_distance(a: &[u8], b: &[u8]) -> u64 {
     let mut total = 0;
     for (a, b) in a.chunks(BLOCK).zip(b.chunks(BLOCK)) {
-        let squares = a.iter().zip(b).map(|(a, b)| u32::from(a.abs_diff(*b)).pow(2));
+        let squares = a
+            .iter()
+            .zip(b)
+            .map(|(a, b)| u32::from(a.abs_diff(*b)).pow(2));
         total += u64::from(squares.sum::<u32>());
     }
     total

@@ -75,11 +75,17 @@ impl StrategyChoice {
                 ));
             }
         };
-        Ok(Self { kind, implementation })
+        Ok(Self {
+            kind,
+            implementation,
+        })
     }
 
     pub fn custom(implementation: Arc<dyn SearchStrategy>) -> Self {
-        Self { kind: Strategy::Custom, implementation }
+        Self {
+            kind: Strategy::Custom,
+            implementation,
+        }
     }
 
     /// What a report calls it.

@@ -20,7 +20,11 @@ pub fn sorted<T>(mut population: Vec<T>, costs_of: impl Fn(&T) -> Costs) -> Vec<
     });
     let costs: Vec<Costs> = population.iter().map(costs_of).collect();
     let mut ranked: Vec<(Rank, T)> = ranks(&costs).into_iter().zip(population).collect();
-    ranked.sort_by(|(a, _), (b, _)| a.front.cmp(&b.front).then(a.crowding.total_cmp(&b.crowding)));
+    ranked.sort_by(|(a, _), (b, _)| {
+        a.front
+            .cmp(&b.front)
+            .then(a.crowding.total_cmp(&b.crowding))
+    });
     ranked.into_iter().map(|(_, member)| member).collect()
 }
 
@@ -30,7 +34,10 @@ fn ranks(costs: &[Costs]) -> Vec<Rank> {
     for (front, members) in fronts(costs).into_iter().enumerate() {
         let costs: Vec<Costs> = members.iter().map(|&member| costs[member]).collect();
         for (nth, member) in members.into_iter().enumerate() {
-            ranks[member] = Rank { front, crowding: crowding(&costs, nth) };
+            ranks[member] = Rank {
+                front,
+                crowding: crowding(&costs, nth),
+            };
         }
     }
     ranks
@@ -72,7 +79,14 @@ fn crowding(front: &[Costs], nth: usize) -> f32 {
 mod tests {
     use super::*;
 
-    const COSTS: [Costs; 6] = [[5.0, 5.0], [1.0, 9.0], [2.0, 4.0], [3.0, 3.9], [9.0, 0.0], [6.0, 6.0]];
+    const COSTS: [Costs; 6] = [
+        [5.0, 5.0],
+        [1.0, 9.0],
+        [2.0, 4.0],
+        [3.0, 3.9],
+        [9.0, 0.0],
+        [6.0, 6.0],
+    ];
 
     #[test]
     fn a_population_is_sorted_by_front_and_then_by_crowding() {

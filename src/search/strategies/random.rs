@@ -31,7 +31,11 @@ impl SearchStrategy for Random {
     }
 }
 
-pub fn evolve<'a>(attempt: &mut Attempt<'a>, trajectories: &mut [Trajectory<'a>], generations: usize) -> Result<()> {
+pub fn evolve<'a>(
+    attempt: &mut Attempt<'a>,
+    trajectories: &mut [Trajectory<'a>],
+    generations: usize,
+) -> Result<()> {
     let mut lowest_costs = vec![f32::INFINITY; trajectories.len()];
     for generation in 0..generations {
         if !attempt.may_continue()? {

@@ -23,14 +23,20 @@ impl Trajectory<'_> {
     pub fn observe(&mut self, attempt: &Attempt, image: &Rendered, outputs: &[f32]) -> Margins {
         let margins = attempt.margins(image, outputs);
         let mutant_margin = margins.mutant_margin;
-        let is_better = self.best.as_ref().is_none_or(|best| mutant_margin < best.mutant_margin);
+        let is_better = self
+            .best
+            .as_ref()
+            .is_none_or(|best| mutant_margin < best.mutant_margin);
         // The gate is costly, so it is asked last.
         if is_better
             && attempt.is_near_boundary(margins)
             && margins.healthy_margin >= attempt.least_margin()
             && let Some(origin) = attempt.admit(image, outputs)
         {
-            self.best = Some(Best { mutant_margin, origin });
+            self.best = Some(Best {
+                mutant_margin,
+                origin,
+            });
         }
         margins
     }
@@ -39,7 +45,13 @@ impl Trajectory<'_> {
 /// A trajectory from each of the attempt's starting points.
 pub fn start<'a>(attempt: &mut Attempt<'a>) -> Result<Vec<Trajectory<'a>>> {
     let starts = attempt.starting_points()?;
-    Ok(starts.into_iter().map(|current| Trajectory { current, best: None }).collect())
+    Ok(starts
+        .into_iter()
+        .map(|current| Trajectory {
+            current,
+            best: None,
+        })
+        .collect())
 }
 
 /// The best candidate of each trajectory that has had a valid one.
