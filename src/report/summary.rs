@@ -7,226 +7,206 @@ use mutaug_datasets::system::terminal;
 use super::markup::{count, percent};
 use super::{Family, FamilyScores, Report, Role, Verdict};
 
+/// The summary warns if new images kill more than one placebo in this many.
+const PLACEBOS_PER_ALLOWED_KILL: usize = 10;
+
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        writeln!(
-            f,
-            "The model is right on {} of the {} tests.",
-            percent(Some(self.model.accuracy)),
-            self.tests.original
-        )?;
+        let accuracy = percent(Some(self.model.accuracy));
+        let tests = self.tests.original;
+        writeln!(f, "The model is right on {accuracy} of the {tests} tests.")?;
         if self.search.is_some() {
-            let classes = self
-                .classes
-                .iter()
-                .filter(|class| class.generated > 0)
-                .count();
-            writeln!(
-                f,
-                "Added {}{}.",
-                count(self.tests.generated, "new image"),
-                if classes > 1 {
-                    format!(" in {classes} classes")
-                } else {
-                    String::new()
-                }
-            )?;
+            self.write_additions(f)?;
         }
         if let Some(scores) = &self.scores.post_training {
-            self.post_training(f, scores)?;
+            self.write_post_training(f, scores)?;
         }
         if let Some(scores) = &self.scores.pre_training {
-            self.pre_training(f, scores)?;
+            self.write_pre_training(f, scores)?;
         }
         write!(f, "\n{}", self.advice())
     }
 }
 
 impl Report {
-    fn heading(&self, f: &mut Formatter, title: &str) -> fmt::Result {
-        writeln!(
-            f,
-            "\n{title:<58}{}",
-            if self.search.is_some() {
-                "  before   after"
-            } else {
-                "  caught"
-            }
-        )
+    fn write_additions(&self, f: &mut Formatter) -> fmt::Result {
+        write!(f, "Added {}", count(self.tests.generated, "new image"))?;
+        let enlarged = self.classes.iter().filter(|class| class.generated > 0);
+        let classes = enlarged.count();
+        if classes > 1 {
+            write!(f, " in {classes} classes")?;
+        }
+        writeln!(f, ".")
     }
 
-    fn row(
+    fn write_heading(&self, f: &mut Formatter, title: &str) -> fmt::Result {
+        let columns = if self.search.is_some() {
+            "  before   after"
+        } else {
+            "  caught"
+        };
+        writeln!(f, "\n{title:<58}{columns}")
+    }
+
+    fn write_row(
         &self,
         f: &mut Formatter,
         what: &str,
         before: Option<f64>,
         after: Option<f64>,
     ) -> fmt::Result {
-        let after = if self.search.is_some() {
-            format!("{:>8}", percent(after))
-        } else {
-            String::new()
-        };
-        writeln!(f, "  {what:<56}{:>8}{after}", percent(before))
+        write!(f, "  {what:<56}{:>8}", percent(before))?;
+        if self.search.is_some() {
+            write!(f, "{:>8}", percent(after))?;
+        }
+        writeln!(f)
     }
 
-    fn post_training(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
-        let mutants = self.of(Family::PostTraining);
-        let counted = |role| {
-            mutants
-                .clone()
-                .filter(|mutant| mutant.role == role && mutant.before.counts())
-                .count()
-        };
-        self.heading(f, "Faults put into the trained model (mutants)")?;
-        self.row(
-            f,
-            &format!(
-                "{} targeted: those that a search aims at",
-                counted(Role::Targeted)
-            ),
-            scores.before,
-            scores.after,
-        )?;
-        self.row(
-            f,
-            &format!(
-                "{} held out: unseen by any search, the score to trust",
-                counted(Role::HeldOut)
-            ),
-            scores.held_out_before,
-            scores.held_out_after,
-        )?;
+    fn write_post_training(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
+        self.write_heading(f, "Faults put into the trained model (mutants)")?;
+
+        let targeted = self.count_scored(Role::Targeted);
+        let what = format!("{targeted} targeted: those that a search aims at");
+        self.write_row(f, &what, scores.before, scores.after)?;
+
+        let held_out = self.count_scored(Role::HeldOut);
+        let what = format!("{held_out} held out: unseen by any search, the score to trust");
+        self.write_row(f, &what, scores.held_out_before, scores.held_out_after)?;
+
         if scores.class_wise_before.is_some() {
-            self.row(
-                f,
-                "all of them, counted class by class",
-                scores.class_wise_before,
-                scores.class_wise_after,
-            )?;
+            let what = "all of them, counted class by class";
+            self.write_row(f, what, scores.class_wise_before, scores.class_wise_after)?;
         }
-        self.controls(f, scores)?;
-        let [trivial, equivalent] = [Verdict::Trivial, Verdict::Equivalent].map(|verdict| {
-            mutants
-                .clone()
-                .filter(|mutant| mutant.before == verdict)
-                .count()
-        });
+        self.write_controls(f, scores)?;
+
+        let trivial = self.count_with_verdict(Verdict::Trivial);
+        let equivalent = self.count_with_verdict(Verdict::Equivalent);
         writeln!(
             f,
-            "  Not counted: {trivial} trivial (they fail blatantly) and {equivalent} equivalent (they change nothing)."
+            "  Not counted: {trivial} trivial (they fail blatantly) and {equivalent} equivalent \
+             (they change nothing)."
         )
     }
 
-    fn pre_training(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
-        self.heading(f, "Faults put into training, judged on unseen retrainings")?;
+    /// The number of post-training mutants with this `role` that count towards a score.
+    fn count_scored(&self, role: Role) -> usize {
+        self.of(Family::PostTraining)
+            .filter(|mutant| mutant.role == role && mutant.before.counts())
+            .count()
+    }
+
+    /// The number of post-training mutants that the original tests give this `verdict`.
+    fn count_with_verdict(&self, verdict: Verdict) -> usize {
+        self.of(Family::PostTraining)
+            .filter(|mutant| mutant.before == verdict)
+            .count()
+    }
+
+    fn write_pre_training(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
+        self.write_heading(f, "Faults put into training, judged on unseen retrainings")?;
         for operator in &self.operators {
-            let remark = if operator.before.is_none() {
-                " (likely equivalent, so not counted)"
-            } else {
-                ""
-            };
-            self.row(
-                f,
-                &format!("{}{remark}", terminal::name(&operator.operator)),
-                operator.before,
-                operator.after,
-            )?;
-        }
-        self.row(
-            f,
-            "mean over operators, the score to trust",
-            scores.before,
-            scores.after,
-        )?;
-        self.controls(f, scores)
-    }
-
-    fn controls(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
-        let is_as_many = self.control_images() == self.tests.generated;
-        let amount = if is_as_many {
-            "as many".into()
-        } else {
-            self.control_images().to_string()
-        };
-        for (what, score) in [
-            ("random transformations", scores.random_after),
-            (
-                "borderline images found without mutants",
-                scores.boundary_after,
-            ),
-        ] {
-            if score.is_some() {
-                writeln!(
-                    f,
-                    "    {:<62}{:>8}",
-                    format!("with {amount} {what} instead"),
-                    percent(score)
-                )?;
+            let mut what = terminal::name(&operator.operator);
+            if operator.before.is_none() {
+                what += " (likely equivalent, so not counted)";
             }
+            self.write_row(f, &what, operator.before, operator.after)?;
         }
-        self.false_alarms(scores)
-            .iter()
-            .try_for_each(|sentence| writeln!(f, "  {sentence}"))
+        let what = "mean over operators, the score to trust";
+        self.write_row(f, what, scores.before, scores.after)?;
+        self.write_controls(f, scores)
     }
 
-    pub(super) fn false_alarms(&self, scores: &FamilyScores) -> Option<String> {
-        let FamilyScores {
-            placebos,
-            placebos_killed,
-            placebos_killed_before: before,
-            ..
-        } = scores;
-        let after = self.search.as_ref().map_or(String::new(), |_| {
-            format!(", {placebos_killed} by new images")
-        });
-        let warning = if 10 * placebos_killed > *placebos {
-            " That many casts doubt on the gain; raise --margin."
+    fn write_controls(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
+        self.write_control(f, "random transformations", scores.random_after)?;
+        let boundary = "borderline images found without mutants";
+        self.write_control(f, boundary, scores.boundary_after)?;
+        if let Some(sentence) = self.false_alarms(scores) {
+            writeln!(f, "  {sentence}")?;
+        }
+        Ok(())
+    }
+
+    fn write_control(&self, f: &mut Formatter, images: &str, score: Option<f64>) -> fmt::Result {
+        if score.is_none() {
+            return Ok(());
+        }
+        let what = if self.control_images() == self.tests.generated {
+            format!("with as many {images} instead")
         } else {
-            ""
+            format!("with {} {images} instead", self.control_images())
         };
-        (*placebos > 0).then(|| {
-            format!("False alarms on {placebos} faultless copies (placebos): {before} by the tests{after}.{warning}")
-        })
+        writeln!(f, "    {what:<62}{:>8}", percent(score))
+    }
+
+    /// A sentence on the placebos that were killed, if there were placebos.
+    pub(super) fn false_alarms(&self, scores: &FamilyScores) -> Option<String> {
+        if scores.placebos == 0 {
+            return None;
+        }
+        let mut text = format!(
+            "False alarms on {} faultless copies (placebos): {} by the tests",
+            scores.placebos, scores.placebos_killed_before
+        );
+        if self.search.is_some() {
+            text += &format!(", {} by new images", scores.placebos_killed);
+        }
+        text += ".";
+        if PLACEBOS_PER_ALLOWED_KILL * scores.placebos_killed > scores.placebos {
+            text += " That many casts doubt on the gain; raise --margin.";
+        }
+        Some(text)
     }
 
     /// What to make of the run, or what to try next.
     pub(super) fn advice(&self) -> String {
-        let faulty = || {
-            self.of(Family::PostTraining)
-                .chain(self.of(Family::PreTraining))
-        };
-        let survivors = faulty()
+        let mutants = self
+            .of(Family::PostTraining)
+            .chain(self.of(Family::PreTraining));
+        if !mutants.clone().any(|mutant| mutant.before.counts()) {
+            return "No mutant could be scored. Try other --operators, or --subtle.".into();
+        }
+        let survivors = mutants
             .filter(|mutant| mutant.before == Verdict::Survived)
             .count();
-        let families = [&self.scores.pre_training, &self.scores.post_training];
-        match (&self.search, families.into_iter().flatten().find_map(|scores| scores.healthy_pass_rate)) {
-            _ if !faulty().any(|mutant| mutant.before.counts()) => {
-                "No mutant could be scored. Try other --operators, or --subtle.".into()
-            }
-            _ if survivors == 0 && self.tests.generated == 0 => {
-                "No mutant survives these tests. Try --subtle for faults that are harder to catch.".into()
-            }
-            (None, _) => format!(
+        if survivors == 0 && self.tests.generated == 0 {
+            return "No mutant survives these tests. \
+                    Try --subtle for faults that are harder to catch."
+                .into();
+        }
+        let Some(search) = &self.search else {
+            return format!(
                 "These tests miss {}. `mutaug augment` generates tests that catch such faults.",
                 count(survivors, "mutant")
-            ),
-            (Some(search), _) if self.tests.generated == 0 && search.rejected > 0 => {
-                "Every new image has been rejected. Running `mutaug augment` again searches for others.".into()
-            }
-            _ if self.tests.generated == 0 => {
-                "No valid image was found that kills a survivor. Try another --profile, a lower --margin or more time."
-                    .into()
-            }
-            (_, Some(rate)) => {
-                format!("Healthy retrainings that the search never saw pass {} of the new images.", percent(Some(rate)))
-            }
-            (_, None) => {
-                "The new images are only known to suit this model and faithful conversions of it. Quantising or pruning\n\
-                 it can fail them at no cost in accuracy.\n\
-                 To test the next training, give retrainings too: --healthy, or --train with --recipe."
-                    .into()
-            }
+            );
+        };
+        if self.tests.generated > 0 {
+            self.advice_on_new_images()
+        } else if search.rejected > 0 {
+            "Every new image has been rejected. \
+             Running `mutaug augment` again searches for others."
+                .into()
+        } else {
+            "No valid image was found that kills a survivor. \
+             Try another --profile, a lower --margin or more time."
+                .into()
         }
+    }
+
+    fn advice_on_new_images(&self) -> String {
+        let pass_rate = [&self.scores.pre_training, &self.scores.post_training]
+            .into_iter()
+            .flatten()
+            .find_map(|scores| scores.healthy_pass_rate);
+        if pass_rate.is_some() {
+            return format!(
+                "Healthy retrainings that the search never saw pass {} of the new images.",
+                percent(pass_rate)
+            );
+        }
+        "The new images are only known to suit this model and faithful conversions of it. \
+         Quantising or pruning\n\
+         it can fail them at no cost in accuracy.\n\
+         To test the next training, give retrainings too: --healthy, or --train with --recipe."
+            .into()
     }
 }

@@ -1,0 +1,79 @@
+//! The tables of pre-training operators and of the mutants that still survive.
+
+use askama::Template;
+
+use crate::report::markup::filters;
+use crate::report::{Family, MutantReport, OperatorReport, Report, Role, Verdict};
+
+/// A longer list starts folded, so that it does not push the gallery far down the page.
+const MAX_UNFOLDED_SURVIVORS: usize = 25;
+
+#[derive(Template)]
+#[template(path = "page/operators.html")]
+pub struct Operators<'a> {
+    operators: &'a [OperatorReport],
+}
+
+impl<'a> Operators<'a> {
+    pub fn of(report: &'a Report) -> Self {
+        Self {
+            operators: &report.operators,
+        }
+    }
+
+    fn fault_of(operator: &OperatorReport) -> &'static str {
+        crate::mutate::pre::summary(&operator.operator)
+    }
+}
+
+#[derive(Template)]
+#[template(path = "page/survivors.html")]
+pub struct Survivors<'a> {
+    report: &'a Report,
+    survivors: Vec<&'a MutantReport>,
+}
+
+impl<'a> Survivors<'a> {
+    pub fn of(report: &'a Report) -> Self {
+        let survivors = report
+            .of(Family::PreTraining)
+            .chain(report.of(Family::PostTraining))
+            .filter(|mutant| mutant.after == Verdict::Survived)
+            .collect();
+        Self { report, survivors }
+    }
+
+    fn starts_open(&self) -> bool {
+        self.survivors.len() <= MAX_UNFOLDED_SURVIVORS
+    }
+
+    /// Why `mutant` survives.
+    fn reason(&self, mutant: &MutantReport) -> String {
+        if let Some(evidence) = mutant.evidence_after {
+            let mut reason = format!(
+                "Its judges are not clearly worse than healthy ones: p = {:.2}, d = {:.2}.",
+                evidence.p_value, evidence.effect_size
+            );
+            if mutant.before == Verdict::Killed {
+                reason += " The original tests alone did kill it.";
+            }
+            return reason;
+        }
+        let Some(search) = &self.report.search else {
+            return "It is right on every test that the model passes.".into();
+        };
+        if mutant.role == Role::HeldOut {
+            "It is held out, so no search aimed at it, and no new image exposes it.".into()
+        } else if search.cut_short {
+            "Time ran out before a valid image exposed it.".into()
+        } else if search.rejected > 0 {
+            "No image that is left exposes it; `augment` looks for more.".into()
+        } else {
+            format!(
+                "Within --max-new, no valid image was found that it fails and the model passes \
+                 by {:.2}.",
+                search.least_margin
+            )
+        }
+    }
+}
