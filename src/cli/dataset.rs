@@ -8,7 +8,11 @@ use mutaug_datasets::system::terminal;
 use mutaug_datasets::{Dataset, Format, Label};
 use serde_json::json;
 
-use super::{Flags, Outcome};
+use super::flags::Flags;
+use super::outcome::Outcome;
+
+/// A set of photos may have a size for each. The JSON has them all.
+const MAX_SIZES_SHOWN: usize = 5;
 
 #[derive(clap::Subcommand)]
 pub enum DatasetCommand {
@@ -43,109 +47,115 @@ pub enum DatasetCommand {
 }
 
 impl DatasetCommand {
-    pub(super) fn run(&self, observer: &dyn Observer) -> Result<Outcome> {
-        let open = |path: &Path, flags: &Flags| -> Result<Dataset> {
-            let set = flags.settings()?.open_set(path)?;
-            set.notes().iter().for_each(|note| observer.note(note));
-            Ok(set)
-        };
+    pub fn run(&self, observer: &dyn Observer) -> Result<Outcome> {
         match self {
-            Self::Info { set, flags } => info(&open(set, flags)?),
+            Self::Info { set, flags } => info(&open(set, flags, observer)?),
             Self::Convert {
                 input,
                 target,
                 format,
                 flags,
-            } => {
-                let set = open(input, flags)?;
-                set.save(target, *format)?;
-                Ok(Outcome::new(
-                    format!(
-                        "Wrote {} images to {}.\n{}",
-                        set.len(),
-                        terminal::name(target.display()),
-                        info_on_labels(&set).0
-                    ),
-                    json!({ "images": set.len() }),
-                ))
-            }
+            } => convert(&open(input, flags, observer)?, target, *format),
             Self::Weaken { keep, flags } => {
                 mutaug::weaken(&flags.settings()?, *keep, observer)?;
-                Ok(Outcome::new(
-                    format!("Kept the {keep} tests that the model is surest of."),
-                    json!({ "images": keep }),
-                ))
+                let text = format!("Kept the {keep} tests that the model is surest of.");
+                Ok(Outcome::new(text, json!({ "images": keep })))
             }
         }
     }
+}
+
+fn open(path: &Path, flags: &Flags, observer: &dyn Observer) -> Result<Dataset> {
+    let set = flags.settings()?.open_set(path)?;
+    for note in set.notes() {
+        observer.note(note);
+    }
+    Ok(set)
+}
+
+fn convert(set: &Dataset, target: &Path, format: Option<Format>) -> Result<Outcome> {
+    set.save(target, format)?;
+    let text = format!(
+        "Wrote {} images to {}.\n{}",
+        set.len(),
+        terminal::name(target.display()),
+        describe_labels(set)
+    );
+    Ok(Outcome::new(text, json!({ "images": set.len() })))
 }
 
 fn info(set: &Dataset) -> Result<Outcome> {
-    const SHOWN: usize = 5;
-    let mut sizes: BTreeMap<String, usize> = BTreeMap::new();
-    for index in 0..set.len() {
-        let image = set.image(index)?;
-        *sizes
-            .entry(format!(
-                "{}x{}x{}",
-                image.height, image.width, image.channels
-            ))
-            .or_default() += 1;
-    }
-    let shown: Vec<String> = sizes
-        .iter()
-        .take(SHOWN)
-        .map(|(size, count)| format!("{size} ({count})"))
-        .collect();
-    let rest = if sizes.len() > SHOWN {
-        format!(" and {} more", sizes.len() - SHOWN)
-    } else {
-        String::new()
-    };
-    let (labels, classes) = info_on_labels(set);
+    let sizes = count_sizes(set)?;
     let text = format!(
-        "Format   {}\nImages   {}\nSizes    {}{rest}\n{labels}",
+        "Format   {}\nImages   {}\nSizes    {}\n{}",
         set.format(),
         set.len(),
-        shown.join(", ")
+        describe_sizes(&sizes),
+        describe_labels(set)
     );
-    Ok(Outcome::new(
-        text,
-        json!({ "format": set.format().to_string(), "images": set.len(), "sizes": sizes, "classes": classes, "notes": set.notes() }),
-    ))
+    let mut classes = Vec::new();
+    for (class, count) in count_classes(set) {
+        let name = set.class_names().get(class);
+        classes.push(json!({ "index": class, "name": name, "images": count }));
+    }
+    let json = json!({
+        "format": set.format().to_string(),
+        "images": set.len(),
+        "sizes": sizes,
+        "classes": classes,
+        "notes": set.notes(),
+    });
+    Ok(Outcome::new(text, json))
 }
 
-/// The classes or the range of the targets, as text, and the classes as JSON.
-fn info_on_labels(set: &Dataset) -> (String, Vec<serde_json::Value>) {
-    let (mut counts, mut range) = (
-        BTreeMap::<usize, usize>::new(),
-        (f32::INFINITY, f32::NEG_INFINITY),
-    );
+/// The number of images of each size. It decodes them all, so a damaged one is an error.
+fn count_sizes(set: &Dataset) -> Result<BTreeMap<String, usize>> {
+    let mut counts = BTreeMap::new();
+    for index in 0..set.len() {
+        let image = set.image(index)?;
+        let size = format!("{}x{}x{}", image.height, image.width, image.channels);
+        *counts.entry(size).or_default() += 1;
+    }
+    Ok(counts)
+}
+
+fn describe_sizes(sizes: &BTreeMap<String, usize>) -> String {
+    let shown: Vec<String> = sizes
+        .iter()
+        .take(MAX_SIZES_SHOWN)
+        .map(|(size, count)| format!("{size} ({count})"))
+        .collect();
+    let mut text = shown.join(", ");
+    if sizes.len() > MAX_SIZES_SHOWN {
+        text += &format!(" and {} more", sizes.len() - MAX_SIZES_SHOWN);
+    }
+    text
+}
+
+/// The number of images of each class. It is empty for regression.
+fn count_classes(set: &Dataset) -> BTreeMap<usize, usize> {
+    let mut counts = BTreeMap::new();
     for label in set.labels() {
-        match *label {
-            Label::Class(class) => *counts.entry(class).or_default() += 1,
-            Label::Target(target) => range = (range.0.min(target), range.1.max(target)),
+        if let Label::Class(class) = *label {
+            *counts.entry(class).or_default() += 1;
         }
     }
-    let name = |class: &usize| set.class_names().get(*class);
-    let line = |(class, count): (&usize, &usize)| {
-        format!(
-            "\n  {class:>5}  {count:>7} images  {}",
-            name(class)
-                .map(|name| name.escape_debug().to_string())
-                .unwrap_or_default()
-        )
-    };
-    let text = if counts.is_empty() {
-        format!("Targets  from {} to {}", range.0, range.1)
-    } else {
-        format!("Classes{}", counts.iter().map(line).collect::<String>())
-    };
-    (
-        text,
-        counts
-            .iter()
-            .map(|(class, count)| json!({ "index": class, "name": name(class), "images": count }))
-            .collect(),
-    )
+    counts
+}
+
+/// The classes, or the range of the regression targets.
+fn describe_labels(set: &Dataset) -> String {
+    let counts = count_classes(set);
+    if counts.is_empty() {
+        let targets = set.labels().iter().map(|label| label.number());
+        let min = targets.clone().fold(f32::INFINITY, f32::min);
+        let max = targets.fold(f32::NEG_INFINITY, f32::max);
+        return format!("Targets  from {min} to {max}");
+    }
+    let mut text = String::from("Classes");
+    for (class, count) in counts {
+        let name = set.class_names().get(class).map_or("", String::as_str);
+        text += &format!("\n  {class:>5}  {count:>7} images  {}", name.escape_debug());
+    }
+    text
 }

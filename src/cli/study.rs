@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use mutaug::study::{self, Samples, Trials};
 use mutaug::{Observer, Result};
 
-use super::{Flags, Outcome};
+use super::flags::Flags;
+use super::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum StudyCommand {
@@ -49,7 +50,7 @@ pub enum StudyCommand {
 }
 
 impl StudyCommand {
-    pub(super) fn run(&self, observer: &dyn Observer) -> Result<Outcome> {
+    pub fn run(&self, observer: &dyn Observer) -> Result<Outcome> {
         let findings = match self {
             Self::Realism { faults, flags } => study::realism(&flags.settings()?, faults, observer),
             Self::LeaveOneOut(flags) => study::leave_one_out(&flags.settings()?, observer),
