@@ -1,36 +1,34 @@
 //! Each mistake gets its exit code and a message that names the file and the cause.
 
-use mutaug_datasets::{Dataset, Image, Label, sample};
+use mutaug_datasets::{Image, Label, sample};
 
-use crate::support::{Desk, SMALL};
+use crate::support::{SMALL, TestDir};
 
-fn save(desk: &Desk, name: &str, side: usize, labels: &[usize]) {
+fn save(dir: &TestDir, name: &str, side: usize, labels: &[usize]) {
     let image = Image {
         width: side,
         height: side,
         channels: 1,
         pixels: (0..side * side).map(|at| at as u8).collect(),
     };
-    let set = Dataset::from_images(
-        vec![image; labels.len()],
-        labels.iter().copied().map(Label::Class).collect(),
-    );
-    set.unwrap().save(&desk.path(name), None).unwrap();
+    let images = vec![image; labels.len()];
+    let labels = labels.iter().copied().map(Label::Class).collect();
+    dir.save_images(name, images, labels);
 }
 
 #[test]
 fn unusable_models_and_sets_exit_with_2_and_leave_nothing_behind() {
-    let desk = Desk::new();
-    desk.write("cut.onnx", &sample::LENET5[..200_000]);
-    desk.write("text.onnx", "not a model");
-    desk.write(
+    let dir = TestDir::new();
+    dir.write("cut.onnx", &sample::LENET5[..200_000]);
+    dir.write("text.onnx", "not a model");
+    dir.write(
         "cut.npz",
-        &std::fs::read(desk.path("weak.npz")).unwrap()[..5000],
+        &std::fs::read(dir.path("weak.npz")).unwrap()[..5000],
     );
-    desk.write("empty.npz", "");
-    desk.write("nothing/.DS_Store", "");
-    save(&desk, "large.npz", 32, &[0, 1]);
-    save(&desk, "labels.npz", 28, &[3, 10]);
+    dir.write("empty.npz", "");
+    dir.write("nothing/.DS_Store", "");
+    save(&dir, "large.npz", 32, &[0, 1]);
+    save(&dir, "labels.npz", 28, &[3, 10]);
     let cases = [
         ("missing.onnx", "weak.npz", &["missing.onnx"][..]),
         ("cut.onnx", "weak.npz", &["cut.onnx", "cut short"]),
@@ -52,19 +50,19 @@ fn unusable_models_and_sets_exit_with_2_and_leave_nothing_behind() {
         ),
     ];
     for (model, tests, words) in cases {
-        desk.refuses(
+        dir.refuses(
             &format!("augment --model {model} --tests {tests} --out run"),
             2,
             words,
         );
-        assert!(!desk.path("run").exists());
+        assert!(!dir.path("run").exists());
     }
 }
 
 #[test]
 fn unusable_settings_exit_with_2() {
-    let desk = Desk::new();
-    desk.write("typo.toml", "max-nwe = 3");
+    let dir = TestDir::new();
+    dir.write("typo.toml", "max-nwe = 3");
     let cases = [
         ("--operators NEBB", "did you mean `NEB`"),
         ("--operators TRD", "need --train"),
@@ -77,9 +75,9 @@ fn unusable_settings_exit_with_2() {
         ("--shard 3/2", "K/N"),
     ];
     for (flags, word) in cases {
-        desk.refuses(&format!("score {SMALL} --out run {flags}"), 2, &[word]);
+        dir.refuses(&format!("score {SMALL} --out run {flags}"), 2, &[word]);
     }
-    desk.refuses(
+    dir.refuses(
         "score --model lenet5.onnx --tests weak.npz",
         2,
         &["--out is required"],
@@ -88,7 +86,7 @@ fn unusable_settings_exit_with_2() {
 
 #[test]
 fn a_model_near_chance_exits_with_3_and_suggests_preprocessing() {
-    Desk::new().refuses(
+    TestDir::new().refuses(
         &format!("augment {SMALL} --mean 9 --out run"),
         3,
         &["near chance", "--scale", "--mean 0"],
@@ -97,51 +95,49 @@ fn a_model_near_chance_exits_with_3_and_suggests_preprocessing() {
 
 #[test]
 fn other_peoples_files_and_other_runs_are_never_replaced() {
-    let desk = Desk::new();
-    desk.write("mine/notes.txt", "keep");
-    desk.refuses(
+    let dir = TestDir::new();
+    dir.write("mine/notes.txt", "keep");
+    dir.refuses(
         &format!("score {SMALL} --out mine"),
         2,
         &["mine", "not a run folder"],
     );
-    desk.report(&format!("augment {SMALL} --out run"));
-    desk.write("run/notes.txt", "keep");
-    let before = desk.results("run");
-    desk.refuses(
+    dir.report(&format!("augment {SMALL} --out run"));
+    dir.write("run/notes.txt", "keep");
+    let before = dir.results("run");
+    dir.refuses(
         &format!("augment {SMALL} --seed 1 --out run"),
         2,
         &["different run", "--overwrite"],
     );
-    desk.refuses(
+    dir.refuses(
         "augment --model lenet5.onnx --tests run/tests.npz --out run --overwrite",
         2,
         &["write into this input"],
     );
-    desk.refuses(
+    dir.refuses(
         "check --model lenet5.onnx --tests weak.npz --save-outputs weak.npz",
         2,
         &["never modified"],
     );
-    assert!(desk.results("run") == before);
-    desk.report(&format!("score {SMALL} --out run --overwrite"));
-    assert!(!desk.path("run/tests.npz").exists() && desk.text("run/notes.txt") == "keep");
+    assert!(dir.results("run") == before);
+    dir.report(&format!("score {SMALL} --out run --overwrite"));
+    assert!(!dir.path("run/tests.npz").exists());
+    assert_eq!(dir.text("run/notes.txt"), "keep");
 }
 
 #[test]
 fn corrupt_images_are_all_named_or_skipped() {
-    let desk = Desk::new();
-    desk.ok("dataset convert weak.npz folders");
-    ["folders/1/bad.png", "folders/2/worse.jpg"]
-        .iter()
-        .for_each(|name| desk.write(name, b"\x89PNG\r\n\x1a\ncut"));
-    desk.refuses(
+    let dir = TestDir::new();
+    dir.ok("dataset convert weak.npz folders");
+    for name in ["folders/1/bad.png", "folders/2/worse.jpg"] {
+        dir.write(name, b"\x89PNG\r\n\x1a\ncut");
+    }
+    dir.refuses(
         "check --model lenet5.onnx --tests folders",
         2,
         &["bad.png", "worse.jpg", "--skip-bad"],
     );
-    assert!(
-        desk.ok("check --model lenet5.onnx --tests folders --skip-bad")
-            .stdout
-            .contains("100.00% of 300 tests")
-    );
+    let skipping = dir.ok("check --model lenet5.onnx --tests folders --skip-bad");
+    assert!(skipping.stdout.contains("100.00% of 300 tests"));
 }

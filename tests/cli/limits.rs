@@ -1,41 +1,39 @@
 //! Work that cannot fit in memory, and names that could steer a terminal.
 
-use std::process::Command;
-
 use crate::models::{Net, Operand};
-use crate::support::{Desk, Output, SMALL};
+use crate::support::{Output, SMALL, TestDir};
+
+/// A recipe with these `layers` before the last one.
+#[cfg(target_os = "linux")]
+fn recipe(layers: &[&str]) -> String {
+    let layers = layers.join(", ");
+    format!(
+        "version = 1
+         loss = 'cross_entropy'
+         optimiser = 'adam'
+         batch_size = 300
+         epochs = 1
+         layers = [{layers}, {{ kind = 'dense', units = 10 }}]"
+    )
+}
 
 #[test]
 #[cfg(target_os = "linux")]
 fn work_that_does_not_fit_in_memory_is_refused() {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     let expanded = Net::lenet().then("Expand", &[Operand::Ints(&[5000, 4000, 10])]);
-    desk.write(
+    dir.write(
         "large.onnx",
         expanded.then("ReduceMax", &[]).plus(&[0.0; 10]).bytes(),
     );
-    let recipe = |layers: &str| {
-        format!(
-            "version = 1\nloss = 'cross_entropy'\noptimiser = 'adam'\nbatch_size = 300\nepochs = 1\nlayers = [{layers}, {{ kind = 'dense', units = 10 }}]"
-        )
-    };
-    let convolution =
-        |filters: usize| format!("{{ kind = 'conv', filters = {filters}, kernel = 1 }}");
-    desk.write(
-        "filters.toml",
-        recipe(&format!(
-            "{}, {{ kind = 'global_average_pool' }}",
-            convolution(300_000)
-        )),
-    );
-    desk.write("weights.toml", recipe("{ kind = 'dense', units = 300000 }"));
-    desk.write(
-        "batch.toml",
-        recipe(&format!(
-            "{}, {{ kind = 'batch_norm' }}, {{ kind = 'global_average_pool' }}",
-            convolution(3000)
-        )),
-    );
+    let pool = "{ kind = 'global_average_pool' }";
+    let huge_conv = "{ kind = 'conv', filters = 300000, kernel = 1 }";
+    dir.write("filters.toml", recipe(&[huge_conv, pool]));
+    let huge_dense = "{ kind = 'dense', units = 300000 }";
+    dir.write("weights.toml", recipe(&[huge_dense]));
+    let wide_conv = "{ kind = 'conv', filters = 3000, kernel = 1 }";
+    let batch_norm = "{ kind = 'batch_norm' }";
+    dir.write("batch.toml", recipe(&[wide_conv, batch_norm, pool]));
     let cases = [
         ("check --model large.onnx --tests weak.npz", "large.onnx"),
         (
@@ -60,28 +58,23 @@ fn work_that_does_not_fit_in_memory_is_refused() {
         ),
     ];
     for (line, word) in cases {
-        let mut limited = Command::new("sh");
-        let script = format!("ulimit -v 4000000; exec \"$0\" {line} --device cpu --threads 2");
-        limited
-            .args(["-c", &script, env!("CARGO_BIN_EXE_mutaug")])
-            .current_dir(desk.path(""));
-        let Output { code, stderr, .. } = Output::of(&mut limited);
-        assert!(
-            code == Some(2) && stderr.contains("GB of memory") && stderr.contains(word),
-            "{line}\n{stderr}"
-        );
-        assert!(!desk.path("run").exists());
+        let line = format!("{line} --device cpu --threads 2");
+        let output = dir.run_limited("ulimit -v 4000000", &line);
+        assert_eq!(output.code, Some(2), "{line}\n{output}");
+        assert!(output.stderr.contains("GB of memory"), "{line}\n{output}");
+        assert!(output.stderr.contains(word), "{line}\n{output}");
+        assert!(!dir.path("run").exists());
     }
 }
 
 #[test]
 fn names_cannot_steer_the_terminal() {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     let name = "a\x1b[2J\r\nforged\u{9b}";
-    desk.ok("dataset convert weak.npz folders");
-    desk.write(&format!("folders/{name}.txt"), "ignored");
-    desk.write(&format!("folders/1/{name}.png"), "damaged");
-    desk.write(&format!("{name}.onnx"), mutaug_datasets::sample::LENET5);
+    dir.ok("dataset convert weak.npz folders");
+    dir.write(&format!("folders/{name}.txt"), "ignored");
+    dir.write(&format!("folders/1/{name}.png"), "damaged");
+    dir.write(&format!("{name}.onnx"), mutaug_datasets::sample::LENET5);
     let lines = [
         "dataset info folders".to_owned(),
         "dataset info folders --skip-bad".into(),
@@ -92,12 +85,10 @@ fn names_cannot_steer_the_terminal() {
         format!("verify '{name}' --model '{name}.onnx'"),
     ];
     for line in lines {
-        let Output { stdout, stderr, .. } = desk.run(&line);
+        let Output { stdout, stderr, .. } = dir.run(&line);
         let printed = stdout + &stderr;
-        assert!(
-            printed.contains("forged") && !printed.contains("\nforged"),
-            "{line}\n{printed}"
-        );
+        assert!(printed.contains("forged"), "{line}\n{printed}");
+        assert!(!printed.contains("\nforged"), "{line}\n{printed}");
         assert!(
             !printed.contains(|character: char| character.is_control() && character != '\n'),
             "{printed:?}"

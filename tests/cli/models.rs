@@ -57,29 +57,28 @@ impl Net {
 
     /// Gives NaN wherever an output is above `limit`, and leaves the others as they are.
     pub fn nan_above(self, limit: f32) -> Self {
-        let negated = |net: Self| net.then("Neg", &[]);
-        let root = negated(self).plus(&[limit]).then("Sqrt", &[]);
-        negated(root.then("Pow", &[Operand::Floats(&[2.0], &[])])).plus(&[limit])
+        // limit - sqrt(limit - x)²
+        self.then("Neg", &[])
+            .plus(&[limit])
+            .then("Sqrt", &[])
+            .then("Pow", &[Operand::Floats(&[2.0], &[])])
+            .then("Neg", &[])
+            .plus(&[limit])
     }
 
     /// A batch norm that only subtracts `means`, so that no convolution or dense layer changes.
     pub fn with_batch_norm(self, means: [f32; 10]) -> Self {
-        let weights = [[1.0; 10], [0.0; 10], means, [1.0; 10]];
-        self.then(
-            "BatchNormalization",
-            &weights
-                .each_ref()
-                .map(|values| Operand::Floats(values, &[10])),
-        )
+        let scale = Operand::Floats(&[1.0; 10], &[10]);
+        let bias = Operand::Floats(&[0.0; 10], &[10]);
+        let mean = Operand::Floats(&means, &[10]);
+        let variance = Operand::Floats(&[1.0; 10], &[10]);
+        self.then("BatchNormalization", &[scale, bias, mean, variance])
     }
 
     /// Keeps the outputs at `indices`, in that order.
     pub fn selecting(self, indices: &[i64]) -> Self {
         let mut net = self.then("Gather", &[Operand::Ints(indices)]);
-        net.graph()
-            .node
-            .last_mut()
-            .unwrap()
+        net.last_node()
             .attribute
             .push(AttributeProto::int("axis", 1));
         net
@@ -96,7 +95,7 @@ impl Net {
         )
     }
 
-    /// Adds a dense layer, named `corner`, that reads only the first pixel, which is black in every digit.
+    /// Adds a dense layer named `corner`. It reads only the first pixel, which is always black.
     pub fn with_corner_layer(mut self) -> Self {
         let graph = self.graph();
         let image = graph.input[0].name.clone();
@@ -109,18 +108,15 @@ impl Net {
                 Operand::Floats(&[1.0; 10], &[10]),
             ],
         );
-        net.graph().node.last_mut().unwrap().name = "corner".into();
+        net.last_node().name = "corner".into();
         net = net.then("Add", &[]);
-        net.graph().node.last_mut().unwrap().input.push(logits);
+        net.last_node().input.push(logits);
         net
     }
 
     pub fn in_float16(self) -> Self {
         let mut net = self.then("Cast", &[]);
-        net.graph()
-            .node
-            .last_mut()
-            .unwrap()
+        net.last_node()
             .attribute
             .push(AttributeProto::int("to", Element::Float16 as i64));
         net.output_type().elem_type = Element::Float16 as i32;
@@ -132,7 +128,7 @@ impl Net {
         self
     }
 
-    /// The model with its last tensor moved out, and the contents of the file at `location` that holds it.
+    /// The model without its last tensor, and the contents of the file at `location` that holds it.
     pub fn with_external(mut self, location: &str) -> (Vec<u8>, Vec<u8>) {
         let tensor = self.graph().initializer.last_mut().unwrap();
         tensor.data_location = 1;
@@ -150,6 +146,10 @@ impl Net {
 
     fn graph(&mut self) -> &mut GraphProto {
         self.0.graph.as_mut().unwrap()
+    }
+
+    fn last_node(&mut self) -> &mut NodeProto {
+        self.graph().node.last_mut().unwrap()
     }
 
     fn output_type(&mut self) -> &mut proto::TensorTypeProto {

@@ -1,245 +1,183 @@
 //! Rejecting images, undoing that, and replacing them.
 
-use mutaug::Report;
 use mutaug::report::{Family, Role};
 
-use crate::support::{Desk, SMALL, TRAINED, assert_same_verdicts, files_below, small_on};
+use crate::support::{
+    SMALL, TRAINED, TestDir, WEAK_TESTS, assert_same_verdicts, file_names, files_below,
+    post_training, pre_training, small_on,
+};
 
 #[test]
 fn a_review_rewrites_the_run_and_can_be_undone_step_by_step() {
-    let desk = Desk::new();
-    let first = desk.report(&format!("augment {SMALL} --out run"));
-    let (results, count) = (desk.results("run"), first.images.len());
-    desk.write("one.txt", &first.images[1].file);
-    let second = desk.report("review run --reject one.txt");
-    assert_eq!(
-        (second.images.len(), desk.set("run/tests.npz").len()),
-        (count - 1, 300 + count - 1)
-    );
-    assert!(
-        !desk
-            .path("run/generated")
-            .join(&first.images[1].file)
-            .exists()
-    );
-    assert!(!desk.text("run/report.html").contains(&first.images[1].file));
+    let dir = TestDir::new();
+    let first = dir.report(&format!("augment {SMALL} --out run"));
+    let results = dir.results("run");
+    let count = first.images.len();
+    dir.write("one.txt", &first.images[1].file);
+    let second = dir.report("review run --reject one.txt");
+    assert_eq!(second.images.len(), count - 1);
+    assert_eq!(dir.set("run/tests.npz").len(), WEAK_TESTS + count - 1);
+    let rejected = &first.images[1].file;
+    assert!(!dir.path("run/generated").join(rejected).exists());
+    assert!(!dir.text("run/report.html").contains(rejected));
 
-    desk.write(
-        "all.txt",
-        Vec::from_iter(first.images.iter().map(|image| &*image.file)).join("\r\n"),
-    );
-    let scores = desk
-        .report("review run --reject all.txt")
-        .scores
-        .post_training
-        .unwrap();
-    assert_eq!(
-        (scores.after, scores.held_out_after),
-        (scores.before, scores.held_out_before)
-    );
+    dir.write("all.txt", file_names(&first.images).join("\r\n"));
+    let scores = post_training(&dir.report("review run --reject all.txt"));
+    assert_eq!(scores.after, scores.before);
+    assert_eq!(scores.held_out_after, scores.held_out_before);
 
-    assert_same_verdicts(&desk.report("review run --undo"), &second);
-    assert_same_verdicts(&desk.report("review run --undo"), &first);
-    desk.refuses("review run --undo", 2, &["no review to undo"]);
-    desk.write(
+    assert_same_verdicts(&dir.report("review run --undo"), &second);
+    assert_same_verdicts(&dir.report("review run --undo"), &first);
+    dir.refuses("review run --undo", 2, &["no review to undo"]);
+    dir.write(
         "typo.txt",
         format!("{}\nseed1-00000000.png", first.images[0].file),
     );
-    desk.refuses(
+    dir.refuses(
         "review run --reject typo.txt",
         2,
         &["typo.txt", "seed1-00000000.png"],
     );
-    assert!(desk.results("run") == results);
+    assert!(dir.results("run") == results);
 }
 
 #[test]
 fn a_later_augment_replaces_rejected_images_from_other_seeds() {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     let line = format!("augment {SMALL} --out run");
-    let first = desk.report(&line);
+    let first = dir.report(&line);
     let (kept, rejected) = first.images.split_last().unwrap();
-    desk.write(
-        "list.txt",
-        Vec::from_iter(rejected.iter().map(|image| &*image.file)).join("\n"),
-    );
-    let reviewed = desk.report("review run --reject list.txt");
-    let again = desk.report(&line);
-    assert!(again.images[0].file == kept.file && again.images.len() > 1);
-    assert!(
-        again.images[1..]
-            .iter()
-            .all(|new| rejected.iter().all(|old| old.seed != new.seed))
-    );
-    assert!(
-        again.scores.post_training.unwrap().after > reviewed.scores.post_training.unwrap().after
-    );
+    dir.write("list.txt", file_names(rejected).join("\n"));
+    let reviewed = dir.report("review run --reject list.txt");
+    let again = dir.report(&line);
+    assert_eq!(again.images[0].file, kept.file);
+    assert!(again.images.len() > 1);
+    for new in &again.images[1..] {
+        assert!(rejected.iter().all(|old| old.seed != new.seed));
+    }
+    assert!(post_training(&again).after > post_training(&reviewed).after);
 }
 
 #[test]
 fn a_review_changes_only_what_the_rejected_images_affect() {
-    let desk = Desk::new();
-    desk.ok("dataset convert weak.npz folders");
-    desk.report(&format!("augment {} --out run", small_on("folders")));
-    // No time limit cuts a search at the same point on every machine, so the report is made to say that one did.
-    desk.write(
+    let dir = TestDir::new();
+    dir.ok("dataset convert weak.npz folders");
+    dir.report(&format!("augment {} --out run", small_on("folders")));
+    // No time limit cuts a search at the same point on every machine, so the report is edited to
+    // say that one did.
+    dir.write(
         "run/report.json",
-        desk.text("run/report.json")
+        dir.text("run/report.json")
             .replace(r#""cut_short": false"#, r#""cut_short": true"#),
     );
-    let before = Report::read(&desk.path("run")).unwrap();
-    let set = files_below(&desk.path("run/tests"));
-    let config = desk.text("run/config.toml");
-    desk.write("list", &before.images[0].file);
-    let output = desk.ok("review run --reject list");
-    assert!(
-        output.stdout.contains("Dropped 1 image")
-            && output.stdout.contains("mutaug review run --undo")
-    );
+    let before = dir.stored_report("run");
+    let set = files_below(&dir.path("run/tests"));
+    let config = dir.text("run/config.toml");
+    dir.write("list", &before.images[0].file);
+    let output = dir.ok("review run --reject list");
+    assert!(output.stdout.contains("Dropped 1 image"));
+    assert!(output.stdout.contains("mutaug review run --undo"));
     assert_eq!(output.stderr, "Writing...\n", "no model runs");
 
-    let after = Report::read(&desk.path("run")).unwrap();
+    let after = dir.stored_report("run");
     let mut search = before.search.clone().unwrap();
     search.rejected = 1;
     search.curve = after.search.clone().unwrap().curve;
     assert_eq!(after.search, Some(search));
-    let controls = |report: &Report| {
-        report
-            .scores
-            .post_training
-            .as_ref()
-            .map(|own| (own.random_after, own.boundary_after))
-    };
-    assert_eq!(
-        (controls(&after), &after.images[..], &after.notes),
-        (controls(&before), &before.images[1..], &before.notes)
-    );
-    assert!(output.stdout.contains(&format!(
-        "with {} random transformations",
-        before.images.len()
-    )));
-    let mut left = files_below(&desk.path("run/tests"));
-    assert_eq!(
-        (left.len(), desk.text("run/config.toml")),
-        (set.len() - 1, config)
-    );
+    let scores_before = post_training(&before);
+    let scores_after = post_training(&after);
+    assert_eq!(scores_after.random_after, scores_before.random_after);
+    assert_eq!(scores_after.boundary_after, scores_before.boundary_after);
+    assert_eq!(after.images, before.images[1..]);
+    assert_eq!(after.notes, before.notes);
+    let control = format!("with {} random transformations", before.images.len());
+    assert!(output.stdout.contains(&control));
+    assert_eq!(dir.text("run/config.toml"), config);
+    let mut left = files_below(&dir.path("run/tests"));
+    assert_eq!(left.len(), set.len() - 1);
     left.retain(|name, bytes| set.get(name) != Some(bytes));
     assert!(left.is_empty(), "renamed: {:?}", left.keys());
 
     // The verdicts are those of scoring the set that is left.
-    let scored = desk.report(&format!("score {} --out again", small_on("run/tests")));
-    for (reviewed, scored) in after
-        .mutants
-        .iter()
-        .zip(&scored.mutants)
-        .filter(|(mutant, _)| mutant.before.counts())
-    {
-        assert_eq!(
-            (reviewed.after, &reviewed.classes_after),
-            (scored.before, &scored.classes_before),
-            "{}",
-            scored.id
-        );
+    let scored = dir.report(&format!("score {} --out again", small_on("run/tests")));
+    for (reviewed, scored) in after.mutants.iter().zip(&scored.mutants) {
+        if reviewed.before.counts() {
+            let id = &scored.id;
+            assert_eq!(reviewed.after, scored.before, "{id}");
+            assert_eq!(reviewed.classes_after, scored.classes_before, "{id}");
+        }
     }
 
-    assert!(
-        desk.ok("review run --reject list")
-            .stdout
-            .contains("has been applied before")
-    );
-    assert_eq!(desk.report("review run --undo"), before);
-    assert!(files_below(&desk.path("run/tests")) == set);
+    let repeated = dir.ok("review run --reject list");
+    assert!(repeated.stdout.contains("has been applied before"));
+    assert_eq!(dir.report("review run --undo"), before);
+    assert!(files_below(&dir.path("run/tests")) == set);
 }
 
 #[test]
 fn a_review_of_pre_training_images_needs_no_instance() {
-    let desk = Desk::with_training();
-    let flags = "--operators TRD,ACH:dense1:sigmoid --instances 8 --placebos 1 --cache cache";
-    let first = desk.report(&format!("augment {TRAINED} {flags} --max-new 30 --out run"));
-    let results = desk.results("run");
-    std::fs::rename(desk.path("cache"), desk.path("aside")).unwrap();
-    let names = Vec::from_iter(first.images.iter().map(|image| &*image.file));
-    desk.write("some", names[2..names.len() - 2].join("\n"));
-    desk.write("all", names.join("\n"));
+    let dir = TestDir::with_training();
+    let flags = "--operators TRD,ACH:dense1:sigmoid --instances 8 --placebos 1";
+    let line = format!("augment {TRAINED} {flags} --cache cache --max-new 30 --out run");
+    let first = dir.report(&line);
+    let results = dir.results("run");
+    std::fs::rename(dir.path("cache"), dir.path("aside")).unwrap();
+    let names = file_names(&first.images);
+    dir.write("some", names[2..names.len() - 2].join("\n"));
+    dir.write("all", names.join("\n"));
 
-    let reviewed = desk.report("review run --reject some");
-    let scored = desk.report(
-        &format!(
-            "score {} {flags} --out again",
-            TRAINED.replace("easy.npz", "run/tests.npz")
-        )
-        .replace("cache cache", "cache aside"),
-    );
+    let reviewed = dir.report("review run --reject some");
+    let inputs = TRAINED.replace("easy.npz", "run/tests.npz");
+    let scored = dir.report(&format!("score {inputs} {flags} --cache aside --out again"));
     let faulty = reviewed
         .mutants
         .iter()
         .filter(|mutant| mutant.family == Family::PreTraining && mutant.role != Role::Placebo);
-    let pairs =
-        Vec::from_iter(faulty.filter_map(|own| {
-            Some((own, scored.mutants.iter().find(|other| other.id == own.id)?))
-        }));
-    assert!(
-        pairs.len() >= 3
-            && pairs
-                .iter()
-                .all(|(own, other)| own.evidence_after == other.evidence_before)
-    );
-    let [after, exact] = [
-        reviewed.scores.pre_training.unwrap().after,
-        scored.scores.pre_training.unwrap().before,
-    ];
-    assert!(
-        after == exact
-            || reviewed
-                .notes
-                .iter()
-                .any(|note| note.contains("lower bounds")),
-        "{after:?} {exact:?}"
-    );
+    let mut compared = 0;
+    for own in faulty {
+        if let Some(other) = scored.mutants.iter().find(|other| other.id == own.id) {
+            assert_eq!(own.evidence_after, other.evidence_before, "{}", own.id);
+            compared += 1;
+        }
+    }
+    assert!(compared >= 3);
+    let after = pre_training(&reviewed).after;
+    let exact = pre_training(&scored).before;
+    let is_a_bound = reviewed.notes.join("\n").contains("lower bounds");
+    assert!(after == exact || is_a_bound, "{after:?} {exact:?}");
     assert_eq!(
         reviewed.search.unwrap().pre_training_curve.last().copied(),
         after
     );
 
-    let scores = desk
-        .report("review run --reject all")
-        .scores
-        .pre_training
-        .unwrap();
-    assert_eq!(
-        (scores.after, scores.healthy_pass_rate),
-        (scores.before, None)
-    );
-    desk.report("review run --undo");
-    let restored = desk.report("review run --undo");
+    let scores = pre_training(&dir.report("review run --reject all"));
+    assert_eq!(scores.after, scores.before);
+    assert_eq!(scores.healthy_pass_rate, None);
+    dir.report("review run --undo");
+    let restored = dir.report("review run --undo");
     assert_same_verdicts(&restored, &first);
-    assert_eq!(
-        (restored.search, restored.notes, restored.operators),
-        (first.search, first.notes, first.operators)
-    );
-    assert!(desk.results("run") == results && !desk.path("cache").exists());
+    assert_eq!(restored.search, first.search);
+    assert_eq!(restored.notes, first.notes);
+    assert_eq!(restored.operators, first.operators);
+    assert!(dir.results("run") == results);
+    assert!(!dir.path("cache").exists());
 }
 
 #[test]
 fn rejected_images_stay_rejected_without_the_report_and_can_return_after_a_refill() {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     let line = format!("augment {SMALL} --out run");
-    let first = desk.report(&line);
+    let first = dir.report(&line);
     let rejected = &first.images[0];
-    desk.write("list", &rejected.file);
-    desk.report("review run --reject list");
-    std::fs::remove_file(desk.path("run/report.json")).unwrap();
-    desk.refuses_untouched("review run --undo", &["report.json", "missing"]);
-    let refilled = desk.report(&line);
-    assert!(
-        refilled
-            .images
-            .iter()
-            .all(|image| image.file != rejected.file)
-    );
+    dir.write("list", &rejected.file);
+    dir.report("review run --reject list");
+    dir.remove("run/report.json");
+    dir.refuses_untouched("review run --undo", &["report.json", "missing"]);
+    let refilled = dir.report(&line);
+    assert!(!file_names(&refilled.images).contains(&rejected.file.as_str()));
     assert_eq!(
         refilled.search.unwrap().least_margin,
         first.search.unwrap().least_margin
     );
-    assert_eq!(&desk.report("review run --undo").images[0], rejected);
+    assert_eq!(&dir.report("review run --undo").images[0], rejected);
 }

@@ -2,26 +2,22 @@
 
 use serde_json::Value;
 
-use crate::support::{Desk, TRAINED};
+use crate::support::{TRAINED, TestDir};
 
-/// Runs a study twice. The second run must give the same tables, times included, from what the first one kept.
-fn study(desk: &Desk, name: &str, flags: &str) -> Value {
-    let run = || {
-        desk.ok(&format!(
-            "study {name} {flags} --out {name} --device cpu --json"
-        ))
-        .stdout
-    };
-    let (first, again) = (run(), run());
-    assert_eq!(first, again);
+/// The tables of a study. It runs twice: the second run must give the same tables, times included,
+/// from what the first one kept.
+fn study(dir: &TestDir, name: &str, flags: &str) -> Value {
+    let line = format!("study {name} {flags} --out {name} --device cpu --json");
+    let first = dir.ok(&line).stdout;
+    assert_eq!(dir.ok(&line).stdout, first);
     let findings: Value = serde_json::from_str(&first).unwrap();
     assert_eq!(
         findings,
-        serde_json::from_str::<Value>(&desk.text(&format!("{name}/{name}.json"))).unwrap()
+        serde_json::from_str::<Value>(&dir.text(&format!("{name}/{name}.json"))).unwrap()
     );
     let rows = findings["tables"][name].as_array().unwrap().len();
     assert_eq!(
-        desk.text(&format!("{name}/{name}.csv")).lines().count(),
+        dir.text(&format!("{name}/{name}.csv")).lines().count(),
         1 + rows
     );
     findings["tables"].clone()
@@ -33,97 +29,96 @@ fn row<'a>(table: &'a Value, wanted: &[(&str, &str)]) -> &'a Value {
         .unwrap_or_else(|| panic!("{wanted:?} in {table}"))
 }
 
-fn with_faults() -> Desk {
-    let desk = Desk::with_training();
+/// The value in `column` of the first row that has the `wanted` values.
+fn number(table: &Value, wanted: &[(&str, &str)], column: &str) -> f64 {
+    row(table, wanted)[column].as_f64().unwrap()
+}
+
+fn with_faults() -> TestDir {
+    let dir = TestDir::with_training();
     for seed in 0..8 {
-        desk.train(&format!("healthy/{seed}.onnx"), &format!("--seed {seed}"));
-        desk.train(
+        dir.train(&format!("healthy/{seed}.onnx"), &format!("--seed {seed}"));
+        dir.train(
             &format!("faults/starved/{seed}.onnx"),
             &format!("--seed {seed} --train-size 700"),
         );
-        desk.train(
+        dir.train(
             &format!("faults/none/{seed}.onnx"),
             &format!("--seed {seed}"),
         );
     }
-    desk
+    dir
 }
 
 #[test]
 fn a_fault_is_fully_coupled_to_itself_and_not_at_all_to_no_fault() {
-    let desk = with_faults();
+    let dir = with_faults();
     let tables = study(
-        &desk,
+        &dir,
         "realism",
         "--tests digits.npz --healthy healthy --faults faults --mutants faults --operators NEB",
     );
-    let measures = |mutant, fault| {
-        ["coupling", "iou"].map(|name| {
-            row(&tables["realism"], &[("mutant", mutant), ("fault", fault)])[name]
-                .as_f64()
-                .unwrap()
-        })
-    };
-    assert_eq!(
-        [
-            measures("starved", "starved"),
-            measures("starved", "none"),
-            measures("none", "starved")
-        ],
-        [[1.0; 2], [0.0; 2], [0.0; 2]]
-    );
-    let [coupling, iou] = measures("NEB-dense1-1", "starved");
+    let table = &tables["realism"];
+    for (mutant, fault, expected) in [
+        ("starved", "starved", 1.0),
+        ("starved", "none", 0.0),
+        ("none", "starved", 0.0),
+    ] {
+        let pair = [("mutant", mutant), ("fault", fault)];
+        assert_eq!(number(table, &pair, "coupling"), expected, "{pair:?}");
+        assert_eq!(number(table, &pair, "iou"), expected, "{pair:?}");
+    }
+    let pair = [("mutant", "NEB-dense1-1"), ("fault", "starved")];
+    let coupling = number(table, &pair, "coupling");
+    let iou = number(table, &pair, "iou");
     assert!(0.0 < iou && iou < coupling && coupling < 1.0);
     assert!(
-        desk.text("realism/realism.csv")
+        dir.text("realism/realism.csv")
             .starts_with("mutant,fault,coupling,iou\n")
     );
     assert!(
-        desk.text("realism/realism-iou.svg")
+        dir.text("realism/realism-iou.svg")
             .contains("post_training NEB")
     );
 }
 
 #[test]
 fn the_enlarged_set_detects_a_fault_and_not_its_absence() {
-    let desk = with_faults();
-    desk.report(&format!(
+    let dir = with_faults();
+    dir.report(&format!(
         "augment {TRAINED} --operators TRD --instances 8 --placebos 0 --out run"
     ));
     let tables = study(
-        &desk,
+        &dir,
         "detection",
         "run --healthy healthy --faults faults --reference digits.npz",
     );
     for set in ["enlarged", "reference"] {
-        let detected = |fault| {
-            row(&tables["detection"], &[("set", set), ("fault", fault)])["detected"] == true
-        };
-        assert!(detected("starved") && !detected("none"), "{tables}");
+        for (fault, is_detected) in [("starved", true), ("none", false)] {
+            let found = row(&tables["detection"], &[("set", set), ("fault", fault)]);
+            assert_eq!(found["detected"], is_detected, "{tables}");
+        }
     }
 }
 
 #[test]
 fn a_set_that_one_class_dominates_scores_less_class_by_class() {
-    let desk = Desk::with_training();
-    let flags = "--model small.onnx --tests digits.npz --train train.npz --recipe small.toml --operators NAI,LE";
+    let dir = TestDir::with_training();
+    let flags = "--model small.onnx --tests digits.npz --train train.npz --recipe small.toml \
+                 --operators NAI,LE";
     let tables = study(
-        &desk,
+        &dir,
         "balance",
         &format!("{flags} --instances 2 --sample-size 90"),
     );
     for family in ["post_training", "pre_training", "healthy"] {
         let [uniform, heavy] = ["uniform", "heavy"].map(|sampling| {
-            row(
-                &tables["summary"],
-                &[("family", family), ("sampling", sampling)],
-            )["class_wise"]
-                .as_f64()
-                .unwrap()
+            let wanted = [("family", family), ("sampling", sampling)];
+            number(&tables["summary"], &wanted, "class_wise")
         });
         assert!(0.0 < heavy && heavy < uniform, "{tables}");
     }
-    desk.refuses(
+    dir.refuses(
         &format!("study balance {flags} --out big"),
         2,
         &["--sample-size 1000", "800 tests of class 0"],
@@ -132,9 +127,9 @@ fn a_set_that_one_class_dominates_scores_less_class_by_class() {
 
 #[test]
 fn images_for_other_operators_kill_those_left_out() {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     let tables = study(
-        &desk,
+        &dir,
         "leave-one-out",
         "--model lenet5.onnx --tests weak.npz --operators NEB,NI,WS --draws 2",
     );
@@ -145,45 +140,49 @@ fn images_for_other_operators_kill_those_left_out() {
     );
 }
 
+/// The post-training scores of a strategy's two repeats.
+fn repeats_of(tables: &Value, strategy: &str) -> [f64; 2] {
+    let rows = tables["strategies"].as_array().unwrap().iter();
+    let scores: Vec<f64> = rows
+        .filter(|row| row["family"] == "post_training" && row["strategy"] == strategy)
+        .map(|row| row["score"].as_f64().unwrap())
+        .collect();
+    scores.try_into().unwrap()
+}
+
+fn cohens_d([a, b]: [f64; 2], [c, d]: [f64; 2]) -> f64 {
+    let pooled_deviation = (((a - b).powi(2) + (c - d).powi(2)) / 4.0).sqrt();
+    (a + b - c - d) / 2.0 / pooled_deviation
+}
+
 #[test]
 fn strategies_are_compared_in_both_families() {
-    let desk = Desk::with_training();
-    let flags = "--operators NEB,TRD:50 --instances 6 --max-new 8 --strategies hybrid,boundary --search-times 1h --repeats 2";
-    let tables = study(&desk, "strategies", &format!("{TRAINED} {flags}"));
+    let dir = TestDir::with_training();
+    let flags = "--operators NEB,TRD:50 --instances 6 --max-new 8 \
+                 --strategies hybrid,boundary --search-times 1h --repeats 2";
+    let tables = study(&dir, "strategies", &format!("{TRAINED} {flags}"));
     assert_eq!(tables["strategies"].as_array().unwrap().len(), 8);
     let hybrid = row(
         &tables["summary"],
         &[("family", "post_training"), ("strategy", "hybrid")],
     );
     let before = row(&tables["curves"], &[("family", "post_training")])["score"].as_f64();
-    assert!(
-        hybrid["score"].as_f64() > before && hybrid["healthy_pass_rate"].is_f64(),
-        "{tables}"
-    );
+    assert!(hybrid["score"].as_f64() > before, "{tables}");
+    assert!(hybrid["healthy_pass_rate"].is_f64(), "{tables}");
 
-    // Cohen's d of hybrid over boundary, from the scores of their repeats.
-    let scores = |strategy: &str| {
-        let rows = tables["strategies"].as_array().unwrap().iter();
-        let own =
-            rows.filter(|row| row["family"] == "post_training" && row["strategy"] == strategy);
-        <[f64; 2]>::try_from(Vec::from_iter(
-            own.map(|row| row["score"].as_f64().unwrap()),
-        ))
-        .unwrap()
-    };
-    let [[a, b], [c, d]] = ["hybrid", "boundary"].map(scores);
-    let deviation = (((a - b).powi(2) + (c - d).powi(2)) / 4.0).sqrt();
-    let expected = ((a + b - c - d) / 2.0 / deviation).min(1000.0);
-    let boundary = row(
-        &tables["summary"],
-        &[("family", "post_training"), ("strategy", "boundary")],
+    // The program reports at most this, as it must when the repeats do not differ.
+    const MAX_EFFECT_SIZE: f64 = 1000.0;
+    let effect = cohens_d(
+        repeats_of(&tables, "hybrid"),
+        repeats_of(&tables, "boundary"),
     );
+    let expected = effect.min(MAX_EFFECT_SIZE);
+    assert!(expected > 0.0, "{tables}");
+    let boundary = [("family", "post_training"), ("strategy", "boundary")];
+    let reported = number(&tables["summary"], &boundary, "effect_size");
+    assert!((reported - expected).abs() < 1e-9, "{tables}");
     assert!(
-        expected > 0.0 && (boundary["effect_size"].as_f64().unwrap() - expected).abs() < 1e-9,
-        "{tables}"
-    );
-    assert!(
-        desk.text("strategies/strategies-pre_training-pass-rate.svg")
+        dir.text("strategies/strategies-pre_training-pass-rate.svg")
             .contains("boundary")
     );
 }

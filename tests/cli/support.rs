@@ -2,25 +2,54 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use mutaug::Report;
-use mutaug_datasets::{Dataset, ReadOptions, sample};
+use mutaug::report::{FamilyScores, ImageReport};
+use mutaug_datasets::{Dataset, Image, Label, ReadOptions, sample};
+use serde_json::Value;
 
-/// A run of about a second on the desk's LeNet-5 and weak set.
+/// The number of tests in weak.npz and in easy.npz.
+pub const WEAK_TESTS: usize = 300;
+
+/// A run of about a second on LeNet-5 and the weak set.
 pub const SMALL: &str =
     "--model lenet5.onnx --tests weak.npz --max-mutants 24 --placebos 1 --max-new 6";
-/// The inputs of a pre-training run, once [`Desk::with_training`] has made them.
+/// The inputs of a pre-training run, once [`TestDir::with_training`] has made them.
 pub const TRAINED: &str =
     "--model small.onnx --tests easy.npz --train train.npz --recipe small.toml";
+
+const SMALL_RECIPE: &str = "
+version = 1
+loss = 'cross_entropy'
+optimiser = 'adam'
+learning_rate = 0.01
+schedule = 'cosine'
+batch_size = 100
+epochs = 5
+layers = [
+    { kind = 'average_pool' },
+    { kind = 'dense', units = 48, activation = 'relu' },
+    { kind = 'dense', units = 10 },
+]";
+
+/// What a run folder holds that has times in it, or the folder's own name.
+const VARYING_FILES: [&str; 5] = [
+    ".mutaug",
+    "cache",
+    "report.json",
+    "report.html",
+    "config.toml",
+];
 
 /// The flags of [`SMALL`] with another test set.
 pub fn small_on(set: &str) -> String {
     SMALL.replace("weak.npz", set)
 }
 
-pub struct Desk(tempfile::TempDir);
+pub struct TestDir(tempfile::TempDir);
 
 pub struct Output {
     pub code: Option<i32>,
@@ -28,35 +57,45 @@ pub struct Output {
     pub stderr: String,
 }
 
-impl Desk {
+impl TestDir {
     /// Holds lenet5.onnx, 1,000 digits in digits.npz, and the 300 easiest of them in weak.npz.
     pub fn new() -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        desk.write("lenet5.onnx", sample::LENET5);
-        sample::mnist()
-            .subset(&Vec::from_iter(0..1000))
-            .save(&desk.path("digits.npz"), None)
-            .unwrap();
-        desk.ok("dataset weaken --model lenet5.onnx --tests digits.npz --keep 300 --out weak.npz --device cpu");
-        desk
+        let dir = Self(tempfile::tempdir().unwrap());
+        dir.write("lenet5.onnx", sample::LENET5);
+        dir.save("digits.npz", &part_of(&sample::mnist(), 0..1000));
+        dir.weaken("lenet5.onnx", "weak.npz");
+        dir
     }
 
-    /// Also holds small.toml, other digits in train.npz, small.onnx trained from those, and its weak set easy.npz.
+    /// Also holds small.toml, other digits in train.npz, small.onnx trained from those, and its
+    /// weak set easy.npz.
     pub fn with_training() -> Self {
-        let desk = Self::new();
-        desk.write(
-            "small.toml",
-            "version = 1\nloss = 'cross_entropy'\noptimiser = 'adam'\nlearning_rate = 0.01\nschedule = 'cosine'\n\
-             batch_size = 100\nepochs = 5\n\
-             layers = [{ kind = 'average_pool' }, { kind = 'dense', units = 48, activation = 'relu' }, { kind = 'dense', units = 10 }]",
-        );
-        sample::mnist()
-            .subset(&Vec::from_iter(1000..3000))
-            .save(&desk.path("train.npz"), None)
-            .unwrap();
-        desk.train("small.onnx", "--seed 77777");
-        desk.ok("dataset weaken --model small.onnx --tests digits.npz --keep 300 --out easy.npz --device cpu");
-        desk
+        let dir = Self::new();
+        dir.write("small.toml", SMALL_RECIPE);
+        dir.save("train.npz", &part_of(&sample::mnist(), 1000..3000));
+        dir.train("small.onnx", "--seed 77777");
+        dir.weaken("small.onnx", "easy.npz");
+        dir
+    }
+
+    fn weaken(&self, model: &str, out: &str) {
+        let inputs = format!("--model {model} --tests digits.npz");
+        self.ok(&format!(
+            "dataset weaken {inputs} --keep {WEAK_TESTS} --out {out} --device cpu"
+        ));
+    }
+
+    /// Writes poor.toml, whose learning rate is too low to have made any model here.
+    pub fn write_poor_recipe(&self) {
+        self.write("poor.toml", SMALL_RECIPE.replace("0.01", "0.00001"));
+    }
+
+    /// Fills the folder `healthy` with retrainings, from seeds that no run uses.
+    pub fn train_healthy(&self, count: usize) {
+        for number in 0..count {
+            let seed = 500 + number;
+            self.train(&format!("healthy/{number}.onnx"), &format!("--seed {seed}"));
+        }
     }
 
     pub fn train(&self, out: &str, flags: &str) {
@@ -101,6 +140,22 @@ impl Desk {
         fs::write(self.path(name), contents).unwrap();
     }
 
+    pub fn save(&self, name: &str, set: &Dataset) {
+        set.save(&self.path(name), None).unwrap();
+    }
+
+    pub fn save_images(&self, name: &str, images: Vec<Image>, labels: Vec<Label>) {
+        self.save(name, &Dataset::from_images(images, labels).unwrap());
+    }
+
+    pub fn remove(&self, name: &str) {
+        fs::remove_file(self.path(name)).unwrap();
+    }
+
+    pub fn stored_report(&self, run: &str) -> Report {
+        Report::read(&self.path(run)).unwrap()
+    }
+
     pub fn text(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }
@@ -121,20 +176,29 @@ impl Desk {
         Output::of(&mut self.command(line))
     }
 
+    /// Runs the program from a shell, after the commands in `limits`.
+    #[cfg(unix)]
+    pub fn run_limited(&self, limits: &str, line: &str) -> Output {
+        let script = format!("{limits}; exec \"$0\" {line}");
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_mutaug")]);
+        Output::of(shell.current_dir(self.0.path()))
+    }
+
     #[track_caller]
     pub fn ok(&self, line: &str) -> Output {
         let output = self.run(line);
-        assert_eq!(
-            output.code,
-            Some(0),
-            "{line}\n{}{}",
-            output.stdout,
-            output.stderr
-        );
+        assert_eq!(output.code, Some(0), "{line}\n{output}");
         output
     }
 
-    /// The report of a command that must succeed. It runs on the CPU, where results repeat, unless it says otherwise.
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.ok(&format!("{line} --json")).stdout).unwrap()
+    }
+
+    /// The report of a command that must succeed. Unless it names a device, it runs on the CPU,
+    /// where results repeat.
     #[track_caller]
     pub fn report(&self, line: &str) -> Report {
         let device = if line.contains("--device") || line.starts_with("review") {
@@ -147,33 +211,24 @@ impl Desk {
 
     #[track_caller]
     pub fn refuses(&self, line: &str, code: i32, words: &[&str]) {
-        let Output {
-            code: found,
-            stdout,
-            stderr,
-        } = self.run(line);
-        let is_clear =
-            words.iter().all(|word| stderr.contains(word)) && !stderr.contains("panicked");
-        assert!(
-            found == Some(code) && is_clear && stdout.is_empty(),
-            "{line}\nexit {found:?}\n{stdout}{stderr}"
-        );
+        let output = self.run(line);
+        assert_eq!(output.code, Some(code), "{line}\n{output}");
+        for word in words {
+            assert!(
+                output.stderr.contains(word),
+                "{line}\nno {word:?} in\n{output}"
+            );
+        }
+        assert!(!output.stderr.contains("panicked"), "{line}\n{output}");
+        assert!(output.stdout.is_empty(), "{line}\n{output}");
     }
 
     /// The command must exit with 2, and neither change, add nor remove any file or folder.
     #[track_caller]
     pub fn refuses_untouched(&self, line: &str, words: &[&str]) {
-        let everything = || {
-            let entries = walkdir::WalkDir::new(self.0.path())
-                .into_iter()
-                .map(Result::unwrap);
-            BTreeMap::from_iter(
-                entries.map(|entry| (entry.path().to_owned(), fs::read(entry.path()).ok())),
-            )
-        };
-        let before = everything();
+        let before = self.snapshot();
         self.refuses(line, 2, words);
-        let after = everything();
+        let after = self.snapshot();
         let touched = Vec::from_iter(
             before
                 .keys()
@@ -183,17 +238,21 @@ impl Desk {
         assert!(touched.is_empty(), "{line}\ntouched {touched:?}");
     }
 
-    /// The files of a run that hold its results, without those that hold its times or its name.
+    /// Every file with its contents, and every folder.
+    fn snapshot(&self) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+        let mut entries = BTreeMap::new();
+        for entry in walkdir::WalkDir::new(self.0.path()) {
+            let path = entry.unwrap().into_path();
+            let contents = fs::read(&path).ok();
+            entries.insert(path, contents);
+        }
+        entries
+    }
+
+    /// The files of a run that hold its results and nothing else.
     pub fn results(&self, run: &str) -> BTreeMap<PathBuf, Vec<u8>> {
         let mut files = files_below(&self.path(run));
-        let varying = [
-            ".mutaug",
-            "cache",
-            "report.json",
-            "report.html",
-            "config.toml",
-        ];
-        files.retain(|path, _| !varying.iter().any(|name| path.starts_with(name)));
+        files.retain(|path, _| !VARYING_FILES.iter().any(|name| path.starts_with(name)));
         files
     }
 }
@@ -201,14 +260,40 @@ impl Desk {
 impl Output {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Self {
             code: output.status.code(),
-            stdout,
-            stderr,
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
         }
     }
+}
+
+impl std::fmt::Display for Output {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "exit {:?}\n{}{}", self.code, self.stdout, self.stderr)
+    }
+}
+
+pub fn part_of(set: &Dataset, range: Range<usize>) -> Dataset {
+    set.subset(&Vec::from_iter(range))
+}
+
+pub fn images_of(set: &Dataset) -> Vec<Image> {
+    (0..set.len())
+        .map(|index| set.image(index).unwrap())
+        .collect()
+}
+
+pub fn file_names(images: &[ImageReport]) -> Vec<&str> {
+    images.iter().map(|image| image.file.as_str()).collect()
+}
+
+pub fn post_training(report: &Report) -> FamilyScores {
+    report.scores.post_training.clone().unwrap()
+}
+
+pub fn pre_training(report: &Report) -> FamilyScores {
+    report.scores.pre_training.clone().unwrap()
 }
 
 /// Contents by relative path.
@@ -217,11 +302,9 @@ pub fn files_below(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let name = PathBuf::from(entry.file_name());
         if entry.path().is_dir() {
-            files.extend(
-                files_below(&entry.path())
-                    .into_iter()
-                    .map(|(path, bytes)| (name.join(path), bytes)),
-            );
+            for (path, bytes) in files_below(&entry.path()) {
+                files.insert(name.join(path), bytes);
+            }
         } else {
             files.insert(name, fs::read(entry.path()).unwrap());
         }
@@ -231,8 +314,7 @@ pub fn files_below(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 
 #[track_caller]
 pub fn assert_same_verdicts(a: &Report, b: &Report) {
-    assert_eq!(
-        (&a.scores, &a.mutants, &a.images),
-        (&b.scores, &b.mutants, &b.images)
-    );
+    assert_eq!(a.scores, b.scores);
+    assert_eq!(a.mutants, b.mutants);
+    assert_eq!(a.images, b.images);
 }

@@ -1,100 +1,101 @@
 //! The release gate.
 
 use mutaug::report::{Role, Verdict};
-use mutaug_datasets::{Dataset, Label};
+use mutaug_datasets::Label;
 use serde_json::Value;
 
 use crate::models::Net;
-use crate::support::{Desk, SMALL, TRAINED};
+use crate::support::{SMALL, TRAINED, TestDir, WEAK_TESTS, images_of, part_of};
 
-fn verify(desk: &Desk, flags: &str) -> (bool, Value) {
-    let output = desk.run(&format!("verify {flags} --device cpu --json"));
+/// The verdict as JSON. The exit code must agree with it.
+fn verify(dir: &TestDir, flags: &str) -> Value {
+    let output = dir.run(&format!("verify {flags} --device cpu --json"));
     let verdict: Value = serde_json::from_str(&output.stdout).expect(&output.stderr);
     assert_eq!(output.code, Some(i32::from(verdict["passed"] == false)));
-    (verdict["passed"] == true, verdict)
+    verdict
+}
+
+fn passes(dir: &TestDir, flags: &str) -> bool {
+    verify(dir, flags)["passed"] == true
 }
 
 #[test]
 fn a_derivative_must_keep_the_old_models_answers() {
-    let desk = Desk::new();
-    let report = desk.report(&format!("augment {SMALL} --out run"));
-    desk.ok("export run --to mutants");
+    let dir = TestDir::new();
+    let report = dir.report(&format!("augment {SMALL} --out run"));
+    dir.ok("export run --to mutants");
     // The gate needs nothing but the run folder, wherever that is.
-    std::fs::rename(desk.path("run"), desk.path("moved")).unwrap();
-    ["lenet5.onnx", "weak.npz"]
-        .iter()
-        .for_each(|name| std::fs::remove_file(desk.path(name)).unwrap());
-    assert!(verify(&desk, "moved --model mutants/placebo-1/0.onnx").0);
+    std::fs::rename(dir.path("run"), dir.path("moved")).unwrap();
+    dir.remove("lenet5.onnx");
+    dir.remove("weak.npz");
+    assert!(passes(&dir, "moved --model mutants/placebo-1/0.onnx"));
 
-    let gained = |mutant: &&mutaug::report::MutantReport| {
-        (mutant.role, mutant.before, mutant.after)
-            == (Role::HeldOut, Verdict::Survived, Verdict::Killed)
-    };
-    let id = &report.mutants.iter().find(gained).unwrap().id;
-    let (passed, verdict) = verify(
-        &desk,
-        &format!("moved --model mutants/{id}/0.onnx --junit out/j.xml --markdown out/s.md"),
-    );
+    let newly_killed = report
+        .mutants
+        .iter()
+        .filter(|mutant| mutant.role == Role::HeldOut)
+        .find(|mutant| mutant.before == Verdict::Survived && mutant.after == Verdict::Killed);
+    let id = &newly_killed.unwrap().id;
+    let flags = format!("moved --model mutants/{id}/0.onnx --junit out/j.xml --markdown out/s.md");
+    let verdict = verify(&dir, &flags);
+    assert_eq!(verdict["passed"], false, "{verdict}");
+    assert_eq!(verdict["groups"][0]["failed"], 0, "{verdict}");
+    assert_ne!(verdict["groups"][1]["failed"], 0, "{verdict}");
+    assert_eq!(verdict["resembles"][0]["overlap"], 1.0);
+    assert!(verdict["failures"][0]["file"].is_string());
+    let junit = dir.text("out/j.xml");
+    assert!(junit.contains(r#"tests="2" failures="1""#));
+    for line in junit.lines().filter(|line| line.contains("<test")) {
+        assert!(line.contains(" time=\""), "{line}");
+    }
     assert!(
-        !passed && verdict["groups"][0]["failed"] == 0 && verdict["groups"][1]["failed"] != 0,
-        "{verdict}"
-    );
-    assert!(
-        verdict["resembles"][0]["overlap"] == 1.0 && verdict["failures"][0]["file"].is_string()
-    );
-    assert!(desk.text("out/j.xml").contains(r#"tests="2" failures="1""#));
-    assert!(
-        desk.text("out/j.xml")
-            .lines()
-            .filter(|line| line.contains("<test"))
-            .all(|line| line.contains(" time=\""))
-    );
-    assert!(
-        desk.text("out/s.md")
+        dir.text("out/s.md")
             .contains("A retrained model needs --healthy")
     );
 }
 
+/// How many of the ten models in `healthy` pass.
+fn count_healthy_passes(dir: &TestDir, flags: &str) -> usize {
+    (0..10)
+        .filter(|number| passes(dir, &format!("{flags} --model healthy/{number}.onnx")))
+        .count()
+}
+
 #[test]
 fn a_retraining_is_held_to_the_spread_of_healthy_ones() {
-    let desk = Desk::with_training();
-    desk.report(
+    let dir = TestDir::with_training();
+    dir.report(
         "augment --model small.onnx --tests easy.npz --max-mutants 40 --placebos 0 --out post",
     );
-    desk.report(&format!(
+    dir.report(&format!(
         "augment {TRAINED} --operators TRD --instances 12 --placebos 0 --out pre"
     ));
-    (0..10).for_each(|seed| {
-        desk.train(
-            &format!("healthy/{seed}.onnx"),
-            &format!("--seed {}", 500 + seed),
-        )
-    });
-    desk.train("starved.onnx", "--train-size 400");
-    let passes = |flags: &str| {
-        (0..10)
-            .filter(|seed| verify(&desk, &format!("{flags} --model healthy/{seed}.onnx")).0)
-            .count()
-    };
-    assert!(passes("post") <= 2, "borderline images suit one model only");
-    assert!(passes("post --healthy healthy") >= 9 && passes("pre") >= 9);
-    let (passed, verdict) = verify(&desk, "pre --model starved.onnx");
-    assert!(
-        !passed && verdict["healthy_models"] == 12 && verdict["resembles"][0]["operator"] == "TRD",
-        "{verdict}"
-    );
-    desk.refuses(
+    dir.train_healthy(10);
+    dir.train("starved.onnx", "--train-size 400");
+    // Without healthy models, borderline images suit one model only.
+    assert!(count_healthy_passes(&dir, "post") <= 2);
+    assert!(count_healthy_passes(&dir, "post --healthy healthy") >= 9);
+    assert!(count_healthy_passes(&dir, "pre") >= 9);
+    let verdict = verify(&dir, "pre --model starved.onnx");
+    assert_eq!(verdict["passed"], false, "{verdict}");
+    assert_eq!(verdict["healthy_models"], 12, "{verdict}");
+    assert_eq!(verdict["resembles"][0]["operator"], "TRD", "{verdict}");
+    dir.refuses(
         "verify pre --model small.onnx --healthy .",
         2,
         &["at least 3 healthy models"],
     );
 }
 
+fn softmax(factor: f32) -> Net {
+    Net::lenet().times(factor).then("Softmax", &[])
+}
+
 #[test]
 fn models_whose_outputs_tie_or_are_not_finite_fail() {
-    let desk = Desk::new();
-    desk.report(&format!("score {SMALL} --out run"));
-    let softmax = |factor: f32| Net::lenet().times(factor).then("Softmax", &[]);
+    let dir = TestDir::new();
+    dir.report(&format!("score {SMALL} --out run"));
+
     let cases = [
         (softmax(1e-5), true),
         (softmax(1e-12), false),
@@ -104,169 +105,157 @@ fn models_whose_outputs_tie_or_are_not_finite_fail() {
         (Net::lenet().nan_above(-1e3), false),
     ];
     for (nth, (net, is_sound)) in cases.into_iter().enumerate() {
-        desk.write("next.onnx", net.bytes());
+        dir.write("next.onnx", net.bytes());
         assert_eq!(
-            verify(&desk, "run --model next.onnx").0,
+            passes(&dir, "run --model next.onnx"),
             is_sound,
             "case {nth}"
         );
     }
 }
 
+/// A model with one output, which is positive if the digit is a two.
+fn logit_of_two() -> Net {
+    Net::lenet()
+        .then("Softmax", &[])
+        .selecting(&[2])
+        .plus(&[-0.5])
+}
+
 #[test]
 fn a_softmax_of_one_output_is_judged_as_the_constant_that_it_is() {
-    let desk = Desk::new();
-    let digits = desk.set("weak.npz");
-    let images = Vec::from_iter((0..digits.len()).map(|index| digits.image(index).unwrap()));
+    let dir = TestDir::new();
+    let digits = dir.set("weak.npz");
+
     let is_two = digits
         .labels()
         .iter()
         .map(|label| Label::Class(usize::from(label.class() == Some(2))));
-    Dataset::from_images(images, is_two.collect())
-        .unwrap()
-        .save(&desk.path("binary.npz"), None)
-        .unwrap();
-    let logit = || {
-        Net::lenet()
-            .then("Softmax", &[])
-            .selecting(&[2])
-            .plus(&[-0.5])
-    };
-    desk.write("binary.onnx", logit().then("Sigmoid", &[]).bytes());
-    desk.write("constant.onnx", logit().then("Softmax", &[]).bytes());
-    desk.report(
+    dir.save_images("binary.npz", images_of(&digits), is_two.collect());
+    dir.write("binary.onnx", logit_of_two().then("Sigmoid", &[]).bytes());
+    dir.write("constant.onnx", logit_of_two().then("Softmax", &[]).bytes());
+    dir.report(
         "score --model binary.onnx --tests binary.npz --max-mutants 4 --placebos 0 --out run",
     );
-    assert!(
-        verify(&desk, "run --model binary.onnx").0 && !verify(&desk, "run --model constant.onnx").0
-    );
+    assert!(passes(&dir, "run --model binary.onnx"));
+    assert!(!passes(&dir, "run --model constant.onnx"));
+}
+
+fn score_years(set: &str, tolerance: u32) -> String {
+    let flags = format!("--tolerance {tolerance} --max-mutants 4 --placebos 0");
+    format!("score --model year.onnx --tests {set}.npz {flags} --out {set}")
 }
 
 #[test]
 fn being_borderline_excuses_only_a_small_move() {
-    let desk = Desk::new();
-    let digits = desk.set("weak.npz");
-    let images = Vec::from_iter((0..40).map(|index| digits.image(index).unwrap()));
-    let save = |name: &str, target: &dyn Fn(usize) -> f32| {
-        let labels = (0..images.len())
-            .map(|index| Label::Target(target(index)))
-            .collect();
-        Dataset::from_images(images.clone(), labels)
-            .unwrap()
-            .save(&desk.path(name), None)
-            .unwrap();
-    };
+    let dir = TestDir::new();
     // Rounding to 16 bits moves 2001 by 1 or by 7, so the noise is 14.
-    desk.write("year.onnx", Net::lenet().near(2001.0).bytes());
-    save("half.npz", &|index| {
-        if index % 2 == 0 { 2001.0 } else { 2099.0 }
-    });
-    save("all.npz", &|_| 2099.0);
-    let score = |set: &str, tolerance: u32| {
-        format!(
-            "score --model year.onnx --tests {set}.npz --tolerance {tolerance} --max-mutants 4 --placebos 0 --out {set}"
-        )
-    };
-    desk.refuses_untouched(&score("half", 1), &["--tolerance 1", "rounding noise"]);
-    desk.report(&score("half", 100));
-    desk.refuses(
+    dir.write("year.onnx", Net::lenet().near(2001.0).bytes());
+    let exact = Label::Target(2001.0);
+    let borderline = Label::Target(2099.0);
+    let images = images_of(&part_of(&dir.set("weak.npz"), 0..40));
+    dir.save_images("half.npz", images.clone(), [exact, borderline].repeat(20));
+    dir.save_images("all.npz", images, vec![borderline; 40]);
+
+    dir.refuses_untouched(
+        &score_years("half", 1),
+        &["--tolerance 1", "rounding noise"],
+    );
+    dir.report(&score_years("half", 100));
+    dir.refuses(
         "verify half --model year.onnx --tolerance 1",
         2,
         &["--tolerance 1", "rounding noise"],
     );
     for (answer, is_excused) in [(1998.5, true), (1950.0, false)] {
-        desk.write("next.onnx", Net::lenet().near(answer).bytes());
+        dir.write("next.onnx", Net::lenet().near(answer).bytes());
         assert_eq!(
-            verify(&desk, "half --model next.onnx").0,
+            passes(&dir, "half --model next.onnx"),
             is_excused,
             "{answer}"
         );
     }
 
-    desk.report(&score("all", 100));
-    desk.refuses_untouched(
+    dir.report(&score_years("all", 100));
+    dir.refuses_untouched(
         "verify all --model year.onnx --junit verdict.xml",
         &["cannot fail"],
     );
-    desk.write("nan.onnx", Net::lenet().near(2001.0).nan_above(0.0).bytes());
+    dir.write("nan.onnx", Net::lenet().near(2001.0).nan_above(0.0).bytes());
     assert_eq!(
-        verify(&desk, "all --model nan.onnx").1["groups"][0]["non_finite"],
+        verify(&dir, "all --model nan.onnx")["groups"][0]["non_finite"],
         40
     );
 }
 
+/// Of LeNet-5 on the weak set.
+fn largest_output(dir: &TestDir) -> f32 {
+    dir.ok("check --model lenet5.onnx --tests weak.npz --save-outputs outputs.npy");
+    let file = std::fs::read(dir.path("outputs.npy")).unwrap();
+    let header_length = file.len() - WEAK_TESTS * size_of::<[f32; 10]>();
+    let (values, _) = file[header_length..].as_chunks();
+    values
+        .iter()
+        .map(|&bytes| f32::from_le_bytes(bytes))
+        .fold(0.0, f32::max)
+}
+
 #[test]
 fn healthy_models_cannot_make_the_gate_vacuous() {
-    let desk = Desk::new();
-    desk.report(&format!(
+    let dir = TestDir::new();
+    dir.report(&format!(
         "augment {} --out run",
         SMALL.replace("--max-new 6", "--max-new 3")
     ));
     for class in 0..3 {
         let means = std::array::from_fn(|other| if other % 3 == class { 2.0 } else { 0.0 });
-        desk.write(
+        dir.write(
             &format!("healthy/{class}.onnx"),
             Net::lenet().with_batch_norm(means).bytes(),
         );
     }
-    let (passed, verdict) = verify(
-        &desk,
+    let verdict = verify(
+        &dir,
         "run --model lenet5.onnx --healthy healthy --junit verdict.xml",
     );
-    let [original, generated] = [0, 1].map(|nth| &verdict["groups"][nth]);
-    assert!(
-        passed && original["untested"] == false && generated["untested"] == true,
-        "{verdict}"
-    );
-    assert!(generated["allowed"] == 3 && desk.text("verdict.xml").contains("<skipped"));
+    let original = &verdict["groups"][0];
+    let generated = &verdict["groups"][1];
+    assert_eq!(verdict["passed"], true, "{verdict}");
+    assert_eq!(original["untested"], false, "{verdict}");
+    assert_eq!(generated["untested"], true, "{verdict}");
+    assert_eq!(generated["allowed"], 3);
+    assert!(dir.text("verdict.xml").contains("<skipped"));
 
     // One NaN fails, though the limit allows a few wrong answers.
-    desk.ok("check --model lenet5.onnx --tests weak.npz --save-outputs outputs.npy");
-    let outputs = std::fs::read(desk.path("outputs.npy")).unwrap();
-    let values = outputs[outputs.len() - 300 * 10 * 4..]
-        .as_chunks()
-        .0
-        .iter()
-        .map(|&bytes| f32::from_le_bytes(bytes));
-    desk.write(
-        "once.onnx",
-        Net::lenet()
-            .nan_above(values.fold(0.0, f32::max) - 1e-3)
-            .bytes(),
-    );
-    let (passed, verdict) = verify(&desk, "run --model once.onnx --healthy healthy");
+    let limit = largest_output(&dir) - 1e-3;
+    dir.write("once.onnx", Net::lenet().nan_above(limit).bytes());
+    let verdict = verify(&dir, "run --model once.onnx --healthy healthy");
     let original = &verdict["groups"][0];
-    assert!(
-        !passed && original["non_finite"] == 1 && original["allowed"].as_u64() >= Some(1),
-        "{verdict}"
-    );
+    assert_eq!(verdict["passed"], false, "{verdict}");
+    assert_eq!(original["non_finite"], 1, "{verdict}");
+    assert!(original["allowed"].as_u64() >= Some(1), "{verdict}");
 
     for broken in [
         Net::lenet().times(0.0),
         Net::lenet().nan_above(-1e3),
         Net::lenet().selecting(&[1, 0, 2, 3, 4, 5, 6, 7, 8, 9]),
     ] {
-        desk.write("healthy/broken.onnx", broken.bytes());
+        dir.write("healthy/broken.onnx", broken.bytes());
         for line in [
             "verify run --model lenet5.onnx",
             &format!("augment {SMALL} --out other"),
         ] {
-            desk.refuses_untouched(
+            dir.refuses_untouched(
                 &format!("{line} --healthy healthy"),
                 &["broken.onnx", "no healthy model"],
             );
         }
     }
 
-    std::fs::remove_file(desk.path("healthy/broken.onnx")).unwrap();
-    desk.set("weak.npz")
-        .subset(&[0])
-        .save(&desk.path("one.npz"), None)
-        .unwrap();
-    desk.report(
-        "score --model lenet5.onnx --tests one.npz --max-mutants 4 --placebos 0 --out tiny",
-    );
-    desk.refuses(
+    dir.remove("healthy/broken.onnx");
+    dir.save("one.npz", &dir.set("weak.npz").subset(&[0]));
+    dir.report("score --model lenet5.onnx --tests one.npz --max-mutants 4 --placebos 0 --out tiny");
+    dir.refuses(
         "verify tiny --model lenet5.onnx --healthy healthy",
         2,
         &["healthy", "cannot fail"],
