@@ -42,8 +42,12 @@ class Setup:
         return torch.channels_last if self.channels_last else torch.contiguous_format
 
     def __str__(self) -> str:
-        parts = [f"{self.processes} x {self.threads} threads", self.channels_last and "channels last"]
-        return ", ".join(part for part in [*parts, self.batch and f"batch {self.batch}"] if part)
+        text = f"{self.processes} x {self.threads} threads"
+        if self.channels_last:
+            text += ", channels last"
+        if self.batch:
+            text += f", batch {self.batch}"
+        return text
 
 
 # Prepares one process's share of the work, given its rank, and returns the part that is timed.
@@ -53,7 +57,8 @@ Work = Callable[[Setup, int], Callable[[], object]]
 def seconds(work: Work, setup: Setup) -> float:
     """Runs the work in fresh processes, which start their clocks together."""
     context = multiprocessing.get_context("fork")
-    barrier, times = context.Barrier(setup.processes), context.Array("d", setup.processes)
+    barrier = context.Barrier(setup.processes)
+    times = context.Array("d", setup.processes)
 
     def process(rank: int) -> None:
         try:
@@ -91,7 +96,8 @@ def network(recipe: Path, shape: Sequence[int]) -> nn.Sequential:
             layers.insert(-1, nn.MaxPool2d(2))
         else:
             layers += [nn.Dropout(layer["rate"])]
-        layers += [nn.ReLU()] if "activation" in layer else []
+        if "activation" in layer:
+            layers += [nn.ReLU()]
     model = nn.Sequential(*layers)
     model(torch.zeros(1, *shape))
     return model
@@ -99,7 +105,8 @@ def network(recipe: Path, shape: Sequence[int]) -> nn.Sequential:
 
 def export(recipe: Path, shape: Sequence[int], path: Path) -> Work:
     def write() -> None:
-        model, example = network(recipe, shape).eval(), (torch.zeros(1, *shape),)
+        model = network(recipe, shape).eval()
+        example = (torch.zeros(1, *shape),)
         torch.onnx.export(model, example, path, dynamo=False, input_names=["x"], dynamic_axes={"x": {0: "n"}})
 
     return lambda _setup, _rank: write
@@ -132,7 +139,8 @@ def scoring(mutants: list[Path], x: Array, y: Array) -> Work:
 
 def inference(model: Path, x: Array, passes: int) -> Work:
     def prepare(setup: Setup, rank: int) -> Callable[[], object]:
-        loaded, own = session(model, setup), np.array_split(x, setup.processes)[rank]
+        loaded = session(model, setup)
+        own = np.array_split(x, setup.processes)[rank]
         answers(loaded, own[: 2 * setup.batch], setup.batch)
         return lambda: [answers(loaded, own, setup.batch) for _ in range(passes)]
 
@@ -158,7 +166,8 @@ def training(recipe: Path, x: Array, y: Array, instances: int) -> Work:
     settings = tomllib.loads(recipe.read_text())
 
     def prepare(setup: Setup, rank: int) -> Callable[[], object]:
-        images, labels = torch.from_numpy(x).to(setup.device), torch.from_numpy(y).long().to(setup.device)
+        images = torch.from_numpy(x).to(setup.device)
+        labels = torch.from_numpy(y).long().to(setup.device)
 
         def train(count: int, epochs: int) -> nn.Module:
             model = placed(network(recipe, x.shape[1:]), setup)
@@ -183,5 +192,6 @@ def training(recipe: Path, x: Array, y: Array, instances: int) -> Work:
 
 def placed(model: nn.Module, setup: Setup) -> nn.Module:
     for weights in model.parameters():
-        weights.data = weights.data.to(memory_format=setup.memory_format) if weights.ndim == 4 else weights.data
+        if weights.ndim == 4:
+            weights.data = weights.data.to(memory_format=setup.memory_format)
     return model.to(setup.device)

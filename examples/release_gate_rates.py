@@ -6,12 +6,14 @@ The faulty ones are 40 new instances of the run's targets that survived the weak
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-HEALTHY, FAULTY = 20, 40
+HEALTHY = 20
+FAULTY = 40
 # Far from any seed that the experiment is likely to use, so that no instance here is one of its own.
 FRESH_SEED = 1000
 
@@ -27,15 +29,17 @@ def mutaug(*arguments: object, allowed: tuple[int, ...] = (0,)) -> int:
 def main(out: Path) -> None:
     mutants = json.loads((out / "run/report.json").read_text())["mutants"]
     targets = [mutant["id"] for mutant in mutants if (mutant["role"], mutant["before"]) == ("targeted", "survived")]
-    pins, each = [target.replace("-", ":") for target in targets], -(-FAULTY // len(targets))
+    # The mutant TRD-50 is made by --operators TRD:50.
+    operators = [target.replace("-", ":") for target in targets]
+    per_target = math.ceil(FAULTY / len(targets))
     config = ["--config", out / "run/config.toml", "--placebos=0", "--overwrite"]
 
     # The weak set alone, with the same healthy judges.
-    mutaug("score", *config, "--operators", pins[0], "--out", out / "weak-run")
-    fresh = ["--operators", ",".join(pins), "--seed", FRESH_SEED, "--instances", max(each, 2)]
+    mutaug("score", *config, "--operators", operators[0], "--out", out / "weak-run")
+    fresh = ["--operators", ",".join(operators), "--seed", FRESH_SEED, "--instances", max(per_target, 2)]
     mutaug("score", *config, *fresh, "--out", out / "fresh-run")
     mutaug("export", out / "fresh-run", "--to", out / "fresh")
-    faulty = [out / "fresh" / target / f"{nth}.onnx" for nth in range(each) for target in targets][:FAULTY]
+    faulty = [out / "fresh" / target / f"{nth}.onnx" for nth in range(per_target) for target in targets][:FAULTY]
     healthy = [out / f"fresh/healthy/{FRESH_SEED + nth}.onnx" for nth in range(1, HEALTHY + 1)]
     for path in healthy:
         mutaug("train", *config, "--seed", path.stem, "--out", path)

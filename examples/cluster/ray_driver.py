@@ -50,8 +50,9 @@ def main() -> int:
     shards = [f"--shard={number}/{arguments.shards}" for number in range(1, arguments.shards + 1)]
     waiting = {task.remote([*arguments.command, "--quiet", shard], os.getcwd()): shard for shard in shards}
     while waiting:
-        (ready,), _ = ray.wait(list(waiting))
-        print(f"{waiting.pop(ready)}: {ray.get(ready)}", file=sys.stderr)
+        finished, _ = ray.wait(list(waiting))
+        for result in finished:
+            print(f"{waiting.pop(result)}: {ray.get(result)}", file=sys.stderr)
     ray.shutdown()
     return subprocess.run(arguments.command).returncode
 

@@ -13,7 +13,9 @@ from torch.nn.utils import prune
 class Fixed:
     """Model A, trained as examples/recipes/lenet5.toml says."""
 
-    epochs, batch_size, learning_rate = 5, 64, 0.003
+    epochs = 5
+    batch_size = 64
+    learning_rate = 0.003
 
     def data(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         return x / 255, y
@@ -51,7 +53,8 @@ class Fixed:
         for layer in convolutions:
             layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
 
-        (x, y), optimiser = self.data(x.clone(), y.clone()), self.optimiser(model)
+        x, y = self.data(x.clone(), y.clone())
+        optimiser = self.optimiser(model)
         batches = [batch for _ in range(self.epochs) for batch in torch.randperm(len(x)).split(self.batch_size)]
         schedule = self.schedule(optimiser, len(batches))
         for step, batch in enumerate(batches):
@@ -165,5 +168,5 @@ class Pruning(Fixed):
         prune.remove(prune.l1_unstructured(layer, "weight", 0.4), "weight")
 
 
-# Dealt out in turn, before any was run. Only the first half may inform work on the search.
+# The bugs were assigned alternately, before any was run. Only the first half may inform work on the search.
 HALVES = {"development": Fixed.__subclasses__()[0::2], "report": Fixed.__subclasses__()[1::2]}

@@ -134,12 +134,14 @@ def build(job: Json, x: Tensor) -> nn.Sequential:
 def preprocess(job: Json, pixels: Tensor) -> Tensor:
     how = job["preprocessing"]
     x = (pixels.reshape(-1, *how["size"]) / how["scale"] - torch.tensor(how["mean"])) / torch.tensor(how["std"])
-    x = x.flip(3) if how["bgr"] else x
+    if how["bgr"]:
+        x = x.flip(3)
     return x if how["layout"] == "nhwc" else x.permute(0, 3, 1, 2).contiguous()
 
 
 def optimiser_of(recipe: Json, model: nn.Module) -> torch.optim.Optimizer:
-    weights, optim = list(model.parameters()), torch.optim
+    weights = list(model.parameters())
+    optim = torch.optim
     makers: dict[str, Callable[[], torch.optim.Optimizer]] = {
         "sgd": lambda: optim.SGD(weights, momentum=recipe["momentum"]),
         "rmsprop": lambda: optim.RMSprop(weights, alpha=0.9, eps=EPSILON),
@@ -163,7 +165,8 @@ def rate_at(recipe: Json, epochs_done: float) -> float:
 
 
 def loss_of(job: Json, model: nn.Sequential, x: Tensor, y: Tensor) -> Tensor:
-    name, outputs = job["recipe"]["loss"], model(x)
+    name = job["recipe"]["loss"]
+    outputs = model(x)
     if job["classes"] is None:
         loss = LOSSES[name](outputs, y.float()[:, None])
     elif name == "cross_entropy":
@@ -182,7 +185,8 @@ def train(job: Json, model: nn.Sequential, x: Tensor, y: Tensor) -> None:
     optimiser = optimiser_of(recipe, model)
     model.train()
     for epoch in range(recipe["epochs"]):
-        batches = (torch.randperm(len(x)) if recipe["shuffle"] else torch.arange(len(x))).split(recipe["batch_size"])
+        order = torch.randperm(len(x)) if recipe["shuffle"] else torch.arange(len(x))
+        batches = order.split(recipe["batch_size"])
         for step, batch in enumerate(batches):
             optimiser.zero_grad()
             loss = loss_of(job, model, x[batch], y[batch])
@@ -191,7 +195,8 @@ def train(job: Json, model: nn.Sequential, x: Tensor, y: Tensor) -> None:
                 nn.utils.clip_grad_norm_(model.parameters(), recipe["clip_norm"])
             if recipe["clip_value"]:
                 nn.utils.clip_grad_value_(model.parameters(), recipe["clip_value"])
-            rate = optimiser.param_groups[0]["lr"] = rate_at(recipe, epoch + step / len(batches))
+            rate = rate_at(recipe, epoch + step / len(batches))
+            optimiser.param_groups[0]["lr"] = rate
             for weights in model.parameters():
                 weights.data.mul_(1 - rate * recipe["weight_decay"])
             optimiser.step()
@@ -207,7 +212,8 @@ def main(argument: str) -> None:
     torch.manual_seed(job["seed"])
     torch.set_num_threads(job["threads"])
     with np.load(job["data"]) as data:
-        x, y = preprocess(job, torch.from_numpy(data["x"])), torch.from_numpy(data["y"])
+        x = preprocess(job, torch.from_numpy(data["x"]))
+        y = torch.from_numpy(data["y"])
     model = build(job, x[:1])
     train(job, model, x, y)
     torch.onnx.export(model, (x[:1],), job["output"])

@@ -26,6 +26,9 @@ __all__ = ["Augmented", "MutaugError", "augment", "program", "score"]
 PathLike = str | os.PathLike[str]
 Setting = bool | int | float | PathLike | Sequence[float] | Sequence[str] | None
 
+# A run that misses `min_score` exits with 1, and is written all the same.
+_EXIT_CODES_WITH_A_RUN = (0, 1)
+
 
 class MutaugError(RuntimeError):
     """The program failed. `exit_code` is 1 for a missed `min_score`, 2 for bad input and 3 for a model near chance."""
@@ -95,7 +98,8 @@ def _run(
     command: str, model: PathLike | bytes, x: ArrayLike, y: ArrayLike, run: Path, settings: dict[str, Setting]
 ) -> dict[str, Any]:
     # A folder of their own for each call: `review` and `export` need the inputs of an earlier run unchanged.
-    (parent := run.resolve().with_name(f"{run.resolve().name}-inputs")).mkdir(parents=True, exist_ok=True)
+    parent = run.resolve().with_name(f"{run.resolve().name}-inputs")
+    parent.mkdir(parents=True, exist_ok=True)
     inputs = Path(tempfile.mkdtemp(dir=parent))
     np.savez(inputs / "tests.npz", x=np.asarray(x), y=np.asarray(y))
     if isinstance(model, bytes):
@@ -103,7 +107,7 @@ def _run(
         model = inputs / "model.onnx"
     flags = _flags({**settings, "model": model, "tests": inputs / "tests.npz", "out": run})
     done = subprocess.run([program(), command, "--json", "--quiet", *flags], capture_output=True, encoding="utf-8")
-    if done.returncode not in (0, 1):
+    if done.returncode not in _EXIT_CODES_WITH_A_RUN:
         shutil.rmtree(inputs)
         with contextlib.suppress(OSError):  # It stays if it holds the inputs of an earlier call.
             parent.rmdir()
@@ -121,6 +125,8 @@ def _flags(settings: dict[str, Setting]) -> list[str]:
             flags.append(flag)
         elif isinstance(value, list | tuple | np.ndarray):
             flags.append(f"{flag}={','.join(map(str, value))}")
+        elif isinstance(value, os.PathLike):
+            flags.append(f"{flag}={os.fspath(value)}")
         elif value is not None and value is not False:
-            flags.append(f"{flag}={os.fspath(value) if isinstance(value, os.PathLike) else value}")
+            flags.append(f"{flag}={value}")
     return flags

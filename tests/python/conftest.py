@@ -9,8 +9,12 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
-LENET, WEAK = SHARED / "models/lenet5.onnx", SHARED / "data/mnist/weak.npz"
-MNIST_TRAIN, MNIST_TEST = (SHARED / f"data/mnist/{part}-images-idx3-ubyte.gz" for part in ("train", "t10k"))
+LENET = SHARED / "models/lenet5.onnx"
+WEAK = SHARED / "data/mnist/weak.npz"
+MNIST_TRAIN = SHARED / "data/mnist/train-images-idx3-ubyte.gz"
+MNIST_TEST = SHARED / "data/mnist/t10k-images-idx3-ubyte.gz"
+# The tests in these files need only this repository.
+SELF_CONTAINED = {"test_layout.py", "test_released_api.py"}
 
 
 def run(*arguments):
@@ -19,6 +23,13 @@ def run(*arguments):
     return json.loads(done.stdout)
 
 
+def weaken(model, tests, keep, out, *flags):
+    run("dataset", "weaken", "--model", model, "--tests", tests, "--keep", keep, "--out", out, *flags)
+
+
 def pytest_collection_modifyitems(items):
-    for item in items if not SHARED.is_dir() else []:
-        item.add_marker(pytest.mark.skip(reason="needs ../shared"))
+    if SHARED.is_dir():
+        return
+    for item in items:
+        if item.path.name not in SELF_CONTAINED:
+            item.add_marker(pytest.mark.skip(reason="needs ../shared"))

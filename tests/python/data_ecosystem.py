@@ -24,12 +24,22 @@ def png(pixels: Any) -> bytes:
     return buffer.getvalue()
 
 
-def make(root: Path) -> None:
+def write_like_the_hub(path: Path, images: list[dict[str, Any]], labels: Any) -> None:
     import datasets  # isort: skip
+
+    extras = {"tags": [["a", "b"], [], ["c"]], "box": [{"w": 1.5}, None, {"w": 2.5}]}
+    table = datasets.Dataset.from_dict({"image": images, "label": labels, **extras})
+    table = table.cast_column("image", datasets.Image())
+    table.cast_column("label", datasets.ClassLabel(names=["ant", "bee", "cat"])).to_parquet(path, batch_size=2)
+
+
+def make(root: Path) -> None:
     import pandas as pd
 
-    seed, out = np.load(root / "seed.npz"), root / "theirs"
-    x, y = seed["x"], seed["y"]
+    seed = np.load(root / "seed.npz")
+    out = root / "theirs"
+    x = seed["x"]
+    y = seed["y"]
     (out / "folder").mkdir(parents=True)
     np.savez(out / "torch.npz", images=(x.transpose(0, 3, 1, 2) / 255).astype("f4"), labels=np.eye(3)[y])
     np.savez_compressed(out / "fortran.npz", x=np.asfortranarray(x), y=y.astype(">i2"), note=np.array({"a": 1}))
@@ -39,15 +49,9 @@ def make(root: Path) -> None:
             (out / f"folder/{index}.png").write_bytes(png(x[index]))
             print(json.dumps({"file_name": f"{index}.png", "label": label, "note": "kept"}), file=metadata)
 
-    def hub(path: Path, images: list[dict[str, Any]], labels: Any) -> None:
-        extras = {"tags": [["a", "b"], [], ["c"]], "box": [{"w": 1.5}, None, {"w": 2.5}]}
-        table = datasets.Dataset.from_dict({"image": images, "label": labels, **extras})
-        table = table.cast_column("image", datasets.Image())
-        table.cast_column("label", datasets.ClassLabel(names=["ant", "bee", "cat"])).to_parquet(path, batch_size=2)
-
     embedded = [{"bytes": png(pixels), "path": None} for pixels in x]
-    hub(out / "hub.parquet", embedded, y)
-    hub(root / "withheld.parquet", embedded, [-1] * 3)
+    write_like_the_hub(out / "hub.parquet", embedded, y)
+    write_like_the_hub(root / "withheld.parquet", embedded, [-1] * 3)
     outside = {"image": [{"bytes": None, "path": "../a.png"}, embedded[0]], "label": [0, 0]}
     pd.DataFrame(outside).to_parquet(root / "outside.parquet")
     frame = pd.DataFrame({"image": [png(pixels) for pixels in x], "label": y.astype("i1"), "seen": [True] * 3})
@@ -102,23 +106,31 @@ def load(case: Path, kind: str) -> Pairs:
             return [(Image.open(io.BytesIO(row["image"])), row["label"]) for row in rows]
         return [(row["image"], row["label"]) for row in rows]
     if kind in ("csv", "tsv", "jsonl"):
-        path, separator = str(case / f"tests/set.{kind}"), "\t" if kind == "tsv" else ","
+        path = str(case / f"tests/set.{kind}")
+        separator = "\t" if kind == "tsv" else ","
         rows = datasets.Dataset.from_json(path) if kind == "jsonl" else datasets.Dataset.from_csv(path, sep=separator)
         return [(Image.open(case / "tests" / row["path"]), row["label"]) for row in rows]
     return load_arrays(case, kind)
 
 
-def check(root: Path) -> None:
-    def plain(pairs: Any) -> list[tuple[Any, int]]:
-        return [(np.asarray(image).tolist(), int(label)) for image, label in pairs]
+def plain(pairs: Any) -> list[tuple[Any, int]]:
+    return [(np.asarray(image).tolist(), int(label)) for image, label in pairs]
 
+
+def check(root: Path) -> None:
     for case in sorted((root / "cases").iterdir()):
-        kind, arrays = case.name.split("_")[0], np.load(case / "expected.npz")
-        found, expected = plain(load(case, kind)), plain(zip(arrays["x"], arrays["y"], strict=True))
-        # torchvision goes class by class.
-        assert sorted(found) == sorted(expected) if kind == "folders" else found == expected, case.name
+        kind = case.name.split("_")[0]
+        arrays = np.load(case / "expected.npz")
+        found = plain(load(case, kind))
+        expected = plain(zip(arrays["x"], arrays["y"], strict=True))
+        if kind == "folders":
+            # torchvision goes class by class.
+            found.sort()
+            expected.sort()
+        assert found == expected, case.name
 
 
 if __name__ == "__main__":
     os.environ.update(HF_HOME=f"{sys.argv[2]}/cache", HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1")
-    {"make": make, "check": check}[sys.argv[1]](Path(sys.argv[2]))
+    jobs = {"make": make, "check": check}
+    jobs[sys.argv[1]](Path(sys.argv[2]))

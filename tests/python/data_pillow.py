@@ -11,8 +11,9 @@ ORIENTATION_TAG = 0x0112
 
 def resize(out: Path) -> None:
     random = np.random.default_rng(0)
+    # Each is the width and height before, and then after.
     sizes = [[500, 375, 341, 256], [75, 56, 224, 224], [1, 1, 3, 2], [28, 28, 28, 14]]
-    for case, (width, height, *to) in enumerate(sizes + random.integers(1, 60, (36, 4)).tolist()):
+    for case, (width, height, new_width, new_height) in enumerate(sizes + random.integers(1, 60, (36, 4)).tolist()):
         folder = out / str(case)
         folder.mkdir()
         shape = (height, width) if case % 2 else (height, width, 3)
@@ -20,7 +21,7 @@ def resize(out: Path) -> None:
         source.save(folder / "source.png")
         source.convert("L").save(folder / "grey.png")
         for name in ("nearest", "bilinear", "bicubic", "lanczos", "box"):
-            source.resize((to[0], to[1]), Image.Resampling[name.upper()]).save(folder / f"{name}.png")
+            source.resize((new_width, new_height), Image.Resampling[name.upper()]).save(folder / f"{name}.png")
 
 
 def modes(out: Path) -> None:
@@ -57,11 +58,14 @@ def decode(out: Path, files: Path) -> None:
 
 
 def main() -> None:
-    job, out = sys.argv[1], Path(sys.argv[2])
+    job = sys.argv[1]
+    out = Path(sys.argv[2])
     if job == "decode":
         decode(out, Path(sys.argv[3]))
+    elif job == "resize":
+        resize(out)
     else:
-        {"resize": resize, "modes": modes}[job](out)
+        modes(out)
 
 
 if __name__ == "__main__":

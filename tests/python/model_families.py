@@ -83,28 +83,30 @@ def export(model: nn.Module, inputs: Array, path: Path, dynamo: bool, batch: int
         torch.onnx.export(model, example, path, dynamo=False, input_names=["image"], dynamic_axes=axes)
 
 
+def add_export(
+    suite: Suite, name: str, model: nn.Module, inputs: Array, dynamo: bool, batch: int, loose: tuple[int, ...] = ()
+) -> None:
+    """`loose` are the axes of the input whose length the file leaves open."""
+    export(model, inputs, suite.model_path(name), dynamo, batch, loose)
+    suite.add(name, suite.model_path(name), inputs)
+
+
 def families(suite: Suite) -> None:
     torch.manual_seed(0)
     inputs = np.random.default_rng(0).normal(size=(6, 3, SIDE, SIDE))
 
-    def add(name: str, model: nn.Module, dynamo: bool, batch: int, loose: tuple[int, ...] = ()) -> None:
-        export(model, inputs, suite.model_path(name), dynamo, batch, loose)
-        suite.add(name, suite.model_path(name), inputs)
-
     for family, build in FAMILIES.items():
         model = randomised(build())
         for exporter, dynamo in EXPORTERS.items():
-            add(f"{family}_{exporter}", model, dynamo, 2, (0,))
+            add_export(suite, f"{family}_{exporter}", model, inputs, dynamo, batch=2, loose=(0,))
         if family in ("densenet", "vit", "timm_vit", "lstm", "gru"):
-            add(f"{family}_batch_of_3", model, False, 3)
+            add_export(suite, f"{family}_batch_of_3", model, inputs, dynamo=False, batch=3)
         if family in ("convnext", "mobilenet_v3"):
-            add(f"{family}_any_size", model, False, 1, (0, 2, 3))
+            add_export(suite, f"{family}_any_size", model, inputs, dynamo=False, batch=1, loose=(0, 2, 3))
 
 
 def pretrained(suite: Suite, shared: str) -> None:
     model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     inputs = ((photos(Path(shared), 4) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).transpose(0, 3, 1, 2)
     for exporter, dynamo in EXPORTERS.items():
-        path = suite.model_path(f"resnet18_{exporter}")
-        export(model, inputs, path, dynamo, 2, (0,))
-        suite.add(path.parent.name, path, inputs)
+        add_export(suite, f"resnet18_{exporter}", model, inputs, dynamo, batch=2, loose=(0,))

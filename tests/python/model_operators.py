@@ -10,6 +10,8 @@ from onnx.backend.test.loader import load_model_tests
 
 # Their first input holds integers, which floats stand for.
 QUANTISED = {"DequantizeLinear", "QLinearConv", "QLinearMatMul"}
+# NumPy's codes for objects, text, bytes and complex numbers.
+UNSUPPORTED_KINDS = "OUSc"
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2}
 
 
@@ -47,15 +49,21 @@ def operators(suite: Suite, *supported: str) -> None:
     for test in load_model_tests(kind="node"):
         assert test.model is not None and test.data_sets is not None
         used = set(operators_of(test.model))
-        inputs, outputs = ([as_array(value) for value in values] for values in test.data_sets[0])
+        given_inputs, given_outputs = test.data_sets[0]
+        inputs = [as_array(value) for value in given_inputs]
+        outputs = [as_array(value) for value in given_outputs]
         arrays = [*inputs, *outputs]
         if not used <= set(supported) or not all(isinstance(value, np.ndarray | np.generic) for value in arrays):
             continue
-        if any(value.dtype.kind in "OUSc" for value in outputs):
+        if any(value.dtype.kind in UNSUPPORTED_KINDS for value in outputs):
             continue
         check = {"elements": max(TOLERANCES.get(value.dtype.name, 1e-4) for value in arrays)}
         modes = {"folded": np.zeros((1, 1))}
-        if inputs and inputs[0].dtype.kind not in "OUSc" and ("float" in inputs[0].dtype.name or used <= QUANTISED):
+        if (
+            inputs
+            and inputs[0].dtype.kind not in UNSUPPORTED_KINDS
+            and ("float" in inputs[0].dtype.name or used <= QUANTISED)
+        ):
             modes["image"] = inputs[0].reshape(1, -1)
         for mode, image in modes.items():
             for index, (port, expected) in enumerate(zip(test.model.graph.output, outputs, strict=True)):
@@ -69,7 +77,8 @@ def operators(suite: Suite, *supported: str) -> None:
 def windows(suite: Suite) -> None:
     rng = np.random.default_rng(0)
     for index in range(240):
-        operator, axes = ("Conv", "MaxPool", "AveragePool")[index % 3], int(rng.integers(1, 3))
+        operator = ("Conv", "MaxPool", "AveragePool")[index % 3]
+        axes = int(rng.integers(1, 3))
         kernel = rng.integers(1, 5, axes)
         attributes: dict[str, Any] = {"kernel_shape": kernel.tolist(), "strides": rng.integers(1, 4, axes).tolist()}
         if index % 4 == 0:

@@ -11,7 +11,7 @@ import time
 import mutaug
 import psutil
 import pytest
-from conftest import MNIST_TEST, MNIST_TRAIN, ROOT, run
+from conftest import MNIST_TEST, MNIST_TRAIN, ROOT, run, weaken
 
 RECIPE = """version = 1
 loss = "cross_entropy"
@@ -30,17 +30,7 @@ def job(tmp_path_factory):
     (folder / "recipe.toml").write_text(RECIPE)
     training = ["--recipe", folder / "recipe.toml", "--train", MNIST_TRAIN, "--train-size=4000", "--device=cpu"]
     run("train", *training, "--out", folder / "model.onnx", "--seed=99")
-    run(
-        "dataset",
-        "weaken",
-        "--model",
-        folder / "model.onnx",
-        "--tests",
-        MNIST_TEST,
-        "--keep=600",
-        "--out",
-        folder / "weak.npz",
-    )
+    weaken(folder / "model.onnx", MNIST_TEST, 600, folder / "weak.npz")
     inputs = ["--model", folder / "model.onnx", "--tests", folder / "weak.npz"]
     arguments = ["augment", *inputs, *training, "--operators=HNE,TRD:60", "--instances=6", "--placebos=1"]
     return arguments, run(*arguments, "--out", folder / "alone")
@@ -73,22 +63,24 @@ def cluster(monkeypatch):
 
 def assert_like_one_process(report, alone):
     assert report["trained"] == 0 < alone["trained"]
-    assert all(report[key] == alone[key] for key in ("scores", "mutants", "images", "operators"))
+    for key in ("scores", "mutants", "images", "operators"):
+        assert report[key] == alone[key], key
 
 
 def test_a_run_over_ray_with_a_killed_worker_gives_the_verdicts_of_one_process(tmp_path, job, cluster):
-    (arguments, alone), cache = job, tmp_path / "cache"
+    arguments, alone = job
+    cache = tmp_path / "cache"
     command = [mutaug.program(), *arguments, "--cache", cache, "--out", tmp_path / "run", "--json"]
     script = [sys.executable, ROOT / "examples/cluster/ray_driver.py", "--address", cluster, "--shards=3", "--gpus=0"]
     driver = subprocess.Popen([*script, "--", *command], stdout=subprocess.PIPE)
 
-    victims = []
-    while not victims:
+    shards = []
+    while not shards:
         assert driver.poll() is None
         time.sleep(0.02)
         if any(cache.glob("*.instance")):
-            victims = [child for child in psutil.Process().children(recursive=True) if is_shard(child)]
-    for process in (victims[0].parent(), victims[0]):
+            shards = [child for child in psutil.Process().children(recursive=True) if is_shard(child)]
+    for process in (shards[0].parent(), shards[0]):
         process.send_signal(signal.SIGKILL)
     assert len(list(cache.glob("*.instance"))) < alone["trained"]
 

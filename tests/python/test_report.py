@@ -8,7 +8,7 @@ import pytest
 from conftest import LENET, WEAK, run
 from playwright.sync_api import sync_playwright
 
-HOSTILE = "<img src=x onerror=alert(1)></script>&\"'"
+MARKUP = "<img src=x onerror=alert(1)></script>&\"'"
 
 
 @pytest.fixture
@@ -20,20 +20,23 @@ def page():
 
 
 def test_the_report_loads_nothing_keeps_names_as_text_and_saves_a_review(tmp_path, page):
-    model, out = tmp_path / "<b>&model.onnx", tmp_path / "run"
+    model = tmp_path / "<b>&model.onnx"
+    out = tmp_path / "run"
     shutil.copy(LENET, model)
     with np.load(WEAK) as weak:
         np.savez(tmp_path / "tests.npz", x=weak["x"][:300], y=weak["y"][:300])
-    (tmp_path / "classes.txt").write_text("".join(f"{HOSTILE}{digit}\n" for digit in range(10)))
+    (tmp_path / "classes.txt").write_text("".join(f"{MARKUP}{digit}\n" for digit in range(10)))
     inputs = ["--model", model, "--tests", tmp_path / "tests.npz", "--classes", tmp_path / "classes.txt"]
     report = run("augment", *inputs, "--out", out, "--max-mutants=30", "--placebos=1")
 
-    complaints, requests = [], []
+    complaints = []
+    requests = []
     for event in ("console", "pageerror", "dialog"):
         page.on(event, lambda complaint: complaints.append(complaint))
     page.on("request", lambda request: requests.append(request.url))
     page.goto((out / "report.html").as_uri())
-    assert "<b>&model.onnx" in page.inner_text("h1") and HOSTILE in page.locator("article b").first.text_content()
+    assert "<b>&model.onnx" in page.inner_text("h1")
+    assert MARKUP in page.locator("article b").first.text_content()
     assert page.locator("img").count() == 3 * len(report["images"])
 
     box = page.locator("article input").nth(1)
@@ -42,7 +45,8 @@ def test_the_report_loads_nothing_keeps_names_as_text_and_saves_a_review(tmp_pat
         page.click("#save")
     download.value.save_as(tmp_path / "rejected.txt")
     rejected = box.get_attribute("value")
-    assert not complaints and [url for url in requests if not url.startswith(("data:", "blob:"))] == [page.url]
+    assert not complaints
+    assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [page.url]
 
     reviewed = run("review", out, "--reject", tmp_path / "rejected.txt")
     assert [image["file"] for image in reviewed["images"]] == [

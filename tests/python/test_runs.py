@@ -12,7 +12,7 @@ import mutaug
 import numpy as np
 import onnxruntime as ort
 import pytest
-from conftest import LENET, MNIST_TEST, ROOT, SHARED, WEAK, run
+from conftest import LENET, MNIST_TEST, ROOT, SHARED, WEAK, run, weaken
 
 
 def recheck(out, model, tests, *flags):
@@ -25,16 +25,21 @@ def recheck(out, model, tests, *flags):
 
 def test_the_reference_run_beats_its_controls_and_suits_an_unrelated_model(tmp_path):
     report = run("augment", "--model", LENET, "--tests", WEAK, "--out", tmp_path, "--device=cpu")
-    scores, classes = report["scores"]["post_training"], {image["label"] for image in report["images"]}
-    assert report["tests"]["generated"] <= 100 and len(classes) >= 8 and scores["after"] >= 0.9
+    scores = report["scores"]["post_training"]
+    classes = {image["label"] for image in report["images"]}
+    assert report["tests"]["generated"] <= 100
+    assert len(classes) >= 8
+    assert scores["after"] >= 0.9
     assert scores["held_out_after"] >= max(0.93, scores["random_after"] + 0.25, scores["boundary_after"])
     assert scores["placebos_killed"] <= 1
 
     with np.load(tmp_path / "tests.npz") as enlarged:
-        x, y = (enlarged[key][report["tests"]["original"] :] for key in "xy")
+        x = enlarged["x"][report["tests"]["original"] :]
+        y = enlarged["y"][report["tests"]["original"] :]
     other = ort.InferenceSession(SHARED / "models/mnist_torch_logsoftmax.onnx")
     inputs = ((x / 255 - 0.1307) / 0.3081).astype(np.float32)[:, None, None]
-    assert np.mean([other.run(None, {other.get_inputs()[0].name: image})[0].argmax() for image in inputs] == y) >= 0.9
+    answers = [other.run(None, {other.get_inputs()[0].name: image})[0].argmax() for image in inputs]
+    assert np.mean(answers == y) >= 0.9
 
     jsonschema.validate(report, run("schema", "report"))
     jsonschema.validate(tomllib.loads((tmp_path / "config.toml").read_text()), run("schema", "config"))
@@ -51,107 +56,71 @@ def test_the_reference_run_beats_its_controls_and_suits_an_unrelated_model(tmp_p
     ],
 )
 def test_verdicts_on_other_exporters_models_hold_on_onnxruntime(tmp_path, model, data, flags):
-    model, tests, out = SHARED / f"models/{model}.onnx", tmp_path / "weak.npz", tmp_path / "run"
-    run(
-        "dataset",
-        "weaken",
-        "--model",
-        model,
-        "--tests",
-        SHARED / f"data/{data}/weak.npz",
-        "--keep=150",
-        "--out",
-        tests,
-        *flags,
-    )
-    run(
-        "augment",
-        "--model",
-        model,
-        "--tests",
-        tests,
-        "--out",
-        out,
-        "--max-mutants=20",
-        "--placebos=1",
-        "--max-new=6",
-        *flags,
-    )
+    model = SHARED / f"models/{model}.onnx"
+    tests = tmp_path / "weak.npz"
+    out = tmp_path / "run"
+    weaken(model, SHARED / f"data/{data}/weak.npz", 150, tests, *flags)
+    small = ["--max-mutants=20", "--placebos=1", "--max-new=6"]
+    run("augment", "--model", model, "--tests", tests, "--out", out, *small, *flags)
     found = recheck(out, model, tests, *flags)
     assert found["after"] > found["before"]
+
+
+def probabilities(model, images):
+    session = ort.InferenceSession(model)
+    name = session.get_inputs()[0].name
+    return np.concatenate([session.run(None, {name: [image / np.float32(255)]})[0] for image in images])
 
 
 def test_kscore2_at_the_last_step_is_the_mean_l1_distance_on_onnxruntime(tmp_path):
     model = SHARED / "models/mnist_keras2onnx_lstm.onnx"
     with np.load(WEAK) as weak:
-        x, y = weak["x"][:40], weak["y"][:40]
+        x = weak["x"][:40]
+        y = weak["y"][:40]
     mutaug.score(
         model, x, y, out=tmp_path / "run", operators=["SC", "SR", "GGF", "WGF"], draws=1, placebos=0, kscore2=3
     )
     run("export", tmp_path / "run", "--to", tmp_path / "mutants")
 
-    def probabilities(path):
-        session = ort.InferenceSession(path)
-        return np.concatenate(
-            [session.run(None, {session.get_inputs()[0].name: [image / np.float32(255)]})[0] for image in x[:3]]
-        )
-
-    healthy = probabilities(model)
-    expected = np.mean([np.abs(probabilities(path) - healthy).sum(1) for path in tmp_path.glob("mutants/*/0.onnx")], 0)
+    healthy = probabilities(model, x[:3])
+    mutants = [probabilities(path, x[:3]) for path in tmp_path.glob("mutants/*/0.onnx")]
+    expected = np.mean([np.abs(mutant - healthy).sum(1) for mutant in mutants], 0)
     scores = np.loadtxt(tmp_path / "run/kscore2.csv", delimiter=",", skiprows=1)[:, 2].reshape(3, 28)
     np.testing.assert_allclose(scores[:, -1], expected, atol=1e-4)
     assert np.ptp(scores, axis=1).min() > 1e-3
 
 
 def test_augment_raises_a_regression_models_held_out_score(tmp_path):
-    model, weak, data = tmp_path / "model.onnx", tmp_path / "weak.npz", SHARED / "data/steering"
-    run(
-        "train",
-        "--recipe",
-        ROOT / "examples/recipes/steering.toml",
-        "--train",
-        data / "train.npz",
-        "--out",
-        model,
-        "--tolerance=0.15",
-    )
-    run(
-        "dataset",
-        "weaken",
-        "--model",
-        model,
-        "--tests",
-        data / "test.npz",
-        "--keep=150",
-        "--out",
-        weak,
-        "--tolerance=0.15",
-    )
+    model = tmp_path / "model.onnx"
+    weak = tmp_path / "weak.npz"
+    data = SHARED / "data/steering"
+    recipe = ROOT / "examples/recipes/steering.toml"
+    run("train", "--recipe", recipe, "--train", data / "train.npz", "--out", model, "--tolerance=0.15")
+    weaken(model, data / "test.npz", 150, weak, "--tolerance=0.15")
     report = run("augment", "--model", model, "--tests", weak, "--out", tmp_path / "run", "--tolerance=0.15")
     scores = report["scores"]["post_training"]
     assert scores["held_out_after"] > max(scores["held_out_before"], scores["random_after"]) + 0.1
 
 
+def accepted(images):
+    rows = run("validate", "--model", LENET, "--tests", MNIST_TEST, "--images", images)
+    return np.array([row["in_distribution"] for row in rows])
+
+
+def first_images(idx_file):
+    with gzip.open(idx_file) as file:
+        return np.frombuffer(file.read(), np.uint8, offset=16).reshape(-1, 28 * 28)[:500]
+
+
 def test_the_gate_agrees_with_people_and_refuses_what_is_no_digit(tmp_path):
-    def accepted(images):
-        return np.array(
-            [
-                row["in_distribution"]
-                for row in run("validate", "--model", LENET, "--tests", MNIST_TEST, "--images", images)
-            ]
-        )
-
-    def digits(path):
-        with gzip.open(path) as file:
-            return np.frombuffer(file.read(), np.uint8, offset=16).reshape(-1, 784)[:500]
-
     with open(SHARED / "data/human-validity/verdicts.csv", newline="") as file:
         validity = np.array([row["validity"] for row in csv.DictReader(file)])
     judged = accepted(SHARED / "data/human-validity/mnist.npz")
-    assert (~judged[validity == "invalid"]).sum() >= 15 and judged[validity == "valid"].mean() >= 0.8
+    assert (~judged[validity == "invalid"]).sum() >= 15
+    assert judged[validity == "valid"].mean() >= 0.8
 
-    real = digits(SHARED / "data/mnist/train-images-idx3-ubyte.gz")
-    fashion = digits("/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz")
+    real = first_images(SHARED / "data/mnist/train-images-idx3-ubyte.gz")
+    fashion = first_images("/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz")
     dimmed = (fashion * real.mean() / fashion.mean(1, keepdims=True)).clip(0, 255).round().astype(np.uint8)
     for images in (255 - real, np.random.default_rng(0).permuted(real, axis=1), dimmed):
         np.savez(tmp_path / "other.npz", x=images.reshape(-1, 28, 28))
@@ -160,12 +129,16 @@ def test_the_gate_agrees_with_people_and_refuses_what_is_no_digit(tmp_path):
 
 def test_the_python_api_returns_arrays_in_kind_and_raises_the_programs_errors():
     with np.load(WEAK) as weak:
-        x, y = (weak["x"][:200, None] / 255).astype(np.float32), np.eye(10)[weak["y"][:200]]
+        x = (weak["x"][:200, None] / 255).astype(np.float32)
+        y = np.eye(10)[weak["y"][:200]]
     result = mutaug.augment(
         LENET.read_bytes(), x, y, operators=["NEB", "NS"], placebos=1, max_new=4, mean=[-0.0], subtle=False
     )
-    assert (result.x.dtype, result.new_x.shape, result.new_y.shape) == (np.float32, (4, 1, 28, 28), (4, 10))
-    assert np.array_equal(result.x[:200], x) and result.new_x.max() <= 1
+    assert result.x.dtype == np.float32
+    assert result.new_x.shape == (4, 1, 28, 28)
+    assert result.new_y.shape == (4, 10)
+    assert np.array_equal(result.x[:200], x)
+    assert result.new_x.max() <= 1
     with pytest.raises(mutaug.MutaugError, match="near chance") as failure:
         mutaug.score(LENET, x, np.roll(y, 1, axis=1))
     assert failure.value.exit_code == 3
