@@ -1,50 +1,15 @@
-//! Text as editors and spreadsheets save it.
+//! Text files, and the numbers and names that people write in them.
 
 use std::path::Path;
 
 use crate::error::Parsed;
 use crate::limits;
+use crate::system::text::decode;
 
-/// Windows-1252's characters for the bytes 0x80 to 0x9F; the others are their own code points.
-const WINDOWS_1252: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
-
-/// Reads UTF-8, UTF-16 or, failing those, Windows-1252. Every line of the result ends in a plain line feed.
+/// Reads a text file in any encoding that [`decode`] knows.
 pub(crate) fn read(path: &Path) -> Parsed<String> {
     let bytes = limits::read_file(path, limits::TEXT_BYTES)?;
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units = bytes.as_chunks().0.iter().map(|&pair| unit(pair));
-        char::decode_utf16(units)
-            .collect::<Result<String, _>>()
-            .map_err(|_| "damaged UTF-16 text; save it as UTF-8")
-    };
-    let mut text = match bytes[..] {
-        [0xFF, 0xFE, ..] | [1..=255, 0, 1..=255, 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, 1..=255, 0, 1..=255, ..] => utf16(u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes)
-            .unwrap_or_else(|error| error.as_bytes().iter().map(from_windows_1252).collect()),
-    };
-    // Joined files carry a byte-order mark each, and DOS tools end a file with Ctrl-Z.
-    for (odd, plain) in [
-        ("\u{feff}", ""),
-        ("\u{1a}", ""),
-        ("\r\r\n", "\n"),
-        ("\r\n", "\n"),
-        ("\r", "\n"),
-    ] {
-        if text.contains(odd) {
-            text = text.replace(odd, plain);
-        }
-    }
-    if text.contains('\0') {
-        return Err("not a text file in UTF-8 or UTF-16; save it as UTF-8".into());
-    }
-    Ok(text)
-}
-
-fn from_windows_1252(&byte: &u8) -> char {
-    byte.checked_sub(0x80)
-        .and_then(|at| WINDOWS_1252.chars().nth(at.into()))
-        .unwrap_or(byte.into())
+    decode(&bytes).map_err(|error| error.to_string())
 }
 
 /// A finite number with a decimal point or a decimal comma.

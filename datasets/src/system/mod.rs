@@ -1,6 +1,7 @@
-//! Memory, output paths and terminal text, which this crate and mutaug handle alike. It is no part of the promised
-//! interface.
+//! Memory, output paths, text encodings and terminal text, which this crate and mutaug handle
+//! alike. It is no part of the promised interface.
 
 pub mod memory;
 pub mod output;
 pub mod terminal;
+pub mod text;
