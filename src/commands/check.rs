@@ -96,7 +96,11 @@ fn write_outputs(context: &Context, path: &Path) -> Result<()> {
     for row in values.chunks_exact_mut(outputs) {
         subject.model.head.apply(row);
     }
-    Ok(mutaug_datasets::write_npy(path, &values, &[tests.len(), outputs])?)
+    Ok(mutaug_datasets::write_npy(
+        path,
+        &values,
+        &[tests.len(), outputs],
+    )?)
 }
 
 fn formula(view: &View) -> String {
@@ -107,7 +111,13 @@ fn formula(view: &View) -> String {
     if let Some(size) = view.framing.crop {
         steps.push(format!("crop to {size}"));
     }
-    let Preprocessing { scale, mean, std, bgr, .. } = &view.preprocessing;
+    let Preprocessing {
+        scale,
+        mean,
+        std,
+        bgr,
+        ..
+    } = &view.preprocessing;
     steps.push(format!("(pixel / {scale} - {mean:?}) / {std:?}"));
     if *bgr {
         steps.push("as BGR".into());
@@ -127,15 +137,26 @@ fn output_kind(subject: &Subject) -> &'static str {
 
 impl Display for Check {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Self { device, tests, format, .. } = self;
+        let Self {
+            device,
+            tests,
+            format,
+            ..
+        } = self;
         let percent = 100.0 * self.model.accuracy;
         let [height, width, channels] = self.input_size;
         let order = match self.layout {
             Layout::Nchw => "first",
             Layout::Nhwc => "last",
         };
-        writeln!(f, "Accuracy       {percent:.2}% of {tests} tests ({format})")?;
-        writeln!(f, "Input          {height}x{width}, {channels} channel(s), channels {order}")?;
+        writeln!(
+            f,
+            "Accuracy       {percent:.2}% of {tests} tests ({format})"
+        )?;
+        writeln!(
+            f,
+            "Input          {height}x{width}, {channels} channel(s), channels {order}"
+        )?;
         writeln!(f, "Preprocessing  {}", self.preprocessing)?;
         writeln!(f, "Output         {} x {}", self.outputs, self.output_kind)?;
         writeln!(f, "Classes        {}", self.class_mapping)?;

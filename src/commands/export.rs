@@ -41,7 +41,9 @@ pub fn export(run: &Path, to: &Path, only: Option<&str>, observer: &dyn Observer
             && let Some(instances) = open_instances(options, &families, &context)?
         {
             let plan = plan_for(&instances, &families)?;
-            let programs = plan.programs().filter(|program| wanted.contains(program.id()));
+            let programs = plan
+                .programs()
+                .filter(|program| wanted.contains(program.id()));
             export.programs = programs.cloned().collect();
             export.instances = Some(instances);
         }

@@ -39,7 +39,9 @@ pub fn validate(
 
         let gate = Gate::calibrate(&subject, &tests)?;
         let percent = 100.0 * gate.real_pass_rate();
-        observer.note(&format!("{percent:.1}% of the tests pass the gate themselves."));
+        observer.note(&format!(
+            "{percent:.1}% of the tests pass the gate themselves."
+        ));
         if gate.skips_class_check() || set.labels().is_empty() {
             observer.note(
                 "Labels are not checked where there are none, for regression, or for classes with \

@@ -7,10 +7,10 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Device;
-use crate::model::{Extent, Layout};
 use crate::family::SeedSource;
-use crate::stats::KillTest;
+use crate::model::{Extent, Layout};
 use crate::search::{Goal, Profile, Strategy};
+use crate::stats::KillTest;
 
 const INPUTS: &str = "Inputs";
 const PREPROCESSING: &str = "Preprocessing: the model's input is (pixel / scale - mean) / std";

@@ -37,7 +37,10 @@ fn validate_preprocessing(settings: &Settings) -> Result<()> {
     }
     for extent in settings.resize.iter().chain(&settings.crop) {
         require(
-            extent.sides().iter().all(|side| (1..=MAX_SIDE).contains(side)),
+            extent
+                .sides()
+                .iter()
+                .all(|side| (1..=MAX_SIDE).contains(side)),
             &format!("--resize and --crop must be from 1 to {MAX_SIDE} pixels"),
         )?;
     }

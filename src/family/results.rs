@@ -175,4 +175,3 @@ pub struct NotApplicable {
     /// Why not.
     pub reason: String,
 }
-

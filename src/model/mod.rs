@@ -19,7 +19,7 @@ pub use framing::Framing;
 pub use graph::{Graph, Node, NodeId, Op, Reduction, Window};
 pub use head::Head;
 pub use network::{Dim, Model, Port};
-pub use patch::{Activation, Edit};
+pub use patch::{Activation, Connection, Edit};
 pub use preprocessing::{Layout, Preprocessing};
 pub use recurrent::{CellKind, Recurrent, Step};
 pub use view::View;

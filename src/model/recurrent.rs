@@ -17,6 +17,15 @@ pub struct Recurrent {
     pub steps: Vec<Step>,
 }
 
+impl Recurrent {
+    /// What follows the layer's name in the second of two directions.
+    pub const REVERSE_SUFFIX: &str = "/reverse";
+
+    pub fn is_reverse(&self) -> bool {
+        self.name.ends_with(Self::REVERSE_SUFFIX)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CellKind {
     Lstm,

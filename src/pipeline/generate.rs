@@ -8,9 +8,7 @@ use crate::family::{Family, Request, SearchSetup, Searcher, Survivor, targets_of
 use crate::observer::Observer;
 use crate::report::SearchReport;
 use crate::search::{GeneratedTest, Strategy};
-use crate::store::{
-    RunFolder, SavedImage, StoredImages, file_name, write_enlarged_set, write_png,
-};
+use crate::store::{RunFolder, SavedImage, StoredImages, file_name, write_enlarged_set, write_png};
 
 /// The new images of a run, as they are read back from their files.
 #[derive(Default)]

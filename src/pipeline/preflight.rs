@@ -67,7 +67,9 @@ impl<'a> Preflight<'a> {
                 extensions.push(extension);
             } else {
                 let name = extension.in_words();
-                context.log.note(&format!("This run has no use for {name}."));
+                context
+                    .log
+                    .note(&format!("This run has no use for {name}."));
             }
         }
         Ok(Self {
@@ -116,7 +118,9 @@ impl<'a> Preflight<'a> {
         let has = |name: &str| earlier.contains(name.as_ref()) && folder.path(name).exists();
         let has_images = has(names::RECIPES);
         let stored = has_images.then(|| StoredImages::read(folder.root()));
-        let reviewed = stored.transpose()?.filter(|stored| !stored.rejected.is_empty());
+        let reviewed = stored
+            .transpose()?
+            .filter(|stored| !stored.rejected.is_empty());
         let report = has(names::REPORT).then(|| read_report(folder.root()));
         let report = report.transpose()?;
         let search = report.as_ref().and_then(|report| report.search.as_ref());
@@ -165,9 +169,10 @@ impl<'a> Preflight<'a> {
             return Ok(Some("one that generated images"));
         }
         // A run that only scored used no strategy and no check, so it may be given those now.
-        let compared = self.extensions.iter().filter(|extension| {
-            generated_images || extension.kind == ExtensionKind::Operator
-        });
+        let compared = self
+            .extensions
+            .iter()
+            .filter(|extension| generated_images || extension.kind == ExtensionKind::Operator);
         if report.is_some_and(|report| !compared.eq(&report.extensions)) {
             return Ok(Some("one with other extensions"));
         }

@@ -145,7 +145,10 @@ impl<'a> ReportBuilder<'a> {
         let log = &context.log;
         log.stage("Scoring time steps", mutants.len() as u64);
         let scores = kscore2(subject, layer, &mutants, Tests::Set(&tests), log)?;
-        write_staged(&self.staging.join(names::KSCORE2), &tables::kscore2(&scores)?)
+        write_staged(
+            &self.staging.join(names::KSCORE2),
+            &tables::kscore2(&scores)?,
+        )
     }
 }
 

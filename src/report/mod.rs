@@ -27,11 +27,11 @@ pub use crate::observer::Timing;
 pub use crate::stats::{Comparison, Verdict};
 pub use crate::validity::Figures;
 
-use crate::engine::Engine;
 use crate::config::Options;
+use crate::engine::Engine;
 use crate::family::{Context, Outcomes, SearchBasis};
-use crate::{Error, Result, mutate};
 use crate::search::{Profile, Strategy};
+use crate::{Error, Result, mutate};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
 

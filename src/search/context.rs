@@ -9,7 +9,7 @@ use crate::engine::Outputs;
 use crate::memo::Memo;
 use crate::model::Graph;
 use crate::observer::Observer;
-use crate::score::{Subject, Tests};
+use crate::subject::{Subject, Tests};
 use crate::validity::{Gate, Seed};
 use crate::{Error, Result};
 

@@ -4,7 +4,7 @@ use mutaug_datasets::{Image, Label};
 use mutaug_transforms::{Bounds, Recipe};
 use serde::{Deserialize, Serialize};
 
-use crate::score::Subject;
+use crate::subject::Subject;
 use crate::validity::{Figures, Seed};
 use crate::{Error, Result};
 

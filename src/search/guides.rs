@@ -7,7 +7,7 @@ use super::objective::{Objective, SHORTFALL_PENALTY};
 use crate::Result;
 use crate::engine::{Ensemble, Outputs};
 use crate::model::{Graph, View};
-use crate::score::Subject;
+use crate::subject::Subject;
 
 pub struct Guides<'a> {
     view: &'a View,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use mutaug_datasets::Label;
 
-use crate::score::Rule;
+use crate::subject::Rule;
 
 /// Unseen healthy models are expected to stay within this many of the guides' standard deviations.
 const DEVIATIONS: f32 = 2.0;

@@ -13,7 +13,7 @@ use super::generated::{GeneratedTest, as_tests};
 use super::strategies::StrategyChoice;
 use crate::Result;
 use crate::mutate::post::{Mutant, Target};
-use crate::score::Tests;
+use crate::subject::Tests;
 
 /// A task is given up after this many attempts, since its mutant may be equivalent to the model.
 const MAX_ATTEMPTS: usize = 3;

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::ranking::Turns;
 use crate::Result;
-use crate::score::Subject;
+use crate::subject::Subject;
 use crate::validity::{Gate, Seed};
 
 /// Each seed is measured by the gate and rated for every pre-training mutant, which takes time.

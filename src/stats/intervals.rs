@@ -2,25 +2,13 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::averages::mean;
-
-/// The quantile at which a two-sided 95% interval ends, and its value in the normal distribution.
-const UPPER_QUANTILE: f64 = 0.975;
+/// Where a two-sided 95% interval of the standard normal distribution ends.
 const NORMAL_UPPER_QUANTILE: f64 = 1.959_963_984_540_054;
 /// Anscombe's 3/8.
 const ANSCOMBE_OFFSET: f64 = 0.375;
 /// Counts that barely vary, as on a weak set, would give a limit that chance alone exceeds. So
 /// their deviation is taken to be at least half that of a Poisson count, on Anscombe's scale.
 const MIN_ANSCOMBE_DEVIATION: f64 = 0.25;
-
-/// A mean with its uncertainty.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Estimate {
-    /// It takes at least one value.
-    pub mean: Option<f64>,
-    /// Student's 95% interval, which takes at least two values.
-    pub interval: Option<[f64; 2]>,
-}
 
 /// A count on Anscombe's square-root scale, where a Poisson count has about the same spread
 /// whatever its mean.
@@ -37,24 +25,8 @@ pub fn wilson(share: f64, count: usize) -> [f64; 2] {
     [centre - half_width, centre + half_width].map(|end| (end / (1.0 + weight)).clamp(0.0, 1.0))
 }
 
-pub fn mean_with_interval(values: &[f64]) -> Estimate {
-    let mean = mean(values.iter().copied());
-    Estimate {
-        mean,
-        interval: mean.and_then(|mean| students_interval(values, mean)),
-    }
-}
-
-fn students_interval(values: &[f64], mean: f64) -> Option<[f64; 2]> {
-    let count = values.len() as f64;
-    let student = StudentsT::new(0.0, 1.0, count - 1.0).ok()?;
-    let standard_error = (variance(values, mean) / count).sqrt();
-    let half_width = student.inverse_cdf(UPPER_QUANTILE) * standard_error;
-    Some([mean - half_width, mean + half_width])
-}
-
 /// The unbiased variance of at least two `values` around their `mean`.
-pub(super) fn variance(values: &[f64], mean: f64) -> f64 {
+pub fn variance(values: &[f64], mean: f64) -> f64 {
     let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
     squares / (values.len() as f64 - 1.0)
 }
@@ -92,17 +64,6 @@ mod tests {
         // scipy.stats.binomtest(k, n).proportion_ci(method="wilson")
         assert_near(wilson(0.16, 100), [0.100_953, 0.244_203], 1e-5);
         assert_near(wilson(1.0, 20), [0.838_875, 1.0], 1e-5);
-    }
-
-    #[test]
-    fn students_interval_matches_scipy() {
-        // scipy.stats.ttest_1samp([1, 2, 4], 0).confidence_interval()
-        let interval = mean_with_interval(&[1.0, 2.0, 4.0]).interval.unwrap();
-        assert_near(interval, [-1.461_250, 6.127_916], 1e-4);
-
-        let of_one_value = mean_with_interval(&[3.0]);
-        assert_eq!(of_one_value.mean, Some(3.0));
-        assert_eq!(of_one_value.interval, None);
     }
 
     // This measures a rate, which is no property of a single case, so it is a simulation.

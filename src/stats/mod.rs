@@ -4,7 +4,6 @@ mod averages;
 mod bisection;
 mod health;
 mod intervals;
-mod realism;
 mod significance;
 mod verdict;
 
@@ -14,7 +13,6 @@ pub use bisection::{
     strongest_survivor,
 };
 pub use health::{Performance, defects};
-pub use intervals::{Estimate, max_failures, mean_with_interval, wilson};
-pub use realism::{Similarity, coupling_and_iou, killing_probabilities};
+pub use intervals::{max_failures, variance, wilson};
 pub use significance::{Comparison, KillTest};
 pub use verdict::{Verdict, mutant_score};

@@ -185,8 +185,7 @@ pub fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
         .min_depth(1)
         .sort_by_file_name()
     {
-        let entry =
-            entry.map_err(|source| Error::caused(folder, "cannot read it", source))?;
+        let entry = entry.map_err(|source| Error::caused(folder, "cannot read it", source))?;
         if !entry.path().is_dir() {
             paths.extend(entry.path().strip_prefix(folder).map(PathBuf::from));
         }

@@ -118,7 +118,10 @@ impl InputPaths {
     pub fn check_output_folder(&self, output: &Path) -> Result<()> {
         let real = resolved(output)?;
         for input in &self.folders {
-            if input.canonicalize().is_ok_and(|input| real.starts_with(input)) {
+            if input
+                .canonicalize()
+                .is_ok_and(|input| real.starts_with(input))
+            {
                 let cause = "the command would write into this input; choose a folder outside it";
                 return Err(Error::file(input, cause));
             }

@@ -101,7 +101,10 @@ impl Author {
         let mut authors = Vec::new();
         for entry in entries.flatten() {
             let file = entry.file_name();
-            match file.to_str().and_then(|file| file.strip_suffix(LIST_ENDING)) {
+            match file
+                .to_str()
+                .and_then(|file| file.strip_suffix(LIST_ENDING))
+            {
                 Some(RUN_AUTHOR) => authors.push(Self::Run),
                 Some(study) => authors.push(Self::Study(study.into())),
                 None => {}

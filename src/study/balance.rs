@@ -98,8 +98,19 @@ fn write_findings(
 ) -> Result<Findings> {
     let labels = context.tests().labels();
     let right = &context.predictions.right;
-    let mut repeats = Table::new(NAME, ["family", "sampling", "repeat", "class_wise", "error_rate"]);
-    let columns = ["family", "sampling", "mutants", "class_wise", "low", "high", "error_rate"];
+    let mut repeats = Table::new(
+        NAME,
+        ["family", "sampling", "repeat", "class_wise", "error_rate"],
+    );
+    let columns = [
+        "family",
+        "sampling",
+        "mutants",
+        "class_wise",
+        "low",
+        "high",
+        "error_rate",
+    ];
     let mut summary = Table::new(SUMMARY, columns);
     let mut bars = Vec::new();
     let samplings = [("uniform", &samples.uniform), ("heavy", &samples.heavy)];
@@ -110,7 +121,13 @@ fn write_findings(
                 .filter_map(|sample| measure(rows, sample, labels, right))
                 .collect();
             for (repeat, one) in measured.iter().enumerate() {
-                repeats.push(json!([name, sampling, repeat, one.class_wise, one.error_rate]));
+                repeats.push(json!([
+                    name,
+                    sampling,
+                    repeat,
+                    one.class_wise,
+                    one.error_rate
+                ]));
             }
             let scores: Vec<f64> = measured.iter().map(|one| one.class_wise).collect();
             let score = mean_with_interval(&scores).within_zero_and_one();
@@ -185,7 +202,10 @@ fn classes_of(labels: &[Label]) -> BTreeSet<usize> {
 fn groups(run: &PreparedRun) -> Result<Vec<Group>> {
     let mut groups = Vec::new();
     if let Some(family) = &run.post_training {
-        let counted = family.mutants.iter().filter(|scored| scored.verdict.counts());
+        let counted = family
+            .mutants
+            .iter()
+            .filter(|scored| scored.verdict.counts());
         groups.push(Group {
             name: name_of(Family::PostTraining),
             rows: counted.map(|scored| scored.row.clone()).collect(),

@@ -73,7 +73,10 @@ fn detect(
     let faults = given_programs(faults)?;
     let healthy = onnx_files(healthy_folder)?;
     if report.search.is_none() {
-        return Err(Error::file(run, "this run only scored, so it has no enlarged set"));
+        return Err(Error::file(
+            run,
+            "this run only scored, so it has no enlarged set",
+        ));
     }
     if healthy.len() < MIN_HEALTHY {
         let cause = format!("counting false alarms takes at least {MIN_HEALTHY} healthy instances");
@@ -129,7 +132,9 @@ fn baselines_of_run(
     for extension in &report.extensions {
         if extension.kind == ExtensionKind::Check {
             let name = extension.in_words();
-            context.log.note(&format!("The baselines are made without {name}, which the run used."));
+            context.log.note(&format!(
+                "The baselines are made without {name}, which the run used."
+            ));
         }
     }
     let memo = folder.memo(options, context)?;

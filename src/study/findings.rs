@@ -55,7 +55,10 @@ impl Table {
 
     pub fn to_csv(&self) -> Result<Vec<u8>> {
         let rows = self.rows.iter();
-        csv_table(&self.columns, rows.map(|row| row.iter().map(in_full).collect()))
+        csv_table(
+            &self.columns,
+            rows.map(|row| row.iter().map(in_full).collect()),
+        )
     }
 }
 
@@ -72,7 +75,9 @@ impl Findings {
             if table.name == SUMMARY {
                 findings.summary.push(columns.clone());
                 for row in &table.rows {
-                    findings.summary.push(row.iter().map(for_a_terminal).collect());
+                    findings
+                        .summary
+                        .push(row.iter().map(for_a_terminal).collect());
                 }
             }
             let rows = table.rows.into_iter();

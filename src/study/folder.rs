@@ -24,14 +24,21 @@ impl StudyFolder {
     pub fn claim(options: &Options, study: &'static str) -> Result<Self> {
         let out = options.out_path()?;
         if out.join(names::REPORT).exists() {
-            return Err(Error::file(out, "it holds a run; give --out another folder"));
+            return Err(Error::file(
+                out,
+                "it holds a run; give --out another folder",
+            ));
         }
         let claimed = Self {
             folder: claim_folder(options)?,
             study,
         };
         // Every study writes these, so a file in their way is found before the work.
-        let certain = [claimed.json_name(), claimed.csv_name(study), claimed.csv_name(SUMMARY)];
+        let certain = [
+            claimed.json_name(),
+            claimed.csv_name(study),
+            claimed.csv_name(SUMMARY),
+        ];
         let earlier = claimed.earlier_files(certain.to_vec())?;
         earlier.check_all_replaceable(out, &certain)?;
         claimed.folder.stage()?;
@@ -46,7 +53,10 @@ impl StudyFolder {
 
     pub fn write_plot(&self, name: &str, chart: impl Display) -> Result<()> {
         let file = format!("{}-{name}.svg", self.study);
-        write_staged(&self.folder.staging().join(file), chart.to_string().as_bytes())
+        write_staged(
+            &self.folder.staging().join(file),
+            chart.to_string().as_bytes(),
+        )
     }
 
     /// For a table that is too large to be among the findings.

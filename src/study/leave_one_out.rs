@@ -43,13 +43,25 @@ struct Tally {
 pub fn leave_one_out(settings: &Settings, observer: &dyn Observer) -> Result<Findings> {
     with_prepared_run(NAME, settings, observer, |study| {
         let mut verdicts = Table::new(NAME, ["family", "operator", "mutant", "images", "killed"]);
-        let columns = ["family", "operator", "survivors", "killed", "share", "low", "high"];
+        let columns = [
+            "family",
+            "operator",
+            "survivors",
+            "killed",
+            "share",
+            "low",
+            "high",
+        ];
         let mut summary = Table::new(SUMMARY, columns);
         let mut bars = Vec::new();
         for (group, family) in study.run.families().into_iter().enumerate() {
             let name = name_of(family.kind());
             for tally in leave_out_each(study, family, &mut verdicts)? {
-                let Tally { operator, survivors, killed } = tally;
+                let Tally {
+                    operator,
+                    survivors,
+                    killed,
+                } = tally;
                 let share = killed as f64 / survivors as f64;
                 let [low, high] = wilson(share, survivors);
                 summary.push(json!([name, operator, survivors, killed, share, low, high]));
@@ -82,7 +94,13 @@ fn leave_out_each(
         })?;
         let LeftOut { images, verdicts } = left_out;
         for verdict in &verdicts {
-            table.push(json!([name, operator, verdict.id, images, verdict.is_killed]));
+            table.push(json!([
+                name,
+                operator,
+                verdict.id,
+                images,
+                verdict.is_killed
+            ]));
         }
         tallies.push(Tally {
             operator,

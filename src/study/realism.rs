@@ -183,7 +183,12 @@ fn write_findings(
         let family = name_of(mutant.family());
         for fault in faults {
             let similarity = coupling_and_iou(&mutant.probabilities, &fault.probabilities);
-            pairs.push(json!([mutant.id, fault.id, similarity.coupling, similarity.iou]));
+            pairs.push(json!([
+                mutant.id,
+                fault.id,
+                similarity.coupling,
+                similarity.iou
+            ]));
             for operator in [mutant.operator(), "all"] {
                 let by_fault = groups.entry(Group { family, operator }).or_default();
                 by_fault.entry(&fault.id).or_default().push(similarity);
@@ -211,9 +216,21 @@ fn killing_table<'a>(profiles: impl Iterator<Item = &'a KillingProfile>) -> Tabl
 
 /// The medians of each group, by fault and over all faults. It also plots the latter.
 fn summarise(folder: &StudyFolder, groups: &Similarities) -> Result<Vec<Table>> {
-    let columns = ["family", "operator", "fault", "median_coupling", "median_iou"];
+    let columns = [
+        "family",
+        "operator",
+        "fault",
+        "median_coupling",
+        "median_iou",
+    ];
     let mut by_fault = Table::new("by-fault", columns);
-    let columns = ["family", "operator", "mutants", "median_coupling", "median_iou"];
+    let columns = [
+        "family",
+        "operator",
+        "mutants",
+        "median_coupling",
+        "median_iou",
+    ];
     let mut summary = Table::new(SUMMARY, columns);
     let mut coupling_bars = Vec::new();
     let mut iou_bars = Vec::new();
@@ -222,7 +239,13 @@ fn summarise(folder: &StudyFolder, groups: &Similarities) -> Result<Vec<Table>> 
         let mut of_faults = Vec::new();
         for (fault, of_mutants) in faults {
             let typical = medians(of_mutants);
-            by_fault.push(json!([family, operator, fault, typical.coupling, typical.iou]));
+            by_fault.push(json!([
+                family,
+                operator,
+                fault,
+                typical.coupling,
+                typical.iou
+            ]));
             of_faults.push(typical);
         }
         let Similarity { coupling, iou } = medians(&of_faults);

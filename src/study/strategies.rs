@@ -112,7 +112,9 @@ pub fn strategies(
             }
             write_plots(study, name, &arms)?;
         }
-        study.folder.finish(vec![tables.trials, tables.curves, tables.summary])
+        study
+            .folder
+            .finish(vec![tables.trials, tables.curves, tables.summary])
     })
 }
 
@@ -193,17 +195,35 @@ impl Experiment<'_> {
 
 fn flag_value(strategy: Strategy) -> String {
     let value = strategy.to_possible_value();
-    value.map(|value| value.get_name().into()).unwrap_or_default()
+    value
+        .map(|value| value.get_name().into())
+        .unwrap_or_default()
 }
 
 impl Tables {
     fn new() -> Self {
         let trials = [
-            "family", "strategy", "time", "repeat", "seconds", "images", "score", "healthy_pass_rate",
+            "family",
+            "strategy",
+            "time",
+            "repeat",
+            "seconds",
+            "images",
+            "score",
+            "healthy_pass_rate",
         ];
         let curves = ["family", "strategy", "time", "repeat", "images", "score"];
         let summary = [
-            "family", "strategy", "time", "seconds", "images", "score", "low", "high", "effect_size", "healthy_pass_rate",
+            "family",
+            "strategy",
+            "time",
+            "seconds",
+            "images",
+            "score",
+            "low",
+            "high",
+            "effect_size",
+            "healthy_pass_rate",
         ];
         Self {
             trials: Table::new(NAME, trials),
@@ -214,7 +234,11 @@ impl Tables {
 
     /// The effect size of `arm` is against `first`.
     fn add(&mut self, family: &str, arm: &Arm, first: &Arm) {
-        let Arm { strategy, time, trials } = arm;
+        let Arm {
+            strategy,
+            time,
+            trials,
+        } = arm;
         for (repeat, trial) in trials.iter().enumerate() {
             self.trials.push(json!([
                 family,
@@ -227,7 +251,8 @@ impl Tables {
                 trial.healthy_pass_rate
             ]));
             for (added, score) in trial.scores.iter().enumerate() {
-                self.curves.push(json!([family, strategy, time, repeat, added, score]));
+                self.curves
+                    .push(json!([family, strategy, time, repeat, added, score]));
             }
         }
 
@@ -285,7 +310,8 @@ impl Arm {
     fn scores_by_pass_rate(&self) -> Series {
         let mut points = Vec::new();
         for trial in &self.trials {
-            if let (Some(pass_rate), Some(&score)) = (trial.healthy_pass_rate, trial.scores.last()) {
+            if let (Some(pass_rate), Some(&score)) = (trial.healthy_pass_rate, trial.scores.last())
+            {
                 points.push([100.0 * pass_rate, score]);
             }
         }
@@ -306,14 +332,18 @@ fn write_plots(study: &StudyContext, family: &str, arms: &[Arm]) -> Result<()> {
         x_name: "Images added",
         series: plotted.clone().map(Arm::mean_curve).collect(),
     };
-    study.folder.write_plot(&format!("{family}-images"), by_images)?;
+    study
+        .folder
+        .write_plot(&format!("{family}-images"), by_images)?;
     if study.run.instances.is_some() {
         let by_pass_rate = Lines {
             y_name: "Judged score",
             x_name: "Healthy pass rate (%)",
             series: plotted.map(Arm::scores_by_pass_rate).collect(),
         };
-        study.folder.write_plot(&format!("{family}-pass-rate"), by_pass_rate)?;
+        study
+            .folder
+            .write_plot(&format!("{family}-pass-rate"), by_pass_rate)?;
     }
     Ok(())
 }

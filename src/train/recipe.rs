@@ -130,7 +130,7 @@ struct RecipeFile {
 impl Recipe {
     /// Reads a recipe. One that describes no layers of its own takes the architecture of `model`.
     pub fn read(path: &Path, model: Option<&Model>) -> Result<Self> {
-        let text = std::fs::read_to_string(path).map_err(|cause| Error::in_file(path, cause))?;
+        let text = crate::files::read_text(path)?;
         Self::parse(&text, model).map_err(|cause| Error::in_file(path, cause))
     }
 

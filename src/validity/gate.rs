@@ -13,7 +13,7 @@ use super::limits::Limits;
 use super::references::References;
 use super::seed::Seed;
 use crate::Result;
-use crate::score::Subject;
+use crate::subject::Subject;
 
 /// Decides which images are valid. `framed` always stands for the pixels that the model sees.
 pub struct Gate {

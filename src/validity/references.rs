@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::figures::Figures;
 use crate::Result;
-use crate::score::Subject;
+use crate::subject::Subject;
 
 /// Each measurement visits every reference, so larger sets are sampled.
 const MAX_REFERENCES: usize = 10_000;

@@ -4,7 +4,7 @@ use mutaug_datasets::{Dataset, Image, Label};
 use mutaug_transforms::{Bounds, Renderer, Signature, Statistics};
 
 use crate::Result;
-use crate::score::Subject;
+use crate::subject::Subject;
 
 pub struct Seed {
     /// Its position in the set that it comes from.

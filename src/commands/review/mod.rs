@@ -98,7 +98,11 @@ impl Review {
                 "The same command was interrupted before it could report, so this one only \
                  finishes it.",
             );
-            return Ok(Self { report, tally, folder });
+            return Ok(Self {
+                report,
+                tally,
+                folder,
+            });
         }
         if report.search.is_none() {
             let cause = "this run only scored, so it has no images to review";
@@ -112,7 +116,11 @@ impl Review {
             serde_json::to_value(tally).map_err(|cause| Error::Internal(cause.to_string()))?;
         let receipt = Receipt { command, summary };
         let report = rewrite::rewrite(&folder, report, &before, &after, receipt, observer)?;
-        Ok(Self { report, tally, folder })
+        Ok(Self {
+            report,
+            tally,
+            folder,
+        })
     }
 }
 
@@ -136,7 +144,10 @@ impl Display for Review {
         write!(f, "Dropped {images}, which leaves {left}.")?;
         if tally.dropped_before > 0 {
             let more = tally.dropped_before;
-            write!(f, " An earlier review had rejected {more} more on the list already.")?;
+            write!(
+                f,
+                " An earlier review had rejected {more} more on the list already."
+            )?;
         }
         let run = as_shell_argument(self.folder.root());
         write!(f, "\nTo undo this: mutaug review {run} --undo")

@@ -64,7 +64,12 @@ pub fn rejudge(
         search.control_images.get_or_insert(report.tests.generated);
         outcomes.pre_training_curve = search.pre_training_curve.clone();
     }
-    let noise = rounding_margin(context.subject(), context.tests(), options.random_seed, observer)?;
+    let noise = rounding_margin(
+        context.subject(),
+        context.tests(),
+        options.random_seed,
+        observer,
+    )?;
     expected.noise = Some(noise);
     Ok((identity, outcomes))
 }

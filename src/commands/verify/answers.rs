@@ -4,8 +4,8 @@ use mutaug_datasets::Dataset;
 use sha2::{Digest, Sha256};
 
 use crate::Result;
-use crate::observer::{Muted, Observer};
 use crate::family::failed_tests;
+use crate::observer::{Muted, Observer};
 use crate::subject::{Subject, Tests};
 
 pub struct Answers {

@@ -63,7 +63,9 @@ pub fn from_files(
     }
     if count < files.len() {
         let all = files.len();
-        observer.note(&format!("Using {count} of the {all} healthy models: {LEFT_OUT}."));
+        observer.note(&format!(
+            "Using {count} of the {all} healthy models: {LEFT_OUT}."
+        ));
     }
     Ok(kept.iter().map(|(_, answers)| answers.failures()).collect())
 }
@@ -106,7 +108,9 @@ pub fn from_run(
         match defect {
             Some(defect) => {
                 let number = index + 1;
-                observer.note(&format!("The run's healthy judge {number} is left out: {defect}."));
+                observer.note(&format!(
+                    "The run's healthy judge {number} is left out: {defect}."
+                ));
             }
             None => kept.push(expected.healthy[index].clone()),
         }

@@ -40,7 +40,14 @@ pub fn verify(run: &Path, settings: &Settings, observer: &dyn Observer) -> Resul
         let Inputs { subject, tests, .. } = &inputs;
         observer.note(&device_note(&subject.engine));
         let as_stored = set::as_stored(&inputs, options, &own_settings);
-        set::check(&as_stored, &report, &expected, run, options.tests_path()?, observer)?;
+        set::check(
+            &as_stored,
+            &report,
+            &expected,
+            run,
+            options.tests_path()?,
+            observer,
+        )?;
         if let Some(noise) = expected.noise {
             check_tolerance(settings.tolerance, noise)?;
         }

@@ -46,7 +46,9 @@ impl Verification {
             prepared.push(pending.map_err(|source| files::unwritable(path, source))?);
         }
         for ((path, _), pending) in outputs.iter().zip(prepared) {
-            pending.commit().map_err(|source| files::unwritable(path, source))?;
+            pending
+                .commit()
+                .map_err(|source| files::unwritable(path, source))?;
         }
         Ok(())
     }

@@ -38,7 +38,9 @@ impl Instances<'_> {
         for file in self.given.iter().flat_map(Program::files) {
             context.inputs.read_instance(file)?;
         }
-        context.log.stage("Training", self.roles.panel_size() as u64);
+        context
+            .log
+            .stage("Training", self.roles.panel_size() as u64);
         let panel = self.panels().panel(&Program::Healthy)?;
 
         let on_tests = Accuracies::measure(context, &panel, context.tests())?;

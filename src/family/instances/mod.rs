@@ -53,7 +53,10 @@ pub enum InstanceOptions {
 
 enum Source {
     /// The healthy ones. Those of a mutant are in its [`Program`].
-    Files { folder: PathBuf, files: Vec<PathBuf> },
+    Files {
+        folder: PathBuf,
+        files: Vec<PathBuf>,
+    },
     Training(Box<Training>),
 }
 

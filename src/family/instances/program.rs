@@ -10,7 +10,10 @@ pub enum Program {
     Healthy,
     Mutated(Configuration),
     /// A mutant whose instances the user has trained.
-    Given { id: String, files: Vec<PathBuf> },
+    Given {
+        id: String,
+        files: Vec<PathBuf>,
+    },
 }
 
 impl Program {

@@ -2,8 +2,8 @@
 
 use super::{PostTraining, ScoredMutant};
 use crate::Result;
-use crate::family::{Request, Searcher};
 use crate::family::baselines::Baselines;
+use crate::family::{Request, Searcher};
 use crate::mutate::Role;
 use crate::observer::Observer;
 use crate::search::{GeneratedTest, Goal, against_targets};

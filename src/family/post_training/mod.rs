@@ -67,8 +67,7 @@ impl PostTraining<'_> {
 
     /// The mutants that `survivors` name, in the family's own order.
     fn named(&self, survivors: &[Survivor]) -> Vec<&ScoredMutant> {
-        let ids: HashSet<&str> =
-            survivors.iter().map(|survivor| &*survivor.id).collect();
+        let ids: HashSet<&str> = survivors.iter().map(|survivor| &*survivor.id).collect();
         self.mutants
             .iter()
             .filter(|scored| ids.contains(&*scored.mutant.id))

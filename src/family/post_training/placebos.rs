@@ -4,10 +4,10 @@ use rayon::prelude::*;
 
 use super::{PostTraining, ScoredMutant};
 use crate::Result;
+use crate::family::Searcher;
 use crate::mutate::Role;
 use crate::observer::Observer;
 use crate::search::against_targets;
-use crate::family::Searcher;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Outcome {

@@ -15,10 +15,10 @@ use crate::mutate::Role;
 use crate::mutate::post::{Mutant, liveness, sites};
 use crate::observer::Observer;
 use crate::search::Profile;
-use crate::validity::Seed;
 use crate::seeding::generator;
 use crate::stats::Verdict;
 use crate::subject::{Matrix, Tests, even_sample};
+use crate::validity::Seed;
 
 /// The number of tests on which live neurons are found, and from which probes are made.
 const PROBED_TESTS: usize = 256;

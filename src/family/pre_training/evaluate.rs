@@ -80,7 +80,8 @@ impl<'a> Evaluator<'a> {
             Evidence::TrainingSet => self.kill_test.compare(program, Sample::TrainingSet)?,
             Evidence::TestsWith(images) => {
                 let images = self.kill_test.register(images);
-                self.kill_test.compare(program, Sample::TestsWith(&images))?
+                self.kill_test
+                    .compare(program, Sample::TestsWith(&images))?
             }
         };
         Ok(comparison.killed())

@@ -4,7 +4,7 @@ use askama::Template;
 
 use crate::report::markup::filters;
 use crate::report::{ClassReport, Report};
-use crate::score::mean;
+use crate::stats::mean;
 
 // Rules of thumb for the advice. They affect no score.
 /// A class is too small with fewer tests than this, or than this share of the mean.

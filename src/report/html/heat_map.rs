@@ -61,7 +61,7 @@ impl<'a> HeatMap<'a> {
 
         let columns = operators.iter().map(|&operator| Column {
             operator,
-            fault: crate::mutate::post::summary(operator),
+            fault: report.fault_of(Family::PostTraining, operator),
         });
         let rows = layers.into_iter().map(|layer| Row {
             layer,

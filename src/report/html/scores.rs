@@ -5,7 +5,7 @@ use askama::Template;
 use crate::report::chart::{Bar, Bars, Lines, Series};
 use crate::report::markup::filters;
 use crate::report::{Family, FamilyScores, Report, Role, SearchReport};
-use crate::score::intervals::wilson;
+use crate::stats::wilson;
 
 // The chart's groups that have these colours.
 const BLUE: usize = 0;

@@ -9,11 +9,11 @@ use rayon::prelude::*;
 use super::pareto::{self, Costs};
 use crate::Result;
 use crate::model::Head;
-use crate::score::Rule;
 use crate::search::attempt::Attempt;
 use crate::search::candidate::Candidate;
 use crate::search::strategy::SearchStrategy;
 use crate::seeding::Random;
+use crate::subject::Rule;
 use crate::validity::Seed;
 
 /// These four follow DeepMetis, so that the strategy can be compared with it.

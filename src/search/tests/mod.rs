@@ -17,7 +17,7 @@ use crate::model::{Edit, Framing, Graph, Preprocessing, View, onnx};
 use crate::mutate::Role;
 use crate::mutate::post::Mutant;
 use crate::observer::Silent;
-use crate::score::{Rule, Subject};
+use crate::subject::{Rule, Subject};
 use crate::validity::{Gate, Seed, ValidityCheck};
 
 const TESTS: usize = 200;
@@ -165,7 +165,7 @@ fn lenet() -> Subject {
 /// The typical tests that are nearest to the model's decision boundary.
 fn seeds(subject: &Subject, gate: &Gate, tests: &Dataset) -> Vec<Seed> {
     let inputs = subject
-        .inputs(crate::score::Tests::Set(tests), 0..TESTS)
+        .inputs(crate::subject::Tests::Set(tests), 0..TESTS)
         .unwrap();
     let model = subject
         .engine

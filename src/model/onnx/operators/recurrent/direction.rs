@@ -71,7 +71,11 @@ impl<'a> Direction<'a> {
     }
 
     pub fn name(&self) -> Arc<str> {
-        let suffix = if self.index == 0 { "" } else { "/reverse" };
+        let suffix = if self.index == 0 {
+            ""
+        } else {
+            Recurrent::REVERSE_SUFFIX
+        };
         format!("{}{suffix}", self.layer.name).into()
     }
 
