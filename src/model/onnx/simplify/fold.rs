@@ -77,7 +77,7 @@ impl Candidate {
         for (id, values) in changes {
             graph.nodes[id].op = Op::Constant(values);
         }
-        // The layer takes the later place, so that the constant, which may be its bias, precedes it.
+        // The layer takes the later place, because the constant may now be one of its inputs.
         graph.nodes[self.node] = layer;
         Some(())
     }

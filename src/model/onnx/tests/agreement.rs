@@ -23,7 +23,7 @@ pub enum Check {
 }
 
 impl Check {
-    /// Measures the disagreement between rows of `width` outputs. It is an error if it is too large.
+    /// The disagreement between rows of `width` outputs, as an error if it is too large.
     pub fn compare(self, found: &[f32], expected: &[f32], width: usize) -> Result<f32, f32> {
         assert_eq!(found.len(), expected.len());
         let mut errors = Vec::new();
