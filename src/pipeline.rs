@@ -54,7 +54,7 @@ pub fn run(
     let earlier = preflight.check_folder()?;
 
     // 1. Score: draw the mutants, and find those that the original tests miss.
-    let memo = memo_for(options, &context, folder, &preflight.identity);
+    let memo = prepare::memo_for(options, &context, folder, &preflight.identity);
     let purpose = earlier.purpose(task, folder)?;
     let run = PreparedRun::new(options, families, &context, purpose, memo)?;
     let mut results = ReportBuilder::new(&run, &preflight, folder.stage()?)?;
@@ -66,7 +66,7 @@ pub fn run(
     let outcomes = evaluate::evaluate(&run, &generated, &mut results)?;
 
     // 4. Write: assemble the files, and put them in the place of the earlier ones in one step.
-    let report = results.finish(&generated.accepted, &outcomes, &config, folder)?;
+    let report = results.finish(&run, &generated.accepted, &outcomes, &config, folder)?;
     keep_going(observer)?;
     folder.publish(Update {
         author: Author::Run,

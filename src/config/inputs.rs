@@ -186,10 +186,10 @@ fn input_image(
         (&[1, c @ (1 | 3), h, w] | &[c @ 3, h, w], None | Some(Layout::Nchw)) => {
             Ok(([h, w, c], Layout::Nchw))
         }
-        (&[1, h, w, c @ (1 | 3)] | &[h @ 2.., w, c @ (1 | 3)], None | Some(Layout::Nhwc)) => {
+        (&[1, h, w, c @ (1 | 3)] | &[h @ (2..), w, c @ (1 | 3)], None | Some(Layout::Nhwc)) => {
             Ok(([h, w, c], Layout::Nhwc))
         }
-        (&[1, h @ 2.., w], _) => Ok(([h, w, 1], Layout::Nchw)),
+        (&[1, h @ (2..), w], _) => Ok(([h, w, 1], Layout::Nchw)),
         (&[.., length], _) if length != graph.input_size() => Err(format!(
             "its input {shape:?} is no grey or colour image in that layout"
         )),

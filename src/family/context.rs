@@ -1,6 +1,6 @@
 //! What every step of a run starts from: the model, its tests, and its answers on them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use mutaug_datasets::Dataset;
 use serde::{Deserialize, Serialize};
@@ -90,14 +90,6 @@ impl Inputs {
             .check_inference(&model.graph)
             .map_err(|cause| Error::file(path, cause))?;
         Ok(model)
-    }
-
-    /// The graphs of several such models.
-    pub fn read_graphs(&self, files: &[PathBuf]) -> Result<Vec<Graph>> {
-        files
-            .iter()
-            .map(|file| Ok(self.read_instance(file)?.graph))
-            .collect()
     }
 }
 

@@ -6,7 +6,7 @@ use super::preflight::Preflight;
 use super::prepare::PreparedRun;
 use crate::Result;
 use crate::family::post_training::PostTraining;
-use crate::family::{Evaluation, Family, Outcomes, failed_tests, first_images};
+use crate::family::{Context, Evaluation, Family, Outcomes, failed_tests, first_images};
 use crate::files::write_staged;
 use crate::mutate::post::Mutant;
 use crate::observer::Observer;
@@ -20,16 +20,15 @@ use crate::store::{
 use crate::subject::{Tests, kscore2};
 
 /// The results of a run, which each step adds to.
-pub struct ReportBuilder<'a> {
-    run: &'a PreparedRun<'a>,
-    identity: &'a Identity,
+pub struct ReportBuilder {
+    identity: Identity,
     pub staging: PathBuf,
     pub report: Report,
     pub expected: Expectations,
 }
 
-impl<'a> ReportBuilder<'a> {
-    pub fn new(run: &'a PreparedRun, preflight: &'a Preflight, staging: PathBuf) -> Result<Self> {
+impl ReportBuilder {
+    pub fn new(run: &PreparedRun, preflight: &Preflight, staging: PathBuf) -> Result<Self> {
         let context = run.context;
         let identity = &preflight.identity;
         let tests_path = std::path::absolute(run.options.tests_path()?).unwrap_or_default();
@@ -58,8 +57,7 @@ impl<'a> ReportBuilder<'a> {
             extensions: preflight.extensions.clone(),
         };
         Ok(Self {
-            run,
-            identity,
+            identity: identity.clone(),
             staging,
             report,
             expected: expectations(run)?,
@@ -78,12 +76,12 @@ impl<'a> ReportBuilder<'a> {
     /// Scores the `images` from their `outcomes`, writes the remaining files, and returns the report.
     pub fn finish(
         mut self,
+        run: &PreparedRun,
         images: &[SavedImage],
         outcomes: &Outcomes,
         config: &str,
         folder: &RunFolder,
     ) -> Result<Report> {
-        let run = self.run;
         let log = &run.context.log;
         self.report.classes = classes_before(run.context, &self.report);
         for note in rescore(&mut self.report, outcomes, run.options.kill_test)? {
@@ -94,8 +92,8 @@ impl<'a> ReportBuilder<'a> {
         log.stage("Writing", 0);
         let mut mutants = Vec::new();
         if let Some(family) = &run.post_training {
-            self.write_matrix(family)?;
-            self.write_step_scores(family)?;
+            self.write_matrix(run.context, family)?;
+            self.write_step_scores(run, family)?;
             mutants.extend(family.mutants.iter().map(|scored| scored.mutant.clone()));
         }
         let staging = &self.staging;
@@ -117,16 +115,16 @@ impl<'a> ReportBuilder<'a> {
     }
 
     /// The outcome matrix, and the original tests ranked by the mutants that they kill.
-    fn write_matrix(&mut self, family: &PostTraining) -> Result<()> {
+    fn write_matrix(&mut self, context: &Context, family: &PostTraining) -> Result<()> {
         write_staged(&self.staging.join(names::KILLS), &tables::kills(family)?)?;
-        let ranking = tables::ranking(self.run.context, family)?;
+        let ranking = tables::ranking(context, family)?;
         self.report.tests.sufficient = Some(ranking.sufficient);
         write_staged(&self.staging.join(names::RANKING), &ranking.table)
     }
 
     /// KScore2 at each time step of the last recurrent layer, if there are recurrent mutants.
-    fn write_step_scores(&self, family: &PostTraining) -> Result<()> {
-        let context = self.run.context;
+    fn write_step_scores(&self, run: &PreparedRun, family: &PostTraining) -> Result<()> {
+        let context = run.context;
         let subject = context.subject();
         let mutants: Vec<&Mutant> = family
             .mutants
@@ -134,7 +132,7 @@ impl<'a> ReportBuilder<'a> {
             .map(|scored| &scored.mutant)
             .filter(|mutant| mutant.is_recurrent())
             .collect();
-        let tests = first_images(context.tests(), self.run.options.kscore2_tests);
+        let tests = first_images(context.tests(), run.options.kscore2_tests);
         if mutants.is_empty() || tests.is_empty() || subject.classes().is_none() {
             return Ok(());
         }

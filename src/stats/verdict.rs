@@ -27,7 +27,7 @@ pub enum Verdict {
 impl Verdict {
     /// The verdict on a row of the outcome matrix, given that the model passes `right` tests.
     pub(crate) fn of(row: &Row, right: usize) -> Self {
-        if row.non_finite || row.error_rate(right) > MAX_ERROR_RATE {
+        if row.non_finite || is_trivial(row.error_rate(right)) {
             Self::Trivial
         } else if row.kill_count() > 0 {
             Self::Killed
@@ -42,6 +42,11 @@ impl Verdict {
     pub fn counts(self) -> bool {
         matches!(self, Self::Killed | Self::Survived)
     }
+}
+
+/// Whether a mutant with this `error_rate`, on the tests that the model passes, is trivial.
+pub fn is_trivial(error_rate: f64) -> bool {
+    error_rate > MAX_ERROR_RATE
 }
 
 /// The share of killed mutants among those that count, if any do.

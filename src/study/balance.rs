@@ -17,8 +17,8 @@ use crate::observer::Observer;
 use crate::pipeline::{PreparedRun, Purpose};
 use crate::report::chart::{Bar, Bars};
 use crate::seeding::{Random, generator};
-use crate::stats::{Verdict, mean};
-use crate::subject::{Row, Tests};
+use crate::stats::{is_trivial, mean};
+use crate::subject::Tests;
 use crate::{Error, Result};
 
 const NAME: &str = "balance";
@@ -59,10 +59,13 @@ struct DrawnSamples {
     heavy: Vec<Sample>,
 }
 
-/// A family or a control, with the outcomes of its mutants that count.
+/// The positions of the tests that kill one mutant.
+type Killers = Vec<usize>;
+
+/// A family or a control, with those of its mutants that count.
 struct Group {
     name: &'static str,
-    rows: Vec<Row>,
+    mutants: Vec<Killers>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -114,11 +117,11 @@ fn write_findings(
     let mut summary = Table::new(SUMMARY, columns);
     let mut bars = Vec::new();
     let samplings = [("uniform", &samples.uniform), ("heavy", &samples.heavy)];
-    for Group { name, rows } in groups {
+    for Group { name, mutants } in groups {
         for (colour, (sampling, samples)) in samplings.into_iter().enumerate() {
             let measured: Vec<Measures> = samples
                 .iter()
-                .filter_map(|sample| measure(rows, sample, labels, right))
+                .filter_map(|sample| measure(mutants, sample, labels, right))
                 .collect();
             for (repeat, one) in measured.iter().enumerate() {
                 repeats.push(json!([
@@ -134,7 +137,7 @@ fn write_findings(
             summary.push(json!([
                 name,
                 sampling,
-                rows.len(),
+                mutants.len(),
                 score.mean,
                 score.low(),
                 score.high(),
@@ -208,7 +211,9 @@ fn groups(run: &PreparedRun) -> Result<Vec<Group>> {
             .filter(|scored| scored.verdict.counts());
         groups.push(Group {
             name: name_of(Family::PostTraining),
-            rows: counted.map(|scored| scored.row.clone()).collect(),
+            mutants: counted
+                .map(|scored| scored.row.killers().collect())
+                .collect(),
         });
     }
     if let Some(family) = &run.pre_training {
@@ -218,41 +223,57 @@ fn groups(run: &PreparedRun) -> Result<Vec<Group>> {
         run.context.log.stage("Training", trainings as u64);
         groups.push(Group {
             name: name_of(Family::PreTraining),
-            rows: rows_of_judges(run.context, instances, &mutants)?,
+            mutants: judges_as_mutants(run.context, instances, &mutants)?,
         });
         groups.push(Group {
             name: "healthy",
-            rows: rows_of_judges(run.context, instances, &[&Program::Healthy])?,
+            mutants: judges_as_mutants(run.context, instances, &[&Program::Healthy])?,
         });
     }
     Ok(groups)
 }
 
 /// Treats each judge of the `programs` as a mutant of the user's model.
-fn rows_of_judges(
+fn judges_as_mutants(
     context: &Context,
     instances: &Instances,
     programs: &[&Program],
-) -> Result<Vec<Row>> {
+) -> Result<Vec<Killers>> {
     let predictions = &context.predictions;
-    let mut rows = Vec::new();
+    let passed = predictions.right_count().max(1);
+    let mut mutants = Vec::new();
     for program in programs {
         let judges = instances.judges(program)?;
         for answers in judges.answers(context, Tests::Set(context.tests()))? {
-            rows.push(Row::of_answers(&predictions.right, &answers));
+            let killers = killers(&predictions.right, &answers);
+            if !is_trivial(killers.len() as f64 / passed as f64) {
+                mutants.push(killers);
+            }
         }
     }
-    rows.retain(|row| Verdict::of(row, predictions.right_count()).counts());
-    Ok(rows)
+    Ok(mutants)
+}
+
+/// The tests on which the `model` is right and the `instance` is wrong.
+fn killers(model: &[bool], instance: &[bool]) -> Killers {
+    let tests = 0..model.len();
+    tests
+        .filter(|&test| model[test] && !instance[test])
+        .collect()
 }
 
 /// Nothing if there are no `mutants`. `right` says which tests the model passes.
-fn measure(mutants: &[Row], sample: &Sample, labels: &[Label], right: &[bool]) -> Option<Measures> {
+fn measure(
+    mutants: &[Killers],
+    sample: &Sample,
+    labels: &[Label],
+    right: &[bool],
+) -> Option<Measures> {
     let mut killing_classes = Vec::new();
     let mut killing_tests = Vec::new();
-    for row in mutants {
-        let killers = row.killers().filter(|test| sample.contains(test));
-        let killers: Vec<Label> = killers.map(|test| labels[test]).collect();
+    for killers in mutants {
+        let in_sample = killers.iter().filter(|test| sample.contains(test));
+        let killers: Vec<Label> = in_sample.map(|&test| labels[test]).collect();
         killing_classes.push(classes_of(&killers).len() as f64);
         killing_tests.push(killers.len() as f64);
     }
@@ -286,8 +307,8 @@ mod tests {
     fn only_tests_in_the_sample_that_the_model_passes_kill() {
         let labels = [0, 0, 1, 1, 2].map(Label::Class);
         let right = [true, true, true, false, true];
-        let always_wrong = Row::of_answers(&right, &[false; 5]);
-        let always_right = Row::of_answers(&right, &[true; 5]);
+        let always_wrong = killers(&right, &[false; 5]);
+        let always_right = killers(&right, &[true; 5]);
         let sample = Sample::from([0, 1, 2, 3]);
         let expected = Measures {
             class_wise: 1.0 / 3.0,

@@ -1,17 +1,20 @@
 //! A prepared run on which a study can search and evaluate many times, one family at a time.
 
+use std::path::PathBuf;
+
 use super::findings::Findings;
 use super::folder::StudyFolder;
 use crate::config::{Options, Settings};
-use crate::family::{MutantFamily, Request, Searcher, Survivor};
+use crate::family::{Inputs, MutantFamily, Request, Searcher, Survivor};
+use crate::model::Graph;
 use crate::observer::Observer;
 use crate::pipeline::{PreparedRun, Purpose};
 use crate::search::GeneratedTest;
 use crate::{Error, Result};
 
 pub struct StudyContext<'a> {
-    pub folder: &'a StudyFolder,
-    pub run: &'a PreparedRun<'a>,
+    pub folder: StudyFolder,
+    pub run: PreparedRun<'a>,
 }
 
 /// Prepares a run as `augment` does, and hands it to the `study`.
@@ -31,10 +34,7 @@ pub fn with_prepared_run(
         let folder = StudyFolder::claim(options, name)?;
         let memo = folder.memo(options, &context)?;
         let run = PreparedRun::new(options, families, &context, Purpose::Search, memo)?;
-        study(&StudyContext {
-            folder: &folder,
-            run: &run,
-        })
+        study(&StudyContext { folder, run })
     })
 }
 
@@ -44,6 +44,14 @@ pub fn without_placebos(settings: &Settings) -> Settings {
         placebos: Some(0),
         ..settings.clone()
     }
+}
+
+/// The graphs of the models in `files`, which must be for the same task as the `inputs`.
+pub fn read_graphs(inputs: &Inputs, files: &[PathBuf]) -> Result<Vec<Graph>> {
+    files
+        .iter()
+        .map(|file| Ok(inputs.read_instance(file)?.graph))
+        .collect()
 }
 
 impl StudyContext<'_> {

@@ -6,6 +6,7 @@ use mutaug_datasets::Dataset;
 use rand::seq::SliceRandom;
 use serde_json::json;
 
+use super::context::read_graphs;
 use super::findings::{Findings, SUMMARY, Table};
 use super::folder::{StudyFolder, check_outside};
 use crate::config::{ExtensionKind, FamilyOptions, Options, Settings, required};
@@ -159,7 +160,7 @@ impl TestSet {
 }
 
 fn accuracies(context: &Context, sets: &[TestSet], files: &[PathBuf]) -> Result<Accuracies> {
-    let graphs = context.inputs.read_graphs(files)?;
+    let graphs = read_graphs(&context.inputs, files)?;
     let on_originals = context.answers(&graphs, Tests::Set(context.tests()))?;
     let mut accuracies = Vec::new();
     for set in sets {

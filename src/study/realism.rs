@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use super::context::read_graphs;
 use super::findings::{Findings, SUMMARY, Table, name_of};
 use super::folder::{StudyFolder, check_outside};
 use super::similarity::{Similarity, coupling_and_iou, killing_probabilities};
@@ -96,7 +97,7 @@ fn measure(settings: &Settings, faults: &Path, observer: &dyn Observer) -> Resul
 
 /// For each instance, whether it is right on each test.
 fn answers(context: &Context, files: &[PathBuf]) -> Result<Vec<Vec<bool>>> {
-    let graphs = context.inputs.read_graphs(files)?;
+    let graphs = read_graphs(&context.inputs, files)?;
     let answers = context.answers(&graphs, Tests::Set(context.tests()))?;
     context.log.advance(1);
     Ok(answers)

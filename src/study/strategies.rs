@@ -74,8 +74,8 @@ struct Arm {
 }
 
 /// One family, with the mutants that all its trials aim at.
-struct Experiment<'a> {
-    study: &'a StudyContext<'a>,
+struct Experiment<'a, 'run> {
+    study: &'a StudyContext<'run>,
     family: &'a dyn MutantFamily,
     targets: Vec<Survivor>,
 }
@@ -118,7 +118,7 @@ pub fn strategies(
     })
 }
 
-impl Experiment<'_> {
+impl Experiment<'_, '_> {
     fn run_arms(&self, plan: &Trials) -> Result<Vec<Arm>> {
         let mut times = plan.search_times.clone();
         times.sort_unstable();
@@ -183,7 +183,7 @@ impl Experiment<'_> {
     }
 
     fn healthy_pass_rate(&self, images: &[GeneratedTest]) -> Result<Option<f64>> {
-        let run = self.study.run;
+        let run = &self.study.run;
         let Some(instances) = &run.instances else {
             return Ok(None);
         };

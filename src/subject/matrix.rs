@@ -131,20 +131,6 @@ impl Row {
         }
     }
 
-    /// The row of a retrained instance, given whether it and the model are right on each test.
-    pub fn of_answers(model: &[bool], instance: &[bool]) -> Self {
-        let mut row = Self {
-            changed: true,
-            ..Self::default()
-        };
-        for (test, &model_is_right) in model.iter().enumerate() {
-            if model_is_right && !instance[test] {
-                row.add_killer(test);
-            }
-        }
-        row
-    }
-
     fn add_killer(&mut self, test: usize) {
         let word = test / WORD_BITS;
         if word >= self.kills.len() {

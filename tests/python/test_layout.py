@@ -28,6 +28,7 @@ LAYERS = [
     ["store"],
     ["pipeline"],
     ["commands"],
+    ["extend"],
     ["study"],
     ["cli"],
     ["lib", "main"],

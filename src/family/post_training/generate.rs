@@ -67,7 +67,7 @@ fn killing_classes(
 ///
 /// The baselines run on held-out mutants. But how many of those there are, or survive, must not
 /// decide which images are made. Targeted mutants are drawn alike, so they stand in for them.
-fn affordable_images(family: &PostTraining, seconds: f64) -> usize {
+pub fn affordable_images(family: &PostTraining, seconds: f64) -> usize {
     let targeted = family.with_role(Role::Targeted).count();
     let survivors = family
         .with_role(Role::Targeted)

@@ -8,6 +8,8 @@ mod evaluate;
 mod generate;
 mod placebos;
 mod score;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 

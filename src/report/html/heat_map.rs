@@ -21,7 +21,7 @@ pub struct HeatMap<'a> {
 
 struct Column<'a> {
     operator: &'a str,
-    fault: &'static str,
+    fault: &'a str,
 }
 
 struct Row<'a> {

@@ -23,14 +23,14 @@ pub(super) fn rescore(report: &mut Report, selection: &Selection) {
         }
     }
 
-    let counted = report.counted(Family::PostTraining);
-    let (held_out, targeted): (Vec<&MutantReport>, Vec<&MutantReport>) = counted
-        .clone()
+    let (held_out, targeted): (Vec<&MutantReport>, Vec<&MutantReport>) = report
+        .counted(Family::PostTraining)
         .partition(|mutant| mutant.role == Role::HeldOut);
     scores.after = mutant_score(targeted.iter().map(|mutant| mutant.after));
     scores.held_out_after = mutant_score(held_out.iter().map(|mutant| mutant.after));
     if !report.classes.is_empty() {
         let classes = report.classes.len() as f64;
+        let counted = report.counted(Family::PostTraining);
         let shares = counted.map(|mutant| mutant.classes_after.len() as f64 / classes);
         scores.class_wise_after = mean(shares);
     }

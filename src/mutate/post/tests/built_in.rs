@@ -6,9 +6,8 @@ use super::{EVERY_OPERATOR, draw, lenet, touched_neurons, values_of};
 use crate::engine::Engine;
 use crate::model::{Activation, Edit, Graph, Model, Op, Unary};
 use crate::mutate::Role;
-use crate::mutate::post::{
-    Catalogue, Inapplicable, Mutant, Operators, Selection, Strength, placebos,
-};
+use crate::mutate::post::catalogue::Inapplicable;
+use crate::mutate::post::{Catalogue, Mutant, Operators, Selection, Strength, placebos};
 
 /// 3% of the 84 by 120 weights of LeNet's `dense2`.
 const CHANGED_IN_DENSE2: usize = 302;

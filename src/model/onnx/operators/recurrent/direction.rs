@@ -7,12 +7,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::layer::{Argument, Layer, batch_second};
-use crate::model::Unary;
 use crate::model::onnx::builder::Builder;
 use crate::model::onnx::call::Call;
 use crate::model::onnx::error::{Result, bail};
 use crate::model::onnx::tensor::Tensor;
 use crate::model::onnx::value::Value;
+use crate::model::{Recurrent, Unary};
 
 /// What an activation function is for, in the order in which ONNX lists them.
 #[derive(Clone, Copy)]
