@@ -7,52 +7,44 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 
 use crate::error::{InFile, Result};
-use crate::formats;
-pub(crate) use crate::formats::Style;
+use crate::formats::{self, Style};
+use crate::job::{Job, check_new_image};
 use crate::labels::Labels;
 use crate::raster::describe_size;
-use crate::store::{Place, Store};
-use crate::system::terminal;
-use crate::writing::{self, Job};
-use crate::{Error, Format, Image, Label, ReadOptions};
-
-/// Everything that reading a set produced. A *row* is a position in here; an *index* is one in a [`Dataset`].
-pub(crate) struct Source {
-    pub path: PathBuf,
-    pub format: Format,
-    pub store: Store,
-    pub labels: Labels,
-    pub notes: Vec<String>,
-    pub style: Style,
-    /// The files that were read besides `path` and the images: labels, class names and shards.
-    pub companions: Vec<PathBuf>,
-}
+use crate::source::Source;
+use crate::store::Store;
+use crate::{Error, Format, Image, Label, ReadOptions, writing};
 
 /// Images and their labels. Cloning is cheap.
 ///
-/// Arrays are held in memory at a byte a value. Image files are decoded whenever they are asked for.
+/// Arrays are held in memory at a byte a value. Image files are decoded whenever they are asked
+/// for.
 #[derive(Clone)]
 pub struct Dataset {
-    pub(crate) source: Arc<Source>,
-    pub(crate) rows: Arc<[usize]>,
+    source: Arc<Source>,
+    style: Arc<Style>,
+    /// For each index, its row in the source.
+    rows: Arc<[usize]>,
     labels: Arc<[Label]>,
 }
 
 impl Dataset {
-    /// Reads a set in any [`Format`] and checks every image and label in it. An empty set is an error.
+    /// Reads a set in any [`Format`] and checks every image and label in it. An empty set is an
+    /// error.
     pub fn open(path: &Path, options: &ReadOptions) -> Result<Dataset> {
-        let mut source = formats::read(path, options)?;
+        let (mut source, style) = formats::read(path, options)?;
         source.companions.extend(options.classes.clone());
         let named = source.labels.class_names.len();
-        if let Some(count) = options
-            .model_classes
-            .filter(|&count| named > 0 && named != count.max(2))
+        // A model with one output tells two classes apart.
+        if let Some(count) = options.model_classes
+            && named > 0
+            && named != count.max(2)
         {
             source.notes.push(format!(
                 "{named} classes are named and the model has {count}; check that the indices agree."
             ));
         }
-        let set = Self::whole(source);
+        let set = Self::whole(source, style);
         if set.is_empty() {
             return Err(Error::file(
                 path,
@@ -65,11 +57,12 @@ impl Dataset {
     /// A set of images of one size, with a label each. Its format is .npz.
     pub fn from_images(images: Vec<Image>, labels: Vec<Label>) -> Result<Dataset> {
         let path = Path::new("images in memory");
-        let size = images
-            .first()
-            .ok_or("the set is empty; give at least one image")
-            .in_file(path)?
-            .size();
+        let Some(size) = images.first().map(Image::size) else {
+            return Err(Error::file(
+                path,
+                "the set is empty; give at least one image",
+            ));
+        };
         if labels.len() != images.len() {
             return Err(Error::file(
                 path,
@@ -77,37 +70,38 @@ impl Dataset {
             ));
         }
         for (index, (image, &label)) in images.iter().zip(&labels).enumerate() {
-            writing::check_addition(image, label, Some(size), labels[0])
-                .map_err(|cause| Error::file(path, format!("image {index}: {cause}")))?;
+            check_new_image(image, label, Some(size), labels[0])
+                .map_err(|problem| problem.context(format!("image {index}")))
+                .in_file(path)?;
         }
-        Ok(Self::whole(Source {
+        let pixels = images.into_iter().flat_map(|image| image.pixels).collect();
+        let source = Source {
             path: path.into(),
             format: Format::Npz,
-            store: Store::Array {
-                size,
-                pixels: images.into_iter().flat_map(|image| image.pixels).collect(),
-            },
+            store: Store::Array { size, pixels },
             labels: Labels::from_values(labels),
             notes: Vec::new(),
-            style: Style::Plain,
             companions: Vec::new(),
-        }))
+        };
+        Ok(Self::whole(source, Style::Plain))
     }
 
-    pub(crate) fn whole(source: Source) -> Self {
+    /// The set of all images of `source` that were not skipped.
+    pub(crate) fn whole(source: Source, style: Style) -> Self {
         let rows = (0..source.store.len())
             .filter(|&row| source.store.size(row).is_some())
             .collect();
-        Self::of_rows(Arc::new(source), rows)
+        Self::of_rows(Arc::new(source), Arc::new(style), rows)
     }
 
-    fn of_rows(source: Arc<Source>, rows: Arc<[usize]>) -> Self {
+    fn of_rows(source: Arc<Source>, style: Arc<Style>, rows: Arc<[usize]>) -> Self {
         let labels = rows
             .iter()
             .filter_map(|&row| source.labels.values.get(row).copied())
             .collect();
         Self {
             source,
+            style,
             rows,
             labels,
         }
@@ -118,23 +112,20 @@ impl Dataset {
         self.rows.len()
     }
 
-    /// Only a [`subset`](Self::subset) can be empty.
+    /// Whether there are no images. Only a [`subset`](Self::subset) can be empty.
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }
 
     /// One image, grey or RGB as it was stored.
     pub fn image(&self, index: usize) -> Result<Image> {
-        let path = &self.source.path;
-        let row = self
-            .rows
-            .get(index)
-            .ok_or_else(|| format!("no image {index} among {}", self.len()))
-            .in_file(path)?;
-        self.source
-            .store
-            .image(*row)
-            .map_err(|cause| Error::file(path, format!("{}: {cause}", self.origin(index))))
+        match self.rows.get(index) {
+            Some(&row) => self.source.image(row),
+            None => Err(Error::file(
+                &self.source.path,
+                format!("no image {index} among {}", self.len()),
+            )),
+        }
     }
 
     /// An image's `[height, width, channels]`, without decoding it.
@@ -142,13 +133,11 @@ impl Dataset {
     /// # Panics
     /// If `index` is out of range.
     pub fn image_size(&self, index: usize) -> [usize; 3] {
-        self.source
-            .store
-            .size(self.rows[index])
-            .expect("skipped images are in no set")
+        self.source.image_size(self.rows[index])
     }
 
-    /// A label for each image, or none at all if [`ReadOptions::labels_optional`] let a set without labels through.
+    /// A label for each image, or none at all if [`ReadOptions::labels_optional`] let a set without
+    /// labels through.
     pub fn labels(&self) -> &[Label] {
         &self.labels
     }
@@ -163,19 +152,13 @@ impl Dataset {
     /// # Panics
     /// If `index` is out of range.
     pub fn origin(&self, index: usize) -> String {
-        let row = self.rows[index];
-        match self.source.store.encoded(row) {
-            Some(file) => terminal::name(&file.origin),
-            None => format!("{}, row {row}", terminal::name(self.source.path.display())),
-        }
+        self.source.origin(self.rows[index])
     }
 
-    /// The `[height, width, channels]` that the format forces on new images; `None` for image files.
+    /// The `[height, width, channels]` that the format forces on new images; `None` for image
+    /// files.
     pub fn fixed_size(&self) -> Option<[usize; 3]> {
-        match self.source.store {
-            Store::Array { size, .. } => Some(size),
-            Store::Files { .. } => None,
-        }
+        self.source.fixed_size()
     }
 
     /// The format that the set came in.
@@ -188,29 +171,14 @@ impl Dataset {
         &self.source.notes
     }
 
-    /// Every file that the whole set is read from: its list or array, labels, class names and images, skipped ones too.
+    /// Every file that the whole set is read from: its list or array, labels, class names and
+    /// images, skipped ones too.
     pub fn files(&self) -> Vec<&Path> {
-        let Source {
-            path,
-            companions,
-            store,
-            ..
-        } = &*self.source;
-        let mut files: Vec<&Path> = [path]
-            .into_iter()
-            .chain(companions)
-            .map(PathBuf::as_path)
-            .collect();
-        files.retain(|file| file.is_file());
-        for image in (0..store.len()).map_while(|row| store.encoded(row)) {
-            if let Place::File(file) = &image.place {
-                files.push(file);
-            }
-        }
-        files
+        self.source.files()
     }
 
-    /// A SHA-256 of the pixels and labels in order. It does not depend on the format or on file names.
+    /// A SHA-256 of the pixels and labels in order. It does not depend on the format or on file
+    /// names.
     pub fn digest(&self) -> Result<[u8; 32]> {
         let mut hash = Sha256::new();
         for &row in self.rows.iter() {
@@ -229,16 +197,15 @@ impl Dataset {
     /// If an index is out of range.
     #[must_use]
     pub fn subset(&self, indices: &[usize]) -> Dataset {
-        Self::of_rows(
-            Arc::clone(&self.source),
-            indices.iter().map(|&index| self.rows[index]).collect(),
-        )
+        let rows = indices.iter().map(|&index| self.rows[index]).collect();
+        Self::of_rows(Arc::clone(&self.source), Arc::clone(&self.style), rows)
     }
 
-    /// Writes the originals, unchanged, and then `new`, with the set's own format, keys, types and columns.
+    /// Writes the originals, unchanged, and then `new`, with the set's own format, keys, types and
+    /// columns.
     ///
-    /// The result appears in `dir` whole or not at all and replaces an earlier one. Every name created there starts
-    /// with `stem`. Returns the path that [`open`](Self::open) takes.
+    /// The result appears in `dir` whole or not at all and replaces an earlier one. Every name
+    /// created there starts with `stem`. Returns the path that [`open`](Self::open) takes.
     pub fn write_enlarged(
         &self,
         new: &[(Image, Label)],
@@ -248,8 +215,8 @@ impl Dataset {
         self.write_enlarged_numbered(new, &Vec::from_iter(0..new.len()), dir, stem)
     }
 
-    /// Like [`write_enlarged`](Self::write_enlarged), but with a rising number for each new image, which decides the name
-    /// of its file. An image then keeps its name when others are left out.
+    /// Like [`write_enlarged`](Self::write_enlarged), but with a rising number for each new image,
+    /// which decides the name of its file. An image then keeps its name when others are left out.
     pub fn write_enlarged_numbered(
         &self,
         new: &[(Image, Label)],
@@ -257,7 +224,7 @@ impl Dataset {
         dir: &Path,
         stem: &str,
     ) -> Result<PathBuf> {
-        let target = dir.join(formats::enlarged_name(&self.source, stem));
+        let target = dir.join(formats::enlarged_name(&self.source, &self.style, stem));
         if numbers.len() != new.len() || !numbers.is_sorted_by(|a, b| a < b) {
             return Err(Error::file(
                 &target,
@@ -267,31 +234,22 @@ impl Dataset {
         let job = Job {
             owns_folder: true,
             numbers,
-            ..Job::new(self, new, self.format()).in_file(&target)?
+            ..Job::new(&self.source, &self.rows, new, self.format()).in_file(&target)?
         };
-        writing::replace(&job, dir, stem, &target)?;
+        writing::replace(&job, &self.style, dir, stem, &target)?;
         Ok(target)
     }
 
-    /// Writes the set to `out`, which must not exist unless it is a pipe or a link to nothing. Without a `format`, the name of `out` decides.
+    /// Writes the set to `out`, which must not exist unless it is a pipe or a link to nothing.
+    /// Without a `format`, the name of `out` decides.
     pub fn save(&self, out: &Path, format: Option<Format>) -> Result<()> {
-        let format = format
-            .map_or_else(|| formats::from_name(out, self), Ok)
-            .in_file(out)?;
-        // A folder of images ignores array files, as long as they need no new folder.
-        let is_array = matches!(
-            format,
-            Format::Npz | Format::Npy | Format::Idx | Format::Cifar
-        );
-        if writing::lies_below(out, &self.source.path)
-            && !(is_array && writing::folder_of(out).is_dir())
-        {
-            return Err(Error::file(
-                out,
-                "it lies inside the set, and would become part of it; write it elsewhere",
-            ));
-        }
-        writing::create(&Job::new(self, &[], format).in_file(out)?, out)
+        let format = match format {
+            Some(format) => format,
+            None => formats::from_name(out, self.format()).in_file(out)?,
+        };
+        writing::check_outside(&self.source.path, out, format).in_file(out)?;
+        let job = Job::new(&self.source, &self.rows, &[], format).in_file(out)?;
+        writing::create(&job, &self.style, out)
     }
 }
 

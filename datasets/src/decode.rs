@@ -1,26 +1,48 @@
 //! From the bytes of an image file to 8-bit grey or RGB pixels.
 
 use std::io::Cursor;
+use std::path::Path;
 
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
-use crate::error::Parsed;
+use crate::error::{Fallible, InFile, Problem, Result, bail};
 use crate::system::memory;
 use crate::{Image, limits};
 
-/// Extensions that mark a file as an image. Those that cannot be decoded are here so that they are refused, not skipped.
-pub(crate) const EXTENSIONS: &[&str] = &[
+/// Extensions that mark a file as an image. Those that cannot be decoded are here so that they are
+/// refused, not skipped.
+const EXTENSIONS: &[&str] = &[
     "png", "jpg", "jpeg", "jpe", "jfif", "bmp", "gif", "tif", "tiff", "webp", "ppm", "pgm", "pbm",
     "pnm", "heic", "heif", "avif", "jp2", "jxl", "dcm",
 ];
 
+/// The start of the text file that stands for a large one in a clone made without Git LFS.
+pub(crate) const GIT_LFS_POINTER: &[u8] = b"version https://git-lfs";
+/// What a decoder may allocate for each pixel: enough for four channels of 16 bits.
+const MAX_BYTES_PER_PIXEL: u64 = 8;
+
+pub(crate) struct Decoded {
+    pub image: Image,
+    pub quirks: Quirks,
+}
+
 /// What was unusual about a file, so that the user can be told.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Quirks {
+    /// Its EXIF tag asks for it to be turned or mirrored.
     pub exif_turn: bool,
     pub transparency: bool,
-    pub deep: bool,
+    pub sixteen_bits: bool,
+}
+
+impl Image {
+    /// Decodes a PNG, JPEG, BMP, GIF, TIFF or WebP file, whatever its extension, and turns it as
+    /// its EXIF tag asks.
+    pub fn open(path: &Path) -> Result<Image> {
+        let bytes = limits::read_file(path, limits::IMAGE_FILE_BYTES).in_file(path)?;
+        Ok(decode(&bytes, true).in_file(path)?.image)
+    }
 }
 
 pub(crate) fn has_image_extension(name: &str) -> bool {
@@ -30,127 +52,121 @@ pub(crate) fn has_image_extension(name: &str) -> bool {
 
 /// The usual extension of a file that starts with `bytes`, if it is an image that can be decoded.
 pub(crate) fn sniff_extension(bytes: &[u8]) -> Option<&'static str> {
-    image::guess_format(bytes)
-        .ok()
-        .filter(ImageFormat::reading_enabled)?
-        .extensions_str()
-        .first()
-        .copied()
+    sniff_format(bytes)?.extensions_str().first().copied()
 }
 
-pub(crate) fn decode(bytes: &[u8], follow_exif: bool) -> Parsed<(Image, Quirks)> {
-    // A file that trips up a decoder is one more corrupt image to name.
+fn sniff_format(bytes: &[u8]) -> Option<ImageFormat> {
+    image::guess_format(bytes)
+        .ok()
+        .filter(ImageFormat::reading_enabled)
+}
+
+pub(crate) fn decode(bytes: &[u8], follow_exif: bool) -> Fallible<Decoded> {
+    // A file that makes a decoder panic is reported like any other corrupt image.
     std::panic::catch_unwind(|| decode_unguarded(bytes, follow_exif))
         .unwrap_or_else(|_| Err("damaged image".into()))
 }
 
-fn decode_unguarded(bytes: &[u8], follow_exif: bool) -> Parsed<(Image, Quirks)> {
-    let format = image::guess_format(bytes)
-        .ok()
-        .filter(ImageFormat::reading_enabled)
-        .ok_or(match bytes {
-            [] => "the file is empty",
-            _ if bytes.starts_with(b"version https://git-lfs") => {
-                "a Git LFS pointer, not an image; run `git lfs pull`"
-            }
-            _ => "not a PNG, JPEG, BMP, GIF, TIFF or WebP image",
-        })?;
-    let damaged = |error: image::ImageError| {
-        format!(
-            "damaged or unsupported image ({})",
-            error.to_string().trim()
-        )
+fn decode_unguarded(bytes: &[u8], follow_exif: bool) -> Fallible<Decoded> {
+    let format = match sniff_format(bytes) {
+        Some(format) => format,
+        None if bytes.is_empty() => bail!("the file is empty"),
+        None if bytes.starts_with(GIT_LFS_POINTER) => {
+            bail!("a Git LFS pointer, not an image; run `git lfs pull`")
+        }
+        None => bail!("not a PNG, JPEG, BMP, GIF, TIFF or WebP image"),
     };
     let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
     let mut allowance = image::Limits::default();
-    allowance.max_alloc = Some(limits::IMAGE_PIXELS * 8);
+    allowance.max_alloc = Some(limits::IMAGE_PIXELS * MAX_BYTES_PER_PIXEL);
     reader.limits(allowance);
     let mut decoder = reader.into_decoder().map_err(damaged)?;
     let (width, height) = decoder.dimensions();
     limits::check_image_size(height as usize, width as usize)?;
     if format == ImageFormat::Jpeg && !jpeg_is_whole(bytes) {
-        return Err("the JPEG is cut short".into());
+        bail!("the JPEG is cut short");
     }
     // Viewers show an image with a malformed tag as it is stored.
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     // Turning the image, or dropping its alpha, takes a second copy.
-    memory::require(2 * decoder.total_bytes())
-        .map_err(|shortage| format!("decoding it {shortage}; scale it down"))?;
-    let mut decoded = DynamicImage::from_decoder(decoder).map_err(damaged)?;
+    memory::require(2 * decoder.total_bytes()).map_err(|shortage| {
+        Problem::caused(format!("decoding it {shortage}; scale it down"), shortage)
+    })?;
+    let mut image = DynamicImage::from_decoder(decoder).map_err(damaged)?;
     if follow_exif {
-        decoded.apply_orientation(orientation);
+        image.apply_orientation(orientation);
     }
-    let (image, quirks) = flatten(decoded)?;
-    Ok((
-        image,
-        Quirks {
-            exif_turn: orientation != Orientation::NoTransforms,
-            ..quirks
-        },
-    ))
+    let mut decoded = flatten(image)?;
+    decoded.quirks.exif_turn = orientation != Orientation::NoTransforms;
+    Ok(decoded)
+}
+
+fn damaged(error: ImageError) -> Problem {
+    let message = format!(
+        "damaged or unsupported image ({})",
+        error.to_string().trim()
+    );
+    Problem::caused(message, error)
 }
 
 /// Drops alpha and keeps the high byte of 16-bit samples, as Pillow does for colour images.
-fn flatten(decoded: DynamicImage) -> Parsed<(Image, Quirks)> {
-    let (width, height, colour) = (
-        decoded.width() as usize,
-        decoded.height() as usize,
-        decoded.color(),
-    );
-    let stored = usize::from(colour.channel_count());
-    let depth = usize::from(colour.bytes_per_pixel()) / stored;
-    let mut pixels = match depth {
-        1 => decoded.into_bytes(),
-        2 => decoded
-            .as_bytes()
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&pair| (u16::from_ne_bytes(pair) >> 8) as u8)
-            .collect(),
-        _ => {
-            return Err(
-                "floating-point pixels have no fixed range; save the image with 8 or 16 bits"
-                    .into(),
-            );
+fn flatten(image: DynamicImage) -> Fallible<Decoded> {
+    let width = image.width() as usize;
+    let height = image.height() as usize;
+    let colour = image.color();
+    let stored_channels = usize::from(colour.channel_count());
+    let bytes_per_sample = usize::from(colour.bytes_per_pixel()) / stored_channels;
+    let mut pixels = match bytes_per_sample {
+        1 => image.into_bytes(),
+        2 => {
+            let (samples, _) = image.as_bytes().as_chunks();
+            samples
+                .iter()
+                .map(|&sample| (u16::from_ne_bytes(sample) >> 8) as u8)
+                .collect()
         }
+        _ => bail!("floating-point pixels have no fixed range; save the image with 8 or 16 bits"),
     };
     let channels = if colour.has_color() { 3 } else { 1 };
     let mut quirks = Quirks {
-        deep: depth == 2,
+        sixteen_bits: bytes_per_sample == 2,
         ..Quirks::default()
     };
     if colour.has_alpha() {
         quirks.transparency = pixels
-            .chunks_exact(stored)
+            .chunks_exact(stored_channels)
             .any(|pixel| pixel[channels] < u8::MAX);
         pixels = pixels
-            .chunks_exact(stored)
+            .chunks_exact(stored_channels)
             .flat_map(|pixel| &pixel[..channels])
             .copied()
             .collect();
     }
-    Ok((
-        Image {
-            width,
-            height,
-            channels,
-            pixels,
-        },
-        quirks,
-    ))
+    let image = Image {
+        width,
+        height,
+        channels,
+        pixels,
+    };
+    Ok(Decoded { image, quirks })
 }
 
-/// Whether an end marker follows the first scan. The decoder would fill a truncated file with grey and say nothing.
+/// Whether an end marker follows the first scan. The decoder would fill a truncated file with grey
+/// and say nothing.
 fn jpeg_is_whole(bytes: &[u8]) -> bool {
     const START_OF_SCAN: u8 = 0xDA;
+    const END_OF_IMAGE: u8 = 0xD9;
     let mut rest = bytes.get(2..).unwrap_or_default();
     loop {
         // Segments are stepped over, because a thumbnail inside one has markers of its own.
         let step = match *rest {
             [0xFF, START_OF_SCAN, ..] => {
-                return rest.windows(2).rev().any(|pair| pair == [0xFF, 0xD9]);
+                return rest
+                    .windows(2)
+                    .rev()
+                    .any(|pair| pair == [0xFF, END_OF_IMAGE]);
             }
+            // A marker that is followed by the length of its segment.
             [0xFF, 0xC0..=0xCF | 0xDB..=0xFE, high, low, ..] => {
                 2 + usize::from(u16::from_be_bytes([high, low]))
             }

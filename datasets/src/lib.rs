@@ -1,4 +1,5 @@
-//! Reads labelled image sets in the formats that people keep them in, and writes them back in kind.
+//! Reads labelled image sets in the formats that people keep them in, and writes them back in the
+//! same form.
 //!
 //! ```
 //! use mutaug_datasets::{Dataset, ReadOptions, sample};
@@ -20,13 +21,18 @@ mod array;
 mod dataset;
 mod decode;
 mod error;
+mod format;
 mod formats;
+mod job;
+mod label;
 mod labels;
 mod limits;
 mod options;
+mod paths;
 mod raster;
 mod resample;
 pub mod sample;
+mod source;
 mod store;
 #[doc(hidden)]
 pub mod system;
@@ -36,9 +42,9 @@ mod writing;
 
 pub use dataset::Dataset;
 pub use error::{Error, Result};
-pub use formats::Format;
+pub use format::Format;
 pub use formats::npy::write_npy;
-pub use labels::Label;
+pub use label::Label;
 pub use options::{Normalisation, ReadOptions};
 pub use raster::Image;
 pub use resample::{Filter, Resampler};

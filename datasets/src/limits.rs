@@ -1,10 +1,10 @@
 //! Sizes beyond which input is refused, before memory is set aside for it.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
-use crate::error::Parsed;
+use crate::error::{Fallible, Problem, bail};
 use crate::system::memory;
 
 /// Pixels in one image: just above the size that Pillow refuses.
@@ -29,67 +29,78 @@ pub(crate) const FOLDER_DEPTH: usize = 16;
 /// The least memory that a row's name, label and digest take while a set is read.
 const BYTES_PER_ROW: u64 = 300;
 
-pub(crate) fn check_image_size(height: usize, width: usize) -> Parsed<()> {
-    match (height as u64).saturating_mul(width as u64) {
-        0 => Err(format!("an image of {width} x {height} has no pixels")),
-        1..=IMAGE_PIXELS => Ok(()),
-        _ => Err(format!(
-            "an image of {width} x {height} is over the limit of {IMAGE_PIXELS} pixels; scale it down"
-        )),
+pub(crate) fn check_image_size(height: usize, width: usize) -> Fallible {
+    let pixels = (height as u64).saturating_mul(width as u64);
+    if pixels == 0 {
+        bail!("an image of {width} x {height} has no pixels");
     }
-}
-
-pub(crate) fn check_image_count(count: usize) -> Parsed<()> {
-    if count > IMAGES {
-        return Err(format!(
-            "{count} images are over the limit of {IMAGES}; use a part of the set"
-        ));
+    if pixels > IMAGE_PIXELS {
+        bail!(
+            "an image of {width} x {height} is over the limit of {IMAGE_PIXELS} pixels; scale \
+             it down"
+        );
     }
     Ok(())
 }
 
-pub(crate) fn check_bytes(bytes: u64, limit: u64) -> Parsed<()> {
+pub(crate) fn check_image_count(count: usize) -> Fallible {
+    if count > IMAGES {
+        bail!("{count} images are over the limit of {IMAGES}; use a part of the set");
+    }
+    Ok(())
+}
+
+pub(crate) fn check_bytes(bytes: u64, limit: u64) -> Fallible {
     if bytes > limit {
-        return Err(format!(
-            "{bytes} bytes are over the limit of {} GiB; use a smaller file",
-            limit >> 30
-        ));
+        let gibibytes = limit >> 30;
+        bail!("{bytes} bytes are over the limit of {gibibytes} GiB; use a smaller file");
     }
     Ok(())
 }
 
 /// Fails unless `bytes` more fit in memory.
-pub(crate) fn check_memory(bytes: u64) -> Parsed<()> {
+pub(crate) fn check_memory(bytes: u64) -> Fallible {
     memory::require(bytes).map_err(|shortage| {
-        format!("reading it {shortage}; use a part of the set, smaller images, or more memory")
+        let message =
+            format!("reading it {shortage}; use a part of the set, smaller images, or more memory");
+        Problem::caused(message, shortage)
     })
 }
 
 /// Checks the number of rows of a list or table before they are read.
-pub(crate) fn check_rows(count: usize) -> Parsed<()> {
+pub(crate) fn check_rows(count: usize) -> Fallible {
     check_image_count(count)?;
     check_memory(count as u64 * BYTES_PER_ROW)
 }
 
 /// Opens a regular file. Pipes and devices are refused, since reading them may never end.
-pub(crate) fn open_file(path: &Path) -> Parsed<File> {
-    let describe = |error: std::io::Error| match error.kind() {
-        std::io::ErrorKind::NotFound => "no such file; check the path".to_owned(),
-        _ => error.to_string(),
-    };
-    if !path.metadata().map_err(describe)?.is_file() {
-        return Err("not a regular file".into());
+pub(crate) fn open_file(path: &Path) -> Fallible<File> {
+    if !path.metadata().map_err(cannot_open)?.is_file() {
+        bail!("not a regular file");
     }
-    File::open(path).map_err(describe)
+    File::open(path).map_err(cannot_open)
 }
 
-pub(crate) fn read_file(path: &Path, limit: u64) -> Parsed<Vec<u8>> {
+fn cannot_open(error: io::Error) -> Problem {
+    match error.kind() {
+        io::ErrorKind::NotFound => Problem::caused("no such file; check the path".into(), error),
+        _ => error.into(),
+    }
+}
+
+pub(crate) fn read_file(path: &Path, limit: u64) -> Fallible<Vec<u8>> {
     let mut file = open_file(path)?;
-    let length = file.metadata().map_err(|error| error.to_string())?.len();
+    let length = file.metadata()?.len();
     check_bytes(length, limit)?;
     check_memory(length)?;
     let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)
-        .map_err(|error| error.to_string())?;
+    file.read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// The first `count` bytes of a regular file, or all if it is shorter.
+pub(crate) fn read_start(path: &Path, count: u64) -> Fallible<Vec<u8>> {
+    let mut start = Vec::new();
+    open_file(path)?.take(count).read_to_end(&mut start)?;
+    Ok(start)
 }

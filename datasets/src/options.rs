@@ -20,7 +20,8 @@ pub struct ReadOptions {
     pub model_classes: Option<usize>,
     /// Accept a set without labels.
     pub labels_optional: bool,
-    /// Take pixels as stored, as torchvision does, instead of turning images as their EXIF tag asks.
+    /// Take pixels as stored, as torchvision does, instead of turning images as their EXIF tag
+    /// asks.
     pub ignore_exif: bool,
 }
 
@@ -36,11 +37,15 @@ pub struct Normalisation {
 }
 
 impl Normalisation {
-    pub(crate) fn mean_and_std(&self, channel: usize) -> (f32, f32) {
-        let pick = |values: &[f32]| values.get(channel).or(values.first()).copied();
-        (
-            pick(&self.mean).unwrap_or(0.0),
-            pick(&self.std).unwrap_or(1.0),
-        )
+    pub(crate) fn mean_of(&self, channel: usize) -> f32 {
+        for_channel(&self.mean, channel).unwrap_or(0.0)
     }
+
+    pub(crate) fn std_of(&self, channel: usize) -> f32 {
+        for_channel(&self.std, channel).unwrap_or(1.0)
+    }
+}
+
+fn for_channel(values: &[f32], channel: usize) -> Option<f32> {
+    values.get(channel).or(values.first()).copied()
 }

@@ -1,13 +1,10 @@
 //! One decoded image.
 
-use std::path::Path;
-
 use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType, ImageEncoder};
 use sha2::{Digest, Sha256};
 
-use crate::decode::decode;
-use crate::error::{InFile, Parsed, Result};
+use crate::error::{Fallible, bail, counted};
 use crate::limits;
 
 /// An 8-bit grey or RGB image.
@@ -24,12 +21,6 @@ pub struct Image {
 }
 
 impl Image {
-    /// Decodes a PNG, JPEG, BMP, GIF, TIFF or WebP file, whatever its extension, and turns it as its EXIF tag asks.
-    pub fn open(path: &Path) -> Result<Image> {
-        let bytes = limits::read_file(path, limits::IMAGE_FILE_BYTES).in_file(path)?;
-        Ok(decode(&bytes, true).in_file(path)?.0)
-    }
-
     /// The bytes of a PNG file.
     ///
     /// # Panics
@@ -53,11 +44,6 @@ impl Image {
     /// If `channels` is neither.
     #[must_use]
     pub fn with_channels(self, channels: usize) -> Image {
-        // The ITU-R 601 weights in 16-bit fixed point.
-        let luma = |&[r, g, b]: &[u8; 3]| {
-            ((19595 * u32::from(r) + 38470 * u32::from(g) + 7471 * u32::from(b) + 0x8000) >> 16)
-                as u8
-        };
         let pixels = match (self.channels, channels) {
             (from, to) if from == to => return self,
             (3, 1) => self.pixels.as_chunks().0.iter().map(luma).collect(),
@@ -76,31 +62,37 @@ impl Image {
         [self.height, self.width, self.channels]
     }
 
-    pub(crate) fn check(&self) -> Parsed<()> {
+    pub(crate) fn check(&self) -> Fallible {
         limits::check_image_size(self.height, self.width)?;
         if !matches!(self.channels, 1 | 3)
             || self.pixels.len() != self.height * self.width * self.channels
         {
-            let (bytes, size) = (self.pixels.len(), describe_size(self.size()));
-            return Err(format!(
-                "{bytes} bytes do not make a grey or RGB image of {size}"
-            ));
+            bail!(
+                "{} bytes do not make a grey or RGB image of {}",
+                self.pixels.len(),
+                describe_size(self.size())
+            );
         }
         Ok(())
     }
 
     pub(crate) fn digest(&self) -> [u8; 32] {
         let mut hash = Sha256::new();
-        self.size()
-            .iter()
-            .for_each(|&side| hash.update((side as u64).to_le_bytes()));
-        hash.chain_update(&self.pixels).finalize().into()
+        for side in self.size() {
+            hash.update((side as u64).to_le_bytes());
+        }
+        hash.update(&self.pixels);
+        hash.finalize().into()
     }
 }
 
+/// The grey level of a colour, by the ITU-R 601 weights in 16-bit fixed point.
+fn luma(&[red, green, blue]: &[u8; 3]) -> u8 {
+    const HALF: u32 = 0x8000;
+    let weighted = 19595 * u32::from(red) + 38470 * u32::from(green) + 7471 * u32::from(blue);
+    ((weighted + HALF) >> 16) as u8
+}
+
 pub(crate) fn describe_size([height, width, channels]: [usize; 3]) -> String {
-    format!(
-        "{width} x {height} with {}",
-        crate::error::counted(channels, "channel")
-    )
+    format!("{width} x {height} with {}", counted(channels, "channel"))
 }

@@ -6,7 +6,8 @@ use std::str::FromStr;
 
 use crate::{Error, Image};
 
-/// Pillow's 8-bit resize holds its weights with this many fractional bits; the same rounding gives the same bytes.
+/// Pillow's 8-bit resize holds its weights with this many fractional bits; the same rounding gives
+/// the same bytes.
 const WEIGHT_BITS: u32 = 22;
 
 /// A resampling filter, named as in Pillow.
@@ -25,6 +26,7 @@ pub enum Filter {
     Box,
 }
 
+/// In the order of [`Filter`]'s variants.
 const FILTERS: [(Filter, &str); 5] = [
     (Filter::Nearest, "nearest"),
     (Filter::Bilinear, "bilinear"),
@@ -37,22 +39,20 @@ impl FromStr for Filter {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let known = FILTERS
-            .iter()
-            .find(|(_, name)| name.eq_ignore_ascii_case(text))
-            .map(|&(filter, _)| filter);
-        known.ok_or_else(|| {
-            Error(format!(
-                "unknown filter {text:?}; use {}",
-                FILTERS.map(|(_, name)| name).join(", ")
-            ))
-        })
+        for (filter, name) in FILTERS {
+            if name.eq_ignore_ascii_case(text) {
+                return Ok(filter);
+            }
+        }
+        let names = FILTERS.map(|(_, name)| name).join(", ");
+        Err(Error::new(format!("unknown filter {text:?}; use {names}")))
     }
 }
 
 impl fmt::Display for Filter {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(FILTERS[*self as usize].1)
+        let (_, name) = FILTERS[*self as usize];
+        out.pad(name)
     }
 }
 
@@ -67,13 +67,6 @@ impl Filter {
     }
 
     fn weight(self, offset: f64) -> f64 {
-        let sinc = |x: f64| {
-            if x == 0.0 {
-                1.0
-            } else {
-                (PI * x).sin() / (PI * x)
-            }
-        };
         let x = offset.abs();
         match self {
             Self::Nearest | Self::Box => f64::from(offset > -0.5 && offset <= 0.5),
@@ -86,6 +79,14 @@ impl Filter {
     }
 }
 
+fn sinc(x: f64) -> f64 {
+    if x == 0.0 {
+        1.0
+    } else {
+        (PI * x).sin() / (PI * x)
+    }
+}
+
 /// The run of source positions that makes one output position.
 #[derive(Clone, Debug)]
 struct Taps {
@@ -94,40 +95,48 @@ struct Taps {
 }
 
 impl Taps {
+    /// The taps of each output position along an axis that is resized `from` one length `to`
+    /// another.
     fn along(from: usize, to: usize, filter: Filter) -> Vec<Taps> {
         let step = from as f64 / to as f64;
         if filter == Filter::Nearest || from == to {
             // Repeated addition, not multiplication, decides ties as Pillow does.
             let centres = std::iter::successors(Some(step / 2.0), |centre| Some(centre + step));
-            let copy = |centre: f64| Taps {
-                first: (centre as usize).min(from - 1),
-                weights: vec![1 << WEIGHT_BITS],
-            };
-            return centres.take(to).map(copy).collect();
+            return centres
+                .take(to)
+                .map(|centre| Self::nearest(centre, from))
+                .collect();
         }
         // Widening the filter when shrinking is what antialiases.
         let stretch = step.max(1.0);
-        let reach = filter.radius() * stretch;
-        let taps = |position: usize| {
-            let centre = (position as f64 + 0.5) * step;
-            let (first, end) = (
-                (centre - reach + 0.5) as usize,
-                ((centre + reach + 0.5) as usize).min(from),
-            );
-            let raw: Vec<f64> = (first..end)
-                .map(|at| filter.weight((at as f64 - centre + 0.5) * stretch.recip()))
-                .collect();
-            let total: f64 = raw.iter().sum();
-            let fixed =
-                |weight: &f64| (weight / total * f64::from(1 << WEIGHT_BITS)).round() as i32;
-            Taps {
-                first,
-                weights: raw.iter().map(fixed).collect(),
-            }
-        };
-        (0..to).map(taps).collect()
+        (0..to)
+            .map(|position| Self::around((position as f64 + 0.5) * step, from, filter, stretch))
+            .collect()
     }
 
+    fn nearest(centre: f64, length: usize) -> Self {
+        Self {
+            first: (centre as usize).min(length - 1),
+            weights: vec![1 << WEIGHT_BITS],
+        }
+    }
+
+    fn around(centre: f64, length: usize, filter: Filter, stretch: f64) -> Self {
+        let reach = filter.radius() * stretch;
+        let first = (centre - reach + 0.5) as usize;
+        let end = ((centre + reach + 0.5) as usize).min(length);
+        let raw: Vec<f64> = (first..end)
+            .map(|at| filter.weight((at as f64 - centre + 0.5) * stretch.recip()))
+            .collect();
+        let total: f64 = raw.iter().sum();
+        let weights = raw
+            .iter()
+            .map(|weight| (weight / total * f64::from(1 << WEIGHT_BITS)).round() as i32)
+            .collect();
+        Self { first, weights }
+    }
+
+    /// Each source position with its weight as a fraction.
     fn fractions(&self) -> impl Iterator<Item = (usize, f32)> {
         (self.first..).zip(
             self.weights
@@ -172,20 +181,18 @@ impl Resampler {
             self.from,
             "the resampler was made for another size"
         );
-        let (height, width, channels) = (self.rows.len(), self.columns.len(), image.channels);
-        let across = |pixels: &[u8]| {
-            if channels == 1 {
-                self.across::<1>(pixels)
-            } else {
-                self.across::<3>(pixels)
-            }
+        let height = self.rows.len();
+        let width = self.columns.len();
+        let channels = image.channels;
+        // Each pass rounds and clips, so the order changes the result. Pillow 13 resizes vertically
+        // first if that removes over twice as many rows as the other pass removes columns.
+        let down_first =
+            image.height > height && image.height + 2 * width > height + 2 * image.width;
+        let pixels = if down_first {
+            self.across(&self.down(&image.pixels, image.width * channels), channels)
+        } else {
+            self.down(&self.across(&image.pixels, channels), width * channels)
         };
-        // Each pass rounds and clips, so the order shows. Pillow 13 goes down first when that sheds far more.
-        let pixels =
-            match image.height > height && image.height + 2 * width > height + 2 * image.width {
-                true => across(&self.down(&image.pixels, image.width * channels)),
-                false => self.down(&across(&image.pixels), width * channels),
-            };
         Image {
             width,
             height,
@@ -204,24 +211,33 @@ impl Resampler {
                 .chunks_exact(line)
                 .zip(&taps.weights)
             {
-                sums.iter_mut()
-                    .zip(source)
-                    .for_each(|(sum, &value)| *sum += i32::from(value) * weight);
+                for (sum, &value) in sums.iter_mut().zip(source) {
+                    *sum += i32::from(value) * weight;
+                }
             }
             resized.extend(sums.iter().map(|&sum| to_byte(sum)));
         }
         resized
     }
 
-    fn across<const CHANNELS: usize>(&self, pixels: &[u8]) -> Vec<u8> {
+    /// Resizes horizontally.
+    fn across(&self, pixels: &[u8], channels: usize) -> Vec<u8> {
+        if channels == 1 {
+            self.across_with::<1>(pixels)
+        } else {
+            self.across_with::<3>(pixels)
+        }
+    }
+
+    fn across_with<const CHANNELS: usize>(&self, pixels: &[u8]) -> Vec<u8> {
         let mut resized = Vec::with_capacity(pixels.len() / self.from[1] * self.columns.len());
         for row in pixels.as_chunks::<CHANNELS>().0.chunks_exact(self.from[1]) {
             for taps in &self.columns {
                 let mut sums = [0; CHANNELS];
                 for (pixel, &weight) in row[taps.first..].iter().zip(&taps.weights) {
-                    sums.iter_mut()
-                        .zip(pixel)
-                        .for_each(|(sum, &value)| *sum += i32::from(value) * weight);
+                    for (sum, &value) in sums.iter_mut().zip(pixel) {
+                        *sum += i32::from(value) * weight;
+                    }
                 }
                 resized.extend_from_slice(&sums.map(to_byte));
             }
@@ -229,39 +245,43 @@ impl Resampler {
         resized
     }
 
-    /// Carries a gradient from the resized image back to the source, ignoring rounding and clipping.
-    /// Both are laid out like [`Image::pixels`].
+    /// Carries a gradient from the resized image back to the source, ignoring rounding and
+    /// clipping. Both are laid out like [`Image::pixels`].
     ///
     /// # Panics
     /// If `gradient` is not of the `to` size.
     pub fn adjoint(&self, gradient: &[f32], channels: usize) -> Vec<f32> {
-        let (line, source_line) = (self.columns.len() * channels, self.from[1] * channels);
+        let line = self.columns.len() * channels;
+        let source_line = self.from[1] * channels;
         assert_eq!(
             gradient.len(),
             self.rows.len() * line,
             "the resampler was made for another size"
         );
-        let add = |sums: &mut [f32], values: &[f32], weight: f32| {
-            sums.iter_mut()
-                .zip(values)
-                .for_each(|(sum, value)| *sum += weight * value);
-        };
         let mut source = vec![0.0; self.from[0] * source_line];
         let mut widened = vec![0.0; source_line];
         for (row, row_taps) in gradient.chunks_exact(line).zip(&self.rows) {
             widened.fill(0.0);
             for (pixel, taps) in row.chunks_exact(channels).zip(&self.columns) {
-                taps.fractions()
-                    .for_each(|(at, weight)| add(&mut widened[at * channels..], pixel, weight));
+                for (at, weight) in taps.fractions() {
+                    add_scaled(&mut widened[at * channels..], pixel, weight);
+                }
             }
-            row_taps
-                .fractions()
-                .for_each(|(at, weight)| add(&mut source[at * source_line..], &widened, weight));
+            for (at, weight) in row_taps.fractions() {
+                add_scaled(&mut source[at * source_line..], &widened, weight);
+            }
         }
         source
     }
 }
 
+fn add_scaled(sums: &mut [f32], values: &[f32], weight: f32) {
+    for (sum, value) in sums.iter_mut().zip(values) {
+        *sum += weight * value;
+    }
+}
+
+/// Rounds and clips a sum in fixed point.
 fn to_byte(sum: i32) -> u8 {
     ((sum + (1 << (WEIGHT_BITS - 1))) >> WEIGHT_BITS).clamp(0, 255) as u8
 }

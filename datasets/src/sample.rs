@@ -1,11 +1,12 @@
-//! A small real subject, built in so that a demo needs no files. The crate's README has the credits.
+//! A small real subject, built in so that a demo needs no files. The crate's README has the
+//! credits.
 
 use std::path::Path;
 
 use crate::array::{ArrayImages, ArrayLabels};
-use crate::dataset::{Source, Style};
-use crate::error::Parsed;
-use crate::formats::idx;
+use crate::error::Fallible;
+use crate::formats::{Style, idx};
+use crate::source::Source;
 use crate::{Dataset, Format, ReadOptions};
 
 const IMAGES: &[u8] = include_bytes!("../sample/mnist-images-idx3-ubyte.gz");
@@ -16,26 +17,23 @@ pub const LENET5: &[u8] = include_bytes!("../sample/lenet5.onnx");
 
 /// The first 3,000 images of the MNIST test set. Sets made from it are written as .npz.
 pub fn mnist() -> Dataset {
-    Dataset::whole(read_mnist().expect("the embedded sample is well formed"))
+    let source = read_mnist().expect("the embedded sample is well formed");
+    Dataset::whole(source, Style::Plain)
 }
 
-fn read_mnist() -> Parsed<Source> {
-    let (options, mut notes) = (ReadOptions::default(), Vec::new());
-    let (store, _) = ArrayImages::read(idx::parse(IMAGES)?.0, &options, &mut notes)?;
-    let (labels, _) = ArrayLabels::read(
-        idx::parse(LABELS)?.0,
-        store.len(),
-        None,
-        &options,
-        &mut notes,
-    )?;
+fn read_mnist() -> Fallible<Source> {
+    let options = ReadOptions::default();
+    let mut notes = Vec::new();
+    let images = idx::parse(IMAGES)?.array;
+    let (store, _) = ArrayImages::read(images, &options, &mut notes)?;
+    let labels = idx::parse(LABELS)?.array;
+    let (labels, _) = ArrayLabels::read(labels, store.len(), None, &options, &mut notes)?;
     Ok(Source {
         path: Path::new("the MNIST sample").into(),
         format: Format::Npz,
         store,
         labels,
         notes,
-        style: Style::Plain,
         companions: Vec::new(),
     })
 }

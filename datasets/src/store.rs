@@ -8,13 +8,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
-use crate::decode::{Quirks, decode};
-use crate::error::{Parsed, counted, some_of};
+use crate::decode::{Decoded, Quirks, decode};
+use crate::error::{Fallible, bail, counted, some_of};
 use crate::system::terminal;
 use crate::{Image, ReadOptions, limits};
 
 pub(crate) enum Store {
-    /// Images of one `[height, width, channels]`, end to end.
+    /// Images of one `[height, width, channels]`, one after another.
     Array { size: [usize; 3], pixels: Vec<u8> },
     Files {
         files: Vec<Checked>,
@@ -44,7 +44,7 @@ pub(crate) enum Place {
 /// An encoded image and what decoding it once showed.
 pub(crate) struct Checked {
     pub encoded: Encoded,
-    summary: Parsed<Summary>,
+    summary: Fallible<Summary>,
 }
 
 struct Summary {
@@ -54,7 +54,7 @@ struct Summary {
 }
 
 impl Encoded {
-    pub fn bytes(&self) -> Parsed<Vec<u8>> {
+    pub fn bytes(&self) -> Fallible<Vec<u8>> {
         match &self.place {
             Place::File(path) => limits::read_file(path, limits::IMAGE_FILE_BYTES),
             Place::Spooled {
@@ -64,61 +64,44 @@ impl Encoded {
             } => {
                 let mut bytes = vec![0; *length];
                 let mut spool = spool.lock().unwrap_or_else(PoisonError::into_inner);
-                let read = spool
-                    .seek(SeekFrom::Start(*offset))
-                    .and_then(|_| spool.read_exact(&mut bytes));
-                read.map(|()| bytes).map_err(|error| error.to_string())
+                spool.seek(SeekFrom::Start(*offset))?;
+                spool.read_exact(&mut bytes)?;
+                Ok(bytes)
             }
-            Place::Missing(cause) => Err(cause.clone()),
+            Place::Missing(cause) => Err(cause.clone().into()),
         }
+    }
+
+    fn summarise(&self, follow_exif: bool) -> Fallible<Summary> {
+        let Decoded { image, quirks } = decode(&self.bytes()?, follow_exif)?;
+        Ok(Summary {
+            size: image.size(),
+            digest: image.digest(),
+            quirks,
+        })
     }
 }
 
 impl Store {
-    /// Decodes every image once and keeps none, so that all bad ones are known before any work starts.
+    /// Decodes every image once and keeps none, so that all bad ones are known before any work
+    /// starts.
     pub fn from_files(
         files: Vec<Encoded>,
         options: &ReadOptions,
         notes: &mut Vec<String>,
-    ) -> Parsed<Self> {
+    ) -> Fallible<Self> {
         limits::check_image_count(files.len())?;
         let follow_exif = !options.ignore_exif;
-        let check = |encoded: Encoded| {
-            let decoded = encoded
-                .bytes()
-                .and_then(|bytes| decode(&bytes, follow_exif));
-            let summary = decoded.map(|(image, quirks)| Summary {
-                size: image.size(),
-                digest: image.digest(),
-                quirks,
-            });
-            Checked { encoded, summary }
-        };
-        let files: Vec<Checked> = files.into_par_iter().map(check).collect();
-        let problem = |file: &Checked| {
-            Some(format!(
-                "\n  {}: {}",
-                terminal::name(&file.encoded.origin),
-                file.summary.as_ref().err()?
-            ))
-        };
-        let bad: Vec<String> = files.iter().filter_map(problem).collect();
-        let (count, list) = (counted(bad.len(), "image"), bad.concat());
-        match bad.len() {
-            0 => {}
-            all if all == files.len() => {
-                return Err(format!("none of its images can be read:{list}"));
-            }
-            _ if options.skip_bad => {
-                notes.push(format!("Skipped {count} that cannot be read:{list}"))
-            }
-            _ => {
-                return Err(format!(
-                    "{count} cannot be read; mend them, or pass --skip-bad to go on without:{list}"
-                ));
-            }
-        }
-        describe(&files, follow_exif, notes);
+        let files: Vec<Checked> = files
+            .into_par_iter()
+            .map(|encoded| Checked {
+                summary: encoded.summarise(follow_exif),
+                encoded,
+            })
+            .collect();
+        report_unreadable(&files, options.skip_bad, notes)?;
+        note_quirks(&files, follow_exif, notes);
+        note_sizes(&files, notes);
         Ok(Self::Files { files, follow_exif })
     }
 
@@ -146,7 +129,7 @@ impl Store {
         }
     }
 
-    pub fn image(&self, row: usize) -> Parsed<Image> {
+    pub fn image(&self, row: usize) -> Fallible<Image> {
         match self {
             &Self::Array {
                 size: [height, width, channels],
@@ -161,16 +144,16 @@ impl Store {
                 })
             }
             Self::Files { files, follow_exif } => {
-                let (image, _) = decode(&files[row].encoded.bytes()?, *follow_exif)?;
+                let image = decode(&files[row].encoded.bytes()?, *follow_exif)?.image;
                 if Some(image.size()) != self.size(row) {
-                    return Err("the file has changed since the set was opened; start again".into());
+                    bail!("the file has changed since the set was opened; start again");
                 }
                 Ok(image)
             }
         }
     }
 
-    pub fn digest(&self, row: usize) -> Parsed<[u8; 32]> {
+    pub fn digest(&self, row: usize) -> Fallible<[u8; 32]> {
         match self {
             Self::Array { .. } => Ok(self.image(row)?.digest()),
             Self::Files { files, .. } => files[row]
@@ -182,63 +165,109 @@ impl Store {
     }
 }
 
-fn describe(files: &[Checked], follow_exif: bool, notes: &mut Vec<String>) {
-    let good = || {
-        files
-            .iter()
-            .filter_map(|file| Some((&file.encoded.origin, file.summary.as_ref().ok()?)))
-    };
-    let mut tell = |verb: &str, detail: &str, applies: fn(Quirks) -> bool| {
-        let names: Vec<&String> = good()
-            .filter(|(_, summary)| applies(summary.quirks))
-            .map(|(name, _)| name)
-            .collect();
-        if !names.is_empty() {
-            notes.push(format!(
-                "{verb} {} {detail}: {}.",
-                counted(names.len(), "image"),
-                some_of(names)
-            ));
+/// Lists the images that cannot be read: in a note if they may be skipped, and else in an error.
+fn report_unreadable(files: &[Checked], skip_bad: bool, notes: &mut Vec<String>) -> Fallible {
+    let mut problems = Vec::new();
+    let mut list = String::new();
+    for file in files {
+        if let Err(problem) = &file.summary {
+            list += &format!("\n  {}: {problem}", terminal::name(&file.encoded.origin));
+            problems.push(problem);
         }
-    };
-    match follow_exif {
-        true => tell(
-            "Turned",
-            "upright by EXIF tag, as viewers do and torchvision does not",
-            |q| q.exif_turn,
-        ),
-        false => tell("Left", "as stored despite an EXIF rotation", |q| {
-            q.exif_turn
-        }),
     }
-    tell(
-        "Dropped the transparency of",
-        "without blending, as Pillow does",
-        |q| q.transparency,
-    );
-    tell("Reduced", "from 16 bits to the high 8", |q| q.deep);
-    let grey = good().filter(|(_, summary)| summary.size[2] == 1).count();
-    if grey > 0 && grey < good().count() {
+    let Some(first) = problems.first() else {
+        return Ok(());
+    };
+    if problems.len() == files.len() {
+        return Err(first.with_message(format!("none of its images can be read:{list}")));
+    }
+    let count = counted(problems.len(), "image");
+    if !skip_bad {
+        return Err(first.with_message(format!(
+            "{count} cannot be read; mend them, or pass --skip-bad to go on without:{list}"
+        )));
+    }
+    notes.push(format!("Skipped {count} that cannot be read:{list}"));
+    Ok(())
+}
+
+fn note_quirks(files: &[Checked], follow_exif: bool, notes: &mut Vec<String>) {
+    let turned = names_with(files, |quirks| quirks.exif_turn);
+    if follow_exif {
+        let detail = "upright by EXIF tag, as viewers do and torchvision does not";
+        note_images("Turned", &turned, detail, notes);
+    } else {
+        note_images("Left", &turned, "as stored despite an EXIF rotation", notes);
+    }
+
+    let transparent = names_with(files, |quirks| quirks.transparency);
+    let detail = "without blending, as Pillow does";
+    note_images("Dropped the transparency of", &transparent, detail, notes);
+
+    let reduced = names_with(files, |quirks| quirks.sixteen_bits);
+    note_images("Reduced", &reduced, "from 16 bits to the high 8", notes);
+}
+
+fn names_with(files: &[Checked], has_quirk: fn(Quirks) -> bool) -> Vec<&str> {
+    files
+        .iter()
+        .filter(|file| {
+            file.summary
+                .as_ref()
+                .is_ok_and(|summary| has_quirk(summary.quirks))
+        })
+        .map(|file| file.encoded.origin.as_str())
+        .collect()
+}
+
+fn note_images(verb: &str, names: &[&str], detail: &str, notes: &mut Vec<String>) {
+    if !names.is_empty() {
+        let count = counted(names.len(), "image");
+        notes.push(format!("{verb} {count} {detail}: {}.", some_of(names)));
+    }
+}
+
+/// An image's width and height, ordered by area.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Extent {
+    area: usize,
+    width: usize,
+    height: usize,
+}
+
+fn note_sizes(files: &[Checked], notes: &mut Vec<String>) {
+    let mut grey = 0;
+    let mut has_colour = false;
+    let mut extents = BTreeSet::new();
+    for summary in files.iter().filter_map(|file| file.summary.as_ref().ok()) {
+        let [height, width, channels] = summary.size;
+        if channels == 1 {
+            grey += 1;
+        } else {
+            has_colour = true;
+        }
+        extents.insert(Extent {
+            area: height * width,
+            width,
+            height,
+        });
+    }
+    if grey > 0 && has_colour {
         notes.push(format!(
             "The set mixes colour images with {}.",
             counted(grey, "grey one")
         ));
     }
-    let sizes: BTreeSet<_> = good()
-        .map(
-            |(
-                _,
-                &Summary {
-                    size: [h, w, _], ..
-                },
-            )| (h * w, w, h),
-        )
-        .collect();
-    if let (2.., Some((_, w0, h0)), Some((_, w1, h1))) = (sizes.len(), sizes.first(), sizes.last())
+    if let (Some(smallest), Some(largest)) = (extents.first(), extents.last())
+        && smallest != largest
     {
         notes.push(format!(
-            "The images come in {} sizes, from {w0} x {h0} to {w1} x {h1}.",
-            sizes.len()
+            "The images come in {} sizes, from {} x {} to {} x {}.",
+            extents.len(),
+            smallest.width,
+            smallest.height,
+            largest.width,
+            largest.height
         ));
     }
 }

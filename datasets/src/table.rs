@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 
-use csv::{ReaderBuilder, StringRecord, WriterBuilder};
+use csv::{Reader, ReaderBuilder, StringRecord, WriterBuilder};
 
-use crate::error::Parsed;
+use crate::error::{Fallible, bail, some_of};
 use crate::{limits, text};
 
 /// How many rows are looked at to tell what kind of table this is.
@@ -29,10 +29,10 @@ pub(crate) struct Row<'a> {
 }
 
 impl Row<'_> {
-    /// Without padding; empty beyond the row's end.
+    /// The cell without spaces and quotes around it. It is empty beyond the row's end.
     pub fn cell(&self, column: usize) -> &str {
         let cell = self.record.get(column).unwrap_or_default().trim();
-        // Quotes that follow a space, and single quotes, are not the parser's.
+        // The parser leaves single quotes, and quotes that follow a space.
         ['"', '\'']
             .iter()
             .find_map(|&quote| cell.strip_prefix(quote)?.strip_suffix(quote))
@@ -50,6 +50,7 @@ impl Row<'_> {
             .map_or(0, |last| last + 1)
     }
 
+    /// The number of cells that are not empty.
     pub fn filled(&self) -> usize {
         self.cells().filter(|cell| !cell.is_empty()).count()
     }
@@ -57,97 +58,143 @@ impl Row<'_> {
     pub fn repeats(&self, header: Option<&Row>) -> bool {
         header.is_some_and(|header| header.cells().eq(self.cells()))
     }
+
+    pub fn starts_with_hash(&self) -> bool {
+        self.cell(0).starts_with('#')
+    }
 }
 
 impl Table {
-    pub fn read(path: &Path) -> Parsed<Self> {
-        let mut table = Self {
-            text: text::read(path)?,
-            delimiter: b',',
-        };
+    pub fn read(path: &Path) -> Fallible<Self> {
+        let mut text = text::read(path)?;
+        let lines = text.lines().filter(|line| !line.trim().is_empty()).count();
         // One line may be the header.
-        limits::check_rows(
-            table
-                .text
-                .lines()
-                .filter(|line| !line.trim().is_empty())
-                .count()
-                .saturating_sub(1),
-        )?;
-        // Excel's way to declare the delimiter.
-        if let [
-            b's' | b'S',
-            b'e' | b'E',
-            b'p' | b'P',
-            b'=',
-            delimiter,
-            b'\n',
-            ..,
-        ] = *table.text.as_bytes()
+        limits::check_rows(lines.saturating_sub(1))?;
+        let delimiter =
+            take_declared_delimiter(&mut text).unwrap_or_else(|| guess_delimiter(&text));
+        Ok(Self { text, delimiter })
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Fallible<Row<'_>>> {
+        Rows::new(&self.text, self.delimiter)
+    }
+}
+
+/// Removes a first line such as `sep=;`, which is Excel's way to declare the delimiter. Its line
+/// feed stays, so that the other lines keep their numbers.
+fn take_declared_delimiter(text: &mut String) -> Option<u8> {
+    const PREFIX: &[u8] = b"sep=";
+    let (start, &[delimiter, b'\n', ..]) = text.as_bytes().split_at_checked(PREFIX.len())? else {
+        return None;
+    };
+    if !start.eq_ignore_ascii_case(PREFIX) {
+        return None;
+    }
+    text.drain(..=PREFIX.len());
+    Some(delimiter)
+}
+
+/// The delimiter that divides the most rows into the same number of cells.
+fn guess_delimiter(text: &str) -> u8 {
+    let mut best = b',';
+    let mut best_alike = 0;
+    for delimiter in DELIMITERS {
+        let alike = Fit::of(text, delimiter).alike;
+        if alike > best_alike {
+            best = delimiter;
+            best_alike = alike;
+        }
+    }
+    // Titles and names have spaces too. So spaces count only if they fit most rows, and no other
+    // delimiter fits a quarter of them.
+    let spaces = Fit::of(text, b' ');
+    if 2 * spaces.alike > spaces.rows && 4 * best_alike < spaces.rows {
+        return b' ';
+    }
+    best
+}
+
+/// How well a delimiter fits the first rows of a table.
+struct Fit {
+    rows: usize,
+    /// The most rows that have the same number of cells, which is two or more.
+    alike: usize,
+}
+
+impl Fit {
+    fn of(text: &str, delimiter: u8) -> Self {
+        let mut rows_by_width = BTreeMap::new();
+        for row in Rows::new(text, delimiter)
+            .take(SAMPLE_ROWS)
+            .map_while(Result::ok)
         {
-            table.text.drain(..5);
-            return Ok(Self { delimiter, ..table });
+            *rows_by_width.entry(row.record.len()).or_insert(0) += 1;
         }
-        let mut best = 0;
-        for delimiter in DELIMITERS.into_iter().chain([b' ']) {
-            let mut widths = BTreeMap::new();
-            let sample = table
-                .rows_by(delimiter)
-                .take(SAMPLE_ROWS)
-                .map_while(Result::ok);
-            sample.for_each(|row| *widths.entry(row.record.len()).or_insert(0) += 1);
-            let rows: usize = widths.values().sum();
-            let alike = widths
+        Self {
+            rows: rows_by_width.values().sum(),
+            alike: rows_by_width
                 .range(2..)
-                .map(|(_, &count)| count)
+                .map(|(_, &rows)| rows)
                 .max()
-                .unwrap_or(0);
-            // Titles and names have spaces too, so those are the last resort.
-            if alike > best
-                && (delimiter != b' ' || (best == 0 || 4 * best < rows) && 2 * alike > rows)
-            {
-                (best, table.delimiter) = (alike, delimiter);
-            }
+                .unwrap_or(0),
         }
-        Ok(table)
     }
+}
 
-    pub fn rows(&self) -> impl Iterator<Item = Parsed<Row<'_>>> {
-        self.rows_by(self.delimiter)
-    }
+/// Iterates over the rows that are not blank.
+struct Rows<'a> {
+    text: &'a str,
+    delimiter: u8,
+    reader: Reader<&'a [u8]>,
+}
 
-    fn rows_by(&self, delimiter: u8) -> impl Iterator<Item = Parsed<Row<'_>>> {
-        let mut reader = ReaderBuilder::new()
+impl<'a> Rows<'a> {
+    fn new(text: &'a str, delimiter: u8) -> Self {
+        let reader = ReaderBuilder::new()
             .delimiter(delimiter)
             .has_headers(false)
             .flexible(true)
-            .from_reader(self.text.as_bytes());
-        let mut next = move || {
-            let (mut record, start) = (StringRecord::new(), reader.position().clone());
-            if !reader
-                .read_record(&mut record)
-                .map_err(|error| error.to_string())?
-            {
-                return Ok(None);
+            .from_reader(text.as_bytes());
+        Self {
+            text,
+            delimiter,
+            reader,
+        }
+    }
+
+    fn read_row(&mut self) -> Fallible<Option<Row<'a>>> {
+        let start = self.reader.position().clone();
+        let mut record = StringRecord::new();
+        if !self.reader.read_record(&mut record)? {
+            return Ok(None);
+        }
+        let bytes = start.byte() as usize..self.reader.position().byte() as usize;
+        let span = self.text.get(bytes).unwrap_or_default();
+        let empty_lines = span.len() - span.trim_start_matches('\n').len();
+        let line = start.line() as usize + empty_lines;
+        let raw = span.trim_matches('\n');
+        if raw.contains('\n') && raw.matches('"').count() % 2 == 1 {
+            bail!(
+                "line {line}: a quote is never closed, and swallows the rows after it; remove it"
+            );
+        }
+        if self.delimiter == b' ' {
+            record = record.iter().filter(|cell| !cell.is_empty()).collect();
+        }
+        Ok(Some(Row { line, raw, record }))
+    }
+}
+
+impl<'a> Iterator for Rows<'a> {
+    type Item = Fallible<Row<'a>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            match self.read_row() {
+                Ok(Some(row)) if row.width() == 0 => continue,
+                other => return other.transpose(),
             }
-            let span = self
-                .text
-                .get(start.byte() as usize..reader.position().byte() as usize)
-                .unwrap_or_default();
-            let raw = span.trim_matches('\n');
-            let line = start.line() as usize + span.len() - span.trim_start_matches('\n').len();
-            if raw.contains('\n') && raw.matches('"').count() % 2 == 1 {
-                return Err(format!(
-                    "line {line}: a quote is never closed, and swallows the rows after it; remove it"
-                ));
-            }
-            if delimiter == b' ' {
-                record = record.iter().filter(|cell| !cell.is_empty()).collect();
-            }
-            Ok(Some(Row { line, raw, record }))
-        };
-        std::iter::from_fn(move || next().transpose())
-            .filter(|row| row.as_ref().map_or(true, |row| row.width() > 0))
+        }
     }
 }
 
@@ -163,7 +210,7 @@ pub(crate) fn note_skipped(lines: &[usize], notes: &mut Vec<String>) {
     if !lines.is_empty() {
         notes.push(format!(
             "Lines skipped as titles, comments or repeated headers: {}.",
-            crate::error::some_of(lines)
+            some_of(lines)
         ));
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use half::f16;
 
-use crate::error::Parsed;
+use crate::error::{Fallible, bail};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -18,6 +18,10 @@ pub(crate) enum Kind {
     Bytes,
 }
 
+/// The size of one character of [`Kind::Unicode`].
+const CHARACTER_BYTES: usize = 4;
+
+/// NumPy's letter for each kind, in the order of [`Kind`]'s variants.
 const CODES: [(Kind, char); 6] = [
     (Kind::Bool, 'b'),
     (Kind::Unsigned, 'u'),
@@ -27,6 +31,28 @@ const CODES: [(Kind, char); 6] = [
     (Kind::Bytes, 'S'),
 ];
 
+impl Kind {
+    /// Whether `count` may follow the kind's letter in NumPy's notation.
+    fn allows(self, count: usize) -> bool {
+        match self {
+            Self::Bool => count == 1,
+            Self::Unsigned | Self::Signed => matches!(count, 1 | 2 | 4 | 8),
+            Self::Float => matches!(count, 2 | 4 | 8),
+            Self::Unicode | Self::Bytes => count > 0,
+        }
+    }
+
+    /// The bytes that each one of that count stands for.
+    fn unit(self) -> usize {
+        if self == Self::Unicode {
+            CHARACTER_BYTES
+        } else {
+            1
+        }
+    }
+}
+
+/// How one value is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Element {
     pub kind: Kind,
@@ -39,7 +65,7 @@ impl Element {
     pub const U8: Self = Self::new(Kind::Unsigned, 1);
     pub const I64: Self = Self::new(Kind::Signed, 8);
     pub const F32: Self = Self::new(Kind::Float, 4);
-    pub const TEXT: Self = Self::new(Kind::Unicode, 4);
+    pub const TEXT: Self = Self::new(Kind::Unicode, CHARACTER_BYTES);
 
     pub const fn new(kind: Kind, size: usize) -> Self {
         Self {
@@ -50,32 +76,24 @@ impl Element {
     }
 
     /// Reads NumPy's notation, such as `<f4`.
-    pub fn parse(descr: &str) -> Parsed<Self> {
+    pub fn parse(descr: &str) -> Fallible<Self> {
         let mut rest = descr.trim_start_matches(['<', '>', '|', '=']).chars();
         let code = rest.next();
+        if code == Some('O') {
+            bail!(
+                "it holds pickled Python objects, which are not loaded; save a numeric array made \
+                 with np.stack or, for images of several sizes, use class folders"
+            );
+        }
         let kind = CODES
             .iter()
             .find(|&&(_, known)| Some(known) == code)
             .map(|&(kind, _)| kind);
-        let (kind, size) = match (kind, rest.as_str().parse::<u16>().map(usize::from)) {
-            (Some(Kind::Unicode), Ok(length @ 1..)) => (Kind::Unicode, 4 * length),
-            (Some(kind @ Kind::Bytes), Ok(size @ 1..))
-            | (Some(kind @ Kind::Bool), Ok(size @ 1))
-            | (Some(kind @ Kind::Float), Ok(size @ (2 | 4 | 8)))
-            | (Some(kind @ (Kind::Signed | Kind::Unsigned)), Ok(size @ (1 | 2 | 4 | 8))) => {
-                (kind, size)
-            }
-            _ if code == Some('O') => {
-                return Err("it holds pickled Python objects, which are not loaded; save a numeric array made with \
-                            np.stack or, for images of several sizes, use class folders"
-                    .into());
-            }
-            _ => {
-                return Err(format!(
-                    "values of type {descr:?} are not supported; save them as uint8 or float32"
-                ));
-            }
+        let count = rest.as_str().parse::<u16>().map_or(0, usize::from);
+        let Some(kind) = kind.filter(|kind| kind.allows(count)) else {
+            bail!("values of type {descr:?} are not supported; save them as uint8 or float32");
         };
+        let size = count * kind.unit();
         Ok(Self {
             kind,
             size,
@@ -97,9 +115,10 @@ impl Element {
     }
 
     fn push_bits(self, bits: u64, size: usize, out: &mut Vec<u8>) {
-        match self.big_endian {
-            true => out.extend_from_slice(&bits.to_be_bytes()[8 - size..]),
-            false => out.extend_from_slice(&bits.to_le_bytes()[..size]),
+        if self.big_endian {
+            out.extend_from_slice(&bits.to_be_bytes()[8 - size..]);
+        } else {
+            out.extend_from_slice(&bits.to_le_bytes()[..size]);
         }
     }
 
@@ -109,13 +128,17 @@ impl Element {
             (Kind::Float, 2) => f16::from_bits(bits as u16).to_f64(),
             (Kind::Float, 4) => f32::from_bits(bits as u32).into(),
             (Kind::Float, _) => f64::from_bits(bits),
-            (Kind::Signed, size) => ((bits << (64 - 8 * size)) as i64 >> (64 - 8 * size)) as f64,
+            (Kind::Signed, size) => {
+                // Shifting up and down again extends the sign.
+                let unused_bits = 64 - 8 * size;
+                ((bits << unused_bits) as i64 >> unused_bits) as f64
+            }
             _ => bits as f64,
         }
     }
 
     /// Appends `number`, which floats may round and integers must hold exactly.
-    pub fn push_number(self, number: f64, out: &mut Vec<u8>) -> Parsed<()> {
+    pub fn push_number(self, number: f64, out: &mut Vec<u8>) -> Fallible {
         let bits = match (self.kind, self.size) {
             (Kind::Float, 2) => f16::from_f64(number).to_bits().into(),
             (Kind::Float, 4) => (number as f32).to_bits().into(),
@@ -125,29 +148,29 @@ impl Element {
         };
         self.push_bits(bits, self.size, out);
         if self.kind != Kind::Float && self.number(&out[out.len() - self.size..]) != number {
-            return Err(format!(
+            bail!(
                 "{number} does not fit the array's type, {self}; convert the set to another format"
-            ));
+            );
         }
         Ok(())
     }
 
     pub fn text(self, bytes: &[u8]) -> String {
         let text: String = match self.kind {
-            Kind::Unicode => {
-                let character = |unit| {
-                    char::from_u32(self.bits(unit) as u32).unwrap_or(char::REPLACEMENT_CHARACTER)
-                };
-                bytes.chunks_exact(4).map(character).collect()
-            }
+            Kind::Unicode => bytes
+                .chunks_exact(CHARACTER_BYTES)
+                .map(|unit| char::from_u32(self.bits(unit) as u32))
+                .map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER))
+                .collect(),
             _ => String::from_utf8_lossy(bytes).into_owned(),
         };
         text.trim_end_matches('\0').to_owned()
     }
 
+    /// The same type, made long enough for `text`.
     pub fn widened_for(self, text: &str) -> Self {
         let needed = if self.kind == Kind::Unicode {
-            4 * text.chars().count()
+            CHARACTER_BYTES * text.chars().count()
         } else {
             text.len()
         };
@@ -159,11 +182,12 @@ impl Element {
 
     pub fn push_text(self, text: &str, out: &mut Vec<u8>) {
         let end = out.len() + self.size;
-        match self.kind {
-            Kind::Unicode => text
-                .chars()
-                .for_each(|character| self.push_bits(character.into(), 4, out)),
-            _ => out.extend_from_slice(text.as_bytes()),
+        if self.kind == Kind::Unicode {
+            for character in text.chars() {
+                self.push_bits(character.into(), CHARACTER_BYTES, out);
+            }
+        } else {
+            out.extend_from_slice(text.as_bytes());
         }
         out.resize(end, 0);
     }
@@ -172,21 +196,15 @@ impl Element {
 /// NumPy's notation.
 impl fmt::Display for Element {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let order = match self {
-            Self { size: 1, .. }
-            | Self {
-                kind: Kind::Bytes, ..
-            } => '|',
-            Self {
-                big_endian: true, ..
-            } => '>',
-            _ => '<',
-        };
-        let count = if self.kind == Kind::Unicode {
-            self.size / 4
+        let order = if self.size == 1 || self.kind == Kind::Bytes {
+            '|'
+        } else if self.big_endian {
+            '>'
         } else {
-            self.size
+            '<'
         };
-        write!(out, "{order}{}{count}", CODES[self.kind as usize].1)
+        let (_, code) = CODES[self.kind as usize];
+        let count = self.size / self.kind.unit();
+        write!(out, "{order}{code}{count}")
     }
 }

@@ -1,40 +1,32 @@
 //! An array as a stack of images.
 
-use super::{Array, Element, Scale};
-use crate::error::Parsed;
+use super::layout::{Layout, from_planes, to_planes};
+use super::scale::Scale;
+use super::{Array, Element};
+use crate::error::{Fallible, Problem, bail};
+use crate::job::Job;
 use crate::store::Store;
 use crate::system::memory;
-use crate::writing::{Job, Written};
 use crate::{Image, ReadOptions, limits};
 
 /// How an array held its images.
 pub(crate) struct ArrayImages {
-    /// The array; without its data if the pixels give that back exactly.
+    /// The array. Its data is dropped if the pixels give that back exactly.
     original: Array,
-    size: [usize; 3],
-    /// One channel after another, instead of one pixel after another.
-    planar: bool,
+    layout: Layout,
     scale: Scale,
 }
 
 impl ArrayImages {
     /// Bytes, with channels last and no axis for a single channel.
     pub fn plain(size: [usize; 3]) -> Self {
-        let shape = [0]
-            .into_iter()
-            .chain(size)
-            .take(if size[2] == 1 { 3 } else { 4 })
-            .collect();
-        let original = Array {
-            element: Element::U8,
-            shape,
-            data: Vec::new(),
-            fortran: false,
+        let shape = match size {
+            [height, width, 1] => vec![0, height, width],
+            [height, width, channels] => vec![0, height, width, channels],
         };
         Self {
-            original,
-            size,
-            planar: false,
+            original: Array::new(Element::U8, shape, Vec::new()),
+            layout: Layout::interleaved(size),
             scale: Scale::Bytes,
         }
     }
@@ -43,104 +35,104 @@ impl ArrayImages {
         array: Array,
         options: &ReadOptions,
         notes: &mut Vec<String>,
-    ) -> Parsed<(Store, Self)> {
+    ) -> Fallible<(Store, Self)> {
         if array.element.is_text() {
-            return Err(
-                "it holds text, not pixels; for paths of image files, use a CSV list".into(),
-            );
+            bail!("it holds text, not pixels; for paths of image files, use a CSV list");
         }
-        let (size, planar) = arrangement(&array, notes)?;
-        Self::read_as(array, size, planar, options, notes)
+        let layout = Layout::infer(&array, notes)?;
+        Self::read_as(array, layout, options, notes)
     }
 
     pub fn read_as(
         array: Array,
-        size: [usize; 3],
-        planar: bool,
+        layout: Layout,
         options: &ReadOptions,
         notes: &mut Vec<String>,
-    ) -> Parsed<(Store, Self)> {
-        limits::check_image_size(size[0], size[1])?;
+    ) -> Fallible<(Store, Self)> {
+        let size @ [height, width, _] = layout.size;
+        limits::check_image_size(height, width)?;
         limits::check_image_count(array.shape[0])?;
         if array.shape[0] == 0 {
-            return Err("the set is empty; give one with at least one image".into());
+            bail!("the set is empty; give one with at least one image");
         }
-        let mut this = Self {
+        let mut images = Self {
             original: array,
-            size,
-            planar: planar && size[2] > 1,
+            layout,
             scale: Scale::Bytes,
         };
-        let (element, length) = (this.original.element, size.iter().product::<usize>());
-        let mut pixels;
-        if element == Element::U8 {
-            pixels = std::mem::take(&mut this.original.data);
+        let mut pixels = if images.original.element == Element::U8 {
+            std::mem::take(&mut images.original.data)
         } else {
-            if let Some(at) = this.original.numbers().position(|value| !value.is_finite()) {
-                return Err(format!(
-                    "row {} has a pixel that is NaN or infinite; remove or mend that image",
-                    at / length
-                ));
-            }
-            let channels: Vec<u8> = (0..length).map(|at| this.channel(at) as u8).collect();
-            let values = || {
-                channels
-                    .iter()
-                    .map(|&channel| usize::from(channel))
-                    .cycle()
-                    .zip(this.original.numbers())
-            };
-            let scale = Scale::infer(values, element.kind, options.normalisation.as_ref(), notes)?;
-            pixels = values()
-                .map(|(channel, value)| scale.pixel(channel, value))
-                .collect();
-            this.scale = scale;
-            let mut again = Vec::new();
-            let exact = pixels
-                .chunks_exact(length)
-                .enumerate()
-                .all(|(row, pixels)| {
-                    again.clear();
-                    this.push_values(pixels, &mut again).is_ok() && again == this.original.row(row)
-                });
-            if exact {
-                this.original.data = Vec::new();
+            images.convert_to_pixels(options, notes)?
+        };
+        if layout.is_planar {
+            for image in pixels.chunks_exact_mut(layout.len()) {
+                image.copy_from_slice(&from_planes(image));
             }
         }
-        if this.planar {
-            for image in pixels.chunks_exact_mut(length) {
-                image.copy_from_slice(&super::reverse_axes(image, &[3, length / 3], 1));
-            }
-        }
-        Ok((Store::Array { size, pixels }, this))
+        Ok((Store::Array { size, pixels }, images))
     }
 
-    /// The channel of an image's value number `at`.
-    fn channel(&self, at: usize) -> usize {
-        if self.planar {
-            at / (self.size[0] * self.size[1])
-        } else {
-            at % self.size[2]
+    /// Works out the scale, and returns the pixels in the array's order.
+    fn convert_to_pixels(
+        &mut self,
+        options: &ReadOptions,
+        notes: &mut Vec<String>,
+    ) -> Fallible<Vec<u8>> {
+        let length = self.layout.len();
+        if let Some(at) = self.original.numbers().position(|value| !value.is_finite()) {
+            bail!(
+                "row {} has a pixel that is NaN or infinite; remove or mend that image",
+                at / length
+            );
         }
+        let channels: Vec<u8> = (0..length)
+            .map(|at| self.layout.channel(at) as u8)
+            .collect();
+        self.scale = Scale::infer(
+            || with_channels(&self.original, &channels),
+            self.original.element.kind,
+            options.normalisation.as_ref(),
+            notes,
+        )?;
+        let pixels: Vec<u8> = with_channels(&self.original, &channels)
+            .map(|(channel, value)| self.scale.pixel(channel, value))
+            .collect();
+        if self.is_given_back_by(&pixels) {
+            self.original.data = Vec::new();
+        }
+        Ok(pixels)
     }
 
-    fn push_values(&self, pixels: &[u8], out: &mut Vec<u8>) -> Parsed<()> {
+    /// Whether writing `pixels` gives exactly the original values.
+    fn is_given_back_by(&self, pixels: &[u8]) -> bool {
+        let mut written = Vec::new();
+        for (row, image) in pixels.chunks_exact(self.layout.len()).enumerate() {
+            written.clear();
+            if self.push_values(image, &mut written).is_err() || written != self.original.row(row) {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn push_values(&self, pixels: &[u8], out: &mut Vec<u8>) -> Fallible {
         let element = self.original.element;
         if element == Element::U8 {
             out.extend_from_slice(pixels);
             return Ok(());
         }
-        let mut values = pixels
-            .iter()
-            .enumerate()
-            .map(|(at, &pixel)| self.scale.value(self.channel(at), pixel));
-        values.try_for_each(|value| element.push_number(value, out))
+        for (at, &pixel) in pixels.iter().enumerate() {
+            element.push_number(self.scale.value(self.layout.channel(at), pixel), out)?;
+        }
+        Ok(())
     }
 
     fn in_stored_order(&self, image: Image) -> Vec<u8> {
-        let pixels = image.with_channels(self.size[2]).pixels;
-        if self.planar {
-            super::reverse_axes(&pixels, &[pixels.len() / 3, 3], 1)
+        let [_, _, channels] = self.layout.size;
+        let pixels = image.with_channels(channels).pixels;
+        if self.layout.is_planar {
+            to_planes(&pixels)
         } else {
             pixels
         }
@@ -151,20 +143,23 @@ impl ArrayImages {
         self.in_stored_order(image)
             .into_iter()
             .enumerate()
-            .map(|(at, pixel)| self.scale.value(self.channel(at), pixel))
+            .map(|(at, pixel)| self.scale.value(self.layout.channel(at), pixel))
     }
 
-    pub fn build(&self, job: &Job) -> Written<Array> {
+    pub fn build(&self, job: &Job) -> Fallible<Array> {
         let bytes = job.len().saturating_mul(self.original.row_bytes());
         limits::check_bytes(bytes as u64, limits::ARRAY_BYTES)?;
-        memory::require(bytes as u64)
-            .map_err(|shortage| format!("writing it {shortage}; use a part of the set"))?;
+        memory::require(bytes as u64).map_err(|shortage| {
+            let message = format!("writing it {shortage}; use a part of the set");
+            Problem::caused(message, shortage)
+        })?;
         let mut data = Vec::new();
         data.try_reserve_exact(bytes)?;
+        let has_data = !self.original.data.is_empty();
         for index in 0..job.len() {
-            match job.row(index).filter(|_| !self.original.data.is_empty()) {
-                Some(row) => data.extend_from_slice(self.original.row(row)),
-                None => self.push_values(&self.in_stored_order(job.image(index)?), &mut data)?,
+            match job.row(index) {
+                Some(row) if has_data => data.extend_from_slice(self.original.row(row)),
+                _ => self.push_values(&self.in_stored_order(job.image(index)?), &mut data)?,
             }
         }
         Ok(self.original.with_rows(job.len(), data))
@@ -177,68 +172,11 @@ impl ArrayImages {
     }
 }
 
-/// The images' `[height, width, channels]`, and whether channels come first.
-fn arrangement(array: &Array, notes: &mut Vec<String>) -> Parsed<([usize; 3], bool)> {
-    let square =
-        |length: usize| Some(length.isqrt()).filter(|side| side * side == length && *side > 1);
-    let refuse = |cause: &str| Err(format!("an array of shape {:?} {cause}", array.shape));
-    match array.shape[..] {
-        [_, height, width] => Ok(([height, width, 1], false)),
-        [_, height, width, channels @ (1 | 3)] => Ok(([height, width, channels], false)),
-        [_, channels @ (1 | 3), height, width] => Ok(([height, width, channels], true)),
-        [_, _, _, 4] | [_, 4, _, _] => refuse("has 4 channels; drop the alpha channel"),
-        [_, length] => match (
-            square(length),
-            square(length / 3).filter(|_| length % 3 == 0),
-        ) {
-            (Some(side), _) => {
-                notes.push(format!(
-                    "Rows of {length} values were read as grey images of {side} x {side}."
-                ));
-                Ok(([side, side, 1], false))
-            }
-            (_, Some(side)) => {
-                let planar = looks_planar(array, side);
-                let order = if planar {
-                    "one channel after another"
-                } else {
-                    "each pixel's channels together"
-                };
-                notes.push(format!(
-                    "Rows of {length} values were read as RGB images of {side} x {side} with {order}, which gives the \
-                     smoother pictures."
-                ));
-                Ok(([side, side, 3], planar))
-            }
-            _ => refuse("has rows that make no square image; store it as N x height x width (x 3)"),
-        },
-        _ => refuse(
-            "is not a stack of images; store it as N x height x width, with or without an axis of 1 or 3 channels",
-        ),
-    }
-}
-
-/// Whether rows of RGB values are smoother with one channel after another. The first image that shows it clearly
-/// decides, so that adding images to a set does not change how it is read.
-fn looks_planar(array: &Array, side: usize) -> bool {
-    const CLEAR: f64 = 1.5;
-    let length = 3 * side * side;
-    let sample: Vec<f64> = array.numbers().take(length.max(1 << 18)).collect();
-    // Values differ least from those `step` later when `step` leads to the pixel below.
-    let roughness = |image: &[f64], step: usize| {
-        image
-            .iter()
-            .zip(&image[step..])
-            .map(|(a, b)| (a - b).abs())
-            .sum::<f64>()
-            / (length - step).max(1) as f64
-    };
-    let mut images = sample
-        .chunks_exact(length)
-        .map(|image| [side, 3 * side].map(|step| roughness(image, step)));
-    let first = images.clone().next();
-    let telling = images
-        .find(|&[planar, mixed]| planar.max(mixed) > CLEAR * planar.min(mixed))
-        .or(first);
-    telling.is_some_and(|[planar, mixed]| planar < mixed)
+/// Each number of `array` after its channel, given the `channels` of one image's values.
+fn with_channels(array: &Array, channels: &[u8]) -> impl Iterator<Item = (usize, f64)> {
+    channels
+        .iter()
+        .map(|&channel| usize::from(channel))
+        .cycle()
+        .zip(array.numbers())
 }

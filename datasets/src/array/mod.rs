@@ -3,6 +3,7 @@
 mod element;
 mod images;
 mod labels;
+mod layout;
 mod scale;
 
 use std::io::Read;
@@ -10,14 +11,14 @@ use std::io::Read;
 pub(crate) use element::{Element, Kind};
 pub(crate) use images::ArrayImages;
 pub(crate) use labels::ArrayLabels;
-pub(crate) use scale::Scale;
+pub(crate) use layout::{Layout, to_planes};
 
-use crate::dataset::Source;
-use crate::error::Parsed;
+use crate::error::{Fallible, Problem, bail};
+use crate::job::Job;
 use crate::limits;
-use crate::writing::{Job, Written};
 
-/// Memory for a whole array is only asked for once this much of it has arrived, since a damaged header can claim any size.
+/// Memory for a whole array is only asked for once this much of it has arrived, since a damaged
+/// header can claim any size.
 const TRIAL_BYTES: u64 = 1 << 20;
 
 /// Values in row-major order, still in the file's own type.
@@ -31,32 +32,36 @@ pub(crate) struct Array {
 }
 
 impl Array {
+    /// An array that is stored in row-major order.
+    pub fn new(element: Element, shape: Vec<usize>, data: Vec<u8>) -> Self {
+        Self {
+            element,
+            shape,
+            data,
+            fortran: false,
+        }
+    }
+
     /// Reads the values that a header promised, which must be all that is left.
     pub fn read(
         mut input: impl Read,
         element: Element,
         shape: Vec<usize>,
         fortran: bool,
-    ) -> Parsed<Self> {
+    ) -> Fallible<Self> {
         // Empty axes count as 1 here, so that no product of sides can overflow later.
         let bound = shape.iter().fold(element.size as u64, |bytes, &side| {
             bytes.saturating_mul(side.max(1) as u64)
         });
         limits::check_bytes(bound, limits::ARRAY_BYTES)
-            .map_err(|cause| format!("an array of shape {shape:?}: {cause}"))?;
+            .map_err(|problem| problem.context(format!("an array of shape {shape:?}")))?;
         let expected = if shape.contains(&0) { 0 } else { bound };
         limits::check_image_count(shape.first().copied().unwrap_or(0))?;
+
+        // One byte more is asked for, to find out whether the data goes on.
+        let wanted = expected + 1;
         let mut data = Vec::new();
-        let mut read_up_to = |bytes: u64, data: &mut Vec<u8>| {
-            let read = input
-                .by_ref()
-                .take(bytes - data.len() as u64)
-                .read_to_end(data);
-            read.map_err(|error| {
-                format!("the data cannot be read ({error}); copy or export the file again")
-            })
-        };
-        read_up_to(TRIAL_BYTES.min(expected + 1), &mut data)?;
+        fill_up_to(&mut data, TRIAL_BYTES.min(wanted), &mut input)?;
         if data.len() as u64 == TRIAL_BYTES && expected >= TRIAL_BYTES {
             // Reordering or converting the values takes a second copy.
             let copies = if fortran || element != Element::U8 {
@@ -65,27 +70,25 @@ impl Array {
                 1
             };
             limits::check_memory(copies * expected)?;
-            data.try_reserve_exact((expected + 1 - TRIAL_BYTES) as usize)
-                .map_err(|error| error.to_string())?;
-            read_up_to(expected + 1, &mut data)?;
+            data.try_reserve_exact((wanted - TRIAL_BYTES) as usize)?;
+            fill_up_to(&mut data, wanted, &mut input)?;
         }
-        if data.len() as u64 != expected {
-            let problem = if (data.len() as u64) < expected {
+        let found = data.len() as u64;
+        if found != expected {
+            let problem = if found < expected {
                 "is cut short of"
             } else {
                 "goes on after"
             };
-            return Err(format!(
-                "the data {problem} the {expected} bytes of shape {shape:?}; copy or export the file again"
-            ));
+            bail!(
+                "the data {problem} the {expected} bytes of shape {shape:?}; copy or export the \
+                 file again"
+            );
         }
         data.shrink_to_fit();
         if fortran {
-            data = reverse_axes(
-                &data,
-                &shape.iter().rev().copied().collect::<Vec<_>>(),
-                element.size,
-            );
+            let stored_shape: Vec<usize> = shape.iter().rev().copied().collect();
+            data = reverse_axes(&data, &stored_shape, element.size);
         }
         Ok(Self {
             element,
@@ -108,20 +111,16 @@ impl Array {
             .collect()
     }
 
+    /// An array of `texts`, of the type `like` made long enough for them.
     pub fn of_texts(texts: &[String], like: Element) -> Self {
         let element = texts
             .iter()
             .fold(like, |element, text| element.widened_for(text));
         let mut data = Vec::new();
-        texts
-            .iter()
-            .for_each(|text| element.push_text(text, &mut data));
-        Self {
-            element,
-            shape: vec![texts.len()],
-            data,
-            fortran: false,
+        for text in texts {
+            element.push_text(text, &mut data);
         }
+        Self::new(element, vec![texts.len()], data)
     }
 
     pub fn row_bytes(&self) -> usize {
@@ -130,6 +129,14 @@ impl Array {
 
     pub fn row(&self, row: usize) -> &[u8] {
         &self.data[row * self.row_bytes()..][..self.row_bytes()]
+    }
+
+    /// The bytes of `rows`, one after another.
+    pub fn gather(&self, rows: &[usize]) -> Vec<u8> {
+        rows.iter()
+            .flat_map(|&row| self.row(row))
+            .copied()
+            .collect()
     }
 
     /// An array like this one with `rows` rows, which `data` holds.
@@ -147,12 +154,23 @@ impl Array {
     }
 }
 
-/// Transposes a row-major array of `shape`.
+/// Reads until `data` has `length` bytes or the input ends.
+fn fill_up_to(data: &mut Vec<u8>, length: u64, input: impl Read) -> Fallible {
+    let missing = length - data.len() as u64;
+    input.take(missing).read_to_end(data).map_err(|error| {
+        let message = format!("the data cannot be read ({error}); copy or export the file again");
+        Problem::caused(message, error)
+    })?;
+    Ok(())
+}
+
+/// Transposes a row-major array of `shape`, whose values have `size` bytes each.
 pub(crate) fn reverse_axes(data: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
     let strides: Vec<usize> = (0..shape.len())
         .map(|axis| shape[axis + 1..].iter().product::<usize>() * size)
         .collect();
-    let (mut position, mut offset) = (vec![0; shape.len()], 0);
+    let mut position = vec![0; shape.len()];
+    let mut offset = 0;
     let mut reversed = Vec::with_capacity(data.len());
     while reversed.len() < data.len() {
         reversed.extend_from_slice(&data[offset..offset + size]);
@@ -162,7 +180,8 @@ pub(crate) fn reverse_axes(data: &[u8], shape: &[usize], size: usize) -> Vec<u8>
             if position[axis] < shape[axis] {
                 break;
             }
-            offset -= strides[axis] * std::mem::take(&mut position[axis]);
+            offset -= strides[axis] * position[axis];
+            position[axis] = 0;
         }
     }
     reversed
@@ -171,23 +190,20 @@ pub(crate) fn reverse_axes(data: &[u8], shape: &[usize], size: usize) -> Vec<u8>
 /// How a pair of arrays held a set.
 pub(crate) struct Arrays {
     pub images: ArrayImages,
-    /// Nothing for a set without labels, which is never written.
+    /// `None` for a set without labels, which is never written.
     pub labels: Option<ArrayLabels>,
 }
 
 impl Arrays {
-    /// The images and labels of `job`: as in `own` if given, else as bytes with channels last and `label` values.
-    pub fn build(job: &Job, own: Option<&Self>, label: Element) -> Written<(Array, Array)> {
-        let Source { labels, .. } = &*job.set.source;
-        Ok(match own {
-            Some(Self {
-                images,
-                labels: Some(coding),
-            }) => (images.build(job)?, coding.build(job, labels)?),
-            _ => (
-                ArrayImages::plain(job.common_size()?).build(job)?,
-                ArrayLabels::build_plain(job, label)?,
-            ),
-        })
+    /// The images and the labels of `job`, stored as in `own`. Without that, images are bytes with
+    /// channels last, and labels have the type `label`.
+    pub fn build(job: &Job, own: Option<&Self>, label: Element) -> Fallible<(Array, Array)> {
+        if let Some(own) = own
+            && let Some(labels) = &own.labels
+        {
+            return Ok((own.images.build(job)?, labels.build(job)?));
+        }
+        let images = ArrayImages::plain(job.common_size()?).build(job)?;
+        Ok((images, ArrayLabels::build_plain(job, label)?))
     }
 }

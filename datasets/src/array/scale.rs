@@ -2,12 +2,13 @@
 
 use super::Kind;
 use crate::Normalisation;
-use crate::error::Parsed;
+use crate::error::{Fallible, Problem};
 
-/// Further than this from a whole grey level, a value did not come from an 8-bit image. Float16 stays within it.
-const ON_GRID: f64 = 0.15;
-/// Fractions below this are more likely normalised values than an almost black set.
-const LEAST_BRIGHTEST: f64 = 32.0;
+/// Further than this from a whole grey level, a value did not come from an 8-bit image. Float16
+/// stays within it.
+const MAX_LEVEL_ERROR: f64 = 0.15;
+/// Fractions that all stay below this are more likely normalised than an almost black set.
+const MIN_BRIGHTEST: f64 = 32.0;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Scale {
@@ -20,6 +21,83 @@ pub(crate) enum Scale {
     Normalised(Normalisation),
 }
 
+/// The lowest and the highest value in one channel.
+#[derive(Clone, Copy)]
+struct Span {
+    channel: usize,
+    low: f64,
+    high: f64,
+}
+
+/// The spans of the channels that have values.
+struct Spans(Vec<Span>);
+
+impl Spans {
+    fn of(values: impl Iterator<Item = (usize, f64)>) -> Self {
+        let mut spans = [0, 1, 2].map(|channel| Span {
+            channel,
+            low: f64::MAX,
+            high: f64::MIN,
+        });
+        for (channel, value) in values {
+            let span = &mut spans[channel];
+            span.low = span.low.min(value);
+            span.high = span.high.max(value);
+        }
+        Self(
+            spans
+                .into_iter()
+                .filter(|span| span.low <= span.high)
+                .collect(),
+        )
+    }
+
+    fn low(&self) -> f64 {
+        self.0.iter().map(|span| span.low).fold(f64::MAX, f64::min)
+    }
+
+    fn high(&self) -> f64 {
+        self.0.iter().map(|span| span.high).fold(f64::MIN, f64::max)
+    }
+
+    /// Whether `scale` makes every value round to a grey level from 0 to 255.
+    fn fit(&self, scale: &Scale) -> bool {
+        let levels = -0.5..=255.5;
+        self.0.iter().all(|span| {
+            levels.contains(&scale.level(span.channel, span.low))
+                && levels.contains(&scale.level(span.channel, span.high))
+        })
+    }
+
+    /// Why no scale fits, and what the user can do.
+    fn problem(&self, kind: Kind) -> Problem {
+        let range = format!(
+            "the pixel values run from {} to {}",
+            self.low() as f32,
+            self.high() as f32
+        );
+        if kind != Kind::Float {
+            return format!("{range}, which is neither 8 nor 16 bits unsigned; save them as uint8")
+                .into();
+        }
+        let mut means = Vec::new();
+        let mut deviations = Vec::new();
+        for Span { low, high, .. } in &self.0 {
+            // `-low` would print a zero with a sign.
+            means.push(format!("{:.4}", (0.0 - low) / (high - low)));
+            deviations.push(format!("{:.4}", 1.0 / (high - low)));
+        }
+        format!(
+            "{range}, so the images are already normalised. Pass the --scale, --mean and --std \
+             that were used, so that they can be undone. If the images span black to white, those \
+             are --mean {} --std {}",
+            means.join(","),
+            deviations.join(","),
+        )
+        .into()
+    }
+}
+
 impl Scale {
     /// `values` yields every value with its channel, anew at each call.
     pub fn infer<I: Iterator<Item = (usize, f64)>>(
@@ -27,84 +105,34 @@ impl Scale {
         kind: Kind,
         normalisation: Option<&Normalisation>,
         notes: &mut Vec<String>,
-    ) -> Parsed<Self> {
-        let (mut low, mut high) = ([f64::MAX; 3], [f64::MIN; 3]);
-        for (channel, value) in values() {
-            (low[channel], high[channel]) = (low[channel].min(value), high[channel].max(value));
-        }
-        let channels = (0..3).filter(|&channel| low[channel] <= high[channel]);
-        let (least, most) = (
-            low.into_iter().fold(f64::MAX, f64::min),
-            high.into_iter().fold(f64::MIN, f64::max),
-        );
-        let in_range = |scale: &Self| {
-            let fits = |channel, value| (-0.5..=255.5).contains(&scale.level(channel, value));
-            channels
-                .clone()
-                .all(|channel| fits(channel, low[channel]) && fits(channel, high[channel]))
-        };
-        let on_grid = |scale: &Self| {
-            values()
-                .map(|(channel, value)| scale.level(channel, value))
-                .all(|level| (level - level.round()).abs() < ON_GRID)
-        };
-        let candidates = match kind {
+    ) -> Fallible<Self> {
+        let spans = Spans::of(values());
+        let mut possible = match kind {
             Kind::Bool => vec![Self::Unit],
-            Kind::Float => [Self::Unit, Self::Bytes]
-                .into_iter()
-                .chain(normalisation.cloned().map(Self::Normalised))
-                .collect(),
+            // Dark images from 0 to 1 would also pass for black ones from 0 to 255.
+            Kind::Float if spans.fit(&Self::Unit) => vec![Self::Unit],
+            Kind::Float => vec![Self::Bytes],
             _ => vec![Self::Bytes, Self::Deep],
         };
-        // Dark images from 0 to 1 would also pass for black ones from 0 to 255.
-        let is_unit = kind == Kind::Float && in_range(&Self::Unit);
-        let possible: Vec<Self> = candidates
-            .into_iter()
-            .filter(|scale| in_range(scale) && !(is_unit && *scale == Self::Bytes))
-            .collect();
-        let exact = possible.iter().find(|scale| on_grid(scale));
-        let plausible = || {
-            possible
-                .iter()
-                .find(|scale| **scale != Self::Bytes || most >= LEAST_BRIGHTEST)
+        if kind == Kind::Float
+            && let Some(normalisation) = normalisation
+        {
+            possible.push(Self::Normalised(normalisation.clone()));
+        }
+        possible.retain(|scale| spans.fit(scale));
+
+        let exact = possible
+            .iter()
+            .find(|scale| scale.gives_whole_levels(values()));
+        let plausible = possible
+            .iter()
+            .find(|scale| **scale != Self::Bytes || spans.high() >= MIN_BRIGHTEST);
+        let Some(scale) = exact.or(plausible) else {
+            return Err(spans.problem(kind));
         };
-        let Some(scale) = exact.or_else(plausible) else {
-            let range = format!(
-                "the pixel values run from {} to {}",
-                least as f32, most as f32
-            );
-            if kind != Kind::Float {
-                return Err(format!(
-                    "{range}, which is neither 8 nor 16 bits unsigned; save them as uint8"
-                ));
-            }
-            let list = |value: &dyn Fn(usize) -> f64| {
-                channels
-                    .clone()
-                    .map(|channel| format!("{:.4}", value(channel)))
-                    .collect::<Vec<_>>()
-                    .join(",")
-            };
-            return Err(format!(
-                "{range}, so the images are already normalised. Pass the --scale, --mean and --std that were used, \
-                 so that they can be undone. If the images span black to white, those are --mean {} --std {}",
-                list(&|channel| (0.0 - low[channel]) / (high[channel] - low[channel])),
-                list(&|channel| 1.0 / (high[channel] - low[channel])),
-            ));
-        };
-        notes.extend(match scale {
-            Self::Bytes => None,
-            Self::Unit => Some(
-                "Pixel values from 0 to 1 were read as 0 to 255; --scale 255 gives them back."
-                    .into(),
-            ),
-            Self::Deep => {
-                Some("Pixel values above 255 were read as 16-bit and reduced to the high 8.".into())
-            }
-            Self::Normalised(_) => Some(
-                "The images are already normalised; --scale, --mean and --std were undone.".into(),
-            ),
-        });
+        if let Some(note) = scale.note() {
+            notes.push(note.into());
+        }
         if exact.is_none() && *scale != Self::Deep {
             notes.push(
                 "Some pixel values lie between 8-bit levels and are judged rounded to the nearest."
@@ -114,13 +142,36 @@ impl Scale {
         Ok(scale.clone())
     }
 
+    fn gives_whole_levels(&self, values: impl Iterator<Item = (usize, f64)>) -> bool {
+        values
+            .map(|(channel, value)| self.level(channel, value))
+            .all(|level| (level - level.round()).abs() < MAX_LEVEL_ERROR)
+    }
+
+    fn note(&self) -> Option<&'static str> {
+        match self {
+            Self::Bytes => None,
+            Self::Unit => {
+                Some("Pixel values from 0 to 1 were read as 0 to 255; --scale 255 gives them back.")
+            }
+            Self::Deep => {
+                Some("Pixel values above 255 were read as 16-bit and reduced to the high 8.")
+            }
+            Self::Normalised(_) => {
+                Some("The images are already normalised; --scale, --mean and --std were undone.")
+            }
+        }
+    }
+
+    /// The grey level that `value` stands for, not yet rounded.
     fn level(&self, channel: usize, value: f64) -> f64 {
         match self {
             Self::Bytes => value,
             Self::Unit => value * 255.0,
             Self::Deep => (value / 256.0).floor(),
             Self::Normalised(normalisation) => {
-                let (mean, std) = normalisation.mean_and_std(channel);
+                let mean = normalisation.mean_of(channel);
+                let std = normalisation.std_of(channel);
                 (value * f64::from(std) + f64::from(mean)) * f64::from(normalisation.scale)
             }
         }
@@ -130,13 +181,15 @@ impl Scale {
         (self.level(channel, value) + 0.5) as u8
     }
 
+    /// The number that stands for `pixel`.
     pub fn value(&self, channel: usize, pixel: u8) -> f64 {
         match self {
             Self::Bytes => pixel.into(),
             Self::Unit => f64::from(pixel) / 255.0,
             Self::Deep => f64::from(pixel) * 257.0,
             Self::Normalised(normalisation) => {
-                let (mean, std) = normalisation.mean_and_std(channel);
+                let mean = normalisation.mean_of(channel);
+                let std = normalisation.std_of(channel);
                 ((f32::from(pixel) / normalisation.scale - mean) / std).into()
             }
         }

@@ -2,14 +2,17 @@
 
 use std::path::Path;
 
+use super::files::write_file;
 use super::listed::{self, Finder, Item, PATH_NAMES};
-use super::pixel_csv;
-use crate::dataset::{Source, Style};
 use crate::decode::has_image_extension;
-use crate::error::{InFile, Parsed, Result};
+use crate::error::{Fallible, bail};
+use crate::job::Job;
+use crate::source::Source;
 use crate::table::{self, Row, SAMPLE_ROWS, Table};
-use crate::writing::{Job, Written, write_file};
 use crate::{Format, ReadOptions, labels, text};
+
+/// The rows that are looked at to find the column of paths. A few may have faulty paths.
+const PATH_SAMPLE_ROWS: usize = 10;
 
 /// How a table listed a set.
 pub(crate) struct CsvStyle {
@@ -20,138 +23,188 @@ pub(crate) struct CsvStyle {
     label_column: usize,
 }
 
-/// Reads any delimited text: a list, or a table of pixels.
-pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Source> {
-    let table = Table::read(path).in_file(path)?;
-    match pixel_csv::holds_pixels(&table) {
-        true => pixel_csv::read(path, &table, options).in_file(path),
-        false => read_list(path, &table, options).in_file(path),
-    }
-}
-
 fn names_a_file(row: &Row) -> bool {
     row.cells().any(has_image_extension)
 }
 
-/// The header, if there is one, and the first row of data.
-fn find_start(rows: &[Row], finder: &Finder) -> Parsed<(Option<usize>, usize)> {
+fn has_known_names(row: &Row) -> bool {
+    let cells: Vec<&str> = row.cells().collect();
+    text::find_key(&cells, PATH_NAMES).is_some()
+        || text::find_key(&cells, labels::COLUMN_NAMES).is_some()
+}
+
+/// Whether `row` has enough cells to be a header or data, in a list that has `data_row`.
+fn is_full(row: &Row, data_row: &Row) -> bool {
+    row.filled() >= data_row.filled().min(2) && !row.starts_with_hash()
+}
+
+/// Where a list starts, as positions among the table's rows.
+struct Start {
+    header: Option<usize>,
+    data: usize,
+}
+
+fn find_start(rows: &[Row], finder: &Finder) -> Fallible<Start> {
     let sample = &rows[..rows.len().min(SAMPLE_ROWS)];
-    let first_file = sample.iter().position(names_a_file);
-    let has_known_names = |row: &Row| {
-        let cells: Vec<&str> = row.cells().collect();
-        text::find_key(&cells, PATH_NAMES).is_some()
-            || text::find_key(&cells, labels::COLUMN_NAMES).is_some()
-    };
-    let first = first_file.or_else(|| {
+    let first_file = sample.iter().position(names_a_file).or_else(|| {
         sample
             .iter()
             .position(|row| row.cells().any(|cell| finder.is_path(cell)))
     });
-    let above = &sample[..first.unwrap_or(sample.len())];
-    // A title may say "File" or "Image" too, so the fullest such row wins, and the last of those.
-    if let Some(header) = (0..above.len())
+    let above = &sample[..first_file.unwrap_or(sample.len())];
+    // A title may say "File" or "Image" too, so the fullest such row is taken, and the last of
+    // those.
+    let header = (0..above.len())
         .filter(|&at| has_known_names(&above[at]))
-        .max_by_key(|&at| above[at].filled())
-    {
-        return Ok((Some(header), header + 1));
+        .max_by_key(|&at| above[at].filled());
+    if let Some(at) = header {
+        return Ok(Start {
+            header,
+            data: at + 1,
+        });
     }
-    let first = first
-        .ok_or("no row names an image file; a list needs a column of paths and one of labels")?;
-    // Rows as full as the data are data with a faulty path if they hold a number, and else the header.
-    let is_full =
-        |row: &Row| row.filled() >= 2.min(rows[first].filled()) && !row.cell(0).starts_with('#');
-    let has_number = |row: &Row| row.cells().any(|cell| text::number(cell).is_some());
-    let start = above
-        .iter()
-        .rposition(|row| !is_full(row) || !has_number(row))
-        .map_or(0, |at| at + 1);
-    Ok((start.checked_sub(1).filter(|&at| is_full(&rows[at])), start))
-}
-
-fn read_list(path: &Path, table: &Table, options: &ReadOptions) -> Parsed<Source> {
-    let rows = table.rows().collect::<Parsed<Vec<Row>>>()?;
-    let finder = Finder::new(path);
-    let (header_at, start) = find_start(&rows, &finder)?;
-    let header = header_at.map(|at| &rows[at]);
-    let (mut data, mut skipped) = (Vec::new(), Vec::new());
-    for (at, row) in rows
-        .iter()
-        .enumerate()
-        .filter(|&(at, _)| Some(at) != header_at)
-    {
-        let is_comment = row.cell(0).starts_with('#') && !names_a_file(row);
-        if at < start || is_comment || row.repeats(header) {
-            skipped.push(row.line)
-        } else {
-            data.push(row)
+    let Some(first_file) = first_file else {
+        bail!("no row names an image file; a list needs a column of paths and one of labels");
+    };
+    // A full row above it is data with a faulty path if it holds a number, and else the header.
+    for (at, row) in above.iter().enumerate().rev() {
+        if !is_full(row, &rows[first_file]) {
+            return Ok(Start {
+                header: None,
+                data: at + 1,
+            });
+        }
+        if !row.cells().any(text::is_number) {
+            return Ok(Start {
+                header: Some(at),
+                data: at + 1,
+            });
         }
     }
-    if data.is_empty() {
-        return Err("the set is empty: the list has a header and no rows".into());
+    Ok(Start {
+        header: None,
+        data: 0,
+    })
+}
+
+/// The rows of a list, without titles and comments.
+struct List<'a> {
+    /// The cells of the header, if there is one.
+    names: Vec<&'a str>,
+    data: Vec<&'a Row<'a>>,
+    width: usize,
+}
+
+impl List<'_> {
+    fn path_column(&self, finder: &Finder) -> Option<usize> {
+        self.column_with(has_image_extension)
+            .or_else(|| text::find_key(&self.names, PATH_NAMES))
+            .or_else(|| self.column_with(|cell| finder.is_path(cell)))
     }
-    let names: Vec<&str> = header.iter().flat_map(|header| header.cells()).collect();
+
+    /// Of the columns with a cell that `is_path`, the one with the best name, or else the first.
+    fn column_with(&self, is_path: impl Fn(&str) -> bool) -> Option<usize> {
+        let sample = &self.data[..self.data.len().min(PATH_SAMPLE_ROWS)];
+        let columns: Vec<usize> = (0..self.width)
+            .filter(|&column| sample.iter().any(|row| is_path(row.cell(column))))
+            .collect();
+        let names: Vec<&str> = columns
+            .iter()
+            .map(|&column| listed::column_name(&self.names, column))
+            .collect();
+        let best = text::find_key(&names, PATH_NAMES).unwrap_or(0);
+        columns.get(best).copied()
+    }
+
+    fn label_column(&self, path_column: usize, options: &ReadOptions) -> Fallible<Option<usize>> {
+        let named = text::find_key(&self.names, labels::COLUMN_NAMES);
+        let mut candidates = Vec::new();
+        for column in (0..self.width).filter(|&column| column != path_column) {
+            // An empty column of labels must be reported, not passed over for another.
+            let is_required = Some(column) == named && !options.labels_optional;
+            if is_required || self.data.iter().any(|row| !row.cell(column).is_empty()) {
+                candidates.push(column);
+            }
+        }
+        listed::label_column(&self.names, &candidates, options)
+    }
+
+    fn owned_cells(&self, row: &Row) -> Vec<String> {
+        (0..self.width)
+            .map(|column| row.cell(column).to_owned())
+            .collect()
+    }
+}
+
+/// The rows that hold data. A note tells which others were skipped.
+fn data_rows<'a>(rows: &'a [Row<'a>], start: &Start, notes: &mut Vec<String>) -> Vec<&'a Row<'a>> {
+    let header = start.header.map(|at| &rows[at]);
+    let mut data = Vec::new();
+    let mut skipped = Vec::new();
+    for (at, row) in rows.iter().enumerate() {
+        if Some(at) == start.header {
+            continue;
+        }
+        let is_comment = row.starts_with_hash() && !names_a_file(row);
+        if at < start.data || is_comment || row.repeats(header) {
+            skipped.push(row.line);
+        } else {
+            data.push(row);
+        }
+    }
+    table::note_skipped(&skipped, notes);
+    data
+}
+
+pub(super) fn read(
+    path: &Path,
+    table: &Table,
+    options: &ReadOptions,
+) -> Fallible<(Source, CsvStyle)> {
+    let rows = table.rows().collect::<Fallible<Vec<Row>>>()?;
+    let finder = Finder::new(path);
+    let start = find_start(&rows, &finder)?;
+    let header = start.header.map(|at| &rows[at]);
+    let mut notes = Vec::new();
+    let data = data_rows(&rows, &start, &mut notes);
+    if data.is_empty() {
+        bail!("the set is empty: the list has a header and no rows");
+    }
     let width = header.unwrap_or(data[0]).width();
     if let Some(row) = data.iter().find(|row| row.width() > width) {
-        return Err(format!(
-            "line {} has {} cells where {width} are expected; put quotes round a value that contains {:?}",
+        bail!(
+            "line {} has {} cells where {width} are expected; put quotes round a value that \
+             contains {:?}",
             row.line,
             row.width(),
             char::from(table.delimiter)
-        ));
+        );
     }
+    let names = header.into_iter().flat_map(Row::cells).collect();
+    let list = List { names, data, width };
 
-    let holds = |test: &dyn Fn(&str) -> bool| {
-        let fitting: Vec<usize> = (0..width)
-            .filter(|&at| data.iter().take(10).any(|row| test(row.cell(at))))
-            .collect();
-        let their_names: Vec<&str> = fitting
-            .iter()
-            .map(|&at| names.get(at).copied().unwrap_or_default())
-            .collect();
-        fitting
-            .get(text::find_key(&their_names, PATH_NAMES).unwrap_or(0))
-            .copied()
+    let Some(path_column) = list.path_column(&finder) else {
+        bail!("no column holds paths of image files; name that column path");
     };
-    let path_column = holds(&has_image_extension)
-        .or_else(|| text::find_key(&names, PATH_NAMES))
-        .or_else(|| holds(&|cell| finder.is_path(cell)))
-        .ok_or("no column holds paths of image files; name that column path")?;
-    // An empty column of labels must be reported, not passed over for another.
-    let named_label =
-        text::find_key(&names, labels::COLUMN_NAMES).filter(|_| !options.labels_optional);
-    let is_filled = |column: usize| data.iter().any(|row| !row.cell(column).is_empty());
-    let in_use = |&column: &usize| {
-        column != path_column && (Some(column) == named_label || is_filled(column))
-    };
-    let label_column = listed::label_column(
-        &names,
-        &(0..width).filter(in_use).collect::<Vec<_>>(),
-        options,
-    )?;
-
-    let mut notes = Vec::new();
-    table::note_skipped(&skipped, &mut notes);
-    if let Some(name) = label_column
-        .and_then(|at| names.get(at))
-        .filter(|name| text::key(name) != "label")
+    let label_column = list.label_column(path_column, options)?;
+    if let Some(name) = label_column.and_then(|column| list.names.get(column))
+        && text::key(name) != "label"
     {
         notes.push(format!("Labels come from the column {name:?}."));
     }
-    let item = |row: &&Row| Item {
-        line: row.line,
-        path: row.cell(path_column).to_owned(),
-        label: label_column.map(|column| row.cell(column).to_owned()),
-    };
-    let items: Vec<Item> = data.iter().map(item).collect();
-    let owned = |row: &Row| {
-        (0..width)
-            .map(|column| row.cell(column).to_owned())
-            .collect()
-    };
+    let items: Vec<Item> = list
+        .data
+        .iter()
+        .map(|row| Item {
+            line: row.line,
+            path: row.cell(path_column).to_owned(),
+            label: label_column.map(|column| row.cell(column).to_owned()),
+        })
+        .collect();
     let style = CsvStyle {
         delimiter: table.delimiter,
-        header: header.map(owned),
-        rows: data.iter().map(|row| owned(row)).collect(),
+        header: header.map(|header| list.owned_cells(header)),
+        rows: list.data.iter().map(|row| list.owned_cells(row)).collect(),
         path_column,
         label_column: label_column.unwrap_or_default(),
     };
@@ -160,45 +213,49 @@ fn read_list(path: &Path, table: &Table, options: &ReadOptions) -> Parsed<Source
     } else {
         Format::Csv
     };
-    listed::assemble(path, format, &items, Style::Csv(style), options, notes)
+    let source = listed::read_items(path, format, &items, options, notes)?;
+    Ok((source, style))
 }
 
-pub(super) fn write(job: &Job, target: &Path) -> Written {
-    let paths = listed::write_images(job, target)?;
-    let plain = CsvStyle {
-        delimiter: if job.format == Format::Tsv {
-            b'\t'
-        } else {
-            b','
-        },
-        header: Some(vec![listed::path_key(job).into(), "label".into()]),
-        rows: Vec::new(),
-        path_column: 0,
-        label_column: 1,
-    };
-    let style = if let Style::Csv(style) = job.style() {
-        style
-    } else {
-        &plain
-    };
-    write_file(target, |out| {
+impl CsvStyle {
+    fn plain(job: &Job) -> Self {
+        let is_tsv = job.format == Format::Tsv;
+        Self {
+            delimiter: if is_tsv { b'\t' } else { b',' },
+            header: Some(vec![listed::path_key(job).into(), "label".into()]),
+            rows: Vec::new(),
+            path_column: 0,
+            label_column: 1,
+        }
+    }
+
+    /// The cells for an image that the source did not list, without its path.
+    fn new_row(&self, label: String) -> Vec<String> {
+        let width = self.rows.first().map_or(2, Vec::len);
+        let mut cells = vec![String::new(); width];
+        if self.delimiter == b' ' {
+            // An empty cell would vanish and shift those after it.
+            cells[..self.path_column.max(self.label_column)].fill("-".into());
+        }
+        cells[self.label_column] = label;
+        cells
+    }
+}
+
+pub(super) fn write(job: &Job, style: Option<&CsvStyle>, target: &Path) -> Fallible {
+    let list = listed::list_path(job, target, listed::CSV_METADATA);
+    let paths = listed::write_images(job, &list)?;
+    let plain = CsvStyle::plain(job);
+    let style = style.unwrap_or(&plain);
+    write_file(&list, |out| {
         let mut out = table::writer(out, style.delimiter);
-        style
-            .header
-            .iter()
-            .try_for_each(|header| out.write_record(header))?;
+        if let Some(header) = &style.header {
+            out.write_record(header)?;
+        }
         for (index, path) in paths.into_iter().enumerate() {
             let mut cells = match job.row(index).and_then(|row| style.rows.get(row)) {
                 Some(cells) => cells.clone(),
-                None => {
-                    let mut cells = vec![String::new(); style.rows.first().map_or(2, Vec::len)];
-                    if style.delimiter == b' ' {
-                        // An empty cell would vanish and shift those after it.
-                        cells[..style.path_column.max(style.label_column)].fill("-".into());
-                    }
-                    cells[style.label_column] = job.spell(index)?;
-                    cells
-                }
+                None => style.new_row(job.spell(index)?),
             };
             cells[style.path_column] = path;
             out.write_record(cells)?;

@@ -2,20 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::dataset::{Source, Style};
+use super::files::{self, CLASSES_FILE, number_in_name};
 use crate::decode::{has_image_extension, sniff_extension};
-use crate::error::{InFile, Parsed, Result, counted, some_of};
+use crate::error::{Fallible, InFile, Result, bail, counted, some_of};
+use crate::job::Job;
 use crate::labels::{Context, Labels, names_beside};
+use crate::paths::file_name;
+use crate::source::Source;
 use crate::store::{Encoded, Place, Store};
-use crate::writing::{Job, Written, number_in_name};
-use crate::{Format, Label, ReadOptions, limits, text};
+use crate::{Error, Format, Label, ReadOptions, limits, text};
 
-pub(super) const CLASSES_FILE: &str = "classes.txt";
+/// Enough of a file's start to hold the signature of an image format.
+const SIGNATURE_BYTES: u64 = 32;
 /// What file managers and tools leave behind, besides names that start with a dot.
-const LITTER: &[&str] = &[
+const IGNORED_NAMES: &[&str] = &[
     "thumbs.db",
     "desktop.ini",
     "__macosx",
@@ -23,6 +25,7 @@ const LITTER: &[&str] = &[
     "@eadir",
     "$recycle.bin",
 ];
+/// Folders with these names hold parts of a set, not classes.
 const SPLITS: &[&str] = &[
     "train",
     "training",
@@ -35,9 +38,9 @@ const SPLITS: &[&str] = &[
     "eval",
 ];
 
-pub(super) fn is_litter(path: &Path) -> bool {
-    let name = text::file_name(path).to_lowercase();
-    name.starts_with('.') || LITTER.contains(&name.as_str())
+pub(super) fn is_ignored(path: &Path) -> bool {
+    let name = file_name(path).to_lowercase();
+    name.starts_with('.') || IGNORED_NAMES.contains(&name.as_str())
 }
 
 /// A folder's entries in sorted order.
@@ -52,10 +55,9 @@ pub(super) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn is_image(path: &Path) -> bool {
-    let mut start = Vec::new();
-    has_image_extension(&text::file_name(path))
-        || limits::open_file(path).is_ok_and(|file| file.take(32).read_to_end(&mut start).is_ok())
-            && sniff_extension(&start).is_some()
+    has_image_extension(&file_name(path))
+        || limits::read_start(path, SIGNATURE_BYTES)
+            .is_ok_and(|start| sniff_extension(&start).is_some())
 }
 
 #[derive(Default)]
@@ -72,10 +74,9 @@ impl Walk {
         let real = folder.canonicalize().in_file(folder)?;
         if self.open.contains(&real) || self.open.len() > limits::FOLDER_DEPTH {
             let limit = limits::FOLDER_DEPTH;
-            return Err(format!(
-                "folders link in a loop or nest over {limit} deep; remove this one"
-            ))
-            .in_file(folder);
+            let message =
+                format!("folders link in a loop or nest over {limit} deep; remove this one");
+            return Err(Error::file(folder, message));
         }
         self.open.push(real);
         for subfolder in self.take_files(folder)? {
@@ -85,16 +86,18 @@ impl Walk {
         limits::check_image_count(self.images.len()).in_file(folder)
     }
 
-    /// Returns the subfolders.
+    /// Records the files in `folder`, and returns its subfolders.
     fn take_files(&mut self, folder: &Path) -> Result<Vec<PathBuf>> {
         let mut subfolders = Vec::new();
         for path in entries(folder)? {
-            match path {
-                path if is_litter(&path) => self.ignored.push(path),
-                path if path.is_dir() => subfolders.push(path),
-                path if is_image(&path) => self.images.push(path),
-                path if path.ends_with(CLASSES_FILE) => {}
-                path => self.ignored.push(path),
+            if is_ignored(&path) {
+                self.ignored.push(path);
+            } else if path.is_dir() {
+                subfolders.push(path);
+            } else if is_image(&path) {
+                self.images.push(path);
+            } else if !path.ends_with(CLASSES_FILE) {
+                self.ignored.push(path);
             }
         }
         Ok(subfolders)
@@ -102,101 +105,105 @@ impl Walk {
 }
 
 pub(super) fn read(root: &Path, options: &ReadOptions) -> Result<Source> {
-    let relative = |path: &Path| {
-        path.strip_prefix(root)
-            .unwrap_or(path)
-            .to_string_lossy()
-            .replace('\\', "/")
-    };
     let mut walk = Walk::default();
     let folders = walk.take_files(root)?;
-    let names: Vec<String> = folders
-        .iter()
-        .map(|folder| text::file_name(folder))
-        .collect();
-    if let Some(name) = names.iter().find(|&name| {
-        name.contains('\u{fffd}') && names.iter().filter(|&other| other == name).count() > 1
-    }) {
-        return Err(format!(
-            "several folders are not named in UTF-8, and all read as {name:?}; rename them"
-        ))
-        .in_file(root);
-    }
-    let is_split = |name: &&String| SPLITS.contains(&name.to_lowercase().as_str());
-    let splits = names.iter().filter(is_split).count();
-    if options.classes.is_none() && (splits > 1 || splits == 1 && names.len() == 1) {
-        return Err(format!(
-            "its folders ({}) are splits, not classes; give one of them",
-            some_of(&names)
-        ))
-        .in_file(root);
-    }
+    let names: Vec<String> = folders.iter().map(|folder| file_name(folder)).collect();
+    check_folder_names(&names, options).in_file(root)?;
     let loose = std::mem::take(&mut walk.images);
     let mut images = Vec::new();
     for (folder, name) in folders.iter().zip(&names) {
         walk.descend(folder)?;
         images.extend(walk.images.drain(..).map(|path| (path, name.as_str())));
     }
-    // Numbered files come last and in order, so that an enlarged set reads back with its originals first.
+    // Numbered files come last and in order, so that an enlarged set reads back with its originals
+    // first.
     images.sort_by_key(|(path, _)| number_in_name(path));
+    let (mut paths, texts): (Vec<PathBuf>, Vec<&str>) = images.into_iter().unzip();
+    if paths.is_empty() && loose.is_empty() {
+        return Err(Error::file(
+            root,
+            "the set is empty: there are no images in this folder",
+        ));
+    }
 
     let mut notes = Vec::new();
-    let (paths, labels) = if images.is_empty() && loose.is_empty() {
-        return Err("the set is empty: there are no images in this folder").in_file(root);
-    } else if images.is_empty() {
-        let problem = "its images have no labels; move them into a folder for each class, or list them in labels.csv";
-        (
-            loose,
-            Labels::absent(options, problem.into()).in_file(root)?,
-        )
+    let labels = if paths.is_empty() {
+        paths = loose;
+        let problem = "its images have no labels; move them into a folder for each class, or list \
+                       them in labels.csv";
+        Labels::absent(options, problem).in_file(root)?
     } else {
         if !loose.is_empty() {
-            let (count, list) = (
-                counted(loose.len(), "image"),
-                some_of(loose.iter().map(|path| relative(path))),
-            );
+            let count = counted(loose.len(), "image");
+            let list = some_of(loose.iter().map(|path| relative(path, root)));
             notes.push(format!("Ignored {count} outside any class folder: {list}."));
         }
-        let (paths, texts): (Vec<PathBuf>, Vec<&str>) = images.into_iter().unzip();
-        (
-            paths,
-            read_labels(root, &texts, &names, options, &mut notes).in_file(root)?,
-        )
+        read_labels(root, &texts, &names, options, &mut notes).in_file(root)?
     };
     if !walk.ignored.is_empty() {
-        let list = some_of(walk.ignored.iter().map(|path| relative(path)));
+        let count = walk.ignored.len();
+        let list = some_of(walk.ignored.iter().map(|path| relative(path, root)));
         notes.push(format!(
-            "Ignored what is hidden or no image ({}): {list}.",
-            walk.ignored.len()
+            "Ignored what is hidden or no image ({count}): {list}."
         ));
     }
     let files = paths
         .into_iter()
         .map(|path| Encoded {
-            origin: relative(&path),
+            origin: relative(&path, root),
             place: Place::File(path),
         })
         .collect();
     let store = Store::from_files(files, options, &mut notes).in_file(root)?;
-    let companions = vec![root.join(CLASSES_FILE)];
     Ok(Source {
         path: root.into(),
         format: Format::Folders,
         store,
         labels,
         notes,
-        style: Style::Folders,
-        companions,
+        companions: vec![root.join(CLASSES_FILE)],
     })
 }
 
+/// `path` from `root`, with forward slashes.
+fn relative(path: &Path, root: &Path) -> String {
+    path.strip_prefix(root)
+        .unwrap_or(path)
+        .to_string_lossy()
+        .replace('\\', "/")
+}
+
+fn check_folder_names(names: &[String], options: &ReadOptions) -> Fallible {
+    for name in names {
+        if name.contains(char::REPLACEMENT_CHARACTER)
+            && names.iter().filter(|&other| other == name).count() > 1
+        {
+            bail!("several folders are not named in UTF-8, and all read as {name:?}; rename them");
+        }
+    }
+    let splits = names
+        .iter()
+        .filter(|name| SPLITS.contains(&name.to_lowercase().as_str()))
+        .count();
+    // One such name among others may be a class, as "train" is among vehicles.
+    let are_splits = splits > 1 || (splits == 1 && names.len() == 1);
+    if are_splits && options.classes.is_none() {
+        bail!(
+            "its folders ({}) are splits, not classes; give one of them",
+            some_of(names)
+        );
+    }
+    Ok(())
+}
+
+/// `texts` has the folder of each image, and `folders` has every folder once.
 fn read_labels(
     root: &Path,
     texts: &[&str],
     folders: &[String],
     options: &ReadOptions,
     notes: &mut Vec<String>,
-) -> Parsed<Labels> {
+) -> Fallible<Labels> {
     let used: BTreeSet<&str> = texts.iter().copied().collect();
     let empty: Vec<&str> = folders
         .iter()
@@ -209,7 +216,7 @@ fn read_labels(
             some_of(&empty)
         ));
     }
-    let own_names = names_beside(&[root.join(CLASSES_FILE)], options, notes)?;
+    let own_names = names_beside(&root.join(CLASSES_FILE), options, notes)?;
     let context = Context {
         options,
         own_names,
@@ -217,85 +224,101 @@ fn read_labels(
     };
     let labels = Labels::from_texts(texts, &empty, &context, notes)?;
     if !labels.by_name && !options.regression {
-        let sorted_position = |name| folders.iter().position(|folder| folder == name);
-        let differing = used.iter().find_map(|&name| {
-            sorted_position(name)
-                .filter(|&at| text::number(name) != Some(at as f64))
-                .map(|at| (name, at))
-        });
-        notes.push(match differing {
-            None => "Folder names are the class indices.".into(),
-            Some((name, at)) => format!(
-                "Folder names were taken as class indices. torchvision and Keras sort them as text and would make \
-                 folder {name} class {at}; if the model was trained so, list that order in a file and pass --classes FILE."
-            ),
-        });
+        notes.push(note_on_indices(&used, folders));
     }
     Ok(labels)
 }
 
+/// Says that folder names are indices, and warns if sorting them gives other indices.
+fn note_on_indices(used: &BTreeSet<&str>, folders: &[String]) -> String {
+    for &name in used {
+        if let Some(at) = folders.iter().position(|folder| folder == name)
+            && text::number(name) != Some(at as f64)
+        {
+            return format!(
+                "Folder names were taken as class indices. torchvision and Keras sort them as \
+                 text and would make folder {name} class {at}; if the model was trained so, list \
+                 that order in a file and pass --classes FILE."
+            );
+        }
+    }
+    "Folder names are the class indices.".into()
+}
+
+/// Whether a folder can have this name on any system, and would be read as a class.
 fn is_portable(name: &str) -> bool {
     !name.is_empty()
-        && !is_litter(Path::new(name))
+        && !is_ignored(Path::new(name))
         && !name.starts_with('.')
         && name != CLASSES_FILE
         && !name.contains(|c: char| c.is_control() || r#"/\:*?"<>|"#.contains(c))
 }
 
-pub(super) fn write(job: &Job, target: &Path) -> Written {
-    if job.is_regression() {
-        return Err(
-            "class folders cannot hold regression targets; write a .csv list or an .npz instead"
-                .into(),
-        );
-    }
-    let (source, names) = (&job.set.source, job.set.class_names());
-    let own = matches!(job.style(), Style::Folders);
-    let distinct = names
-        .iter()
-        .map(|name| name.to_lowercase())
-        .collect::<BTreeSet<_>>()
-        .len()
-        == names.len();
-    let by_name = !names.is_empty() && distinct && names.iter().all(|name| is_portable(name));
-    // Padded numbers sort alike as text and by value.
-    let width = job
-        .labels()
-        .map(|label| label.to_string().len())
-        .max()
-        .unwrap_or(1);
-    let mut class_folders = if own {
-        entries(&source.path)?
-    } else {
-        Vec::new()
-    };
-    class_folders.retain(|path| path.is_dir());
-    let folder = |index| match job.label(index) {
-        label if own => {
-            let name = source.labels.spell(label)?;
-            // The folder's own name is used, because one that is not UTF-8 differs from the class name.
-            match class_folders
-                .iter()
-                .find(|folder| text::file_name(folder) == name)
-                .and_then(|folder| folder.file_name())
-            {
-                Some(own_name) => Ok(own_name.into()),
-                None if is_portable(&name) => Ok(name.into()),
-                None => Err(format!(
-                    "the class name {name:?} cannot name a folder; rename it"
-                )),
-            }
+/// How the folder of each class is named.
+enum Naming {
+    /// As in the source, which has these folders.
+    AsInSource(Vec<PathBuf>),
+    ByName,
+    /// Indices are padded to `digits`, so that they sort alike as text and by value.
+    ByIndex {
+        digits: usize,
+    },
+}
+
+impl Naming {
+    fn choose(job: &Job) -> Fallible<Self> {
+        if job.is_own_format() {
+            let mut folders = entries(&job.source.path)?;
+            folders.retain(|path| path.is_dir());
+            return Ok(Self::AsInSource(folders));
         }
-        Label::Class(class) if by_name => names
-            .get(class)
-            .map(PathBuf::from)
-            .ok_or(format!("class {class} has no name")),
-        label => Ok(format!("{label:0width$}").into()),
-    };
-    job.write_images(
-        target,
-        |index| job.path_below(index, &source.path).filter(|_| own),
-        folder,
-    )?;
-    job.write_class_names(&target.join(CLASSES_FILE), own || by_name)
+        let names = job.class_names();
+        let distinct: BTreeSet<String> = names.iter().map(|name| name.to_lowercase()).collect();
+        if !names.is_empty()
+            && distinct.len() == names.len()
+            && names.iter().all(|name| is_portable(name))
+        {
+            return Ok(Self::ByName);
+        }
+        let digits = job
+            .labels()
+            .map(|label| label.to_string().len())
+            .max()
+            .unwrap_or(1);
+        Ok(Self::ByIndex { digits })
+    }
+
+    fn folder(&self, job: &Job, label: Label) -> Fallible<PathBuf> {
+        match self {
+            Self::AsInSource(folders) => source_folder(folders, job.source.labels.spell(label)?),
+            Self::ByName => match label.class().and_then(|class| job.class_names().get(class)) {
+                Some(name) => Ok(name.into()),
+                None => bail!("class {label} has no name"),
+            },
+            &Self::ByIndex { digits } => Ok(format!("{label:0digits$}").into()),
+        }
+    }
+}
+
+/// The name that the source has, or would have, for the folder of the class `name`.
+fn source_folder(folders: &[PathBuf], name: String) -> Fallible<PathBuf> {
+    // The folder's own name is used, because one that is not UTF-8 differs from the class name.
+    let existing = folders.iter().find(|folder| file_name(folder) == name);
+    match existing.and_then(|folder| folder.file_name()) {
+        Some(own_name) => Ok(own_name.into()),
+        None if is_portable(&name) => Ok(name.into()),
+        None => bail!("the class name {name:?} cannot name a folder; rename it"),
+    }
+}
+
+pub(super) fn write(job: &Job, target: &Path) -> Fallible {
+    if job.is_regression() {
+        bail!("class folders cannot hold regression targets; write a .csv list or an .npz instead");
+    }
+    let naming = Naming::choose(job)?;
+    files::write_images(job, target, &job.source.path, |index| {
+        naming.folder(job, job.label(index))
+    })?;
+    let as_in_source = !matches!(naming, Naming::ByIndex { .. });
+    files::write_class_names(job, &target.join(CLASSES_FILE), as_in_source)
 }

@@ -6,11 +6,12 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
+use super::files::write_file;
 use super::listed::{self, Item, PATH_NAMES};
-use crate::dataset::{Source, Style};
 use crate::decode::has_image_extension;
-use crate::error::{InFile, Parsed, Result, some_of};
-use crate::writing::{Job, Written, write_file};
+use crate::error::{Fallible, Problem, bail, some_of};
+use crate::job::Job;
+use crate::source::Source;
 use crate::{Format, Label, ReadOptions, limits, text};
 
 type Object = Map<String, Value>;
@@ -22,140 +23,159 @@ pub(crate) struct JsonStyle {
     label_key: String,
 }
 
-/// The objects and the lines that they start on. They may span lines, or stand in one array.
-fn objects(text: &str) -> Parsed<Vec<(usize, Object)>> {
+struct Entry {
+    /// Where the object starts.
+    line: usize,
+    object: Object,
+}
+
+impl Entry {
+    fn field(&self, key: &str) -> Fallible<String> {
+        let line = self.line;
+        match self.object.get(key) {
+            Some(Value::String(text)) => Ok(text.trim().to_owned()),
+            Some(Value::Number(number)) => Ok(number.to_string()),
+            Some(Value::Bool(flag)) => Ok(u8::from(*flag).to_string()),
+            None | Some(Value::Null) => {
+                bail!("line {line}: {key:?} is missing; fill it in or remove the line")
+            }
+            Some(_) => {
+                bail!("line {line}: {key:?} is a list or an object; give one number or text")
+            }
+        }
+    }
+
+    fn names_a_file(&self, key: &str) -> bool {
+        self.object
+            .get(key)
+            .and_then(Value::as_str)
+            .is_some_and(has_image_extension)
+    }
+}
+
+/// The objects of a list. They may span lines, or stand in one array.
+fn parse(text: &str) -> Fallible<Vec<Entry>> {
     limits::check_rows(text.lines().filter(|line| line.starts_with('{')).count())?;
-    let (mut objects, mut rest, mut line) = (Vec::new(), text, 1);
+    let mut entries = Vec::new();
+    let mut rest = text;
+    let mut line = 1;
     loop {
         let start = rest.trim_start_matches(|c: char| c.is_whitespace() || "[],".contains(c));
         line += rest[..rest.len() - start.len()].matches('\n').count();
         let mut stream = serde_json::Deserializer::from_str(start).into_iter::<Object>();
         let Some(object) = stream.next() else { break };
-        let object = object.map_err(|error| {
-            let cause = error.to_string();
-            let cause = cause.split(" at line ").next().unwrap_or_default();
-            format!("line {line}: not a JSON object ({cause}); each line should be like {{\"path\": \"a.png\", \"label\": 0}}")
-        })?;
-        objects.push((line, object));
-        limits::check_image_count(objects.len())?;
+        let object = object.map_err(|error| not_an_object(line, error))?;
+        entries.push(Entry { line, object });
+        limits::check_image_count(entries.len())?;
         let (used, after) = start.split_at(stream.byte_offset());
-        (line, rest) = (line + used.matches('\n').count(), after);
+        line += used.matches('\n').count();
+        rest = after;
     }
     if text.trim_start().starts_with('[') && !text.trim_end().ends_with(']') {
-        return Err("the array is cut short; copy or export the file again".into());
+        bail!("the array is cut short; copy or export the file again");
     }
-    Ok(objects)
+    Ok(entries)
 }
 
-pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Source> {
-    read_list(path, options).in_file(path)
+fn not_an_object(line: usize, error: serde_json::Error) -> Problem {
+    // The parser counts lines from the start of the object, so its position is left out.
+    let cause = error.to_string();
+    let cause = cause.split(" at line ").next().unwrap_or_default();
+    let example = r#"{"path": "a.png", "label": 0}"#;
+    let message =
+        format!("line {line}: not a JSON object ({cause}); each line should be like {example}");
+    Problem::caused(message, error)
 }
 
-fn read_list(path: &Path, options: &ReadOptions) -> Parsed<Source> {
-    let objects = objects(&text::read(path)?)?;
-    let (_, first) = objects
-        .first()
-        .ok_or("the set is empty: the list has no rows")?;
-    let keys: BTreeSet<&str> = objects
+/// Of the keys that name a file in the `first` entry, the one with the best name. If there are
+/// none, any key with a fitting name.
+fn find_path_key<'a>(keys: &[&'a str], first: &Entry) -> Option<&'a str> {
+    let with_files: Vec<&str> = keys
         .iter()
-        .flat_map(|(_, object)| object.keys().map(String::as_str))
+        .copied()
+        .filter(|key| first.names_a_file(key))
         .collect();
-    let keys: Vec<&str> = keys.into_iter().collect();
-    let holds_path = |key: &&str| {
-        first
-            .get(*key)
-            .and_then(Value::as_str)
-            .is_some_and(has_image_extension)
+    if with_files.is_empty() {
+        return Some(keys[text::find_key(keys, PATH_NAMES)?]);
+    }
+    Some(with_files[text::find_key(&with_files, PATH_NAMES).unwrap_or(0)])
+}
+
+pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, JsonStyle)> {
+    let entries = parse(&text::read(path)?)?;
+    let Some(first) = entries.first() else {
+        bail!("the set is empty: the list has no rows");
     };
-    let with_paths: Vec<&str> = keys.iter().copied().filter(holds_path).collect();
-    let path_key = *with_paths
-        .get(text::find_key(&with_paths, PATH_NAMES).unwrap_or(0))
-        .or_else(|| keys.get(text::find_key(&keys, PATH_NAMES)?))
-        .ok_or_else(|| {
-            format!(
-                "none of the keys ({}) holds paths of image files; name that one path",
-                some_of(&keys)
-            )
-        })?;
+    let keys: BTreeSet<&str> = entries
+        .iter()
+        .flat_map(|entry| entry.object.keys().map(String::as_str))
+        .collect();
+    let keys = Vec::from_iter(keys);
+    let Some(path_key) = find_path_key(&keys, first) else {
+        bail!(
+            "none of the keys ({}) holds paths of image files; name that one path",
+            some_of(&keys)
+        );
+    };
     let others: Vec<usize> = (0..keys.len()).filter(|&at| keys[at] != path_key).collect();
     let label_key = listed::label_column(&keys, &others, options)?.map(|at| keys[at]);
 
-    let item = |(line, object): &(usize, Object)| {
-        let field = |key: &str| match object.get(key) {
-            Some(Value::String(text)) => Ok(text.trim().to_owned()),
-            Some(Value::Number(number)) => Ok(number.to_string()),
-            Some(Value::Bool(flag)) => Ok(u8::from(*flag).to_string()),
-            None | Some(Value::Null) => Err(format!(
-                "line {line}: {key:?} is missing; fill it in or remove the line"
-            )),
-            Some(_) => Err(format!(
-                "line {line}: {key:?} is a list or an object; give one number or text"
-            )),
-        };
-        Ok(Item {
-            line: *line,
-            path: field(path_key)?,
-            label: label_key.map(field).transpose()?,
-        })
-    };
-    let items = objects.iter().map(item).collect::<Parsed<Vec<_>>>()?;
-    let named_otherwise = label_key.filter(|key| text::key(key) != "label");
-    let notes = named_otherwise
-        .iter()
-        .map(|key| format!("Labels come from the key {key:?}."))
-        .collect();
-    let (path_key, label_key) = (
-        path_key.to_owned(),
-        label_key.unwrap_or_default().to_owned(),
-    );
+    let mut items = Vec::with_capacity(entries.len());
+    for entry in &entries {
+        items.push(Item {
+            line: entry.line,
+            path: entry.field(path_key)?,
+            label: label_key.map(|key| entry.field(key)).transpose()?,
+        });
+    }
+    let mut notes = Vec::new();
+    if let Some(key) = label_key
+        && text::key(key) != "label"
+    {
+        notes.push(format!("Labels come from the key {key:?}."));
+    }
     let style = JsonStyle {
-        objects: objects.into_iter().map(|(_, object)| object).collect(),
-        path_key,
-        label_key,
+        path_key: path_key.to_owned(),
+        label_key: label_key.unwrap_or_default().to_owned(),
+        objects: entries.into_iter().map(|entry| entry.object).collect(),
     };
-    listed::assemble(
-        path,
-        Format::JsonLines,
-        &items,
-        Style::Json(style),
-        options,
-        notes,
-    )
+    let source = listed::read_items(path, Format::JsonLines, &items, options, notes)?;
+    Ok((source, style))
 }
 
-pub(super) fn write(job: &Job, target: &Path) -> Written {
-    let paths = listed::write_images(job, target)?;
+impl JsonStyle {
+    /// The object for an image that the source did not list, without its path. Its label has the
+    /// same JSON type as the first one.
+    fn new_object(&self, job: &Job, index: usize) -> Fallible<Object> {
+        let spelled = job.spell(index)?;
+        let first_label = self
+            .objects
+            .first()
+            .and_then(|object| object.get(&self.label_key));
+        let is_binary = matches!(job.label(index), Label::Class(0 | 1));
+        let label = match first_label {
+            Some(Value::Bool(_)) if is_binary => Value::Bool(spelled != "0"),
+            Some(Value::String(_)) => Value::String(spelled),
+            _ => serde_json::from_str(&spelled).map_or(Value::String(spelled), Value::Number),
+        };
+        Ok(Object::from_iter([(self.label_key.clone(), label)]))
+    }
+}
+
+pub(super) fn write(job: &Job, style: Option<&JsonStyle>, target: &Path) -> Fallible {
+    let list = listed::list_path(job, target, listed::JSON_METADATA);
+    let paths = listed::write_images(job, &list)?;
     let plain = JsonStyle {
         objects: Vec::new(),
         path_key: listed::path_key(job).into(),
         label_key: "label".into(),
     };
-    let style = if let Style::Json(style) = job.style() {
-        style
-    } else {
-        &plain
-    };
-    let label = |index: usize| -> Written<Value> {
-        let spelled = job.spell(index)?;
-        Ok(
-            match style
-                .objects
-                .first()
-                .and_then(|object| object.get(&style.label_key))
-            {
-                Some(Value::Bool(_)) if matches!(job.label(index), Label::Class(0 | 1)) => {
-                    (spelled != "0").into()
-                }
-                Some(Value::String(_)) => spelled.into(),
-                _ => serde_json::from_str(&spelled).map_or(Value::String(spelled), Value::Number),
-            },
-        )
-    };
-    write_file(target, |out| {
+    let style = style.unwrap_or(&plain);
+    write_file(&list, |out| {
         for (index, path) in paths.into_iter().enumerate() {
             let mut object = match job.row(index).and_then(|row| style.objects.get(row)) {
                 Some(object) => object.clone(),
-                None => Object::from_iter([(style.label_key.clone(), label(index)?)]),
+                None => style.new_object(job, index)?,
             };
             object.insert(style.path_key.clone(), path.into());
             writeln!(out, "{}", Value::Object(object))?;

@@ -1,14 +1,16 @@
-//! What lists of paths and labels share, whether CSV or JSON Lines: finding the files, and copying them.
+//! What lists of paths and labels share, whether CSV or JSON Lines: finding the files, and copying
+//! them.
 
 use std::path::{Path, PathBuf};
 
-use super::folders::CLASSES_FILE;
-use crate::dataset::{Source, Style};
+use super::files::{self, CLASSES_FILE};
 use crate::decode::has_image_extension;
-use crate::error::{Parsed, counted, some_of};
+use crate::error::{Fallible, bail, counted, some_of};
+use crate::job::Job;
 use crate::labels::{self, Context, Labels, names_beside};
+use crate::paths::folder_of;
+use crate::source::Source;
 use crate::store::{Encoded, Place, Store};
-use crate::writing::{Job, Written, folder_of};
 use crate::{Format, ReadOptions, text};
 
 /// Names of columns that hold paths, best first, as [`text::key`] gives them.
@@ -28,55 +30,74 @@ pub(super) const PATH_NAMES: &[&str] = &[
     "id",
 ];
 /// Names of columns that are never labels or pixels, as [`text::key`] gives them.
-pub(super) const BOOKKEEPING: &[&str] = &[
+const BOOKKEEPING: &[&str] = &[
     "", "id", "index", "unnamed0", "imageid", "row", "split", "usage", "width", "height", "note",
     "notes", "comment", "comments", "remarks",
 ];
-/// A list with one of these stems speaks for the folder that it is in.
+/// A list with one of these stems describes the folder that it is in.
 pub(super) const FOLDER_LISTS: [&str; 3] = ["metadata", "labels", "manifest"];
+/// The lists of a Hugging Face image folder.
+pub(super) const CSV_METADATA: &str = "metadata.csv";
+pub(super) const JSON_METADATA: &str = "metadata.jsonl";
 /// Tried on names that lack one, as in tables of ids.
 const GUESSED_EXTENSIONS: [&str; 6] = ["png", "jpg", "jpeg", "PNG", "JPG", "JPEG"];
+/// The rows that are tried from each folder that paths may start from.
+const BASE_SAMPLE_ROWS: usize = 50;
 
 /// One row of a list.
 pub(super) struct Item {
     pub line: usize,
     pub path: String,
-    /// Nothing if the list has no column of labels.
+    /// `None` if the list has no column of labels.
     pub label: Option<String>,
 }
 
-/// The column of labels among `names`: one that is named so, or else the only one of `others`.
+pub(super) fn is_bookkeeping(name: &str) -> bool {
+    BOOKKEEPING.contains(&text::key(name).as_str())
+}
+
+/// The name of a column. It is empty if there is no header.
+pub(super) fn column_name<'a>(names: &[&'a str], column: usize) -> &'a str {
+    names.get(column).copied().unwrap_or_default()
+}
+
+/// The column of labels among `candidates`: one that is named so, or else the only one that is not
+/// bookkeeping. `names` are those of all columns.
 pub(super) fn label_column(
     names: &[&str],
-    others: &[usize],
+    candidates: &[usize],
     options: &ReadOptions,
-) -> Parsed<Option<usize>> {
-    let name = |&column: &usize| names.get(column).copied().unwrap_or_default();
-    let candidates: Vec<&str> = others.iter().map(name).collect();
-    if let Some(at) = text::find_key(&candidates, labels::COLUMN_NAMES) {
-        if candidates
+) -> Fallible<Option<usize>> {
+    let candidate_names: Vec<&str> = candidates
+        .iter()
+        .map(|&column| column_name(names, column))
+        .collect();
+    if let Some(at) = text::find_key(&candidate_names, labels::COLUMN_NAMES) {
+        let name = candidate_names[at];
+        let same_name = candidate_names
             .iter()
-            .filter(|other| text::key(other) == text::key(candidates[at]))
-            .count()
-            > 1
-        {
-            return Err(format!(
-                "several columns are named {:?}; keep one",
-                candidates[at]
-            ));
+            .filter(|other| text::key(other) == text::key(name));
+        if same_name.count() > 1 {
+            bail!("several columns are named {name:?}; keep one");
         }
-        return Ok(Some(others[at]));
+        return Ok(Some(candidates[at]));
     }
-    let is_bookkeeping =
-        |name: &str| !names.is_empty() && BOOKKEEPING.contains(&text::key(name).as_str());
-    match others.iter().filter(|column| !is_bookkeeping(name(column))).collect::<Vec<_>>()[..] {
-        [&only] => Ok(Some(only)),
+    let mut possible = candidates.to_vec();
+    if !names.is_empty() {
+        possible.retain(|&column| !is_bookkeeping(column_name(names, column)));
+    }
+    match possible[..] {
+        [only] => Ok(Some(only)),
         _ if options.labels_optional => Ok(None),
-        [] => Err("the list has no labels; add a column named label".into()),
-        _ if names.is_empty() => Err("with no header, it is unclear which column holds the labels; add a header row \
-                                      that names one label, and put quotes round numbers with a decimal comma"
-            .into()),
-        _ => Err(format!("it is unclear which of {} holds the labels; name that column label", some_of(candidates))),
+        [] => bail!("the list has no labels; add a column named label"),
+        _ if names.is_empty() => bail!(
+            "with no header, it is unclear which column holds the labels; add a header row that \
+             names one label, and put quotes round numbers with a decimal comma"
+        ),
+        _ => bail!(
+            "it is unclear which of {} holds the labels; name that column label",
+            some_of(candidate_names)
+        ),
     }
 }
 
@@ -89,43 +110,46 @@ pub(super) struct Finder {
 impl Finder {
     pub fn new(list: &Path) -> Self {
         let folder = folder_of(list);
-        let below = [
-            "images".as_ref(),
-            list.file_stem().unwrap_or_default(),
-            "..".as_ref(),
+        let bases = vec![
+            folder.into(),
+            folder.join("images"),
+            folder.join(list.file_stem().unwrap_or_default()),
+            folder.join(".."),
+            ".".into(),
         ];
-        Self {
-            bases: [folder.into()]
-                .into_iter()
-                .chain(below.map(|name| folder.join(name)))
-                .chain([".".into()])
-                .collect(),
-        }
+        Self { bases }
     }
 
     pub fn is_path(&self, cell: &str) -> bool {
         has_image_extension(cell)
-            || !cell.is_empty() && self.bases.iter().any(|base| find(base, cell).is_some())
+            || (!cell.is_empty() && self.bases.iter().any(|base| find(base, cell).is_some()))
     }
 
-    /// One base serves the whole list, so that a missing file is never swapped for a namesake elsewhere.
+    /// One base serves the whole list, so that a missing file is never swapped for one of the same
+    /// name elsewhere.
     fn base(&self, items: &[Item]) -> &Path {
-        let found = |base: &&PathBuf| {
-            items
-                .iter()
-                .take(50)
-                .filter(|item| find(base, &item.path).is_some())
-                .count()
-        };
         let own = &self.bases[0];
-        if found(&own) > 0 {
-            own
-        } else {
-            self.bases.iter().rev().max_by_key(found).unwrap_or(own)
+        if count_found(own, items) > 0 {
+            return own;
         }
+        // Of equal maxima the last is returned, and reversing makes that the likeliest.
+        self.bases
+            .iter()
+            .rev()
+            .max_by_key(|base| count_found(base, items))
+            .unwrap_or(own)
     }
 }
 
+fn count_found(base: &Path, items: &[Item]) -> usize {
+    items
+        .iter()
+        .take(BASE_SAMPLE_ROWS)
+        .filter(|item| find(base, &item.path).is_some())
+        .count()
+}
+
+/// Whether `cell` is an absolute path on Unix or on Windows.
 fn is_absolute(cell: &str) -> bool {
     matches!(
         cell.as_bytes(),
@@ -133,62 +157,84 @@ fn is_absolute(cell: &str) -> bool {
     )
 }
 
+/// The file that `cell` names, starting from `base`.
 fn find(base: &Path, cell: &str) -> Option<PathBuf> {
     let portable = cell.replace('\\', "/");
-    // A path from another computer keeps its end when the folder is copied. The longest end that exists wins.
-    let ends = portable
-        .match_indices('/')
-        .filter(|_| is_absolute(cell))
-        .map(|(at, _)| &portable[at + 1..]);
-    let spellings = [cell, &portable]
-        .into_iter()
-        .chain(ends)
-        .map(|path| base.join(path));
-    let guesses = GUESSED_EXTENSIONS
+    let mut spellings = vec![cell, &portable];
+    if is_absolute(cell) {
+        // A path from another computer keeps its end when the folder is copied. The longest end is
+        // tried first.
+        spellings.extend(
+            portable
+                .match_indices('/')
+                .map(|(at, _)| &portable[at + 1..]),
+        );
+    }
+    let found = spellings
         .iter()
-        .filter(|_| !has_image_extension(cell));
-    spellings
-        .chain(guesses.map(|extension| base.join(format!("{portable}.{extension}"))))
+        .map(|path| base.join(path))
+        .find(|path| path.is_file());
+    if found.is_some() || has_image_extension(cell) {
+        return found;
+    }
+    GUESSED_EXTENSIONS
+        .iter()
+        .map(|extension| base.join(format!("{portable}.{extension}")))
         .find(|path| path.is_file())
 }
 
 fn classes_file(list: &Path) -> PathBuf {
-    match list
-        .file_stem()
-        .is_some_and(|stem| FOLDER_LISTS.iter().any(|name| stem == *name))
-    {
-        true => list.with_file_name(CLASSES_FILE),
-        false => list.with_extension(CLASSES_FILE),
+    let stem = list.file_stem().unwrap_or_default();
+    if FOLDER_LISTS.iter().any(|name| stem == *name) {
+        list.with_file_name(CLASSES_FILE)
+    } else {
+        list.with_extension(CLASSES_FILE)
     }
 }
 
-pub(super) fn assemble(
+/// Reads the images and labels that the rows of `list` name.
+pub(super) fn read_items(
     list: &Path,
     format: Format,
     items: &[Item],
-    style: Style,
     options: &ReadOptions,
     mut notes: Vec<String>,
-) -> Parsed<Source> {
+) -> Fallible<Source> {
     if items.is_empty() {
-        return Err("the set is empty: no row names an image file".into());
+        bail!("the set is empty: no row names an image file");
     }
-    let labels = match items
-        .iter()
-        .map(|item| item.label.as_deref())
-        .collect::<Option<Vec<_>>>()
-    {
-        Some(texts) => {
-            let own_names = names_beside(&[classes_file(list)], options, &mut notes)?;
-            let context = Context {
-                options,
-                own_names,
-                place: &|index| format!("line {}", items[index].line),
-            };
-            Labels::from_texts(&texts, &[], &context, &mut notes)?
-        }
-        None => Labels::default(),
+    let labels = read_labels(list, items, options, &mut notes)?;
+    let files = find_files(list, items, &mut notes);
+    let store = Store::from_files(files, options, &mut notes)?;
+    Ok(Source {
+        path: list.into(),
+        format,
+        store,
+        labels,
+        notes,
+        companions: vec![classes_file(list)],
+    })
+}
+
+fn read_labels(
+    list: &Path,
+    items: &[Item],
+    options: &ReadOptions,
+    notes: &mut Vec<String>,
+) -> Fallible<Labels> {
+    let texts: Option<Vec<&str>> = items.iter().map(|item| item.label.as_deref()).collect();
+    let Some(texts) = texts else {
+        return Ok(Labels::default());
     };
+    let context = Context {
+        options,
+        own_names: names_beside(&classes_file(list), options, notes)?,
+        place: &|index| format!("line {}", items[index].line),
+    };
+    Labels::from_texts(&texts, &[], &context, notes)
+}
+
+fn find_files(list: &Path, items: &[Item], notes: &mut Vec<String>) -> Vec<Encoded> {
     let finder = Finder::new(list);
     let base = finder.base(items);
     if base != folder_of(list) {
@@ -197,64 +243,75 @@ pub(super) fn assemble(
             base.display()
         ));
     }
+    let mut files = Vec::with_capacity(items.len());
     let mut moved = 0;
-    let mut locate = |item: &Item| match find(base, &item.path) {
-        Some(path) => {
-            moved += usize::from(is_absolute(&item.path) && path != Path::new(&item.path));
-            Encoded {
-                origin: item.path.clone(),
-                place: Place::File(path),
-            }
+    for item in items {
+        let Some(path) = find(base, &item.path) else {
+            files.push(Encoded {
+                origin: format!("line {}, {:?}", item.line, item.path),
+                place: Place::Missing(format!("no such file, starting from {}", base.display())),
+            });
+            continue;
+        };
+        if is_absolute(&item.path) && path != Path::new(&item.path) {
+            moved += 1;
         }
-        None => Encoded {
-            origin: format!("line {}, {:?}", item.line, item.path),
-            place: Place::Missing(format!("no such file, starting from {}", base.display())),
-        },
-    };
-    let files = items.iter().map(&mut locate).collect();
+        files.push(Encoded {
+            origin: item.path.clone(),
+            place: Place::File(path),
+        });
+    }
     if moved > 0 {
         notes.push(format!(
             "{} did not exist, and matched by the end below the list.",
             counted(moved, "absolute path")
         ));
     }
-    let store = Store::from_files(files, options, &mut notes)?;
-    Ok(Source {
-        path: list.into(),
-        format,
-        store,
-        labels,
-        notes,
-        style,
-        companions: vec![classes_file(list)],
-    })
+    files
+}
+
+/// Where the list goes. The `target` of an image folder is the folder, with `metadata` in it.
+pub(super) fn list_path(job: &Job, target: &Path, metadata: &str) -> PathBuf {
+    if job.format == Format::ImageFolder {
+        target.join(metadata)
+    } else {
+        target.into()
+    }
 }
 
 /// Copies the images beside `list`, which is yet to be written, and returns their paths from there.
-pub(super) fn write_images(job: &Job, list: &Path) -> Written<Vec<String>> {
-    let own = !matches!(job.style(), Style::Plain);
-    let (prefix, folder) = match job.owns_folder || job.format == Format::ImageFolder {
-        true => (PathBuf::new(), if own { "generated" } else { "images" }),
-        false => (
-            format!("{}-images", list.file_stem().unwrap_or_default().display()).into(),
-            "",
-        ),
+pub(super) fn write_images(job: &Job, list: &Path) -> Fallible<Vec<String>> {
+    // A list that shares its folder with other files gets a subfolder for all of its images.
+    let shares_folder = !job.owns_folder && job.format != Format::ImageFolder;
+    let mut prefix = PathBuf::new();
+    if shares_folder {
+        let stem = list.file_stem().unwrap_or_default();
+        prefix.push(format!("{}-images", stem.display()));
+    }
+    let numbered_folder = if shares_folder {
+        ""
+    } else if job.is_own_format() {
+        "generated"
+    } else {
+        "images"
     };
-    let kept = |index| {
-        job.path_below(index, folder_of(&job.set.source.path))
-            .filter(|_| own)
-    };
-    let paths = job.write_images(&folder_of(list).join(&prefix), kept, |_| Ok(folder.into()))?;
-    job.write_class_names(&classes_file(list), own)?;
-    let portable = |path: &PathBuf| {
-        prefix
-            .iter()
-            .chain(path)
-            .map(|part| part.to_string_lossy())
-            .collect::<Vec<_>>()
-            .join("/")
-    };
-    Ok(paths.iter().map(portable).collect())
+    let root = folder_of(list).join(&prefix);
+    let source_root = folder_of(&job.source.path);
+    let paths = files::write_images(job, &root, source_root, |_| Ok(numbered_folder.into()))?;
+    files::write_class_names(job, &classes_file(list), job.is_own_format())?;
+    Ok(paths
+        .iter()
+        .map(|path| join_with_slashes(&prefix, path))
+        .collect())
+}
+
+fn join_with_slashes(prefix: &Path, path: &Path) -> String {
+    let parts: Vec<_> = prefix
+        .iter()
+        .chain(path)
+        .map(|part| part.to_string_lossy())
+        .collect();
+    parts.join("/")
 }
 
 /// The name of the path column in a list that is written afresh.

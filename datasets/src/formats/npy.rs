@@ -1,20 +1,23 @@
-//! NumPy's file of one array, and sets made of two of them.
+//! NumPy's file of one array.
 
-use std::io::{BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::path::Path;
 
-use super::pair;
-use crate::array::{Array, Arrays, Element, reverse_axes};
-use crate::dataset::{Source, Style};
-use crate::error::{InFile, Parsed, Result};
+use crate::Error;
+use crate::array::{Array, Element, reverse_axes};
+use crate::error::{Fallible, InFile, Problem, Result, bail};
+use crate::job::Job;
 use crate::system::output;
-use crate::writing::{Job, Written, write_file};
-use crate::{Error, Format, ReadOptions, limits};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
-/// NumPy's own bounds.
-const HEADER_BYTES: usize = 10_000;
-const AXES: usize = 64;
+/// The version that is written. Its header has a length of two bytes.
+const VERSION: [u8; 2] = [1, 0];
+/// The data starts at a multiple of this many bytes.
+const ALIGNMENT: usize = 64;
+/// NumPy's own limit.
+const MAX_HEADER_BYTES: usize = 10_000;
+/// NumPy's own limit.
+const MAX_AXES: usize = 64;
 
 pub(super) struct Header {
     element: Element,
@@ -23,72 +26,80 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub fn read(input: &mut impl Read) -> Parsed<Self> {
-        let mut take = |count: usize| {
-            let mut bytes = vec![0; count];
-            let read = input.read_exact(&mut bytes);
-            read.map(|()| bytes).map_err(|error| {
-                format!("the header cannot be read ({error}); export the file again")
-            })
+    pub fn read(input: &mut impl Read) -> Fallible<Self> {
+        let start = read_header_bytes(input, MAGIC.len() + VERSION.len())?;
+        let length_bytes = match start.strip_prefix(MAGIC) {
+            Some([1, _]) => read_header_bytes(input, 2)?,
+            Some([2 | 3, _]) => read_header_bytes(input, 4)?,
+            _ => bail!("not a NumPy array of version 1 to 3; save it with np.save"),
         };
-        let length = match take(8)?.strip_prefix(MAGIC) {
-            Some([1, _]) => take(2)?,
-            Some([2 | 3, _]) => take(4)?,
-            _ => return Err("not a NumPy array of version 1 to 3; save it with np.save".into()),
-        };
-        let length = length
+        // The length is little-endian.
+        let length = length_bytes
             .iter()
             .rev()
             .fold(0, |length, &byte| length << 8 | usize::from(byte));
-        if length > HEADER_BYTES {
-            return Err(format!(
-                "a header of {length} bytes is over the limit of {HEADER_BYTES}; export the file again"
-            ));
-        }
-        let text = String::from_utf8_lossy(&take(length)?)
-            .replace('"', "'")
-            .replace(char::is_whitespace, "");
-        if text.contains("'descr':[") {
-            return Err(
-                "record arrays are not supported; save images and labels as separate arrays".into(),
+        if length > MAX_HEADER_BYTES {
+            bail!(
+                "a header of {length} bytes is over the limit of {MAX_HEADER_BYTES}; export the \
+                 file again"
             );
         }
-        let (descr, shape, fortran) =
-            Self::fields(&text).ok_or("the header is damaged; export the file again")?;
+        Self::parse(&String::from_utf8_lossy(&read_header_bytes(input, length)?))
+    }
+
+    /// `text` is a Python dictionary.
+    fn parse(text: &str) -> Fallible<Self> {
+        const DAMAGED: &str = "the header is damaged; export the file again";
+        let text = text.replace('"', "'").replace(char::is_whitespace, "");
+        if text.contains("'descr':[") {
+            bail!("record arrays are not supported; save images and labels as separate arrays");
+        }
+        let shape = parse_shape(&text).ok_or(DAMAGED)?;
+        let fortran = match between(&text, "'fortran_order':", &[',', '}']) {
+            Some("True") => true,
+            Some("False") => false,
+            _ => return Err(DAMAGED.into()),
+        };
+        let descr = between(&text, "'descr':'", &['\'']).ok_or(DAMAGED)?;
         Ok(Self {
             element: Element::parse(descr)?,
             shape,
             fortran,
         })
     }
+}
 
-    fn fields(text: &str) -> Option<(&str, Vec<usize>, bool)> {
-        let between =
-            |start: &str, end: &[char]| Some(text.split_once(start)?.1.split_once(end)?.0);
-        let sides = between("'shape':(", &[')'])?.split_terminator(',');
+fn read_header_bytes(input: &mut impl Read, count: usize) -> Fallible<Vec<u8>> {
+    let mut bytes = vec![0; count];
+    input.read_exact(&mut bytes).map_err(|error| {
+        let message = format!("the header cannot be read ({error}); export the file again");
+        Problem::caused(message, error)
+    })?;
+    Ok(bytes)
+}
+
+fn parse_shape(header: &str) -> Option<Vec<usize>> {
+    let mut shape = Vec::new();
+    for side in between(header, "'shape':(", &[')'])?.split_terminator(',') {
         // Python 2 wrote long integers with an L.
-        let shape: Vec<usize> = sides
-            .map(|side| side.trim_end_matches('L').parse().ok())
-            .collect::<Option<_>>()?;
-        let fortran = match between("'fortran_order':", &[',', '}'])? {
-            "True" => true,
-            "False" => false,
-            _ => return None,
-        };
-        (shape.len() <= AXES).then_some((between("'descr':'", &['\''])?, shape, fortran))
+        shape.push(side.trim_end_matches('L').parse().ok()?);
     }
+    (shape.len() <= MAX_AXES).then_some(shape)
 }
 
-pub(super) fn parse(mut input: impl Read) -> Parsed<Array> {
-    let Header {
-        element,
-        shape,
-        fortran,
-    } = Header::read(&mut input)?;
-    Array::read(input, element, shape, fortran)
+/// What follows `start`, up to one of `ends`.
+fn between<'a>(text: &'a str, start: &str, ends: &[char]) -> Option<&'a str> {
+    let (_, rest) = text.split_once(start)?;
+    let (inside, _) = rest.split_once(ends)?;
+    Some(inside)
 }
 
-pub(super) fn emit(array: &Array, out: &mut impl Write) -> Written {
+pub(super) fn parse(mut input: impl Read) -> Fallible<Array> {
+    let header = Header::read(&mut input)?;
+    Array::read(input, header.element, header.shape, header.fortran)
+}
+
+pub(super) fn write(array: &Array, out: &mut impl Write) -> Fallible {
     let sides: Vec<String> = array.shape.iter().map(|side| format!("{side},")).collect();
     let order = if array.fortran { "True" } else { "False" };
     let fields = format!(
@@ -96,50 +107,38 @@ pub(super) fn emit(array: &Array, out: &mut impl Write) -> Written {
         array.element,
         sides.join(" ")
     );
-    // The data starts at a multiple of 64 bytes, of which magic, version and length take 10.
-    let width = (fields.len() + 11).next_multiple_of(64) - 11;
-    out.write_all(&[MAGIC, &[1, 0], &u16::try_from(width + 1)?.to_le_bytes()].concat())?;
+    // The fields are padded with spaces, and end in a line feed.
+    let overhead = MAGIC.len() + VERSION.len() + size_of::<u16>() + 1;
+    let width = (fields.len() + overhead).next_multiple_of(ALIGNMENT) - overhead;
+    let length = u16::try_from(width + 1)?;
+    out.write_all(&[MAGIC, &VERSION, &length.to_le_bytes()].concat())?;
     writeln!(out, "{fields:width$}")?;
-    match array.fortran {
-        true => out.write_all(&reverse_axes(&array.data, &array.shape, array.element.size))?,
-        false => out.write_all(&array.data)?,
+    if array.fortran {
+        out.write_all(&reverse_axes(&array.data, &array.shape, array.element.size))?;
+    } else {
+        out.write_all(&array.data)?;
     }
     Ok(())
 }
 
-/// Writes float32 `values` of `shape` as a .npy file, whole or not at all, in place of any file at `path`.
-/// A link is followed, and a pipe is written into.
+/// Writes float32 `values` of `shape` as a .npy file, whole or not at all, in place of any file at
+/// `path`. A link is followed, and a pipe is written into.
 pub fn write_npy(path: &Path, values: &[f32], shape: &[usize]) -> Result<()> {
-    if shape
+    let count = shape
         .iter()
-        .try_fold(1_usize, |count, &side| count.checked_mul(side))
-        != Some(values.len())
-    {
-        return Err(Error::file(
-            path,
-            format!("{} values do not fill the shape {shape:?}", values.len()),
-        ));
+        .try_fold(1_usize, |count, &side| count.checked_mul(side));
+    if count != Some(values.len()) {
+        let message = format!("{} values do not fill the shape {shape:?}", values.len());
+        return Err(Error::file(path, message));
     }
     let data = values
         .iter()
         .flat_map(|value| value.to_le_bytes())
         .collect();
-    let array = Array {
-        element: Element::F32,
-        shape: shape.to_vec(),
-        data,
-        fortran: false,
-    };
+    let array = Array::new(Element::F32, shape.to_vec(), data);
     let mut bytes = Vec::new();
-    emit(&array, &mut bytes).in_file(path)?;
+    write(&array, &mut bytes).in_file(path)?;
     output::write(path, &bytes).in_file(path)
-}
-
-pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Source> {
-    let images = limits::open_file(path)
-        .and_then(|file| parse(BufReader::new(file)))
-        .in_file(path)?;
-    pair::read(path, Format::Npy, images, options, Style::Npy)
 }
 
 /// The type that labels get when a set is converted to NumPy.
@@ -149,15 +148,4 @@ pub(super) fn label_element(job: &Job) -> Element {
     } else {
         Element::I64
     }
-}
-
-pub(super) fn write(job: &Job, target: &Path) -> Written {
-    let own = if let Style::Npy(arrays) = job.style() {
-        Some(arrays)
-    } else {
-        None
-    };
-    let (images, labels) = Arrays::build(job, own, label_element(job))?;
-    write_file(target, |out| emit(&images, out))?;
-    write_file(&pair::labels_to_write(target), |out| emit(&labels, out))
 }

@@ -7,18 +7,22 @@ use std::path::Path;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
+use super::files::write_file;
 use super::npy;
 use crate::array::{Array, ArrayImages, ArrayLabels, Arrays, Element};
-use crate::dataset::{Source, Style};
-use crate::error::{InFile, Parsed, Result, some_of};
+use crate::error::{Fallible, InFile, Problem, bail, some_of};
+use crate::job::Job;
 use crate::labels::{self, Labels};
-use crate::writing::{Job, Written, stays_inside, write_file};
+use crate::paths::stays_inside;
+use crate::source::Source;
 use crate::{Format, ReadOptions, limits, text};
 
+// The keys are listed best first, as `text::key` gives them.
 const IMAGE_KEYS: &[&str] = &[
     "x", "images", "image", "imgs", "img", "data", "inputs", "features", "pixels", "arr0",
 ];
-const LABEL_KEYS: &[&str] = &["y", "lbls", "finelabels", "arr1"];
+/// Tried after "y" and the usual names of label columns.
+const OTHER_LABEL_KEYS: &[&str] = &["lbls", "finelabels", "arr1"];
 const NAME_KEYS: &[&str] = &["classnames", "labelnames", "classes"];
 /// Prefixes or suffixes of keys, in the order in which they are taken for the test set.
 const SPLITS: &[&str] = &["test", "", "val", "valid", "validation", "train"];
@@ -29,9 +33,10 @@ type Archive = ZipArchive<BufReader<File>>;
 pub(crate) struct NpzStyle {
     arrays: Arrays,
     members: Vec<(String, Role)>,
-    compressed: bool,
+    is_compressed: bool,
 }
 
+/// What a member of the archive holds.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Images,
@@ -45,241 +50,301 @@ fn key_of(member: &str) -> &str {
     member.strip_suffix(".npy").unwrap_or(member)
 }
 
-fn open(path: &Path) -> Parsed<Archive> {
+fn open(path: &Path) -> Fallible<Archive> {
     let archive = ZipArchive::new(BufReader::new(limits::open_file(path)?)).map_err(|error| {
-        format!("the archive is damaged or cut short ({error}); copy or export it again")
+        let message =
+            format!("the archive is damaged or cut short ({error}); copy or export it again");
+        Problem::caused(message, error)
     })?;
     if archive.len() > limits::ARCHIVE_MEMBERS {
-        let limit = limits::ARCHIVE_MEMBERS;
-        return Err(format!(
-            "{} members are over the limit of {limit}; if they are images, unpack them",
-            archive.len()
-        ));
+        bail!(
+            "{} members are over the limit of {}; if they are images, unpack them",
+            archive.len(),
+            limits::ARCHIVE_MEMBERS
+        );
     }
-    if let Some(name) = archive
-        .file_names()
-        .find(|name| !stays_inside(Path::new(&name.replace('\\', "/"))))
-    {
-        return Err(format!(
-            "the member {name:?} points outside the archive; export the set again with np.savez"
-        ));
+    for name in archive.file_names() {
+        if !stays_inside(Path::new(&name.replace('\\', "/"))) {
+            bail!(
+                "the member {name:?} points outside the archive; export the set again with np.savez"
+            );
+        }
     }
     Ok(archive)
 }
 
-fn load(archive: &mut Archive, member: &str) -> Parsed<Array> {
-    let array = archive
+fn load(archive: &mut Archive, member: &str) -> Fallible<Array> {
+    archive
         .by_name(member)
-        .map_err(|error| error.to_string())
-        .and_then(npy::parse);
-    array.map_err(|cause| in_array(member, &cause))
+        .map_err(Problem::from)
+        .and_then(npy::parse)
+        .map_err(|problem| in_array(member, problem))
 }
 
-fn in_array(member: &str, cause: &str) -> String {
-    format!("array {:?}: {cause}", key_of(member))
+fn in_array(member: &str, problem: Problem) -> Problem {
+    problem.context(format!("array {:?}", key_of(member)))
 }
 
-/// The positions of the images and labels among `keys`, and the split that they belong to.
-fn choose(
-    keys: &[&str],
-    shapes: &[Option<Vec<usize>>],
-) -> Option<(usize, Option<usize>, &'static str)> {
-    let axes = |at: usize| shapes[at].as_ref().map(Vec::len);
-    let find = |words: &[&str], split: &str| {
-        let spelled: Vec<String> = words
+fn read_shape(archive: &mut Archive, member: &str) -> Option<Vec<usize>> {
+    let header = npy::Header::read(&mut archive.by_name(member).ok()?).ok()?;
+    Some(header.shape)
+}
+
+/// The keys and shapes of an archive's members.
+struct Contents<'a> {
+    keys: Vec<&'a str>,
+    /// `None` for a member that is no array.
+    shapes: Vec<Option<Vec<usize>>>,
+}
+
+/// The positions of the members that make the set.
+struct Choice {
+    images: usize,
+    labels: Option<usize>,
+    class_names: Option<usize>,
+    /// The one of [`SPLITS`] that they belong to.
+    split: &'static str,
+}
+
+impl Contents<'_> {
+    fn choose(&self) -> Option<Choice> {
+        let (images, split) = self.find_images()?;
+        let labels = self.find_labels(images, split);
+        let class_names = text::find_key(&self.keys, NAME_KEYS).filter(|&at| Some(at) != labels);
+        Some(Choice {
+            images,
+            labels,
+            class_names,
+            split,
+        })
+    }
+
+    /// The images and their split: found by key, or else the only array with enough axes.
+    fn find_images(&self) -> Option<(usize, &'static str)> {
+        for &split in SPLITS {
+            if let Some(images) = self.find(IMAGE_KEYS, split) {
+                return Some((images, split));
+            }
+        }
+        let images = self.find_only(|at| self.axes(at) >= 3)?;
+        Some((images, ""))
+    }
+
+    /// The labels: found by key, or else the only other array.
+    fn find_labels(&self, images: usize, split: &str) -> Option<usize> {
+        let words = [&["y"], labels::COLUMN_NAMES, OTHER_LABEL_KEYS].concat();
+        if let Some(labels) = self.find(&words, split) {
+            return Some(labels);
+        }
+        let other = self.find_only(|at| at != images)?;
+        matches!(self.axes(other), 1 | 2).then_some(other)
+    }
+
+    /// The member whose key is the earliest of `words`, with `split` before or after it.
+    fn find(&self, words: &[&str], split: &str) -> Option<usize> {
+        let wanted: Vec<String> = words
             .iter()
-            .flat_map(|w| [format!("{w}{split}"), format!("{split}{w}")])
+            .flat_map(|word| [format!("{word}{split}"), format!("{split}{word}")])
             .collect();
-        text::find_key(
-            keys,
-            &spelled.iter().map(String::as_str).collect::<Vec<_>>(),
-        )
-    };
-    let only = |fits: &dyn Fn(usize) -> bool| {
-        let mut fitting = (0..keys.len()).filter(|&at| fits(at));
-        fitting.next().filter(|_| fitting.next().is_none())
-    };
-    let named = SPLITS
-        .iter()
-        .find_map(|&split| Some((find(IMAGE_KEYS, split)?, split)));
-    let (images, split) = named.or_else(|| Some((only(&|at| axes(at) >= Some(3))?, "")))?;
-    let sole_other = || only(&|at| at != images).filter(|&at| matches!(axes(at), Some(1 | 2)));
-    let labels = find(&LABEL_KEYS[..1], split)
-        .or(find(labels::COLUMN_NAMES, split))
-        .or(find(LABEL_KEYS, split));
-    Some((images, labels.or_else(sole_other), split))
+        text::find_key(&self.keys, &wanted)
+    }
+
+    fn find_only(&self, fits: impl Fn(usize) -> bool) -> Option<usize> {
+        let fitting: Vec<usize> = (0..self.keys.len()).filter(|&at| fits(at)).collect();
+        match fitting[..] {
+            [only] => Some(only),
+            _ => None,
+        }
+    }
+
+    fn axes(&self, at: usize) -> usize {
+        self.shapes[at].as_ref().map_or(0, Vec::len)
+    }
+
+    fn role(&self, at: usize, choice: &Choice, images: usize) -> Role {
+        if at == choice.images {
+            return Role::Images;
+        }
+        if Some(at) == choice.labels {
+            return Role::Labels;
+        }
+        let key = text::key(self.keys[at]);
+        let is_of_split = if choice.split.is_empty() {
+            !key.contains("train")
+        } else {
+            key.contains(choice.split)
+        };
+        let has_row_per_image = self.shapes[at]
+            .as_ref()
+            .is_some_and(|shape| shape.first() == Some(&images));
+        if has_row_per_image && is_of_split && Some(at) != choice.class_names {
+            Role::PerImage
+        } else {
+            Role::Other
+        }
+    }
+
+    /// Tells which arrays were taken if there are others, and what becomes of those.
+    fn note_roles(&self, choice: &Choice, roles: &[Role], notes: &mut Vec<String>) {
+        let used = 2 + usize::from(choice.class_names.is_some());
+        if let Some(labels) = choice.labels
+            && self.keys.len() > used
+        {
+            notes.push(format!(
+                "Images come from the array {:?} and labels from {:?}.",
+                self.keys[choice.images], self.keys[labels]
+            ));
+        }
+        let per_image: Vec<&str> = (0..roles.len())
+            .filter(|&at| roles[at] == Role::PerImage)
+            .map(|at| self.keys[at])
+            .collect();
+        if !per_image.is_empty() {
+            notes.push(format!(
+                "New images get zeros or empty text in the other per-image arrays: {}.",
+                some_of(per_image)
+            ));
+        }
+    }
+
+    fn unclear(&self, what: &str, key: &str) -> String {
+        let keys = some_of(&self.keys);
+        format!("no array among {keys} is clearly the {what}; name it {key}")
+    }
 }
 
-pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Source> {
-    read_archive(path, options).in_file(path)
-}
-
-fn read_archive(path: &Path, options: &ReadOptions) -> Parsed<Source> {
+pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, NpzStyle)> {
     let mut archive = open(path)?;
     let members: Vec<String> = archive.file_names().map(str::to_owned).collect();
     if !members.iter().any(|member| member.ends_with(".npy")) {
-        return Err(
-            "this zip archive holds no NumPy arrays; unpack it, or save a spreadsheet as CSV"
-                .into(),
-        );
+        bail!("this zip archive holds no NumPy arrays; unpack it, or save a spreadsheet as CSV");
     }
-    let keys: Vec<&str> = members.iter().map(|member| key_of(member)).collect();
-    let shape = |member: &String| {
-        Some(
-            npy::Header::read(&mut archive.by_name(member).ok()?)
-                .ok()?
-                .shape,
-        )
+    let contents = Contents {
+        keys: members.iter().map(|member| key_of(member)).collect(),
+        shapes: members
+            .iter()
+            .map(|member| read_shape(&mut archive, member))
+            .collect(),
     };
-    let shapes: Vec<Option<Vec<usize>>> = members.iter().map(shape).collect();
-    let unknown = |what: &str, key: &str| {
-        format!(
-            "no array among {} is clearly the {what}; name it {key}",
-            some_of(&keys)
-        )
-    };
-    let (x, y, split) = choose(&keys, &shapes).ok_or_else(|| unknown("images", "x"))?;
+    let choice = contents
+        .choose()
+        .ok_or_else(|| contents.unclear("images", "x"))?;
 
     let mut notes = Vec::new();
-    let (store, images) = ArrayImages::read(load(&mut archive, &members[x])?, options, &mut notes)
-        .map_err(|cause| in_array(&members[x], &cause))?;
-    let names_at = text::find_key(&keys, NAME_KEYS).filter(|&at| Some(at) != y);
-    let names = names_at
-        .and_then(|at| load(&mut archive, &members[at]).ok())
-        .filter(|array| array.element.is_text());
-    let (labels, coding) = match y {
-        Some(y) => {
-            let (array, names) = (
-                load(&mut archive, &members[y])?,
-                names.map(|array| array.texts()),
-            );
-            let read = ArrayLabels::read(array, store.len(), names, options, &mut notes);
-            read.map(|(labels, coding)| (labels, Some(coding)))
-                .map_err(|cause| in_array(&members[y], &cause))?
+    let images_member = &members[choice.images];
+    let array = load(&mut archive, images_member)?;
+    let (store, images) = ArrayImages::read(array, options, &mut notes)
+        .map_err(|problem| in_array(images_member, problem))?;
+    let mut arrays = Arrays {
+        images,
+        labels: None,
+    };
+    let labels = match choice.labels {
+        Some(at) => {
+            let names = choice
+                .class_names
+                .and_then(|at| load_texts(&mut archive, &members[at]));
+            let array = load(&mut archive, &members[at])?;
+            let (labels, style) = ArrayLabels::read(array, store.len(), names, options, &mut notes)
+                .map_err(|problem| in_array(&members[at], problem))?;
+            arrays.labels = Some(style);
+            labels
         }
-        None => (Labels::absent(options, unknown("labels", "y"))?, None),
+        None => Labels::absent(options, contents.unclear("labels", "y"))?,
     };
 
-    let of_other_split = |key: &str| {
-        let key = text::key(key);
-        !split.is_empty() && !key.contains(split) || split.is_empty() && key.contains("train")
-    };
-    let role = |at: usize| match shapes[at].as_deref() {
-        _ if at == x => Role::Images,
-        _ if Some(at) == y => Role::Labels,
-        Some([rows, ..])
-            if *rows == store.len() && Some(at) != names_at && !of_other_split(keys[at]) =>
-        {
-            Role::PerImage
-        }
-        _ => Role::Other,
-    };
-    let roles: Vec<Role> = (0..keys.len()).map(role).collect();
-    if let Some(y) = y.filter(|_| keys.len() > 2 + usize::from(names_at.is_some())) {
-        notes.push(format!(
-            "Images come from the array {:?} and labels from {:?}.",
-            keys[x], keys[y]
-        ));
-    }
-    if roles.contains(&Role::PerImage) {
-        let extras = some_of(
-            keys.iter()
-                .zip(&roles)
-                .filter(|(_, role)| **role == Role::PerImage)
-                .map(|(key, _)| key),
-        );
-        notes.push(format!(
-            "New images get zeros or empty text in the other per-image arrays: {extras}."
-        ));
-    }
-    let compressed = archive
-        .by_name(&members[x])
+    let roles: Vec<Role> = (0..members.len())
+        .map(|at| contents.role(at, &choice, store.len()))
+        .collect();
+    contents.note_roles(&choice, &roles, &mut notes);
+    let is_compressed = archive
+        .by_name(images_member)
         .is_ok_and(|member| member.compression() != CompressionMethod::Stored);
-    let members = members.into_iter().zip(roles).collect();
-    let style = Style::Npz(NpzStyle {
-        arrays: Arrays {
-            images,
-            labels: coding,
-        },
-        members,
-        compressed,
-    });
-    Ok(Source {
+    let style = NpzStyle {
+        arrays,
+        members: members.into_iter().zip(roles).collect(),
+        is_compressed,
+    };
+    let source = Source {
         path: path.into(),
         format: Format::Npz,
         store,
         labels,
         notes,
-        style,
         companions: Vec::new(),
-    })
+    };
+    Ok((source, style))
 }
 
-pub(super) fn write(job: &Job, target: &Path) -> Written {
-    let own = if let Style::Npz(style) = job.style() {
-        Some(style)
-    } else {
-        None
-    };
-    let (images, labels) = Arrays::build(job, own.map(|own| &own.arrays), npy::label_element(job))?;
-    let method = if own.is_none_or(|own| own.compressed) {
+fn load_texts(archive: &mut Archive, member: &str) -> Option<Vec<String>> {
+    let array = load(archive, member).ok()?;
+    array.element.is_text().then(|| array.texts())
+}
+
+struct Writer {
+    zip: ZipWriter<File>,
+    method: CompressionMethod,
+}
+
+impl Writer {
+    fn add(&mut self, member: &str, array: &Array) -> Fallible {
+        // A fixed date makes equal sets equal files.
+        let options = SimpleFileOptions::default()
+            .compression_method(self.method)
+            .last_modified_time(Default::default())
+            .large_file(array.data.len() > i32::MAX as usize);
+        self.zip.start_file(member, options)?;
+        npy::write(array, &mut self.zip)
+    }
+
+    fn copy(&mut self, member: &str, from: &Path) -> Fallible {
+        let mut archive = open(from).in_file(from)?;
+        Ok(self.zip.raw_copy_file(archive.by_name(member)?)?)
+    }
+}
+
+pub(super) fn write(job: &Job, style: Option<&NpzStyle>, target: &Path) -> Fallible {
+    let arrays = style.map(|style| &style.arrays);
+    let (images, labels) = Arrays::build(job, arrays, npy::label_element(job))?;
+    let method = if style.is_none_or(|style| style.is_compressed) {
         CompressionMethod::Deflated
     } else {
         CompressionMethod::Stored
     };
-    let add = |zip: &mut ZipWriter<_>, member: &str, array: &Array| {
-        // A fixed date makes equal sets equal files.
-        let options = SimpleFileOptions::default()
-            .compression_method(method)
-            .last_modified_time(Default::default());
-        zip.start_file(
-            member,
-            options.large_file(array.data.len() > i32::MAX as usize),
-        )?;
-        npy::emit(array, zip)
-    };
-    let source = &job.set.source;
-    let reopen = || open(&source.path).in_file(&source.path);
     write_file(target, |out| {
-        let mut zip = ZipWriter::new(out.get_ref().try_clone()?);
-        let plain = [
-            ("x.npy".to_owned(), Role::Images),
-            ("y.npy".to_owned(), Role::Labels),
-        ];
-        for (member, role) in own.map_or(&plain[..], |own| &own.members) {
-            match role {
-                Role::Images => add(&mut zip, member, &images)?,
-                Role::Labels => add(&mut zip, member, &labels)?,
-                Role::PerImage => {
-                    let array = load(&mut reopen()?, member).in_file(&source.path)?;
-                    if array.shape.first() != Some(&source.store.len()) {
-                        return Err(format!(
-                            "{} has changed since it was opened",
-                            source.path.display()
-                        )
-                        .into());
-                    }
-                    let mut data: Vec<u8> = job
-                        .set
-                        .rows
-                        .iter()
-                        .flat_map(|&row| array.row(row))
-                        .copied()
-                        .collect();
-                    data.resize(job.len() * array.row_bytes(), 0);
-                    add(&mut zip, member, &array.with_rows(job.len(), data))?;
+        let zip = ZipWriter::new(out.get_ref().try_clone()?);
+        let mut writer = Writer { zip, method };
+        if let Some(style) = style {
+            for (member, role) in &style.members {
+                match role {
+                    Role::Images => writer.add(member, &images)?,
+                    Role::Labels => writer.add(member, &labels)?,
+                    Role::PerImage => writer.add(member, &per_image_array(job, member)?)?,
+                    Role::Other => writer.copy(member, &job.source.path)?,
                 }
-                Role::Other => zip.raw_copy_file(reopen()?.by_name(member)?)?,
+            }
+        } else {
+            writer.add("x.npy", &images)?;
+            writer.add("y.npy", &labels)?;
+            if !job.class_names().is_empty() {
+                let names = Array::of_texts(job.class_names(), Element::TEXT);
+                writer.add("class_names.npy", &names)?;
             }
         }
-        if own.is_none() && !job.set.class_names().is_empty() {
-            add(
-                &mut zip,
-                "class_names.npy",
-                &Array::of_texts(job.set.class_names(), Element::TEXT),
-            )?;
-        }
-        zip.finish()?;
+        writer.zip.finish()?;
         Ok(())
     })
+}
+
+/// The rows of the source's array `member` for the originals, and then zeros for the new images.
+fn per_image_array(job: &Job, member: &str) -> Fallible<Array> {
+    let path = &job.source.path;
+    let mut archive = open(path).in_file(path)?;
+    let array = load(&mut archive, member).in_file(path)?;
+    if array.shape.first() != Some(&job.source.store.len()) {
+        bail!("{} has changed since it was opened", path.display());
+    }
+    let mut data = array.gather(job.rows);
+    data.resize(job.len() * array.row_bytes(), 0);
+    Ok(array.with_rows(job.len(), data))
 }

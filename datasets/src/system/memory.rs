@@ -1,4 +1,5 @@
-//! Refuses work that does not fit in memory. A failed allocation would abort the process, or get it killed.
+//! Refuses work that does not fit in memory. A failed allocation would abort the process, or get it
+//! killed.
 
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
@@ -9,6 +10,7 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 const MIN_CHECKED_BYTES: u64 = 32 << 20;
 /// Kept free for those smaller requests.
 const RESERVE_BYTES: u64 = 128 << 20;
+const BYTES_PER_GB: f64 = 1e9;
 
 /// A request for more memory than the process can have. It displays as the end of a sentence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,12 +21,11 @@ pub struct Shortage {
 
 impl fmt::Display for Shortage {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let gigabytes = |bytes: u64| bytes as f64 / 1e9;
         write!(
             out,
             "needs {:.2} GB of memory, and {:.2} GB are free",
-            gigabytes(self.needed),
-            gigabytes(self.available)
+            self.needed as f64 / BYTES_PER_GB,
+            self.available as f64 / BYTES_PER_GB
         )
     }
 }
@@ -36,8 +37,9 @@ pub fn require(bytes: u64) -> Result<(), Shortage> {
     allocate(bytes, || ())
 }
 
-/// Calls `fill`, which allocates `bytes`, if the process can have them. Large requests take turns, so that two threads
-/// are not granted the same memory. `fill` must therefore not ask for memory here, nor wait for other threads.
+/// Calls `fill`, which allocates `bytes`, if the process can have them. Large requests take turns,
+/// so that two threads are not granted the same memory. `fill` must therefore not ask for memory
+/// here, nor wait for other threads.
 pub fn allocate<T>(bytes: u64, fill: impl FnOnce() -> T) -> Result<T, Shortage> {
     static TURN: Mutex<()> = Mutex::new(());
     if bytes < MIN_CHECKED_BYTES {

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use same_file::Handle;
 use tempfile::NamedTempFile;
 
-use crate::writing::folder_of;
+use crate::paths::folder_of;
 
-/// Linux gives up after as many.
+/// The longest chain of links that Linux follows.
 const MAX_LINKS: usize = 40;
 
-/// Where writing to `path` lands: an absolute path without links, whether or not anything is there yet.
+/// Where writing to `path` lands: an absolute path without links, whether or not anything is there
+/// yet.
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     if let Ok(real) = path.canonicalize() {
         return Ok(real);
@@ -38,9 +39,8 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
 /// `path` made absolute, and then each path that it links to in turn.
 fn link_chain(path: &Path) -> io::Result<Vec<PathBuf>> {
     let mut chain = vec![std::path::absolute(path)?];
-    while let Some((link, target)) = chain
-        .last()
-        .and_then(|last| Some((last, last.read_link().ok()?)))
+    while let Some(link) = chain.last()
+        && let Ok(target) = link.read_link()
     {
         if chain.len() > MAX_LINKS {
             return Err(io::Error::other("its links form a loop"));
@@ -50,22 +50,23 @@ fn link_chain(path: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(chain)
 }
 
-/// Whether `path` is a pipe, a device or an open descriptor such as /dev/stdout. Those are written into, not replaced.
+/// Whether `path` is a pipe, a device or an open descriptor such as /dev/stdout. Those are written
+/// into, not replaced.
 pub fn is_stream(path: &Path) -> bool {
-    let is_descriptor = |path: &PathBuf| {
-        folder_of(path).canonicalize().is_ok_and(|folder| {
-            folder == Path::new("/dev/fd")
-                || (folder.starts_with("/proc") && folder.ends_with("fd"))
-        })
-    };
     let Ok(metadata) = path.metadata() else {
         return false;
     };
     if metadata.is_file() {
-        link_chain(path).is_ok_and(|chain| chain.iter().any(is_descriptor))
+        link_chain(path).is_ok_and(|chain| chain.iter().any(|link| is_descriptor(link)))
     } else {
         !metadata.is_dir()
     }
+}
+
+fn is_descriptor(path: &Path) -> bool {
+    folder_of(path).canonicalize().is_ok_and(|folder| {
+        folder == Path::new("/dev/fd") || (folder.starts_with("/proc") && folder.ends_with("fd"))
+    })
 }
 
 /// An output that is ready to appear. Dropping it leaves nothing behind.
@@ -124,11 +125,11 @@ impl<'a> Pending<'a> {
                 .map_err(|failure| failure.error),
             Destination::Stream { path, bytes } => {
                 let mut stream = Handle::from_file(File::options().append(true).open(path)?)?;
-                // A second handle on a redirected stdout has a position of its own, and the two would overlap.
+                // A second handle on a redirected stdout has a position of its own, and the two
+                // would overlap.
                 if Handle::stdout().is_ok_and(|stdout| stdout == stream) {
-                    io::stdout()
-                        .write_all(bytes)
-                        .and_then(|()| io::stdout().flush())
+                    io::stdout().write_all(bytes)?;
+                    io::stdout().flush()
                 } else {
                     stream.as_file_mut().write_all(bytes)
                 }

@@ -1,13 +1,15 @@
-//! Keeps users' text from steering a terminal.
+//! Escapes control characters in users' text before it reaches a terminal.
 
 use std::fmt::{Display, Write};
 
-/// A name with its control characters written as escapes, line breaks too, so that it cannot pose as other output.
+/// A name with its control characters written as escapes, line breaks too, so that it cannot be
+/// mistaken for other output.
 pub fn name(name: impl Display) -> String {
     escaped(&name.to_string(), &[])
 }
 
-/// Text of several lines with its other control characters written as escapes. JSON stays valid, and means the same.
+/// Text of several lines with its other control characters written as escapes. JSON stays valid,
+/// and means the same.
 pub fn lines(text: &str) -> String {
     escaped(text, &['\n', '\t'])
 }

@@ -6,8 +6,9 @@ use std::process::Command;
 
 use mutaug_datasets::{Dataset, Format, Image, Label, ReadOptions, Resampler, sample};
 
-use crate::round_trip::{CIFAR_SIZE, saved, twelve_classes};
-use crate::support::{Desk, assert_notes, classes, noise, small};
+use crate::support::{
+    CIFAR_SIZE, TestDir, assert_notes, classes, contents, noise, saved, small, twelve_classes,
+};
 
 fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
@@ -18,13 +19,17 @@ fn python(script: &str, arguments: &[&Path]) {
     let output = Command::new(interpreter)
         .arg(repository().join("tests/python").join(script))
         .args(arguments)
-        .output();
-    let output = output.unwrap();
+        .output()
+        .unwrap();
     assert!(
         output.status.success(),
         "{}",
         String::from_utf8_lossy(&output.stderr)
     );
+}
+
+fn open_png(dir: &TestDir, folder: &str, stem: &str) -> Image {
+    Image::open(&dir.path(&format!("{folder}/{stem}.png"))).unwrap()
 }
 
 /// The largest difference, in grey levels.
@@ -41,18 +46,20 @@ fn difference(ours: &Image, theirs: &Image) -> u8 {
 #[test]
 #[ignore = "needs Python"]
 fn resizing_and_greying_give_pillows_bytes() {
-    let desk = Desk::new();
-    python("data_pillow.py", &["resize".as_ref(), &desk.path("")]);
-    let open =
-        |case: &str, name: &str| Image::open(&desk.path(&format!("{case}/{name}.png"))).unwrap();
-    let cases = desk.names_in("");
+    let dir = TestDir::new();
+    python("data_pillow.py", &["resize".as_ref(), &dir.path("")]);
+    let cases = dir.names_in("");
     assert!(cases.len() >= 30);
     for case in cases {
-        let source = open(&case, "source");
-        assert_eq!(source.clone().with_channels(1), open(&case, "grey"));
+        let source = open_png(&dir, &case, "source");
+        assert_eq!(
+            source.clone().with_channels(1),
+            open_png(&dir, &case, "grey")
+        );
         for filter in ["nearest", "bilinear", "bicubic", "lanczos", "box"] {
-            let theirs = open(&case, filter);
-            let (from, to) = ([source.height, source.width], [theirs.height, theirs.width]);
+            let theirs = open_png(&dir, &case, filter);
+            let from = [source.height, source.width];
+            let to = [theirs.height, theirs.width];
             let ours = Resampler::new(from, to, filter.parse().unwrap()).apply(&source);
             assert_eq!(
                 difference(&ours, &theirs),
@@ -66,18 +73,15 @@ fn resizing_and_greying_give_pillows_bytes() {
 #[test]
 #[ignore = "needs Python"]
 fn grey_palette_alpha_cmyk_and_rotated_files_decode_as_in_pillow() {
-    let desk = Desk::new();
-    python("data_pillow.py", &["modes".as_ref(), &desk.path("")]);
-    let names = desk.names_in("files");
+    let dir = TestDir::new();
+    python("data_pillow.py", &["modes".as_ref(), &dir.path("")]);
+    let names = dir.names_in("files");
     assert!(names.len() >= 30);
     for name in names {
-        let ours = Image::open(&desk.path(&format!("files/{name}")))
+        let ours = Image::open(&dir.path(&format!("files/{name}")))
             .unwrap()
             .with_channels(3);
-        let largest = difference(
-            &ours,
-            &Image::open(&desk.path(&format!("pillow/{name}.png"))).unwrap(),
-        );
+        let largest = difference(&ours, &open_png(&dir, "pillow", &name));
         assert_eq!(largest, 0, "{name}");
     }
 }
@@ -85,17 +89,19 @@ fn grey_palette_alpha_cmyk_and_rotated_files_decode_as_in_pillow() {
 #[test]
 #[ignore = "needs Python and ../shared"]
 fn real_photos_decode_as_in_pillow() {
-    let (desk, photos) = (Desk::new(), repository().join("../shared/data/photos"));
+    let dir = TestDir::new();
+    let photos = repository().join("../shared/data/photos");
     python(
         "data_pillow.py",
-        &["decode".as_ref(), &desk.path(""), &photos.join("images")],
+        &["decode".as_ref(), &dir.path(""), &photos.join("images")],
     );
     let set = Dataset::open(&photos, &ReadOptions::default()).unwrap();
-    assert_eq!((set.len(), classes(&set)[1]), (67, 29));
+    assert_eq!(set.len(), 67);
+    assert_eq!(classes(&set)[1], 29);
     assert_notes(&set, &["Turned 1 image", "can_opener", "6 grey"]);
     for index in 0..set.len() {
         let name = set.origin(index).replace("images/", "");
-        let theirs = Image::open(&desk.path(&format!("pillow/{name}.png"))).unwrap();
+        let theirs = open_png(&dir, "pillow", &name);
         assert_eq!(
             difference(&set.image(index).unwrap().with_channels(3), &theirs),
             0,
@@ -118,10 +124,7 @@ fn the_sample_is_unchanged_from_mnist() {
 fn enlarge(case: &Path, set: &Dataset, new: (Image, Label)) {
     set.write_enlarged(std::slice::from_ref(&new), case, "tests")
         .unwrap();
-    let (images, labels) = crate::support::contents(set)
-        .into_iter()
-        .chain([new])
-        .unzip();
+    let (images, labels) = contents(set).into_iter().chain([new]).unzip();
     Dataset::from_images(images, labels)
         .unwrap()
         .save(&case.join("expected.npz"), None)
@@ -131,18 +134,18 @@ fn enlarge(case: &Path, set: &Dataset, new: (Image, Label)) {
 #[test]
 #[ignore = "needs Python"]
 fn enlarged_sets_load_in_their_own_ecosystems() {
-    let mut desk = Desk::new();
+    let mut dir = TestDir::new();
     for format in Format::all().filter(|&format| format != Format::Idx) {
         let (_source, set) = saved(&twelve_classes(), format);
         enlarge(
-            &desk.path(&format!("cases/{format}")),
+            &dir.path(&format!("cases/{format}")),
             &set,
             (noise(99, CIFAR_SIZE), Label::Class(10)),
         );
     }
     let (_source, digits) = saved(&sample::mnist().subset(&[0, 1, 2]), Format::Idx);
     enlarge(
-        &desk.path("cases/idx"),
+        &dir.path("cases/idx"),
         &digits,
         (noise(99, [28, 28, 1]), Label::Class(4)),
     );
@@ -153,29 +156,29 @@ fn enlarged_sets_load_in_their_own_ecosystems() {
         [2, 0, 1].map(Label::Class).to_vec(),
     )
     .unwrap();
-    images.save(&desk.path("seed.npz"), None).unwrap();
-    python("data_ecosystem.py", &["make".as_ref(), &desk.path("")]);
-    for name in desk.names_in("theirs") {
-        let set = desk.open(format!("theirs/{name}"));
+    images.save(&dir.path("seed.npz"), None).unwrap();
+    python("data_ecosystem.py", &["make".as_ref(), &dir.path("")]);
+    for name in dir.names_in("theirs") {
+        let set = dir.open(format!("theirs/{name}"));
         assert_eq!(set.digest().unwrap(), images.digest().unwrap(), "{name}");
         enlarge(
-            &desk.path(&format!("cases/{}_{name}", set.format())),
+            &dir.path(&format!("cases/{}_{name}", set.format())),
             &set.subset(&[2, 0]),
             (small(9), Label::Class(0)),
         );
     }
-    python("data_ecosystem.py", &["check".as_ref(), &desk.path("")]);
+    python("data_ecosystem.py", &["check".as_ref(), &dir.path("")]);
 
-    desk.refuses("outside.parquet", &["row 0", "points outside"]);
-    desk.refuses("withheld.parquet", &["every label is -1"]);
+    dir.refuses("outside.parquet", &["row 0", "points outside"]);
+    dir.refuses("withheld.parquet", &["every label is -1"]);
     assert_eq!(
-        desk.open("theirs/hub.parquet").class_names(),
+        dir.open("theirs/hub.parquet").class_names(),
         ["ant", "bee", "cat"]
     );
-    desk.name_classes("cat\nbee\nant");
-    let reordered = desk.open("theirs/hub.parquet");
+    dir.name_classes("cat\nbee\nant");
+    let reordered = dir.open("theirs/hub.parquet");
     assert_eq!(
-        classes(&desk.enlarge(&reordered, &[(small(9), Label::Class(0))])),
+        classes(&dir.enlarge(&reordered, &[(small(9), Label::Class(0))])),
         [0, 2, 1, 0]
     );
 }

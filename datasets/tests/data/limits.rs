@@ -5,14 +5,15 @@ use parquet::data_type::{ByteArrayType, Int32Type};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
-use crate::round_trip::{name_for, saved, twelve_classes};
-use crate::support::{Desk, assert_says, floats, npy, npz, small};
+use crate::support::{
+    TestDir, assert_says, floats, name_for, npy, npz, saved, small, twelve_classes,
+};
 
 #[test]
 fn missing_empty_and_unknown_files_are_named() {
-    let desk = Desk::new();
-    desk.refuses("", &["empty"]);
-    desk.refuses("absent.npz", &["absent.npz", "no such file"]);
+    let dir = TestDir::new();
+    dir.refuses("", &["empty"]);
+    dir.refuses("absent.npz", &["absent.npz", "no such file"]);
     for (name, bytes, cause) in [
         ("empty.npz", &b""[..], "is empty"),
         ("set.h5", b"\x89HDF\r\n", "known format"),
@@ -24,8 +25,8 @@ fn missing_empty_and_unknown_files_are_named() {
         ),
         ("one.png", &small(0).to_png(), "single image"),
     ] {
-        desk.put(name, bytes);
-        desk.refuses(name, &[name, cause]);
+        dir.put(name, bytes);
+        dir.refuses(name, &[name, cause]);
     }
 }
 
@@ -38,11 +39,12 @@ fn every_truncated_binary_file_is_refused() {
         Format::Parquet,
         Format::Cifar,
     ] {
-        let (desk, _) = saved(&twelve_classes().subset(&[0]), format);
-        let whole = fs::read(desk.path(name_for(format))).unwrap();
+        let (dir, _) = saved(&twelve_classes().subset(&[0]), format);
+        let whole = fs::read(dir.path(name_for(format))).unwrap();
+        // A prime step cuts at every alignment.
         for length in (0..whole.len()).step_by(97).chain([whole.len() - 1]) {
-            desk.put(name_for(format), &whole[..length]);
-            desk.refuses(name_for(format), &[name_for(format)]);
+            dir.put(name_for(format), &whole[..length]);
+            dir.refuses(name_for(format), &[name_for(format)]);
         }
     }
 }
@@ -51,12 +53,12 @@ fn every_truncated_binary_file_is_refused() {
 fn a_changed_byte_in_a_checksummed_file_is_refused_or_harmless() {
     let set = Dataset::from_images(vec![small(0)], vec![Label::Class(1)]).unwrap();
     for format in [Format::Npz, Format::Idx] {
-        let (desk, _) = saved(&set, format);
-        let whole = fs::read(desk.path(name_for(format))).unwrap();
+        let (dir, _) = saved(&set, format);
+        let whole = fs::read(dir.path(name_for(format))).unwrap();
         for at in 0..whole.len() {
             let mut damaged = whole.clone();
             damaged[at] ^= 0x10;
-            if let Ok(read) = Dataset::open(&desk.put(name_for(format), damaged), &desk.options) {
+            if let Ok(read) = Dataset::open(&dir.put(name_for(format), damaged), &dir.options) {
                 assert_eq!(
                     read.digest().unwrap(),
                     set.digest().unwrap(),
@@ -70,12 +72,12 @@ fn a_changed_byte_in_a_checksummed_file_is_refused_or_harmless() {
 #[test]
 fn a_changed_byte_in_parquet_is_an_error_that_names_the_file_or_goes_unnoticed() {
     let set = Dataset::from_images(vec![small(0)], vec![Label::Class(1)]).unwrap();
-    let (desk, _) = saved(&set, Format::Parquet);
-    let whole = fs::read(desk.path("set.parquet")).unwrap();
+    let (dir, _) = saved(&set, Format::Parquet);
+    let whole = fs::read(dir.path("set.parquet")).unwrap();
     for (at, flip) in (0..whole.len()).flat_map(|at| [(at, 0x01), (at, 0xF0)]) {
         let mut damaged = whole.clone();
         damaged[at] ^= flip;
-        if let Err(error) = Dataset::open(&desk.put("set.parquet", damaged), &desk.options) {
+        if let Err(error) = Dataset::open(&dir.put("set.parquet", damaged), &dir.options) {
             assert_says(&error.to_string(), &["set.parquet"]);
         }
     }
@@ -83,7 +85,7 @@ fn a_changed_byte_in_parquet_is_an_error_that_names_the_file_or_goes_unnoticed()
 
 #[test]
 fn headers_that_promise_too_much_are_refused_before_allocating() {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     for (bytes, cause) in [
         (
             npy("<f8", &[1 << 40, 1 << 40, 3], []),
@@ -114,66 +116,68 @@ fn headers_that_promise_too_much_are_refused_before_allocating() {
             "limit of 1000000 classes",
         ),
     ] {
-        desk.put("set", bytes);
-        desk.refuses("set", &[cause]);
+        dir.put("set", bytes);
+        dir.refuses("set", &[cause]);
     }
 }
 
 #[test]
 fn an_image_with_too_many_pixels_is_refused_before_decoding() {
     let mut png = small(0).to_png();
+    // The header's width and height, and then its checksum.
     png[16..24].copy_from_slice(&[20_000_u32.to_be_bytes(); 2].concat());
     let mut checksum = flate2::Crc::new();
     checksum.update(&png[12..29]);
     png[29..33].copy_from_slice(&checksum.sum().to_be_bytes());
-    let desk = Desk::new();
-    desk.put("set/0/huge.png", png);
-    desk.refuses("set", &["huge.png", "20000 x 20000", "over the limit"]);
+    let dir = TestDir::new();
+    dir.put("set/0/huge.png", png);
+    dir.refuses("set", &["huge.png", "20000 x 20000", "over the limit"]);
 }
 
 #[test]
 fn archive_members_cannot_point_outside() {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     for key in ["../x", "/x", "..\\x"] {
-        desk.put(
+        dir.put(
             "set.npz",
             npz(&[
                 (key, npy("|u1", &[1, 1, 1], [0])),
                 ("y", npy("|u1", &[1], [0])),
             ]),
         );
-        desk.refuses("set.npz", &["points outside"]);
+        dir.refuses("set.npz", &["points outside"]);
     }
 }
 
 #[test]
 fn a_folder_of_parquet_shards_must_be_one_whole_split() {
-    let (desk, set) = (Desk::new(), twelve_classes());
+    let dir = TestDir::new();
+    let set = twelve_classes();
     set.subset(&[0, 1])
-        .save(&desk.path("set/test-00000-of-00002.parquet"), None)
+        .save(&dir.path("set/test-00000-of-00002.parquet"), None)
         .unwrap();
-    desk.refuses("set", &["should hold 2 shards"]);
+    dir.refuses("set", &["should hold 2 shards"]);
     set.subset(&[2])
-        .save(&desk.path("set/test-00001-of-00002.parquet"), None)
+        .save(&dir.path("set/test-00001-of-00002.parquet"), None)
         .unwrap();
     assert_eq!(
-        desk.enlarge(&desk.open("set"), &[]).digest().unwrap(),
+        dir.enlarge(&dir.open("set"), &[]).digest().unwrap(),
         set.subset(&[0, 1, 2]).digest().unwrap()
     );
-    set.save(&desk.path("set/train-00000-of-00001.parquet"), None)
+    set.save(&dir.path("set/train-00000-of-00001.parquet"), None)
         .unwrap();
-    desk.refuses("set", &["several splits"]);
+    dir.refuses("set", &["several splits"]);
 }
 
 #[test]
 fn a_set_with_too_many_images_is_refused_from_its_metadata() {
     const TOO_MANY: usize = 20_000_001;
-    let desk = Desk::new();
+    let dir = TestDir::new();
     // The data is left out, so only the headers can give the number.
-    desk.put("set", npy("|u1", &[TOO_MANY, 1, 1], []));
-    desk.refuses("set", &["20000001 images are over the limit"]);
-    desk.put("set.csv", "a,0\n".repeat(TOO_MANY + 1));
-    desk.refuses("set.csv", &["20000001 images are over the limit"]);
+    dir.put("set", npy("|u1", &[TOO_MANY, 1, 1], []));
+    dir.refuses("set", &["20000001 images are over the limit"]);
+    dir.put("set.csv", "a,0\n".repeat(TOO_MANY + 1));
+    dir.refuses("set.csv", &["20000001 images are over the limit"]);
 
     // Each row group is within the limit, and the first is damaged, which reading it would show.
     let schema =
@@ -199,6 +203,6 @@ fn a_set_with_too_many_images_is_refused_from_its_metadata() {
     }
     let mut bytes = file.into_inner().unwrap();
     bytes[4..40].fill(0xFF);
-    desk.put("set.parquet", bytes);
-    desk.refuses("set.parquet", &["20000001 images are over the limit"]);
+    dir.put("set.parquet", bytes);
+    dir.refuses("set.parquet", &["20000001 images are over the limit"]);
 }

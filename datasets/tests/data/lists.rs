@@ -1,21 +1,21 @@
 use mutaug_datasets::{Format, Label};
 
-use crate::support::{Desk, assert_notes, classes, contents, small};
+use crate::support::{TestDir, assert_notes, classes, contents, small};
 
-fn desk() -> Desk {
-    Desk::with_images(&["img/a.png", "img/é b.png", "img/c.png"])
+fn with_three_images() -> TestDir {
+    TestDir::with_images(&["img/a.png", "img/é b.png", "img/c.png"])
 }
 
 /// Checks that the list names the three images as classes 2, 0 and 1, and that it can be enlarged.
 #[track_caller]
 fn check(name: &str, list: impl AsRef<[u8]>) {
-    let desk = desk();
-    let set = desk.open(desk.put(name, list));
+    let dir = with_three_images();
+    let set = dir.open(dir.put(name, list));
     assert_eq!(
         contents(&set),
         [(0, 2), (1, 0), (2, 1)].map(|(seed, class)| (small(seed), Label::Class(class)))
     );
-    desk.enlarge(&set, &[(small(3), Label::Class(0))]);
+    dir.enlarge(&set, &[(small(3), Label::Class(0))]);
 }
 
 const ROWS: &str = "img/a.png,2\nimg/é b.png,0\nimg/c.png,1\n";
@@ -53,10 +53,10 @@ fn any_delimiter_is_recognised() {
 
 #[test]
 fn a_list_divided_by_spaces_may_start_with_a_brace_and_have_other_columns() {
-    let desk = Desk::with_images(&["{1F}.png"]);
-    desk.enlarge(&desk.open(desk.put("a.txt", "{1F}.png 2\n")), &[]);
-    desk.enlarge(
-        &desk.open(desk.put("b.txt", "id path label\n7 {1F}.png 2\n")),
+    let dir = TestDir::with_images(&["{1F}.png"]);
+    dir.enlarge(&dir.open(dir.put("a.txt", "{1F}.png 2\n")), &[]);
+    dir.enlarge(
+        &dir.open(dir.put("b.txt", "id path label\n7 {1F}.png 2\n")),
         &[(small(3), Label::Class(0))],
     );
 }
@@ -72,9 +72,9 @@ fn blank_rows_titles_comments_and_repeated_headers_are_not_data() {
         ),
     );
     check("list.csv", format!("Test images\n{ROWS}"));
-    let desk = desk();
+    let dir = with_three_images();
     assert_notes(
-        &desk.open(desk.put("list.csv", format!("\nTitle\n{}", clean()))),
+        &dir.open(dir.put("list.csv", format!("\nTitle\n{}", clean()))),
         &["headers: 2."],
     );
 }
@@ -115,68 +115,66 @@ fn json_lines_may_have_blank_lines_extra_keys_and_quoted_numbers() {
 
 #[test]
 fn decimal_commas_are_read_and_written_back() {
-    let mut desk = desk();
-    desk.options.regression = true;
-    let set = desk.open(desk.put("list.csv", "img/a.png;-0,5\nimg/c.png;1,25\n"));
+    let mut dir = with_three_images();
+    dir.options.regression = true;
+    let set = dir.open(dir.put("list.csv", "img/a.png;-0,5\nimg/c.png;1,25\n"));
     assert_eq!(set.labels(), [-0.5, 1.25].map(Label::Target));
-    desk.enlarge(&set, &[(small(3), Label::Target(0.75))]);
+    dir.enlarge(&set, &[(small(3), Label::Target(0.75))]);
     assert_eq!(
-        desk.text("run/tests/list.csv"),
+        dir.text("run/tests/list.csv"),
         "img/a.png;-0,5\nimg/c.png;1,25\ngenerated/mutaug-000002.png;0,75\n"
     );
 }
 
 #[test]
 fn other_columns_and_class_names_are_written_back() {
-    let desk = desk();
+    let dir = with_three_images();
     let list = "note,file,class\n\"x, \"\"y\"\"\",img/a.png,ox\n,img/c.png,ant\n";
-    desk.enlarge(
-        &desk.open(desk.put("list.csv", list)),
+    dir.enlarge(
+        &dir.open(dir.put("list.csv", list)),
         &[(small(3), Label::Class(1))],
     );
     assert_eq!(
-        desk.text("run/tests/list.csv"),
+        dir.text("run/tests/list.csv"),
         format!("{list},generated/mutaug-000002.png,ox\n")
     );
 }
 
 #[test]
 fn files_outside_the_lists_folder_are_copied_into_the_enlarged_set() {
-    let desk = desk();
-    let list = format!("../img/a.png,0\n{},1\n", desk.path("img/c.png").display());
-    desk.enlarge(&desk.open(desk.put("lists/list.csv", list)), &[]);
-    assert_eq!(desk.names_in("run"), ["tests"]);
-    assert_eq!(desk.names_in("run/tests/generated").len(), 2);
+    let dir = with_three_images();
+    let list = format!("../img/a.png,0\n{},1\n", dir.path("img/c.png").display());
+    dir.enlarge(&dir.open(dir.put("lists/list.csv", list)), &[]);
+    assert_eq!(dir.names_in("run"), ["tests"]);
+    assert_eq!(dir.names_in("run/tests/generated").len(), 2);
 }
 
 #[test]
 fn a_folder_is_read_through_its_list() {
-    let desk = desk();
-    desk.put("labels.csv", clean());
-    assert_eq!(
-        (desk.open("").format(), classes(&desk.open(""))),
-        (Format::Csv, vec![2, 0, 1])
-    );
-    desk.put(
+    let dir = with_three_images();
+    dir.put("labels.csv", clean());
+    let set = dir.open("");
+    assert_eq!(set.format(), Format::Csv);
+    assert_eq!(classes(&set), [2, 0, 1]);
+    dir.put(
         "metadata.jsonl",
         r#"{"file_name": "img/c.png", "label": 4}"#,
     );
-    assert_eq!(
-        (desk.open("").format(), classes(&desk.open(""))),
-        (Format::ImageFolder, vec![4])
-    );
+    let set = dir.open("");
+    assert_eq!(set.format(), Format::ImageFolder);
+    assert_eq!(classes(&set), [4]);
 }
 
 #[test]
 fn a_table_of_class_names_does_not_hide_class_folders() {
-    let desk = Desk::with_images(&["set/0/a.png", "set/1/b.png"]);
-    desk.put("set/labels.csv", "id,name\n0,ant\n1,bee\n");
-    assert_eq!(desk.open("set").format(), Format::Folders);
+    let dir = TestDir::with_images(&["set/0/a.png", "set/1/b.png"]);
+    dir.put("set/labels.csv", "id,name\n0,ant\n1,bee\n");
+    assert_eq!(dir.open("set").format(), Format::Folders);
 }
 
 #[test]
 fn doubtful_lists_are_refused_with_the_line_and_cause() {
-    let desk = desk();
+    let dir = with_three_images();
     for (list, parts) in [
         ("path,label\nimg/a.png,0,5\n", ["line 2", "quotes"]),
         (
@@ -228,17 +226,17 @@ fn doubtful_lists_are_refused_with_the_line_and_cause() {
         ),
         ("path,label\n", ["empty", "no rows"]),
     ] {
-        desk.put("list.csv", list);
-        desk.refuses("list.csv", &[&["list.csv"], &parts[..]].concat());
+        dir.put("list.csv", list);
+        dir.refuses("list.csv", &[&["list.csv"], &parts[..]].concat());
     }
-    desk.put(
+    dir.put(
         "list.jsonl",
         "{\"path\": \"img/a.png\", \"label\": 1}\n\n{\"path\": \"img/c.png\", \"lab",
     );
-    desk.refuses("list.jsonl", &["line 3", "not a JSON object"]);
-    desk.put(
+    dir.refuses("list.jsonl", &["line 3", "not a JSON object"]);
+    dir.put(
         "list.jsonl",
         "{\"path\": \"img/a.png\", \"label\": 1}\n{\"path\": \"img/c.png\"}",
     );
-    desk.refuses("list.jsonl", &["line 2", "\"label\" is missing"]);
+    dir.refuses("list.jsonl", &["line 2", "\"label\" is missing"]);
 }

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod ecosystem;
+mod errors;
 mod folders;
 mod images;
 mod limits;

@@ -1,10 +1,12 @@
 use mutaug_datasets::{Image, Label};
 
-use crate::support::{Desk, contents, noise};
+use crate::support::{TestDir, contents, noise};
 
+/// An image with black corners, so that neither end of its row looks like a label.
 fn digit(seed: usize) -> Image {
     let mut image = noise(seed, [4, 4, 1]);
-    (image.pixels[0], image.pixels[15]) = (0, 0);
+    image.pixels[0] = 0;
+    image.pixels[15] = 0;
     image
 }
 
@@ -21,6 +23,18 @@ fn row(seed: usize) -> String {
     cells(seed, |pixel| pixel.to_string(), ",")
 }
 
+fn row_of_fractions(seed: usize) -> String {
+    cells(
+        seed,
+        |pixel| (f32::from(pixel) / 255.0).to_string().replace('.', ","),
+        ";",
+    )
+}
+
+fn reversed(cells: &str) -> String {
+    cells.rsplit(',').collect::<Vec<_>>().join(",")
+}
+
 fn header(prefix: &str) -> String {
     (0..16)
         .map(|at| format!("{prefix}{at}"))
@@ -29,23 +43,21 @@ fn header(prefix: &str) -> String {
 }
 
 #[track_caller]
-fn check(table: &str) -> Desk {
-    let desk = Desk::new();
-    let set = desk.open(desk.put("set.csv", table));
+fn check(table: &str) -> TestDir {
+    let dir = TestDir::new();
+    let set = dir.open(dir.put("set.csv", table));
     assert_eq!(
         contents(&set),
         [(digit(0), Label::Class(7)), (digit(1), Label::Class(2))]
     );
-    desk.enlarge(&set, &[(digit(2), Label::Class(3))]);
-    desk
+    dir.enlarge(&set, &[(digit(2), Label::Class(3))]);
+    dir
 }
 
 #[test]
 fn the_label_may_be_first_or_last_with_or_without_a_header() {
-    let (first, last) = (
-        format!("7,{}\n2,{}\n", row(0), row(1)),
-        format!("{},7\n{},2\n", row(0), row(1)),
-    );
+    let first = format!("7,{}\n2,{}\n", row(0), row(1));
+    let last = format!("{},7\n{},2\n", row(0), row(1));
     check(&first);
     check(&format!("Digits\nlabel,{}\n{first}", header("pixel")));
     check(&format!("{},target\n{last}", header("")));
@@ -67,30 +79,25 @@ fn an_index_column_is_not_a_pixel() {
 
 #[test]
 fn numbered_columns_are_put_in_order_and_others_are_no_pixels() {
-    let reversed = |cells: String| cells.rsplit(',').collect::<Vec<_>>().join(",");
-    let [head, first, second] = [header("pixel"), row(0), row(1)].map(reversed);
+    let head = reversed(&header("pixel"));
+    let first = reversed(&row(0));
+    let second = reversed(&row(1));
     check(&format!("{head},label,writer\n{first},7,a\n{second},2,b\n"));
 }
 
 #[test]
 fn fractions_with_decimal_commas_are_read_and_written_back() {
-    let row = |seed| {
-        cells(
-            seed,
-            |pixel| (f32::from(pixel) / 255.0).to_string().replace('.', ","),
-            ";",
-        )
-    };
-    let table = format!("7;{}\n2;{}\n", row(0), row(1));
+    let table = format!("7;{}\n2;{}\n", row_of_fractions(0), row_of_fractions(1));
     assert_eq!(
         check(&table).text("run/tests.csv"),
-        format!("{table}3;{}\n", row(2))
+        format!("{table}3;{}\n", row_of_fractions(2))
     );
 }
 
 #[test]
 fn doubtful_tables_are_refused_with_the_place_and_cause() {
-    let (desk, head) = (Desk::new(), format!("label,{}", header("p")));
+    let dir = TestDir::new();
+    let head = format!("label,{}", header("p"));
     for (table, parts) in [
         (
             format!("{head}\n7,{}\n2,0,1\n", row(0)),
@@ -114,7 +121,7 @@ fn doubtful_tables_are_refused_with_the_place_and_cause() {
             ["first or last", "header"],
         ),
     ] {
-        desk.put("set.csv", table);
-        desk.refuses("set.csv", &parts);
+        dir.put("set.csv", table);
+        dir.refuses("set.csv", &parts);
     }
 }

@@ -1,6 +1,9 @@
 use mutaug_datasets::{Filter, Image, Resampler};
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
 
-use crate::support::noise;
+use crate::support::{grey, noise};
 
 const FILTERS: [Filter; 5] = [
     Filter::Nearest,
@@ -10,69 +13,75 @@ const FILTERS: [Filter; 5] = [
     Filter::Box,
 ];
 
-/// Seeded pairs of sizes with sides from 1 to 32, for each filter.
-fn cases() -> impl Iterator<Item = ([usize; 2], [usize; 2], Filter)> {
-    (0..100).map(|seed| {
-        let sides: Vec<usize> = noise(seed, [1, 4, 1])
-            .pixels
-            .iter()
-            .map(|&byte| usize::from(byte % 32) + 1)
-            .collect();
-        (
-            [sides[0], sides[1]],
-            [sides[2], sides[3]],
-            FILTERS[seed % 5],
-        )
-    })
+/// A height and a width.
+fn any_size() -> impl Strategy<Value = [usize; 2]> {
+    [1..=32usize, 1..=32]
+}
+
+fn any_filter() -> impl Strategy<Value = Filter> {
+    select(FILTERS.to_vec())
+}
+
+fn flat([height, width]: [usize; 2]) -> Image {
+    grey(height, width, vec![201; height * width])
 }
 
 #[test]
-fn flat_images_stay_flat_and_equal_sizes_change_nothing() {
-    for (from, to, filter) in cases() {
-        let flat = |[height, width]: [usize; 2]| Image {
-            width,
-            height,
-            channels: 1,
-            pixels: vec![201; height * width],
-        };
-        assert_eq!(
-            Resampler::new(from, to, filter).apply(&flat(from)),
-            flat(to)
-        );
-        let image = noise(0, [from[0], from[1], 3]);
-        assert_eq!(Resampler::new(from, from, filter).apply(&image), image);
-        assert_eq!(
-            filter.to_string().to_uppercase().parse::<Filter>().unwrap(),
-            filter
-        );
+fn a_filter_is_parsed_from_its_name_in_any_case() {
+    for filter in FILTERS {
+        let name = filter.to_string().to_uppercase();
+        assert_eq!(name.parse::<Filter>().unwrap(), filter);
     }
 }
 
-#[test]
-fn the_adjoint_of_one_output_holds_the_weights_that_make_it() {
-    for (seed, (from, to, filter)) in cases().enumerate() {
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 100,
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn flat_images_stay_flat(from in any_size(), to in any_size(), filter in any_filter()) {
+        prop_assert_eq!(Resampler::new(from, to, filter).apply(&flat(from)), flat(to));
+    }
+
+    #[test]
+    fn equal_sizes_change_nothing(size in any_size(), filter in any_filter()) {
+        let image = noise(0, [size[0], size[1], 3]);
+        prop_assert_eq!(Resampler::new(size, size, filter).apply(&image), image);
+    }
+
+    #[test]
+    fn the_adjoint_of_one_output_holds_the_weights_that_make_it(
+        from in any_size(),
+        to in any_size(),
+        filter in any_filter(),
+        seed: usize,
+        output: Index,
+    ) {
         // Middle greys keep overshoot from being clipped.
         let mut image = noise(seed, [from[0], from[1], 3]);
-        image
-            .pixels
-            .iter_mut()
-            .for_each(|pixel| *pixel = 64 + *pixel / 2);
+        for pixel in &mut image.pixels {
+            *pixel = 64 + *pixel / 2;
+        }
         let resampler = Resampler::new(from, to, filter);
         let resized = resampler.apply(&image).pixels;
-        for at in [0, seed * 37 % resized.len(), resized.len() - 1] {
-            let gradient: Vec<f32> = (0..resized.len())
-                .map(|other| f32::from(other == at))
-                .collect();
-            let weights = resampler.adjoint(&gradient, 3);
-            let value: f32 = weights
-                .iter()
-                .zip(&image.pixels)
-                .map(|(weight, &pixel)| weight * f32::from(pixel))
-                .sum();
-            assert!(
-                (value - f32::from(resized[at])).abs() < 1.3,
-                "{from:?} to {to:?}, {filter}"
-            );
+        for at in [0, output.index(resized.len()), resized.len() - 1] {
+            let mut gradient = vec![0.0; resized.len()];
+            gradient[at] = 1.0;
+            let value = weighted_sum(&image, &resampler.adjoint(&gradient, 3));
+            // The adjoint ignores that each of the two passes rounds.
+            prop_assert!((value - f32::from(resized[at])).abs() < 1.3);
         }
     }
+}
+
+fn weighted_sum(image: &Image, weights: &[f32]) -> f32 {
+    weights
+        .iter()
+        .zip(&image.pixels)
+        .map(|(weight, &pixel)| weight * f32::from(pixel))
+        .sum()
 }

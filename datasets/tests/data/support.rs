@@ -1,25 +1,39 @@
+//! Images, sets and files for the tests.
+
+use std::fmt::Debug;
 use std::fs;
 use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 
-use mutaug_datasets::{Dataset, Image, Label, ReadOptions};
+use mutaug_datasets::{Dataset, Error, Format, Image, Label, ReadOptions};
 use tempfile::TempDir;
 use zip::write::SimpleFileOptions;
 
-/// Seeded noise.
+/// An image of noise, which is the same for the same `seed`.
 pub fn noise(seed: usize, [height, width, channels]: [usize; 3]) -> Image {
+    // Knuth's linear congruential generator, whose high bits are the most random.
+    const MULTIPLIER: u64 = 6_364_136_223_846_793_005;
+    const INCREMENT: u64 = 1_442_695_040_888_963_407;
     let mut state = seed as u64;
-    let mut next = || {
-        state = state
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1_442_695_040_888_963_407);
-        (state >> 56) as u8
-    };
+    let mut pixels = Vec::new();
+    for _ in 0..height * width * channels {
+        state = state.wrapping_mul(MULTIPLIER).wrapping_add(INCREMENT);
+        pixels.push((state >> 56) as u8);
+    }
     Image {
         width,
         height,
         channels,
-        pixels: (0..height * width * channels).map(|_| next()).collect(),
+        pixels,
+    }
+}
+
+pub fn grey(height: usize, width: usize, pixels: Vec<u8>) -> Image {
+    Image {
+        width,
+        height,
+        channels: 1,
+        pixels,
     }
 }
 
@@ -27,15 +41,47 @@ pub fn small(seed: usize) -> Image {
     noise(seed, [4, 5, 3])
 }
 
+pub const CIFAR_SIZE: [usize; 3] = [32, 32, 3];
+
+/// Twelve classes, out of order, so that any sorting shows.
+pub fn twelve_classes() -> Dataset {
+    let labels = (0..14).map(|index| Label::Class(index * 5 % 12)).collect();
+    Dataset::from_images(
+        (0..14).map(|seed| noise(seed, CIFAR_SIZE)).collect(),
+        labels,
+    )
+    .unwrap()
+}
+
+pub fn name_for(format: Format) -> &'static str {
+    match format {
+        Format::Npz => "set.npz",
+        Format::Npy => "set.npy",
+        Format::Idx => "set-images-idx3-ubyte.gz",
+        Format::Csv | Format::PixelCsv => "set.csv",
+        Format::Tsv => "set.tsv",
+        Format::JsonLines => "set.jsonl",
+        Format::Parquet => "set.parquet",
+        Format::Cifar => "set.bin",
+        _ => "set",
+    }
+}
+
+/// Saves `set` in a new folder and reads it back. The folder must be kept while the set is used.
+pub fn saved(set: &Dataset, format: Format) -> (TestDir, Dataset) {
+    let mut dir = TestDir::new();
+    dir.options.regression = matches!(set.labels()[0], Label::Target(_));
+    set.save(&dir.path(name_for(format)), Some(format)).unwrap();
+    let read = dir.open(name_for(format));
+    assert_eq!(read.format(), format);
+    (dir, read)
+}
+
 pub fn classes(set: &Dataset) -> Vec<usize> {
-    let class = |label: &Label| {
-        if let Label::Class(class) = *label {
-            class
-        } else {
-            panic!("{label} is no class")
-        }
-    };
-    set.labels().iter().map(class).collect()
+    set.labels()
+        .iter()
+        .map(|label| label.class().expect("the label is a class"))
+        .collect()
 }
 
 pub fn contents(set: &Dataset) -> Vec<(Image, Label)> {
@@ -49,6 +95,12 @@ pub fn assert_says(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in: {text}");
     }
+}
+
+/// Checks that `result` is an error whose message has all of `parts`.
+#[track_caller]
+pub fn assert_fails<T: Debug>(result: Result<T, Error>, parts: &[&str]) {
+    assert_says(&result.unwrap_err().to_string(), parts);
 }
 
 #[track_caller]
@@ -84,12 +136,12 @@ pub fn npz(arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
 }
 
 /// A temporary folder, and the options that its sets are read with.
-pub struct Desk {
+pub struct TestDir {
     folder: TempDir,
     pub options: ReadOptions,
 }
 
-impl Desk {
+impl TestDir {
     pub fn new() -> Self {
         Self {
             folder: tempfile::tempdir().unwrap(),
@@ -99,11 +151,11 @@ impl Desk {
 
     /// With a PNG of `small(i)` under the `i`th name.
     pub fn with_images(names: &[&str]) -> Self {
-        let desk = Self::new();
+        let dir = Self::new();
         for (seed, name) in names.iter().enumerate() {
-            desk.put(name, small(seed).to_png());
+            dir.put(name, small(seed).to_png());
         }
-        desk
+        dir
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -132,12 +184,7 @@ impl Desk {
 
     #[track_caller]
     pub fn refuses(&self, name: &str, parts: &[&str]) {
-        assert_says(
-            &Dataset::open(&self.path(name), &self.options)
-                .unwrap_err()
-                .to_string(),
-            parts,
-        );
+        assert_fails(Dataset::open(&self.path(name), &self.options), parts);
     }
 
     /// Enlarges `set` into run/ and checks that it reads back as the originals followed by `new`.

@@ -1,5 +1,6 @@
 //! Parquet with encoded images in a column, as Hugging Face datasets writes it.
 
+mod columns;
 mod read;
 mod write;
 
@@ -13,10 +14,12 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::TypePtr;
 
-use crate::dataset::Source;
-use crate::error::{InFile, Result};
-use crate::writing::{Job, Written};
-use crate::{ReadOptions, limits};
+use self::columns::Columns;
+use super::folders;
+use crate::error::{Fallible, InFile, Problem, Result, bail};
+use crate::job::Job;
+use crate::source::Source;
+use crate::{ReadOptions, limits, paths};
 
 pub(super) const MAGIC: &[u8] = b"PAR1";
 /// The key under which Hugging Face describes the columns.
@@ -34,14 +37,6 @@ pub(crate) struct ParquetStyle {
     reordered_from: Option<Vec<String>>,
 }
 
-/// Positions among the schema's leaves.
-#[derive(Clone, Copy)]
-struct Columns {
-    bytes: usize,
-    path: Option<usize>,
-    label: Option<usize>,
-}
-
 /// A row group of one of the set's files.
 struct Group {
     file: PathBuf,
@@ -57,11 +52,17 @@ struct Record<V> {
     repetitions: Vec<i16>,
 }
 
-fn open(path: &Path) -> Written<Reader> {
-    let reader = Reader::new(limits::open_file(path)?);
-    Ok(reader.map_err(|error| {
-        format!("the file is damaged or cut short ({error}); copy or export it again")
-    })?)
+/// Whether a file in a folder holds a part of the folder's set.
+pub(super) fn is_shard(path: &Path) -> bool {
+    paths::extension(path) == "parquet" && !folders::is_ignored(path)
+}
+
+fn open(path: &Path) -> Fallible<Reader> {
+    Reader::new(limits::open_file(path)?).map_err(|error| {
+        let message =
+            format!("the file is damaged or cut short ({error}); copy or export it again");
+        Problem::caused(message, error)
+    })
 }
 
 /// Visits each row of a column in a row group, holding only a page at a time.
@@ -69,39 +70,34 @@ fn each_record<T: DataType>(
     reader: &Reader,
     group: usize,
     column: usize,
-    mut visit: impl FnMut(Record<T::T>) -> Written,
-) -> Written {
+    mut visit: impl FnMut(Record<T::T>) -> Fallible,
+) -> Fallible {
     let group = reader.get_row_group(group)?;
     let mut column = get_typed_column_reader::<T>(group.get_column_reader(column)?);
     for _ in 0..group.metadata().num_rows() {
         let mut record = Record::default();
-        let Record {
-            values,
-            definitions,
-            repetitions,
-        } = &mut record;
-        if column
-            .read_records(1, Some(definitions), Some(repetitions), values)?
-            .0
-            != 1
-        {
-            return Err(
-                "a column has fewer rows than the file declares; copy or export it again".into(),
-            );
+        let (rows, _, _) = column.read_records(
+            1,
+            Some(&mut record.definitions),
+            Some(&mut record.repetitions),
+            &mut record.values,
+        )?;
+        if rows != 1 {
+            bail!("a column has fewer rows than the file declares; copy or export it again");
         }
         visit(record)?;
     }
     Ok(())
 }
 
-/// The Parquet library panics on some damaged files.
-fn guarded<T>(work: impl FnOnce() -> Written<T>) -> Written<T> {
+/// Turns a panic into an error, since the Parquet library panics on some damaged files.
+fn guarded<T>(work: impl FnOnce() -> Fallible<T>) -> Fallible<T> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err("the Parquet data is damaged; export it again".into()))
 }
 
 /// `path` is a file, or a folder of shards.
-pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Source> {
+pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<(Source, ParquetStyle)> {
     let files = if path.is_dir() {
         read::shards(path)?
     } else {
@@ -110,6 +106,6 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Source> {
     guarded(|| read::read(path, &files, options)).in_file(path)
 }
 
-pub(super) fn write(job: &Job, target: &Path) -> Written {
-    guarded(|| write::write(job, target))
+pub(super) fn write(job: &Job, style: Option<&ParquetStyle>, target: &Path) -> Fallible {
+    guarded(|| write::write(job, style, target))
 }

@@ -18,21 +18,29 @@ use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
 use serde_json::json;
 
+use super::columns::top_name;
 use super::{Columns, FEATURES_KEY, ParquetStyle, Record, each_record, open};
-use crate::dataset::Style;
-use crate::error::InFile;
-use crate::writing::{Job, Written, write_file};
+use crate::error::{Fallible, InFile, bail};
+use crate::formats::files::write_file;
+use crate::job::Job;
 
 /// Small groups let readers fetch a few images without the rest.
 const GROUP_ROWS: usize = 500;
 
-fn plain_style(job: &Job) -> Written<ParquetStyle> {
-    let (physical, feature) = match job.set.class_names() {
-        _ if job.is_regression() => ("float", json!({"_type": "Value", "dtype": "float32"})),
-        names if names.is_empty() || names.iter().collect::<BTreeSet<_>>().len() < names.len() => {
-            ("int64", json!({"_type": "Value", "dtype": "int64"}))
-        }
-        names => ("int64", json!({"_type": "ClassLabel", "names": names})),
+fn plain_style(job: &Job) -> Fallible<ParquetStyle> {
+    let names = job.class_names();
+    let distinct: BTreeSet<&String> = names.iter().collect();
+    let feature = if job.is_regression() {
+        json!({"_type": "Value", "dtype": "float32"})
+    } else if names.is_empty() || distinct.len() < names.len() {
+        json!({"_type": "Value", "dtype": "int64"})
+    } else {
+        json!({"_type": "ClassLabel", "names": names})
+    };
+    let physical = if job.is_regression() {
+        "float"
+    } else {
+        "int64"
     };
     let image = "optional group image { optional binary bytes; optional binary path (STRING); }";
     let features = json!({"info": {"features": {"image": {"_type": "Image"}, "label": feature}}});
@@ -54,13 +62,9 @@ fn plain_style(job: &Job) -> Written<ParquetStyle> {
     })
 }
 
-pub(super) fn write(job: &Job, target: &Path) -> Written {
+pub(super) fn write(job: &Job, style: Option<&ParquetStyle>, target: &Path) -> Fallible {
     let plain = plain_style(job)?;
-    let style = if let Style::Parquet(style) = job.style() {
-        style
-    } else {
-        &plain
-    };
+    let style = style.unwrap_or(&plain);
     let schema = SchemaDescriptor::new(Arc::clone(&style.schema));
     let images = schema.column(style.columns.bytes).path().clone();
     let properties = WriterProperties::builder()
@@ -81,14 +85,14 @@ pub(super) fn write(job: &Job, target: &Path) -> Written {
                     .next_column()?
                     .ok_or("the schema has fewer columns than expected")?;
                 let indices = start..job.len().min(start + GROUP_ROWS);
-                Chunk {
+                let chunk = Chunk {
                     job,
                     style,
                     schema: &schema,
                     leaf,
                     indices,
-                }
-                .write(&mut out)?;
+                };
+                chunk.write(&mut out)?;
                 out.close()?;
             }
             group.close()?;
@@ -108,37 +112,23 @@ struct Chunk<'a> {
 }
 
 impl Chunk<'_> {
-    fn write(&self, out: &mut SerializedColumnWriter) -> Written {
+    fn write(&self, out: &mut SerializedColumnWriter) -> Fallible {
         let column = self.schema.column(self.leaf);
-        let is_label = Some(self.leaf) == self.style.columns.label;
-        let number = |index| is_label.then(|| self.label_number(index)).transpose();
-        let whole = |index| match number(index)? {
-            Some(number) if number.fract() != 0.0 => {
-                Err(format!("{number} does not fit a column of integers").into())
-            }
-            number => Written::Ok(number.map(|number| number as i64)),
-        };
         match column.physical_type() {
-            Physical::BOOLEAN => {
-                self.fill::<BoolType>(out, false, |at| Ok(whole(at)?.map(|number| number != 0)))
-            }
-            Physical::INT32 => self.fill::<Int32Type>(out, 0, |at| {
-                Ok(whole(at)?.map(i32::try_from).transpose()?)
+            Physical::BOOLEAN => self.fill::<BoolType>(out, false, |index| {
+                Ok(self.integer(index)?.map(|number| number != 0))
             }),
-            Physical::INT64 => self.fill::<Int64Type>(out, 0, whole),
+            Physical::INT32 => self.fill::<Int32Type>(out, 0, |index| {
+                Ok(self.integer(index)?.map(i32::try_from).transpose()?)
+            }),
+            Physical::INT64 => self.fill::<Int64Type>(out, 0, |index| self.integer(index)),
             Physical::INT96 => self.fill::<Int96Type>(out, Int96::new(), |_| Ok(None)),
-            Physical::FLOAT => {
-                self.fill::<FloatType>(out, 0.0, |at| Ok(number(at)?.map(|number| number as f32)))
-            }
-            Physical::DOUBLE => self.fill::<DoubleType>(out, 0.0, number),
+            Physical::FLOAT => self.fill::<FloatType>(out, 0.0, |index| {
+                Ok(self.number(index)?.map(|number| number as f32))
+            }),
+            Physical::DOUBLE => self.fill::<DoubleType>(out, 0.0, |index| self.number(index)),
             Physical::BYTE_ARRAY => {
-                self.fill::<ByteArrayType>(out, Vec::new().into(), |at| match self.leaf {
-                    leaf if leaf == self.style.columns.bytes => {
-                        Ok(Some(self.job.encoded(at)?.into()))
-                    }
-                    _ if is_label => Ok(Some(self.job.spell(at)?.as_str().into())),
-                    _ => Ok(None),
-                })
+                self.fill::<ByteArrayType>(out, Vec::new().into(), |index| self.bytes(index))
             }
             Physical::FIXED_LEN_BYTE_ARRAY => {
                 let blank = ByteArray::from(vec![0; usize::try_from(column.type_length())?]);
@@ -147,97 +137,138 @@ impl Chunk<'_> {
         }
     }
 
-    fn label_number(&self, index: usize) -> Written<f64> {
-        let label = self.job.label(index);
-        match &self.style.reordered_from {
-            Some(names) => {
-                let name = self.job.spell(index)?;
-                let position = names.iter().position(|known| *known == name);
-                Ok(position.ok_or_else(|| format!("the file has no class named {name:?}"))? as f64)
-            }
-            None if self.style.groups.is_empty() => Ok(label.value()),
-            None => Ok(self.job.set.source.labels.number(label)?),
+    fn holds_images(&self) -> bool {
+        self.leaf == self.style.columns.bytes
+    }
+
+    fn holds_labels(&self) -> bool {
+        Some(self.leaf) == self.style.columns.label
+    }
+
+    /// The value for image `index` in a column of byte strings, if there is one.
+    fn bytes(&self, index: usize) -> Fallible<Option<ByteArray>> {
+        if self.holds_images() {
+            Ok(Some(self.job.encoded(index)?.into()))
+        } else if self.holds_labels() {
+            Ok(Some(self.job.spell(index)?.as_str().into()))
+        } else {
+            Ok(None)
         }
     }
 
-    /// Copies what the source has. Other rows get `fresh`, or else null, or `blank` where null is not allowed.
+    /// The same in a column of integers.
+    fn integer(&self, index: usize) -> Fallible<Option<i64>> {
+        let Some(number) = self.number(index)? else {
+            return Ok(None);
+        };
+        if number.fract() != 0.0 {
+            bail!("{number} does not fit a column of integers");
+        }
+        Ok(Some(number as i64))
+    }
+
+    /// The same in a column of floats.
+    fn number(&self, index: usize) -> Fallible<Option<f64>> {
+        if !self.holds_labels() {
+            return Ok(None);
+        }
+        let label = self.job.label(index);
+        if !self.job.is_own_format() {
+            return Ok(Some(label.value()));
+        }
+        let Some(names) = &self.style.reordered_from else {
+            return self.job.source.labels.number(label).map(Some);
+        };
+        let name = self.job.spell(index)?;
+        match names.iter().position(|known| *known == name) {
+            Some(position) => Ok(Some(position as f64)),
+            None => bail!("the file has no class named {name:?}"),
+        }
+    }
+
+    /// Copies what the source has. Other rows get `fresh`, or else null, or `blank` where null is
+    /// not allowed.
     fn fill<T: DataType>(
         &self,
         out: &mut SerializedColumnWriter,
         blank: T::T,
-        fresh: impl Fn(usize) -> Written<Option<T::T>>,
-    ) -> Written {
+        fresh: impl Fn(usize) -> Fallible<Option<T::T>>,
+    ) -> Fallible {
         let column = self.schema.column(self.leaf);
-        let (deepest, repeats) = (column.max_def_level(), column.max_rep_level() > 0);
-        let originals = if self.leaf == self.style.columns.bytes {
+        let present_level = column.max_def_level();
+        let repeats = column.max_rep_level() > 0;
+        let originals = if self.holds_images() {
             HashMap::new()
         } else {
             self.originals::<T>()?
         };
         // The image's own group is there even where its other fields are null.
-        let is_image_field = column.path().parts()[0]
-            == self.schema.column(self.style.columns.bytes).path().parts()[0];
-        let null =
+        let images = self.schema.column(self.style.columns.bytes);
+        let is_image_field = top_name(&column) == top_name(&images);
+        let null_level =
             i16::from(is_image_field && self.schema.get_column_root(self.leaf).is_optional());
+        let allows_null = null_level != present_level;
         for index in self.indices.clone() {
             let record = match self.job.row(index).and_then(|row| originals.get(&row)) {
                 Some(record) => record.clone(),
-                None => {
-                    let value = fresh(index)?.or_else(|| (null == deepest).then(|| blank.clone()));
-                    let definitions = vec![if value.is_some() { deepest } else { null }];
-                    Record {
-                        values: value.into_iter().collect(),
-                        definitions,
-                        repetitions: vec![0],
-                    }
-                }
+                None => match fresh(index)? {
+                    Some(value) => single_record(Some(value), present_level),
+                    None if allows_null => single_record(None, null_level),
+                    None => single_record(Some(blank.clone()), present_level),
+                },
             };
-            let definitions = (deepest > 0).then_some(&record.definitions[..]);
-            out.typed::<T>().write_batch(
-                &record.values,
-                definitions,
-                repeats.then_some(&record.repetitions[..]),
-            )?;
+            let definitions = (present_level > 0).then_some(&record.definitions[..]);
+            let repetitions = repeats.then_some(&record.repetitions[..]);
+            out.typed::<T>()
+                .write_batch(&record.values, definitions, repetitions)?;
         }
         Ok(())
     }
 
     /// The source's records for this chunk, by row.
-    fn originals<T: DataType>(&self) -> Written<HashMap<usize, Record<T::T>>> {
+    fn originals<T: DataType>(&self) -> Fallible<HashMap<usize, Record<T::T>>> {
         let groups = &self.style.groups;
         let rows: BTreeSet<usize> = self
             .indices
             .clone()
             .filter_map(|index| self.job.row(index))
             .collect();
-        let group_of = |&row: &usize| {
-            groups
-                .partition_point(|group| group.first_row <= row)
-                .checked_sub(1)
-        };
-        let mut records = HashMap::new();
-        for group in rows
+        // A row lies in the last group that starts at or before it.
+        let needed: BTreeSet<usize> = rows
             .iter()
-            .filter_map(group_of)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .map(|at| &groups[at])
-        {
+            .filter_map(|&row| {
+                groups
+                    .partition_point(|group| group.first_row <= row)
+                    .checked_sub(1)
+            })
+            .collect();
+        let mut records = HashMap::new();
+        for at in needed {
+            let group = &groups[at];
             let reader = open(&group.file).in_file(&group.file)?;
             if reader.metadata().file_metadata().schema() != &*self.style.schema
                 || group.index >= reader.num_row_groups()
             {
-                return Err(
-                    format!("{} has changed since it was opened", group.file.display()).into(),
-                );
+                bail!("{} has changed since it was opened", group.file.display());
             }
             let mut row = group.first_row;
             each_record::<T>(&reader, group.index, self.leaf, |record| {
-                records.extend(rows.contains(&row).then_some((row, record)));
+                if rows.contains(&row) {
+                    records.insert(row, record);
+                }
                 row += 1;
                 Ok(())
             })?;
         }
         Ok(records)
+    }
+}
+
+/// A record with one value or none, at Parquet's definition `level`.
+fn single_record<V>(value: Option<V>, level: i16) -> Record<V> {
+    Record {
+        values: Vec::from_iter(value),
+        definitions: vec![level],
+        repetitions: vec![0],
     }
 }
