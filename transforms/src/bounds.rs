@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Bounds {
-    /// In radians.
+    /// The rotation, in radians.
     pub rotate: f32,
     /// For zoom, stretch and shear each, as a share of the size.
     pub scale: f32,
-    /// As a share of the shorter side.
+    /// The shift, as a share of the shorter side.
     pub shift: f32,
     /// The elastic displacement, as a share of the shorter side.
     pub warp: f32,
@@ -22,9 +22,11 @@ pub struct Bounds {
     pub tone: f32,
     /// The relative change of each colour channel.
     pub balance: f32,
-    /// The residual where the seed is flat, in grey levels.
+    /// The residual where the seed is flat, in grey levels. The residual is a change that each
+    /// pixel can make on its own.
     pub residual: f32,
-    /// Further residual, as a share of the seed's local contrast, which hides it.
+    /// Further residual, as a share of the seed's local contrast. A change is harder to see near an
+    /// edge.
     pub edge_residual: f32,
     /// Whether left and right may be swapped.
     pub mirror: bool,
@@ -33,7 +35,8 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    /// Marks on a plain background, such as digits, letters and sketches. The background stays plain.
+    /// Marks on a plain background, such as digits, letters and sketches. The background stays
+    /// plain.
     pub const GLYPHS: Self = Self {
         rotate: 0.2,
         scale: 0.12,

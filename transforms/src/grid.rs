@@ -1,31 +1,52 @@
 //! Smooth fields over an image, from a coarse grid of control values.
 
-/// Interpolates a grid up to an image. The weights of each pixel are positive and sum to one, so the
-/// field stays within the bounds of its controls.
+/// Interpolates a grid up to an image. The weights of each pixel are positive and sum to one, so
+/// the field stays within the bounds of its controls.
 pub struct Grid {
-    /// For each row, and each column: the control before it, and the share of the one after.
-    rows: Vec<(usize, f32)>,
-    columns: Vec<(usize, f32)>,
+    /// Where each row and each column of the image lies among the controls.
+    rows: Vec<Place>,
+    columns: Vec<Place>,
+    /// The rows and columns of controls.
     size: [usize; 2],
     depth: usize,
 }
 
+/// A place between two controls along one axis.
+#[derive(Clone, Copy)]
+struct Place {
+    /// The control before it.
+    before: usize,
+    /// The weight of the control after it.
+    share: f32,
+}
+
+/// The place of each of `pixels` among evenly spread `controls`.
+fn places(pixels: usize, controls: usize) -> Vec<Place> {
+    (0..pixels)
+        .map(|at| {
+            let position = (at * (controls - 1)) as f32 / (pixels - 1).max(1) as f32;
+            let before = (position as usize).min(controls - 2);
+            Place {
+                before,
+                share: smoothstep(position - before as f32),
+            }
+        })
+        .collect()
+}
+
+/// Rises from 0 to 1 and is flat at both ends, so that the field has no kinks at the controls.
+fn smoothstep(x: f32) -> f32 {
+    x * x * (3.0 - 2.0 * x)
+}
+
 impl Grid {
-    /// At most `most` controls a side, each with `depth` values.
-    pub fn new(image: [usize; 2], most: usize, depth: usize) -> Self {
-        let size = image.map(|length| length.clamp(2, most));
-        let axis = |axis: usize| {
-            let locate = |at: usize| {
-                let position = (at * (size[axis] - 1)) as f32 / (image[axis] - 1).max(1) as f32;
-                let before = (position as usize).min(size[axis] - 2);
-                let share = position - before as f32;
-                (before, share * share * (3.0 - 2.0 * share))
-            };
-            (0..image[axis]).map(locate).collect()
-        };
+    /// A grid over an `image` of that height and width. It has at most `max_side` controls a side,
+    /// each with `depth` values.
+    pub fn new(image: [usize; 2], max_side: usize, depth: usize) -> Self {
+        let size = image.map(|length| length.clamp(2, max_side));
         Self {
-            rows: axis(0),
-            columns: axis(1),
+            rows: places(image[0], size[0]),
+            columns: places(image[1], size[1]),
             size,
             depth,
         }
@@ -35,14 +56,16 @@ impl Grid {
         self.size[0] * self.size[1] * self.depth
     }
 
+    /// Interpolates along the rows, and then along the columns.
     pub fn field(&self, controls: &[f32]) -> Vec<f32> {
         if self.is_identity() {
             return controls.to_vec();
         }
-        let (depth, line) = (self.depth, self.columns.len() * self.depth);
+        let depth = self.depth;
+        let line = self.columns.len() * depth;
         let mut wide = Vec::with_capacity(self.size[0] * line);
         for row in controls.chunks_exact(self.size[1] * depth) {
-            for &(before, share) in &self.columns {
+            for &Place { before, share } in &self.columns {
                 wide.extend(
                     (before * depth..(before + 1) * depth)
                         .map(|at| row[at] + share * (row[at + depth] - row[at])),
@@ -50,8 +73,9 @@ impl Grid {
             }
         }
         let mut field = Vec::with_capacity(self.rows.len() * line);
-        for &(before, share) in &self.rows {
-            let (above, below) = (&wide[before * line..][..line], &wide[(before + 1) * line..]);
+        for &Place { before, share } in &self.rows {
+            let above = &wide[before * line..][..line];
+            let below = &wide[(before + 1) * line..];
             field.extend(
                 above
                     .iter()
@@ -67,14 +91,14 @@ impl Grid {
         if self.is_identity() {
             return field.to_vec();
         }
-        let (depth, line) = (self.depth, self.columns.len() * self.depth);
+        let depth = self.depth;
+        let line = self.columns.len() * depth;
         let mut wide = vec![0.0; self.size[0] * line];
-        for (values, &(before, share)) in field.chunks_exact(line).zip(&self.rows) {
+        for (values, &Place { before, share }) in field.chunks_exact(line).zip(&self.rows) {
             for (row, weight) in [(before, 1.0 - share), (before + 1, share)] {
-                wide[row * line..]
-                    .iter_mut()
-                    .zip(values)
-                    .for_each(|(sum, value)| *sum += weight * value);
+                for (sum, value) in wide[row * line..].iter_mut().zip(values) {
+                    *sum += weight * value;
+                }
             }
         }
         let mut controls = vec![0.0; self.controls()];
@@ -82,7 +106,8 @@ impl Grid {
             .chunks_exact_mut(self.size[1] * depth)
             .zip(wide.chunks_exact(line))
         {
-            for (values, &(before, share)) in values.chunks_exact(depth).zip(&self.columns) {
+            for (values, &Place { before, share }) in values.chunks_exact(depth).zip(&self.columns)
+            {
                 for (at, value) in (before * depth..).zip(values) {
                     row[at] += (1.0 - share) * value;
                     row[at + depth] += share * value;

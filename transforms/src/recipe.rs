@@ -4,16 +4,25 @@ use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bounds, retouch, tone, warp};
+use crate::Bounds;
+
+/// Stroke width and blur.
+pub(crate) const RETOUCH_CONTROLS: usize = 2;
+/// Rotation, zoom, stretch, shear, and the horizontal and vertical shift.
+pub(crate) const AFFINE_CONTROLS: usize = 6;
+/// Gamma, contrast, brightness, and the gains of red, green and blue.
+pub(crate) const TONE_CONTROLS: usize = 6;
+/// Amounts are described with one decimal, so a smaller one would read as zero.
+const MIN_DESCRIBED: f32 = 0.05;
 
 /// The settings of every transformation, each in [-1, 1] as a share of its bound. Gradients and
 /// steps have the same form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
     pub(crate) mirror: bool,
-    pub(crate) retouch: [f32; retouch::CONTROLS],
-    pub(crate) affine: [f32; warp::AFFINE_CONTROLS],
-    pub(crate) tone: [f32; tone::CONTROLS],
+    pub(crate) retouch: [f32; RETOUCH_CONTROLS],
+    pub(crate) affine: [f32; AFFINE_CONTROLS],
+    pub(crate) tone: [f32; TONE_CONTROLS],
     pub(crate) elastic: Vec<f32>,
     pub(crate) residual: Vec<f32>,
 }
@@ -30,6 +39,7 @@ impl Recipe {
         ]
     }
 
+    /// The same groups, for changing them.
     pub fn groups_mut(&mut self) -> [&mut [f32]; 5] {
         [
             &mut self.retouch,
@@ -40,35 +50,38 @@ impl Recipe {
         ]
     }
 
+    /// Every parameter, group after group.
     pub fn values(&self) -> impl Iterator<Item = f32> {
         self.groups().into_iter().flatten().copied()
     }
 
+    /// The same parameters, for changing them.
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut f32> {
         self.groups_mut().into_iter().flatten()
     }
 
+    /// Whether every parameter is a number from -1 to 1.
     pub fn is_within_bounds(&self) -> bool {
         self.values().all(|value| value.abs() <= 1.0)
     }
 
     /// Moves every parameter back into its bounds.
     pub fn project(&mut self) {
-        self.values_mut().for_each(|value| {
+        for value in self.values_mut() {
             *value = if value.is_nan() {
                 0.0
             } else {
                 value.clamp(-1.0, 1.0)
-            }
-        });
+            };
+        }
     }
 
     /// The recipe with Gaussian noise on each parameter, within the bounds.
     pub fn perturbed(&self, deviation: f32, rng: &mut impl Rng) -> Self {
         let mut recipe = self.clone();
-        recipe
-            .values_mut()
-            .for_each(|value| *value += deviation * rng.sample::<f32, _>(StandardNormal));
+        for value in recipe.values_mut() {
+            *value += deviation * rng.sample::<f32, _>(StandardNormal);
+        }
         recipe.project();
         recipe
     }
@@ -83,14 +96,11 @@ impl Recipe {
 
     /// The recipe in the units that people use, for a seed whose shorter side is `side` pixels.
     pub fn describe(&self, bounds: &Bounds, side: usize) -> String {
-        let peak = |values: &[f32]| {
-            values
-                .iter()
-                .fold(0.0f32, |peak, value| peak.max(value.abs()))
-        };
-        let ([rotate, zoom, stretch, shear, right, down], side) = (self.affine, side as f32);
-        let percent = |share: f32, bound: f32| 100.0 * share * bound;
-        let parts = [
+        let side = side as f32;
+        let [stroke, blur] = self.retouch;
+        let [rotate, zoom, stretch, shear, right, down] = self.affine;
+        let [gamma, contrast, brightness, balance @ ..] = self.tone;
+        let amounts = [
             (
                 "rotate",
                 (rotate * bounds.rotate).atan().to_degrees(),
@@ -101,27 +111,32 @@ impl Recipe {
             ("shear", percent(shear, bounds.scale), "%"),
             ("shift", right.hypot(down) * bounds.shift * side, "px"),
             ("warp", peak(&self.elastic) * bounds.warp * side, "px"),
-            ("stroke", percent(self.retouch[0], bounds.stroke), "%"),
-            ("blur", percent(self.retouch[1], bounds.blur), "%"),
-            ("gamma", percent(self.tone[0], bounds.tone), "%"),
-            ("contrast", percent(self.tone[1], bounds.tone), "%"),
-            ("brightness", percent(self.tone[2], bounds.tone), "%"),
-            (
-                "balance",
-                percent(peak(&self.tone[3..]), bounds.balance),
-                "%",
-            ),
+            ("stroke", percent(stroke, bounds.stroke), "%"),
+            ("blur", percent(blur, bounds.blur), "%"),
+            ("gamma", percent(gamma, bounds.tone), "%"),
+            ("contrast", percent(contrast, bounds.tone), "%"),
+            ("brightness", percent(brightness, bounds.tone), "%"),
+            ("balance", percent(peak(&balance), bounds.balance), "%"),
             ("residual", 100.0 * peak(&self.residual), "% of its bound"),
         ];
-        let used = parts
-            .iter()
-            .filter(|(_, amount, _)| amount.abs() >= 0.05)
-            .map(|(name, amount, unit)| format!("{name} {amount:.1}{unit}"));
-        self.mirror
-            .then(|| "mirror".to_owned())
-            .into_iter()
-            .chain(used)
-            .collect::<Vec<_>>()
-            .join("; ")
+        let mut parts = Vec::new();
+        if self.mirror {
+            parts.push("mirror".to_owned());
+        }
+        for (name, amount, unit) in amounts {
+            if amount.abs() >= MIN_DESCRIBED {
+                parts.push(format!("{name} {amount:.1}{unit}"));
+            }
+        }
+        parts.join("; ")
     }
+}
+
+/// The largest magnitude.
+fn peak(values: &[f32]) -> f32 {
+    values.iter().fold(0.0, |peak, value| peak.max(value.abs()))
+}
+
+fn percent(share: f32, bound: f32) -> f32 {
+    100.0 * share * bound
 }

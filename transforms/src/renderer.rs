@@ -35,21 +35,17 @@ impl Rendering {
 }
 
 impl Renderer {
-    /// `size` is the seed's height, width and channels (1 or 3).
+    /// Prepares `seed`. `size` is its height, width and channels (1 or 3).
     ///
     /// # Panics
     /// If `seed` is empty or does not have that size.
     pub fn new(seed: &[u8], size: [usize; 3], bounds: &Bounds) -> Self {
         assert!(!seed.is_empty() && seed.len() == size.iter().product::<usize>() && size[2] <= 3);
         let values: Vec<f32> = seed.iter().map(|&pixel| f32::from(pixel) / 255.0).collect();
-        let (retouch, tone) = (
-            Retouch::new(&values, size, bounds),
-            Tone::new(seed, size[2], bounds),
-        );
         Self {
-            retouch,
+            retouch: Retouch::new(&values, size, bounds),
             warp: Warp::new(size, bounds),
-            tone,
+            tone: Tone::new(seed, size[2], bounds),
             seed: values,
             bounds: *bounds,
         }
@@ -57,46 +53,39 @@ impl Renderer {
 
     /// The recipe that changes nothing.
     pub fn identity(&self) -> Recipe {
-        let (elastic, residual) = (
-            vec![0.0; self.warp.elastic.controls()],
-            vec![0.0; self.retouch.residual.controls()],
-        );
         Recipe {
             mirror: false,
             retouch: Default::default(),
             affine: Default::default(),
             tone: Default::default(),
-            elastic,
-            residual,
+            elastic: vec![0.0; self.warp.elastic.controls()],
+            residual: vec![0.0; self.retouch.residual.controls()],
         }
     }
 
     /// A recipe drawn uniformly from within the bounds.
     pub fn random(&self, rng: &mut impl Rng) -> Recipe {
         let mut recipe = self.identity().maybe_mirrored(&self.bounds, rng);
-        recipe
-            .values_mut()
-            .for_each(|value| *value = rng.random_range(-1.0..=1.0));
+        for value in recipe.values_mut() {
+            *value = rng.random_range(-1.0..=1.0);
+        }
         recipe
     }
 
     /// Whether `recipe` was made for a seed of this size, and is within the bounds.
     pub fn accepts(&self, recipe: &Recipe) -> bool {
-        let fits = (recipe.elastic.len(), recipe.residual.len())
-            == (
-                self.warp.elastic.controls(),
-                self.retouch.residual.controls(),
-            );
+        let fits = recipe.elastic.len() == self.warp.elastic.controls()
+            && recipe.residual.len() == self.retouch.residual.controls();
         fits && recipe.is_within_bounds() && (self.bounds.mirror || !recipe.mirror)
     }
 
+    /// Retouches the seed, warps it and changes its tone, as `recipe` says.
+    ///
     /// # Panics
     /// If `recipe` was made for a seed of another size; see [`Self::accepts`].
     pub fn render(&self, recipe: &Recipe) -> Rendering {
-        let (retouched, samples) = (
-            self.retouch.apply(&self.seed, recipe),
-            self.warp.samples(recipe),
-        );
+        let retouched = self.retouch.apply(&self.seed, recipe);
+        let samples = self.warp.samples(recipe);
         let warped = self.warp.apply(&retouched, &samples);
         Rendering {
             toned: self.tone.apply(&warped, recipe),
@@ -108,17 +97,10 @@ impl Renderer {
 
     /// The gradient by the recipe, given the gradient by the rendered pixels. Rounding is ignored.
     pub fn gradient(&self, recipe: &Recipe, rendering: &Rendering, by_pixels: &[f32]) -> Recipe {
-        let unclipped = |(slope, value): (&f32, &f32)| {
-            if (0.0..=1.0).contains(value) {
-                slope * 255.0
-            } else {
-                0.0
-            }
-        };
         let mut upstream: Vec<f32> = by_pixels
             .iter()
             .zip(&rendering.toned)
-            .map(unclipped)
+            .map(|(&slope, &value)| through_clipping(slope, value))
             .collect();
         let mut gradient = recipe.clone();
         self.tone
@@ -134,12 +116,24 @@ impl Renderer {
     }
 }
 
+/// The slope by a `value` from 0 to 1, given the slope by its pixel. A clipped value has none.
+fn through_clipping(slope: f32, value: f32) -> f32 {
+    if (0.0..=1.0).contains(&value) {
+        slope * 255.0
+    } else {
+        0.0
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use rand::SeedableRng;
     use rand_pcg::Pcg64Mcg;
 
     use super::*;
+    use crate::recipe::{AFFINE_CONTROLS, RETOUCH_CONTROLS, TONE_CONTROLS};
+    use crate::testing::config;
 
     const SIZES: [[usize; 3]; 5] = [
         [28, 28, 1],
@@ -149,15 +143,20 @@ mod tests {
         [120, 100, 1],
     ];
 
-    fn waves(size: [usize; 3]) -> Vec<u8> {
-        let value = |at: usize| {
-            let (row, column) = (
-                (at / size[2] / size[1]) as f32,
-                (at / size[2] % size[1]) as f32,
-            );
-            (110.0 + 50.0 * (0.4 * row + (at % size[2]) as f32).sin() * (0.3 * column).cos()) as u8
-        };
-        (0..size.iter().product()).map(value).collect()
+    /// A smooth image in middle greys, which no change of tone clips.
+    fn waves([height, width, channels]: [usize; 3]) -> Vec<u8> {
+        (0..height * width * channels)
+            .map(|at| {
+                let row = (at / channels / width) as f32;
+                let column = (at / channels % width) as f32;
+                let channel = (at % channels) as f32;
+                (110.0 + 50.0 * (0.4 * row + channel).sin() * (0.3 * column).cos()) as u8
+            })
+            .collect()
+    }
+
+    fn any_rng() -> impl Strategy<Value = Pcg64Mcg> {
+        any::<u64>().no_shrink().prop_map(Pcg64Mcg::seed_from_u64)
     }
 
     #[test]
@@ -168,80 +167,95 @@ mod tests {
         }
     }
 
-    #[test]
-    fn a_stored_recipe_replays_to_the_same_bytes() {
-        let mut rng = Pcg64Mcg::seed_from_u64(0);
-        for size in SIZES {
-            let renderer = Renderer::new(&waves(size), size, &Bounds::MIRRORED_PHOTOS);
-            let recipe = renderer.random(&mut rng).perturbed(0.5, &mut rng);
-            let stored: Recipe =
-                serde_json::from_str(&serde_json::to_string(&recipe).unwrap()).unwrap();
-            assert!(renderer.accepts(&stored));
-            assert_eq!(
-                renderer.render(&stored).pixels(),
-                renderer.render(&recipe).pixels()
-            );
+    const DOT: usize = 14 * 28 + 14;
+
+    /// A random rendering of a black image of 28 x 28 with one white pixel, at `DOT`.
+    fn render_dot(bounds: &Bounds, rng: &mut Pcg64Mcg) -> Vec<u8> {
+        let mut seed = vec![0; 28 * 28];
+        seed[DOT] = 255;
+        let renderer = Renderer::new(&seed, [28, 28, 1], bounds);
+        renderer.render(&renderer.random(rng)).pixels()
+    }
+
+    proptest! {
+        #![proptest_config(config(50))]
+
+        #[test]
+        fn glyphs_keep_a_plain_background(mut rng in any_rng()) {
+            let pixels = render_dot(&Bounds::GLYPHS, &mut rng);
+            let top_rows = &pixels[..6 * 28];
+            prop_assert!(top_rows.iter().all(|&pixel| pixel == 0));
+        }
+
+        #[test]
+        fn appearance_moves_nothing(mut rng in any_rng()) {
+            let pixels = render_dot(&Bounds::APPEARANCE, &mut rng);
+            let brightest = (0..pixels.len()).max_by_key(|&at| pixels[at]);
+            prop_assert_eq!(brightest, Some(DOT));
         }
     }
 
-    #[test]
-    fn glyphs_keep_a_plain_background_and_appearance_moves_nothing() {
-        let mut rng = Pcg64Mcg::seed_from_u64(1);
-        let mut dot = vec![0; 784];
-        dot[14 * 28 + 14] = 255;
-        for _ in 0..50 {
-            let mut render = |bounds| {
-                let renderer = Renderer::new(&dot, [28, 28, 1], &bounds);
-                renderer.render(&renderer.random(&mut rng)).pixels()
-            };
-            assert!(
-                render(Bounds::GLYPHS)[..6 * 28]
-                    .iter()
-                    .all(|&pixel| pixel == 0)
-            );
-            let still = render(Bounds::APPEARANCE);
-            assert_eq!((0..784).max_by_key(|&at| still[at]), Some(14 * 28 + 14));
-        }
-    }
+    proptest! {
+        #![proptest_config(config(2))]
 
-    #[test]
-    fn gradients_match_finite_differences() {
-        let mut rng = Pcg64Mcg::seed_from_u64(2);
-        for (size, bounds) in SIZES.into_iter().zip(
-            [Bounds::GLYPHS, Bounds::MIRRORED_PHOTOS]
-                .into_iter()
-                .cycle(),
-        ) {
-            let renderer = Renderer::new(&waves(size), size, &bounds);
-            let recipe = renderer.random(&mut rng);
-            let weights: Vec<f32> = waves(size)
-                .iter()
-                .map(|&pixel| f32::from(pixel) / 100.0 - 1.0)
-                .collect();
-            let gradient: Vec<f32> = renderer
-                .gradient(&recipe, &renderer.render(&recipe), &weights)
-                .values()
-                .collect();
-            for at in (0..14).chain((14..gradient.len()).step_by(gradient.len() / 20)) {
-                let loss = |step: f32| {
-                    let mut moved = recipe.clone();
-                    *moved.values_mut().nth(at).unwrap() += step;
-                    renderer
-                        .render(&moved)
-                        .toned
-                        .iter()
-                        .zip(&weights)
-                        .map(|(value, weight)| f64::from(value * 255.0 * weight))
-                        .sum::<f64>()
-                };
-                let slope = ((loss(2e-3) - loss(-2e-3)) / 4e-3) as f32;
-                assert!(
-                    (slope - gradient[at]).abs()
-                        < 0.05 * slope.abs() + 0.004 * weights.len() as f32,
-                    "{size:?} {at}: {slope} {}",
-                    gradient[at]
-                );
+        #[test]
+        fn a_stored_recipe_replays_to_the_same_bytes(mut rng in any_rng()) {
+            for size in SIZES {
+                let renderer = Renderer::new(&waves(size), size, &Bounds::MIRRORED_PHOTOS);
+                let recipe = renderer.random(&mut rng).perturbed(0.5, &mut rng);
+                let json = serde_json::to_string(&recipe).unwrap();
+                let stored: Recipe = serde_json::from_str(&json).unwrap();
+                prop_assert!(renderer.accepts(&stored));
+                let replayed = renderer.render(&stored).pixels();
+                prop_assert_eq!(replayed, renderer.render(&recipe).pixels());
             }
         }
+
+        #[test]
+        fn gradients_match_finite_differences(mut rng in any_rng()) {
+            let bounds = [Bounds::GLYPHS, Bounds::MIRRORED_PHOTOS];
+            for (size, bounds) in SIZES.into_iter().zip(bounds.iter().cycle()) {
+                check_gradient(size, bounds, &mut rng);
+            }
+        }
+    }
+
+    /// Checks the gradient of a weighted sum of the pixels, by each single control and by some of
+    /// those in the grids.
+    fn check_gradient(size: [usize; 3], bounds: &Bounds, rng: &mut Pcg64Mcg) {
+        const STEP: f32 = 2e-3;
+        const SINGLE_CONTROLS: usize = RETOUCH_CONTROLS + AFFINE_CONTROLS + TONE_CONTROLS;
+        let renderer = Renderer::new(&waves(size), size, bounds);
+        let recipe = renderer.random(rng);
+        let weights: Vec<f32> = waves(size)
+            .iter()
+            .map(|&pixel| f32::from(pixel) / 100.0 - 1.0)
+            .collect();
+        let gradient = renderer.gradient(&recipe, &renderer.render(&recipe), &weights);
+        let gradient: Vec<f32> = gradient.values().collect();
+        let in_grids = (SINGLE_CONTROLS..gradient.len()).step_by(gradient.len() / 20);
+        for at in (0..SINGLE_CONTROLS).chain(in_grids) {
+            let [above, below] = [STEP, -STEP].map(|step| {
+                let mut moved = recipe.clone();
+                *moved.values_mut().nth(at).unwrap() += step;
+                weighted_sum(&renderer.render(&moved), &weights)
+            });
+            let slope = (above - below) as f32 / (2.0 * STEP);
+            let tolerance = 0.05 * slope.abs() + 0.004 * weights.len() as f32;
+            assert!(
+                (slope - gradient[at]).abs() < tolerance,
+                "{size:?} {at}: {slope} {}",
+                gradient[at]
+            );
+        }
+    }
+
+    fn weighted_sum(rendering: &Rendering, weights: &[f32]) -> f64 {
+        rendering
+            .toned
+            .iter()
+            .zip(weights)
+            .map(|(value, weight)| f64::from(value * 255.0 * weight))
+            .sum()
     }
 }

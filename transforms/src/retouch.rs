@@ -1,72 +1,74 @@
 //! Stroke width, blur and the residual: changes that are added to the seed before it is warped.
 
 use crate::grid::Grid;
+use crate::numeric::dot;
 use crate::{Bounds, Recipe};
 
-/// Stroke width and blur.
-pub const CONTROLS: usize = 2;
+/// One step of stroke width is a pixel in an image of this side, which is MNIST's. It grows with
+/// the image.
+const SIDE_PER_STROKE_STEP: usize = 28;
+/// Blurring grows with the image too, but by only one pass for this many pixels of a stroke step.
+const STROKE_PIXELS_PER_BLUR_PASS: usize = 8;
 /// Residuals of larger images are interpolated, which keeps recipes small.
-const RESIDUAL_SIDE: usize = 96;
+const MAX_RESIDUAL_SIDE: usize = 96;
 
 /// What each control adds to the seed at its bound.
 pub struct Retouch {
     thicken: Vec<f32>,
     thin: Vec<f32>,
     blur: Vec<f32>,
+    /// The largest residual of each value.
     allowance: Vec<f32>,
     pub residual: Grid,
 }
 
 impl Retouch {
     pub fn new(seed: &[f32], size: [usize; 3], bounds: &Bounds) -> Self {
-        let step = (size[0].min(size[1]) / 28).max(1);
-        let highest = |reach| filtered(seed, size, reach, |a, b, c| a.max(b).max(c));
-        let lowest = |reach| filtered(seed, size, reach, |a, b, c| a.min(b).min(c));
-        let difference = |a: &[f32], b: &[f32], gain: f32| {
-            a.iter()
-                .zip(b)
-                .map(|(a, b)| gain * (a - b))
-                .collect::<Vec<f32>>()
-        };
-        let (high, low) = (highest(1), lowest(1));
-        let mut allowance = difference(&high, &low, bounds.edge_residual);
-        allowance
-            .iter_mut()
-            .for_each(|value| *value += bounds.residual / 255.0);
-        let (high, low) = if step > 1 && bounds.stroke > 0.0 {
-            (highest(step), lowest(step))
-        } else {
-            (high, low)
-        };
-        let smooth = filtered(seed, size, step.div_ceil(8), |a, b, c| {
-            0.25 * (a + c) + 0.5 * b
-        });
-        let mut changes = [
-            difference(&high, seed, bounds.stroke),
-            difference(seed, &low, bounds.stroke),
-            difference(&smooth, seed, bounds.blur),
-            allowance,
-        ];
-        // A warp repeats the outermost pixels, so new ink on them would be drawn out into streaks.
-        let is_outermost = |pixel: &usize| {
-            [0, size[0] - 1].contains(&(pixel / size[1]))
-                || [0, size[1] - 1].contains(&(pixel % size[1]))
-        };
-        for pixel in (0..size[0] * size[1])
-            .filter(|_| bounds.plain_surround)
-            .filter(is_outermost)
-        {
-            changes
-                .iter_mut()
-                .for_each(|change| change[pixel * size[2]..][..size[2]].fill(0.0));
+        let [height, width, channels] = size;
+        let mut high = dilated(seed, size, 1);
+        let mut low = eroded(seed, size, 1);
+        let mut allowance = scaled_difference(&high, &low, bounds.edge_residual);
+        for value in &mut allowance {
+            *value += bounds.residual / 255.0;
         }
-        let [thicken, thin, blur, allowance] = changes;
-        Self {
-            thicken,
-            thin,
-            blur,
+        let step = (height.min(width) / SIDE_PER_STROKE_STEP).max(1);
+        if step > 1 && bounds.stroke > 0.0 {
+            high = dilated(seed, size, step);
+            low = eroded(seed, size, step);
+        }
+        let smooth = blurred(seed, size, step.div_ceil(STROKE_PIXELS_PER_BLUR_PASS));
+        let mut retouch = Self {
+            thicken: scaled_difference(&high, seed, bounds.stroke),
+            thin: scaled_difference(seed, &low, bounds.stroke),
+            blur: scaled_difference(&smooth, seed, bounds.blur),
             allowance,
-            residual: Grid::new([size[0], size[1]], RESIDUAL_SIDE, size[2]),
+            residual: Grid::new([height, width], MAX_RESIDUAL_SIDE, channels),
+        };
+        if bounds.plain_surround {
+            retouch.leave_border(size);
+        }
+        retouch
+    }
+
+    /// Keeps the outermost pixels as they are. A warp repeats them, so a change there would be
+    /// drawn out into streaks.
+    fn leave_border(&mut self, [height, width, channels]: [usize; 3]) {
+        for row in 0..height {
+            for column in 0..width {
+                let is_border = row == 0 || row == height - 1 || column == 0 || column == width - 1;
+                if !is_border {
+                    continue;
+                }
+                let start = (row * width + column) * channels;
+                for change in [
+                    &mut self.thicken,
+                    &mut self.thin,
+                    &mut self.blur,
+                    &mut self.allowance,
+                ] {
+                    change[start..][..channels].fill(0.0);
+                }
+            }
         }
     }
 
@@ -85,23 +87,42 @@ impl Retouch {
         image
     }
 
+    /// Fills in the gradients by the stroke width, the blur and the residual.
     pub fn backward(&self, recipe: &Recipe, mut upstream: Vec<f32>, gradient: &mut Recipe) {
-        gradient.retouch =
-            [self.stroke(recipe), &self.blur].map(|change| crate::distance::dot(change, &upstream));
-        upstream
-            .iter_mut()
-            .zip(&self.allowance)
-            .for_each(|(value, allowance)| *value *= allowance);
+        gradient.retouch = [
+            dot(self.stroke(recipe), &upstream),
+            dot(&self.blur, &upstream),
+        ];
+        for (value, allowance) in upstream.iter_mut().zip(&self.allowance) {
+            *value *= allowance;
+        }
         gradient.residual = self.residual.adjoint(&upstream);
     }
 
     fn stroke(&self, recipe: &Recipe) -> &[f32] {
-        if recipe.retouch[0] < 0.0 {
+        let [stroke, _] = recipe.retouch;
+        if stroke < 0.0 {
             &self.thin
         } else {
             &self.thicken
         }
     }
+}
+
+fn scaled_difference(a: &[f32], b: &[f32], gain: f32) -> Vec<f32> {
+    a.iter().zip(b).map(|(a, b)| gain * (a - b)).collect()
+}
+
+fn dilated(image: &[f32], size: [usize; 3], reach: usize) -> Vec<f32> {
+    filtered(image, size, reach, |a, b, c| a.max(b).max(c))
+}
+
+fn eroded(image: &[f32], size: [usize; 3], reach: usize) -> Vec<f32> {
+    filtered(image, size, reach, |a, b, c| a.min(b).min(c))
+}
+
+fn blurred(image: &[f32], size: [usize; 3], passes: usize) -> Vec<f32> {
+    filtered(image, size, passes, |a, b, c| 0.25 * (a + c) + 0.5 * b)
 }
 
 /// Combines each pixel with its two neighbours along both axes, `times` times over.
@@ -111,23 +132,33 @@ fn filtered(
     times: usize,
     combine: impl Fn(f32, f32, f32) -> f32,
 ) -> Vec<f32> {
-    let pass = |image: &[f32], block: usize, step: usize| {
-        let mut result = Vec::with_capacity(image.len());
-        for line in image.chunks_exact(block) {
-            let neighbours = line[..step]
-                .iter()
-                .chain(line)
-                .zip(line[step..].iter().chain(&line[block - step..]));
-            result.extend(
-                line.iter()
-                    .zip(neighbours)
-                    .map(|(&value, (&before, &after))| combine(before, value, after)),
-            );
-        }
-        result
-    };
     let row = width * channels;
-    (0..times).fold(image.to_vec(), |image, _| {
-        pass(&pass(&image, row, channels), height * row, row)
-    })
+    let mut image = image.to_vec();
+    for _ in 0..times {
+        image = filtered_along(&image, row, channels, &combine);
+        image = filtered_along(&image, height * row, row, &combine);
+    }
+    image
+}
+
+/// Combines each value with those `step` before and after it, within blocks of `block` values. At
+/// the ends of a block the value stands in for its missing neighbour.
+fn filtered_along(
+    image: &[f32],
+    block: usize,
+    step: usize,
+    combine: &impl Fn(f32, f32, f32) -> f32,
+) -> Vec<f32> {
+    let mut result = Vec::with_capacity(image.len());
+    for values in image.chunks_exact(block) {
+        let before = values[..step].iter().chain(values);
+        let after = values[step..].iter().chain(&values[block - step..]);
+        result.extend(
+            values
+                .iter()
+                .zip(before.zip(after))
+                .map(|(&value, (&before, &after))| combine(before, value, after)),
+        );
+    }
+    result
 }

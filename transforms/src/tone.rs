@@ -1,12 +1,11 @@
 //! Gamma, contrast, brightness and colour balance.
 
+use crate::numeric::quantile;
+use crate::recipe::TONE_CONTROLS;
 use crate::{Bounds, Recipe};
 
-/// Gamma, contrast, brightness, and the gains of red, green and blue.
-pub const CONTROLS: usize = 6;
-
 pub struct Tone {
-    bounds: [f32; CONTROLS],
+    bounds: [f32; TONE_CONTROLS],
     channels: usize,
     /// Contrast turns about the median, so that a plain background stays as it is.
     pivot: f32,
@@ -15,7 +14,7 @@ pub struct Tone {
 impl Tone {
     pub fn new(seed: &[u8], channels: usize, bounds: &Bounds) -> Self {
         let balance = if channels == 3 { bounds.balance } else { 0.0 };
-        let pivot = crate::distance::quantile(seed, 0.5) / 255.0;
+        let pivot = quantile(seed, 0.5) / 255.0;
         Self {
             bounds: [
                 bounds.tone,
@@ -30,13 +29,14 @@ impl Tone {
         }
     }
 
-    /// The result, not yet clipped. The gamma curve is a parabola, because `powf` is not portable.
+    /// The result, not yet clipped.
     pub fn apply(&self, image: &[f32], recipe: &Recipe) -> Vec<f32> {
         let [gamma, contrast, brightness, balance @ ..] = self.amounts(recipe);
         let values = image.iter().zip(balance[..self.channels].iter().cycle());
         values
             .map(|(&value, balance)| {
-                self.curve(value, gamma, contrast).1 * (1.0 + brightness + balance)
+                let contrasted = self.with_contrast(with_gamma(value, gamma), contrast);
+                contrasted * (1.0 + brightness + balance)
             })
             .collect()
     }
@@ -50,30 +50,44 @@ impl Tone {
         gradient: &mut Recipe,
     ) {
         let [gamma, contrast, brightness, balance @ ..] = self.amounts(recipe);
-        let mut sums = [0.0; CONTROLS];
+        let mut by_gamma = 0.0;
+        let mut by_contrast = 0.0;
+        let mut by_balance = [0.0; 3];
         for ((slope, &value), channel) in upstream
             .iter_mut()
             .zip(image)
             .zip((0..self.channels).cycle())
         {
-            let (bent, spread) = self.curve(value, gamma, contrast);
-            let by_spread = *slope * (1.0 + brightness + balance[channel]);
-            sums[0] += by_spread * (1.0 + contrast) * value * (1.0 - value);
-            sums[1] += by_spread * (bent - self.pivot);
-            sums[3 + channel] += *slope * spread;
-            *slope = by_spread * (1.0 + contrast) * (1.0 + gamma * (1.0 - 2.0 * value));
+            let curved = with_gamma(value, gamma);
+            let by_contrasted = *slope * (1.0 + brightness + balance[channel]);
+            by_gamma += by_contrasted * (1.0 + contrast) * value * (1.0 - value);
+            by_contrast += by_contrasted * (curved - self.pivot);
+            by_balance[channel] += *slope * self.with_contrast(curved, contrast);
+            *slope = by_contrasted * (1.0 + contrast) * (1.0 + gamma * (1.0 - 2.0 * value));
         }
-        sums[2] = sums[3..].iter().sum();
-        gradient.tone = std::array::from_fn(|at| sums[at] * self.bounds[at]);
+        let by_brightness = by_balance.iter().sum();
+        let [by_red, by_green, by_blue] = by_balance;
+        let by_amounts = [
+            by_gamma,
+            by_contrast,
+            by_brightness,
+            by_red,
+            by_green,
+            by_blue,
+        ];
+        gradient.tone = std::array::from_fn(|at| by_amounts[at] * self.bounds[at]);
     }
 
-    /// A value after gamma, and after contrast as well.
-    fn curve(&self, value: f32, gamma: f32, contrast: f32) -> (f32, f32) {
-        let bent = value + gamma * value * (1.0 - value);
-        (bent, bent + contrast * (bent - self.pivot))
+    fn with_contrast(&self, value: f32, contrast: f32) -> f32 {
+        value + contrast * (value - self.pivot)
     }
 
-    fn amounts(&self, recipe: &Recipe) -> [f32; CONTROLS] {
+    fn amounts(&self, recipe: &Recipe) -> [f32; TONE_CONTROLS] {
         std::array::from_fn(|at| recipe.tone[at] * self.bounds[at])
     }
+}
+
+/// The gamma curve is a parabola, because `powf` gives different bits on different machines.
+fn with_gamma(value: f32, gamma: f32) -> f32 {
+    value + gamma * value * (1.0 - value)
 }

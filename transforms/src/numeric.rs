@@ -1,0 +1,34 @@
+//! Sums and quantiles over the values of an image.
+
+/// Separate partial sums let the compiler use vector instructions. Their number decides how a sum
+/// is rounded.
+const PARTIAL_SUMS: usize = 16;
+
+/// The lowest grey level that more than `share` of the pixels are at or below.
+pub(crate) fn quantile(pixels: &[u8], share: f32) -> f32 {
+    let mut counts = [0usize; 256];
+    for &pixel in pixels {
+        counts[usize::from(pixel)] += 1;
+    }
+    let mut at_or_below = 0;
+    for (level, count) in counts.iter().enumerate() {
+        at_or_below += count;
+        if at_or_below as f32 > share * pixels.len() as f32 {
+            return level as f32;
+        }
+    }
+    255.0
+}
+
+#[inline(always)]
+pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let (a_blocks, a_rest) = a.as_chunks::<PARTIAL_SUMS>();
+    let (b_blocks, b_rest) = b.as_chunks::<PARTIAL_SUMS>();
+    let mut sums = [0.0; PARTIAL_SUMS];
+    for (a, b) in a_blocks.iter().zip(b_blocks) {
+        for at in 0..PARTIAL_SUMS {
+            sums[at] += a[at] * b[at];
+        }
+    }
+    sums.iter().sum::<f32>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f32>()
+}
