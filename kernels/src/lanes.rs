@@ -14,6 +14,7 @@ pub struct Lanes(pub [f32; LANES]);
 impl Lanes {
     pub const ZERO: Self = Self([0.0; LANES]);
 
+    /// The same value for every image.
     #[inline(always)]
     pub fn splat(value: f32) -> Self {
         Self([value; LANES])
@@ -86,9 +87,8 @@ pub fn gather_lanes(rows: &[f32], width: usize, start: usize, tile: &mut [Lanes]
 /// Copies `tile` into up to eight rows of `width` values, from column `start` on.
 pub fn scatter_lanes(tile: &[Lanes], rows: &mut [f32], width: usize, start: usize) {
     for (lane, row) in rows.chunks_exact_mut(width).take(LANES).enumerate() {
-        row[start..]
-            .iter_mut()
-            .zip(tile)
-            .for_each(|(value, lanes)| *value = lanes.0[lane]);
+        for (value, lanes) in row[start..].iter_mut().zip(tile) {
+            *value = lanes.0[lane];
+        }
     }
 }

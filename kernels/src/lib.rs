@@ -1,8 +1,8 @@
 //! The CPU kernels of mutaug.
 //!
-//! Eight images sit side by side in the lanes of a vector, so a tensor is a plain array of [`Lanes`]
-//! and every kernel is the scalar algorithm on vectors. Narrow layers fill the vectors as well as
-//! wide ones do, and an image's result does not depend on its neighbours in the batch.
+//! Eight images sit side by side in the lanes of a vector, so a tensor is a plain array of
+//! [`Lanes`] and every kernel is the scalar algorithm on vectors. Narrow layers fill the vectors as
+//! well as wide ones do, and an image's result does not depend on its neighbours in the batch.
 
 mod lanes;
 mod linear;

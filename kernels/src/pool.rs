@@ -5,38 +5,39 @@ use crate::{Lanes, Window, vectorised};
 /// Pooling over planes of a given size.
 #[derive(Debug)]
 pub struct Pool {
+    /// The elements in a plane of the input.
     plane: usize,
     /// For each output in turn, its inputs. Where padding leaves a window short, the first input is
     /// repeated, which a maximum does not notice.
     members: Vec<u32>,
     /// For each output, how many of its members are real.
     counts: Vec<u32>,
+    /// The elements in the window.
     area: usize,
 }
 
 impl Pool {
+    /// Pooling over planes of `[height, width]`.
+    ///
     /// # Panics
     /// If the window does not fit the input.
     pub fn new(size: [usize; 2], window: &Window) -> Self {
         let output = window.output(size).expect("the window fits the input");
-        let inside = |axis: usize, at: usize| {
-            (0..window.kernel[axis])
-                .filter_map(move |k| {
-                    (at * window.stride[axis] + k * window.dilation[axis])
-                        .checked_sub(window.pad_before[axis])
-                })
-                .filter(move |&index| index < size[axis])
-        };
         let area = window.kernel[0] * window.kernel[1];
-        let (mut members, mut counts) = (Vec::new(), Vec::new());
-        for at in 0..output[0] * output[1] {
-            let start = members.len();
-            members
-                .extend(inside(0, at / output[1]).flat_map(|y| {
-                    inside(1, at % output[1]).map(move |x| (y * size[1] + x) as u32)
-                }));
-            counts.push((members.len() - start) as u32);
-            members.resize(start + area, members.get(start).copied().unwrap_or(0));
+        let mut members = Vec::new();
+        let mut counts = Vec::new();
+        for row in 0..output[0] {
+            for column in 0..output[1] {
+                let start = members.len();
+                for y in covered(window, size, 0, row) {
+                    for x in covered(window, size, 1, column) {
+                        members.push((y * size[1] + x) as u32);
+                    }
+                }
+                counts.push((members.len() - start) as u32);
+                let first = members.get(start).copied().unwrap_or(0);
+                members.resize(start + area, first);
+            }
         }
         Self {
             plane: size[0] * size[1],
@@ -92,12 +93,12 @@ impl Pool {
                     for ((&y, &dy), members) in
                         y.iter().zip(dy).zip(self.members.chunks_exact(area))
                     {
-                        let mut unclaimed = y.zip(dy, |y, dy| if y > floor { dy } else { 0.0 });
+                        let mut remaining = y.zip(dy, |y, dy| if y > floor { dy } else { 0.0 });
                         for &member in members {
                             let share =
-                                x[member as usize].zip(y, |x, y| f32::from(x == y)) * unclaimed;
+                                x[member as usize].zip(y, |x, y| f32::from(x == y)) * remaining;
                             dx[member as usize] += share;
-                            unclaimed = unclaimed - share;
+                            remaining = remaining - share;
                         }
                     }
                 }
@@ -126,6 +127,7 @@ impl Pool {
         );
     }
 
+    /// Adds an equal share of each gradient to the inputs of its mean.
     pub fn add_average_gradient(&self, dy: &[Lanes], dx: &mut [Lanes]) {
         let share = Lanes::splat(1.0 / self.area as f32);
         vectorised(
@@ -136,9 +138,9 @@ impl Pool {
                     .zip(dy.chunks_exact(self.counts.len()))
                 {
                     for (&dy, members) in dy.iter().zip(self.real_members()) {
-                        members
-                            .iter()
-                            .for_each(|&member| dx[member as usize] += dy * share);
+                        for &member in members {
+                            dx[member as usize] += dy * share;
+                        }
                     }
                 }
             },
@@ -153,7 +155,7 @@ impl Pool {
             .map(|(members, &count)| &members[..count as usize])
     }
 
-    /// Calls `work` with the window's area, as a constant for the commonest one.
+    /// Calls `work` with the window's area, as a constant for a window of 2 x 2, the commonest.
     #[inline(always)]
     fn unrolled(&self, work: impl FnOnce(usize)) {
         vectorised(
@@ -167,4 +169,18 @@ impl Pool {
             },
         );
     }
+}
+
+/// The input positions along `axis` that the window covers for the output position `at`. Those in
+/// the padding are left out.
+fn covered(
+    window: &Window,
+    size: [usize; 2],
+    axis: usize,
+    at: usize,
+) -> impl Iterator<Item = usize> {
+    (0..window.kernel[axis])
+        .map(move |tap| at * window.stride[axis] + tap * window.dilation[axis])
+        .filter_map(move |padded| padded.checked_sub(window.pad_before[axis]))
+        .filter(move |&position| position < size[axis])
 }

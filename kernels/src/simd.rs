@@ -1,6 +1,6 @@
 //! Vector instructions, chosen at run time.
 
-use crate::Lanes;
+use crate::{LANES, Lanes};
 
 /// A vector register. Types that need CPU features are only named after a check for them.
 pub(crate) trait Vector: Copy {
@@ -31,8 +31,9 @@ impl Vector for Lanes {
     #[inline(always)]
     fn plus_product(mut self, a: Self, b: Self) -> Self {
         if cfg!(target_arch = "aarch64") {
-            (0..crate::LANES)
-                .for_each(|lane| self.0[lane] = a.0[lane].mul_add(b.0[lane], self.0[lane]));
+            for lane in 0..LANES {
+                self.0[lane] = a.0[lane].mul_add(b.0[lane], self.0[lane]);
+            }
             return self;
         }
         self + a * b

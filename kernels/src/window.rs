@@ -24,16 +24,20 @@ impl Window {
 
     /// The size of the output, or `None` if the window is degenerate or does not fit the input.
     pub fn output(&self, input: [usize; 2]) -> Option<[usize; 2]> {
-        let along = |axis: usize| {
-            let span = self.kernel[axis]
-                .checked_sub(1)?
-                .checked_mul(self.dilation[axis])?
-                .checked_add(1)?;
-            let padded = input[axis]
-                .checked_add(self.pad_before[axis])?
-                .checked_add(self.pad_after[axis])?;
-            Some(padded.checked_sub(span)?.checked_div(self.stride[axis])? + 1)
-        };
-        Some([along(0)?, along(1)?])
+        Some([
+            self.output_along(0, input[0])?,
+            self.output_along(1, input[1])?,
+        ])
+    }
+
+    fn output_along(&self, axis: usize, input: usize) -> Option<usize> {
+        let span = self.kernel[axis]
+            .checked_sub(1)?
+            .checked_mul(self.dilation[axis])?
+            .checked_add(1)?;
+        let padded = input
+            .checked_add(self.pad_before[axis])?
+            .checked_add(self.pad_after[axis])?;
+        Some(padded.checked_sub(span)?.checked_div(self.stride[axis])? + 1)
     }
 }

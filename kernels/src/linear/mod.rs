@@ -9,7 +9,14 @@ mod winograd;
 use crate::simd::Kernel;
 use crate::{LANES, Lanes, Window, vectorised};
 use product::{Forward, InputGradient, OuterProduct, Tables, WeightGradient};
-use winograd::Winograd;
+use winograd::WinogradPair;
+
+/// Planes that lie a multiple of 1 KiB apart compete for a few cache sets.
+const CONFLICT_STRIDE: usize = 1024 / size_of::<Lanes>();
+/// Up to this many planes fit into those sets together.
+const MAX_CONFLICTING_PLANES: usize = 4;
+/// More planes are moved apart by one cache line.
+const CACHE_LINE: usize = 64 / size_of::<Lanes>();
 
 /// A convolution or dense layer of a given geometry. The weights come with each call, as
 /// `[filters, taps]`, so that training needs no repacking.
@@ -17,19 +24,23 @@ use winograd::Winograd;
 pub struct Linear {
     tables: Tables,
     groups: usize,
-    /// The elements of the input, and of its padded copy, that one group reads.
+    /// The elements of the input that one group reads.
     group_input: usize,
     padding: Option<Padding>,
     /// The faster way to the output and to the input gradient, where there is one.
-    winograd: Option<[Winograd; 2]>,
+    winograd: Option<WinogradPair>,
 }
 
 /// How the planes of the input lie in their padded copy.
 #[derive(Debug)]
 struct Padding {
+    /// The height and width without padding.
     size: [usize; 2],
+    /// Where the first element lies in its padded plane.
     corner: usize,
+    /// The distance from one row to the next.
     row: usize,
+    /// The distance from one plane to the next.
     plane: usize,
 }
 
@@ -45,9 +56,8 @@ impl Linear {
             .expect("the window fits the input");
         let row = width + window.pad_before[1] + window.pad_after[1];
         let area = row * (height + window.pad_before[0] + window.pad_after[0]);
-        // Planes a multiple of 1 KiB apart compete for a few cache sets, so they are moved apart.
-        let plane = if area.is_multiple_of(32) && channels > 4 {
-            area + 2
+        let plane = if area.is_multiple_of(CONFLICT_STRIDE) && channels > MAX_CONFLICTING_PLANES {
+            area + CACHE_LINE
         } else {
             area
         };
@@ -58,20 +68,20 @@ impl Linear {
             row,
             plane,
         });
-        let grid = |count: [usize; 2], step: [usize; 2]| {
-            (0..count[0])
-                .flat_map(move |y| (0..count[1]).map(move |x| y * step[0] * row + x * step[1]))
-        };
-        let taps = (0..channels / groups)
-            .flat_map(|c| grid(window.kernel, window.dilation).map(move |at| c * plane + at));
+        let taps = (0..channels / groups).flat_map(|channel| {
+            grid_offsets(window.kernel, window.dilation, row).map(move |at| channel * plane + at)
+        });
         let tables = Tables::new(
             taps,
-            grid(output, window.stride),
+            grid_offsets(output, window.stride, row),
             filters / groups,
             [output[0] * output[1], 1],
         );
-        let winograd =
-            Winograd::pair(input, [filters, output[0], output[1]], window).filter(|_| groups == 1);
+        let winograd = if groups == 1 {
+            WinogradPair::new(input, [filters, output[0], output[1]], window)
+        } else {
+            None
+        };
         Self {
             tables,
             groups,
@@ -116,9 +126,9 @@ impl Linear {
         y: &mut [Lanes],
         scratch: &mut Vec<Lanes>,
     ) {
-        if let Some([winograd, _]) = &self.winograd {
+        if let Some(winograd) = &self.winograd {
             let floor = Lanes::splat(if relu { 0.0 } else { f32::NEG_INFINITY });
-            return winograd.convolve(
+            return winograd.forward.convolve(
                 x,
                 weights,
                 y,
@@ -155,22 +165,22 @@ impl Linear {
         dx: &mut [Lanes],
         scratch: &mut Vec<Lanes>,
     ) {
-        if let Some([_, winograd]) = &self.winograd {
-            return winograd.convolve(dy, weights, dx, scratch, |_, dx, sum| *dx += sum);
+        if let Some(winograd) = &self.winograd {
+            return winograd
+                .backward
+                .convolve(dy, weights, dx, scratch, |_, dx, sum| *dx += sum);
         }
         let tables = &self.tables;
-        let panel_size = tables.filters() * product::MOST_COLUMNS;
+        let panel_size = tables.filters() * product::MAX_COLUMNS;
         scratch.resize(
             scratch.len().max(panel_size + self.padded_size()),
             Lanes::ZERO,
         );
-        let (panel, wide) = scratch.split_at_mut(panel_size);
-        let wide = &mut wide[..self.padded_size()];
+        let (panel, padded) = scratch.split_at_mut(panel_size);
+        let padded = &mut padded[..self.padded_size()];
         for (group, dx) in dx.chunks_exact_mut(self.group_input).enumerate() {
-            let (dy, weights) = (
-                &dy[group * tables.output_size()..],
-                &weights[group * tables.weight_count()..],
-            );
+            let dy = &dy[group * tables.output_size()..];
+            let weights = &weights[group * tables.weight_count()..];
             let Some(padding) = &self.padding else {
                 InputGradient {
                     tables,
@@ -182,12 +192,12 @@ impl Linear {
                 .dispatch();
                 continue;
             };
-            wide.fill(Lanes::ZERO);
+            padded.fill(Lanes::ZERO);
             InputGradient {
                 tables,
                 dy,
                 weights,
-                dx: wide,
+                dx: padded,
                 panel,
             }
             .dispatch();
@@ -199,7 +209,7 @@ impl Linear {
                         .zip(padding.row_starts())
                     {
                         row.iter_mut()
-                            .zip(&wide[start..])
+                            .zip(&padded[start..])
                             .for_each(|(sum, &part)| *sum += part);
                     }
                 },
@@ -261,6 +271,7 @@ impl Linear {
         scratch[..self.padded_size()].fill(Lanes::ZERO);
     }
 
+    /// `x`, or its copy in `scratch` if it needs padding. `clear_padded` must have been called.
     fn padded<'a>(&self, x: &'a [Lanes], scratch: &'a mut [Lanes]) -> &'a [Lanes] {
         let Some(padding) = &self.padding else {
             return x;
@@ -270,6 +281,11 @@ impl Linear {
         }
         scratch
     }
+}
+
+/// The offsets of a grid of `count` points that lie `step` apart, in a plane with rows of `row`.
+fn grid_offsets(count: [usize; 2], step: [usize; 2], row: usize) -> impl Iterator<Item = usize> {
+    (0..count[0]).flat_map(move |y| (0..count[1]).map(move |x| y * step[0] * row + x * step[1]))
 }
 
 impl Padding {

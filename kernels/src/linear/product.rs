@@ -9,11 +9,16 @@ use crate::simd::{Kernel, Vector};
 use crate::{LANES, Lanes};
 
 /// The widest tile that [`InputGradient`] packs.
-pub const MOST_COLUMNS: usize = 3;
+pub const MAX_COLUMNS: usize = 3;
 /// Taps per pass: the inputs of one tile then stay in the first-level cache across the filters.
 const TAP_BLOCK: usize = 288;
 /// Positions per pass of the weight gradient, for the same reason.
 const POSITION_BLOCK: usize = 200;
+/// Filters per pass of the input gradient, which keeps the packed part of `dy` small.
+const FILTER_BLOCK: usize = 128;
+/// The same at a single position. With few filters at a time, a large matrix is read as a few
+/// sequential streams.
+const STREAMED_FILTERS: usize = 8;
 
 /// Offsets into the input. The fields are private because the unchecked reads rely on their sizes.
 #[derive(Debug)]
@@ -36,32 +41,31 @@ impl Tables {
         filters: usize,
         strides: [usize; 2],
     ) -> Self {
-        let (taps, positions): (Vec<usize>, Vec<usize>) = (taps.collect(), positions.collect());
-        let largest = |offsets: &[usize]| {
-            *offsets
-                .iter()
-                .max()
-                .expect("a layer has taps and positions")
-        };
-        // A sum or product that wrapped around would pass `check` with slices that are too short.
-        let sizes = || {
-            let reach = largest(&taps)
-                .checked_add(largest(&positions))?
-                .checked_add(1)?;
-            let last_filter = filters.checked_sub(1)?.checked_mul(strides[0])?;
-            let last_output = (positions.len() - 1)
-                .checked_mul(strides[1])?
-                .checked_add(last_filter)?;
-            let output_size = filters.checked_mul(positions.len())?;
-            (last_output < output_size).then_some((
-                reach,
-                filters.checked_mul(taps.len())?,
-                output_size,
-            ))
-        };
-        let (reach, weight_count, output_size) =
-            sizes().expect("a layer's sizes fit in memory and its strides in its output");
-        Self {
+        Self::checked(taps.collect(), positions.collect(), filters, strides)
+            .expect("a layer's sizes fit in memory and its strides in its output")
+    }
+
+    /// Every step is checked, since a sum or product that wrapped around would let `check` pass
+    /// slices that are too short.
+    fn checked(
+        taps: Vec<usize>,
+        positions: Vec<usize>,
+        filters: usize,
+        strides: [usize; 2],
+    ) -> Option<Self> {
+        let reach = largest(&taps)
+            .checked_add(largest(&positions))?
+            .checked_add(1)?;
+        let last_filter = filters.checked_sub(1)?.checked_mul(strides[0])?;
+        let last_output = (positions.len() - 1)
+            .checked_mul(strides[1])?
+            .checked_add(last_filter)?;
+        let output_size = filters.checked_mul(positions.len())?;
+        if last_output >= output_size {
+            return None;
+        }
+        let weight_count = filters.checked_mul(taps.len())?;
+        Some(Self {
             taps,
             positions,
             reach,
@@ -69,7 +73,7 @@ impl Tables {
             output_size,
             filters,
             strides,
-        }
+        })
     }
 
     pub fn filters(&self) -> usize {
@@ -105,17 +109,25 @@ impl Tables {
     }
 }
 
+fn largest(offsets: &[usize]) -> usize {
+    *offsets
+        .iter()
+        .max()
+        .expect("a layer has taps and positions")
+}
+
 /// `N` indices from `first` on, repeating the last one below `end`.
 #[inline(always)]
 fn clamped<const N: usize>(first: usize, end: usize) -> [usize; N] {
     array::from_fn(|offset| (first + offset).min(end - 1))
 }
 
-/// The size of equal blocks of at most `most` that cover `total`.
-fn even_block(total: usize, most: usize) -> usize {
-    total.div_ceil(total.div_ceil(most))
+/// The size of equal blocks of at most `max` that cover `total`.
+fn even_block(total: usize, max: usize) -> usize {
+    total.div_ceil(total.div_ceil(max))
 }
 
+/// Adds the product of `row(r)` and `columns[c]` to each accumulator of a tile.
 #[inline(always)]
 fn accumulate<V: Vector, const R: usize, const C: usize>(
     sums: &mut [[V; C]; R],
@@ -130,6 +142,7 @@ fn accumulate<V: Vector, const R: usize, const C: usize>(
     }
 }
 
+/// Overwrites `y` with the layer's output.
 pub struct Forward<'a> {
     pub tables: &'a Tables,
     pub x: &'a [Lanes],
@@ -157,7 +170,7 @@ impl Kernel for Forward<'_> {
 
 impl Forward<'_> {
     #[inline(always)]
-    fn tiled<V: Vector, const R: usize, const C: usize>(self, most_taps: usize) {
+    fn tiled<V: Vector, const R: usize, const C: usize>(self, max_taps: usize) {
         let Self {
             tables,
             x,
@@ -166,7 +179,7 @@ impl Forward<'_> {
             relu,
             y,
         } = self;
-        let block = even_block(tables.taps(), most_taps);
+        let block = even_block(tables.taps(), max_taps);
         let y = y.as_mut_ptr();
         for (pass, taps) in tables.taps.chunks(block).enumerate() {
             let floor = Lanes::splat(if relu && (pass + 1) * block >= tables.taps() {
@@ -186,8 +199,8 @@ impl Forward<'_> {
                             .wrapping_add(row * tables.taps() + pass * block)
                     });
                     let mut sums = [[V::splat(0.0); C]; R];
-                    // SAFETY: rows, columns and taps are within the tables, and `check` has compared
-                    // the tables' reach with each slice.
+                    // SAFETY: rows, columns and taps are within the tables, and `check` has
+                    // compared the tables' reach with each slice.
                     unsafe {
                         for r in 0..R {
                             let start = V::splat(bias.map_or(0.0, |bias| bias[rows[r]]));
@@ -224,12 +237,13 @@ impl Forward<'_> {
     }
 }
 
+/// Adds the gradient by the input to `dx`.
 pub struct InputGradient<'a> {
     pub tables: &'a Tables,
     pub dy: &'a [Lanes],
     pub weights: &'a [f32],
     pub dx: &'a mut [Lanes],
-    /// Room for `MOST_COLUMNS` positions of every filter.
+    /// Room for `MAX_COLUMNS` positions of every filter.
     pub panel: &'a mut [Lanes],
 }
 
@@ -240,16 +254,15 @@ impl Kernel for InputGradient<'_> {
             .check(self.dx.len(), self.weights.len(), self.dy.len());
         match (self.tables.taps(), self.tables.positions()) {
             (..6, _) => self.tiled::<V, 1, 3>(usize::MAX),
-            // Few filters at a time, so that a large matrix is read as a few sequential streams.
-            (8.., 1) => self.tiled::<V, 8, 1>(8),
-            _ => self.tiled::<V, 6, 2>(128),
+            (8.., 1) => self.tiled::<V, 8, 1>(STREAMED_FILTERS),
+            _ => self.tiled::<V, 6, 2>(FILTER_BLOCK),
         }
     }
 }
 
 impl InputGradient<'_> {
     #[inline(always)]
-    fn tiled<V: Vector, const R: usize, const C: usize>(self, most_filters: usize) {
+    fn tiled<V: Vector, const R: usize, const C: usize>(self, max_filters: usize) {
         let Self {
             tables,
             dy,
@@ -257,7 +270,8 @@ impl InputGradient<'_> {
             dx,
             panel,
         } = self;
-        let (taps, block) = (tables.taps(), even_block(tables.filters, most_filters));
+        let taps = tables.taps();
+        let block = even_block(tables.filters, max_filters);
         assert!(taps >= R);
         for first in (0..tables.filters).step_by(block) {
             let panel = &mut panel.as_chunks_mut::<C>().0[..block.min(tables.filters - first)];
@@ -281,8 +295,8 @@ impl InputGradient<'_> {
                     let start = tap.min(taps - R);
                     let mut sums = [[V::splat(0.0); C]; R];
                     let mut filter = weights.as_ptr().wrapping_add(first * taps + start);
-                    // SAFETY: `start + R <= taps`, the panel has one entry per remaining filter, and
-                    // `check` has compared the tables' reach with each slice.
+                    // SAFETY: `start + R <= taps`, the panel has one entry per remaining filter,
+                    // and `check` has compared the tables' reach with each slice.
                     unsafe {
                         for packed in panel.iter() {
                             let mut values = [V::splat(0.0); C];
@@ -312,6 +326,7 @@ impl InputGradient<'_> {
     }
 }
 
+/// Adds the gradient by the weights, summed over the lanes, to `dw`.
 pub struct WeightGradient<'a> {
     pub tables: &'a Tables,
     pub x: &'a [Lanes],
@@ -391,6 +406,7 @@ pub struct OuterProduct<'a> {
 impl Kernel for OuterProduct<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
+        /// Vectors of taps per pass. Their transposed inputs take 16 KiB of the stack.
         const BLOCK: usize = 64;
         let Self { tables, x, dy, dw } = self;
         let mut transposed = [[Lanes::ZERO; LANES]; BLOCK];
