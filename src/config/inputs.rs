@@ -146,7 +146,7 @@ impl Options {
     pub fn view(&self, size: [usize; 3], layout: Layout) -> View {
         let Normalisation { scale, mean, std } = self.reading.normalisation.clone();
         View {
-            framing: self.framing.clone(),
+            framing: self.framing,
             preprocessing: Preprocessing {
                 size,
                 layout,
