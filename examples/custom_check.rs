@@ -48,7 +48,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let report = mutaug::Job::new(settings)
         .check(KeepsInk)
         .augment(&mutaug::Silent)?;
-    println!("{report}\n\nExtensions: {:?}", report.extensions);
+    println!("{report}");
 
     assert!(REFUSED.load(Ordering::Relaxed) > 0);
     assert!(!report.images.is_empty());

@@ -66,7 +66,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let report = mutaug::Job::new(settings)
         .strategy(SignDescent)
         .augment(&mutaug::Silent)?;
-    println!("{report}\n\nExtensions: {:?}", report.extensions);
+    println!("{report}");
 
     let search = report.search.as_ref().ok_or("there was no search")?;
     assert_eq!(search.strategy, mutaug::Strategy::Custom);

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use mutaug_datasets::system::terminal;
 
 use super::markup::{count, percent};
-use super::{Family, FamilyScores, Report, Role, Verdict};
+use super::{Extension, Family, FamilyScores, Report, Role, Verdict};
 
 /// The summary warns if new images kill more than one placebo in this many.
 const PLACEBOS_PER_ALLOWED_KILL: usize = 10;
@@ -17,6 +17,9 @@ impl Display for Report {
         writeln!(f, "The model is right on {accuracy} of the {tests} tests.")?;
         if self.search.is_some() {
             self.write_additions(f)?;
+        }
+        if let Some(sentence) = self.extensions_used() {
+            writeln!(f, "{sentence}")?;
         }
         if let Some(scores) = &self.scores.post_training {
             self.write_post_training(f, scores)?;
@@ -37,6 +40,15 @@ impl Report {
             write!(f, " in {classes} classes")?;
         }
         writeln!(f, ".")
+    }
+
+    /// A sentence on the parts from outside, if the run used any.
+    pub(super) fn extensions_used(&self) -> Option<String> {
+        if self.extensions.is_empty() {
+            return None;
+        }
+        let names: Vec<String> = self.extensions.iter().map(Extension::in_words).collect();
+        Some(format!("From outside mutaug, this run used {}.", names.join(", ")))
     }
 
     fn write_heading(&self, f: &mut Formatter, title: &str) -> fmt::Result {

@@ -37,8 +37,8 @@ use crate::Result;
 /// }
 /// ```
 pub trait SearchStrategy: Send + Sync {
-    /// The name under which the run records the strategy. A resumed run takes strategies of the
-    /// same name to be the same, so change the name when you change the method.
+    /// The name under which the run records the strategy. A later run in the same folder takes
+    /// strategies of one name to be the same, so change the name when you change the method.
     fn name(&self) -> &str;
 
     /// Whether attempts are aimed at mutants, which is the default. Otherwise they have no mutant,

@@ -36,8 +36,8 @@ use super::seed::Seed;
 /// }
 /// ```
 pub trait ValidityCheck: Send + Sync {
-    /// The name under which the run records the check. A resumed run takes checks of the same name
-    /// to be the same, so change the name when you change the condition.
+    /// The name under which the run records the check. A later run in the same folder takes checks
+    /// of one name to be the same, so change the name when you change the condition.
     fn name(&self) -> &str;
 
     /// Whether the image may become a test. This is called often and from many threads. For runs

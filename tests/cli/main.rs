@@ -3,6 +3,7 @@
 mod augment;
 mod bad_input;
 mod devices;
+mod extensions;
 mod help;
 mod identity;
 #[cfg(unix)]
