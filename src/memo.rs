@@ -16,7 +16,8 @@ const DIGEST_BYTES: usize = 32;
 #[derive(Clone, Default)]
 pub struct Memo {
     folder: Option<PathBuf>,
-    /// Stands for all that the pieces depend on: the inputs, the settings and the program's version.
+    /// Stands for all that the pieces depend on: the inputs, the settings and the program's
+    /// version.
     context: Vec<u8>,
 }
 

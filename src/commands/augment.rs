@@ -26,9 +26,9 @@ pub fn augment(settings: &Settings, observer: &dyn Observer) -> Result<Report> {
 
 /// A run with your own operators, strategy or checks. See [`extend`](crate::extend).
 ///
-/// Whatever they return is judged and gated like the work of the built-in ones, and the report lists
-/// them in [`Report::extensions`]. Unlike the plain functions, a job reports a fault in a file as
-/// [`Error::File`], which keeps the error behind it.
+/// Whatever they return is judged and gated like the work of the built-in ones, and the report
+/// lists them in [`Report::extensions`]. Unlike the plain functions, a job reports a fault in a
+/// file as [`Error::File`], which keeps the error behind it.
 #[derive(Clone)]
 #[must_use = "a job does nothing until `augment` or `score` is called"]
 pub struct Job {

@@ -55,7 +55,8 @@ pub fn check(
         let context = options.open_context_unchecked(observer)?;
         let subject = context.subject();
         let tests = context.tests();
-        // The outputs are written for a model near chance too, since they help to find out why it is.
+        // The outputs are written for a model near chance too, since they help to find out why it
+        // is.
         if let Some(path) = save_outputs {
             InputPaths::of(settings, &context.inputs).check_output_file(path)?;
             write_outputs(&context, path)?;

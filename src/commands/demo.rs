@@ -22,8 +22,9 @@ struct DemoFiles {
     weak_tests: PathBuf,
 }
 
-/// Runs [`augment`](crate::augment) on an embedded LeNet-5 and a weak set of real MNIST digits, which
-/// it first writes to `inputs` in the run folder. The settings' own model and tests are ignored.
+/// Runs [`augment`](crate::augment) on an embedded LeNet-5 and a weak set of real MNIST digits,
+/// which it first writes to `inputs` in the run folder. The settings' own model and tests are
+/// ignored.
 pub fn demo(settings: &Settings, observer: &dyn Observer) -> Result<Report> {
     let inputs = required(&settings.out, "out")?.join("inputs");
     let demo = DemoFiles::in_folder(&inputs);

@@ -19,8 +19,8 @@ use crate::store::{InputPaths, read_mutants, version1};
 use crate::train::suggestion;
 use crate::{Error, Result};
 
-/// Writes the run's mutants, or just the one called `only`, as `to/<id>/<instance>.onnx`, and returns
-/// how many there are. A pre-training mutant's instances are its judges.
+/// Writes the run's mutants, or just the one called `only`, as `to/<id>/<instance>.onnx`, and
+/// returns how many there are. A pre-training mutant's instances are its judges.
 pub fn export(run: &Path, to: &Path, only: Option<&str>, observer: &dyn Observer) -> Result<usize> {
     let report = Report::read(run)?;
     let settings = Settings::of_run(run)?;
@@ -48,7 +48,8 @@ pub fn export(run: &Path, to: &Path, only: Option<&str>, observer: &dyn Observer
             export.instances = Some(instances);
         }
 
-        // All files that are there already are compared first, so that a refusal leaves nothing behind.
+        // All files that are there already are compared first, so that a refusal leaves nothing
+        // behind.
         export.visit_files(Pass::CompareExisting, &Muted(observer))?;
         observer.stage("Exporting", wanted.len() as u64);
         export.visit_files(Pass::WriteMissing, observer)?;
@@ -155,8 +156,8 @@ impl Export<'_> {
     }
 }
 
-/// The `instance` with the input, the output and the final function of the user's `model`, so that it
-/// can take that model's place.
+/// The `instance` with the input, the output and the final function of the user's `model`, so that
+/// it can take that model's place.
 fn with_ports_of(model: &Model, instance: &Model) -> Model {
     let mut graph = instance.graph.clone();
     let input = image_input(&graph);

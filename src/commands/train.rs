@@ -82,8 +82,8 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
 
 /// Fails if the model or the cache would be written over something. Returns the inputs.
 fn check_outputs(settings: &Settings, out: &Path) -> Result<InputPaths> {
-    // A config file may name folders of instances. Training does not read those, and may be meant to
-    // fill them.
+    // A config file may name folders of instances. Training does not read those, and may be meant
+    // to fill them.
     let inputs = InputPaths::named_in(&Settings {
         healthy: None,
         mutants: None,

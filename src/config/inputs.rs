@@ -169,8 +169,8 @@ impl Options {
     }
 }
 
-/// The height, width and channels of the image that `model` takes, and the order of its axes. A flat
-/// input does not tell, so there the size of the images does.
+/// The height, width and channels of the image that `model` takes, and the order of its axes. A
+/// flat input does not tell, so there the size of the images does.
 fn input_image(
     model: &Model,
     [height, width, channels]: [usize; 3],
@@ -213,7 +213,8 @@ pub fn check_labels(subject: &Subject, set: &Dataset) -> Result<()> {
     for (index, label) in set.labels().iter().enumerate() {
         let cause = match *label {
             Label::Class(class) if class >= classes => format!(
-                "its label {class} is out of range: the model has {classes} classes, numbered from 0"
+                "its label {class} is out of range: the model has {classes} classes, \
+                 numbered from 0"
             ),
             Label::Target(_) => {
                 format!("its label {label} is no class; for regression, give --tolerance")

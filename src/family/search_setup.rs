@@ -103,8 +103,8 @@ impl<'a> SearchSetup<'a> {
         Ok(setup)
     }
 
-    /// Raises the least margin if a search can kill a rounded copy of the model. These copies are not
-    /// the placebos, which must stay an independent check.
+    /// Raises the least margin if a search can kill a rounded copy of the model. These copies are
+    /// not the placebos, which must stay an independent check.
     pub fn calibrate_margin(&mut self, memo: &Memo, deadline: Option<Instant>) -> Result<()> {
         let random_seed = self.context.random_seed;
         let roundings = placebos(CALIBRATION_ROUNDINGS, random_seed, "margin calibration");

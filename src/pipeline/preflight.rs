@@ -33,7 +33,8 @@ pub struct Preflight<'a> {
 pub struct EarlierRun {
     /// The only files that may be replaced.
     pub files: FileList,
-    /// Its images, if a review has rejected some. The others are then kept, and the run adds to them.
+    /// Its images, if a review has rejected some. The others are then kept, and the run adds to
+    /// them.
     pub reviewed: Option<StoredImages>,
 }
 

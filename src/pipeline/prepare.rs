@@ -33,7 +33,8 @@ pub struct PreparedRun<'a> {
     pub context: &'a Context<'a>,
     pub post_training: Option<PostTraining<'a>>,
     pub pre_training: Option<PreTraining<'a>>,
-    /// Healthy instances are a control for every family, so a run can have them without `pre_training`.
+    /// Healthy instances are a control for every family, so a run can have them without
+    /// `pre_training`.
     pub instances: Option<Rc<Instances<'a>>>,
     /// The healthy guides and screens.
     pub healthy: Panel,
@@ -116,7 +117,8 @@ impl<'a> PreparedRun<'a> {
         Baselines::generate(&self.search(Phase::Baselines)?, count)
     }
 
-    /// Trains or loads the healthy guides and screens, and adds the pre-training family if it is used.
+    /// Trains or loads the healthy guides and screens, and adds the pre-training family if it is
+    /// used.
     fn add_instances(
         &mut self,
         instances: Instances<'a>,

@@ -73,7 +73,8 @@ impl ReportBuilder {
         report.not_applicable.extend(evaluation.not_applicable);
     }
 
-    /// Scores the `images` from their `outcomes`, writes the remaining files, and returns the report.
+    /// Scores the `images` from their `outcomes`, writes the remaining files, and returns the
+    /// report.
     pub fn finish(
         mut self,
         run: &PreparedRun,

@@ -48,7 +48,10 @@ impl Report {
             return None;
         }
         let names: Vec<String> = self.extensions.iter().map(Extension::in_words).collect();
-        Some(format!("From outside mutaug, this run used {}.", names.join(", ")))
+        Some(format!(
+            "From outside mutaug, this run used {}.",
+            names.join(", ")
+        ))
     }
 
     fn write_heading(&self, f: &mut Formatter, title: &str) -> fmt::Result {

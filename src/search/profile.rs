@@ -26,7 +26,8 @@ const BACKGROUND_TOLERANCE: u8 = 8;
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Profile {
-    /// `appearance` for regression, `glyphs` for images that are mostly one plain colour, otherwise `photos`.
+    /// `appearance` for regression, `glyphs` for images that are mostly one plain colour, otherwise
+    /// `photos`.
     #[default]
     Auto,
     /// Digits, letters and sketches: warps and stroke width, on a background that stays plain.

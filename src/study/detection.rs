@@ -26,7 +26,8 @@ use crate::{Error, Result};
 const NAME: &str = "detection";
 /// The set that the study is about. The others are its controls.
 const ENLARGED: &str = "enlarged";
-/// False alarms are counted by splitting the healthy instances in two, and each half needs a spread.
+/// False alarms are counted by splitting the healthy instances in two, and each half needs a
+/// spread.
 const MIN_HEALTHY: usize = 4;
 /// That many random splits give a false-alarm rate to about two points.
 const SPLITS: usize = 200;
@@ -45,9 +46,9 @@ enum Images {
 type Accuracies = Vec<Vec<f64>>;
 
 /// Applies the statistical kill to each folder of faulty instances in `faults`, against the fixed
-/// program's instances in `settings.healthy`. It does so on the original tests of the finished `run`,
-/// on those with as many random or boundary images, on the enlarged set, and on the `reference` set
-/// if there is one.
+/// program's instances in `settings.healthy`. It does so on the original tests of the finished
+/// `run`, on those with as many random or boundary images, on the enlarged set, and on the
+/// `reference` set if there is one.
 pub fn detection(
     run: &Path,
     settings: &Settings,

@@ -94,8 +94,8 @@ impl StudyFolder {
         }
     }
 
-    /// The files that this study wrote here before. One that left its findings but no list wrote the
-    /// same `names` as now.
+    /// The files that this study wrote here before. One that left its findings but no list wrote
+    /// the same `names` as now.
     fn earlier_files(&self, names: Vec<PathBuf>) -> Result<FileList> {
         #[derive(Deserialize)]
         struct Header {

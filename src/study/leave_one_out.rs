@@ -38,8 +38,8 @@ struct Tally {
     killed: usize,
 }
 
-/// For each operator that has survivors, augments for all the others and judges its survivors on the
-/// result.
+/// For each operator that has survivors, augments for all the others and judges its survivors on
+/// the result.
 pub fn leave_one_out(settings: &Settings, observer: &dyn Observer) -> Result<Findings> {
     with_prepared_run(NAME, settings, observer, |study| {
         let mut verdicts = Table::new(NAME, ["family", "operator", "mutant", "images", "killed"]);

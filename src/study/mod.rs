@@ -1,5 +1,5 @@
-//! Experiments for researchers. Each writes its tables as CSV and JSON, and its plots as SVG, to the
-//! folder `settings.out`. The same call resumes an interrupted study.
+//! Experiments for researchers. Each writes its tables as CSV and JSON, and its plots as SVG, to
+//! the folder `settings.out`. The same call resumes an interrupted study.
 
 mod balance;
 mod context;

@@ -286,7 +286,8 @@ impl Arm {
             .collect()
     }
 
-    /// The mean score by the number of images. A trial that has no more images keeps its last score.
+    /// The mean score by the number of images. A trial that has no more images keeps its last
+    /// score.
     fn mean_curve(&self) -> Series {
         let max_images = self.trials.iter().map(|trial| trial.images).max();
         let mut points = Vec::new();

@@ -64,7 +64,8 @@ impl Review {
 
     fn reject_listed(run: &Path, list: &Path, observer: &dyn Observer) -> Result<Self> {
         let folder = RunFolder::reopen(run)?;
-        // The review itself empties the run's manifest, so its contents cannot identify the request.
+        // The review itself empties the run's manifest, so its contents cannot identify the
+        // request.
         if is_same_file(list, &folder.path(names::MANIFEST)) {
             return Self::carry_out(folder, "reject the manifest".into(), observer, |stored| {
                 decisions::reject(stored, &list::read(list)?, list)

@@ -74,8 +74,8 @@ pub fn rejudge(
     Ok((identity, outcomes))
 }
 
-/// The post-training placebos that count as killed. The report does not say which of them a search of
-/// their own killed, so all stay killed whatever is rejected.
+/// The post-training placebos that count as killed. The report does not say which of them a search
+/// of their own killed, so all stay killed whatever is rejected.
 fn placebos_killed(report: &Report) -> Vec<String> {
     let Some(scores) = &report.scores.post_training else {
         return Vec::new();
@@ -86,7 +86,8 @@ fn placebos_killed(report: &Report) -> Vec<String> {
         .filter(|mutant| mutant.family == Family::PostTraining && mutant.role == Role::Placebo)
         .filter(|placebo| placebo.after != Verdict::Survived)
         .collect();
-    // One that the original tests killed shows no trace of a later kill, so those fill up the count.
+    // One that the original tests killed shows no trace of a later kill, so those fill up the
+    // count.
     placebos.sort_by_key(|placebo| {
         placebo.before != Verdict::Survived && placebo.first_killer.is_none()
     });

@@ -25,7 +25,8 @@ use crate::subject::check_tolerance;
 use crate::{Error, Result};
 
 /// Runs the tests of the finished `run` against `settings.model`. The settings may name `healthy`
-/// models; wherever else they say nothing, the run's own apply. The run's model need not be at hand.
+/// models; wherever else they say nothing, the run's own apply. The run's model need not be at
+/// hand.
 ///
 /// It is an error if no group of tests could have failed.
 pub fn verify(run: &Path, settings: &Settings, observer: &dyn Observer) -> Result<Verification> {

@@ -14,8 +14,8 @@ use crate::{Error, Result, files};
 const VERDICT_BEGINNINGS: [&[u8; 3]; 2] = [b"<?x", b"## "];
 
 impl Verification {
-    /// Writes [`Self::to_junit`] and [`Self::to_markdown`] to the paths that are given, which may be
-    /// pipes or links. If one of them is an input or a file of a run, neither is written.
+    /// Writes [`Self::to_junit`] and [`Self::to_markdown`] to the paths that are given, which may
+    /// be pipes or links. If one of them is an input or a file of a run, neither is written.
     pub fn write(&self, junit: Option<&Path>, markdown: Option<&Path>) -> Result<()> {
         if let (Some(junit), Some(markdown)) = (junit, markdown)
             && !is_stream(junit)

@@ -15,8 +15,8 @@ struct Killers {
     shared: usize,
 }
 
-/// For the operators whose mutants fail most like the new model, the closest mutant of each. `failed`
-/// holds the tests that the new model fails, in rising order.
+/// For the operators whose mutants fail most like the new model, the closest mutant of each.
+/// `failed` holds the tests that the new model fails, in rising order.
 pub fn closest(report: &Report, failed: &[usize]) -> Vec<Resemblance> {
     let original = report.tests.original;
     let mut killers = vec![Killers::default(); report.mutants.len()];

@@ -59,7 +59,8 @@ impl Instances<'_> {
         let culprit = match &self.source {
             Source::Files { folder, .. } => folder,
             Source::Training(training) => {
-                // A shared cache may serve other runs, but this run's own would only be left behind.
+                // A shared cache may serve other runs, but this run's own would only be left
+                // behind.
                 if !training.is_cache_shared {
                     training.trainer.discard_trained();
                 }
@@ -124,7 +125,8 @@ fn performance(context: &Context, subject: &Subject, tests: &Dataset) -> Result<
 /// The error for a `file` in `--healthy` that has a `defect`.
 pub fn not_healthy(file: &Path, defect: &str) -> Error {
     let cause = format!(
-        "this is no healthy model: {defect}. It would widen every limit, so take it out of --healthy"
+        "this is no healthy model: {defect}. It would widen every limit, \
+         so take it out of --healthy"
     );
     Error::file(file, cause)
 }

@@ -33,7 +33,8 @@ impl Roles {
     pub(super) fn for_training(judges: usize, with_placebos: bool) -> Self {
         let guides = judges.div_ceil(2);
         let screens = judges.div_ceil(4);
-        // A few more than one placebo needs, so that the placebos are not all made of the same ones.
+        // A few more than one placebo needs, so that the placebos are not all made of the same
+        // ones.
         let spare = if with_placebos {
             judges + guides + 2 * screens
         } else {

@@ -27,7 +27,8 @@ use crate::search::{GeneratedTest, Goal, as_tests};
 use crate::stats::Verdict;
 use crate::subject::{Row, Tests};
 
-/// The most images for this family, unless `--max-new` says otherwise. A person has to look at each.
+/// The most images for this family, unless `--max-new` says otherwise. A person has to look at
+/// each.
 const DEFAULT_MAX_IMAGES: usize = 100;
 
 pub struct PostTraining<'a> {
@@ -140,7 +141,8 @@ impl MutantFamily for PostTraining<'_> {
         _evaluation: &mut Evaluation,
         outcomes: &mut Outcomes,
     ) -> Result<()> {
-        // The placebos are among the mutants, so they have met the tests and the new images already.
+        // The placebos are among the mutants, so they have met the tests and the new images
+        // already.
         if let Some(searcher) = searcher {
             outcomes.placebos_killed_by_search = placebos::killed_by_search(self, searcher)?;
         }

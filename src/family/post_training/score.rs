@@ -82,8 +82,8 @@ impl<'a> PostTraining<'a> {
         })
     }
 
-    /// Takes a second look at the mutants that change nothing on the tests. One that does change the
-    /// outputs on a transformed test is no equivalent, but a survivor.
+    /// Takes a second look at the mutants that change nothing on the tests. One that does change
+    /// the outputs on a transformed test is no equivalent, but a survivor.
     pub fn probe_equivalents(&mut self, profile: Profile) -> Result<()> {
         let context = self.context;
         let mut candidates: Vec<&mut ScoredMutant> = self
@@ -112,7 +112,8 @@ impl<'a> PostTraining<'a> {
     }
 }
 
-/// The matrix of the `mutants`, whose placebos come last, and the seconds that the faulty ones took.
+/// The matrix of the `mutants`, whose placebos come last, and the seconds that the faulty ones
+/// took.
 fn timed_matrix(context: &Context, mutants: &[Mutant]) -> Result<(Matrix, f64)> {
     let subject = context.subject();
     let tests = Tests::Set(context.tests());

@@ -31,7 +31,8 @@ impl Forecast {
         }
         let roles = &instances.roles;
         let healthy = roles.total() + roles.spare.len();
-        // A listed mutant needs all its judges. Early verdicts spare a bisected one about a quarter.
+        // A listed mutant needs all its judges. Early verdicts spare a bisected one about a
+        // quarter.
         let quarters = plan.listed_mutants() + 3 * plan.mutants_to_judge(searches);
         let mut trainings = healthy + quarters * roles.judges.len() / 4;
         let mut per_mutant = roles.judges.len();

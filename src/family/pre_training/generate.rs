@@ -15,7 +15,8 @@ use crate::subject::Tests;
 /// One image cannot move an accuracy enough for a statistical kill, so each target gets many.
 pub const IMAGES_PER_TARGET: usize = 30;
 /// While bisecting for a target, screens that are worse than the healthy ones with a p-value below
-/// this are taken for a kill. That spares training the guides, and a wrong guess is corrected later.
+/// this are taken for a kill. That spares training the guides, and a wrong guess is corrected
+/// later.
 const LIKELY_P: f64 = 0.15;
 /// With fewer screens, their p-value says too little to steer by.
 const MIN_SCREENS_TO_STEER: usize = 3;

@@ -24,7 +24,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The mutants in `--mutants` or, where instances are trained, those of the `selected` operators.
+    /// The mutants in `--mutants` or, where instances are trained, those of the `selected`
+    /// operators.
     pub fn new(instances: &Instances, selected: &[String]) -> Result<Self> {
         let Some(training) = instances.training() else {
             return Ok(Self::of_given(&instances.given));

@@ -159,7 +159,8 @@ impl KillLookup<'_> {
         }
     }
 
-    /// The score after each image. Up to the first image that a review dropped, it is the run's own.
+    /// The score after each image. Up to the first image that a review dropped, it is the run's
+    /// own.
     fn curve(self, report: &Report) -> Vec<f64> {
         let of_run = &self.outcomes.pre_training_curve;
         if self.images.iter().copied().eq(0..self.outcomes.scored) {

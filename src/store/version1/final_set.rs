@@ -26,7 +26,8 @@ pub fn read_ranking(folder: &Path) -> Option<Vec<RankedTest>> {
     table.deserialize().collect::<Result<_, _>>().ok()
 }
 
-/// Whether `set` is the final set of the run in `folder`, or nothing if what is at hand cannot tell.
+/// Whether `set` is the final set of the run in `folder`, or nothing if what is at hand cannot
+/// tell.
 pub fn is_final_set(
     set: &Dataset,
     report: &Report,
@@ -80,7 +81,8 @@ fn gives_recorded_identity(tests: &Dataset, report: &Report, settings: &Settings
         .is_ok_and(|digest| digest == report.identity)
 }
 
-/// Nothing after `score`, whose final set is the original one. Comparing the two would show nothing.
+/// Nothing after `score`, whose final set is the original one. Comparing the two would show
+/// nothing.
 fn open_originals(report: &Report, settings: &Settings) -> Option<Dataset> {
     report.search.as_ref()?;
     let path = settings.tests.as_deref()?;
