@@ -118,7 +118,7 @@ fn the_commands_work_on_such_a_run_without_its_program() {
     let report = job_with_all_three(&dir).augment(&Silent).unwrap();
 
     dir.ok("verify run --model lenet5.onnx --device cpu");
-    let killed = &report.images[0].kills[0];
+    let killed = &report.mutants[report.images[0].kills[0]].id;
     dir.ok(&format!("export run --to mutants --mutant {killed}"));
     let exported = format!("verify run --model mutants/{killed}/0.onnx --device cpu");
     assert_eq!(dir.run(&exported).code, Some(1));
