@@ -82,7 +82,10 @@ fn stored_mutants(run: &Path, wanted: &BTreeSet<&str>) -> Result<Vec<Mutant>> {
     mutants.retain(|mutant| wanted.contains(&*mutant.id));
     // An id becomes the name of a folder.
     for Mutant { id, .. } in &mutants {
-        if !id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        if !id
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        {
             let cause = format!("mutants.json is damaged: {id:?} is no mutant id");
             return Err(Error::file(run, cause));
         }

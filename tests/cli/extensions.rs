@@ -16,7 +16,7 @@ struct Amplify;
 
 impl MutationOperator for Amplify {
     fn id(&self) -> &str {
-        "AMP"
+        "AMP_3"
     }
 
     fn summary(&self) -> &str {
@@ -72,7 +72,7 @@ fn settings(dir: &TestDir) -> Settings {
     let model = dir.path("lenet5.onnx");
     let mut settings = Settings::new(model, dir.path("weak.npz"), dir.path("run"));
     settings.device = Some(Device::Cpu);
-    settings.operators = vec!["AMP".into()];
+    settings.operators = vec!["AMP_3".into()];
     settings.placebos = Some(1);
     settings.max_new = Some(6);
     settings
@@ -93,14 +93,14 @@ fn a_run_records_its_extensions_and_obeys_them() {
     let stored = dir.stored_report("run").extensions;
     let recorded = Vec::from_iter(stored.iter().map(|used| (used.kind, used.name.as_str())));
     let expected = [
-        (ExtensionKind::Operator, "AMP"),
+        (ExtensionKind::Operator, "AMP_3"),
         (ExtensionKind::Strategy, "fixed-steps"),
         (ExtensionKind::Check, "<even>"),
     ];
     assert_eq!(recorded, expected);
     assert!(report.to_string().contains("the strategy `fixed-steps`"));
     let page = dir.text("run/report.html");
-    assert!(page.contains("the operator `AMP`"));
+    assert!(page.contains("the operator `AMP_3`"));
     assert!(!page.contains("<even>"));
     assert!(!page.contains("<b>neuron"));
 
@@ -129,7 +129,7 @@ fn the_commands_work_on_such_a_run_without_its_program() {
     assert_eq!(reviewed.extensions, report.extensions);
 
     // Only a new search needs the program.
-    dir.refuses_untouched("augment --config run/config.toml", &["AMP"]);
+    dir.refuses_untouched("augment --config run/config.toml", &["AMP_3"]);
     let refilled = job_with_all_three(&dir).augment(&Silent).unwrap();
     assert_eq!(refilled.search.unwrap().rejected, 1);
 }
