@@ -74,6 +74,14 @@ impl Error {
         }
     }
 
+    /// A set could not be opened. The message of `source` names the file already.
+    pub(crate) fn of_set(source: mutaug_datasets::Error) -> Self {
+        Self::File {
+            message: source.to_string(),
+            source: Box::new(source),
+        }
+    }
+
     /// The error as the public functions outside [`Job`](crate::Job) return it.
     pub(crate) fn without_source(self) -> Self {
         match self {
@@ -83,11 +91,9 @@ impl Error {
     }
 }
 
+/// Programs use this conversion too, and match on the kind that it gives.
 impl From<mutaug_datasets::Error> for Error {
     fn from(error: mutaug_datasets::Error) -> Self {
-        Self::File {
-            message: error.to_string(),
-            source: Box::new(error),
-        }
+        Self::Input(error.to_string())
     }
 }

@@ -57,11 +57,11 @@ impl Reading {
     pub fn open_main_set(&self, path: &Path, model_classes: Option<usize>) -> Result<Dataset> {
         let mut options = self.options(model_classes);
         options.labels.clone_from(&self.labels);
-        Ok(Dataset::open(path, &options)?)
+        Dataset::open(path, &options).map_err(Error::of_set)
     }
 
     pub fn open_set(&self, path: &Path, model_classes: Option<usize>) -> Result<Dataset> {
-        Ok(Dataset::open(path, &self.options(model_classes))?)
+        Dataset::open(path, &self.options(model_classes)).map_err(Error::of_set)
     }
 
     /// The images of `train` that `--train-size` keeps.
