@@ -1,4 +1,5 @@
-//! A validity check from outside the crate: `cargo run --release --example custom_check`.
+//! A validity check from outside the crate:
+//! `cargo run --release --no-default-features --example custom_check`.
 
 use std::error::Error;
 use std::sync::atomic::{AtomicUsize, Ordering};

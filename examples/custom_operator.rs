@@ -1,5 +1,5 @@
 //! Adds a mutation operator, and scores a test set against its mutants:
-//! `cargo run --release --example custom_operator`.
+//! `cargo run --release --no-default-features --example custom_operator`.
 
 use std::error::Error;
 
@@ -20,6 +20,7 @@ impl MutationOperator for Prune {
     }
 
     fn strengths(&self, _subtle: bool) -> Vec<Strength> {
+        // Pruning has a share, but no degree.
         vec![Strength::new(0.1, 0.0), Strength::new(0.3, 0.0)]
     }
 

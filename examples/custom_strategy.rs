@@ -1,4 +1,5 @@
-//! A search strategy from outside the crate: `cargo run --release --example custom_strategy`.
+//! A search strategy from outside the crate:
+//! `cargo run --release --no-default-features --example custom_strategy`.
 
 use std::error::Error;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -87,12 +87,13 @@ impl Report {
         let held_out = self.count_scored(Role::HeldOut);
         let what = format!("{held_out} held out: unseen by any search, the score to trust");
         self.write_row(f, &what, scores.held_out_before, scores.held_out_after)?;
+        self.write_baselines(f, scores)?;
 
         if scores.class_wise_before.is_some() {
             let what = "all of them, counted class by class";
             self.write_row(f, what, scores.class_wise_before, scores.class_wise_after)?;
         }
-        self.write_controls(f, scores)?;
+        self.write_false_alarms(f, scores)?;
 
         let trivial = self.count_with_verdict(Verdict::Trivial);
         let equivalent = self.count_with_verdict(Verdict::Equivalent);
@@ -128,13 +129,17 @@ impl Report {
         }
         let what = "mean over operators, the score to trust";
         self.write_row(f, what, scores.before, scores.after)?;
-        self.write_controls(f, scores)
+        self.write_baselines(f, scores)?;
+        self.write_false_alarms(f, scores)
     }
 
-    fn write_controls(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
+    fn write_baselines(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
         self.write_control(f, "random transformations", scores.random_after)?;
         let boundary = "borderline images found without mutants";
-        self.write_control(f, boundary, scores.boundary_after)?;
+        self.write_control(f, boundary, scores.boundary_after)
+    }
+
+    fn write_false_alarms(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
         if let Some(sentence) = self.false_alarms(scores) {
             writeln!(f, "  {sentence}")?;
         }

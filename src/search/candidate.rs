@@ -40,7 +40,8 @@ impl<'a> Candidate<'a> {
         self.parameters().count()
     }
 
-    /// The parameters, in a fixed order.
+    /// The parameters: 2 for stroke width and blur, 6 affine ones, 6 for tone, then those of the
+    /// warp, and last those that change single pixels.
     pub fn parameters(&self) -> impl Iterator<Item = f32> {
         self.recipe.values()
     }

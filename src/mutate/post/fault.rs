@@ -43,7 +43,8 @@ impl Strength {
         Self { share, degree }
     }
 
-    /// The share of the weights that change, or zero if the operator has no use for it.
+    /// The share of the weights that change, or zero if the operator has no use for it. The
+    /// operator decides what it is a share of, such as the layer or the neurons in its scope.
     pub const fn share(self) -> f32 {
         self.share
     }
