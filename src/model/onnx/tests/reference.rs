@@ -192,7 +192,7 @@ fn count_nodes(model: &Model, is_wanted: impl Fn(&Op) -> bool) -> usize {
 #[test]
 #[ignore = "needs ../shared and Python"]
 fn shared_models_match_onnxruntime() {
-    let results = all_match("shared", &[SHARED], 11);
+    let results = all_match("shared", &[SHARED], 12);
 
     let layers = &results.model("mnist_keras2onnx_lstm").recurrent;
     assert_eq!(layers.len(), 2);
