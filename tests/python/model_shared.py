@@ -39,6 +39,10 @@ def shared(suite: Suite, folder: str) -> None:
             channels_first
         ),
     }
+    present = {str(path.relative_to(root / "models").with_suffix("")) for path in root.glob("models/**/*.onnx")}
+    # The files in exports/ use operators that mutaug refuses.
+    present = {name for name in present if not name.startswith("exports/")}
+    assert present == {*cases, "custom_operator"}, present
     for name, inputs in cases.items():
         check = "class" if name.endswith(("fp16", "int8")) else "range"
         suite.add(name.split("/")[0], root / f"models/{name}.onnx", inputs, check)
