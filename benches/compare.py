@@ -101,6 +101,8 @@ class Bench:
 
     def time_scoring(self, model: str, scale: int, tests: Path) -> float:
         inputs = ["--model", self.shared / f"models/{model}.onnx", "--scale", scale, "--tests", tests]
+        # Some release faults cannot be exported, so the peer could not do the same work.
+        inputs.append("--no-release")
         start = time.perf_counter()
         self.run("mutaug", "score", *inputs, "--device", self.device, "-q", "--out", self.folder / model, "--overwrite")
         return time.perf_counter() - start

@@ -24,6 +24,7 @@ mod error;
 mod files;
 mod memo;
 mod observer;
+mod process;
 mod seeding;
 
 mod model;
@@ -37,6 +38,8 @@ mod subject;
 mod mutate;
 
 mod stats;
+
+mod harm;
 
 mod validity;
 
@@ -59,7 +62,7 @@ pub mod study;
 
 #[doc(hidden)]
 pub use commands::benchmark::seconds_for;
-pub use commands::{Check, Filled, Job, Review, Shard, Trained, Validity};
+pub use commands::{Check, Filled, Job, Review, Shard, Trained, Validity, Verifier};
 pub use commands::{
     augment, check, demo, export, fill_cache, forecast, review, score, train, undo_review,
     validate, verify, weaken,

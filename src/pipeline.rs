@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod generate;
+mod harm;
 mod preflight;
 mod prepare;
 mod write;
@@ -11,10 +12,10 @@ pub use prepare::{PreparedRun, Purpose, memo_for, open_instances, plan_for};
 use self::preflight::Preflight;
 use self::write::ReportBuilder;
 use crate::Result;
-use crate::config::Options;
+use crate::config::{Options, Settings};
 use crate::observer::{Observer, keep_going};
 use crate::report::Report;
-use crate::store::{Author, FileList, InputPaths, RunFolder, Update, read_report};
+use crate::store::{Author, FileList, InputPaths, RunFolder, Update, read_report, read_settings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
@@ -28,6 +29,18 @@ pub fn claim_folder(options: &Options) -> Result<RunFolder> {
     let out = options.out_path()?;
     InputPaths::folders_in(&options.given).check_output_folder(out)?;
     RunFolder::claim(out)
+}
+
+/// The `settings`, with the defaults of the run that is in their folder already. The same command
+/// then repeats or refills that run, whichever version made it.
+pub fn with_stored_defaults(settings: &Settings) -> Settings {
+    let stored = settings.out.as_deref().map(read_settings);
+    match stored {
+        Some(Ok(stored)) if stored.fits_version_1() && !settings.overwrite => {
+            settings.with_version_1_defaults()
+        }
+        _ => settings.clone(),
+    }
 }
 
 pub fn run(

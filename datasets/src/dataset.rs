@@ -155,6 +155,11 @@ impl Dataset {
         self.source.origin(self.rows[index])
     }
 
+    /// The path of an image, if it is a file.
+    pub(crate) fn file_name(&self, index: usize) -> Option<&str> {
+        Some(&self.source.store.encoded(self.rows[index])?.origin)
+    }
+
     /// The `[height, width, channels]` that the format forces on new images; `None` for image
     /// files.
     pub fn fixed_size(&self) -> Option<[usize; 3]> {

@@ -114,6 +114,16 @@ impl Taps {
             .collect()
     }
 
+    /// The same for a filter that keeps its width, and a nearest pixel that is rounded down.
+    fn without_antialiasing(from: usize, to: usize, filter: Filter) -> Vec<Taps> {
+        let step = from as f64 / to as f64;
+        let taps = (0..to).map(|position| match filter {
+            Filter::Nearest => Self::nearest(position as f64 * step, from),
+            _ => Self::around((position as f64 + 0.5) * step, from, filter, 1.0),
+        });
+        taps.collect()
+    }
+
     fn nearest(centre: f64, length: usize) -> Self {
         Self {
             first: (centre as usize).min(length - 1),
@@ -168,6 +178,17 @@ impl Resampler {
             from,
             rows: Taps::along(from[0], to[0], filter),
             columns: Taps::along(from[1], to[1], filter),
+        }
+    }
+
+    /// Resizes much as OpenCV does, which mutaug needs only to imitate that as a fault. It is no
+    /// part of the promised interface.
+    #[doc(hidden)]
+    pub fn without_antialiasing(from: [usize; 2], to: [usize; 2], filter: Filter) -> Self {
+        Self {
+            from,
+            rows: Taps::without_antialiasing(from[0], to[0], filter),
+            columns: Taps::without_antialiasing(from[1], to[1], filter),
         }
     }
 

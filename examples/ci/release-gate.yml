@@ -13,9 +13,10 @@ jobs:
         run: cargo install --locked --no-default-features --git "$MUTAUG_URL" mutaug
         env:
           MUTAUG_URL: ${{ vars.MUTAUG_URL }}
+      # To test your own runtime, give --predict-command in place of --model.
       # Unless the run had retrainings, add --healthy DIR for a model that was trained again.
       - name: Verify
-        run: mutaug verify tests/mutaug-run --model models/next.onnx --junit verify.xml --markdown verify.md
+        run: mutaug verify tests/mutaug-run --model models/next.onnx --junit verify.xml --markdown verify.md --html verify.html
       - name: Show the verdict
         if: always() && hashFiles('verify.md') != ''
         run: cat verify.md >> "$GITHUB_STEP_SUMMARY"
@@ -23,4 +24,6 @@ jobs:
         if: always()
         with:
           name: verify
-          path: verify.xml
+          path: |
+            verify.xml
+            verify.html

@@ -22,6 +22,18 @@ impl Window {
         }
     }
 
+    /// The window with a pixel of padding moved from the start of each axis to its end, where the
+    /// end then has less padding than the kernel is long. The output keeps its size.
+    pub fn with_moved_padding(mut self) -> Self {
+        for axis in 0..2 {
+            if self.pad_before[axis] > 0 && self.pad_after[axis] + 1 < self.kernel[axis] {
+                self.pad_before[axis] -= 1;
+                self.pad_after[axis] += 1;
+            }
+        }
+        self
+    }
+
     /// The size of the output, or `None` if the window is degenerate or does not fit the input.
     pub fn output(&self, input: [usize; 2]) -> Option<[usize; 2]> {
         Some([

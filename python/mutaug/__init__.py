@@ -1,44 +1,30 @@
 """Finds the faults that an image model's tests miss, and generates tests that catch them.
 
-    result = mutaug.augment("model.onnx", x, y, max_new=50)
+    result = mutaug.augment("model.onnx", x, y, out="run")
     result.x, result.y, result.report["scores"]
+    assert mutaug.verify("run", predict)
 
 This runs the `mutaug` program. Each keyword is one of its flags, with `_` for `-`.
 """
 
 import contextlib
 import json
-import os
 import shutil
-import subprocess
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["Augmented", "MutaugError", "augment", "program", "score"]
+from ._program import MutaugError, PathLike, Setting, call, error_of, program
+from ._verify import Verdict, verify
 
-PathLike = str | os.PathLike[str]
-Setting = bool | int | float | PathLike | Sequence[float] | Sequence[str] | None
+__all__ = ["Augmented", "MutaugError", "Verdict", "augment", "program", "score", "verify"]
 
 # A run that misses `min_score` exits with 1, and is written all the same.
 _EXIT_CODES_WITH_A_RUN = (0, 1)
-
-
-class MutaugError(RuntimeError):
-    """The program failed. `exit_code` is 1 for a missed `min_score`, 2 for bad input and 3 for a model near chance."""
-
-    def __init__(self, message: str, exit_code: int) -> None:
-        super().__init__(message, exit_code)
-        self.exit_code = exit_code
-
-    def __str__(self) -> str:
-        return str(self.args[0])
 
 
 @dataclass(frozen=True)
@@ -82,18 +68,6 @@ def score(
         return _run("score", model, x, y, Path(out or Path(scratch, "run")), settings)
 
 
-def program() -> Path:
-    """The program that the variable MUTAUG names, or else the one that came with this package, or else PATH's."""
-    try:
-        installed = [file.locate() for file in metadata.files("mutaug") or [] if file.name in ("mutaug", "mutaug.exe")]
-    except metadata.PackageNotFoundError:
-        installed = []
-    for path in [os.environ.get("MUTAUG"), *installed, shutil.which("mutaug")]:
-        if path:
-            return Path(path).resolve()
-    raise FileNotFoundError("the mutaug program is not installed; `pip install` the wheel, or set MUTAUG")
-
-
 def _run(
     command: str, model: PathLike | bytes, x: ArrayLike, y: ArrayLike, run: Path, settings: dict[str, Setting]
 ) -> dict[str, Any]:
@@ -105,28 +79,12 @@ def _run(
     if isinstance(model, bytes):
         (inputs / "model.onnx").write_bytes(model)
         model = inputs / "model.onnx"
-    flags = _flags({**settings, "model": model, "tests": inputs / "tests.npz", "out": run})
-    done = subprocess.run([program(), command, "--json", "--quiet", *flags], capture_output=True, encoding="utf-8")
+    done = call(command, "--json", settings={**settings, "model": model, "tests": inputs / "tests.npz", "out": run})
     if done.returncode not in _EXIT_CODES_WITH_A_RUN:
         shutil.rmtree(inputs)
         with contextlib.suppress(OSError):  # It stays if it holds the inputs of an earlier call.
             parent.rmdir()
     if done.returncode:
-        raise MutaugError(done.stderr.strip().removeprefix("mutaug: "), done.returncode)
+        raise error_of(done)
     report: dict[str, Any] = json.loads(done.stdout)
     return report
-
-
-def _flags(settings: dict[str, Setting]) -> list[str]:
-    flags = []
-    for name, value in settings.items():
-        flag = "--" + name.replace("_", "-")
-        if value is True:
-            flags.append(flag)
-        elif isinstance(value, list | tuple | np.ndarray):
-            flags.append(f"{flag}={','.join(map(str, value))}")
-        elif isinstance(value, os.PathLike):
-            flags.append(f"{flag}={os.fspath(value)}")
-        elif value is not None and value is not False:
-            flags.append(f"{flag}={value}")
-    return flags

@@ -10,6 +10,7 @@ use super::flags::Flags;
 use super::outcome::Outcome;
 use super::runs::{self, RunFlags, Task};
 use super::study::StudyCommand;
+use super::verify::VerifyFlags;
 use super::{Cli, tools};
 
 #[derive(Subcommand)]
@@ -41,18 +42,7 @@ pub enum Command {
         undo: bool,
     },
     /// Run a finished run's tests against the next model; exits with 1 on a regression
-    Verify {
-        /// The run folder
-        run: PathBuf,
-        /// Write the verdict as JUnit XML
-        #[arg(long, value_name = "FILE")]
-        junit: Option<PathBuf>,
-        /// Write the verdict as Markdown
-        #[arg(long, value_name = "FILE")]
-        markdown: Option<PathBuf>,
-        #[command(flatten)]
-        flags: Flags,
-    },
+    Verify(VerifyFlags),
     /// Write a run's mutants as ONNX files
     Export {
         /// The run folder
@@ -102,12 +92,7 @@ impl Command {
             Self::Review { run, reject, .. } => {
                 runs::review(run, reject.as_deref(), as_json, observer)
             }
-            Self::Verify {
-                run,
-                junit,
-                markdown,
-                flags,
-            } => tools::verify(run, flags, junit.as_deref(), markdown.as_deref(), observer),
+            Self::Verify(flags) => flags.run(observer),
             Self::Export { run, to, mutant } => tools::export(run, to, mutant.as_deref(), observer),
             Self::Validate { images, flags } => tools::validate(flags, images, observer),
             Self::Train(flags) => tools::train(flags, observer),

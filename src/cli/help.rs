@@ -52,6 +52,9 @@ const INSTANCES: Names = &[
 const SEARCH: Names = &["profile", "goal", "margin", "max-new", "seeds"];
 /// What `score` and `augment` have, and studies do not.
 const RUN: Names = &[
+    "no-release",
+    "accuracy",
+    "allowed-drop",
     "kscore2",
     "placebos",
     "time-limit",
@@ -96,6 +99,7 @@ const PAGES: &[Page] = &[
         others: &[
             &["operators", "draws", "subtle", "all-layers", "max-mutants"],
             &["placebos", "strategy", "profile", "goal", "margin"],
+            &["no-release", "accuracy", "allowed-drop", "graded"],
             &["device", "seed", "threads", "min-score", "overwrite"],
         ],
         rewordings: &[Rewording::new(
@@ -126,7 +130,7 @@ const PAGES: &[Page] = &[
     },
     Page {
         command: &["augment"],
-        common: &["model", "tests", "out", "max-new", "time-limit"],
+        common: &["model", "tests", "out", "accuracy", "max-new", "time-limit"],
         others: &[
             READING,
             FITTING,
@@ -135,16 +139,35 @@ const PAGES: &[Page] = &[
             INSTANCES,
             SEARCH,
             RUN,
-            &["kill-test", "strategy"],
+            &["kill-test", "strategy", "graded", "photo-scale"],
         ],
         rewordings: &[OUT_IS_A_RUN],
     },
     Page {
         command: &["verify"],
-        common: &["model", "healthy", "junit", "markdown"],
+        common: &[
+            "model",
+            "predictions",
+            "predict-command",
+            "allowed-drop",
+            "accuracy",
+            "strict",
+            "healthy",
+            "html",
+            "junit",
+            "markdown",
+        ],
         others: &[READING, FITTING, INFERENCE, &["tests"]],
         rewordings: &[
             Rewording::new("model", "The new model, as ONNX"),
+            Rewording::new(
+                "allowed-drop",
+                "The accuracy that it may lose, like 0.005 or 0.5% (default: the run's, 0.5%)",
+            ),
+            Rewording::new(
+                "accuracy",
+                "The old model's accuracy on real data, like 0.95 or 95% (default: the run's)",
+            ),
             Rewording::new("tests", "The run's test set, if it has been moved"),
         ],
     },

@@ -9,6 +9,7 @@ mod runs;
 mod study;
 mod terminal;
 mod tools;
+mod verify;
 
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};

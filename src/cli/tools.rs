@@ -19,24 +19,6 @@ pub fn check(
     Ok(Outcome::new(&check, &check))
 }
 
-pub fn verify(
-    run: &Path,
-    flags: &Flags,
-    junit: Option<&Path>,
-    markdown: Option<&Path>,
-    observer: &dyn Observer,
-) -> Result<Outcome> {
-    flags.protect_config(junit)?;
-    flags.protect_config(markdown)?;
-    let verification = mutaug::verify(run, &flags.settings()?, observer)?;
-    verification.write(junit, markdown)?;
-    let mut outcome = Outcome::new(&verification, &verification);
-    if !verification.passed {
-        outcome.failure = Some("the new model has regressed".into());
-    }
-    Ok(outcome)
-}
-
 pub fn export(
     run: &Path,
     to: &Path,

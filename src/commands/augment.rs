@@ -75,7 +75,8 @@ impl Job {
     }
 
     fn run(&self, task: Task, observer: &dyn Observer) -> Result<Report> {
-        let options = Options::with_extensions(&self.settings, self.extensions.clone())?;
+        let settings = pipeline::with_stored_defaults(&self.settings);
+        let options = Options::with_extensions(&settings, self.extensions.clone())?;
         options.on_threads(|| {
             let folder = pipeline::claim_folder(&options)?;
             pipeline::run(&folder, &options, task, observer)

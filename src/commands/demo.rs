@@ -15,6 +15,8 @@ use crate::{Error, Result, files};
 
 /// The demo's tests are this many of the easiest digits, so that they miss many faults.
 const WEAK_TESTS: usize = 1000;
+/// That of the model on all of MNIST's tests.
+const ACCURACY: f64 = 0.99;
 
 struct DemoFiles {
     model: PathBuf,
@@ -28,11 +30,14 @@ struct DemoFiles {
 pub fn demo(settings: &Settings, observer: &dyn Observer) -> Result<Report> {
     let inputs = required(&settings.out, "out")?.join("inputs");
     let demo = DemoFiles::in_folder(&inputs);
-    let settings = Settings {
+    let mut settings = Settings {
         model: Some(demo.model.clone()),
         tests: Some(demo.weak_tests.clone()),
-        ..settings.clone()
+        ..pipeline::with_stored_defaults(settings)
     };
+    if settings.graded != Some(0) {
+        settings.accuracy.get_or_insert(ACCURACY);
+    }
     Options::run(&settings, |options| {
         let folder = pipeline::claim_folder(options)?;
         let _new_folders =

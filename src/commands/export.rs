@@ -19,6 +19,8 @@ use crate::store::{InputPaths, read_mutants, version1};
 use crate::train::suggestion;
 use crate::{Error, Result};
 
+const NO_FILE: &str = "changes the image before the model sees it, so it has no ONNX file";
+
 /// Writes the run's mutants, or just the one called `only`, as `to/<id>/<instance>.onnx`, and
 /// returns how many there are. A pre-training mutant's instances are its judges.
 pub fn export(run: &Path, to: &Path, only: Option<&str>, observer: &dyn Observer) -> Result<usize> {
@@ -29,9 +31,23 @@ pub fn export(run: &Path, to: &Path, only: Option<&str>, observer: &dyn Observer
         InputPaths::folders_in(&settings).check_output_folder(to)?;
         let context = options.open_context_unchecked(observer)?;
         version1::require_unchanged(options, &context, run)?;
+        let mut mutants = stored_mutants(run, &wanted)?;
+        let of_input = mutants
+            .extract_if(.., |mutant| mutant.input.is_some())
+            .count();
+        if let (Some(id), 1) = (only, of_input) {
+            let cause = format!("mutant `{id}` {NO_FILE}; choose another");
+            return Err(Error::file(run, cause));
+        }
+        if of_input > 0 {
+            observer.note(&format!(
+                "Left out {of_input} of the release mutants: each {NO_FILE}."
+            ));
+        }
+        let count = wanted.len() - of_input;
         let mut export = Export {
             model: &context.subject().model,
-            mutants: stored_mutants(run, &wanted)?,
+            mutants,
             instances: None,
             programs: Vec::new(),
             to,
@@ -51,9 +67,9 @@ pub fn export(run: &Path, to: &Path, only: Option<&str>, observer: &dyn Observer
         // All files that are there already are compared first, so that a refusal leaves nothing
         // behind.
         export.visit_files(Pass::CompareExisting, &Muted(observer))?;
-        observer.stage("Exporting", wanted.len() as u64);
+        observer.stage("Exporting", count as u64);
         export.visit_files(Pass::WriteMissing, observer)?;
-        Ok(wanted.len())
+        Ok(count)
     })
 }
 
@@ -62,7 +78,7 @@ fn wanted_ids<'a>(report: &'a Report, only: Option<&str>, run: &Path) -> Result<
     let exportable: Vec<&str> = report
         .mutants
         .iter()
-        .filter(|mutant| mutant.family == Family::PostTraining || mutant.role != Role::Placebo)
+        .filter(|mutant| mutant.family != Family::PreTraining || mutant.role != Role::Placebo)
         .map(|mutant| mutant.id.as_str())
         .collect();
     let Some(only) = only else {

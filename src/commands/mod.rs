@@ -25,5 +25,5 @@ pub use review::{Review, review, undo_review};
 pub use shard::{Filled, Shard, fill_cache};
 pub use train::{Trained, train};
 pub use validate::{Validity, validate};
-pub use verify::verify;
+pub use verify::{Verifier, verify};
 pub use weaken::weaken;

@@ -9,12 +9,15 @@ use crate::family::post_training::ScoringTime;
 const MAX_SCORING_SHARE: f64 = 1.0 / 3.0;
 /// The sample is sized for this share. It is lower, since it rests on a rough estimate.
 const SAMPLED_SCORING_SHARE: f64 = 1.0 / 5.0;
+/// Beside post-training mutants, release faults get this part of both shares, since they are fewer.
+const RELEASE_SCORING_PART: f64 = 0.3;
 
 /// A part of a run that stops when its time is up. They are listed in the order of a run.
 #[derive(Clone, Copy)]
 pub enum Phase {
     MarginCalibration,
     Search(Family),
+    GradedImages,
     /// It cannot be stopped, so the search makes only as many images as it can afford.
     Evaluation,
     Baselines,
@@ -29,6 +32,8 @@ impl Phase {
             Self::MarginCalibration => 0.1,
             Self::Search(Family::PreTraining) => 0.3,
             Self::Search(Family::PostTraining) => 0.45,
+            Self::Search(Family::Release) => 0.15,
+            Self::GradedImages => 0.25,
             Self::Evaluation => 0.2,
             Self::Baselines => 0.4,
             // Only writing the results comes after this.
@@ -68,6 +73,25 @@ impl TimeBudget {
         Instant::now().checked_add(time)
     }
 
+    /// The time for scoring the post-training mutants and that for the release faults, if a run
+    /// has both.
+    pub fn shared_scoring_times(&self) -> [Option<ScoringTime>; 2] {
+        let Some(time) = self.scoring_time() else {
+            return [None, None];
+        };
+        // Both samples come out of one share, so that a second family takes no time from the search.
+        let post_training = ScoringTime {
+            sample_seconds: (1.0 - RELEASE_SCORING_PART) * time.sample_seconds,
+            ..time
+        };
+        let release = ScoringTime {
+            max_seconds: RELEASE_SCORING_PART * time.max_seconds,
+            sample_seconds: RELEASE_SCORING_PART * time.sample_seconds,
+        };
+        [Some(post_training), Some(release)]
+    }
+
+    /// The time for scoring one family of edited models, if it is the only one.
     pub fn scoring_time(&self) -> Option<ScoringTime> {
         let limit = self.limit?.as_secs_f64();
         Some(ScoringTime {

@@ -7,10 +7,11 @@ use super::extensions::{Extension, ExtensionKind};
 use super::options::Options;
 use super::settings::{Families, Settings};
 use crate::family::instances::{InstanceOptions, TrainingOptions};
-use crate::family::post_training::PostTrainingOptions;
+use crate::family::post_training::{PostTrainingOptions, ReleaseOptions};
 use crate::family::pre_training::PreTrainingOptions;
 use crate::mutate::post::Operators;
 use crate::mutate::pre::Selection;
+use crate::mutate::{RELEASE_OPERATORS, ReleaseOperator};
 use crate::train::suggestion;
 use crate::{Error, Result};
 
@@ -22,6 +23,7 @@ pub const CACHE: &str = "cache";
 pub struct FamilyOptions {
     pub post_training: Option<PostTrainingOptions>,
     pub pre_training: Option<PreTrainingOptions>,
+    pub release: Option<ReleaseOptions>,
 }
 
 /// The items of `--operators`, by the family that they belong to.
@@ -29,6 +31,7 @@ pub struct FamilyOptions {
 struct Selected {
     post_training: Vec<String>,
     pre_training: Vec<String>,
+    release: Vec<String>,
 }
 
 impl Options {
@@ -43,15 +46,36 @@ impl Options {
         let operators = Operators::with_extra(&self.extensions.operators)?;
         let mut selected = select(&given.operators, &operators, recorded)?;
         let (uses_post_training, uses_pre_training) = match given.family {
-            Some(family) => (family != Families::Pre, family != Families::Post),
+            Some(family) => (
+                matches!(family, Families::Post | Families::Both),
+                matches!(family, Families::Pre | Families::Both),
+            ),
             None if given.operators.is_empty() => (true, has_faulty_instances(given)),
             None => (
                 !selected.post_training.is_empty(),
                 !selected.pre_training.is_empty() || given.mutants.is_some(),
             ),
         };
+        let uses_release = match given.family {
+            Some(family) => family == Families::Release,
+            None if given.operators.is_empty() => !given.no_release,
+            None => !selected.release.is_empty(),
+        };
 
+        let [post_training_time, release_time] = if uses_post_training && uses_release {
+            self.budget.shared_scoring_times()
+        } else {
+            [self.budget.scoring_time(); 2]
+        };
         let mut families = FamilyOptions::default();
+        if uses_release {
+            families.release = Some(ReleaseOptions {
+                selected: selected.release,
+                // The two families have the same placebos, so one set serves both.
+                placebos: if uses_post_training { 0 } else { self.placebos },
+                scoring_time: release_time,
+            });
+        }
         if uses_post_training {
             families.post_training = Some(PostTrainingOptions {
                 operators,
@@ -62,7 +86,7 @@ impl Options {
                 max_mutants: given.max_mutants,
                 placebos: self.placebos,
                 goal: self.goal,
-                scoring_time: self.budget.scoring_time(),
+                scoring_time: post_training_time,
             });
         }
         if uses_pre_training {
@@ -129,11 +153,14 @@ fn select(items: &[String], operators: &Operators, recorded: &[Extension]) -> Re
             selected.post_training.push(operator.id().into());
         } else if is_recorded {
             selected.post_training.push(item.into());
+        } else if let Some(operator) = ReleaseOperator::find(item) {
+            selected.release.push(operator.id().into());
         } else if Selection::claims(item) {
             selected.pre_training.push(item.into());
         } else {
             let mut known: Vec<&str> = operators.ids().collect();
             known.extend(Vec::from_iter(Selection::names()));
+            known.extend(RELEASE_OPERATORS.map(ReleaseOperator::id));
             return Err(Error::Input(format!(
                 "--operators: `{item}` is no operator or preset{}",
                 suggestion(item, known)

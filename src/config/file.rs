@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use super::defaults;
 use super::settings::Settings;
+use super::{defaults, fraction};
 use crate::{Error, Result, files};
 
 const VERSION_KEY: &str = "format-version";
-const VERSION: i64 = 1;
+const VERSION: i64 = 2;
 
 impl Settings {
     /// Reads a config file. Its keys are the flags' names, and its paths are relative to it.
@@ -25,11 +25,10 @@ impl Settings {
             .into_iter()
             .map(|(key, value)| (key.replace('_', "-"), value))
             .collect();
-        if let Some(version) = table.remove(VERSION_KEY)
-            && version.as_integer().is_none_or(|version| version > VERSION)
-        {
+        let version = table.remove(VERSION_KEY).unwrap_or(VERSION.into());
+        let Some(version) = version.as_integer().filter(|&version| version <= VERSION) else {
             return Err(Error::file(path, "its format-version needs a newer mutaug"));
-        }
+        };
         check_keys(&table, path)?;
         for (key, value) in &mut table {
             *value = as_on_the_command_line(key, value);
@@ -42,7 +41,29 @@ impl Settings {
         for relative in settings.paths() {
             *relative = folder.join(&relative).components().collect();
         }
+        if version < VERSION {
+            settings = settings.with_version_1_defaults();
+        }
         Ok(settings)
+    }
+
+    /// Version 1 had no release faults and no graded images, and it saved photos already resized.
+    pub(crate) fn with_version_1_defaults(&self) -> Self {
+        Self {
+            no_release: true,
+            graded: self.graded.or(Some(0)),
+            photo_scale: self.photo_scale.or(Some(1)),
+            ..self.clone()
+        }
+    }
+
+    /// Whether a config file of version 1 can say all that these settings do.
+    pub(crate) fn fits_version_1(&self) -> bool {
+        self.no_release
+            && self.graded == Some(0)
+            && self.photo_scale == Some(1)
+            && self.accuracy.is_none()
+            && self.allowed_drop.is_none()
     }
 
     /// These settings, with `fallback`'s wherever they say nothing.
@@ -73,8 +94,17 @@ impl Settings {
         for path in settings.paths() {
             *path = portable_path(path, out.as_deref())?;
         }
+        // A stored run is identified by this text, so one of version 1 must keep its own.
+        let mut version = VERSION;
+        if self.fits_version_1() {
+            version = 1;
+            settings.no_release = false;
+            settings.graded = None;
+            settings.photo_scale = None;
+            settings.allowed_drop = None;
+        }
         let table = settings.to_table()?;
-        Ok(format!("{VERSION_KEY} = {VERSION}\n{table}"))
+        Ok(format!("{VERSION_KEY} = {version}\n{table}"))
     }
 
     /// The settings that decide a run's results, as text. The contents of the input files decide
@@ -104,6 +134,9 @@ impl Settings {
             placebos: self.placebos.or(Some(defaults::PLACEBOS)),
             instances: self.instances.or(Some(defaults::JUDGES)),
             seed: self.seed.or(Some(defaults::RANDOM_SEED)),
+            graded: self.graded.or(Some(defaults::GRADED)),
+            photo_scale: self.photo_scale.or(Some(defaults::PHOTO_SCALE)),
+            allowed_drop: self.allowed_drop.or(Some(defaults::ALLOWED_DROP)),
             strategy: Some(self.strategy.unwrap_or_default()),
             profile: Some(self.profile.unwrap_or_default()),
             goal: Some(self.goal.unwrap_or_default()),
@@ -194,6 +227,9 @@ fn as_on_the_command_line(key: &str, value: &Value) -> Value {
             Value::Array(text.split('x').map(number_or_text).collect())
         }
         ("resize" | "crop", Value::String(text)) => number_or_text(text),
+        ("accuracy" | "allowed-drop", Value::String(text)) => {
+            fraction::parse(text).map_or_else(|_| value.clone(), Value::Float)
+        }
         _ => value.clone(),
     }
 }
@@ -253,6 +289,22 @@ mod tests {
         let utf_16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [text.as_bytes(), &utf_16, b"output = 'caf\xE9'\r\n"] {
             assert_eq!(read(bytes).unwrap().output.as_deref(), Some("café"));
+        }
+    }
+
+    #[test]
+    fn a_config_of_version_1_keeps_its_defaults_and_its_text() {
+        let old = read("format-version = 1\nseed = 3").unwrap();
+        assert!(old.no_release);
+        assert_eq!((old.graded, old.photo_scale), (Some(0), Some(1)));
+        let written = old.to_config().unwrap();
+        assert!(written.starts_with("format-version = 1\n"), "{written}");
+        assert!(!written.contains("graded"), "{written}");
+
+        let new = read("allowed-drop = '1%'").unwrap().to_config().unwrap();
+        assert!(new.starts_with("format-version = 2\n"), "{new}");
+        for line in ["allowed-drop = 0.01", "graded = 100", "photo-scale = 2"] {
+            assert!(new.contains(line), "{new}");
         }
     }
 

@@ -9,6 +9,7 @@ mod defaults;
 mod extensions;
 mod families;
 mod file;
+mod fraction;
 mod inputs;
 mod options;
 mod reading;

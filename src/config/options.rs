@@ -40,6 +40,9 @@ pub struct Options {
     pub goal: Goal,
     pub seed_source: SeedSource,
     pub search: SearchOptions,
+    /// The most graded images. With none, the run says nothing about harm.
+    pub graded: usize,
+    pub allowed_drop: f64,
     strategy: Strategy,
 }
 
@@ -73,6 +76,8 @@ impl Options {
                 margin: given.margin.map(|margin| margin as f32),
                 checks: extensions.checks.clone(),
             },
+            graded: given.graded.unwrap_or(defaults::GRADED),
+            allowed_drop: given.allowed_drop.unwrap_or(defaults::ALLOWED_DROP),
             strategy: given.strategy.unwrap_or_default(),
             given,
             extensions,
@@ -140,5 +145,6 @@ fn framing(settings: &Settings) -> Result<Framing> {
         resize: settings.resize,
         crop: settings.crop,
         filter,
+        photo_scale: settings.photo_scale.unwrap_or(defaults::PHOTO_SCALE),
     })
 }

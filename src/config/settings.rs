@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use super::fraction;
 use crate::engine::Device;
 use crate::family::SeedSource;
 use crate::model::{Extent, Layout};
@@ -16,6 +17,7 @@ const INPUTS: &str = "Inputs";
 const PREPROCESSING: &str = "Preprocessing: the model's input is (pixel / scale - mean) / std";
 const MUTANTS: &str = "Mutants";
 const SEARCH: &str = "Search";
+const HARM: &str = "Harm";
 const TRAINING: &str = "Pre-training mutants";
 const RUNNING: &str = "Running";
 
@@ -80,13 +82,16 @@ pub struct Settings {
     #[arg(long, help_heading = PREPROCESSING)]
     pub layout: Option<Layout>,
 
-    /// Operators and presets, like GF,NEB or deepmetis (default: all post-training ones, and quick
-    /// with --recipe)
+    /// Operators and presets, like GF,NEB or deepmetis (default: all post-training and release
+    /// ones, and quick with --recipe)
     #[arg(long, value_delimiter = ',', value_name = "IDS", help_heading = MUTANTS)]
     pub operators: Vec<String>,
     /// The kinds of mutant to use (default: those that the other flags call for)
     #[arg(long, help_heading = MUTANTS)]
     pub family: Option<Families>,
+    /// Leave out the release faults, unless --family or --operators asks for them
+    #[arg(long, help_heading = MUTANTS)]
+    pub no_release: bool,
     /// Post-training mutants per operator, layer, strength and role (default: 4)
     #[arg(long, value_name = "N", help_heading = MUTANTS)]
     pub draws: Option<usize>,
@@ -119,12 +124,28 @@ pub struct Settings {
     /// Raise the least margin by which healthy models must be right on a new image
     #[arg(long, help_heading = SEARCH)]
     pub margin: Option<f64>,
-    /// The most images to add (default: 100, and 30 for each targeted pre-training mutant)
+    /// The most images to add, graded ones included (default: 100 for post-training mutants, 30
+    /// for release faults, 30 for each targeted pre-training mutant, and the graded ones)
     #[arg(long, value_name = "N", help_heading = SEARCH)]
     pub max_new: Option<usize>,
     /// Where seed images come from (default: tests)
     #[arg(long, help_heading = SEARCH)]
     pub seeds: Option<SeedSource>,
+    /// New photos keep their seed's size, up to this many times what the model needs (default: 2)
+    #[arg(long, value_name = "N", help_heading = SEARCH)]
+    pub photo_scale: Option<usize>,
+
+    /// The model's accuracy on real data, roughly, like 0.95 or 95% (default: that on the tests)
+    #[arg(long, value_name = "FRACTION", help_heading = HARM)]
+    #[arg(value_parser = fraction::parse)]
+    pub accuracy: Option<f64>,
+    /// The accuracy that the next version may lose, like 0.005 or 0.5% (default: 0.5%)
+    #[arg(long, value_name = "FRACTION", help_heading = HARM)]
+    #[arg(value_parser = fraction::parse)]
+    pub allowed_drop: Option<f64>,
+    /// The most graded images, from which `verify` estimates the accuracy lost (default: 100)
+    #[arg(long, value_name = "N", help_heading = HARM)]
+    pub graded: Option<usize>,
 
     /// The training set
     #[arg(long, value_name = "SET", help_heading = TRAINING)]
@@ -194,8 +215,10 @@ pub enum Families {
     Post,
     /// Faults in the data or the recipe, and retraining.
     Pre,
-    /// Both kinds.
+    /// Both of those kinds.
     Both,
+    /// What goes wrong in shipping a model, such as quantisation or a wrong resizer.
+    Release,
 }
 
 impl Settings {

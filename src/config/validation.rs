@@ -11,10 +11,15 @@ const MAX_SIDE: usize = 16384;
 const MAX_COUNT: usize = 1000;
 /// A spread takes two.
 const MIN_JUDGES: usize = 2;
+/// A larger value is more likely meant as a percentage, and would let a ruined model pass.
+const MAX_ALLOWED_DROP: f64 = 0.25;
+/// The search's time and memory grow with the square of this.
+const MAX_PHOTO_SCALE: usize = 8;
 
 pub fn validate(settings: &Settings) -> Result<()> {
     validate_preprocessing(settings)?;
     validate_numbers(settings)?;
+    validate_harm(settings)?;
     validate_combinations(settings)
 }
 
@@ -80,6 +85,39 @@ fn validate_numbers(settings: &Settings) -> Result<()> {
     require(
         instances.is_none_or(|count| (MIN_JUDGES..=MAX_COUNT).contains(&count)),
         &format!("--instances must be from {MIN_JUDGES} to {MAX_COUNT}"),
+    )
+}
+
+fn validate_harm(settings: &Settings) -> Result<()> {
+    let Settings {
+        accuracy,
+        allowed_drop,
+        graded,
+        photo_scale,
+        ..
+    } = *settings;
+    require(
+        accuracy.is_none_or(|accuracy| accuracy > 0.0 && accuracy < 1.0),
+        "--accuracy is a fraction above 0 and below 1, like 0.95 or 95%",
+    )?;
+    require(
+        allowed_drop != Some(0.0),
+        "--allowed-drop must be above 0; to allow no change at all, use `verify --strict`",
+    )?;
+    require(
+        allowed_drop.is_none_or(|drop| drop > 0.0 && drop <= MAX_ALLOWED_DROP),
+        &format!(
+            "--allowed-drop is a fraction above 0 and at most {MAX_ALLOWED_DROP}; half a point of \
+             accuracy is 0.005 or 0.5%"
+        ),
+    )?;
+    require(
+        graded.is_none_or(|count| count <= MAX_COUNT),
+        &format!("--graded must be at most {MAX_COUNT}"),
+    )?;
+    require(
+        photo_scale.is_none_or(|scale| (1..=MAX_PHOTO_SCALE).contains(&scale)),
+        &format!("--photo-scale must be from 1 to {MAX_PHOTO_SCALE}"),
     )
 }
 

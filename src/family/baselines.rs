@@ -12,6 +12,13 @@ pub struct Baselines {
     pub random: Vec<Vec<GeneratedTest>>,
 }
 
+/// What one family's judges make of the original tests with the images of one baseline.
+pub struct BaselineResult {
+    pub score: Option<f64>,
+    /// The ids of the held-out mutants that still survive, if the family's score is their share.
+    pub survivors: Vec<String>,
+}
+
 impl Baselines {
     /// The score of one random draw varies, so the report gives the mean of this many.
     pub const RANDOM_DRAWS: usize = 10;

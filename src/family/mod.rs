@@ -3,12 +3,14 @@
 //! A family is a way of making faulty models, with its own rule for when one is killed.
 //! Post-training mutants are edits of the user's model, and one test can kill them. Pre-training
 //! mutants are retrained with a fault, and a statistical test over many instances kills them.
+//! Release mutants have the faults of shipping a model, and are treated like post-training ones.
 //!
 //! Each family keeps some of its models from the search. These are its judges, and only their
 //! score counts as the result.
 
 mod baselines;
 mod context;
+mod harm_basis;
 mod healthy;
 pub mod instances;
 mod outcomes;
@@ -17,14 +19,18 @@ pub mod pre_training;
 mod results;
 mod search_setup;
 
-pub use baselines::Baselines;
+pub use baselines::{BaselineResult, Baselines};
 pub use context::{Context, Inputs, SeedSource, first_images};
+pub use harm_basis::HarmBasis;
 pub use healthy::{HealthyJudges, failed_tests};
 pub use outcomes::{Grid, Judge, Outcomes};
 pub use results::{Family, FamilyScores, LayerReport, MutantReport, NotApplicable, OperatorReport};
 pub use search_setup::{SearchBasis, SearchOptions, SearchSetup};
 
+use std::collections::BTreeMap;
+
 use crate::Result;
+use crate::harm::Response;
 use crate::mutate::Role;
 use crate::search::{GeneratedTest, Search, StrategyChoice};
 
@@ -61,10 +67,8 @@ pub trait MutantFamily {
     /// is empty if there is nothing to score.
     fn score_curve(&self, images: &[GeneratedTest]) -> Result<Vec<f64>>;
 
-    /// The judges' score if the `images` of a baseline were added to the original tests.
-    fn baseline_score(&self, images: &[GeneratedTest]) -> Result<Option<f64>> {
-        Ok(self.score_curve(images)?.last().copied())
-    }
+    /// What the judges would say if the `images` of a baseline were added to the original tests.
+    fn baseline_result(&self, images: &[GeneratedTest]) -> Result<BaselineResult>;
 
     /// Treats faultless models as if they were mutants, to count false kills. Without a `searcher`,
     /// they only meet the original tests.
@@ -121,6 +125,8 @@ pub struct Evaluation {
     pub layers: Vec<LayerReport>,
     pub operators: Vec<OperatorReport>,
     pub not_applicable: Vec<NotApplicable>,
+    /// The leads of each mutant, by its id, if the run measures harm.
+    pub responses: BTreeMap<String, Response>,
 }
 
 /// The survivors of `family` that a search may aim at.

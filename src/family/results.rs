@@ -17,6 +17,8 @@ pub enum Family {
     PostTraining,
     /// A fault in the data or the recipe.
     PreTraining,
+    /// A fault of shipping the model, such as quantisation or a wrong resizer.
+    Release,
 }
 
 /// One mutant or placebo.
@@ -51,6 +53,10 @@ pub struct MutantReport {
     pub evidence_before: Option<Comparison>,
     /// The same on the enlarged set.
     pub evidence_after: Option<Comparison>,
+    /// The accuracy that it would lose on real data, as `verify` would estimate it. Pre-training
+    /// mutants have none, nor do runs without graded images.
+    #[serde(default)]
+    pub estimated_drop: Option<f64>,
 }
 
 impl MutantReport {
@@ -77,6 +83,7 @@ impl MutantReport {
             classes_after: Vec::new(),
             evidence_before: None,
             evidence_after: None,
+            estimated_drop: None,
         }
     }
 }

@@ -13,11 +13,13 @@ pub struct Framing {
     pub resize: Option<Extent>,
     pub crop: Option<Extent>,
     pub filter: Filter,
+    /// A new image is saved at no more than this multiple of the size that it is resized to.
+    pub photo_scale: usize,
 }
 
 impl Framing {
     /// The size of an image after resizing and before cropping.
-    pub(super) fn resized(&self, [height, width]: [usize; 2]) -> [usize; 2] {
+    pub fn resized(&self, [height, width]: [usize; 2]) -> [usize; 2] {
         match self.resize {
             None => [height, width],
             Some(Extent::Exact(size)) => size,
@@ -50,8 +52,27 @@ impl Framing {
 
     /// The image after resizing. Resizing the result again leaves it as it is.
     pub fn resize(&self, image: Image) -> Image {
+        let to = self.resized([image.height, image.width]);
+        self.resize_to(image, to)
+    }
+
+    /// A seed at the size in which the images made from it are saved.
+    pub fn at_saved_size(&self, image: Image) -> Image {
+        if self.photo_scale == 1 {
+            return self.resize(image);
+        }
+        let own = [image.height, image.width];
+        let resized = self.resized(own);
+        let [vertical, horizontal] = [0, 1].map(|axis| resized[axis] as f32 / own[axis] as f32);
+        let factor = (self.photo_scale as f32 * vertical.max(horizontal)).min(1.0);
+        self.resize_to(
+            image,
+            own.map(|side| (side as f32 * factor).round() as usize),
+        )
+    }
+
+    fn resize_to(&self, image: Image, to: [usize; 2]) -> Image {
         let from = [image.height, image.width];
-        let to = self.resized(from);
         if from == to {
             image
         } else {

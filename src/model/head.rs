@@ -1,9 +1,12 @@
 //! The softmax or sigmoid that a model may end with.
 
+use serde::{Deserialize, Serialize};
+
 use super::elementwise::Unary;
 
 /// A final function that is kept out of the graph, because its saturated outputs have no gradient.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Head {
     /// The model has no final function.
     Logits,

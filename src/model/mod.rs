@@ -1,10 +1,12 @@
 //! Networks: our graph, patches on it, ONNX in and out, and preprocessing.
 
+mod compression;
 mod elementwise;
 mod extent;
 mod framing;
 mod graph;
 mod head;
+mod input_fault;
 mod network;
 pub mod onnx;
 mod patch;
@@ -18,8 +20,9 @@ pub use extent::Extent;
 pub use framing::Framing;
 pub use graph::{Graph, Node, NodeId, Op, Reduction, Window};
 pub use head::Head;
+pub use input_fault::{InputFault, Resizer};
 pub use network::{Dim, Model, Port};
-pub use patch::{Activation, Connection, Edit};
+pub use patch::{Activation, ChannelMap, Connection, Edit};
 pub use preprocessing::{Layout, Preprocessing};
 pub use recurrent::{CellKind, Recurrent, Step};
 pub use view::View;

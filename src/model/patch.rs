@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::compression::{prune_weights, quantise_weights};
 use super::stream::Stream;
 use super::{Binary, Graph, NodeId, Op, Unary};
 use crate::{Error, Result};
@@ -69,6 +70,28 @@ pub enum Edit {
         positions: Vec<usize>,
         values: Vec<f32>,
     },
+    /// Rounds the weights of every linear layer to `bits`.
+    QuantiseWeights { bits: u32, per_channel: bool },
+    /// Sets the smallest weights of every linear layer to zero.
+    PruneWeights { share: f32 },
+    /// Keeps each value from `low` to `high`.
+    ClipValues { after: Name, low: f32, high: f32 },
+    /// Gives all the slices along `axis` other values.
+    MapChannels {
+        after: Name,
+        axis: usize,
+        channels: Vec<ChannelMap>,
+    },
+    /// Moves a pixel of a convolution's or a pooling's padding from the start to the end.
+    MovePadding { node: Name },
+}
+
+/// A channel takes the values of the channel `source`, times `gain` and plus `offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChannelMap {
+    pub source: usize,
+    pub gain: f32,
+    pub offset: f32,
 }
 
 /// The `neuron` takes the value of the neuron `source`, times `factor`.
@@ -136,7 +159,14 @@ impl Edit {
             Self::RoundWeights { step, .. } | Self::RoundValues { step, .. } => step.is_finite(),
             Self::Rewire { neurons, .. } => neurons.iter().all(|neuron| neuron.factor.is_finite()),
             Self::SetWeights { values, .. } => values.iter().all(|value| value.is_finite()),
+            Self::PruneWeights { share } => share.is_finite(),
+            Self::ClipValues { low, high, .. } => low.is_finite() && high.is_finite(),
+            Self::MapChannels { channels, .. } => channels
+                .iter()
+                .all(|channel| channel.gain.is_finite() && channel.offset.is_finite()),
             Self::ShuffleWeights { .. }
+            | Self::QuantiseWeights { .. }
+            | Self::MovePadding { .. }
             | Self::RoundToBfloat16 { .. }
             | Self::Replace { .. }
             | Self::Repeat { .. }
@@ -261,6 +291,25 @@ fn apply(graph: Graph, edit: &Edit, name: &str) -> Option<Graph> {
         Edit::RoundValues { after, step } => splice(graph, after, |graph, input| {
             Some(push_rounding(graph, name, input, *step))
         }),
+        Edit::QuantiseWeights { bits, per_channel } => {
+            Some(quantise_weights(graph, *bits, *per_channel))
+        }
+        Edit::PruneWeights { share } => Some(prune_weights(graph, *share)),
+        Edit::ClipValues { after, low, high } => splice(graph, after, |graph, input| {
+            let op = Op::Unary(Unary::Clip {
+                min: *low,
+                max: *high,
+            });
+            Some(push_elementwise(graph, name, op, &[input]))
+        }),
+        Edit::MapChannels {
+            after,
+            axis,
+            channels,
+        } => splice(graph, after, |graph, input| {
+            push_channel_maps(graph, name, input, *axis, channels)
+        }),
+        Edit::MovePadding { node } => move_padding(graph, node),
     }
 }
 
@@ -386,6 +435,43 @@ fn push_rewire(
     let factors = graph.constant(format!("{name}/factors"), factors, &[length]);
     let inputs = [input, sources, factors];
     Some(push_elementwise(graph, name, Op::Rewire { axis }, &inputs))
+}
+
+fn push_channel_maps(
+    graph: &mut Graph,
+    name: &str,
+    input: NodeId,
+    axis: usize,
+    channels: &[ChannelMap],
+) -> Option<NodeId> {
+    let mut shape = graph.nodes[input].shape.clone();
+    if shape.get(axis) != Some(&channels.len()) {
+        return None;
+    }
+    let mut connections = Vec::new();
+    for (neuron, channel) in channels.iter().enumerate() {
+        connections.push(Connection {
+            neuron,
+            source: channel.source,
+            factor: channel.gain,
+        });
+    }
+    let scaled = push_rewire(graph, &format!("{name}/gains"), input, axis, &connections)?;
+    shape.fill(1);
+    shape[axis] = channels.len();
+    let offsets: Vec<f32> = channels.iter().map(|channel| channel.offset).collect();
+    let offsets = graph.constant(format!("{name}/offsets"), offsets, &shape);
+    let add = Op::Binary(Binary::Add);
+    Some(push_elementwise(graph, name, add, &[scaled, offsets]))
+}
+
+fn move_padding(mut graph: Graph, node: &str) -> Option<Graph> {
+    let id = graph.find(node)?;
+    let (Op::Conv { window, .. } | Op::MaxPool(window)) = &mut graph.nodes[id].op else {
+        return None;
+    };
+    *window = window.with_moved_padding();
+    Some(graph)
 }
 
 fn push_scaling(graph: &mut Graph, name: &str, input: NodeId, factors: Vec<f32>) -> NodeId {

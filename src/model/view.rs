@@ -71,6 +71,16 @@ impl View {
             let resampler = Resampler::new(original, resized, self.framing.filter);
             gradient = resampler.adjoint(&gradient, channels);
         }
+        self.unconverted_gradient(image_channels, gradient)
+    }
+
+    /// Carries a gradient back through the conversion of an image to the model's grey or colour.
+    pub(super) fn unconverted_gradient(
+        &self,
+        image_channels: usize,
+        gradient: Vec<f32>,
+    ) -> Vec<f32> {
+        let [_, _, channels] = self.preprocessing.size;
         match (image_channels, channels) {
             (1, 3) => gradient
                 .chunks_exact(3)
@@ -113,7 +123,7 @@ impl View {
 }
 
 /// Where a centre crop starts on one axis. torchvision rounds as Python does, with ties to even.
-fn crop_start(length: usize, crop_length: usize) -> usize {
+pub(super) fn crop_start(length: usize, crop_length: usize) -> usize {
     ((length - crop_length) as f64 / 2.0).round_ties_even() as usize
 }
 
@@ -131,6 +141,7 @@ mod tests {
                 resize: Some(Extent::Side(9)),
                 crop: Some(Extent::Side(6)),
                 filter: Filter::Bilinear,
+                photo_scale: 1,
             },
             preprocessing: Preprocessing {
                 bgr: true,

@@ -2,6 +2,10 @@
 
 pub mod post;
 pub mod pre;
+pub mod release;
+mod release_operators;
+
+pub use release_operators::{FaultKind, OPERATORS as RELEASE_OPERATORS, ReleaseOperator};
 
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,10 @@
 //!
 //! Everything here may see the judges, so nothing here may change the images.
 
+use std::collections::BTreeMap;
+
 use super::generate::Generated;
+use super::harm::{self, BaselineSurvivors};
 use super::prepare::PreparedRun;
 use super::write::ReportBuilder;
 use crate::Result;
@@ -31,12 +34,22 @@ pub fn evaluate(
         Some(_) => Some(run.baselines(generated.accepted.len())?),
         None => None,
     };
+    let mut responses = BTreeMap::new();
+    let mut survivors = BaselineSurvivors::default();
+    let mut evaluations = Vec::new();
     for family in run.families() {
         let mut targets = generated.targets.clone();
         targets.retain(|target| target.family == family.kind());
         let mut evaluation = family.evaluate(&images, &targets, &mut outcomes)?;
         if let Some(baselines) = &baselines {
-            score_baselines(family, baselines, &mut evaluation.scores)?;
+            score_baselines(family, baselines, &mut evaluation.scores, &mut survivors)?;
+        }
+        responses.append(&mut evaluation.responses);
+        evaluations.push((family, evaluation));
+    }
+    // The searches against placebos come last, since they can stop when the time is up.
+    for (family, mut evaluation) in evaluations {
+        if run.search_setup.is_some() {
             let searcher = Searcher {
                 search: run.search(Phase::Placebos)?,
                 strategy: &run.options.strategy()?,
@@ -47,6 +60,9 @@ pub fn evaluate(
         }
         results.add_family(family.kind(), evaluation);
     }
+    let report = &mut results.report;
+    let survivors = baselines.map(|_| survivors);
+    results.reference = harm::measure(run, generated, &responses, survivors, report)?;
     Ok(outcomes)
 }
 
@@ -54,11 +70,17 @@ fn score_baselines(
     family: &dyn MutantFamily,
     baselines: &Baselines,
     scores: &mut FamilyScores,
+    survivors: &mut BaselineSurvivors,
 ) -> Result<()> {
-    scores.boundary_after = family.baseline_score(&baselines.boundary)?;
+    let boundary = family.baseline_result(&baselines.boundary)?;
+    scores.boundary_after = boundary.score;
+    survivors.boundary.extend(boundary.survivors);
+
     let mut draws = Vec::new();
-    for images in &baselines.random {
-        draws.extend(family.baseline_score(images)?);
+    for (images, survivors) in baselines.random.iter().zip(&mut survivors.random) {
+        let random = family.baseline_result(images)?;
+        draws.extend(random.score);
+        survivors.extend(random.survivors);
     }
     scores.random_after = mean(draws);
     Ok(())

@@ -4,10 +4,12 @@ use super::prepare::PreparedRun;
 use super::write::ReportBuilder;
 use crate::Result;
 use crate::config::Phase;
-use crate::family::{Family, Request, SearchSetup, Searcher, Survivor, targets_of};
+use crate::family::post_training::affordable_images;
+use crate::family::{Family, MutantFamily, Request, SearchSetup, Searcher, Survivor, targets_of};
+use crate::harm::MIN_GRADED_IMAGES;
 use crate::observer::Observer;
 use crate::report::SearchReport;
-use crate::search::{GeneratedTest, Strategy};
+use crate::search::{GeneratedTest, Strategy, add_graded};
 use crate::store::{RunFolder, SavedImage, StoredImages, file_name, write_enlarged_set, write_png};
 
 /// The new images of a run, as they are read back from their files.
@@ -70,8 +72,12 @@ pub fn generate(
 }
 
 fn search_for_each_family(run: &PreparedRun, kept: Vec<GeneratedTest>) -> Result<Found> {
-    let options = run.options;
-    let strategy = &options.strategy()?;
+    let max_new = run.options.given.max_new;
+    let kept_graded = kept.iter().filter(|image| image.is_graded()).count();
+    let kept_for_release = kept
+        .iter()
+        .filter(|image| is_for_release(run, image))
+        .count();
     let mut found = Found {
         images: kept,
         targets: Vec::new(),
@@ -79,33 +85,95 @@ fn search_for_each_family(run: &PreparedRun, kept: Vec<GeneratedTest>) -> Result
     };
     // The pre-training family goes first, since its images kill many post-training mutants too.
     let mut families = run.families();
+    families.retain(|family| family.kind() != Family::Release);
     families.sort_by_key(|family| family.kind() != Family::PreTraining);
 
-    let mut max_images = 0;
+    // Without `--max-new`, the images of the later searches are on top of these families' quotas.
+    let mut max_images = max_new.map_or(kept_graded + kept_for_release, |_| 0);
     for (position, &family) in families.iter().enumerate() {
         let targets = targets_of(family)?;
         // Each family may take an equal part of what those before it have left of `--max-new`.
         let families_left = families.len() - position;
-        let max_new = options.given.max_new;
         let share = max_new.map(|max_new| (max_new - max_images) / families_left);
         max_images += family.image_quota(&targets, share);
-
-        let request = Request {
-            targets: &targets,
-            kept: &found.images,
-            max_images,
-            evaluation_seconds: options.budget.seconds_for(Phase::Evaluation),
-        };
-        let search = run.search(Phase::Search(family.kind()))?;
-        let new = family.generate(Searcher { search, strategy }, &request)?;
-        search.extend_distinct(&mut found.images, new, max_images);
-        found.cut_short |= search.is_out_of_time();
-        found.targets.extend(targets);
+        found.add_kills(run, family, targets, max_images)?;
     }
+    if let Some(family) = &run.release {
+        let targets = targets_of(family)?;
+        let quota = family
+            .image_quota(&targets, None)
+            .saturating_sub(kept_for_release);
+        let max_images = max_new.unwrap_or(found.images.len() + quota);
+        found.add_kills(run, family, targets, max_images)?;
+    }
+    let room = max_new.map_or(usize::MAX, |max_new| {
+        max_new.saturating_sub(found.images.len())
+    });
+    found.add_graded(
+        run,
+        run.options.graded.saturating_sub(kept_graded).min(room),
+    )?;
+
     if found.cut_short {
         run.context.log.note("The time limit ended the search.");
     }
     Ok(found)
+}
+
+fn is_for_release(run: &PreparedRun, image: &GeneratedTest) -> bool {
+    let mut mutants = run.release.iter().flat_map(|family| &family.mutants);
+    mutants.any(|scored| Some(&scored.mutant.id) == image.origin.target.as_ref())
+}
+
+impl Found {
+    /// Adds images that kill the `targets`, until there are `max_images` in all.
+    fn add_kills(
+        &mut self,
+        run: &PreparedRun,
+        family: &dyn MutantFamily,
+        targets: Vec<Survivor>,
+        max_images: usize,
+    ) -> Result<()> {
+        let request = Request {
+            targets: &targets,
+            kept: &self.images,
+            max_images,
+            evaluation_seconds: run.options.budget.seconds_for(Phase::Evaluation),
+        };
+        let search = run.search(Phase::Search(family.kind()))?;
+        let strategy = &run.options.strategy()?;
+        let new = family.generate(Searcher { search, strategy }, &request)?;
+        search.extend_distinct(&mut self.images, new, max_images);
+        self.cut_short |= search.is_out_of_time();
+        self.targets.extend(targets);
+        Ok(())
+    }
+
+    fn add_graded(&mut self, run: &PreparedRun, mut count: usize) -> Result<()> {
+        let Some(harm) = &run.harm else {
+            return Ok(());
+        };
+        if let Some(seconds) = run.options.budget.seconds_for(Phase::Evaluation) {
+            let affordable = run
+                .edited_families()
+                .map(|family| affordable_images(family, seconds));
+            let useful = count.min(MIN_GRADED_IMAGES);
+            count = affordable.fold(count, usize::min);
+            if count < useful {
+                run.context.log.note(
+                    "The time limit leaves no room for enough graded images, so none are made. To \
+                     estimate harm, allow more time, or use --family release.",
+                );
+                return Ok(());
+            }
+        }
+        run.context.log.stage("Making graded images", count as u64);
+        let search = run.search(Phase::GradedImages)?;
+        let grades = harm.real_margins.grades(search.least_margin);
+        add_graded(&search, &grades, count, &mut self.images)?;
+        self.cut_short |= search.is_out_of_time();
+        Ok(())
+    }
 }
 
 fn pre_training_ids(targets: &[Survivor]) -> Vec<String> {
@@ -134,6 +202,7 @@ fn search_report(
         cut_short: found.cut_short,
         curve: Vec::new(),
         pre_training_curve: Vec::new(),
+        release_curve: Vec::new(),
         rejected: stored.rejected.len(),
         control_images: Some(found.images.len()),
     }

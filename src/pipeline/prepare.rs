@@ -6,13 +6,13 @@ use crate::config::{FamilyOptions, Options, Phase};
 use crate::family::instances::{InstanceOptions, Instances};
 use crate::family::post_training::PostTraining;
 use crate::family::pre_training::{Forecast, Plan, PreTraining};
-use crate::family::{Baselines, Context, MutantFamily, SearchSetup};
+use crate::family::{Baselines, Context, HarmBasis, MutantFamily, SearchSetup};
 use crate::memo::Memo;
 use crate::mutate::post::{Mutant, rounding_margin};
 use crate::observer::Observer;
 use crate::search::{Panel, Search};
 use crate::store::{Identity, InputPaths, RunFolder, StoredImages};
-use crate::subject::check_tolerance;
+use crate::subject::{Probe, check_tolerance};
 use crate::train::TrainCommand;
 use crate::{Error, Result};
 
@@ -33,6 +33,9 @@ pub struct PreparedRun<'a> {
     pub context: &'a Context<'a>,
     pub post_training: Option<PostTraining<'a>>,
     pub pre_training: Option<PreTraining<'a>>,
+    pub release: Option<PostTraining<'a>>,
+    /// Absent if the options ask for no graded images.
+    pub harm: Option<HarmBasis>,
     /// Healthy instances are a control for every family, so a run can have them without
     /// `pre_training`.
     pub instances: Option<Rc<Instances<'a>>>,
@@ -66,6 +69,8 @@ impl<'a> PreparedRun<'a> {
             context,
             post_training: None,
             pre_training: None,
+            release: None,
+            harm: None,
             instances: None,
             healthy: Panel::default(),
             noise,
@@ -75,14 +80,15 @@ impl<'a> PreparedRun<'a> {
         if let Some(instances) = open_instances(options, &families, context)? {
             run.add_instances(instances, &families, searches)?;
         }
-        if let Some(family) = &families.post_training {
-            let scored = PostTraining::score(context, family, stored_mutants, &run.memo)?;
-            run.post_training = Some(scored);
+        if options.graded > 0 {
+            let given = &options.given;
+            run.harm = Some(HarmBasis::new(context, given.accuracy, given.tolerance)?);
         }
+        run.score_edited_families(&families, stored_mutants)?;
         if searches {
             run.set_up_search(reviewed)?;
         }
-        if let Some(family) = &mut run.post_training {
+        for family in run.post_training.iter_mut().chain(&mut run.release) {
             let profile = match &run.search_setup {
                 Some(setup) => setup.basis.profile,
                 None => options.search.profile,
@@ -101,7 +107,20 @@ impl<'a> PreparedRun<'a> {
         if let Some(family) = &self.pre_training {
             families.push(family);
         }
+        if let Some(family) = &self.release {
+            families.push(family);
+        }
         families
+    }
+
+    /// Those whose mutants are edits of the user's model or of its input.
+    pub fn edited_families(&self) -> impl Iterator<Item = &PostTraining<'a>> {
+        self.post_training.iter().chain(&self.release)
+    }
+
+    /// The original tests on which the mutants' leads are kept.
+    pub fn probes(&self) -> &[Probe] {
+        self.harm.as_ref().map_or(&[], |basis| &basis.probes)
     }
 
     /// A search with the time of `phase`, from now on.
@@ -115,6 +134,36 @@ impl<'a> PreparedRun<'a> {
     /// The baselines for a run that has generated `count` images.
     pub fn baselines(&self, count: usize) -> Result<Baselines> {
         Baselines::generate(&self.search(Phase::Baselines)?, count)
+    }
+
+    fn score_edited_families(
+        &mut self,
+        families: &FamilyOptions,
+        mut stored: Option<Vec<Mutant>>,
+    ) -> Result<()> {
+        let Self { context, memo, .. } = &*self;
+        let mut post_training = None;
+        if let Some(options) = &families.post_training {
+            let own = stored.as_mut().map(|mutants| {
+                mutants
+                    .extract_if(.., |mutant| !mutant.is_release_fault())
+                    .collect()
+            });
+            post_training = Some(PostTraining::score(
+                context,
+                options,
+                own,
+                self.probes(),
+                memo,
+            )?);
+        }
+        if let Some(options) = &families.release {
+            let scored =
+                PostTraining::score_release(context, options, stored, self.probes(), memo)?;
+            self.release = Some(scored);
+        }
+        self.post_training = post_training;
+        Ok(())
     }
 
     /// Trains or loads the healthy guides and screens, and adds the pre-training family if it is
@@ -178,7 +227,7 @@ impl<'a> PreparedRun<'a> {
         if let Some(basis) = reviewed.and_then(|images| images.search) {
             // What the report says of the new images must hold for the kept ones too.
             setup.adopt(basis);
-        } else if self.post_training.is_some() {
+        } else if self.edited_families().next().is_some() {
             let deadline = self.options.budget.deadline(Phase::MarginCalibration);
             setup.calibrate_margin(&self.memo, deadline)?;
         }

@@ -8,6 +8,7 @@ use crate::Result;
 use crate::family::post_training::PostTraining;
 use crate::family::{Context, Evaluation, Family, Outcomes, failed_tests, first_images};
 use crate::files::write_staged;
+use crate::harm::Reference;
 use crate::mutate::post::Mutant;
 use crate::observer::Observer;
 use crate::report::{
@@ -15,7 +16,7 @@ use crate::report::{
 };
 use crate::store::{
     Expectations, Identity, RunFolder, SavedImage, constants_digest, names, set_digest,
-    write_config, write_mutants, write_outcomes, write_reports,
+    write_config, write_mutants, write_outcomes, write_reference, write_reports,
 };
 use crate::subject::{Tests, kscore2};
 
@@ -25,6 +26,8 @@ pub struct ReportBuilder {
     pub staging: PathBuf,
     pub report: Report,
     pub expected: Expectations,
+    /// Present if the run measures harm.
+    pub reference: Option<Reference>,
 }
 
 impl ReportBuilder {
@@ -44,6 +47,7 @@ impl ReportBuilder {
                 sufficient: None,
             },
             scores: Scores::default(),
+            harm: None,
             search: None,
             mutants: Vec::new(),
             images: Vec::new(),
@@ -61,6 +65,7 @@ impl ReportBuilder {
             staging,
             report,
             expected: expectations(run)?,
+            reference: None,
         })
     }
 
@@ -95,12 +100,17 @@ impl ReportBuilder {
         if let Some(family) = &run.post_training {
             self.write_matrix(run.context, family)?;
             self.write_step_scores(run, family)?;
+        }
+        for family in run.edited_families() {
             mutants.extend(family.mutants.iter().map(|scored| scored.mutant.clone()));
         }
         let staging = &self.staging;
         write_mutants(staging, mutants)?;
         if self.report.search.is_some() {
             write_outcomes(staging, outcomes)?;
+            if let Some(reference) = &self.reference {
+                write_reference(staging, reference)?;
+            }
         }
         write_config(staging, config, folder.root())?;
         self.identity.write(staging)?;

@@ -29,6 +29,25 @@ pub fn percent(score: Option<f64>) -> String {
     }
 }
 
+/// A fraction of accuracy, like `0.5 points`.
+pub fn points(fraction: f64) -> String {
+    let number = in_points(fraction);
+    let ending = if number == "1" { "" } else { "s" };
+    format!("{number} point{ending}")
+}
+
+/// The number alone, with the few digits that an estimate has.
+pub fn in_points(fraction: f64) -> String {
+    let points = 100.0 * fraction;
+    let steps_per_point = match points.abs() {
+        10.0.. => 1.0,
+        1.0.. => 10.0,
+        _ => 100.0,
+    };
+    // Adding zero turns -0 into 0.
+    ((points * steps_per_point).round() / steps_per_point + 0.0).to_string()
+}
+
 /// A number with its noun, like `1 mutant` or `2 mutants`.
 pub fn count(number: usize, noun: &str) -> String {
     let ending = if number == 1 { "" } else { "s" };
@@ -44,6 +63,11 @@ pub(super) mod filters {
     #[askama::filter_fn]
     pub fn percent(score: &Option<f64>, _: &dyn Values) -> Result<String> {
         Ok(super::percent(*score))
+    }
+
+    #[askama::filter_fn]
+    pub fn points(fraction: &f64, _: &dyn Values) -> Result<String> {
+        Ok(super::points(*fraction))
     }
 
     /// Replaces the control characters that a user's name may have. XML cannot hold them, even

@@ -3,6 +3,7 @@
 pub(crate) mod chart;
 mod classes;
 pub(crate) mod contact_sheet;
+mod harm;
 pub(crate) mod html;
 pub(crate) mod markup;
 mod rescore;
@@ -14,16 +15,22 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use classes::classes_before;
+pub use harm::HarmReport;
 pub(crate) use rescore::rescore;
-pub(crate) use verification::Provenance;
-pub use verification::{FailedTest, Resemblance, TestGroup, Verification};
+pub use verification::{
+    EstimateBasis, FailedTest, ReleaseRule, Resemblance, TestChanges, TestGroup, TestKind,
+    Verification,
+};
+pub(crate) use verification::{NoEstimate, Provenance};
 
 pub use crate::config::{Extension, ExtensionKind};
 pub use crate::family::{
     Family, FamilyScores, LayerReport, MutantReport, NotApplicable, OperatorReport,
 };
-pub use crate::mutate::Role;
+pub use crate::harm::{Cause, ErrorRateSource, EstimatedDrop};
+pub use crate::mutate::{FaultKind, Role};
 pub use crate::observer::Timing;
+pub use crate::search::ImagePurpose;
 pub use crate::stats::{Comparison, Verdict};
 pub use crate::validity::Figures;
 
@@ -52,6 +59,9 @@ pub struct Report {
     pub tests: TestsReport,
     /// The scores of each family, with their controls.
     pub scores: Scores,
+    /// The score among the faults that would cost accuracy; absent with `--graded 0`.
+    #[serde(default)]
+    pub harm: Option<HarmReport>,
     /// How the new images were made; absent if there was no search.
     pub search: Option<SearchReport>,
     /// Every mutant and placebo.
@@ -137,7 +147,7 @@ pub struct TestsReport {
     pub sufficient: Option<usize>,
 }
 
-/// The scores of the two families of mutants.
+/// The scores of the families of mutants.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Scores {
@@ -145,19 +155,33 @@ pub struct Scores {
     pub post_training: Option<FamilyScores>,
     /// Faults in the data or the recipe.
     pub pre_training: Option<FamilyScores>,
+    /// Faults of shipping the model.
+    #[serde(default)]
+    pub release: Option<FamilyScores>,
 }
 
 impl Scores {
     pub(crate) fn set(&mut self, family: Family, scores: FamilyScores) {
+        *self.of_mut(family) = Some(scores);
+    }
+
+    pub(crate) fn of_mut(&mut self, family: Family) -> &mut Option<FamilyScores> {
         match family {
-            Family::PostTraining => self.post_training = Some(scores),
-            Family::PreTraining => self.pre_training = Some(scores),
+            Family::PostTraining => &mut self.post_training,
+            Family::PreTraining => &mut self.pre_training,
+            Family::Release => &mut self.release,
         }
     }
 
     /// Those of the families that the run used.
     pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut FamilyScores> {
-        self.post_training.iter_mut().chain(&mut self.pre_training)
+        [
+            &mut self.post_training,
+            &mut self.pre_training,
+            &mut self.release,
+        ]
+        .into_iter()
+        .flatten()
     }
 }
 
@@ -186,6 +210,9 @@ pub struct SearchReport {
     /// The same for pre-training, at least: mutants that bisection never trained count as
     /// survivors.
     pub pre_training_curve: Vec<f64>,
+    /// The same for release faults.
+    #[serde(default)]
+    pub release_curve: Vec<f64>,
     /// The number of images that a person has rejected.
     pub rejected: usize,
     /// The number of images that each baseline was given, which a review does not change. In older
@@ -226,6 +253,12 @@ pub struct ImageReport {
     /// The positions in [`Report::mutants`] of the former survivors that it kills. For a
     /// pre-training mutant, that means that at least half of its judges fail on it.
     pub kills: Vec<usize>,
+    /// Why it was made.
+    #[serde(default)]
+    pub purpose: ImagePurpose,
+    /// Whether every version that loses no more than the allowed drop should pass it.
+    #[serde(default)]
+    pub must_pass: bool,
 }
 
 /// One class.
@@ -283,6 +316,9 @@ impl Report {
         });
         match (family, extension) {
             (Family::PreTraining, _) => mutate::pre::summary(operator),
+            (Family::Release, _) => {
+                mutate::ReleaseOperator::find(operator).map_or("", mutate::ReleaseOperator::summary)
+            }
             (Family::PostTraining, Some(extension)) => &extension.summary,
             (Family::PostTraining, None) => mutate::post::summary(operator),
         }
@@ -296,9 +332,17 @@ impl Report {
             .unwrap_or(self.tests.generated)
     }
 
-    /// The lowest final score among the families' judges, which `--min-score` tests.
+    /// The lowest final score among the families' judges, which `--min-score` tests. Release faults
+    /// count only if they are the run's one family.
     pub fn judged_score(&self) -> Option<f64> {
-        let families = [&self.scores.post_training, &self.scores.pre_training];
+        let families = match &self.scores {
+            Scores {
+                post_training: None,
+                pre_training: None,
+                release,
+            } => vec![release],
+            scores => vec![&scores.post_training, &scores.pre_training],
+        };
         let final_scores = families.into_iter().flatten().filter_map(|scores| {
             let [_before, after] = scores.judged();
             after

@@ -4,8 +4,10 @@ use std::fmt::{self, Display, Formatter};
 
 use mutaug_datasets::system::terminal;
 
-use super::markup::{count, percent};
-use super::{Extension, Family, FamilyScores, Report, Role, Verdict};
+use super::markup::{count, percent, points};
+use super::{Extension, Family, FamilyScores, HarmReport, ImagePurpose, Report, Role, Verdict};
+
+use crate::harm::MIN_GRADED_IMAGES;
 
 /// The summary warns if new images kill more than one placebo in this many.
 const PLACEBOS_PER_ALLOWED_KILL: usize = 10;
@@ -21,8 +23,16 @@ impl Display for Report {
         if let Some(sentence) = self.extensions_used() {
             writeln!(f, "{sentence}")?;
         }
+        if let Some(harm) = self.harm.as_ref().filter(|harm| harm.harmful > 0) {
+            self.write_harm(f, harm)?;
+        }
         if let Some(scores) = &self.scores.post_training {
-            self.write_post_training(f, scores)?;
+            self.write_heading(f, "Faults put into the trained model (mutants)")?;
+            self.write_edited(f, Family::PostTraining, scores)?;
+        }
+        if let Some(scores) = &self.scores.release {
+            self.write_heading(f, "Release faults, such as quantisation or a wrong crop")?;
+            self.write_edited(f, Family::Release, scores)?;
         }
         if let Some(scores) = &self.scores.pre_training {
             self.write_pre_training(f, scores)?;
@@ -39,7 +49,32 @@ impl Report {
         if classes > 1 {
             write!(f, " in {classes} classes")?;
         }
-        writeln!(f, ".")
+        match self.graded_count() {
+            0 => writeln!(f, "."),
+            graded => writeln!(
+                f,
+                ": {} to kill mutants, and {graded} graded ones to measure harm.",
+                self.tests.generated - graded
+            ),
+        }
+    }
+
+    pub(crate) fn graded_count(&self) -> usize {
+        let images = self.images.iter();
+        images
+            .filter(|image| image.purpose == ImagePurpose::Graded)
+            .count()
+    }
+
+    fn write_harm(&self, f: &mut Formatter, harm: &HarmReport) -> fmt::Result {
+        let title = format!(
+            "Faults that would cost over {} of accuracy",
+            points(harm.allowed_drop)
+        );
+        self.write_heading(f, &title)?;
+        let what = format!("{} held out, by their estimated loss", harm.harmful);
+        self.write_row(f, &what, harm.before, harm.after)?;
+        self.write_baselines(f, harm.random_after, harm.boundary_after)
     }
 
     /// A sentence on the parts from outside, if the run used any.
@@ -77,26 +112,30 @@ impl Report {
         writeln!(f)
     }
 
-    fn write_post_training(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
-        self.write_heading(f, "Faults put into the trained model (mutants)")?;
-
-        let targeted = self.count_scored(Role::Targeted);
+    /// The rows of the post-training or the release `family`.
+    fn write_edited(
+        &self,
+        f: &mut Formatter,
+        family: Family,
+        scores: &FamilyScores,
+    ) -> fmt::Result {
+        let targeted = self.count_scored(family, Role::Targeted);
         let what = format!("{targeted} targeted: those that a search aims at");
         self.write_row(f, &what, scores.before, scores.after)?;
 
-        let held_out = self.count_scored(Role::HeldOut);
+        let held_out = self.count_scored(family, Role::HeldOut);
         let what = format!("{held_out} held out: unseen by any search, the score to trust");
         self.write_row(f, &what, scores.held_out_before, scores.held_out_after)?;
-        self.write_baselines(f, scores)?;
+        self.write_baselines(f, scores.random_after, scores.boundary_after)?;
 
-        if scores.class_wise_before.is_some() {
+        if family == Family::PostTraining && scores.class_wise_before.is_some() {
             let what = "all of them, counted class by class";
             self.write_row(f, what, scores.class_wise_before, scores.class_wise_after)?;
         }
         self.write_false_alarms(f, scores)?;
 
-        let trivial = self.count_with_verdict(Verdict::Trivial);
-        let equivalent = self.count_with_verdict(Verdict::Equivalent);
+        let trivial = self.count_with_verdict(family, Verdict::Trivial);
+        let equivalent = self.count_with_verdict(family, Verdict::Equivalent);
         writeln!(
             f,
             "  Not counted: {trivial} trivial (they fail blatantly) and {equivalent} equivalent \
@@ -104,16 +143,16 @@ impl Report {
         )
     }
 
-    /// The number of post-training mutants with this `role` that count towards a score.
-    fn count_scored(&self, role: Role) -> usize {
-        self.of(Family::PostTraining)
+    /// The number of mutants with this `role` that count towards a score.
+    pub(super) fn count_scored(&self, family: Family, role: Role) -> usize {
+        self.of(family)
             .filter(|mutant| mutant.role == role && mutant.before.counts())
             .count()
     }
 
-    /// The number of post-training mutants that the original tests give this `verdict`.
-    fn count_with_verdict(&self, verdict: Verdict) -> usize {
-        self.of(Family::PostTraining)
+    /// The number of mutants that the original tests give this `verdict`.
+    fn count_with_verdict(&self, family: Family, verdict: Verdict) -> usize {
+        self.of(family)
             .filter(|mutant| mutant.before == verdict)
             .count()
     }
@@ -129,14 +168,8 @@ impl Report {
         }
         let what = "mean over operators, the score to trust";
         self.write_row(f, what, scores.before, scores.after)?;
-        self.write_baselines(f, scores)?;
+        self.write_baselines(f, scores.random_after, scores.boundary_after)?;
         self.write_false_alarms(f, scores)
-    }
-
-    fn write_baselines(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
-        self.write_control(f, "random transformations", scores.random_after)?;
-        let boundary = "borderline images found without mutants";
-        self.write_control(f, boundary, scores.boundary_after)
     }
 
     fn write_false_alarms(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
@@ -144,6 +177,16 @@ impl Report {
             writeln!(f, "  {sentence}")?;
         }
         Ok(())
+    }
+
+    fn write_baselines(
+        &self,
+        f: &mut Formatter,
+        random: Option<f64>,
+        boundary: Option<f64>,
+    ) -> fmt::Result {
+        self.write_control(f, "random transformations", random)?;
+        self.write_control(f, "borderline images found without mutants", boundary)
     }
 
     fn write_control(&self, f: &mut Formatter, images: &str, score: Option<f64>) -> fmt::Result {
@@ -181,14 +224,15 @@ impl Report {
     pub(super) fn advice(&self) -> String {
         let mutants = self
             .of(Family::PostTraining)
-            .chain(self.of(Family::PreTraining));
+            .chain(self.of(Family::PreTraining))
+            .chain(self.of(Family::Release));
         if !mutants.clone().any(|mutant| mutant.before.counts()) {
             return "No mutant could be scored. Try other --operators, or --subtle.".into();
         }
         let survivors = mutants
             .filter(|mutant| mutant.before == Verdict::Survived)
             .count();
-        if survivors == 0 && self.tests.generated == 0 {
+        if survivors == 0 && self.tests.generated == self.graded_count() {
             return "No mutant survives these tests. \
                     Try --subtle for faults that are harder to catch."
                 .into();
@@ -199,10 +243,10 @@ impl Report {
                 count(survivors, "mutant")
             );
         };
-        if self.tests.generated > 0 {
+        if self.tests.generated > self.graded_count() {
             self.advice_on_new_images()
         } else if search.rejected > 0 {
-            "Every new image has been rejected. \
+            "Every new image that kills a survivor has been rejected. \
              Running `mutaug augment` again searches for others."
                 .into()
         } else {
@@ -213,15 +257,26 @@ impl Report {
     }
 
     fn advice_on_new_images(&self) -> String {
-        let pass_rate = [&self.scores.pre_training, &self.scores.post_training]
-            .into_iter()
-            .flatten()
-            .find_map(|scores| scores.healthy_pass_rate);
+        let pass_rate = [
+            &self.scores.pre_training,
+            &self.scores.post_training,
+            &self.scores.release,
+        ]
+        .into_iter()
+        .flatten()
+        .find_map(|scores| scores.healthy_pass_rate);
         if pass_rate.is_some() {
             return format!(
                 "Healthy retrainings that the search never saw pass {} of the new images.",
                 percent(pass_rate)
             );
+        }
+        if self.graded_count() >= MIN_GRADED_IMAGES {
+            return "Test a converted, quantised or pruned version with `mutaug verify`, which estimates its \
+                    loss of accuracy.\n\
+                    In a harness of your own, require only the images that manifest.csv marks must_pass.\n\
+                    To test the next training, give retrainings too: --healthy, or --train with --recipe."
+                .into();
         }
         "The new images are only known to suit this model and faithful conversions of it. \
          Quantising or pruning\n\

@@ -11,7 +11,7 @@ use crate::files::csv_table;
 use crate::search::smallest_subset;
 use crate::stats::Verdict;
 
-const MANIFEST_HEADER: [&str; 13] = [
+const MANIFEST_HEADER: [&str; 15] = [
     "file",
     "label",
     "seed",
@@ -25,6 +25,8 @@ const MANIFEST_HEADER: [&str; 13] = [
     "range",
     "roughness",
     "kills",
+    "purpose",
+    "must_pass",
 ];
 const RANKING_HEADER: [&str; 7] = [
     "test",
@@ -58,6 +60,8 @@ fn manifest_row(image: &ImageReport) -> Vec<String> {
         figures.range.to_string(),
         figures.roughness.to_string(),
         image.kills.len().to_string(),
+        image.purpose.name().into(),
+        image.must_pass.to_string(),
     ]
 }
 

@@ -11,11 +11,10 @@ use rayon::prelude::*;
 
 use super::candidate::{Candidate, Rendered};
 use super::context::Search;
-use super::generated::Origin;
-use super::guides::Guides;
+use super::generated::{ImagePurpose, Origin};
+use super::guides::{Guides, MutantGuides};
 use super::objective::{Margins, Objective};
 use super::ranking::{RatedSeed, rank_seeds};
-use crate::model::Graph;
 use crate::observer::keep_going;
 use crate::seeding::{Random, generator};
 use crate::validity::Seed;
@@ -120,8 +119,7 @@ impl<'a> Attempt<'a> {
             .sample(&mut self.random, effort.rated)
             .copied()
             .collect();
-        let framed: Vec<_> = seeds.iter().map(|seed| &seed.framed[..]).collect();
-        let outputs = self.guides.forward(&framed)?;
+        let outputs = self.guides.outputs_on_seeds(&seeds)?;
         let mut rated = Vec::new();
         for (image, seed) in seeds.into_iter().enumerate() {
             let rival = self
@@ -202,11 +200,11 @@ impl<'a> Attempt<'a> {
 // What the driver and the built-in strategies use. Those strategies gate only the candidates that
 // they would keep, which saves much of the cost of `evaluate`.
 impl<'a> Attempt<'a> {
-    /// `mutants` holds the guides of one mutant, or none. `name` seeds the random numbers.
+    /// `name` seeds the random numbers.
     pub(super) fn new(
         search: &'a Search<'a>,
         name: &str,
-        mutants: &[Graph],
+        mutants: MutantGuides,
         effort: Effort,
     ) -> Result<Self> {
         let subject = search.subject;
@@ -215,7 +213,7 @@ impl<'a> Attempt<'a> {
         Ok(Self {
             search,
             guides: Guides::load(subject, healthy, mutants)?,
-            objective: Objective::new(subject.rule, width, healthy.len(), mutants.len()),
+            objective: Objective::new(subject.rule, width, healthy.len(), mutants.graphs.len()),
             random: generator(search.random_seed, name),
             effort,
             was_interrupted: AtomicBool::new(false),
@@ -268,6 +266,7 @@ impl<'a> Attempt<'a> {
             figures,
             margin: self.margins(image, outputs).lowest,
             target: None,
+            purpose: ImagePurpose::Kill,
         })
     }
 

@@ -8,6 +8,7 @@ use super::candidate::Rendered;
 use super::context::Search;
 use super::driver::run_attempt;
 use super::generated::GeneratedTest;
+use super::guides::MutantGuides;
 use super::strategies::{Boundary, Strategy, StrategyChoice};
 use super::strategy::SearchStrategy;
 use crate::Result;
@@ -52,7 +53,15 @@ fn gather(
         }
         let found: Vec<Vec<GeneratedTest>> = (first..first + together)
             .into_par_iter()
-            .map(|nth| run_attempt(search, strategy, &format!("{prefix} {nth}"), &[], effort))
+            .map(|nth| {
+                run_attempt(
+                    search,
+                    strategy,
+                    &format!("{prefix} {nth}"),
+                    MutantGuides::NONE,
+                    effort,
+                )
+            })
             .collect::<Result<_>>()?;
         let before = kept.len();
         search.extend_distinct(&mut kept, search.screened(found.concat())?, count);
@@ -64,7 +73,7 @@ fn gather(
 /// `count` random transformations that pass the gate, or as many as a bounded number of tries
 /// gives. `name` seeds the random numbers.
 pub fn random_baseline(search: &Search, name: &str, count: usize) -> Result<Vec<GeneratedTest>> {
-    let mut attempt = Attempt::new(search, name, &[], Effort::usual(search))?;
+    let mut attempt = Attempt::new(search, name, MutantGuides::NONE, Effort::usual(search))?;
     let mut kept = Vec::new();
     for _ in 0..MAX_RANDOM_BATCHES {
         if kept.len() == count || search.seeds.is_empty() {

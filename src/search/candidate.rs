@@ -140,3 +140,13 @@ pub struct Rendered<'a> {
     /// The pixels that the model sees, once the image is rounded to 8 bits as it would be saved.
     pub framed: Vec<u8>,
 }
+
+impl Rendered<'_> {
+    /// As it would be saved.
+    pub fn image(&self) -> Image {
+        Image {
+            pixels: self.rendering.pixels(),
+            ..self.seed.image
+        }
+    }
+}

@@ -13,6 +13,7 @@ use super::baselines::without_mutants;
 use super::context::{Panel, Search};
 use super::driver::run_attempt;
 use super::generated::GeneratedTest;
+use super::guides::MutantGuides;
 use super::strategies::StrategyChoice;
 use crate::Result;
 
@@ -143,7 +144,7 @@ fn tests_with_gains(
         search,
         strategy.implementation(),
         quota.name,
-        &mutant.guides,
+        MutantGuides::of(&mutant.guides),
         effort,
     )?;
     let tests = search.screened(tests)?;

@@ -4,9 +4,9 @@ use super::attempt::{Attempt, Effort};
 use super::candidate::Candidate;
 use super::context::Search;
 use super::generated::{GeneratedTest, Origin};
+use super::guides::MutantGuides;
 use super::strategy::SearchStrategy;
 use crate::Result;
-use crate::model::Graph;
 
 /// Searches for images on which the guides of one mutant are wrong, or with no `mutants`, for
 /// images near the decision boundary. The results have passed the gate, but not yet the screens.
@@ -17,7 +17,7 @@ pub fn run_attempt(
     search: &Search,
     strategy: &dyn SearchStrategy,
     name: &str,
-    mutants: &[Graph],
+    mutants: MutantGuides,
     effort: Effort,
 ) -> Result<Vec<GeneratedTest>> {
     let origins: Vec<Origin> = search.memo.remember(name, || {

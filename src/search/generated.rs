@@ -4,9 +4,33 @@ use mutaug_datasets::{Image, Label};
 use mutaug_transforms::{Bounds, Recipe};
 use serde::{Deserialize, Serialize};
 
-use crate::subject::Subject;
+use crate::subject::{FramedTest, Subject};
 use crate::validity::{Figures, Seed};
 use crate::{Error, Result};
+
+/// Why an image was made.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ImagePurpose {
+    /// To kill a mutant that the tests miss. Harmless changes to the model can fail it too.
+    #[default]
+    Kill,
+    /// To measure how much accuracy the next version loses.
+    Graded,
+}
+
+impl ImagePurpose {
+    /// As in JSON.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Kill => "kill",
+            Self::Graded => "graded",
+        }
+    }
+}
 
 /// Where a new image comes from and how it passed the gate: all that is needed to make it again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,6 +43,8 @@ pub struct Origin {
     pub margin: f32,
     /// The id of the mutant that it was sought for.
     pub target: Option<String>,
+    #[serde(default)]
+    pub purpose: ImagePurpose,
 }
 
 impl Origin {
@@ -56,6 +82,18 @@ pub struct GeneratedTest {
 }
 
 impl GeneratedTest {
+    pub fn as_test(&self) -> FramedTest<'_> {
+        FramedTest {
+            image: &self.image,
+            framed: &self.framed,
+            label: self.label,
+        }
+    }
+
+    pub fn is_graded(&self) -> bool {
+        self.origin.purpose == ImagePurpose::Graded
+    }
+
     pub(super) fn aimed_at(mut self, target: &str) -> Self {
         self.origin.target = Some(target.into());
         self
@@ -63,9 +101,6 @@ impl GeneratedTest {
 }
 
 /// Generated tests in the form in which they are run.
-pub fn as_tests(tests: &[GeneratedTest]) -> Vec<(&[u8], Label)> {
-    tests
-        .iter()
-        .map(|test| (&test.framed[..], test.label))
-        .collect()
+pub fn as_tests(tests: &[GeneratedTest]) -> Vec<FramedTest<'_>> {
+    tests.iter().map(GeneratedTest::as_test).collect()
 }

@@ -1,13 +1,36 @@
 //! The models that steer one attempt, loaded to run forward and backward.
 
+use mutaug_datasets::Image;
 use mutaug_transforms::Recipe;
+use rayon::prelude::*;
 
 use super::candidate::{Candidate, Rendered};
 use super::objective::{Objective, SHORTFALL_PENALTY};
-use crate::Result;
 use crate::engine::{Ensemble, Outputs};
-use crate::model::{Graph, View};
+use crate::model::{Graph, InputFault, View};
 use crate::subject::Subject;
+use crate::validity::Seed;
+use crate::{Error, Result};
+
+/// What an attempt sees of its mutant.
+#[derive(Clone, Copy)]
+pub struct MutantGuides<'a> {
+    pub graphs: &'a [Graph],
+    /// The fault in their input, if they have one.
+    pub input: Option<InputFault>,
+}
+
+impl<'a> MutantGuides<'a> {
+    /// For an attempt that aims at no mutant.
+    pub const NONE: Self = Self::of(&[]);
+
+    pub const fn of(graphs: &'a [Graph]) -> Self {
+        Self {
+            graphs,
+            input: None,
+        }
+    }
+}
 
 pub struct Guides<'a> {
     view: &'a View,
@@ -15,18 +38,20 @@ pub struct Guides<'a> {
     healthy: Ensemble,
     /// Kept apart from the healthy ones, since each side needs its own gradient.
     mutants: Option<Ensemble>,
+    input_fault: Option<InputFault>,
 }
 
 impl<'a> Guides<'a> {
-    pub fn load(subject: &'a Subject, healthy: &[Graph], mutants: &[Graph]) -> Result<Self> {
+    pub fn load(subject: &'a Subject, healthy: &[Graph], mutants: MutantGuides) -> Result<Self> {
         let with_model = [std::slice::from_ref(&subject.model.graph), healthy].concat();
         Ok(Self {
             view: &subject.view,
             healthy: subject.engine.load(&with_model)?,
-            mutants: match mutants {
+            mutants: match mutants.graphs {
                 [] => None,
-                _ => Some(subject.engine.load(mutants)?),
+                graphs => Some(subject.engine.load(graphs)?),
             },
+            input_fault: mutants.input,
         })
     }
 
@@ -36,17 +61,43 @@ impl<'a> Guides<'a> {
     }
 
     /// The outputs of all members, in the order in which the [`Objective`] reads them.
-    pub fn forward(&self, framed: &[&[u8]]) -> Result<Outputs> {
+    pub fn outputs(&self, images: &[Rendered]) -> Result<Outputs> {
+        let faulty = self.faulty_inputs(images, Rendered::image)?;
+        self.forward(&framed_pixels(images), faulty)
+    }
+
+    pub fn outputs_on_seeds(&self, seeds: &[&Seed]) -> Result<Outputs> {
+        let framed: Vec<&[u8]> = seeds.iter().map(|seed| &seed.framed[..]).collect();
+        self.forward(
+            &framed,
+            self.faulty_inputs(seeds, |seed| seed.image.clone())?,
+        )
+    }
+
+    fn forward(&self, framed: &[&[u8]], faulty: Option<Vec<f32>>) -> Result<Outputs> {
         let inputs = self.view.encode(framed);
         let healthy = self.healthy.forward(&inputs)?;
         match &self.mutants {
-            Some(mutants) => Ok(healthy.joined(&mutants.forward(&inputs)?)),
+            Some(mutants) => Ok(healthy.joined(&mutants.forward(&faulty.unwrap_or(inputs))?)),
             None => Ok(healthy),
         }
     }
 
-    pub fn outputs(&self, images: &[Rendered]) -> Result<Outputs> {
-        self.forward(&framed_pixels(images))
+    /// The mutant's inputs, if they are not the model's.
+    fn faulty_inputs<T: Sync>(
+        &self,
+        items: &[T],
+        image_of: impl Fn(&T) -> Image + Sync,
+    ) -> Result<Option<Vec<f32>>> {
+        let Some(fault) = self.input_fault else {
+            return Ok(None);
+        };
+        let view = self.view;
+        let framed: Vec<Vec<u8>> = items
+            .par_iter()
+            .map(|item| fault.frame(view, &image_of(item)).map_err(Error::Internal))
+            .collect::<Result<_>>()?;
+        Ok(Some(view.encode(&framed)))
     }
 
     pub fn backward(&self, objective: &Objective, images: &[Rendered]) -> Result<BackwardPass<'a>> {
@@ -61,8 +112,12 @@ impl<'a> Guides<'a> {
             view: self.view,
             healthy,
             mutant: None,
+            input_fault: self.input_fault,
         };
         if let Some(mutants) = &self.mutants {
+            let inputs = self
+                .faulty_inputs(images, Rendered::image)?
+                .unwrap_or(inputs);
             let (outputs, mutant) =
                 mutants.input_gradients(&inputs, &|nth, outputs, gradient| {
                     let image = &images[nth];
@@ -85,6 +140,7 @@ pub struct BackwardPass<'a> {
     view: &'a View,
     healthy: Vec<f32>,
     mutant: Option<Vec<f32>>,
+    input_fault: Option<InputFault>,
 }
 
 impl BackwardPass<'_> {
@@ -96,20 +152,28 @@ impl BackwardPass<'_> {
         image: &Rendered,
     ) -> MarginGradients {
         let healthy =
-            candidate.parameter_gradient(image, &self.by_pixels(&self.healthy, nth, image));
+            candidate.parameter_gradient(image, &self.by_pixels(&self.healthy, None, nth, image));
         let mutant = match &self.mutant {
-            Some(mutant) => {
-                candidate.parameter_gradient(image, &self.by_pixels(mutant, nth, image))
-            }
+            Some(mutant) => candidate
+                .parameter_gradient(image, &self.by_pixels(mutant, self.input_fault, nth, image)),
             None => healthy.clone(),
         };
         MarginGradients { healthy, mutant }
     }
 
-    fn by_pixels(&self, by_inputs: &[f32], nth: usize, image: &Rendered) -> Vec<f32> {
+    fn by_pixels(
+        &self,
+        by_inputs: &[f32],
+        fault: Option<InputFault>,
+        nth: usize,
+        image: &Rendered,
+    ) -> Vec<f32> {
         let size = self.view.preprocessing.input_size();
-        self.view
-            .gradient(image.seed.size(), &by_inputs[nth * size..][..size])
+        let by_input = &by_inputs[nth * size..][..size];
+        match fault {
+            Some(fault) => fault.gradient(self.view, image.seed.size(), by_input),
+            None => self.view.gradient(image.seed.size(), by_input),
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::attempt::Effort;
 use super::context::Search;
 use super::driver::run_attempt;
+use super::guides::MutantGuides;
 use super::strategies::Hybrid;
 use crate::Result;
 use crate::mutate::post::Mutant;
@@ -31,7 +32,7 @@ pub fn margin_against_rounding(search: &Search, roundings: &[Mutant]) -> Result<
 fn shifts_that_kill(search: &Search, name: &str, rounding: &Mutant) -> Result<Vec<f32>> {
     let model = &search.subject.model.graph;
     let rounded = model.patched(&rounding.edits)?;
-    let guides = std::slice::from_ref(&rounded);
+    let guides = MutantGuides::of(std::slice::from_ref(&rounded));
     let tests = run_attempt(search, &Hybrid, name, guides, Effort::usual(search))?;
     let mut shifts = Vec::new();
     for margins in search.margins(&[model.clone(), rounded], &tests)? {

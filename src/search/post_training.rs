@@ -10,6 +10,7 @@ use super::context::Search;
 use super::cover::{Offer, cover};
 use super::driver::run_attempt;
 use super::generated::{GeneratedTest, as_tests};
+use super::guides::MutantGuides;
 use super::strategies::StrategyChoice;
 use crate::Result;
 use crate::mutate::post::{Mutant, Target};
@@ -219,7 +220,11 @@ fn attempt_task(
         class: task.class,
         ..Effort::usual(search)
     };
-    let tests = run_attempt(search, strategy.implementation(), &name, &[graph], effort)?;
+    let guides = MutantGuides {
+        graphs: &[graph],
+        input: mutant.input,
+    };
+    let tests = run_attempt(search, strategy.implementation(), &name, guides, effort)?;
     Ok(tests
         .into_iter()
         .map(|test| test.aimed_at(&mutant.id))

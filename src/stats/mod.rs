@@ -7,7 +7,7 @@ mod intervals;
 mod significance;
 mod verdict;
 
-pub use averages::{mean, mean_score, share};
+pub use averages::{mean, mean_score, median, share};
 pub use bisection::{
     Confirm, KilledBy, Reading, bisected_score, listed_score, max_probes, mildest_killed,
     strongest_survivor,

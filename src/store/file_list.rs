@@ -16,13 +16,14 @@ use crate::{Error, Result, files};
 
 /// Files that later commands read as the run's state. An edit of one is taken up, so it is not lost
 /// by a rewrite.
-const STATE_FILES: [&str; 7] = [
+const STATE_FILES: [&str; 8] = [
     names::CONFIG,
     names::EXPECTATIONS,
     names::RECIPES,
     names::IDENTITY,
     names::MUTANTS,
     names::OUTCOMES,
+    names::REFERENCE,
     names::REPORT,
 ];
 /// Git may change the line ends of these, which is no edit.

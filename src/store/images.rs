@@ -89,6 +89,8 @@ impl SavedImage {
             figures: origin.figures,
             healthy_pass_rate: None,
             kills: Vec::new(),
+            purpose: origin.purpose,
+            must_pass: false,
         }
     }
 }

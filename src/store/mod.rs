@@ -22,6 +22,6 @@ pub use protection::{InputPaths, check_set_folder, files_of_run, is_same_file};
 pub use publish::{Author, Receipt, Update};
 pub use recipes::{Rejection, StoredImages};
 pub use results::{
-    read_mutants, read_outcomes, read_report, read_settings, write_config, write_mutants,
-    write_outcomes, write_reports,
+    read_mutants, read_outcomes, read_reference, read_report, read_settings, write_config,
+    write_mutants, write_outcomes, write_reference, write_reports,
 };

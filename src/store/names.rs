@@ -22,3 +22,4 @@ pub const RECIPES: &str = "generated/recipes.json";
 pub const EXPECTATIONS: &str = "expectations.json";
 pub const IDENTITY: &str = "identity.json";
 pub const OUTCOMES: &str = "outcomes.json";
+pub const REFERENCE: &str = "reference.json";

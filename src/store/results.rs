@@ -6,11 +6,12 @@ use mutaug_datasets::{Image, Label};
 use serde::{Deserialize, Serialize};
 
 use super::images::SavedImage;
-use super::names::{CONFIG, CONTACT_SHEET, MANIFEST, MUTANTS, OUTCOMES, PAGE, REPORT};
+use super::names::{CONFIG, CONTACT_SHEET, MANIFEST, MUTANTS, OUTCOMES, PAGE, REFERENCE, REPORT};
 use super::publish::is_unfinished;
 use crate::config::Settings;
 use crate::family::Outcomes;
 use crate::files::{self, write_staged};
+use crate::harm::Reference;
 use crate::mutate::post::Mutant;
 use crate::report::html::Page;
 use crate::report::{self, Report, contact_sheet, tables};
@@ -18,6 +19,7 @@ use crate::{Error, Result};
 
 const MUTANTS_VERSION: u32 = 1;
 const OUTCOMES_VERSION: u32 = 1;
+const REFERENCE_VERSION: u32 = 1;
 
 impl Report {
     /// Reads the report of the run in `folder`.
@@ -111,7 +113,7 @@ struct StoredMutants {
     mutants: Vec<Mutant>,
 }
 
-/// The post-training mutants and placebos of a run.
+/// The post-training and release mutants and the placebos of a run.
 pub fn read_mutants(run: &Path) -> Result<Vec<Mutant>> {
     let stored: StoredMutants = files::read_versioned(&run.join(MUTANTS), MUTANTS_VERSION)?;
     Ok(stored.mutants)
@@ -129,4 +131,19 @@ pub fn read_outcomes(run: &Path) -> Result<Option<Outcomes>> {
 
 pub fn write_outcomes(staging: &Path, outcomes: &Outcomes) -> Result<()> {
     files::write_versioned(&staging.join(OUTCOMES), OUTCOMES_VERSION, outcomes)
+}
+
+/// Only a run that has made graded images has one.
+pub fn read_reference(run: &Path) -> Result<Reference> {
+    let path = run.join(REFERENCE);
+    let reference: Reference = files::read_versioned(&path, REFERENCE_VERSION)?;
+    if !reference.is_consistent() {
+        let cause = "it is damaged; put it back as it was, or run `augment` again";
+        return Err(Error::file(&path, cause));
+    }
+    Ok(reference)
+}
+
+pub fn write_reference(staging: &Path, reference: &Reference) -> Result<()> {
+    files::write_versioned(&staging.join(REFERENCE), REFERENCE_VERSION, reference)
 }

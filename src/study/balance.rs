@@ -6,13 +6,13 @@ use mutaug_datasets::Label;
 use rand::seq::IndexedRandom;
 use serde_json::json;
 
-use super::context::without_placebos;
+use super::context::for_a_study;
 use super::estimate::mean_with_interval;
 use super::findings::{Findings, SUMMARY, Table, name_of};
 use super::folder::StudyFolder;
 use crate::config::{Options, Settings};
 use crate::family::instances::{Instances, Program};
-use crate::family::{Context, Family};
+use crate::family::{Context, Family, MutantFamily};
 use crate::observer::Observer;
 use crate::pipeline::{PreparedRun, Purpose};
 use crate::report::chart::{Bar, Bars};
@@ -82,7 +82,7 @@ pub fn balance(
     samples: &Samples,
     observer: &dyn Observer,
 ) -> Result<Findings> {
-    Options::run(&without_placebos(settings), |options| {
+    Options::run(&for_a_study(settings), |options| {
         let families = options.families()?;
         let context = options.open_context(observer)?;
         let samples = samples.draw(context.tests().labels(), options.random_seed)?;
@@ -204,13 +204,13 @@ fn classes_of(labels: &[Label]) -> BTreeSet<usize> {
 
 fn groups(run: &PreparedRun) -> Result<Vec<Group>> {
     let mut groups = Vec::new();
-    if let Some(family) = &run.post_training {
+    for family in run.edited_families() {
         let counted = family
             .mutants
             .iter()
             .filter(|scored| scored.verdict.counts());
         groups.push(Group {
-            name: name_of(Family::PostTraining),
+            name: name_of(family.kind()),
             mutants: counted
                 .map(|scored| scored.row.killers().collect())
                 .collect(),

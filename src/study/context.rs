@@ -28,7 +28,7 @@ pub fn with_prepared_run(
         let rule = "--time-limit would bias a study; `study strategies` has --search-times";
         return Err(Error::Input(rule.into()));
     }
-    Options::run(&without_placebos(settings), |options| {
+    Options::run(&for_a_study(settings), |options| {
         let families = options.families()?;
         let context = options.open_context(observer)?;
         let folder = StudyFolder::claim(options, name)?;
@@ -38,11 +38,12 @@ pub fn with_prepared_run(
     })
 }
 
-/// No study reports placebos, so they would only cost time.
-pub fn without_placebos(settings: &Settings) -> Settings {
+/// No study reports placebos or graded images, so they would only cost time. Release faults take
+/// part only where `--family` or `--operators` asks for them.
+pub fn for_a_study(settings: &Settings) -> Settings {
     Settings {
         placebos: Some(0),
-        ..settings.clone()
+        ..settings.with_version_1_defaults()
     }
 }
 

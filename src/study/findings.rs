@@ -128,5 +128,6 @@ pub(super) fn name_of(family: Family) -> &'static str {
     match family {
         Family::PostTraining => "post_training",
         Family::PreTraining => "pre_training",
+        Family::Release => "release",
     }
 }

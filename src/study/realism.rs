@@ -58,7 +58,7 @@ fn measure(settings: &Settings, faults: &Path, observer: &dyn Observer) -> Resul
     let healthy = onnx_files(required(&settings.healthy, "healthy")?)?;
     let faults = given_programs(faults)?;
     let given = given_mutants(settings)?;
-    let mut settings = settings.clone();
+    let mut settings = settings.with_version_1_defaults();
     settings.model = settings.model.or(healthy.first().cloned());
     if !given.is_empty() && settings.operators.is_empty() {
         settings.family.get_or_insert(Families::Pre);
@@ -66,6 +66,11 @@ fn measure(settings: &Settings, faults: &Path, observer: &dyn Observer) -> Resul
 
     Options::run(&settings, |options| {
         let families = options.families()?;
+        if families.release.is_some() {
+            let rule = "this study compares mutants with faults of training, so it takes no release \
+                        faults; leave them out of --family and --operators";
+            return Err(Error::Input(rule.into()));
+        }
         let context = options.open_context(observer)?;
         check_healthy(&context, &healthy)?;
         let folder = StudyFolder::claim(options, NAME)?;

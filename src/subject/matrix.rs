@@ -6,12 +6,13 @@ use mutaug_datasets::Label;
 use rayon::prelude::{IndexedParallelIterator, IntoParallelRefMutIterator, ParallelIterator};
 use serde::{Deserialize, Serialize};
 
+use super::leads::{Leads, Probe};
 use super::model_under_test::Subject;
+use super::mutants::Mutation;
 use super::rule::Rule;
 use super::test_set::Tests;
 use crate::Result;
 use crate::engine::Outputs;
-use crate::model::Edit;
 use crate::observer::Observer;
 
 /// Outputs that move by no more than this share of their range count as unchanged, since float32
@@ -36,6 +37,12 @@ pub struct Row {
     pub changed: bool,
     /// Whether any output was infinite or NaN.
     pub non_finite: bool,
+    /// The number of tests on which the model is wrong and the mutant is right.
+    #[serde(default)]
+    pub fixes: usize,
+    /// On each of the probes, if there were any.
+    #[serde(default)]
+    pub leads: Vec<Leads>,
 }
 
 /// The outputs of the model and of a group of its mutants on one batch of tests.
@@ -45,15 +52,27 @@ struct Batch<'a> {
     first_test: usize,
     outputs: &'a Outputs,
     model_is_right: Vec<bool>,
+    /// Those among its tests.
+    probes: &'a [Probe],
 }
 
 impl Subject {
-    /// Runs every mutant, given by its edits, on every test. Progress is counted in pairs of a
-    /// mutant and a test.
+    /// Runs every mutant on every test. Progress is counted in pairs of a mutant and a test.
     pub fn matrix(
         &self,
-        mutants: &[impl AsRef<[Edit]>],
+        mutants: &[impl Mutation],
         tests: Tests,
+        observer: &dyn Observer,
+    ) -> Result<Matrix> {
+        self.matrix_with_leads(mutants, tests, &[], observer)
+    }
+
+    /// The same, with each mutant's leads on the `probes`, which are in the order of the tests.
+    pub fn matrix_with_leads(
+        &self,
+        mutants: &[impl Mutation],
+        tests: Tests,
+        probes: &[Probe],
         observer: &dyn Observer,
     ) -> Result<Matrix> {
         let mut matrix = Matrix {
@@ -62,7 +81,7 @@ impl Subject {
         };
         self.run_mutants(mutants, tests, observer, |group, first_test, outputs| {
             let pairs = group.len() * outputs.images();
-            let batch = Batch::new(self.rule, tests, first_test, outputs);
+            let batch = Batch::new(self.rule, tests, first_test, outputs, probes);
             let disagreements: Vec<Vec<usize>> = matrix.rows[group]
                 .par_iter_mut()
                 .enumerate()
@@ -78,11 +97,20 @@ impl Subject {
 }
 
 impl<'a> Batch<'a> {
-    fn new(rule: Rule, tests: Tests<'a>, first_test: usize, outputs: &'a Outputs) -> Self {
+    fn new(
+        rule: Rule,
+        tests: Tests<'a>,
+        first_test: usize,
+        outputs: &'a Outputs,
+        probes: &'a [Probe],
+    ) -> Self {
         let model_is_right = (0..outputs.images())
             .map(|image| rule.is_right(outputs.row(image, 0), tests.label(first_test + image)))
             .collect();
+        let start = probes.partition_point(|probe| probe.test < first_test);
+        let end = probes.partition_point(|probe| probe.test < first_test + outputs.images());
         Self {
+            probes: &probes[start..end],
             rule,
             tests,
             first_test,
@@ -104,6 +132,11 @@ impl<'a> Batch<'a> {
             if self.rule.disagree(model, mutant) {
                 disagreements.push(test);
             }
+        }
+        for Probe { test, rivals, .. } in self.probes {
+            let outputs = self.outputs.row(test - self.first_test, nth + 1);
+            let label = self.tests.label(*test);
+            row.leads.push(Leads::of(self.rule, outputs, label, rivals));
         }
         disagreements
     }
@@ -128,6 +161,8 @@ impl Row {
             if model_is_right {
                 self.add_killer(test);
             }
+        } else if !model_is_right {
+            self.fixes += 1;
         }
     }
 

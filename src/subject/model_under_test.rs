@@ -1,4 +1,4 @@
-//! The model under test, and running it and its mutants over tests in bounded memory.
+//! The model under test, and running it over tests in bounded memory.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -7,20 +7,17 @@ use mutaug_datasets::Dataset;
 use mutaug_datasets::system::memory;
 use rayon::prelude::{IndexedParallelIterator, ParallelIterator, ParallelSliceMut};
 
+use super::leads::Probe;
 use super::rule::Rule;
 use super::test_set::Tests;
 use crate::engine::{Engine, Outputs};
-use crate::model::{Edit, Graph, Model, Node, View};
+use crate::model::{Graph, Model, Node, View};
 use crate::observer::{Observer, keep_going};
 use crate::{Error, Result};
 
 /// To bound memory, a group of graphs that are loaded together is closed once it holds this many
-/// weights of its own (64 MiB) or this many nodes.
-const MAX_GROUP_WEIGHTS: usize = 16 << 20;
-const MAX_GROUP_NODES: usize = 8192;
-/// The limit on nodes never makes a group smaller than this, because every group runs the
-/// unmutated model again.
-const MIN_GROUP_GRAPHS: usize = 32;
+/// weights of its own (64 MiB).
+pub(super) const MAX_GROUP_WEIGHTS: usize = 16 << 20;
 /// A model that computes more values than this for one image is heavy.
 const MAX_LIGHT_ACTIVATIONS: usize = 1 << 20;
 
@@ -91,7 +88,7 @@ impl Subject {
         let preprocessing = &self.view.preprocessing;
         match tests {
             Tests::Set(set) => preprocessing.encode(&self.frame(set, test)?, input),
-            Tests::Framed(images) => preprocessing.encode(images[test].0, input),
+            Tests::Framed(images) => preprocessing.encode(images[test].framed, input),
         }
         Ok(())
     }
@@ -114,6 +111,30 @@ impl Subject {
             take(first, &outputs);
         }
         Ok(())
+    }
+
+    /// The model's own leads on the `tests`. Each probe gets the next of the `positions`.
+    pub fn probes(
+        &self,
+        tests: Tests,
+        positions: &[usize],
+        observer: &dyn Observer,
+    ) -> Result<Vec<Probe>> {
+        let mut probes = Vec::new();
+        let graphs = std::slice::from_ref(&self.model.graph);
+        self.run(graphs, tests, observer, |first, outputs| {
+            for image in 0..outputs.images() {
+                let test = first + image;
+                let row = outputs.row(image, 0);
+                probes.push(Probe::new(
+                    positions[test],
+                    self.rule,
+                    row,
+                    tests.label(test),
+                ));
+            }
+        })?;
+        Ok(probes)
     }
 
     /// For each graph, whether it is right on each test.
@@ -141,54 +162,10 @@ impl Subject {
         }
         Ok(answers)
     }
-
-    /// Runs every mutant, given by its edits, on every test.
-    ///
-    /// Mutants run in groups. For each group and batch, `take` gets the group's positions in
-    /// `mutants`, the position of the batch's first test, and the outputs. Member 0 of the outputs
-    /// is the unmutated model, and the group's mutants follow it.
-    pub fn run_mutants(
-        &self,
-        mutants: &[impl AsRef<[Edit]>],
-        tests: Tests,
-        observer: &dyn Observer,
-        mut take: impl FnMut(Range<usize>, usize, &Outputs),
-    ) -> Result<()> {
-        if tests.len() == 0 {
-            return Ok(());
-        }
-        let mut start = 0;
-        while start < mutants.len() {
-            let graphs = self.next_group(&mutants[start..])?;
-            let end = start + graphs.len() - 1;
-            self.run(&graphs, tests, observer, |first, outputs| {
-                take(start..end, first, outputs)
-            })?;
-            start = end;
-        }
-        Ok(())
-    }
-
-    /// The model, followed by as many of the first `mutants` as fit in memory together.
-    fn next_group(&self, mutants: &[impl AsRef<[Edit]>]) -> Result<Vec<Graph>> {
-        let base = &self.model.graph;
-        let max_graphs = (MAX_GROUP_NODES / base.nodes.len()).max(MIN_GROUP_GRAPHS);
-        let mut graphs = vec![base.clone()];
-        let mut weights = 0;
-        for edits in mutants {
-            let graph = base.patched(edits.as_ref())?;
-            weights += own_weights(&graph, base);
-            graphs.push(graph);
-            if weights > MAX_GROUP_WEIGHTS || graphs.len() > max_graphs {
-                break;
-            }
-        }
-        Ok(graphs)
-    }
 }
 
 /// The number of constant values that `graph` does not share with `base`.
-fn own_weights(graph: &Graph, base: &Graph) -> usize {
+pub(super) fn own_weights(graph: &Graph, base: &Graph) -> usize {
     let shared: HashSet<*const f32> = base
         .nodes
         .iter()

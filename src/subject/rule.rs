@@ -129,6 +129,14 @@ impl Rule {
         }
     }
 
+    /// The top class, or a regression model's value.
+    pub fn answer(self, row: &[f32]) -> f32 {
+        match self {
+            Self::TopClass(_) => top_class(row) as f32,
+            Self::Within(..) => self.value(row),
+        }
+    }
+
     /// A regression model's answer.
     fn value(self, row: &[f32]) -> f32 {
         if matches!(self, Self::Within(_, Head::Sigmoid)) {

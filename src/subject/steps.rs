@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::model_under_test::Subject;
+use super::mutants::Mutation;
 use super::test_set::Tests;
 use crate::Result;
 use crate::model::{Edit, Graph, Head, Recurrent};
@@ -16,15 +17,15 @@ use crate::observer::{Muted, Observer};
 pub fn kscore2(
     subject: &Subject,
     layer: &Recurrent,
-    mutants: &[impl AsRef<[Edit]>],
+    mutants: &[impl Mutation],
     tests: Tests,
     observer: &dyn Observer,
 ) -> Result<Vec<Vec<f32>>> {
     let width = subject.model.graph.output_size();
     let original = probabilities(subject, layer, &[], tests, observer)?;
     let mut scores = vec![0.0; original.len() / width];
-    for edits in mutants {
-        let mutated = probabilities(subject, layer, edits.as_ref(), tests, observer)?;
+    for mutant in mutants {
+        let mutated = probabilities(subject, layer, mutant.edits(), tests, observer)?;
         for (at, (a, b)) in original.iter().zip(mutated).enumerate() {
             scores[at / width] += (a - b).abs() / mutants.len() as f32;
         }

@@ -1,13 +1,23 @@
 //! The labelled images that a model is run on.
 
-use mutaug_datasets::{Dataset, Label};
+use mutaug_datasets::{Dataset, Image, Label};
+
+use crate::Result;
 
 /// Labelled images to run.
 #[derive(Clone, Copy)]
 pub enum Tests<'a> {
     Set(&'a Dataset),
-    /// Pixels that are already resized and cropped for the model.
-    Framed(&'a [(&'a [u8], Label)]),
+    Framed(&'a [FramedTest<'a>]),
+}
+
+/// An image that is already resized and cropped for the model.
+#[derive(Clone, Copy)]
+pub struct FramedTest<'a> {
+    /// As it was before that.
+    pub image: &'a Image,
+    pub framed: &'a [u8],
+    pub label: Label,
 }
 
 impl Tests<'_> {
@@ -21,14 +31,26 @@ impl Tests<'_> {
     pub fn label(self, test: usize) -> Label {
         match self {
             Self::Set(set) => set.labels()[test],
-            Self::Framed(images) => images[test].1,
+            Self::Framed(images) => images[test].label,
+        }
+    }
+
+    /// The image before it is resized and cropped.
+    pub fn image(self, test: usize) -> Result<Image> {
+        match self {
+            Self::Set(set) => Ok(set.image(test)?),
+            Self::Framed(images) => Ok(images[test].image.clone()),
         }
     }
 }
 
 /// At most `max_len` images of `set`, at even distances.
 pub fn even_sample(set: &Dataset, max_len: usize) -> Dataset {
-    let count = set.len().min(max_len);
-    let positions: Vec<usize> = (0..count).map(|nth| nth * set.len() / count).collect();
-    set.subset(&positions)
+    set.subset(&even_positions(set.len(), max_len))
+}
+
+/// At most `max_len` of the positions below `len`, at even distances.
+pub fn even_positions(len: usize, max_len: usize) -> Vec<usize> {
+    let count = len.min(max_len);
+    (0..count).map(|nth| nth * len / count).collect()
 }

@@ -1,35 +1,27 @@
 //! Training by the user's own program, run without a shell. docs/training.md has the protocol.
 
-use std::ffi::OsStr;
-use std::fmt::Display;
-use std::fs::File;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use mutaug_datasets::{Dataset, Image};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
-use wait_timeout::ChildExt;
 
 use super::digest::Digest;
 use super::job::Job;
 use super::recipe::{Recipe, Setting};
 use super::spelling::reworded;
 use crate::model::{Model, Preprocessing, onnx};
+use crate::process::{
+    Exit, UserProgram, create, failure, failure_caused, last_lines, scratch_folder,
+};
 use crate::{Error, Result};
 
+const FLAG: &str = "--train-command";
 const FORMAT_VERSION: u32 = 1;
-/// How often a waiting trainer asks whether to go on.
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// How many of the last lines of a failed command's log go into the message.
-const MAX_LOG_LINES: usize = 5;
-/// A bound on those lines together, since a single one can be very long.
-const MAX_LOG_BYTES: usize = 2000;
 
 pub struct TrainCommand {
-    words: Vec<String>,
-    time_limit: Duration,
+    program: UserProgram,
     processes: usize,
     honours: Vec<Setting>,
     digest: Digest,
@@ -40,13 +32,6 @@ pub struct TrainCommand {
 struct Declaration {
     format_version: u32,
     honours: Vec<Setting>,
-}
-
-/// How a run of the program ended.
-enum Exit {
-    Succeeded,
-    /// With the reason, such as "it ended with exit status: 3".
-    Failed(String),
 }
 
 /// The JSON file that tells the program what to train.
@@ -66,13 +51,8 @@ impl TrainCommand {
     /// Splits `line` into words as a POSIX shell would, and asks the program what it honours.
     /// `time_limit` applies to each run of it, and at most `processes` runs go on at once.
     pub fn new(line: &str, time_limit: Duration, processes: usize) -> Result<Self> {
-        let words = shlex::split(line).ok_or_else(|| failure("a quote is not closed"))?;
-        if words.is_empty() {
-            return Err(failure("it is empty"));
-        }
         let mut command = Self {
-            words,
-            time_limit,
+            program: UserProgram::new(FLAG, line, time_limit)?,
             processes: processes.max(1),
             honours: Vec::new(),
             digest: Self::digest_of(line),
@@ -110,11 +90,14 @@ impl TrainCommand {
         let log = folder.path().join("log");
         let stdout = create(&answer)?;
         let stderr = create(&log)?;
-        let honours = match self.run("--describe".as_ref(), stdout, stderr, &|| true)? {
+        let honours = match self
+            .program
+            .run(&["--describe".as_ref()], stdout, stderr, &|| true)?
+        {
             Exit::Succeeded => parse_declaration(&std::fs::read(&answer).unwrap_or_default()),
             Exit::Failed(cause) => Err(cause + &last_lines(&log)),
         };
-        honours.map_err(|cause| failure(format!("when run with --describe, {cause}")))
+        honours.map_err(|cause| failure(FLAG, format!("when run with --describe, {cause}")))
     }
 
     /// Trains one instance, with the program's output going to `log`, and returns its ONNX file.
@@ -137,20 +120,16 @@ impl TrainCommand {
         serde_json::to_writer_pretty(create(&job_file)?, &description)
             .map_err(|cause| Error::in_file(&job_file, cause))?;
 
-        let stdout = create(log)?;
-        let stderr = stdout
-            .try_clone()
-            .map_err(|cause| Error::in_file(log, cause))?;
-        if let Exit::Failed(cause) = self.run(job_file.as_ref(), stdout, stderr, go_on)? {
-            return Err(failure(with_log(&cause, log)));
+        if let Exit::Failed(cause) = self.program.run_logged(&[job_file.as_ref()], log, go_on)? {
+            return Err(failure(FLAG, with_log(&cause, log)));
         }
         if !output.is_file() {
             let cause = "it wrote no model to the job's `output` path";
-            return Err(failure(with_log(cause, log)));
+            return Err(failure(FLAG, with_log(cause, log)));
         }
         let model = read_model(job, &output).map_err(|cause| {
             let problem = with_log(&format!("its model is unusable: {cause}"), log);
-            failure_caused(problem, cause)
+            failure_caused(FLAG, problem, cause)
         })?;
         // Written again, so that weights which the exporter put in a second file are kept too.
         onnx::write(&model)
@@ -163,50 +142,6 @@ impl TrainCommand {
             Path::new("the model of --train-command"),
             &read_options(job),
         )
-    }
-
-    /// Runs the program with one more argument, until it ends, times out or is interrupted.
-    fn run(
-        &self,
-        argument: &OsStr,
-        stdout: File,
-        stderr: File,
-        go_on: &dyn Fn() -> bool,
-    ) -> Result<Exit> {
-        let mut command = Command::new(&self.words[0]);
-        command
-            .args(&self.words[1..])
-            .arg(argument)
-            .stdin(Stdio::null())
-            .stdout(stdout)
-            .stderr(stderr);
-        let mut child = command.spawn().map_err(|cause| {
-            failure_caused(format!("cannot start `{}`: {cause}", self.words[0]), cause)
-        })?;
-        let started = Instant::now();
-        let result = loop {
-            match child.wait_timeout(POLL_INTERVAL) {
-                Ok(Some(status)) if status.success() => return Ok(Exit::Succeeded),
-                // Ctrl-C reaches the program too, and is then not its failure.
-                _ if !go_on() => break Err(Error::Interrupted),
-                Ok(Some(status)) => return Ok(Exit::Failed(format!("it ended with {status}"))),
-                Ok(None) if started.elapsed() < self.time_limit => {}
-                Ok(None) => {
-                    let limit = humantime::format_duration(self.time_limit);
-                    break Ok(Exit::Failed(format!("it passed its time limit of {limit}")));
-                }
-                Err(cause) => {
-                    break Err(Error::Internal(format!(
-                        "cannot wait for --train-command: {cause}"
-                    )));
-                }
-            }
-        };
-        // These fail only if it has just ended by itself.
-        if child.kill().is_ok() {
-            _ = child.wait();
-        }
-        result
     }
 }
 
@@ -235,45 +170,8 @@ fn fold_to_31_bits(seed: u64) -> u64 {
     (seed ^ (seed >> 31) ^ (seed >> 62)) & 0x7fff_ffff
 }
 
-fn failure(problem: impl Display) -> Error {
-    Error::Input(format!("--train-command: {problem}"))
-}
-
-/// A failure that `source` lies behind. `problem` already tells of it.
-fn failure_caused(
-    problem: String,
-    source: impl std::error::Error + Send + Sync + 'static,
-) -> Error {
-    Error::File {
-        message: failure(problem).to_string(),
-        source: Box::new(source),
-    }
-}
-
 fn with_log(cause: &str, log: &Path) -> String {
     format!("{cause}; its log is {}{}", log.display(), last_lines(log))
-}
-
-fn scratch_folder() -> Result<tempfile::TempDir> {
-    tempfile::Builder::new()
-        .prefix("mutaug-job-")
-        .tempdir()
-        .map_err(|cause| Error::in_file(&std::env::temp_dir(), cause))
-}
-
-fn create(path: &Path) -> Result<File> {
-    File::create(path).map_err(|cause| Error::in_file(path, cause))
-}
-
-/// The end of a log, indented, with a line break before each line.
-fn last_lines(log: &Path) -> String {
-    let bytes = std::fs::read(log).unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(MAX_LOG_BYTES)..]);
-    let lines: Vec<&str> = text.lines().collect();
-    lines[lines.len().saturating_sub(MAX_LOG_LINES)..]
-        .iter()
-        .map(|line| format!("\n  {}", line.replace(char::is_control, " ")))
-        .collect()
 }
 
 fn write_data(job: &Job, path: &Path) -> Result<()> {
@@ -288,7 +186,7 @@ fn write_data(job: &Job, path: &Path) -> Result<()> {
     let labels = examples.iter().map(|example| example.label).collect();
     Dataset::from_images(images.collect(), labels)
         .and_then(|set| set.save(path, None))
-        .map_err(|cause| failure_caused(format!("cannot write its data: {cause}"), cause))
+        .map_err(|cause| failure_caused(FLAG, format!("cannot write its data: {cause}"), cause))
 }
 
 fn read_model(job: &Job, path: &Path) -> Result<Model> {

@@ -21,8 +21,7 @@ pub struct Seed {
 }
 
 impl Seed {
-    /// Where the format of the `tests` lets new images have any size, the seed is resized first,
-    /// so that the user's own resizing leaves the new images as they are.
+    /// Where the format of the `tests` lets new images have any size, a large seed is shrunk first.
     pub fn load(
         subject: &Subject,
         set: &Dataset,
@@ -37,7 +36,7 @@ impl Seed {
             None => subject
                 .view
                 .framing
-                .resize(image.with_channels(model_channels)),
+                .at_saved_size(image.with_channels(model_channels)),
         };
         let framed = subject.frame(set, position)?;
         Ok(Self {

@@ -18,7 +18,7 @@ fn the_demo_needs_no_files_and_raises_the_held_out_score() {
         scores.held_out_after.unwrap() > scores.random_after.unwrap() + 0.25,
         "{summary}"
     );
-    assert!(summary.contains("only known to suit this model"));
+    assert!(summary.contains("require only the images that manifest.csv marks must_pass"));
     assert!(scores.healthy_pass_rate.is_none());
 }
 
@@ -207,6 +207,10 @@ fn exported_mutants_fail_the_tests_that_kill_them() {
     dir.ok("export weak --to weak-mutants");
     for mutant in weak.mutants.iter().filter(|mutant| mutant.before.counts()) {
         let model = format!("weak-mutants/{}/0.onnx", mutant.id);
+        if ["resize", "crop", "jpeg"].contains(&mutant.operator.as_str()) {
+            assert!(!dir.path(&model).exists());
+            continue;
+        }
         let check = dir.json(&format!("check --model {model} --tests weak.npz"));
         let error_rate = 1.0 - check["model"]["accuracy"].as_f64().unwrap();
         assert!(

@@ -4,6 +4,7 @@ mod augment;
 mod bad_input;
 mod devices;
 mod extensions;
+mod harm;
 mod help;
 mod identity;
 #[cfg(unix)]

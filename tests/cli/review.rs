@@ -83,6 +83,7 @@ fn a_review_changes_only_what_the_rejected_images_affect() {
     let mut search = before.search.clone().unwrap();
     search.rejected = 1;
     search.curve = after.search.clone().unwrap().curve;
+    search.release_curve = after.search.clone().unwrap().release_curve;
     assert_eq!(after.search, Some(search));
     let scores_before = post_training(&before);
     let scores_after = post_training(&after);
@@ -101,7 +102,9 @@ fn a_review_changes_only_what_the_rejected_images_affect() {
     // The verdicts are those of scoring the set that is left.
     let scored = dir.report(&format!("score {} --out again", small_on("run/tests")));
     for (reviewed, scored) in after.mutants.iter().zip(&scored.mutants) {
-        if reviewed.before.counts() {
+        // These faults take their activations' ranges from the tests, so they differ between sets.
+        let is_calibrated = ["quantisation", "calibration"].contains(&scored.operator.as_str());
+        if reviewed.before.counts() && !is_calibrated {
             let id = &scored.id;
             assert_eq!(reviewed.after, scored.before, "{id}");
             assert_eq!(reviewed.classes_after, scored.classes_before, "{id}");

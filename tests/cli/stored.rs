@@ -5,6 +5,7 @@ use std::path::Path;
 use mutaug::report::{Report, Verdict};
 
 use crate::support::{TestDir, assert_same_verdicts, files_below, post_training};
+use crate::verify::verify;
 
 /// Copies a fixture to `run`. Each has its inputs and its config inside.
 fn with_fixture(name: &str) -> TestDir {
@@ -171,4 +172,34 @@ fn a_run_with_outcomes_and_a_list_of_files_is_reviewed_by_lookup() {
     dir.write("list", &dir.stored_report("run").images[0].file);
     assert_same_verdicts(&dir.report("review run --reject list"), &stored);
     assert!(!dir.path("run/cache").exists());
+}
+
+#[test]
+fn a_version_2_run_estimates_harm_and_is_reviewed_and_refilled() {
+    let dir = with_fixture("run-v2");
+    let stored = dir.stored_report("run");
+    let same = verify(&dir, "run --model run/inputs/model.onnx");
+    assert_eq!(same["rule"], "harm");
+    assert_eq!(same["estimated_drop"]["value"], 0.0);
+
+    dir.ok("export run --to mutants");
+    let mutants = stored.mutants.iter();
+    let pruned = mutants.filter(|mutant| mutant.operator == "pruning");
+    let (loss, worst) = pruned
+        .map(|mutant| (mutant.estimated_drop.unwrap(), &mutant.id))
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .unwrap();
+    let verdict = verify(&dir, &format!("run --model mutants/{worst}/0.onnx"));
+    assert_eq!(verdict["passed"], false);
+    assert_eq!(verdict["causes"][0]["fault"], "pruning");
+    let estimate = &verdict["estimated_drop"];
+    let interval = estimate["low"].as_f64().unwrap()..estimate["high"].as_f64().unwrap();
+    assert!(interval.contains(&loss), "{loss} {estimate}");
+
+    let restored = dir.report("review run --undo");
+    assert_eq!(restored.images.len(), stored.images.len() + 1);
+    dir.write("list", &restored.images[0].file);
+    assert_same_verdicts(&dir.report("review run --reject list"), &stored);
+    let refilled = dir.report("augment --config run/config.toml");
+    assert_eq!(refilled.images[..stored.images.len()], stored.images);
 }

@@ -8,14 +8,14 @@ use crate::models::Net;
 use crate::support::{SMALL, TRAINED, TestDir, WEAK_TESTS, images_of, part_of};
 
 /// The verdict as JSON. The exit code must agree with it.
-fn verify(dir: &TestDir, flags: &str) -> Value {
+pub fn verify(dir: &TestDir, flags: &str) -> Value {
     let output = dir.run(&format!("verify {flags} --device cpu --json"));
     let verdict: Value = serde_json::from_str(&output.stdout).expect(&output.stderr);
     assert_eq!(output.code, Some(i32::from(verdict["passed"] == false)));
     verdict
 }
 
-fn passes(dir: &TestDir, flags: &str) -> bool {
+pub fn passes(dir: &TestDir, flags: &str) -> bool {
     verify(dir, flags)["passed"] == true
 }
 

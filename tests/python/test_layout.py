@@ -13,13 +13,14 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # A folder or file under src/ may use those in its own row and in the rows above it.
 LAYERS = [
-    ["error", "files", "seeding", "observer", "memo"],
+    ["error", "files", "seeding", "observer", "memo", "process"],
     ["model"],
     ["engine"],
     ["train"],
     ["subject"],
     ["mutate"],
     ["stats"],
+    ["harm"],
     ["validity"],
     ["search"],
     ["family"],

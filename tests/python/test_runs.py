@@ -27,7 +27,7 @@ def test_the_reference_run_beats_its_controls_and_suits_an_unrelated_model(tmp_p
     report = run("augment", "--model", LENET, "--tests", WEAK, "--out", tmp_path, "--device=cpu")
     scores = report["scores"]["post_training"]
     classes = {image["label"] for image in report["images"]}
-    assert report["tests"]["generated"] <= 100
+    assert sum(image["purpose"] == "kill" for image in report["images"]) <= 100
     assert len(classes) >= 8
     assert scores["after"] >= 0.9
     assert scores["held_out_after"] >= max(0.93, scores["random_after"] + 0.25, scores["boundary_after"])

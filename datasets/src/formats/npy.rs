@@ -9,7 +9,7 @@ use crate::error::{Fallible, InFile, Problem, Result, bail};
 use crate::job::Job;
 use crate::system::output;
 
-pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 /// The version that is written. Its header has a length of two bytes.
 const VERSION: [u8; 2] = [1, 0];
 /// The data starts at a multiple of this many bytes.
@@ -94,7 +94,7 @@ fn between<'a>(text: &'a str, start: &str, ends: &[char]) -> Option<&'a str> {
     Some(inside)
 }
 
-pub(super) fn parse(mut input: impl Read) -> Fallible<Array> {
+pub(crate) fn parse(mut input: impl Read) -> Fallible<Array> {
     let header = Header::read(&mut input)?;
     Array::read(input, header.element, header.shape, header.fortran)
 }

@@ -18,9 +18,10 @@ use crate::store::{
 };
 
 /// The files that no review affects.
-const UNAFFECTED: [&str; 5] = [
+const UNAFFECTED: [&str; 6] = [
     names::CONFIG,
     names::MUTANTS,
+    names::REFERENCE,
     names::KILLS,
     names::RANKING,
     names::KSCORE2,

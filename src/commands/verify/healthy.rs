@@ -1,9 +1,12 @@
 //! The healthy models whose spread sets the limits. Each is given by the tests that it fails.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::answers::Answers;
+use super::next_version::NextVersion;
+use super::stored_run::StoredRun;
+use crate::config::{Options, Settings};
 use crate::family::Inputs;
 use crate::family::instances::{not_healthy, onnx_files};
 use crate::model::Graph;
@@ -18,25 +21,35 @@ const MIN_HEALTHY: usize = 3;
 const LEFT_OUT: &str =
     "those that guided the search, copies, and the new model itself are left out";
 
-/// The models in `folder`. `new_model` is what the model that is being verified answers.
+/// The models in `folder`.
 pub fn from_files(
     folder: &Path,
-    inputs: &Inputs,
-    new_model: &Answers,
-    report: &Report,
-    expected: &Expectations,
+    run: &StoredRun,
+    next: &NextVersion,
+    options: &Options,
     observer: &dyn Observer,
 ) -> Result<Vec<Vec<usize>>> {
     let files = onnx_files(folder)?;
-    let mut seen = BTreeSet::from([new_model.digest]);
+    let StoredRun {
+        report, expected, ..
+    } = run;
+    let of_first_file;
+    let inputs = match &next.model {
+        Some(model) => &model.inputs,
+        None => {
+            of_first_file = open_with(files.first().cloned(), options)?;
+            &of_first_file
+        }
+    };
+    let mut seen = BTreeSet::from([next.answers.digest()]);
     let mut kept = Vec::new();
     observer.stage("Running healthy models", files.len() as u64);
     for file in &files {
         let subject = inputs.subject.with_model(inputs.read_instance(file)?);
         // The images were made to suit the guides, which would therefore understate the spread.
         if !guided_the_search(&subject.model.graph, expected) {
-            let answers = Answers::of(&subject, &inputs.tests, |output| output, observer)?;
-            if seen.insert(answers.digest) {
+            let answers = Answers::of(&subject, &inputs.tests, |output| output, &[], observer)?;
+            if seen.insert(answers.digest()) {
                 kept.push((file, answers));
             }
         }
@@ -68,6 +81,15 @@ pub fn from_files(
         ));
     }
     Ok(kept.iter().map(|(_, answers)| answers.failures()).collect())
+}
+
+/// The tests with a healthy `model`, for a version that has no file of its own.
+fn open_with(model: Option<PathBuf>, options: &Options) -> Result<Inputs> {
+    let settings = Settings {
+        model,
+        ..options.given.clone()
+    };
+    Options::resolve(&settings)?.open_model_and_tests()
 }
 
 fn guided_the_search(graph: &Graph, expected: &Expectations) -> bool {

@@ -1,5 +1,6 @@
 //! Writes a verdict to the files that the user asked for.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
@@ -10,27 +11,37 @@ use crate::report::Verification;
 use crate::store::{Author, InputPaths, read_settings};
 use crate::{Error, Result, files};
 
-/// How the JUnit and the Markdown form of a verdict begin.
-const VERDICT_BEGINNINGS: [&[u8; 3]; 2] = [b"<?x", b"## "];
+/// How the JUnit, the Markdown and the HTML form of a verdict begin.
+const VERDICT_BEGINNINGS: [&[u8; 3]; 3] = [b"<?x", b"## ", b"<!d"];
 
 impl Verification {
     /// Writes [`Self::to_junit`] and [`Self::to_markdown`] to the paths that are given, which may
     /// be pipes or links. If one of them is an input or a file of a run, neither is written.
     pub fn write(&self, junit: Option<&Path>, markdown: Option<&Path>) -> Result<()> {
-        if let (Some(junit), Some(markdown)) = (junit, markdown)
-            && !is_stream(junit)
-            && let (Ok(first), Ok(second)) = (real_path(junit), real_path(markdown))
-            && first == second
-        {
-            let cause = "--junit and --markdown both name it; give each a file of its own";
-            return Err(Error::file(markdown, cause));
-        }
+        self.write_with_page(junit, markdown, None)
+    }
+
+    /// The same, and [`Self::to_html`] too.
+    pub fn write_with_page(
+        &self,
+        junit: Option<&Path>,
+        markdown: Option<&Path>,
+        html: Option<&Path>,
+    ) -> Result<()> {
+        check_distinct(&[
+            ("--junit", junit),
+            ("--markdown", markdown),
+            ("--html", html),
+        ])?;
         let mut outputs = Vec::new();
         if let Some(path) = junit {
             outputs.push((path, self.to_junit()));
         }
         if let Some(path) = markdown {
             outputs.push((path, self.to_markdown()));
+        }
+        if let Some(path) = html {
+            outputs.push((path, self.to_html()?));
         }
         self.write_all(&outputs).map_err(Error::without_source)
     }
@@ -88,4 +99,19 @@ fn holds_other_than_a_verdict(path: &Path) -> bool {
     let mut beginning = [0; 3];
     let read = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut beginning));
     read.is_ok() && !VERDICT_BEGINNINGS.contains(&&beginning)
+}
+
+/// Fails if two of the flags name one file.
+fn check_distinct(outputs: &[(&str, Option<&Path>)]) -> Result<()> {
+    let mut flags = BTreeMap::new();
+    for &(flag, path) in outputs {
+        if let Some(path) = path.filter(|path| !is_stream(path))
+            && let Ok(real) = real_path(path)
+            && let Some(other) = flags.insert(real, flag)
+        {
+            let cause = format!("{other} and {flag} both name it; give each a file of its own");
+            return Err(Error::file(path, cause));
+        }
+    }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::report::{Report, Resemblance};
+use crate::report::{Family, Report, Resemblance};
 
 /// A longer list would name faults that have little in common with the new model.
 const MAX_NAMED: usize = 3;
@@ -16,8 +16,10 @@ struct Killers {
 }
 
 /// For the operators whose mutants fail most like the new model, the closest mutant of each.
-/// `failed` holds the tests that the new model fails, in rising order.
-pub fn closest(report: &Report, failed: &[usize]) -> Vec<Resemblance> {
+/// `failed` holds the tests that the new model fails, in rising order. A retrained model fails
+/// images near the old one's boundary whatever they were made for, so only faults of training are
+/// named for it.
+pub fn closest(report: &Report, failed: &[usize], is_retrained: bool) -> Vec<Resemblance> {
     let original = report.tests.original;
     let mut killers = vec![Killers::default(); report.mutants.len()];
     for (test, image) in (original..).zip(&report.images) {
@@ -33,7 +35,7 @@ pub fn closest(report: &Report, failed: &[usize]) -> Vec<Resemblance> {
     let failed_images = failed.iter().filter(|&&test| test >= original).count();
     let mut resemblances = Vec::new();
     for (mutant, Killers { all, shared }) in report.mutants.iter().zip(killers) {
-        if shared > 0 {
+        if shared > 0 && (mutant.family == Family::PreTraining || !is_retrained) {
             let failed_by_either = all + failed_images - shared;
             resemblances.push(Resemblance {
                 operator: mutant.operator.clone(),

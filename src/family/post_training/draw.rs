@@ -73,12 +73,12 @@ impl PostTrainingOptions {
 /// The catalogue's mutants followed by the placebos, or a sample of both if time is short.
 pub fn affordable_mutants(
     context: &Context,
-    options: &PostTrainingOptions,
     mut catalogue: Catalogue,
+    mut placebo_count: usize,
+    scoring_time: Option<ScoringTime>,
 ) -> Result<Vec<Mutant>> {
-    let mut placebo_count = options.placebos;
     let total = catalogue.mutants.len();
-    if let Some(time) = options.scoring_time
+    if let Some(time) = scoring_time
         && total > 0
     {
         let cost = total + PLACEBO_COST * placebo_count;
@@ -90,7 +90,7 @@ pub fn affordable_mutants(
             let affordable = (total as f64 * share) as usize;
             catalogue.thin(affordable.max(MIN_MUTANTS), context.random_seed);
             context.log.note(&format!(
-                "Scoring all {total} mutants would take about {needed:.0} s, over a third of the \
+                "Scoring all {total} mutants would take about {needed:.0} s, too much of the \
                  time limit, so {} were drawn, with {placebo_count} placebos.",
                 catalogue.mutants.len()
             ));

@@ -7,13 +7,17 @@ use crate::Result;
 use crate::family::context::Context;
 use crate::family::outcomes::Outcomes;
 use crate::family::results::{Family, FamilyScores, LayerReport, MutantReport};
-use crate::family::{Evaluation, Evidence, Survivor};
+use crate::family::{BaselineResult, Evaluation, Evidence, Survivor};
+use crate::harm::Response;
 use crate::mutate::Role;
 use crate::mutate::post::Mutant;
 use crate::observer::Observer;
 use crate::search::{GeneratedTest, as_tests};
 use crate::stats::{Verdict, mean, mutant_score};
 use crate::subject::Tests;
+
+/// A baseline's images are run this many at a time, and a mutant is left out once it is killed.
+const BASELINE_BATCH: usize = 32;
 
 pub fn evaluate(
     family: &PostTraining,
@@ -23,12 +27,32 @@ pub fn evaluate(
     let context = family.context;
     context.log.stage("Judging", 0);
     let mutants: Vec<&Mutant> = family.mutants.iter().map(|scored| &scored.mutant).collect();
-    outcomes.killers = killers(context, &mutants, images)?;
+    let probes = if family.measures_harm {
+        context.probes_of(images)?
+    } else {
+        Vec::new()
+    };
+    let tests = as_tests(images);
+    let subject = context.subject();
+    let matrix =
+        subject.matrix_with_leads(&mutants, Tests::Framed(&tests), &probes, &context.muted())?;
+    let mut responses = BTreeMap::new();
+    for (scored, row) in family.mutants.iter().zip(matrix.rows) {
+        let id = &scored.mutant.id;
+        outcomes.killers.insert(id.clone(), row.killers().collect());
+        if family.measures_harm {
+            let response = Response {
+                on_tests: scored.row.leads.clone(),
+                on_images: row.leads,
+            };
+            responses.insert(id.clone(), response);
+        }
+    }
 
     let reports: Vec<MutantReport> = family
         .mutants
         .iter()
-        .map(|scored| mutant_report(context, scored))
+        .map(|scored| mutant_report(context, family.kind, scored))
         .collect();
     let graph = &context.subject().model.graph;
     let layers = family.sites.iter().map(|site| LayerReport::of(site, graph));
@@ -38,6 +62,7 @@ pub fn evaluate(
         layers: layers.collect(),
         operators: Vec::new(),
         not_applicable: family.not_applicable.clone(),
+        responses,
     })
 }
 
@@ -96,13 +121,29 @@ pub fn held_out_curve(family: &PostTraining, images: &[GeneratedTest]) -> Result
     Ok(curve)
 }
 
-fn mutant_report(context: &Context, scored: &ScoredMutant) -> MutantReport {
+pub fn baseline_result(family: &PostTraining, images: &[GeneratedTest]) -> Result<BaselineResult> {
+    let held_out = family.with_role(Role::HeldOut);
+    let mut survivors: Vec<&ScoredMutant> =
+        held_out.filter(|scored| scored.verdict.counts()).collect();
+    let total = survivors.len();
+    survivors.retain(|scored| scored.verdict == Verdict::Survived);
+    for batch in images.chunks(BASELINE_BATCH) {
+        let mut rows = family.rows_on(&survivors, batch)?.into_iter();
+        survivors.retain(|_| rows.next().is_some_and(|row| row.kill_count() == 0));
+    }
+    let ids = survivors.iter().map(|scored| scored.mutant.id.clone());
+    Ok(BaselineResult {
+        score: (total > 0).then(|| (total - survivors.len()) as f64 / total as f64),
+        survivors: ids.collect(),
+    })
+}
+
+fn mutant_report(context: &Context, family: Family, scored: &ScoredMutant) -> MutantReport {
     let ScoredMutant {
         mutant,
         row,
         verdict,
     } = scored;
-    let family = Family::PostTraining;
     MutantReport {
         layer: Some(mutant.layer.clone()),
         strength: mutant.strength.clone(),

@@ -7,6 +7,7 @@ mod draw;
 mod evaluate;
 mod generate;
 mod placebos;
+mod release;
 mod score;
 #[cfg(test)]
 mod tests;
@@ -15,11 +16,13 @@ use std::collections::HashSet;
 
 pub use draw::{PostTrainingOptions, ScoringTime};
 pub use evaluate::killers;
+pub use generate::affordable_images;
+pub use release::ReleaseOptions;
 
 use super::context::Context;
 use super::outcomes::Outcomes;
 use super::results::{Family, NotApplicable};
-use super::{Evaluation, Evidence, MutantFamily, Request, Searcher, Survivor};
+use super::{BaselineResult, Evaluation, Evidence, MutantFamily, Request, Searcher, Survivor};
 use crate::Result;
 use crate::mutate::Role;
 use crate::mutate::post::{Mutant, Site};
@@ -30,10 +33,16 @@ use crate::subject::{Row, Tests};
 /// The most images for this family, unless `--max-new` says otherwise. A person has to look at
 /// each.
 const DEFAULT_MAX_IMAGES: usize = 100;
+/// The same for release faults, which are fewer, and which those images kill many of.
+const DEFAULT_MAX_RELEASE_IMAGES: usize = 30;
 
 pub struct PostTraining<'a> {
     context: &'a Context<'a>,
+    /// `PostTraining` or `Release`.
+    kind: Family,
     goal: Goal,
+    /// Whether the mutants' rows hold leads.
+    measures_harm: bool,
     sites: Vec<Site>,
     /// Targeted, held-out and placebo ones.
     pub mutants: Vec<ScoredMutant>,
@@ -89,7 +98,7 @@ impl PostTraining<'_> {
 
 impl MutantFamily for PostTraining<'_> {
     fn kind(&self) -> Family {
-        Family::PostTraining
+        self.kind
     }
 
     /// With the goal `classes`, a targeted mutant survives until every class kills it.
@@ -102,7 +111,7 @@ impl MutantFamily for PostTraining<'_> {
                 survivors.push(Survivor {
                     id: scored.mutant.id.clone(),
                     operator: scored.mutant.operator.clone(),
-                    family: Family::PostTraining,
+                    family: self.kind,
                     role: scored.mutant.role,
                 });
             }
@@ -111,7 +120,10 @@ impl MutantFamily for PostTraining<'_> {
     }
 
     fn image_quota(&self, _targets: &[Survivor], share: Option<usize>) -> usize {
-        share.unwrap_or(DEFAULT_MAX_IMAGES)
+        share.unwrap_or(match self.kind {
+            Family::Release => DEFAULT_MAX_RELEASE_IMAGES,
+            _ => DEFAULT_MAX_IMAGES,
+        })
     }
 
     fn generate(&self, searcher: Searcher, request: &Request) -> Result<Vec<GeneratedTest>> {
@@ -135,6 +147,10 @@ impl MutantFamily for PostTraining<'_> {
         evaluate::held_out_curve(self, images)
     }
 
+    fn baseline_result(&self, images: &[GeneratedTest]) -> Result<BaselineResult> {
+        evaluate::baseline_result(self, images)
+    }
+
     fn test_placebos(
         &self,
         searcher: Option<Searcher>,
@@ -143,7 +159,9 @@ impl MutantFamily for PostTraining<'_> {
     ) -> Result<()> {
         // The placebos are among the mutants, so they have met the tests and the new images
         // already.
-        if let Some(searcher) = searcher {
+        if let Some(searcher) = searcher
+            && self.with_role(Role::Placebo).next().is_some()
+        {
             outcomes.placebos_killed_by_search = placebos::killed_by_search(self, searcher)?;
         }
         Ok(())

@@ -2,22 +2,22 @@
 
 use std::time::Instant;
 
-use mutaug_datasets::{Dataset, Label};
+use mutaug_datasets::{Dataset, Image, Label};
 use mutaug_transforms::Renderer;
 
 use super::draw::{PostTrainingOptions, affordable_mutants};
 use super::{PostTraining, ScoredMutant};
 use crate::Result;
 use crate::family::context::Context;
-use crate::family::results::NotApplicable;
+use crate::family::results::{Family, NotApplicable};
 use crate::memo::Memo;
 use crate::mutate::Role;
-use crate::mutate::post::{Mutant, liveness, sites};
+use crate::mutate::post::{Catalogue, Mutant, liveness, sites};
 use crate::observer::Observer;
-use crate::search::Profile;
+use crate::search::{Goal, Profile};
 use crate::seeding::generator;
 use crate::stats::Verdict;
-use crate::subject::{Matrix, Tests, even_sample};
+use crate::subject::{FramedTest, Matrix, Probe, Tests, even_sample};
 use crate::validity::Seed;
 
 /// The number of tests on which live neurons are found, and from which probes are made.
@@ -25,21 +25,20 @@ const PROBED_TESTS: usize = 256;
 /// A large model would need too much time and memory for that many.
 const PROBED_TESTS_IF_HEAVY: usize = 16;
 
-impl<'a> PostTraining<'a> {
-    /// Draws the mutants, unless `stored` ones are given, and scores them on the original tests.
-    pub fn score(
-        context: &'a Context,
-        options: &PostTrainingOptions,
+/// Mutants that have not met the tests yet.
+pub(super) struct Drawn {
+    mutants: Vec<Mutant>,
+    not_applicable: Vec<NotApplicable>,
+}
+
+impl Drawn {
+    /// The `stored` mutants, or else those that `choose` takes from the `catalogue`.
+    pub(super) fn new(
+        catalogue: Catalogue,
         stored: Option<Vec<Mutant>>,
         memo: &Memo,
+        choose: impl FnOnce(Catalogue) -> Result<Vec<Mutant>>,
     ) -> Result<Self> {
-        let subject = context.subject();
-        let graph = &subject.model.graph;
-        let sites = sites(&subject.model);
-        let sample = probed_tests(context);
-        let inputs = subject.inputs(Tests::Set(&sample), 0..sample.len())?;
-        let live = liveness(&subject.engine, graph, &sites, &inputs)?;
-        let catalogue = options.draw(graph, &sites, &live, context.random_seed)?;
         let not_applicable = catalogue
             .not_applicable
             .iter()
@@ -50,17 +49,34 @@ impl<'a> PostTraining<'a> {
             .collect();
         let mutants = match stored {
             Some(mutants) => mutants,
-            // The sample depends on the clock, so a resumed run must not draw it again.
-            None => memo.get_or("mutants", || {
-                affordable_mutants(context, options, catalogue)
-            })?,
+            // The choice depends on the clock, so a resumed run must not make it again.
+            None => memo.get_or("mutants", || choose(catalogue))?,
         };
+        Ok(Self {
+            mutants,
+            not_applicable,
+        })
+    }
 
-        let pairs = mutants.len() * context.tests().len();
-        context.log.stage("Scoring mutants", pairs as u64);
-        let (matrix, seconds) = memo.get_or("matrix", || timed_matrix(context, &mutants))?;
+    pub(super) fn score<'a>(
+        self,
+        context: &'a Context,
+        kind: Family,
+        goal: Goal,
+        probes: &[Probe],
+        memo: &Memo,
+    ) -> Result<PostTraining<'a>> {
+        let pairs = self.mutants.len() * context.tests().len();
+        let stage = match kind {
+            Family::Release => "Scoring release faults",
+            _ => "Scoring mutants",
+        };
+        context.log.stage(stage, pairs as u64);
+        let (matrix, seconds) =
+            memo.get_or("matrix", || timed_matrix(context, &self.mutants, probes))?;
         let right_count = context.predictions.right_count();
-        let mutants: Vec<ScoredMutant> = mutants
+        let mutants: Vec<ScoredMutant> = self
+            .mutants
             .into_iter()
             .zip(matrix.rows)
             .map(|(mutant, row)| ScoredMutant {
@@ -71,15 +87,42 @@ impl<'a> PostTraining<'a> {
             .collect();
         let faulty_count = mutants.iter().filter(|scored| scored.is_faulty()).count();
         let timed_pairs = faulty_count * context.tests().len();
-        Ok(Self {
+        Ok(PostTraining {
             context,
-            goal: options.goal,
-            sites,
+            kind,
+            goal,
+            measures_harm: !probes.is_empty(),
+            sites: Vec::new(),
             mutants,
             disagreements: matrix.disagreements,
-            not_applicable,
+            not_applicable: self.not_applicable,
             seconds_per_pair: seconds / timed_pairs.max(1) as f64,
         })
+    }
+}
+
+impl<'a> PostTraining<'a> {
+    /// Draws the mutants, unless `stored` ones are given, and scores them on the original tests.
+    /// Their leads on the `probes` are kept.
+    pub fn score(
+        context: &'a Context,
+        options: &PostTrainingOptions,
+        stored: Option<Vec<Mutant>>,
+        probes: &[Probe],
+        memo: &Memo,
+    ) -> Result<Self> {
+        let subject = context.subject();
+        let graph = &subject.model.graph;
+        let sites = sites(&subject.model);
+        let sample = probed_tests(context);
+        let inputs = subject.inputs(Tests::Set(&sample), 0..sample.len())?;
+        let live = liveness(&subject.engine, graph, &sites, &inputs)?;
+        let catalogue = options.draw(graph, &sites, &live, context.random_seed)?;
+        let drawn = Drawn::new(catalogue, stored, memo, |catalogue| {
+            affordable_mutants(context, catalogue, options.placebos, options.scoring_time)
+        })?;
+        let scored = drawn.score(context, Family::PostTraining, options.goal, probes, memo)?;
+        Ok(Self { sites, ..scored })
     }
 
     /// Takes a second look at the mutants that change nothing on the tests. One that does change
@@ -90,14 +133,20 @@ impl<'a> PostTraining<'a> {
             .mutants
             .iter_mut()
             .filter(|scored| scored.verdict == Verdict::Equivalent)
+            // These images are framed already, so they say nothing about a fault in framing.
+            .filter(|scored| scored.mutant.input.is_none())
             .collect();
         if candidates.is_empty() {
             return Ok(());
         }
         let probes = transformed_tests(context, profile)?;
-        let probes: Vec<(&[u8], Label)> = probes
+        let probes: Vec<FramedTest> = probes
             .iter()
-            .map(|(pixels, label)| (&pixels[..], *label))
+            .map(|(image, label)| FramedTest {
+                image,
+                framed: &image.pixels,
+                label: *label,
+            })
             .collect();
         let mutants: Vec<&Mutant> = candidates.iter().map(|scored| &scored.mutant).collect();
         let subject = context.subject();
@@ -114,22 +163,22 @@ impl<'a> PostTraining<'a> {
 
 /// The matrix of the `mutants`, whose placebos come last, and the seconds that the faulty ones
 /// took.
-fn timed_matrix(context: &Context, mutants: &[Mutant]) -> Result<(Matrix, f64)> {
+fn timed_matrix(context: &Context, mutants: &[Mutant], probes: &[Probe]) -> Result<(Matrix, f64)> {
     let subject = context.subject();
     let tests = Tests::Set(context.tests());
     let (placebos, faulty): (Vec<&Mutant>, Vec<&Mutant>) = mutants
         .iter()
         .partition(|mutant| mutant.role == Role::Placebo);
     let start = Instant::now();
-    let mut matrix = subject.matrix(&faulty, tests, &context.log)?;
+    let mut matrix = subject.matrix_with_leads(&faulty, tests, probes, &context.log)?;
     let seconds = start.elapsed().as_secs_f64();
     // The placebos run apart, so that they do not count among the disagreements.
-    let of_placebos = subject.matrix(&placebos, tests, &context.log)?;
+    let of_placebos = subject.matrix_with_leads(&placebos, tests, probes, &context.log)?;
     matrix.rows.extend(of_placebos.rows);
     Ok((matrix, seconds))
 }
 
-fn probed_tests(context: &Context) -> Dataset {
+pub(super) fn probed_tests(context: &Context) -> Dataset {
     let count = if context.subject().is_heavy() {
         PROBED_TESTS_IF_HEAVY
     } else {
@@ -139,7 +188,7 @@ fn probed_tests(context: &Context) -> Dataset {
 }
 
 /// Each of the probed tests, under one random transformation that the `profile` allows.
-fn transformed_tests(context: &Context, profile: Profile) -> Result<Vec<(Vec<u8>, Label)>> {
+fn transformed_tests(context: &Context, profile: Profile) -> Result<Vec<(Image, Label)>> {
     let subject = context.subject();
     let sample = probed_tests(context);
     let seeds: Vec<Seed> = (0..sample.len())
@@ -149,9 +198,20 @@ fn transformed_tests(context: &Context, profile: Profile) -> Result<Vec<(Vec<u8>
     let mut random = generator(context.random_seed, "probes");
     let mut probes = Vec::new();
     for seed in &seeds {
-        let renderer = Renderer::new(&seed.framed, subject.view.preprocessing.size, &bounds);
+        let size = subject.view.preprocessing.size;
+        let renderer = Renderer::new(&seed.framed, size, &bounds);
         let recipe = renderer.random(&mut random);
-        probes.push((renderer.render(&recipe).pixels(), seed.label));
+        let [height, width, channels] = size;
+        let pixels = renderer.render(&recipe).pixels();
+        probes.push((
+            Image {
+                height,
+                width,
+                channels,
+                pixels,
+            },
+            seed.label,
+        ));
     }
     Ok(probes)
 }

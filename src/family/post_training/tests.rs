@@ -2,7 +2,6 @@
 
 use mutaug_datasets::sample;
 
-use super::generate::affordable_images;
 use super::*;
 use crate::config::Options;
 use crate::memo::Memo;
@@ -23,7 +22,7 @@ fn held_out_mutants_have_no_say_in_the_number_of_images_that_a_time_limit_allows
     let context = options.open_context(&Silent).unwrap();
     let family_options = options.families().unwrap().post_training.unwrap();
     let mut family =
-        PostTraining::score(&context, &family_options, None, &Memo::default()).unwrap();
+        PostTraining::score(&context, &family_options, None, &[], &Memo::default()).unwrap();
     family.seconds_per_pair = 1e-4;
     assert!(family.with_role(Role::HeldOut).count() > 0);
 

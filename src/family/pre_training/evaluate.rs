@@ -2,6 +2,7 @@
 //!
 //! An operator's score is the part of what the training set kills that the tests kill too.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::kill_test::{BeforeAndAfter, ImageId, Sample, SequentialKillTest};
@@ -135,6 +136,7 @@ impl<'a> Evaluator<'a> {
             layers: Vec::new(),
             operators,
             not_applicable: plan.not_applicable.clone(),
+            responses: BTreeMap::new(),
         })
     }
 

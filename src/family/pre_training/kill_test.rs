@@ -4,8 +4,6 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 
-use mutaug_datasets::Label;
-
 use crate::Result;
 use crate::family::context::Context;
 use crate::family::instances::{Instances, Judges, Program};
@@ -63,8 +61,8 @@ pub struct SequentialKillTest<'a> {
     stages: Vec<Range<usize>>,
     /// By program id and stage.
     answers: HashMap<(String, usize), StageAnswers>,
-    /// The pixels, as the judges see them, and the label of each [`ImageId`].
-    images: Vec<(Vec<u8>, Label)>,
+    /// The image of each [`ImageId`].
+    images: Vec<GeneratedTest>,
 }
 
 /// What the judges of one stage of one program have answered so far.
@@ -107,10 +105,10 @@ impl<'a> SequentialKillTest<'a> {
             let known = self
                 .images
                 .iter()
-                .position(|(pixels, label)| *label == image.label && *pixels == image.framed);
+                .position(|known| known.label == image.label && known.framed == image.framed);
             ids.push(ImageId(known.unwrap_or(self.images.len())));
             if known.is_none() {
-                self.images.push((image.framed.clone(), image.label));
+                self.images.push(image.clone());
             }
         }
         ids
@@ -282,13 +280,12 @@ impl StageAnswers {
         &mut self,
         context: &Context,
         judges: &Judges,
-        registered: &[(Vec<u8>, Label)],
+        registered: &[GeneratedTest],
         wanted: &[ImageId],
     ) -> Result<()> {
-        let mut tests: Vec<(&[u8], Label)> = Vec::new();
+        let mut tests = Vec::new();
         for &ImageId(position) in wanted {
-            let (pixels, label) = &registered[position];
-            tests.push((pixels, *label));
+            tests.push(registered[position].as_test());
         }
         let by_judge = judges.answers(context, Tests::Framed(&tests))?;
         for (position, &id) in wanted.iter().enumerate() {

@@ -24,7 +24,7 @@ use super::context::Context;
 use super::instances::{Instances, Program};
 use super::outcomes::Outcomes;
 use super::results::{Family, MutantReport, OperatorReport};
-use super::{Evaluation, Evidence, MutantFamily, Request, Searcher, Survivor};
+use super::{BaselineResult, Evaluation, Evidence, MutantFamily, Request, Searcher, Survivor};
 use crate::Result;
 use crate::observer::Observer;
 use crate::search::{GeneratedTest, Panel};
@@ -157,9 +157,12 @@ impl MutantFamily for PreTraining<'_> {
     }
 
     /// It trains nothing. An untrained mutant counts as killed, which can only favour the baseline.
-    fn baseline_score(&self, images: &[GeneratedTest]) -> Result<Option<f64>> {
+    fn baseline_result(&self, images: &[GeneratedTest]) -> Result<BaselineResult> {
         let mut evaluator = self.evaluator.borrow_mut();
-        evaluator.score(images, Untrained::AssumeKilled)
+        Ok(BaselineResult {
+            score: evaluator.score(images, Untrained::AssumeKilled)?,
+            survivors: Vec::new(),
+        })
     }
 
     fn test_placebos(

@@ -18,6 +18,8 @@ pub struct Contents {
     /// A SHA-256, in hexadecimal. Doc strings, metadata and where the weights are stored have no
     /// part in it.
     pub digest: String,
+    /// Whether it computes on quantised activations.
+    pub is_quantised: bool,
     outputs: Vec<Output>,
 }
 
@@ -49,6 +51,10 @@ impl Contents {
         });
         Self {
             digest: format!("{:x}", hasher.hash.finalize()),
+            is_quantised: graph
+                .node
+                .iter()
+                .any(|node| node.op_type.ends_with("QuantizeLinear")),
             outputs: outputs.collect(),
         }
     }

@@ -214,6 +214,7 @@ impl<'a> Sampler<'a> {
                         continue;
                     }
                     mutants.push(Mutant {
+                        input: None,
                         id: format!("{id}-{layer}-{}", mutants.len() + 1),
                         operator: id.to_owned(),
                         layer: layer.to_owned(),

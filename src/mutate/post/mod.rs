@@ -19,7 +19,7 @@ mod registry;
 mod tests;
 
 pub use built_in::summary;
-pub use catalogue::{Catalogue, Selection};
+pub use catalogue::{Catalogue, Inapplicable, Selection};
 pub use draw::{Draw, LayerKind};
 pub use fault::{Fault, Misfit, Scope, Strength};
 pub use layers::{Site, sites};

@@ -1,11 +1,12 @@
-//! A post-training mutant, as it is run and stored.
+//! A post-training or release mutant, as it is run and stored.
 
 use serde::{Deserialize, Serialize};
 
 use super::built_in;
 use super::fault::Scope;
-use crate::model::Edit;
-use crate::mutate::Role;
+use crate::model::{Edit, InputFault};
+use crate::mutate::{ReleaseOperator, Role};
+use crate::subject::Mutation;
 
 /// One seeded draw of an operator, a layer and a strength.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,6 +17,9 @@ pub struct Mutant {
     pub strength: String,
     pub role: Role,
     pub edits: Vec<Edit>,
+    /// Some release mutants have this instead of edits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<InputFault>,
 }
 
 /// A mutant that the search may look at. Held-out mutants cannot become one.
@@ -27,15 +31,23 @@ impl Mutant {
         (self.role != Role::HeldOut).then_some(Target(self))
     }
 
+    pub fn is_release_fault(&self) -> bool {
+        ReleaseOperator::find(&self.operator).is_some()
+    }
+
     /// Whether it comes from one of the built-in operators on LSTM and GRU layers.
     pub fn is_recurrent(&self) -> bool {
         built_in::find(&self.operator).is_some_and(|operator| operator.scope == Scope::Recurrent)
     }
 }
 
-impl AsRef<[Edit]> for Mutant {
-    fn as_ref(&self) -> &[Edit] {
+impl Mutation for Mutant {
+    fn edits(&self) -> &[Edit] {
         &self.edits
+    }
+
+    fn input_fault(&self) -> Option<InputFault> {
+        self.input
     }
 }
 

@@ -37,6 +37,7 @@ pub fn placebos(count: usize, seed: u64, purpose: &str) -> Vec<Mutant> {
             edits: vec![Edit::RoundToBfloat16 {
                 seed: random.random(),
             }],
+            input: None,
         })
         .collect()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::built_in::OPERATORS;
 use super::operator::MutationOperator;
 use super::placebo::PLACEBO;
-use crate::mutate::pre;
+use crate::mutate::{ReleaseOperator, pre};
 use crate::{Error, Result};
 
 /// Ids start the names of files and head the columns of a table, so they are kept short.
@@ -58,6 +58,7 @@ impl Operators {
         }
         // `--operators` and some file systems ignore case.
         let is_taken = self.find(id).is_some()
+            || ReleaseOperator::find(id).is_some()
             || pre::Selection::claims(id)
             || RESERVED_IDS
                 .iter()

@@ -6,7 +6,7 @@ use mutaug_datasets::Image;
 
 use super::pictures::{data_url, difference};
 use crate::report::markup::filters;
-use crate::report::{ImageReport, Report, SearchReport};
+use crate::report::{ImagePurpose, ImageReport, Report, SearchReport};
 
 /// One image can kill hundreds of mutants. report.json has them all.
 const MAX_KILLS_NAMED: usize = 40;
@@ -75,6 +75,14 @@ impl<'a> Gallery<'a> {
 }
 
 impl Card<'_> {
+    fn purpose(&self) -> &'static str {
+        match (self.image.purpose, self.image.must_pass) {
+            (ImagePurpose::Kill, _) => "",
+            (ImagePurpose::Graded, false) => "graded, ",
+            (ImagePurpose::Graded, true) => "graded, must pass, ",
+        }
+    }
+
     fn seed_url(&self) -> ImageResult<String> {
         data_url(self.seed)
     }

@@ -19,6 +19,7 @@ use self::classes::Classes;
 use self::gallery::Gallery;
 use self::heat_map::HeatMap;
 use self::mutants::{Operators, Survivors};
+pub(super) use self::pictures::data_url;
 use self::scores::Scores;
 use super::Report;
 use super::markup::filters;

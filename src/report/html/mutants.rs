@@ -35,11 +35,15 @@ pub struct Survivors<'a> {
 
 impl<'a> Survivors<'a> {
     pub fn of(report: &'a Report) -> Self {
-        let survivors = report
+        let mut survivors: Vec<&MutantReport> = report
             .of(Family::PreTraining)
             .chain(report.of(Family::PostTraining))
+            .chain(report.of(Family::Release))
             .filter(|mutant| mutant.after == Verdict::Survived)
             .collect();
+        // The costliest come first. Pre-training mutants have no estimate, and stay at the top.
+        let loss = |mutant: &MutantReport| mutant.estimated_drop.unwrap_or(f64::INFINITY);
+        survivors.sort_by(|a, b| loss(b).total_cmp(&loss(a)));
         Self { report, survivors }
     }
 

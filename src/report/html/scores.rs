@@ -3,8 +3,8 @@
 use askama::Template;
 
 use crate::report::chart::{Bar, Bars, Lines, Series};
-use crate::report::markup::filters;
-use crate::report::{Family, FamilyScores, Report, Role, SearchReport};
+use crate::report::markup::{filters, percent};
+use crate::report::{Family, FamilyScores, HarmReport, Report, Role, SearchReport};
 use crate::stats::wilson;
 
 // The chart's groups that have these colours.
@@ -31,10 +31,7 @@ struct JudgedFamily<'a> {
 
 impl<'a> Scores<'a> {
     pub fn of(report: &'a Report) -> Self {
-        let held_out = report
-            .of(Family::PostTraining)
-            .filter(|mutant| mutant.role == Role::HeldOut && mutant.before.counts())
-            .count();
+        let held_out = |family| report.count_scored(family, Role::HeldOut);
         let operators = report
             .operators
             .iter()
@@ -43,7 +40,16 @@ impl<'a> Scores<'a> {
         let post_training = report.scores.post_training.as_ref();
         let pre_training = report.scores.pre_training.as_ref();
         let families = [
-            JudgedFamily::new(Family::PostTraining, post_training, held_out),
+            JudgedFamily::new(
+                Family::PostTraining,
+                post_training,
+                held_out(Family::PostTraining),
+            ),
+            JudgedFamily::new(
+                Family::Release,
+                report.scores.release.as_ref(),
+                held_out(Family::Release),
+            ),
             JudgedFamily::new(Family::PreTraining, pre_training, operators),
         ];
         Self {
@@ -66,42 +72,35 @@ impl<'a> JudgedFamily<'a> {
         })
     }
 
-    fn is_post_training(&self) -> bool {
-        self.family == Family::PostTraining
+    fn has_held_out(&self) -> bool {
+        self.family != Family::PreTraining
+    }
+
+    fn where_faults_are(&self) -> &'static str {
+        match self.family {
+            Family::PostTraining => "put into the trained model",
+            Family::PreTraining => "put into training",
+            Family::Release => "of shipping it, such as quantisation or a wrong crop",
+        }
     }
 
     fn bars(&self, report: &Report) -> Bars<'static> {
-        let mut bars = Vec::new();
-        bars.extend(self.bar("Original tests", self.before, ORANGE));
-        if report.search.is_some() {
-            bars.extend(self.bar("With the new images", self.after, BLUE));
-        }
-        let random = self.scores.random_after;
-        bars.extend(self.bar("Control: random changes", random, GREY));
-        let boundary = self.scores.boundary_after;
-        bars.extend(self.bar("Control: found without mutants", boundary, GREY));
-        Bars {
-            title: "Scores and controls",
-            bars,
-        }
-    }
-
-    fn bar(&self, name: &str, score: Option<f64>, group: usize) -> Option<Bar> {
-        let value = score?;
-        Some(Bar {
-            name: name.into(),
-            value,
-            interval: Some(wilson(value, self.size)),
-            group,
-        })
+        let scores = self.scores;
+        let values = [
+            self.before,
+            self.after,
+            scores.random_after,
+            scores.boundary_after,
+        ];
+        bars(report, values, self.size)
     }
 
     /// The score after each new image in turn, with a dot for each control.
     fn growth(&self, report: &Report, search: &SearchReport) -> Lines<'static> {
-        let (y_name, curve) = if self.is_post_training() {
-            ("Held-out mutants killed", &search.curve)
-        } else {
-            ("Pre-training score, at least", &search.pre_training_curve)
+        let (y_name, curve) = match self.family {
+            Family::PostTraining => ("Held-out mutants killed", &search.curve),
+            Family::PreTraining => ("Pre-training score, at least", &search.pre_training_curve),
+            Family::Release => ("Held-out release faults killed", &search.release_curve),
         };
         let scores = self.before.iter().chain(curve);
         let points = scores
@@ -130,5 +129,61 @@ fn control(name: &str, images: usize, score: Option<f64>) -> Series {
         name: name.into(),
         points: Vec::from_iter(score.map(|score| [images as f64, score])),
         joined: false,
+    }
+}
+
+#[derive(Template)]
+#[template(path = "page/harm.html")]
+struct Harm<'a> {
+    report: &'a Report,
+    harm: &'a HarmReport,
+}
+
+impl<'a> Harm<'a> {
+    fn of(report: &'a Report) -> Option<Self> {
+        let harm = report.harm.as_ref().filter(|harm| harm.harmful > 0)?;
+        Some(Self { report, harm })
+    }
+
+    fn error_rate(&self) -> String {
+        percent(Some(self.harm.error_rate))
+    }
+
+    fn bars(&self) -> Bars<'static> {
+        let harm = self.harm;
+        let values = [
+            harm.before,
+            harm.after,
+            harm.random_after,
+            harm.boundary_after,
+        ];
+        bars(self.report, values, harm.harmful)
+    }
+}
+
+/// The scores on `size` mutants or operators.
+fn bars(
+    report: &Report,
+    [before, after, random, boundary]: [Option<f64>; 4],
+    size: usize,
+) -> Bars<'static> {
+    let after = after.filter(|_| report.search.is_some());
+    let mut bars = Vec::new();
+    for (name, score, group) in [
+        ("Original tests", before, ORANGE),
+        ("With the new images", after, BLUE),
+        ("Control: random changes", random, GREY),
+        ("Control: found without mutants", boundary, GREY),
+    ] {
+        bars.extend(score.map(|value| Bar {
+            name: name.into(),
+            value,
+            interval: Some(wilson(value, size)),
+            group,
+        }));
+    }
+    Bars {
+        title: "Scores and controls",
+        bars,
     }
 }

@@ -3,6 +3,7 @@
 //!
 //! A run and a review both end here, so a review changes exactly what its images affect.
 
+mod harm;
 mod post_training;
 mod pre_training;
 
@@ -28,8 +29,11 @@ pub fn rescore(report: &mut Report, outcomes: &Outcomes, test: KillTest) -> Resu
     for image in &mut report.images {
         image.kills.clear();
     }
-    post_training::rescore(report, &selection);
+    post_training::rescore(report, Family::PostTraining, &selection);
     let notes = pre_training::rescore(report, &selection, test);
+    post_training::rescore(report, Family::Release, &selection);
+    share_placebos(report);
+    harm::rescore(report, &selection);
     rescore_healthy(report, &selection);
     rescore_classes(report);
     Ok(notes)
@@ -42,6 +46,16 @@ fn credit_killers(report: &mut Report, position: usize, killers: &[usize]) {
         for &image in killers {
             report.images[image].kills.push(position);
         }
+    }
+}
+
+/// One set of placebos serves both families, and it is listed with the post-training mutants.
+fn share_placebos(report: &mut Report) {
+    let scores = &mut report.scores;
+    if let (Some(post_training), Some(release)) = (&scores.post_training, &mut scores.release) {
+        release.placebos = post_training.placebos;
+        release.placebos_killed = post_training.placebos_killed;
+        release.placebos_killed_before = post_training.placebos_killed_before;
     }
 }
 

@@ -1,4 +1,4 @@
-//! The verdicts and scores of post-training mutants with the new images.
+//! The verdicts and scores of post-training or release mutants with the new images.
 
 use std::collections::BTreeSet;
 
@@ -8,13 +8,13 @@ use crate::mutate::Role;
 use crate::report::Report;
 use crate::stats::{Verdict, mean, mutant_score, share};
 
-pub(super) fn rescore(report: &mut Report, selection: &Selection) {
-    let Some(mut scores) = report.scores.post_training.take() else {
+pub(super) fn rescore(report: &mut Report, family: Family, selection: &Selection) {
+    let Some(mut scores) = report.scores.of_mut(family).take() else {
         return;
     };
     scores.placebos_killed = 0;
     for position in 0..report.mutants.len() {
-        if report.mutants[position].family != Family::PostTraining {
+        if report.mutants[position].family != family {
             continue;
         }
         let is_killed = rescore_mutant(report, position, selection);
@@ -24,13 +24,13 @@ pub(super) fn rescore(report: &mut Report, selection: &Selection) {
     }
 
     let (held_out, targeted): (Vec<&MutantReport>, Vec<&MutantReport>) = report
-        .counted(Family::PostTraining)
+        .counted(family)
         .partition(|mutant| mutant.role == Role::HeldOut);
     scores.after = mutant_score(targeted.iter().map(|mutant| mutant.after));
     scores.held_out_after = mutant_score(held_out.iter().map(|mutant| mutant.after));
     if !report.classes.is_empty() {
         let classes = report.classes.len() as f64;
-        let counted = report.counted(Family::PostTraining);
+        let counted = report.counted(family);
         let shares = counted.map(|mutant| mutant.classes_after.len() as f64 / classes);
         scores.class_wise_after = mean(shares);
     }
@@ -38,9 +38,12 @@ pub(super) fn rescore(report: &mut Report, selection: &Selection) {
         .filter_map(|last| share(held_out.iter().map(|mutant| is_killed_up_to(mutant, last))))
         .collect();
     if let Some(search) = &mut report.search {
-        search.curve = curve;
+        match family {
+            Family::Release => search.release_curve = curve,
+            _ => search.curve = curve,
+        }
     }
-    report.scores.post_training = Some(scores);
+    report.scores.set(family, scores);
 }
 
 /// Whether the original tests kill the `mutant`, or a new image up to the one at `last` does.

@@ -2,7 +2,7 @@
 
 use askama::Template;
 
-use super::{TestGroup, Verification};
+use super::{ReleaseRule, TestGroup, Verification};
 use crate::report::markup::filters;
 
 #[derive(Template)]
@@ -13,43 +13,69 @@ struct Suite<'a> {
     cases: Vec<Case<'a>>,
     failures: usize,
     skipped: usize,
-    remarks: String,
+    details: String,
 }
 
 struct Case<'a> {
-    group: &'a TestGroup,
+    name: &'a str,
     seconds: f64,
-}
-
-impl Case<'_> {
-    fn message(&self) -> String {
-        let group = self.group;
-        format!(
-            "{} of {} failed, and {} may",
-            group.failed, group.tests, group.allowed
-        )
-    }
+    message: String,
+    has_failed: bool,
+    is_skipped: bool,
 }
 
 impl Verification {
-    /// JUnit XML with a test case for each group. Single images are not cases, since healthy
-    /// models fail some.
+    /// JUnit XML with a test case for each group, and one for the estimated loss if that decides.
+    /// Single images are not cases, since healthy models fail some.
     pub fn to_junit(&self) -> String {
-        let seconds = self.provenance.seconds;
-        let all_tests: usize = self.groups.iter().map(|group| group.tests).sum();
-        // The groups run together, so they share the time by their sizes.
-        let cases = self.groups.iter().map(|group| Case {
-            group,
-            seconds: seconds * group.tests as f64 / all_tests as f64,
-        });
+        let mut cases: Vec<Case> = self
+            .groups
+            .iter()
+            .map(|group| self.case_of(group))
+            .collect();
+        if let (ReleaseRule::Harm, Some(drop), Some(basis)) =
+            (self.rule, self.estimated_drop, &self.estimate_basis)
+        {
+            cases.push(Case {
+                name: "estimated loss of accuracy",
+                seconds: 0.0,
+                message: self.findings().join(" "),
+                has_failed: drop.value > basis.allowed_drop,
+                is_skipped: false,
+            });
+        }
+        let details = [
+            self.findings(),
+            self.remarks(),
+            self.failure_lines(usize::MAX),
+        ];
         let suite = Suite {
             model: &self.model,
-            seconds,
-            cases: cases.collect(),
-            failures: self.groups.iter().filter(|group| !group.passed()).count(),
-            skipped: self.groups.iter().filter(|group| group.untested).count(),
-            remarks: self.remarks().join("\n"),
+            seconds: self.provenance.seconds,
+            failures: cases.iter().filter(|case| case.has_failed).count(),
+            skipped: cases.iter().filter(|case| case.is_skipped).count(),
+            cases,
+            details: details.concat().join("\n"),
         };
         format!("{suite}\n")
+    }
+
+    fn case_of<'a>(&self, group: &'a TestGroup) -> Case<'a> {
+        let all_tests: usize = self.groups.iter().map(|group| group.tests).sum();
+        let mut message = format!("{} of {} failed", group.failed, group.tests);
+        let has_failed = if self.rule == ReleaseRule::Harm {
+            group.non_finite > 0
+        } else {
+            message += &format!(", and {} may", group.allowed);
+            !group.passed()
+        };
+        Case {
+            name: &group.name,
+            // The groups run together, so they share the time by their sizes.
+            seconds: self.provenance.seconds * group.tests as f64 / all_tests as f64,
+            message,
+            has_failed,
+            is_skipped: group.untested,
+        }
     }
 }

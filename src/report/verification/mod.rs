@@ -1,31 +1,131 @@
 //! The verdict of the release gate on a new model.
 
 mod junit;
+mod page;
+mod remarks;
+mod tables;
 mod text;
 
 use std::path::PathBuf;
 
+use mutaug_datasets::Dataset;
 use serde::Serialize;
+
+use crate::harm::{Cause, ErrorRateSource, EstimatedDrop};
 
 /// How a new model did on a run's tests. It displays as a summary.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Verification {
-    /// Whether every group of tests passed.
+    /// Whether the new model meets the `rule`.
     pub passed: bool,
-    /// The new model's path.
+    /// The new model's path, or the file or command that gave its predictions.
     pub model: String,
+    /// What decided.
+    pub rule: ReleaseRule,
+    /// The accuracy that it loses on real data. There is none for a retraining, or if the run has
+    /// too few graded images.
+    pub estimated_drop: Option<EstimatedDrop>,
+    /// What that estimate rests on.
+    pub estimate_basis: Option<EstimateBasis>,
+    /// What has changed in it, the likeliest first. It is empty if nothing fits well.
+    pub causes: Vec<Cause>,
     /// The healthy models whose spread set the limits. With none, the new model was held to the
     /// old one's answers.
     pub healthy_models: usize,
-    /// The original tests, the generated ones, and parts of those.
+    /// The original tests, the generated ones, and parts of those. Under the rule `harm` their
+    /// limits are the strict ones, and do not decide.
     pub groups: Vec<TestGroup>,
+    /// The tests broken and the tests fixed, for each kind of test.
+    pub changes: Vec<TestChanges>,
     /// The tests that the new model fails and the old one passed.
     pub failures: Vec<FailedTest>,
     /// The kinds of mutant that fail on the same generated images, the closest first.
     pub resembles: Vec<Resemblance>,
     #[serde(skip)]
     pub(crate) provenance: Provenance,
+}
+
+/// What a new model must do to pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ReleaseRule {
+    /// Lose no more than the allowed drop, by the estimate.
+    Harm,
+    /// Keep the old model's right answers, but for rounding noise.
+    Strict,
+    /// Fail no more tests than healthy retrainings do.
+    Healthy,
+}
+
+/// What an estimated drop rests on. Accuracies are fractions.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct EstimateBasis {
+    /// The accuracy that the new model may lose.
+    pub allowed_drop: f64,
+    /// The smallest allowed drop that the estimate can tell from no loss.
+    pub smallest_drop: f64,
+    /// The old model's error rate on real data.
+    pub error_rate: f64,
+    /// Where that comes from.
+    pub error_rate_source: ErrorRateSource,
+    /// The number of graded images.
+    pub graded: usize,
+    /// Whether the new model's scores were used, and not only its top classes.
+    pub has_scores: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NoEstimate {
+    /// With their number.
+    TooFewGraded(usize),
+    Retrained,
+    /// Nothing shows it, but the user has given healthy models.
+    TakenForRetraining,
+}
+
+/// Why a test is in the set. A failure on an earlier kind says more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TestKind {
+    /// One of the user's own.
+    Original,
+    /// A graded image that every harmless version should pass.
+    MustPass,
+    /// Any other graded image.
+    Graded,
+    /// An image that was made to kill a mutant.
+    Kill,
+}
+
+impl TestKind {
+    pub(crate) const ALL: [Self; 4] = [Self::Original, Self::MustPass, Self::Graded, Self::Kill];
+
+    fn in_words(self) -> &'static str {
+        match self {
+            Self::Original => "original",
+            Self::MustPass => "graded, must pass",
+            Self::Graded => "graded, may fail",
+            Self::Kill => "made to kill mutants",
+        }
+    }
+}
+
+/// How the answers on one kind of test have changed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TestChanges {
+    /// The kind.
+    pub kind: TestKind,
+    /// The number of such tests.
+    pub tests: usize,
+    /// Those that the old model passed and the new one fails.
+    pub broken: usize,
+    /// Those that the old model failed and the new one passes.
+    pub fixed: usize,
 }
 
 /// How a verdict came about, which is no part of the verdict.
@@ -35,6 +135,11 @@ pub(crate) struct Provenance {
     /// The files that were read.
     pub inputs: Vec<PathBuf>,
     pub seconds: f64,
+    pub tests: Dataset,
+    pub no_estimate: Option<NoEstimate>,
+    pub is_quantised: bool,
+    /// Whether nothing shows that the new model is no retraining.
+    pub may_be_retrained: bool,
 }
 
 impl PartialEq for Provenance {
@@ -75,6 +180,12 @@ pub struct FailedTest {
     pub label: f64,
     /// If it is generated, its name in the folder `generated`.
     pub file: Option<String>,
+    /// Its file, or its set and row, as people would look for it.
+    pub name: String,
+    /// Why it is in the set.
+    pub kind: TestKind,
+    /// The new model's top class or value, if that is finite.
+    pub answer: Option<f64>,
 }
 
 /// A kind of mutant that fails like the new model.

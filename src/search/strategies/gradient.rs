@@ -94,7 +94,7 @@ fn is_deep_enough(attempt: &Attempt, margins: Margins) -> bool {
 }
 
 /// The gate's limits near an image, with gradients by the candidate's parameters.
-fn constraints(
+pub fn constraints(
     search: &Search,
     candidate: &Candidate,
     image: &Rendered,

@@ -15,6 +15,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use boundary::Boundary;
+pub use gradient::constraints;
+pub use gradient_step::Step;
 pub use hybrid::Hybrid;
 
 use super::strategy::SearchStrategy;

@@ -153,6 +153,7 @@ fn lenet() -> Subject {
         model,
         view: View {
             framing: Framing {
+                photo_scale: 1,
                 resize: None,
                 crop: None,
                 filter: Filter::Bilinear,
@@ -196,6 +197,7 @@ fn weakened_last_layer(graph: &Graph) -> Mutant {
         .rfind(|node| node.constant().is_some() && node.shape.len() == 2)
         .unwrap();
     Mutant {
+        input: None,
         id: "weakened".into(),
         operator: "WI".into(),
         layer: "last".into(),

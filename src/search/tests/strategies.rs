@@ -84,7 +84,7 @@ fn one_attempt(
         search,
         strategy.implementation(),
         "attempt",
-        &mutants,
+        crate::search::guides::MutantGuides::of(&mutants),
         Effort::usual(search),
     )
 }

@@ -12,7 +12,9 @@ use crate::store::expectations::Expectations;
 use crate::store::identity::{Identity, set_digest};
 use crate::store::names;
 use crate::store::recipes::StoredImages;
-use crate::store::results::{read_mutants, read_outcomes, read_report, read_settings};
+use crate::store::results::{
+    read_mutants, read_outcomes, read_reference, read_report, read_settings,
+};
 
 /// The only trace in a report of a run that wrote kscore2.csv.
 const KSCORE2_STAGE: &str = "Scoring time steps";
@@ -57,6 +59,9 @@ pub fn result_files(folder: &Path) -> Vec<PathBuf> {
     }
     if let Ok(Some(_)) = read_outcomes(folder) {
         files.push(names::OUTCOMES);
+    }
+    if read_reference(folder).is_ok() {
+        files.push(names::REFERENCE);
     }
 
     let mut paths: Vec<PathBuf> = files.into_iter().map(PathBuf::from).collect();

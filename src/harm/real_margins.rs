@@ -1,0 +1,204 @@
+//! The margins that the model is taken to have on real data, and what moving them costs.
+//!
+//! They are taken to follow a normal distribution. The error rate says how many deviations its mean
+//! is above zero, and the tests' margins give the size of one deviation.
+
+use std::ops::RangeInclusive;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use statrs::distribution::{ContinuousCDF, Normal};
+
+use crate::stats::{mean, share, variance};
+use crate::subject::even_positions;
+
+/// This many of the tests' margins describe them well enough.
+const MAX_SAMPLED_MARGINS: usize = 500;
+/// Fewer errors leave the error rate open by more than a factor of two.
+const MIN_ERRORS: usize = 5;
+/// For true error rates from 1% to 12%, this one changes an estimate by about a factor of two at
+/// most.
+const ASSUMED_ERROR_RATE: f64 = 0.02;
+/// Beyond this error rate the mean margin is too near zero to give the deviation.
+const MAX_ERROR_RATE: f64 = 0.3;
+/// The hard images of real data are its errors and this share more.
+const HARD_SHARE_BEYOND_ERRORS: f64 = 0.08;
+/// Tests count as easier or harder than real data if their share of hard images differs by this
+/// factor. In a hundred tests, chance seldom does that.
+const MIN_DIFFICULTY_FACTOR: f64 = 1.5;
+/// By how many deviations the mean margin of tests with no hard image is above that of real data.
+/// It was 0.8 to 2.1 for the easiest tests of six models.
+const LEAD_OF_EASY_TESTS: f64 = 1.4;
+/// Hard tests have a mean margin near zero. Real margins spread at least this share of theirs.
+const MIN_SHARE_OF_TEST_DEVIATION: f64 = 0.7;
+/// An image can lose its answer to several classes, and the formula has only the nearest.
+const RIVALS_FACTOR: f64 = 1.15;
+/// A regression value can leave the tolerance on either side.
+const SIDES_OF_TOLERANCE: f64 = 2.0;
+/// The margins of graded images, in deviations. Few faults that matter move a margin by less than
+/// the first, and one that flips the last is ruinous.
+const GRADES: RangeInclusive<f64> = 0.05..=1.2;
+/// A regression margin is at most the tolerance, and the highest grade stays below that.
+const MAX_GRADE_IN_TOLERANCES: f64 = 0.9;
+/// An image is safe if its margin is this many times the noise that costs the allowed drop.
+const SAFE_MARGIN_IN_NOISES: f64 = 2.5;
+
+/// The margins of the model on the original tests.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TestMargins {
+    pub tests: usize,
+    pub errors: usize,
+    /// Evenly spaced among the finite ones, in rising order.
+    pub sample: Vec<f32>,
+}
+
+/// Where the model's error rate on real data comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ErrorRateSource {
+    /// From `--accuracy`.
+    Given,
+    /// From the original tests.
+    Tests,
+    /// Neither tells, so it is a guess.
+    Assumed,
+}
+
+/// How the original tests compare with real data.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Difficulty {
+    Easier,
+    Alike,
+    /// With how many times more hard images they have.
+    Harder(f64),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RealMargins {
+    pub error_rate: f64,
+    pub source: ErrorRateSource,
+    pub tests: Difficulty,
+    /// The standard deviation of the margins.
+    pub deviation: f64,
+    /// The number of deviations between their mean and zero.
+    pub depth: f64,
+    /// Present for regression.
+    pub tolerance: Option<f64>,
+}
+
+impl TestMargins {
+    pub fn of(margins: &[f32], errors: usize) -> Self {
+        let mut finite = margins.to_vec();
+        finite.retain(|margin| margin.is_finite());
+        finite.sort_by(f32::total_cmp);
+        let positions = even_positions(finite.len(), MAX_SAMPLED_MARGINS);
+        Self {
+            tests: margins.len(),
+            errors,
+            sample: positions.into_iter().map(|at| finite[at]).collect(),
+        }
+    }
+
+    fn error_rate(&self, accuracy: Option<f64>) -> (f64, ErrorRateSource) {
+        let on_tests = self.errors as f64 / self.tests.max(1) as f64;
+        match accuracy {
+            Some(accuracy) => (1.0 - accuracy, ErrorRateSource::Given),
+            None if self.errors >= MIN_ERRORS => (on_tests, ErrorRateSource::Tests),
+            None => (on_tests.max(ASSUMED_ERROR_RATE), ErrorRateSource::Assumed),
+        }
+    }
+}
+
+impl RealMargins {
+    pub fn new(tests: &TestMargins, accuracy: Option<f64>, tolerance: Option<f64>) -> Self {
+        let (error_rate, source) = tests.error_rate(accuracy);
+        let margins: Vec<f64> = tests.sample.iter().map(|&margin| margin.into()).collect();
+        let errors = error_rate.min(MAX_ERROR_RATE);
+        let hard = errors + HARD_SHARE_BEYOND_ERRORS;
+        let sides = tolerance.map_or(1.0, |_| SIDES_OF_TOLERANCE);
+        let depth = depth_of(errors / sides);
+
+        // The tests' hard images are counted as if the tests were like real data.
+        let mean = mean(margins.iter().copied()).unwrap_or(0.0);
+        let deviation_if_alike = tolerance.unwrap_or(mean) / depth;
+        let hard_margin = deviation_if_alike * (depth - depth_of(hard / sides));
+        let hard_on_tests = share(margins.iter().map(|&margin| margin < hard_margin));
+        let difficulty = hard_on_tests.unwrap_or(0.0) / hard;
+        let ease = (1.0 - MIN_DIFFICULTY_FACTOR * difficulty).max(0.0);
+
+        let deviation = if tolerance.is_some() {
+            deviation_if_alike
+        } else {
+            let least = MIN_SHARE_OF_TEST_DEVIATION * variance(&margins, mean).sqrt();
+            (mean / (depth + LEAD_OF_EASY_TESTS * ease)).max(least)
+        };
+        Self {
+            error_rate,
+            source,
+            tests: match difficulty {
+                _ if ease > 0.0 => Difficulty::Easier,
+                MIN_DIFFICULTY_FACTOR.. => Difficulty::Harder(difficulty),
+                _ => Difficulty::Alike,
+            },
+            deviation: deviation.max(f32::EPSILON.into()),
+            depth,
+            tolerance,
+        }
+    }
+
+    /// The accuracy lost if real margins move like these `shifts`, each as often up as down. The
+    /// tests were chosen for being right, so their own direction would mislead.
+    pub fn loss_from_shifts(&self, shifts: &[f64]) -> Option<f64> {
+        let error_rates = shifts.iter().map(|shift| {
+            let step = shift / self.deviation;
+            f64::midpoint(tail(self.depth - step), tail(self.depth + step))
+        });
+        mean(error_rates).map(|error_rate| self.loss_at(error_rate))
+    }
+
+    /// The same for normal shifts with the deviation `noise`.
+    pub fn loss_from_noise(&self, noise: f64) -> f64 {
+        self.loss_at(tail(self.depth / (noise / self.deviation).hypot(1.0)))
+    }
+
+    /// The inverse of [`Self::loss_from_noise`].
+    pub fn noise_for_loss(&self, loss: f64) -> f64 {
+        let depth = depth_of((tail(self.depth) + loss / self.loss_factor()).min(0.5));
+        self.deviation * ((self.depth / depth).powi(2) - 1.0).max(0.0).sqrt()
+    }
+
+    /// The margins that graded images get.
+    pub fn grades(&self, least_margin: f32) -> RangeInclusive<f32> {
+        let lowest = (GRADES.start() * self.deviation).max(least_margin.into());
+        let mut highest = (GRADES.end() * self.deviation).max(2.0 * lowest);
+        if let Some(tolerance) = self.tolerance {
+            highest = highest.min(MAX_GRADE_IN_TOLERANCES * tolerance).max(lowest);
+        }
+        lowest as f32..=highest as f32
+    }
+
+    /// The margin from which on a version within the `allowed_drop` hardly ever fails an image.
+    pub fn safe_margin(&self, allowed_drop: f64) -> f32 {
+        let margin = SAFE_MARGIN_IN_NOISES * self.noise_for_loss(allowed_drop);
+        (margin as f32).min(f32::MAX)
+    }
+
+    fn loss_at(&self, error_rate: f64) -> f64 {
+        self.loss_factor() * (error_rate - tail(self.depth)).max(0.0)
+    }
+
+    fn loss_factor(&self) -> f64 {
+        self.tolerance.map_or(RIVALS_FACTOR, |_| SIDES_OF_TOLERANCE)
+    }
+}
+
+/// The share of a standard normal distribution that is above `depth`.
+fn tail(depth: f64) -> f64 {
+    Normal::standard().sf(depth)
+}
+
+/// The inverse of [`tail`].
+fn depth_of(share: f64) -> f64 {
+    Normal::standard().inverse_cdf(1.0 - share)
+}

@@ -1,0 +1,95 @@
+//! The tables of a verdict, as cells of text.
+
+use mutaug_datasets::system::terminal;
+
+use super::{FailedTest, ReleaseRule, TestChanges, TestGroup, Verification};
+
+pub(super) struct Table {
+    pub header: &'static [&'static str],
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Verification {
+    /// The groups are left out where their limits do not decide.
+    pub(super) fn tables(&self) -> Vec<Table> {
+        let mut tables = Vec::new();
+        if self.rule != ReleaseRule::Harm {
+            tables.push(Table {
+                header: &["Tests", "Count", "Failed", "Healthy", "Allowed", "Verdict"],
+                rows: self.groups.iter().map(group_cells).collect(),
+            });
+        }
+        tables.push(Table {
+            header: &["Since the old model", "Count", "Broken", "Fixed"],
+            rows: self.changes.iter().map(change_cells).collect(),
+        });
+        tables
+    }
+
+    /// The failures, with the kinds that matter most first.
+    pub(super) fn ranked_failures(&self) -> Vec<&FailedTest> {
+        let mut failures: Vec<&FailedTest> = self.failures.iter().collect();
+        failures.sort_by_key(|failure| failure.kind);
+        failures
+    }
+
+    /// Like `cat, taken for dog`.
+    pub(super) fn mistake(&self, failure: &FailedTest) -> String {
+        let names = self.provenance.tests.class_names();
+        let name = |value: f64| match names.get(value as usize) {
+            Some(name) => terminal::name(name),
+            None => value.to_string(),
+        };
+        let label = name(failure.label);
+        match failure.answer {
+            None => format!("{label}, with no finite answer"),
+            Some(answer) if answer == failure.label => format!("{label}, tied with another class"),
+            Some(answer) => format!("{label}, taken for {}", name(answer)),
+        }
+    }
+
+    /// A line for each of the first `limit` failures, and one for the rest.
+    pub(super) fn failure_lines(&self, limit: usize) -> Vec<String> {
+        let mut lines = Vec::new();
+        for failure in self.ranked_failures().into_iter().take(limit) {
+            let name = terminal::name(&failure.name);
+            lines.push(format!("{name}: {}", self.mistake(failure)));
+        }
+        if self.failures.len() > limit {
+            let more = self.failures.len() - limit;
+            lines.push(format!("and {more} more, which --json and --html list"));
+        }
+        lines
+    }
+}
+
+fn group_cells(group: &TestGroup) -> Vec<String> {
+    let healthy = match group.healthy_mean {
+        Some(mean) => format!("{mean:.1}"),
+        None => "-".into(),
+    };
+    let verdict = if !group.passed() {
+        "REGRESSION"
+    } else if group.untested {
+        "untested"
+    } else {
+        "pass"
+    };
+    vec![
+        terminal::name(&group.name),
+        group.tests.to_string(),
+        group.failed.to_string(),
+        healthy,
+        group.allowed.to_string(),
+        verdict.into(),
+    ]
+}
+
+fn change_cells(changes: &TestChanges) -> Vec<String> {
+    vec![
+        changes.kind.in_words().into(),
+        changes.tests.to_string(),
+        changes.broken.to_string(),
+        changes.fixed.to_string(),
+    ]
+}

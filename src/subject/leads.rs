@@ -1,0 +1,69 @@
+//! How far a model is from its nearest wrong answers. Comparing that between two models shows a
+//! change long before any answer flips.
+
+use mutaug_datasets::Label;
+use serde::{Deserialize, Serialize};
+
+use super::rule::Rule;
+
+/// Classes further down hardly ever take the label's place.
+const MAX_RIVALS: usize = 3;
+/// Stands for the lead of an output that is not finite, which JSON cannot hold.
+const HOPELESS_LEAD: f32 = -1e6;
+
+/// A test on which leads are measured.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Probe {
+    /// Its position among the tests that are run.
+    pub test: usize,
+    /// The wrong answers that are nearest for the model under test, the nearest first.
+    pub rivals: Vec<usize>,
+    /// Those of the model under test.
+    pub leads: Leads,
+}
+
+/// What one model makes of one probe. A run stores tens of thousands, so their keys are short.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leads {
+    /// Its lead over whichever wrong answer is nearest for it.
+    #[serde(rename = "m")]
+    pub margin: f32,
+    /// Its lead over each of the probe's rivals.
+    #[serde(rename = "r")]
+    pub over_rivals: Vec<f32>,
+}
+
+impl Probe {
+    /// `row` holds the outputs of the model under test.
+    pub fn new(test: usize, rule: Rule, row: &[f32], label: Label) -> Self {
+        let mut rivals: Vec<usize> = rule.rivals(row.len(), label).collect();
+        rivals.sort_by(|&a, &b| {
+            rule.lead(row, label, a)
+                .total_cmp(&rule.lead(row, label, b))
+        });
+        rivals.truncate(MAX_RIVALS);
+        Self {
+            test,
+            leads: Leads::of(rule, row, label, &rivals),
+            rivals,
+        }
+    }
+}
+
+impl Leads {
+    pub fn of(rule: Rule, row: &[f32], label: Label, rivals: &[usize]) -> Self {
+        let leads = rivals.iter().map(|&rival| rule.lead(row, label, rival));
+        Self {
+            margin: finite(rule.margin(row, label)),
+            over_rivals: leads.map(finite).collect(),
+        }
+    }
+}
+
+fn finite(lead: f32) -> f32 {
+    if lead.is_finite() {
+        lead
+    } else {
+        HOPELESS_LEAD
+    }
+}
