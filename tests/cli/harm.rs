@@ -4,7 +4,7 @@ use mutaug::report::{Family, ImagePurpose, Report, Role};
 use serde_json::Value;
 
 use crate::models::Net;
-use crate::support::{SMALL, TestDir, WEAK_TESTS};
+use crate::support::{SMALL, TestDir, WEAK_TESTS, file_names};
 use crate::verify::{passes, verify};
 
 /// LeNet-5 is right on 99% of MNIST's test images.
@@ -223,4 +223,27 @@ fn predictions_from_any_runtime_are_judged() {
             &["wrote nothing"],
         );
     }
+}
+
+#[test]
+fn held_out_release_faults_have_no_say_in_the_killing_or_graded_images() {
+    let dir = TestDir::new();
+    let augment = format!("augment {RELEASE} --graded 24");
+    let first = dir.report(&format!("{augment} --out with"));
+    // A refill starts from the stored mutants, so the held-out ones can be taken away there.
+    dir.write("list", file_names(&first.images).join("\n"));
+    dir.report("review with --reject list");
+    dir.copy_folder("with", "without");
+    let mut stored: Value = serde_json::from_str(&dir.text("with/mutants.json")).unwrap();
+    let mutants = stored["mutants"].as_array_mut().unwrap();
+    mutants.retain(|mutant| mutant["role"] != "held_out");
+    dir.write("without/mutants.json", stored.to_string());
+
+    let with = dir.report(&format!("{augment} --out with"));
+    let without = dir.report(&format!("{augment} --out without"));
+    assert!(without.mutants.len() < with.mutants.len());
+    for purpose in [ImagePurpose::Kill, ImagePurpose::Graded] {
+        assert!(with.images.iter().any(|image| image.purpose == purpose));
+    }
+    assert_eq!(file_names(&with.images), file_names(&without.images));
 }
