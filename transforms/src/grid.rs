@@ -1,5 +1,7 @@
 //! Smooth fields over an image, from a coarse grid of control values.
 
+use crate::numeric::with_channels;
+
 /// Interpolates a grid up to an image. The weights of each pixel are positive and sum to one, so
 /// the field stays within the bounds of its controls.
 pub struct Grid {
@@ -63,15 +65,7 @@ impl Grid {
         }
         let depth = self.depth;
         let line = self.columns.len() * depth;
-        let mut wide = Vec::with_capacity(self.size[0] * line);
-        for row in controls.chunks_exact(self.size[1] * depth) {
-            for &Place { before, share } in &self.columns {
-                wide.extend(
-                    (before * depth..(before + 1) * depth)
-                        .map(|at| row[at] + share * (row[at + depth] - row[at])),
-                );
-            }
-        }
+        let wide = with_channels!(depth, self.widened(controls));
         let mut field = Vec::with_capacity(self.rows.len() * line);
         for &Place { before, share } in &self.rows {
             let above = &wide[before * line..][..line];
@@ -101,20 +95,39 @@ impl Grid {
                 }
             }
         }
-        let mut controls = vec![0.0; self.controls()];
-        for (row, values) in controls
-            .chunks_exact_mut(self.size[1] * depth)
-            .zip(wide.chunks_exact(line))
-        {
-            for (values, &Place { before, share }) in values.chunks_exact(depth).zip(&self.columns)
-            {
-                for (at, value) in (before * depth..).zip(values) {
-                    row[at] += (1.0 - share) * value;
-                    row[at + depth] += share * value;
+        with_channels!(depth, self.narrowed(&wide))
+    }
+
+    /// Each row of controls, interpolated to the image's width.
+    fn widened<const DEPTH: usize>(&self, controls: &[f32]) -> Vec<f32> {
+        let (controls, _) = controls.as_chunks::<DEPTH>();
+        let mut wide = Vec::with_capacity(self.size[0] * self.columns.len());
+        for row in controls.chunks_exact(self.size[1]) {
+            wide.extend(self.columns.iter().map(|&Place { before, share }| {
+                let mut values = row[before];
+                for (value, after) in values.iter_mut().zip(row[before + 1]) {
+                    *value += share * (after - *value);
+                }
+                values
+            }));
+        }
+        wide.into_flattened()
+    }
+
+    /// The adjoint of [`Self::widened`].
+    fn narrowed<const DEPTH: usize>(&self, wide: &[f32]) -> Vec<f32> {
+        let (wide, _) = wide.as_chunks::<DEPTH>();
+        let mut controls = vec![[0.0; DEPTH]; self.size[0] * self.size[1]];
+        let rows = controls.chunks_exact_mut(self.size[1]);
+        for (row, values) in rows.zip(wide.chunks_exact(self.columns.len())) {
+            for (values, &Place { before, share }) in values.iter().zip(&self.columns) {
+                for (at, value) in values.iter().enumerate() {
+                    row[before][at] += (1.0 - share) * value;
+                    row[before + 1][at] += share * value;
                 }
             }
         }
-        controls
+        controls.into_flattened()
     }
 
     fn is_identity(&self) -> bool {

@@ -4,6 +4,19 @@
 /// is rounded.
 const PARTIAL_SUMS: usize = 16;
 
+/// Calls a method with the number of channels, from 1 to 3, as a constant. Its loops are then
+/// unrolled.
+macro_rules! with_channels {
+    ($channels:expr, $owner:ident.$method:ident($($argument:expr),*)) => {
+        match $channels {
+            1 => $owner.$method::<1>($($argument),*),
+            2 => $owner.$method::<2>($($argument),*),
+            _ => $owner.$method::<3>($($argument),*),
+        }
+    };
+}
+pub(crate) use with_channels;
+
 /// The lowest grey level that more than `share` of the pixels are at or below.
 pub(crate) fn quantile(pixels: &[u8], share: f32) -> f32 {
     let mut counts = [0usize; 256];

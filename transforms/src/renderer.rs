@@ -4,7 +4,7 @@ use rand::{Rng, RngExt};
 
 use crate::retouch::Retouch;
 use crate::tone::Tone;
-use crate::warp::{Sample, Warp};
+use crate::warp::{Places, Warp};
 use crate::{Bounds, Recipe};
 
 /// A seed image, prepared for many renderings.
@@ -19,7 +19,7 @@ pub struct Renderer {
 /// A rendered image, with what its gradient needs.
 pub struct Rendering {
     retouched: Vec<f32>,
-    samples: Vec<Sample>,
+    places: Places,
     warped: Vec<f32>,
     toned: Vec<f32>,
 }
@@ -29,7 +29,7 @@ impl Rendering {
     pub fn pixels(&self) -> Vec<u8> {
         self.toned
             .iter()
-            .map(|value| (value * 255.0 + 0.5) as u8)
+            .map(|value| whole_part(value * 255.0 + 0.5))
             .collect()
     }
 }
@@ -85,12 +85,12 @@ impl Renderer {
     /// If `recipe` was made for a seed of another size; see [`Self::accepts`].
     pub fn render(&self, recipe: &Recipe) -> Rendering {
         let retouched = self.retouch.apply(&self.seed, recipe);
-        let samples = self.warp.samples(recipe);
-        let warped = self.warp.apply(&retouched, &samples);
+        let places = self.warp.places(recipe);
+        let warped = self.warp.apply(&retouched, &places);
         Rendering {
             toned: self.tone.apply(&warped, recipe),
             retouched,
-            samples,
+            places,
             warped,
         }
     }
@@ -107,13 +107,23 @@ impl Renderer {
             .backward(&rendering.warped, recipe, &mut upstream, &mut gradient);
         let upstream = self.warp.backward(
             &rendering.retouched,
-            &rendering.samples,
+            &rendering.places,
             &upstream,
             &mut gradient,
         );
         self.retouch.backward(recipe, upstream, &mut gradient);
         gradient
     }
+}
+
+/// The same as `value as u8`, in steps that the compiler can vectorise.
+#[inline(always)]
+fn whole_part(value: f32) -> u8 {
+    // Adding this rounds to an integer, which then lies in the lowest bits.
+    const ROUNDER: f32 = 8_388_608.0;
+    let clipped = if value > 0.0 { value.min(255.0) } else { 0.0 };
+    let rounded = clipped + ROUNDER;
+    (rounded.to_bits() - u32::from(rounded - ROUNDER > clipped)) as u8
 }
 
 /// The slope by a `value` from 0 to 1, given the slope by its pixel. A clipped value has none.
@@ -164,6 +174,17 @@ mod tests {
         for size in SIZES {
             let renderer = Renderer::new(&waves(size), size, &Bounds::GLYPHS);
             assert_eq!(renderer.render(&renderer.identity()).pixels(), waves(size));
+        }
+    }
+
+    #[test]
+    fn the_whole_part_is_that_of_a_cast() {
+        let quarters = (-8..1040).map(|quarter| quarter as f32 / 4.0);
+        for value in quarters
+            .flat_map(|value| [value.next_down(), value])
+            .chain([f32::NAN])
+        {
+            assert_eq!(whole_part(value), value as u8, "{value}");
         }
     }
 

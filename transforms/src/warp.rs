@@ -1,6 +1,7 @@
 //! Geometry: mirroring, an affine map and a smooth elastic displacement, in one resampling.
 
 use crate::grid::Grid;
+use crate::numeric::with_channels;
 use crate::recipe::AFFINE_CONTROLS;
 use crate::{Bounds, Recipe};
 
@@ -17,9 +18,9 @@ pub struct Warp {
 }
 
 /// Where an output pixel reads: its four neighbours, and its place between them.
-pub struct Sample {
-    /// The index of the top left, top right, bottom left and bottom right neighbour.
-    corners: [u32; 4],
+struct Sample {
+    /// The top left, top right, bottom left and bottom right neighbour.
+    corners: [usize; 4],
     /// The share of the way to the right, and downwards.
     shares: [f32; 2],
     /// How the place moves with the displacement: -1 where the image is reflected, and 0 where its
@@ -27,13 +28,10 @@ pub struct Sample {
     slopes: [f32; 2],
 }
 
-/// An output pixel.
-struct Pixel {
-    column: usize,
-    row: usize,
-    /// The offset from the image's centre.
-    x: f32,
-    y: f32,
+/// For each output pixel, the column and row that it reads.
+pub struct Places {
+    coordinates: Vec<f32>,
+    is_mirrored: bool,
 }
 
 /// A position along one axis, between two pixels.
@@ -64,135 +62,201 @@ impl Warp {
         }
     }
 
-    pub fn samples(&self, recipe: &Recipe) -> Vec<Sample> {
-        let [height, width, channels] = self.size;
+    pub fn places(&self, recipe: &Recipe) -> Places {
+        let [height, width, _] = self.size;
         let [rotate, zoom, stretch, shear, right, down] =
             std::array::from_fn(|at| recipe.affine[at] * self.affine_bounds[at]);
-        let field = self.elastic.field(&recipe.elastic);
-        let mut samples = Vec::with_capacity(height * width);
-        for (pixel, elastic) in self.pixels().zip(field.chunks_exact(2)) {
-            let Pixel { column, row, x, y } = pixel;
-            let dx = (zoom + stretch) * x
-                + (shear - rotate) * y
-                + right
-                + elastic[0] * self.elastic_bound;
-            let dy = (zoom - stretch) * y
-                + (shear + rotate) * x
-                + down
-                + elastic[1] * self.elastic_bound;
-            let horizontal = locate(column as f32 + dx, width, self.reflects);
-            let vertical = locate(row as f32 + dy, height, self.reflects);
-            let rows = vertical.pixels;
-            let mut columns = horizontal.pixels;
-            if recipe.mirror {
-                columns = columns.map(|column| width - 1 - column);
+        let mut coordinates = self.elastic.field(&recipe.elastic);
+        let (pairs, _) = coordinates.as_chunks_mut();
+        let columns =
+            Vec::from_iter((0..width).map(|column| [column as f32, from_centre(column, width)]));
+        for (row, pairs) in pairs.chunks_exact_mut(width).enumerate() {
+            let y = from_centre(row, height);
+            for ([across, along], &[column, x]) in pairs.iter_mut().zip(&columns) {
+                let dx = (zoom + stretch) * x
+                    + (shear - rotate) * y
+                    + right
+                    + *across * self.elastic_bound;
+                let dy = (zoom - stretch) * y
+                    + (shear + rotate) * x
+                    + down
+                    + *along * self.elastic_bound;
+                *across = column + dx;
+                *along = row as f32 + dy;
             }
-            let corners = [0, 1, 2, 3]
-                .map(|corner| ((rows[corner / 2] * width + columns[corner % 2]) * channels) as u32);
-            samples.push(Sample {
-                corners,
-                shares: [horizontal.share, vertical.share],
-                slopes: [horizontal.slope, vertical.slope],
-            });
         }
-        samples
+        Places {
+            coordinates,
+            is_mirrored: recipe.mirror,
+        }
     }
 
-    pub fn apply(&self, image: &[f32], samples: &[Sample]) -> Vec<f32> {
-        let mut warped = Vec::with_capacity(image.len());
-        for &Sample {
-            corners, shares, ..
-        } in samples
-        {
-            let [across, along] = shares;
-            for channel in 0..self.size[2] {
-                let [a, b, c, d] = corners.map(|corner| image[corner as usize + channel]);
-                let top = a + across * (b - a);
-                let bottom = c + across * (d - c);
-                warped.push(top + along * (bottom - top));
-            }
+    #[inline(always)]
+    fn sample(&self, [column, row]: [f32; 2], is_mirrored: bool) -> Sample {
+        let [height, width, _] = self.size;
+        let horizontal = locate(column, width, self.reflects);
+        let vertical = locate(row, height, self.reflects);
+        let [top, bottom] = vertical.pixels;
+        let [mut left, mut right] = horizontal.pixels;
+        if is_mirrored {
+            left = width - 1 - left;
+            right = width - 1 - right;
         }
-        warped
+        Sample {
+            corners: [
+                top * width + left,
+                top * width + right,
+                bottom * width + left,
+                bottom * width + right,
+            ],
+            shares: [horizontal.share, vertical.share],
+            slopes: [horizontal.slope, vertical.slope],
+        }
+    }
+
+    pub fn apply(&self, image: &[f32], places: &Places) -> Vec<f32> {
+        with_channels!(self.size[2], self.apply_to(image, places))
+    }
+
+    fn apply_to<const CHANNELS: usize>(&self, image: &[f32], places: &Places) -> Vec<f32> {
+        let (image, _) = image.as_chunks::<CHANNELS>();
+        let (coordinates, _) = places.coordinates.as_chunks();
+        let pixels = coordinates.iter().map(|&place| {
+            let Sample {
+                corners,
+                shares: [across, along],
+                ..
+            } = self.sample(place, places.is_mirrored);
+            let [a, b, c, d] = neighbours(image, corners);
+            let mut pixel = [0.0; CHANNELS];
+            for channel in 0..CHANNELS {
+                let top = a[channel] + across * (b[channel] - a[channel]);
+                let bottom = c[channel] + across * (d[channel] - c[channel]);
+                pixel[channel] = top + along * (bottom - top);
+            }
+            pixel
+        });
+        Vec::from_iter(pixels).into_flattened()
     }
 
     /// Fills in the gradients by the geometry, and returns the one by `image`.
     pub fn backward(
         &self,
         image: &[f32],
-        samples: &[Sample],
+        places: &Places,
         upstream: &[f32],
         gradient: &mut Recipe,
     ) -> Vec<f32> {
-        let mut by_image = vec![0.0; image.len()];
-        let mut by_field = Vec::with_capacity(2 * samples.len());
+        with_channels!(
+            self.size[2],
+            self.backward_through(image, places, upstream, gradient)
+        )
+    }
+
+    fn backward_through<const CHANNELS: usize>(
+        &self,
+        image: &[f32],
+        places: &Places,
+        upstream: &[f32],
+        gradient: &mut Recipe,
+    ) -> Vec<f32> {
+        let [height, width, _] = self.size;
+        let (image, _) = image.as_chunks::<CHANNELS>();
+        let (upstream, _) = upstream.as_chunks::<CHANNELS>();
+        let (coordinates, _) = places.coordinates.as_chunks();
+        let mut by_image = vec![[0.0; CHANNELS]; image.len()];
+        let mut by_field = vec![[0.0; 2]; image.len()];
         let mut by_affine = [0.0; AFFINE_CONTROLS];
-        for ((sample, upstream), Pixel { x, y, .. }) in samples
-            .iter()
-            .zip(upstream.chunks_exact(self.size[2]))
-            .zip(self.pixels())
-        {
-            let [across, along] = sample.shares;
-            let [x_slope, y_slope] = sample.slopes;
-            // The gradient by this pixel's displacement.
-            let mut gx = 0.0;
-            let mut gy = 0.0;
-            let weights = [
-                (1.0 - across) * (1.0 - along),
-                across * (1.0 - along),
-                (1.0 - across) * along,
-                across * along,
-            ];
-            for (channel, &slope) in upstream.iter().enumerate() {
-                let [a, b, c, d] = sample
-                    .corners
-                    .map(|corner| image[corner as usize + channel]);
-                gx += slope * x_slope * ((1.0 - along) * (b - a) + along * (d - c));
-                gy += slope * y_slope * ((1.0 - across) * (c - a) + across * (d - b));
-                for (&corner, weight) in sample.corners.iter().zip(weights) {
-                    by_image[corner as usize + channel] += slope * weight;
+        for row in 0..height {
+            let y = from_centre(row, height);
+            for column in 0..width {
+                let at = row * width + column;
+                let slopes = upstream[at];
+                // A crop leaves much of a photo without a gradient.
+                if slopes == [0.0; CHANNELS] {
+                    continue;
                 }
-            }
-            by_field.extend([gx * self.elastic_bound, gy * self.elastic_bound]);
-            // By rotation, zoom, stretch, shear and the two shifts.
-            let parts = [
-                gy * x - gx * y,
-                gx * x + gy * y,
-                gx * x - gy * y,
-                gx * y + gy * x,
-                gx,
-                gy,
-            ];
-            for (sum, part) in by_affine.iter_mut().zip(parts) {
-                *sum += part;
+                let sample = self.sample(coordinates[at], places.is_mirrored);
+                let [gx, gy] = sample.backward(image, slopes, &mut by_image);
+                by_field[at] = [gx * self.elastic_bound, gy * self.elastic_bound];
+                let x = from_centre(column, width);
+                // By rotation, zoom, stretch, shear and the two shifts.
+                let parts = [
+                    gy * x - gx * y,
+                    gx * x + gy * y,
+                    gx * x - gy * y,
+                    gx * y + gy * x,
+                    gx,
+                    gy,
+                ];
+                for (sum, part) in by_affine.iter_mut().zip(parts) {
+                    *sum += part;
+                }
             }
         }
         gradient.affine = std::array::from_fn(|at| by_affine[at] * self.affine_bounds[at]);
-        gradient.elastic = self.elastic.adjoint(&by_field);
-        by_image
-    }
-
-    fn pixels(&self) -> impl Iterator<Item = Pixel> {
-        let [height, width, _] = self.size;
-        (0..height).flat_map(move |row| {
-            (0..width).map(move |column| Pixel {
-                column,
-                row,
-                x: from_centre(column, width),
-                y: from_centre(row, height),
-            })
-        })
+        gradient.elastic = self.elastic.adjoint(by_field.as_flattened());
+        by_image.into_flattened()
     }
 }
 
+impl Sample {
+    /// Adds the `slopes` by its pixel to `by_image`, and returns the gradient by its displacement.
+    #[inline(always)]
+    fn backward<const CHANNELS: usize>(
+        &self,
+        image: &[[f32; CHANNELS]],
+        slopes: [f32; CHANNELS],
+        by_image: &mut [[f32; CHANNELS]],
+    ) -> [f32; 2] {
+        let [across, along] = self.shares;
+        let [a, b, c, d] = neighbours(image, self.corners);
+        let mut gx = 0.0;
+        let mut gy = 0.0;
+        for (at, slope) in slopes.into_iter().enumerate() {
+            gx += slope * ((1.0 - along) * (b[at] - a[at]) + along * (d[at] - c[at]));
+            gy += slope * ((1.0 - across) * (c[at] - a[at]) + across * (d[at] - b[at]));
+        }
+        let weights = [
+            (1.0 - across) * (1.0 - along),
+            across * (1.0 - along),
+            (1.0 - across) * along,
+            across * along,
+        ];
+        for (corner, weight) in self.corners.into_iter().zip(weights) {
+            for (sum, slope) in by_image[corner].iter_mut().zip(slopes) {
+                *sum += slope * weight;
+            }
+        }
+        [gx * self.slopes[0], gy * self.slopes[1]]
+    }
+}
+
+#[inline(always)]
+fn neighbours<T: Copy>(image: &[T], [a, b, c, d]: [usize; 4]) -> [T; 4] {
+    [image[a], image[b], image[c], image[d]]
+}
+
+#[inline(always)]
 fn from_centre(at: usize, length: usize) -> f32 {
-    at as f32 - 0.5 * (length - 1) as f32
+    at as i32 as f32 - 0.5 * (length - 1) as i32 as f32
 }
 
 /// Finds `position` along an axis of `length` pixels. Beyond the ends, the image is reflected or
 /// else its edge is repeated. Reflecting fills the edges of a photo with plausible content, but
 /// would give a glyph stray marks.
+#[inline(always)]
 fn locate(position: f32, length: usize, reflects: bool) -> Located {
-    let last = (length - 1) as f32;
+    // Conversions between floats and signed 32-bit integers are the fastest.
+    let last = (length - 1) as i32 as f32;
+    if position >= 0.0 && position < last {
+        let before = position as i32;
+        return Located {
+            pixels: [before as usize, before as usize + 1],
+            share: position - before as f32,
+            slope: 1.0,
+        };
+    }
     let (position, slope) = if !reflects {
         (position, f32::from((0.0..=last).contains(&position)))
     } else if position < 0.0 {
