@@ -24,6 +24,7 @@ mod error;
 mod files;
 mod memo;
 mod observer;
+mod parallel;
 mod process;
 mod seeding;
 
@@ -70,8 +71,8 @@ pub use commands::{
 pub use config::{Families, Settings};
 pub use engine::Device;
 pub use error::{Error, Result};
-pub use family::SeedSource;
 pub use family::pre_training::Forecast;
+pub use family::{RunPlan, Scoring, SeedSource, Sizing};
 pub use model::{Extent, Layout};
 pub use observer::{Observer, Silent};
 pub use report::Report;

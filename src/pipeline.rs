@@ -3,10 +3,12 @@
 mod evaluate;
 mod generate;
 mod harm;
+mod plan;
 mod preflight;
 mod prepare;
 mod write;
 
+pub use plan::Planned;
 pub use prepare::{PreparedRun, Purpose, memo_for, open_instances, plan_for};
 
 use self::preflight::Preflight;
@@ -36,8 +38,8 @@ pub fn claim_folder(options: &Options) -> Result<RunFolder> {
 pub fn with_stored_defaults(settings: &Settings) -> Settings {
     let stored = settings.out.as_deref().map(read_settings);
     match stored {
-        Some(Ok(stored)) if stored.fits_version_1() && !settings.overwrite => {
-            settings.with_version_1_defaults()
+        Some(Ok(stored)) if !settings.overwrite => {
+            settings.with_defaults_of_version(stored.oldest_version())
         }
         _ => settings.clone(),
     }

@@ -160,6 +160,15 @@ impl Dataset {
         Some(&self.source.store.encoded(self.rows[index])?.origin)
     }
 
+    /// A digest of an image's pixels, if it is a file and so has to be decoded. It is no part of the
+    /// promised interface.
+    #[doc(hidden)]
+    pub fn file_digest(&self, index: usize) -> Option<[u8; 32]> {
+        let row = *self.rows.get(index)?;
+        self.source.store.encoded(row)?;
+        self.source.store.digest(row).ok()
+    }
+
     /// The `[height, width, channels]` that the format forces on new images; `None` for image
     /// files.
     pub fn fixed_size(&self) -> Option<[usize; 3]> {

@@ -283,10 +283,10 @@ impl Resampler {
         let mut widened = vec![0.0; source_line];
         for (row, row_taps) in gradient.chunks_exact(line).zip(&self.rows) {
             widened.fill(0.0);
-            for (pixel, taps) in row.chunks_exact(channels).zip(&self.columns) {
-                for (at, weight) in taps.fractions() {
-                    add_scaled(&mut widened[at * channels..], pixel, weight);
-                }
+            // With a constant number of channels, the inner loop is unrolled.
+            match channels {
+                3 => self.add_widened(row, 3, &mut widened),
+                _ => self.add_widened(row, channels, &mut widened),
             }
             for (at, weight) in row_taps.fractions() {
                 add_scaled(&mut source[at * source_line..], &widened, weight);
@@ -294,8 +294,22 @@ impl Resampler {
         }
         source
     }
+
+    #[inline(always)]
+    fn add_widened(&self, row: &[f32], channels: usize, widened: &mut [f32]) {
+        for (pixel, taps) in row.chunks_exact(channels).zip(&self.columns) {
+            // A crop leaves much of an image without a gradient.
+            if pixel.iter().all(|&slope| slope == 0.0) {
+                continue;
+            }
+            for (at, weight) in taps.fractions() {
+                add_scaled(&mut widened[at * channels..][..channels], pixel, weight);
+            }
+        }
+    }
 }
 
+#[inline(always)]
 fn add_scaled(sums: &mut [f32], values: &[f32], weight: f32) {
     for (sum, value) in sums.iter_mut().zip(values) {
         *sum += weight * value;

@@ -22,6 +22,10 @@ class ShardFailedError(Exception):
 
 
 def train_shard(command: list[str], folder: str) -> str:
+    # Ray names the task's GPU in a variable that Vulkan ignores.
+    gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    if gpu.isdigit() and ray.get_gpu_ids():
+        command = [*command, f"--gpu={gpu}"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode:
         kind = ValueError if done.returncode in FINAL_EXIT_CODES else ShardFailedError

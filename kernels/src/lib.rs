@@ -6,12 +6,17 @@
 
 mod lanes;
 mod linear;
+mod matrix;
 mod pool;
+mod register;
 mod simd;
+#[cfg(test)]
+mod testing;
 mod window;
 
 pub use lanes::{LANES, Lanes, gather_lanes, scatter_lanes};
-pub use linear::Linear;
+pub use linear::{Direction, Linear, Preparation, Weights};
+pub use matrix::{ProductShape, add_left_gradient, add_right_gradient, mat_mul};
 pub use pool::Pool;
 pub use simd::vectorised;
 pub use window::Window;

@@ -25,7 +25,7 @@ const READING: Names = &[
 /// How images are fitted to the model.
 const FITTING: Names = &["output", "resize", "crop", "filter", "layout"];
 /// What it takes to run the model on them.
-const INFERENCE: Names = &["bgr", "device", "threads"];
+const INFERENCE: Names = &["bgr", "device", "gpu", "gpu-memory", "threads"];
 /// Which mutants there are.
 const MUTANTS: Names = &[
     "operators",
@@ -53,6 +53,8 @@ const SEARCH: Names = &["profile", "goal", "margin", "max-new", "seeds"];
 /// What `score` and `augment` have, and studies do not.
 const RUN: Names = &[
     "no-release",
+    "scoring",
+    "sizing",
     "accuracy",
     "allowed-drop",
     "kscore2",
@@ -100,7 +102,8 @@ const PAGES: &[Page] = &[
             &["operators", "draws", "subtle", "all-layers", "max-mutants"],
             &["placebos", "strategy", "profile", "goal", "margin"],
             &["no-release", "accuracy", "allowed-drop", "graded"],
-            &["device", "seed", "threads", "min-score", "overwrite"],
+            &["scoring", "device", "gpu", "gpu-memory"],
+            &["seed", "threads", "min-score", "overwrite"],
         ],
         rewordings: &[Rewording::new(
             "out",

@@ -4,6 +4,7 @@ mod commands;
 mod dataset;
 mod flags;
 mod help;
+mod interruption;
 mod outcome;
 mod runs;
 mod study;
@@ -20,7 +21,8 @@ use mutaug::Error;
 use mutaug_datasets::system::terminal as escaped;
 
 use commands::Command;
-use terminal::{EXIT_INTERRUPTED, Terminal};
+use interruption::EXIT_INTERRUPTED;
+use terminal::Terminal;
 
 const EXIT_GATE_FAILED: u8 = 1;
 const EXIT_BAD_INPUT: u8 = 2;

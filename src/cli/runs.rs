@@ -10,7 +10,7 @@ use super::outcome::Outcome;
 
 #[derive(clap::Args)]
 pub struct RunFlags {
-    /// Print the number of trainings and a time estimate, and stop
+    /// Print the plan and a time estimate, and stop
     #[arg(long)]
     dry_run: bool,
     /// Only train this part of the run's instances, into --cache

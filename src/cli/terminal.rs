@@ -1,60 +1,96 @@
-//! Progress bars and notes on stderr, and Ctrl-C.
+//! Progress and notes on stderr: one bar for the whole job, or a line now and then in a log.
 
 use std::io::{IsTerminal, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use mutaug::Observer;
 use mutaug_datasets::system::terminal;
 
-/// What shells report for a process that Ctrl-C ended: 128 plus the number of SIGINT.
-pub const EXIT_INTERRUPTED: u8 = 130;
+use super::interruption;
 
-/// How long a job has to stop by itself, and to end its training commands, after Ctrl-C or SIGTERM.
-const TIME_TO_STOP: Duration = Duration::from_millis(1500);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
-
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+const LOG_INTERVAL: Duration = Duration::from_secs(20);
+/// The first steps of a stage say little about its pace.
+const MIN_SHARE_FOR_PACE: f64 = 0.05;
+const BAR_STEPS: u64 = 100;
 
 pub struct Terminal {
     quiet: bool,
     bar: ProgressBar,
+    progress: Arc<Mutex<Progress>>,
+}
+
+struct Progress {
+    start: Instant,
+    /// Empty if no stage is running.
+    stage: String,
+    stage_start: Instant,
+    total: u64,
+    done: u64,
+    /// When the whole job is expected to end, if it says so.
+    end: Option<Instant>,
+    last_line: Instant,
 }
 
 impl Terminal {
     pub fn new(quiet: bool) -> Self {
-        // Without the handler Ctrl-C still ends the process, and the run folder stays sound.
-        _ = ctrlc::set_handler(on_interrupt);
+        interruption::listen(quiet);
         let bar = if quiet || !std::io::stderr().is_terminal() {
             ProgressBar::hidden()
         } else {
-            ProgressBar::no_length()
+            let style = ProgressStyle::with_template("{prefix:28} [{bar:30}] {msg}");
+            let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+            ProgressBar::new(BAR_STEPS).with_style(style.progress_chars("=> "))
         };
-        Self { quiet, bar }
+        let now = Instant::now();
+        let progress = Arc::new(Mutex::new(Progress {
+            start: now,
+            stage: String::new(),
+            stage_start: now,
+            total: 0,
+            done: 0,
+            end: None,
+            last_line: now,
+        }));
+        if !quiet {
+            let watched = Arc::downgrade(&progress);
+            let bar = bar.clone();
+            std::thread::spawn(move || keep_showing(&watched, &bar));
+        }
+        Self {
+            quiet,
+            bar,
+            progress,
+        }
     }
 
     pub fn clear(&self) {
+        lock(&self.progress).stage.clear();
         self.bar.finish_and_clear();
     }
 }
 
 impl Observer for Terminal {
     fn stage(&self, name: &str, total: u64) {
-        if !self.bar.is_hidden() {
-            self.bar.set_style(bar_style(total));
-            self.bar.enable_steady_tick(REDRAW_INTERVAL);
-        } else if self.bar.message() != name {
-            // A log has no bars, so it gets a line for each stage.
+        let mut progress = lock(&self.progress);
+        if self.bar.is_hidden() && progress.stage != name {
             self.note(&format!("{name}..."));
         }
-        self.bar.set_message(name.to_owned());
-        self.bar.set_length(total);
-        self.bar.reset();
+        progress.stage = name.into();
+        progress.stage_start = Instant::now();
+        progress.total = total;
+        progress.done = 0;
+        progress.end = None;
     }
 
     fn advance(&self, steps: u64) {
-        self.bar.inc(steps);
+        lock(&self.progress).done += steps;
+    }
+
+    fn time_left(&self, time: Duration) {
+        lock(&self.progress).end = Instant::now().checked_add(time);
     }
 
     fn note(&self, message: &str) {
@@ -65,31 +101,59 @@ impl Observer for Terminal {
     }
 
     fn should_stop(&self) -> bool {
-        INTERRUPTED.load(Ordering::Relaxed)
+        interruption::is_interrupted()
     }
 }
 
-/// A stage with a `total` of 0 steps has no known length.
-fn bar_style(total: u64) -> ProgressStyle {
-    let template = if total == 0 {
-        "{msg:27} {spinner} {elapsed}"
-    } else {
-        "{msg:27} [{bar:30}] {percent:>3}%  {eta} left"
-    };
-    ProgressStyle::with_template(template)
-        .unwrap_or_else(|_| ProgressStyle::default_bar())
-        .progress_chars("=> ")
+impl Progress {
+    /// The share that is done, and the same in words. It is that of the whole job if the job has
+    /// said when it ends, and otherwise that of the stage.
+    fn describe(&self, now: Instant) -> (f64, String) {
+        if let Some(end) = self.end {
+            let left = end
+                .saturating_duration_since(now)
+                .max(Duration::from_secs(1));
+            let spent = now - self.start;
+            return described(spent.div_duration_f64(spent.saturating_add(left)), left);
+        }
+        let share = (self.done as f64 / self.total.max(1) as f64).min(1.0);
+        let spent = now - self.stage_start;
+        if self.total == 0 || share < MIN_SHARE_FOR_PACE {
+            return (0.0, format!("{} so far", HumanDuration(spent)));
+        }
+        described(share, spent.mul_f64((1.0 - share) / share))
+    }
 }
 
-/// The first signal asks the job to stop, and a second one ends the process at once.
-fn on_interrupt() {
-    let is_second = INTERRUPTED.swap(true, Ordering::Relaxed);
-    if is_second {
-        std::process::exit(EXIT_INTERRUPTED.into());
+fn described(share: f64, left: Duration) -> (f64, String) {
+    let percent = (100.0 * share).floor();
+    (
+        share,
+        format!("{percent}%, about {} left", HumanDuration(left)),
+    )
+}
+
+/// Goes by the clock, since a job may report nothing for a long time.
+fn keep_showing(progress: &Weak<Mutex<Progress>>, bar: &ProgressBar) {
+    while let Some(progress) = progress.upgrade() {
+        std::thread::sleep(REDRAW_INTERVAL);
+        let mut progress = lock(&progress);
+        let now = Instant::now();
+        if progress.stage.is_empty() || interruption::is_interrupted() {
+            continue;
+        }
+        let (share, words) = progress.describe(now);
+        if !bar.is_hidden() {
+            bar.set_prefix(progress.stage.clone());
+            bar.set_position((share * BAR_STEPS as f64) as u64);
+            bar.set_message(words);
+        } else if now - progress.last_line >= LOG_INTERVAL {
+            progress.last_line = now;
+            _ = writeln!(std::io::stderr(), "{}: {words}", progress.stage);
+        }
     }
-    // Reading a large input does not ask whether to stop. A run folder survives any exit.
-    std::thread::spawn(|| {
-        std::thread::sleep(TIME_TO_STOP);
-        std::process::exit(EXIT_INTERRUPTED.into());
-    });
+}
+
+fn lock(progress: &Mutex<Progress>) -> MutexGuard<'_, Progress> {
+    progress.lock().unwrap_or_else(PoisonError::into_inner)
 }

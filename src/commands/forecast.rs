@@ -1,12 +1,12 @@
-//! Counts the trainings of a run without doing them.
+//! Plans a run without doing it.
 
 use crate::config::{Options, Settings};
 use crate::family::pre_training::Forecast;
 use crate::observer::Observer;
-use crate::pipeline::{open_instances, plan_for};
+use crate::pipeline::{Planned, open_instances, plan_for};
 use crate::{Error, Result};
 
-/// What `augment` would train with these settings or, without `searches`, what `score` would.
+/// What `augment` would do with these settings or, without `searches`, what `score` would.
 pub fn forecast(settings: &Settings, searches: bool, observer: &dyn Observer) -> Result<Forecast> {
     // Opening a trainer makes its cache, and a forecast should leave nothing behind.
     let scratch = tempfile::tempdir()
@@ -18,11 +18,14 @@ pub fn forecast(settings: &Settings, searches: bool, observer: &dyn Observer) ->
     Options::run(&settings, |options| {
         let families = options.families()?;
         let context = options.open_context(observer)?;
-        match open_instances(options, &families, &context)? {
+        let mut forecast = match open_instances(options, &families, &context)? {
             Some(instances) => {
-                Forecast::new(&instances, &plan_for(&instances, &families)?, searches)
+                Forecast::new(&instances, &plan_for(&instances, &families)?, searches)?
             }
-            None => Ok(Forecast::default()),
-        }
+            None => Forecast::default(),
+        };
+        let planned = Planned::new(options, &families, &context, None, searches)?;
+        forecast.plan = (!planned.drawn.is_empty()).then_some(planned.plan);
+        Ok(forecast)
     })
 }

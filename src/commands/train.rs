@@ -7,7 +7,7 @@ use mutaug_datasets::system::output::is_stream;
 use serde::Serialize;
 
 use crate::config::{Options, Settings, check_labels, device_note, required};
-use crate::engine::Engine;
+use crate::engine::{Engine, Work};
 use crate::family::instances::{training_set, untrained_model};
 use crate::files::write_whole;
 use crate::model::{Layout, Model, View, onnx};
@@ -37,7 +37,7 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
         let reading = &options.reading;
         let data = reading.training_part(&reading.open_main_set(data_path, None)?);
         let (template, view) = template_and_view(options, &data)?;
-        let engine = Engine::open(options.device)?;
+        let engine = Engine::open_for(options.device, Work::Training)?;
         observer.note(&device_note(&engine));
         let recipe = read_recipe(recipe_path, template.as_ref())?;
         let tests = match &settings.tests {
@@ -60,6 +60,7 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
             model: untrained,
             engine,
             view,
+            photos: Default::default(),
         };
         // Tests that do not fit should be refused before the training.
         if let Some(tests) = &tests {

@@ -6,9 +6,13 @@ use crate::family::Family;
 use crate::family::post_training::ScoringTime;
 
 /// Post-training mutants are sampled if scoring all would take more than this share of the limit.
-const MAX_SCORING_SHARE: f64 = 1.0 / 3.0;
-/// The sample is sized for this share. It is lower, since it rests on a rough estimate.
+const MAX_SCORING_SHARE: f64 = 0.4;
+/// The sample is sized for this share. It is lower, since the search is then short of time too.
 const SAMPLED_SCORING_SHARE: f64 = 1.0 / 5.0;
+/// A run that does not search has this many times those shares.
+const SCORING_ONLY_FACTOR: f64 = 2.0;
+/// Its sample takes this part of that, which leaves time for the audit.
+const SAMPLE_SHARE_IF_SCORING_ONLY: f64 = 0.8;
 /// Beside post-training mutants, release faults get this part of both shares, since they are fewer.
 const RELEASE_SCORING_PART: f64 = 0.3;
 
@@ -57,6 +61,10 @@ impl TimeBudget {
         }
     }
 
+    pub fn end(&self) -> Option<Instant> {
+        self.start.checked_add(self.limit?)
+    }
+
     pub fn seconds_left(&self) -> Option<f64> {
         let left = self.limit?.saturating_sub(self.start.elapsed());
         Some(left.as_secs_f64())
@@ -84,11 +92,21 @@ impl TimeBudget {
             sample_seconds: (1.0 - RELEASE_SCORING_PART) * time.sample_seconds,
             ..time
         };
-        let release = ScoringTime {
-            max_seconds: RELEASE_SCORING_PART * time.max_seconds,
-            sample_seconds: RELEASE_SCORING_PART * time.sample_seconds,
-        };
-        [Some(post_training), Some(release)]
+        [Some(post_training), Some(time.scaled(RELEASE_SCORING_PART))]
+    }
+
+    /// A `time` for scoring, which is a share of the limit, as the same share of what is left now.
+    pub fn scoring_time_from_now(&self, time: ScoringTime, searches: bool) -> Option<ScoringTime> {
+        let share_left = self.seconds_left()? / self.limit?.as_secs_f64().max(f64::MIN_POSITIVE);
+        let time = time.scaled(share_left);
+        if searches {
+            return Some(time);
+        }
+        let time = time.scaled(SCORING_ONLY_FACTOR);
+        Some(ScoringTime {
+            sample_seconds: SAMPLE_SHARE_IF_SCORING_ONLY * time.max_seconds,
+            ..time
+        })
     }
 
     /// The time for scoring one family of edited models, if it is the only one.

@@ -84,6 +84,7 @@ impl Options {
                 subtle: given.subtle,
                 all_layers: given.all_layers,
                 max_mutants: given.max_mutants,
+                sizing: self.search.sizing,
                 placebos: self.placebos,
                 goal: self.goal,
                 scoring_time: post_training_time,

@@ -6,10 +6,11 @@ use toml::{Table, Value};
 
 use super::settings::Settings;
 use super::{defaults, fraction};
+use crate::family::{Scoring, Sizing};
 use crate::{Error, Result, files};
 
 const VERSION_KEY: &str = "format-version";
-const VERSION: i64 = 2;
+const VERSION: i64 = 3;
 
 impl Settings {
     /// Reads a config file. Its keys are the flags' names, and its paths are relative to it.
@@ -41,10 +42,25 @@ impl Settings {
         for relative in settings.paths() {
             *relative = folder.join(&relative).components().collect();
         }
-        if version < VERSION {
-            settings = settings.with_version_1_defaults();
+        Ok(settings.with_defaults_of_version(version))
+    }
+
+    /// Fills in what a config file of that `version` could not say.
+    pub(crate) fn with_defaults_of_version(&self, version: i64) -> Self {
+        match version {
+            ..=1 => self.with_version_1_defaults(),
+            2 => self.with_version_2_defaults(),
+            _ => self.clone(),
         }
-        Ok(settings)
+    }
+
+    /// Version 2 ran every mutant on every test, whatever the size of the model.
+    fn with_version_2_defaults(&self) -> Self {
+        Self {
+            scoring: self.scoring.or(Some(Scoring::Exact)),
+            sizing: self.sizing.or(Some(Sizing::Full)),
+            ..self.clone()
+        }
     }
 
     /// Version 1 had no release faults and no graded images, and it saved photos already resized.
@@ -53,17 +69,21 @@ impl Settings {
             no_release: true,
             graded: self.graded.or(Some(0)),
             photo_scale: self.photo_scale.or(Some(1)),
-            ..self.clone()
+            ..self.with_version_2_defaults()
         }
     }
 
-    /// Whether a config file of version 1 can say all that these settings do.
-    pub(crate) fn fits_version_1(&self) -> bool {
-        self.no_release
+    /// The oldest version of config files that can say all that these settings do.
+    pub(crate) fn oldest_version(&self) -> i64 {
+        if self.scoring != Some(Scoring::Exact) || self.sizing != Some(Sizing::Full) {
+            return VERSION;
+        }
+        let fits_version_1 = self.no_release
             && self.graded == Some(0)
             && self.photo_scale == Some(1)
             && self.accuracy.is_none()
-            && self.allowed_drop.is_none()
+            && self.allowed_drop.is_none();
+        if fits_version_1 { 1 } else { 2 }
     }
 
     /// These settings, with `fallback`'s wherever they say nothing.
@@ -90,14 +110,20 @@ impl Settings {
     pub(crate) fn to_config(&self) -> Result<String> {
         let mut settings = self.with_defaults_spelled_out();
         settings.overwrite = false;
+        // They describe one machine.
+        settings.gpu = None;
+        settings.gpu_memory = None;
         let out = self.out.as_deref().map(absolute);
         for path in settings.paths() {
             *path = portable_path(path, out.as_deref())?;
         }
-        // A stored run is identified by this text, so one of version 1 must keep its own.
-        let mut version = VERSION;
-        if self.fits_version_1() {
-            version = 1;
+        // A stored run is identified by this text, so one of an older version must keep its own.
+        let version = self.oldest_version();
+        if version <= 2 {
+            settings.scoring = None;
+            settings.sizing = None;
+        }
+        if version == 1 {
             settings.no_release = false;
             settings.graded = None;
             settings.photo_scale = None;
@@ -139,6 +165,8 @@ impl Settings {
             allowed_drop: self.allowed_drop.or(Some(defaults::ALLOWED_DROP)),
             strategy: Some(self.strategy.unwrap_or_default()),
             profile: Some(self.profile.unwrap_or_default()),
+            scoring: Some(self.scoring.unwrap_or_default()),
+            sizing: Some(self.sizing.unwrap_or_default()),
             goal: Some(self.goal.unwrap_or_default()),
             seeds: Some(self.seeds.unwrap_or_default()),
             kill_test: Some(self.kill_test.unwrap_or_default()),
@@ -293,7 +321,7 @@ mod tests {
     }
 
     #[test]
-    fn a_config_of_version_1_keeps_its_defaults_and_its_text() {
+    fn a_config_of_an_older_version_keeps_its_defaults_and_its_text() {
         let old = read("format-version = 1\nseed = 3").unwrap();
         assert!(old.no_release);
         assert_eq!((old.graded, old.photo_scale), (Some(0), Some(1)));
@@ -301,9 +329,16 @@ mod tests {
         assert!(written.starts_with("format-version = 1\n"), "{written}");
         assert!(!written.contains("graded"), "{written}");
 
+        let second = read("format-version = 2").unwrap();
+        assert_eq!(second.scoring, Some(Scoring::Exact));
+        assert_eq!(second.sizing, Some(Sizing::Full));
+        let written = second.to_config().unwrap();
+        assert!(written.starts_with("format-version = 2\n"), "{written}");
+        assert!(!written.contains("scoring"), "{written}");
+
         let new = read("allowed-drop = '1%'").unwrap().to_config().unwrap();
-        assert!(new.starts_with("format-version = 2\n"), "{new}");
-        for line in ["allowed-drop = 0.01", "graded = 100", "photo-scale = 2"] {
+        assert!(new.starts_with("format-version = 3\n"), "{new}");
+        for line in ["allowed-drop = 0.01", "graded = 100", "scoring = \"auto\""] {
             assert!(new.contains(line), "{new}");
         }
     }

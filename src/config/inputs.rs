@@ -5,7 +5,7 @@ use std::path::Path;
 use mutaug_datasets::{Dataset, Label, Normalisation};
 
 use super::options::Options;
-use crate::engine::Engine;
+use crate::engine::{Engine, Work};
 use crate::family::{Context, Inputs};
 use crate::model::{Head, Layout, Model, Preprocessing, View, onnx};
 use crate::observer::{Observer, RunLog};
@@ -65,7 +65,13 @@ impl Options {
         let view = self
             .view_for(&model, self.framed_size(&tests)?)
             .map_err(|cause| Error::file(model_path, cause))?;
-        let engine = Engine::open(self.device)?;
+        let work = match self.given.recipe {
+            Some(_) if self.given.train_command.is_none() => Work::Training,
+            _ => Work::Passes {
+                operations: model.graph.operations(),
+            },
+        };
+        let engine = Engine::open_for(self.device, work)?;
         engine
             .check_inference(&model.graph)
             .map_err(|cause| Error::file(model_path, cause))?;
@@ -74,6 +80,7 @@ impl Options {
             engine,
             model,
             view,
+            photos: Default::default(),
         };
         check_labels(&subject, &tests)?;
         // An image that cannot be brought to the model's size should be refused at once.
@@ -134,12 +141,12 @@ impl Options {
 
     /// The height, width and channels of the set's first image once it is resized and cropped.
     pub fn framed_size(&self, set: &Dataset) -> Result<[usize; 3]> {
-        let first = set.image(0)?;
+        let [height, width, channels] = set.image_size(0);
         let [height, width] = self
             .framing
-            .size([first.height, first.width])
+            .size([height, width])
             .map_err(|cause| Error::Input(format!("{}: {cause}", set.origin(0))))?;
-        Ok([height, width, first.channels])
+        Ok([height, width, channels])
     }
 
     /// How images become an input of this `size` and `layout`.
@@ -227,7 +234,14 @@ pub fn check_labels(subject: &Subject, set: &Dataset) -> Result<()> {
 }
 
 pub fn device_note(engine: &Engine) -> String {
-    format!("Device: {} ({})", engine.backend(), engine.name())
+    let note = format!("Device: {} ({})", engine.backend(), engine.name());
+    if engine.is_software_gpu() {
+        return format!(
+            "{note}. This adapter runs in software, and is far slower than --device cpu. In an \
+             NVIDIA container, add `graphics` to NVIDIA_DRIVER_CAPABILITIES to reach the GPU."
+        );
+    }
+    note
 }
 
 /// Which name goes with which of the model's outputs.

@@ -10,8 +10,8 @@ use super::extensions::Extensions;
 use super::reading::Reading;
 use super::settings::Settings;
 use super::validation::validate;
-use crate::engine::Device;
-use crate::family::{SearchOptions, SeedSource};
+use crate::engine::DeviceChoice;
+use crate::family::{Scoring, SearchOptions, SeedSource};
 use crate::model::Framing;
 use crate::search::{Goal, Strategy, StrategyChoice};
 use crate::stats::KillTest;
@@ -29,9 +29,10 @@ pub struct Options {
     pub budget: TimeBudget,
     pub reading: Reading,
     pub framing: Framing,
-    pub device: Device,
+    pub device: DeviceChoice,
     pub random_seed: u64,
     pub draws: usize,
+    pub scoring: Scoring,
     pub placebos: usize,
     pub kscore2_tests: usize,
     /// The number of judging instances of each program.
@@ -62,9 +63,20 @@ impl Options {
             budget: TimeBudget::start(given.time_limit),
             reading: Reading::new(&given),
             framing: framing(&given)?,
-            device: given.device.unwrap_or_default(),
+            device: DeviceChoice {
+                device: given.device.unwrap_or_default(),
+                gpu: given.gpu,
+                gpu_memory_bytes: given
+                    .gpu_memory
+                    .map(|megabytes| u64::from(megabytes) * 1_000_000),
+            },
             random_seed: given.seed.unwrap_or(defaults::RANDOM_SEED).into(),
             draws: given.draws.unwrap_or(defaults::DRAWS),
+            scoring: match (given.scoring.unwrap_or_default(), given.goal) {
+                // That goal rests on the classes in which each mutant is killed.
+                (Scoring::Auto, Some(Goal::Classes)) => Scoring::Exact,
+                (scoring, _) => scoring,
+            },
             placebos: given.placebos.unwrap_or(defaults::PLACEBOS),
             kscore2_tests: given.kscore2.unwrap_or(defaults::KSCORE2_TESTS),
             judges: given.instances.unwrap_or(defaults::JUDGES),
@@ -74,6 +86,7 @@ impl Options {
             search: SearchOptions {
                 profile: given.profile.unwrap_or_default(),
                 margin: given.margin.map(|margin| margin as f32),
+                sizing: given.sizing.unwrap_or_default(),
                 checks: extensions.checks.clone(),
             },
             graded: given.graded.unwrap_or(defaults::GRADED),

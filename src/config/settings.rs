@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fraction;
 use crate::engine::Device;
-use crate::family::SeedSource;
+use crate::family::{Scoring, SeedSource, Sizing};
 use crate::model::{Extent, Layout};
 use crate::search::{Goal, Profile, Strategy};
 use crate::stats::KillTest;
@@ -105,9 +105,15 @@ pub struct Settings {
     /// (default: 32)
     #[arg(long, value_name = "N", help_heading = MUTANTS)]
     pub kscore2: Option<usize>,
-    /// Use a sample of at most this many post-training mutants
+    /// Use a sample of at most this many post-training mutants (default: 800 of a large model's)
     #[arg(long, value_name = "N", help_heading = MUTANTS)]
     pub max_mutants: Option<usize>,
+    /// How mutants are run on the tests (default: auto)
+    #[arg(long, help_heading = MUTANTS)]
+    pub scoring: Option<Scoring>,
+    /// Whether a large model gets fewer mutants and searches (default: auto)
+    #[arg(long, help_heading = MUTANTS)]
+    pub sizing: Option<Sizing>,
     /// Faultless copies of the model that measure false kills (default: 20)
     #[arg(long, value_name = "N", help_heading = MUTANTS)]
     pub placebos: Option<usize>,
@@ -184,6 +190,12 @@ pub struct Settings {
     /// Where networks run (default: auto)
     #[arg(long, help_heading = RUNNING)]
     pub device: Option<Device>,
+    /// The discrete GPU to use, counted from 0 (default: the best adapter)
+    #[arg(long, value_name = "N", help_heading = RUNNING)]
+    pub gpu: Option<usize>,
+    /// The most GPU memory to take, in megabytes (default: what is free, up to 4000)
+    #[arg(long, value_name = "MB", help_heading = RUNNING)]
+    pub gpu_memory: Option<u32>,
     /// The seed of all random choices (default: 0)
     #[arg(long, value_name = "N", help_heading = RUNNING)]
     pub seed: Option<u32>,

@@ -15,6 +15,8 @@ const MIN_JUDGES: usize = 2;
 const MAX_ALLOWED_DROP: f64 = 0.25;
 /// The search's time and memory grow with the square of this.
 const MAX_PHOTO_SCALE: usize = 8;
+/// A smaller value is more likely meant as gigabytes.
+const MIN_GPU_MEGABYTES: u32 = 100;
 
 pub fn validate(settings: &Settings) -> Result<()> {
     validate_preprocessing(settings)?;
@@ -82,6 +84,12 @@ fn validate_numbers(settings: &Settings) -> Result<()> {
             &format!("--draws, --placebos and --threads must be at most {MAX_COUNT}"),
         )?;
     }
+    require(
+        settings
+            .gpu_memory
+            .is_none_or(|megabytes| megabytes >= MIN_GPU_MEGABYTES),
+        &format!("--gpu-memory is in megabytes, and must be at least {MIN_GPU_MEGABYTES}"),
+    )?;
     require(
         instances.is_none_or(|count| (MIN_JUDGES..=MAX_COUNT).contains(&count)),
         &format!("--instances must be from {MIN_JUDGES} to {MAX_COUNT}"),

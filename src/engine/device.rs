@@ -1,11 +1,22 @@
 //! Choosing a device.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
 use serde::{Deserialize, Serialize};
 
+use super::burn_device::{BurnDevice, GpuKind};
+use super::cpu;
 use crate::{Error, Result};
 
-/// flex has no limit of its own. This one bounds the memory of a batch.
+/// flex has no limits of its own. These bound the values of one tensor, and of all.
 const FLEX_TENSOR_LIMIT: usize = 1 << 24;
+const FLEX_MEMORY: usize = 1 << 28;
+/// Below this many operations for each image, the CPU is done with a layer in about the time that
+/// the host needs to launch it on a GPU.
+const MIN_OPERATIONS_FOR_GPU: u64 = 10_000_000;
+/// An integrated GPU has little more arithmetic than the CPU beside it.
+const MIN_OPERATIONS_FOR_INTEGRATED_GPU: u64 = 1_000_000_000;
 
 /// Where networks should run.
 #[derive(
@@ -23,7 +34,7 @@ const FLEX_TENSOR_LIMIT: usize = 1 << 24;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Device {
-    /// A hardware GPU if there is one, otherwise the CPU.
+    /// A hardware GPU if there is one and the work is large enough for it, otherwise the CPU.
     #[default]
     Auto,
     /// The tuned CPU kernels.
@@ -34,59 +45,106 @@ pub enum Device {
     Flex,
 }
 
+/// What the user has said about the device.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DeviceChoice {
+    pub device: Device,
+    /// The number of a discrete GPU.
+    pub gpu: Option<usize>,
+    pub gpu_memory_bytes: Option<u64>,
+}
+
+/// What a device is wanted for, from which `auto` judges whether a GPU would be faster.
+#[derive(Clone, Copy)]
+pub enum Work {
+    /// Running a network that takes this many operations for each image.
+    Passes { operations: u64 },
+    /// A GPU trains many instances in the same launches, however small each is.
+    Training,
+}
+
 /// A device that is ready to run graphs.
 #[derive(Clone, Debug)]
 pub enum Engine {
-    Cpu,
+    Cpu(Arc<cpu::Shared>),
     Burn(BurnDevice),
 }
 
-#[derive(Clone, Debug)]
-pub struct BurnDevice {
-    pub device: burn_tensor::Device,
-    pub backend: &'static str,
-    pub name: String,
-    pub is_hardware_gpu: bool,
-    /// The most `f32` values that one tensor may hold.
-    pub tensor_limit: usize,
+impl Work {
+    fn suits(self, gpu: GpuKind) -> bool {
+        match (self, gpu) {
+            (_, GpuKind::Software) => false,
+            (Self::Training, _) => true,
+            (Self::Passes { operations }, GpuKind::Discrete) => {
+                operations >= MIN_OPERATIONS_FOR_GPU
+            }
+            (Self::Passes { operations }, GpuKind::Integrated) => {
+                operations >= MIN_OPERATIONS_FOR_INTEGRATED_GPU
+            }
+        }
+    }
 }
 
 impl Engine {
+    pub fn cpu() -> Self {
+        Self::Cpu(Arc::default())
+    }
+
+    #[cfg(test)]
     pub fn open(device: Device) -> Result<Self> {
-        match device {
-            Device::Cpu => Ok(Self::Cpu),
-            Device::Auto if !may_have_gpu() => Ok(Self::Cpu),
-            Device::Auto => match adapter() {
-                Ok(found) if found.is_hardware_gpu => Ok(Self::Burn(found)),
-                _ => Ok(Self::Cpu),
-            },
-            Device::Wgpu => match adapter() {
-                Ok(found) => Ok(Self::Burn(found)),
-                Err(cause) => Err(Error::Input(format!(
+        let choice = DeviceChoice {
+            device,
+            ..DeviceChoice::default()
+        };
+        Self::open_for(choice, Work::Training)
+    }
+
+    pub fn open_for(choice: DeviceChoice, work: Work) -> Result<Self> {
+        match (choice.device, choice.gpu) {
+            (Device::Cpu, _) => Ok(Self::cpu()),
+            (Device::Flex, _) => Ok(Self::Burn(BurnDevice::new(
+                burn_tensor::Device::flex(),
+                None,
+                "burn's CPU back end".into(),
+                FLEX_TENSOR_LIMIT,
+                FLEX_MEMORY,
+            ))),
+            (_, Some(number)) => adapter(choice).map(Self::Burn).map_err(|cause| {
+                Error::Input(format!(
+                    "--gpu {number}: {cause}. Discrete GPUs are numbered from 0; give a lower \
+                     number, or leave --gpu out"
+                ))
+            }),
+            (Device::Wgpu, None) => adapter(choice).map(Self::Burn).map_err(|cause| {
+                Error::Input(format!(
                     "--device wgpu: {cause}. \
                      Use --device cpu, or install a Vulkan, Metal or DirectX 12 driver"
-                ))),
-            },
-            Device::Flex => Ok(Self::Burn(BurnDevice {
-                device: burn_tensor::Device::flex(),
-                backend: "flex",
-                name: "burn's CPU back end".into(),
-                is_hardware_gpu: false,
-                tensor_limit: FLEX_TENSOR_LIMIT,
-            })),
+                ))
+            }),
+            (Device::Auto, None) => {
+                if work.suits(GpuKind::Discrete)
+                    && may_have_gpu()
+                    && let Ok(found) = adapter(choice)
+                    && found.gpu.is_some_and(|gpu| work.suits(gpu))
+                {
+                    return Ok(Self::Burn(found));
+                }
+                Ok(Self::cpu())
+            }
         }
     }
 
     pub fn backend(&self) -> &'static str {
         match self {
-            Self::Cpu => "cpu",
-            Self::Burn(device) => device.backend,
+            Self::Cpu(_) => "cpu",
+            Self::Burn(device) if device.gpu.is_some() => "wgpu",
+            Self::Burn(_) => "flex",
         }
     }
 
     pub fn name(&self) -> String {
         match self {
-            Self::Cpu => format!(
+            Self::Cpu(_) => format!(
                 "{}, {} thread(s)",
                 std::env::consts::ARCH,
                 rayon::current_num_threads()
@@ -96,14 +154,34 @@ impl Engine {
     }
 
     pub fn is_hardware_gpu(&self) -> bool {
-        matches!(self, Self::Burn(device) if device.is_hardware_gpu)
+        matches!(self, Self::Burn(device) if device.is_hardware_gpu())
+    }
+
+    pub fn is_software_gpu(&self) -> bool {
+        matches!(self, Self::Burn(device) if device.gpu == Some(GpuKind::Software))
+    }
+
+    /// The number of values that its own memory holds, if it is a GPU.
+    pub fn gpu_memory(&self) -> Option<usize> {
+        match self {
+            Self::Burn(device) if device.is_hardware_gpu() => Some(device.memory),
+            _ => None,
+        }
+    }
+
+    /// Whether some work did not fit into the device's memory, and ran on the CPU.
+    pub fn has_left_work_to_cpu(&self) -> bool {
+        matches!(self, Self::Burn(device) if device.has_left_work_to_cpu.load(Ordering::Relaxed))
     }
 }
 
 /// On Linux, every GPU driver has a device file. Without one, asking the drivers only costs time
 /// and makes them print errors.
 fn may_have_gpu() -> bool {
-    if !cfg!(target_os = "linux") {
+    let names_driver = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"]
+        .iter()
+        .any(|variable| std::env::var_os(variable).is_some());
+    if !cfg!(target_os = "linux") || names_driver {
         return true;
     }
     let Ok(files) = std::fs::read_dir("/dev") else {
@@ -122,36 +200,11 @@ fn is_gpu_file(name: &str) -> bool {
 }
 
 #[cfg(feature = "wgpu")]
-fn adapter() -> Result<BurnDevice, String> {
-    use burn_tensor::wgpu::wgpu::DeviceType;
-
-    // A whole pass is sized to fit in one buffer, so this bounds the memory that it takes.
-    const MAX_BUFFER_BYTES: u64 = 1 << 30;
-    // burn can set up wgpu only once in a process.
-    static ADAPTER: std::sync::OnceLock<Result<BurnDevice, String>> = std::sync::OnceLock::new();
-    let open = || {
-        let (device, setup) = burn_tensor::Device::wgpu_options()
-            .init_with_setup()
-            .map_err(|cause| format!("no adapter ({cause})"))?;
-        let info = setup.adapter.get_info();
-        let limits = setup.device.limits();
-        let bytes = limits
-            .max_buffer_size
-            .min(limits.max_storage_buffer_binding_size)
-            .min(MAX_BUFFER_BYTES);
-        let is_hardware_gpu = !matches!(info.device_type, DeviceType::Cpu | DeviceType::Other);
-        Ok(BurnDevice {
-            device,
-            backend: "wgpu",
-            name: info.name,
-            is_hardware_gpu,
-            tensor_limit: bytes as usize / size_of::<f32>(),
-        })
-    };
-    ADAPTER.get_or_init(open).clone()
+fn adapter(choice: DeviceChoice) -> Result<BurnDevice, String> {
+    super::adapter::open(choice.gpu, choice.gpu_memory_bytes)
 }
 
 #[cfg(not(feature = "wgpu"))]
-fn adapter() -> Result<BurnDevice, String> {
+fn adapter(_: DeviceChoice) -> Result<BurnDevice, String> {
     Err("this build of mutaug leaves out the `wgpu` feature".into())
 }

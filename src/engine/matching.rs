@@ -41,7 +41,7 @@ pub fn counterparts(base: &Graph, variant: &Graph) -> Vec<Option<NodeId>> {
 }
 
 /// Constants are compared by address, which is quick: a mutant shares those that it leaves alone.
-fn is_same_operation(a: &Node, b: &Node) -> bool {
+pub fn is_same_operation(a: &Node, b: &Node) -> bool {
     let same_op = match (&a.op, &b.op) {
         (Op::Constant(a), Op::Constant(b)) => Arc::ptr_eq(a, b),
         (a, b) => a == b,

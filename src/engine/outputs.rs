@@ -42,15 +42,51 @@ impl Outputs {
         }
     }
 
+    /// Takes the last output of each member off, and returns those of the last member.
+    pub fn take_last_outputs(&mut self) -> Vec<f32> {
+        let of_images = self.values.chunks_exact(self.members * self.width);
+        let last = Vec::from_iter(of_images.filter_map(|image| image.last().copied()));
+        let rows = self.values.chunks_exact(self.width);
+        self.values = rows
+            .flat_map(|row| &row[..self.width - 1])
+            .copied()
+            .collect();
+        self.width -= 1;
+        last
+    }
+
+    /// The first `members`, and the others.
+    pub(super) fn split(&self, members: usize) -> [Self; 2] {
+        let mut first = Self::zeros(0, members, self.width);
+        let mut others = Self::zeros(0, self.members - members, self.width);
+        for image in 0..self.images() {
+            let (before, after) = self.image(image).split_at(members * self.width);
+            first.values.extend_from_slice(before);
+            others.values.extend_from_slice(after);
+        }
+        [first, others]
+    }
+
     /// The outputs of one member for one image.
     pub fn row(&self, image: usize, member: usize) -> &[f32] {
         &self.values[(image * self.members + member) * self.width..][..self.width]
     }
 }
 
+/// Outputs, and the gradient of a loss by the inputs.
+pub(super) type WithGradients = (Outputs, Vec<f32>);
+
 /// Given an image's position and its outputs, as `[member][output]`, fills in the gradient of a
 /// loss by those outputs, which starts at zero.
 pub type Upstream<'a> = &'a (dyn Fn(usize, &[f32], &mut [f32]) + Sync);
+
+#[derive(Clone, Copy)]
+pub(super) struct Loss<'a> {
+    pub upstream: Upstream<'a>,
+    /// The outputs on nearly the same images. If they are given, a GPU shows them to `upstream` in
+    /// the place of the new ones, and so need not stop between the two passes.
+    pub earlier: Option<&'a Outputs>,
+}
 
 /// The gradients that `upstream` gives for `outputs`, which holds `row_size` values for each image
 /// from the position `first_image` on.

@@ -2,6 +2,7 @@
 //! merely adding images.
 
 use crate::Result;
+use crate::observer::stage;
 use crate::search::{GeneratedTest, Search, boundary_baseline, random_baseline};
 
 /// Each baseline has as many images as the run has generated, if it can find them.
@@ -20,30 +21,49 @@ pub struct BaselineResult {
 }
 
 impl Baselines {
-    /// The score of one random draw varies, so the report gives the mean of this many.
-    pub const RANDOM_DRAWS: usize = 10;
-
+    /// All of them at once, which takes much memory if they are photos.
     pub fn generate(search: &Search, count: usize) -> Result<Self> {
-        let observer = search.observer;
-        let total = count * (1 + Self::RANDOM_DRAWS);
-        observer.stage("Making baselines", total as u64);
-        let boundary = boundary_baseline(search, count)?;
+        let boundary = Self::boundary(search, count)?;
         let mut random = Vec::new();
-        for draw in 0..Self::RANDOM_DRAWS {
-            let name = format!("random baseline {draw}");
-            random.push(random_baseline(search, &name, count)?);
-            observer.advance(count as u64);
-        }
-
-        let smallest_draw = random.iter().map(Vec::len).min().unwrap_or(count);
-        for (name, found) in [("boundary", boundary.len()), ("random", smallest_draw)] {
-            if found < count {
-                observer.note(&format!(
-                    "The {name} baseline found only {found} valid images, not {count}, so it may \
-                     be too low."
-                ));
-            }
-        }
+        Self::for_each_random_draw(search, count, |images| {
+            random.push(images);
+            Ok(())
+        })?;
         Ok(Self { boundary, random })
+    }
+
+    pub fn boundary(search: &Search, count: usize) -> Result<Vec<GeneratedTest>> {
+        search.observer.stage(stage::BASELINES, count as u64);
+        let images = boundary_baseline(search, count)?;
+        note_shortfall(search, "boundary", images.len(), count);
+        Ok(images)
+    }
+
+    /// Hands `take` the images of each draw.
+    pub fn for_each_random_draw(
+        search: &Search,
+        count: usize,
+        mut take: impl FnMut(Vec<GeneratedTest>) -> Result<()>,
+    ) -> Result<()> {
+        search
+            .observer
+            .stage(stage::RANDOM_BASELINES, search.size.random_draws as u64);
+        let mut smallest_draw = count;
+        for draw in 0..search.size.random_draws {
+            let images = random_baseline(search, &format!("random baseline {draw}"), count)?;
+            smallest_draw = smallest_draw.min(images.len());
+            take(images)?;
+            search.observer.advance(1);
+        }
+        note_shortfall(search, "random", smallest_draw, count);
+        Ok(())
+    }
+}
+
+fn note_shortfall(search: &Search, name: &str, found: usize, count: usize) {
+    if found < count {
+        search.observer.note(&format!(
+            "The {name} baseline found only {found} valid images, not {count}, so it may be too low."
+        ));
     }
 }

@@ -7,7 +7,7 @@ use crate::search::{GeneratedTest, as_tests};
 use crate::subject::{Probe, Tests, even_positions};
 
 /// Leads are kept for every mutant on this many tests. More add little to an estimate.
-const MAX_PROBES: usize = 200;
+pub(super) const MAX_PROBES: usize = 200;
 
 pub struct HarmBasis {
     pub real_margins: RealMargins,

@@ -14,18 +14,24 @@ mod harm_basis;
 mod healthy;
 pub mod instances;
 mod outcomes;
+mod plan;
 pub mod post_training;
 pub mod pre_training;
 mod results;
 mod search_setup;
+mod sizing;
 
 pub use baselines::{BaselineResult, Baselines};
 pub use context::{Context, Inputs, SeedSource, first_images};
 pub use harm_basis::HarmBasis;
 pub use healthy::{HealthyJudges, failed_tests};
 pub use outcomes::{Grid, Judge, Outcomes};
-pub use results::{Family, FamilyScores, LayerReport, MutantReport, NotApplicable, OperatorReport};
+pub use plan::{RunPlan, Workload};
+pub use results::{
+    Family, FamilyScores, LayerReport, MutantReport, NotApplicable, OperatorReport, ScoringReport,
+};
 pub use search_setup::{SearchBasis, SearchOptions, SearchSetup};
+pub use sizing::{Scoring, Sizing};
 
 use std::collections::BTreeMap;
 

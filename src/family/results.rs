@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::sizing::Scoring;
 use crate::model::Graph;
 use crate::mutate::Role;
 use crate::mutate::post::Site;
@@ -57,6 +58,38 @@ pub struct MutantReport {
     /// mutants have none, nor do runs without graded images.
     #[serde(default)]
     pub estimated_drop: Option<f64>,
+    /// Present if adaptive scoring did not run it on every test. It is the estimated number of
+    /// further classes in which those tests kill it, and its error rate is an estimate too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unlisted_classes: Option<f64>,
+}
+
+/// How the post-training and release mutants were run on the original tests.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ScoringReport {
+    /// Never `auto`.
+    pub method: Scoring,
+    /// The share of the pairs of a mutant and a test that were run.
+    pub share_of_pairs: f64,
+    /// The number of survivors, drawn at random, that were then run on every test.
+    pub audited: usize,
+    /// Those of them that a test kills after all. They count as killed.
+    pub missed: usize,
+    /// Their share of the audited ones, which estimates that of the other survivors.
+    pub miss_rate: Option<f64>,
+}
+
+impl Default for ScoringReport {
+    fn default() -> Self {
+        Self {
+            method: Scoring::Exact,
+            share_of_pairs: 1.0,
+            audited: 0,
+            missed: 0,
+            miss_rate: None,
+        }
+    }
 }
 
 impl MutantReport {
@@ -84,7 +117,14 @@ impl MutantReport {
             evidence_before: None,
             evidence_after: None,
             estimated_drop: None,
+            unlisted_classes: None,
         }
+    }
+
+    /// The share of `all` classes in which it is killed, given those that are `listed`.
+    pub(crate) fn share_of_classes(&self, listed: &[usize], all: usize) -> f64 {
+        let classes = listed.len() as f64 + self.unlisted_classes.unwrap_or(0.0);
+        (classes / all as f64).min(1.0)
     }
 }
 
@@ -100,7 +140,8 @@ pub struct FamilyScores {
     pub held_out_before: Option<f64>,
     /// The same with the enlarged set.
     pub held_out_after: Option<f64>,
-    /// The judges' score with as many random transformations instead: the mean of ten draws.
+    /// The judges' score with as many random transformations instead: the mean of ten draws, or
+    /// of three for a large model.
     pub random_after: Option<f64>,
     /// The judges' score with as many images from a search that looked at no mutant.
     pub boundary_after: Option<f64>,

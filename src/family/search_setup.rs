@@ -6,11 +6,14 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::context::{Context, SeedSource};
+use super::sizing::Sizing;
 use crate::Result;
 use crate::memo::Memo;
 use crate::mutate::post::placebos;
-use crate::observer::Observer;
-use crate::search::{Panel, Profile, Search, UsableImage, choose_seeds, margin_against_rounding};
+use crate::observer::{Observer, stage};
+use crate::search::{
+    Panel, Profile, Search, SearchSize, UsableImage, choose_seeds, margin_against_rounding,
+};
 use crate::subject::{OriginalPredictions, Tests};
 use crate::validity::{Gate, Seed, ValidityCheck};
 
@@ -18,12 +21,13 @@ use crate::validity::{Gate, Seed, ValidityCheck};
 /// the least margin, so that there is room between the two.
 const MIN_TYPICAL_TO_LEAST_MARGIN: f32 = 4.0;
 /// The rounded copies of the model that the margin is calibrated against. Each costs a search.
-const CALIBRATION_ROUNDINGS: usize = 4;
+pub(super) const CALIBRATION_ROUNDINGS: usize = 4;
 
 pub struct SearchOptions {
     pub profile: Profile,
     /// The least margin that the user asks for.
     pub margin: Option<f32>,
+    pub sizing: Sizing,
     /// Checks from outside, which new images must pass besides ours.
     pub checks: Vec<Arc<dyn ValidityCheck>>,
 }
@@ -44,6 +48,7 @@ pub struct SearchSetup<'a> {
     pub seeds: Vec<Seed>,
     pub basis: SearchBasis,
     typical_margin: f32,
+    size: SearchSize,
 }
 
 impl<'a> SearchSetup<'a> {
@@ -58,7 +63,7 @@ impl<'a> SearchSetup<'a> {
     ) -> Result<Self> {
         let log = &context.log;
         let inputs = &context.inputs;
-        log.stage("Calibrating the gate", 0);
+        log.stage(stage::CALIBRATING_GATE, 0);
         let gate = Gate::calibrate(&inputs.subject, &inputs.tests)?.with_checks(&options.checks);
         if gate.skips_class_check() {
             log.note(
@@ -98,6 +103,7 @@ impl<'a> SearchSetup<'a> {
             typical_margin: median_margin(&seeds, predictions),
             seeds,
             basis,
+            size: options.sizing.search_size(&inputs.subject),
         };
         setup.adopt(basis);
         Ok(setup)
@@ -109,9 +115,17 @@ impl<'a> SearchSetup<'a> {
         let random_seed = self.context.random_seed;
         let roundings = placebos(CALIBRATION_ROUNDINGS, random_seed, "margin calibration");
         let search = self.search(memo, deadline);
-        if let Some(least_margin) = margin_against_rounding(&search, &roundings)? {
+        self.context
+            .log
+            .stage(stage::CALIBRATING_MARGIN, roundings.len() as u64);
+        // On photos, one attempt can find far more than another.
+        let has_photos = matches!(
+            self.basis.profile,
+            Profile::Photos | Profile::MirroredPhotos
+        );
+        if let Some(least_margin) = margin_against_rounding(&search, &roundings, has_photos)? {
             self.context.log.note(&format!(
-                "A search could kill a merely rounded copy of the model at a margin of {:.3}, so \
+                "A search might kill a merely rounded copy of the model at a margin of {:.3}, so \
                  {least_margin:.3} is used.",
                 self.basis.least_margin
             ));
@@ -137,6 +151,7 @@ impl<'a> SearchSetup<'a> {
             gate: &self.gate,
             seeds: &self.seeds,
             bounds: self.basis.profile.bounds(),
+            size: self.size,
             least_margin: self.basis.least_margin,
             typical_margin: self.typical_margin,
             random_seed: self.context.random_seed,

@@ -81,9 +81,28 @@ impl<'a> Estimator<'a> {
         estimator
     }
 
+    /// The same, for models that have met only the probes of another `reference`.
+    pub fn with_probes_of<'b>(&self, reference: &'b Reference) -> Estimator<'b> {
+        Estimator {
+            reference,
+            real: self.real,
+            graded_factor: self.graded_factor,
+        }
+    }
+
     /// `flips` are those on all the original tests.
     pub fn estimate(&self, observed: Observed, flips: Flips) -> EstimatedDrop {
-        let [least, most] = self.bounds_from_count(flips);
+        self.estimate_from_sample(observed, flips, self.reference.margins.tests)
+    }
+
+    /// `flips` are those on this many `tests`.
+    pub fn estimate_from_sample(
+        &self,
+        observed: Observed,
+        flips: Flips,
+        tests: usize,
+    ) -> EstimatedDrop {
+        let [least, most] = self.bounds_from_count(flips, tests);
         let from_margins = match observed {
             Observed::Scores(response) => self.around(self.loss_from_scores(response)),
             Observed::TopClasses(right) => self.estimate_from_flips(right),
@@ -195,8 +214,8 @@ impl<'a> Estimator<'a> {
 
     /// The least and the most that can be lost, by the answers that the original tests have lost.
     /// Easier tests lose fewer than real data does, and harder ones more.
-    fn bounds_from_count(&self, Flips { broken, fixed }: Flips) -> [f64; 2] {
-        let tests = self.reference.margins.tests.max(1) as f64;
+    fn bounds_from_count(&self, Flips { broken, fixed }: Flips, tests: usize) -> [f64; 2] {
+        let tests = tests.max(1) as f64;
         let lost = (broken as f64 - fixed as f64) / tests;
         // Even tests with no flip leave room for one.
         let standard_error = ((broken + fixed + 1) as f64).sqrt() / tests;

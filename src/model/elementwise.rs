@@ -1,6 +1,6 @@
 //! Functions applied to each element, with their derivatives.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
 /// A function of one value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -122,6 +122,19 @@ impl Unary {
         }
     }
 
+    /// Whether [`Self::derivative`] looks at `y`.
+    pub fn derivative_reads_result(self) -> bool {
+        matches!(
+            self,
+            Self::Elu { .. }
+                | Self::Sigmoid
+                | Self::HardSigmoid { .. }
+                | Self::Tanh
+                | Self::Exp
+                | Self::Sqrt
+        )
+    }
+
     /// Whether networks use this function as a layer's activation.
     pub fn is_activation(self) -> bool {
         !matches!(
@@ -170,11 +183,48 @@ fn at_most(x: f32, ceiling: f32) -> f32 {
     -at_least(-x, -ceiling)
 }
 
+/// `e^x` to within two units in the last place, in steps that the compiler can vectorise. Results
+/// that would be denormal are zero, since arithmetic on those is very slow.
+#[inline(always)]
+pub fn exp(x: f32) -> f32 {
+    const LOWEST: f32 = -87.0;
+    const HIGHEST: f32 = 89.0;
+    // Adding this rounds to an integer, which then lies in the lowest bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    // ln 2 in two parts, of which the first is so short that its multiples are exact.
+    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+    const INVERSE_FACTORIALS: [f32; 6] = [
+        1.0 / 5040.0,
+        1.0 / 720.0,
+        1.0 / 120.0,
+        1.0 / 24.0,
+        1.0 / 6.0,
+        0.5,
+    ];
+    const MANTISSA_BITS: u32 = f32::MANTISSA_DIGITS - 1;
+
+    let bounded = at_most(at_least(x, LOWEST), HIGHEST);
+    let rounded = bounded * LOG2_E + ROUNDER;
+    let twos = rounded - ROUNDER;
+    let rest = bounded - twos * LN_2[0] - twos * LN_2[1];
+    let mut series = 0.0;
+    for term in INVERSE_FACTORIALS {
+        series = series * rest + term;
+    }
+    // Half the power of two, since the whole one can overflow where the result does not.
+    let exponent = rounded.to_bits() << MANTISSA_BITS;
+    let half_power = f32::from_bits(exponent.wrapping_add(0.5f32.to_bits()));
+    let result = (1.0 + (rest + rest * rest * series)) * 2.0 * half_power;
+    if x < LOWEST + 1.0 { 0.0 } else { result }
+}
+
+#[inline(always)]
 fn sigmoid(x: f32) -> f32 {
-    1.0 / (1.0 + (-x).exp())
+    1.0 / (1.0 + exp(-x))
 }
 
 /// Abramowitz and Stegun's formula 7.1.26, whose error is below 1.5e-7.
+#[inline(always)]
 fn erf(x: f32) -> f32 {
     let t = 1.0 / (1.0 + 0.327_591_1 * x.abs());
     let coefficients = [
@@ -184,12 +234,31 @@ fn erf(x: f32) -> f32 {
         -0.284_496_72,
         0.254_829_6,
     ];
-    let polynomial = coefficients.iter().fold(0.0, |sum, term| (sum + term) * t);
-    let tail = polynomial * (-x * x).exp();
+    let mut polynomial = 0.0;
+    for term in coefficients {
+        polynomial = (polynomial + term) * t;
+    }
+    let tail = polynomial * exp(-x * x);
     (1.0 - tail).copysign(x)
 }
 
 #[inline(always)]
 fn erf_derivative(x: f32) -> f32 {
-    FRAC_2_SQRT_PI * (-x * x).exp()
+    FRAC_2_SQRT_PI * exp(-x * x)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exp_matches_the_standard_library() {
+        for step in -8_600..=8_870 {
+            let x = step as f32 / 100.0;
+            let error = f64::from(exp(x)) / f64::from(x).exp() - 1.0;
+            assert!(error.abs() < 2.0 * f64::from(f32::EPSILON), "{x}: {error}");
+        }
+        assert_eq!([0.0, -200.0, 200.0].map(exp), [1.0, 0.0, f32::INFINITY]);
+        assert!(exp(f32::NAN).is_nan());
+    }
 }

@@ -168,6 +168,27 @@ impl Graph {
         self.nodes[self.output].size()
     }
 
+    /// The work of a pass over one image: its multiply-adds, and one for each other value. It is at
+    /// least 1.
+    pub fn operations(&self) -> u64 {
+        let of_nodes = self.nodes.iter().map(|node| self.operations_of(node));
+        of_nodes.fold(1, u64::saturating_add)
+    }
+
+    /// One node's part of [`Self::operations`].
+    pub fn operations_of(&self, node: &Node) -> u64 {
+        let per_value = match node.op {
+            Op::Input | Op::Constant(_) | Op::Reshape => 0,
+            Op::Conv { .. } | Op::Dense => self.nodes[node.inputs[1]].shape[1..].iter().product(),
+            Op::MatMul => self.nodes[node.inputs[0]]
+                .shape
+                .last()
+                .map_or(1, |&depth| depth),
+            _ => 1,
+        };
+        (node.size() as u64).saturating_mul(per_value as u64)
+    }
+
     /// The node that has this name.
     pub fn find(&self, name: &str) -> Option<NodeId> {
         self.nodes.iter().position(|node| &*node.name == name)

@@ -15,7 +15,7 @@ mod recurrent;
 mod stream;
 mod view;
 
-pub use elementwise::{Binary, Unary};
+pub use elementwise::{Binary, Unary, exp};
 pub use extent::Extent;
 pub use framing::Framing;
 pub use graph::{Graph, Node, NodeId, Op, Reduction, Window};

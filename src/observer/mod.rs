@@ -1,9 +1,14 @@
 //! How a job reports its progress. The library itself never prints.
 
 mod run_log;
+pub(crate) mod stage;
+mod timetable;
+
+use std::time::Duration;
 
 pub(crate) use run_log::RunLog;
 pub use run_log::Timing;
+pub(crate) use timetable::{StageTime, roughly};
 
 use crate::{Error, Result};
 
@@ -17,6 +22,11 @@ pub trait Observer: Sync {
     /// More steps of the current stage are done.
     fn advance(&self, steps: u64) {
         let _ = steps;
+    }
+
+    /// The whole job is expected to end after this much more time. Only runs say so.
+    fn time_left(&self, time: Duration) {
+        let _ = time;
     }
 
     /// Something that the user should know.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Observer;
+use super::timetable::{StageTime, Timetable};
 
 /// The time that one kind of stage took.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +29,8 @@ pub struct RunLog<'a> {
 struct Entries {
     stages: Vec<Stage>,
     notes: Vec<String>,
+    /// Present once the run is planned.
+    timetable: Option<Timetable>,
 }
 
 struct Stage {
@@ -46,6 +49,32 @@ impl<'a> RunLog<'a> {
     /// Passes on a note that is of no use once the run is over, without keeping it.
     pub fn mention(&self, message: &str) {
         self.observer.note(message);
+    }
+
+    /// From now on, tells the observer the time that is left, by the plan of these `stages`. The
+    /// run must be over by the `end` of its time limit.
+    pub fn expect(&self, stages: Vec<StageTime>, end: Option<Instant>) {
+        self.entries().timetable = Some(Timetable::new(stages, end));
+    }
+
+    /// Adds trainings to the plan. If their time is not known, neither is that of the run.
+    pub fn expect_trainings(&self, seconds: Option<f64>) {
+        let timetable = &mut self.entries().timetable;
+        *timetable = timetable
+            .take()
+            .zip(seconds)
+            .map(|(timetable, seconds)| timetable.with_trainings(seconds));
+    }
+
+    fn update_timetable(&self, update: impl FnOnce(&mut Timetable, Instant)) {
+        let now = Instant::now();
+        let time_left = self.entries().timetable.as_mut().map(|timetable| {
+            update(timetable, now);
+            timetable.time_left(now)
+        });
+        if let Some(time) = time_left {
+            self.observer.time_left(time);
+        }
     }
 
     pub fn notes(&self) -> Vec<String> {
@@ -84,10 +113,12 @@ impl Observer for RunLog<'_> {
             start: Instant::now(),
         });
         self.observer.stage(name, total);
+        self.update_timetable(|timetable, now| timetable.begin(name, total, now));
     }
 
     fn advance(&self, steps: u64) {
         self.observer.advance(steps);
+        self.update_timetable(|timetable, _| timetable.advance(steps));
     }
 
     fn note(&self, message: &str) {

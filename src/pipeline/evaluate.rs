@@ -2,7 +2,7 @@
 //!
 //! Everything here may see the judges, so nothing here may change the images.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::generate::Generated;
 use super::harm::{self, BaselineSurvivors};
@@ -10,7 +10,8 @@ use super::prepare::PreparedRun;
 use super::write::ReportBuilder;
 use crate::Result;
 use crate::config::Phase;
-use crate::family::{Baselines, FamilyScores, HealthyJudges, MutantFamily, Outcomes, Searcher};
+use crate::family::{Baselines, Evaluation, HealthyJudges, MutantFamily, Outcomes, Searcher};
+use crate::observer::{Observer, stage};
 use crate::search::GeneratedTest;
 use crate::stats::mean;
 
@@ -30,23 +31,23 @@ pub fn evaluate(
         results.expected.healthy = healthy.failed_tests;
         outcomes.healthy_judges = healthy.on_images;
     }
-    let baselines = match run.search_setup {
-        Some(_) => Some(run.baselines(generated.accepted.len())?),
-        None => None,
-    };
     let mut responses = BTreeMap::new();
-    let mut survivors = BaselineSurvivors::default();
     let mut evaluations = Vec::new();
     for family in run.families() {
         let mut targets = generated.targets.clone();
         targets.retain(|target| target.family == family.kind());
         let mut evaluation = family.evaluate(&images, &targets, &mut outcomes)?;
-        if let Some(baselines) = &baselines {
-            score_baselines(family, baselines, &mut evaluation.scores, &mut survivors)?;
-        }
         responses.append(&mut evaluation.responses);
         evaluations.push((family, evaluation));
     }
+    let survivors = match run.search_setup {
+        Some(_) => Some(score_baselines(
+            run,
+            generated.accepted.len(),
+            &mut evaluations,
+        )?),
+        None => None,
+    };
     // The searches against placebos come last, since they can stop when the time is up.
     for (family, mut evaluation) in evaluations {
         if run.search_setup.is_some() {
@@ -61,27 +62,40 @@ pub fn evaluate(
         results.add_family(family.kind(), evaluation);
     }
     let report = &mut results.report;
-    let survivors = baselines.map(|_| survivors);
     results.reference = harm::measure(run, generated, &responses, survivors, report)?;
     Ok(outcomes)
 }
 
+/// Makes the baselines, of `count` images each, and enters their scores in the `evaluations`.
 fn score_baselines(
-    family: &dyn MutantFamily,
-    baselines: &Baselines,
-    scores: &mut FamilyScores,
-    survivors: &mut BaselineSurvivors,
-) -> Result<()> {
-    let boundary = family.baseline_result(&baselines.boundary)?;
-    scores.boundary_after = boundary.score;
-    survivors.boundary.extend(boundary.survivors);
-
-    let mut draws = Vec::new();
-    for (images, survivors) in baselines.random.iter().zip(&mut survivors.random) {
-        let random = family.baseline_result(images)?;
-        draws.extend(random.score);
-        survivors.extend(random.survivors);
+    run: &PreparedRun,
+    count: usize,
+    evaluations: &mut [(&dyn MutantFamily, Evaluation)],
+) -> Result<BaselineSurvivors> {
+    let search = run.search(Phase::Baselines)?;
+    let mut survivors = BaselineSurvivors::default();
+    let boundary = Baselines::boundary(&search, count)?;
+    run.context.log.stage(stage::JUDGING_BASELINE, 0);
+    for (family, evaluation) in &mut *evaluations {
+        let result = family.baseline_result(&boundary)?;
+        evaluation.scores.boundary_after = result.score;
+        survivors.boundary.extend(result.survivors);
     }
-    scores.random_after = mean(draws);
-    Ok(())
+    drop(boundary);
+
+    let mut scores = vec![Vec::new(); evaluations.len()];
+    Baselines::for_each_random_draw(&search, count, |images| {
+        let mut of_draw = BTreeSet::new();
+        for ((family, _), scores) in evaluations.iter().zip(&mut scores) {
+            let result = family.baseline_result(&images)?;
+            scores.extend(result.score);
+            of_draw.extend(result.survivors);
+        }
+        survivors.random.push(of_draw);
+        Ok(())
+    })?;
+    for ((_, evaluation), scores) in evaluations.iter_mut().zip(scores) {
+        evaluation.scores.random_after = mean(scores);
+    }
+    Ok(survivors)
 }

@@ -1,5 +1,7 @@
 //! The second step of a run: search for new images, and save them with the enlarged set.
 
+use rayon::prelude::*;
+
 use super::prepare::PreparedRun;
 use super::write::ReportBuilder;
 use crate::Result;
@@ -7,7 +9,7 @@ use crate::config::Phase;
 use crate::family::post_training::affordable_images;
 use crate::family::{Family, MutantFamily, Request, SearchSetup, Searcher, Survivor, targets_of};
 use crate::harm::MIN_GRADED_IMAGES;
-use crate::observer::Observer;
+use crate::observer::{Observer, stage};
 use crate::report::SearchReport;
 use crate::search::{GeneratedTest, Strategy, add_graded};
 use crate::store::{RunFolder, SavedImage, StoredImages, file_name, write_enlarged_set, write_png};
@@ -46,16 +48,15 @@ pub fn generate(
     let kept = stored.load_accepted(inputs, folder.root())?;
     let found = search_for_each_family(run, kept.into_iter().map(|image| image.test).collect())?;
 
-    run.context.log.stage("Writing", 0);
+    run.context.log.stage(stage::SAVING, 0);
     stored.search = Some(setup.basis);
     stored.targets = pre_training_ids(&found.targets);
     for image in &found.images[stored.accepted.len()..] {
         stored.accept(file_name(image), image.origin.clone());
     }
     let staging = &results.staging;
-    for (entry, image) in stored.accepted.iter().zip(&found.images) {
-        write_png(staging, &entry.file, &image.image)?;
-    }
+    let files = stored.accepted.par_iter().zip(&found.images);
+    files.try_for_each(|(entry, image)| write_png(staging, &entry.file, &image.image))?;
     // A kill must hold for the saved file, so everything from here on uses what is read back.
     let accepted = stored.load_accepted(inputs, staging)?;
     let report = &mut results.report;
@@ -153,10 +154,11 @@ impl Found {
         let Some(harm) = &run.harm else {
             return Ok(());
         };
+        let search = run.search(Phase::GradedImages)?;
         if let Some(seconds) = run.options.budget.seconds_for(Phase::Evaluation) {
             let affordable = run
                 .edited_families()
-                .map(|family| affordable_images(family, seconds));
+                .map(|family| affordable_images(family, search.size, seconds));
             let useful = count.min(MIN_GRADED_IMAGES);
             count = affordable.fold(count, usize::min);
             if count < useful {
@@ -167,8 +169,7 @@ impl Found {
                 return Ok(());
             }
         }
-        run.context.log.stage("Making graded images", count as u64);
-        let search = run.search(Phase::GradedImages)?;
+        run.context.log.stage(stage::GRADED, count as u64);
         let grades = harm.real_margins.grades(search.least_margin);
         add_graded(&search, &grades, count, &mut self.images)?;
         self.cut_short |= search.is_out_of_time();

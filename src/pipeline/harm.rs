@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::generate::Generated;
 use super::prepare::PreparedRun;
 use crate::Result;
-use crate::family::{Baselines, Family};
+use crate::family::Family;
 use crate::harm::{
     Estimator, Flips, ImageProbe, KnownFault, Observed, Reference, Response, WeightSample,
 };
@@ -14,12 +14,13 @@ use crate::observer::Observer;
 use crate::report::{HarmReport, MutantReport, Report};
 use crate::search::GeneratedTest;
 use crate::stats::{mean, share};
+use crate::subject::Row;
 
 /// The ids of the held-out mutants that survive the tests with the images of each baseline.
 #[derive(Default)]
 pub struct BaselineSurvivors {
     pub boundary: BTreeSet<String>,
-    pub random: [BTreeSet<String>; Baselines::RANDOM_DRAWS],
+    pub random: Vec<BTreeSet<String>>,
 }
 
 /// Enters each mutant's loss and the harm in the `report`, and returns the reference for `verify`.
@@ -40,14 +41,26 @@ pub fn measure(
     let estimator = Estimator::new(&in_use, basis.real_margins);
 
     let mut drops = BTreeMap::new();
-    for scored in run.edited_families().flat_map(|family| &family.mutants) {
-        let flips = Flips {
-            broken: scored.row.kill_count(),
-            fixed: scored.row.fixes,
+    for family in run.edited_families() {
+        // After adaptive scoring, a family has fewer probes, and some mutants have met no new image.
+        let with_images = Reference {
+            tests: family.probes.clone(),
+            faults: Vec::new(),
+            ..in_use.clone()
         };
-        if let Some(response) = responses.get(&scored.mutant.id) {
-            let response = response.with_images(&accepted);
-            let drop = estimator.estimate(Observed::Scores(&response), flips);
+        let without_images = with_images.with_images(&[]);
+        for scored in &family.mutants {
+            let Some(response) = responses.get(&scored.mutant.id) else {
+                continue;
+            };
+            let (probes, images) = match response.on_images.is_empty() {
+                true => (&without_images, &[][..]),
+                false => (&with_images, &accepted[..]),
+            };
+            let response = response.with_images(images);
+            let (flips, tests) = flips_among(&scored.row);
+            let estimator = estimator.with_probes_of(probes);
+            let drop = estimator.estimate_from_sample(Observed::Scores(&response), flips, tests);
             drops.insert(&scored.mutant.id, drop.value);
         }
     }
@@ -75,6 +88,15 @@ pub fn measure(
     Ok(Some(reference))
 }
 
+/// A mutant's flips, and the number of tests among which they were counted.
+fn flips_among(row: &Row) -> (Flips, usize) {
+    let (broken, fixed, tests) = match row.estimate {
+        Some(estimate) => (estimate.sampled_kills, 0, estimate.sampled),
+        None => (row.kill_count(), row.fixes, row.tests_met),
+    };
+    (Flips { broken, fixed }, tests)
+}
+
 fn share_caught(mutants: &[&MutantReport], survivors: &BTreeSet<String>) -> Option<f64> {
     share(mutants.iter().map(|mutant| !survivors.contains(&mutant.id)))
 }
@@ -96,7 +118,12 @@ fn reference(
     });
 
     let mut faults = Vec::new();
-    for scored in run.release.iter().flat_map(|family| &family.mutants) {
+    // A run that only scores stores no reference, so its release faults may lack some probes.
+    let release = run
+        .release
+        .iter()
+        .filter(|family| family.probes == run.probes());
+    for scored in release.flat_map(|family| &family.mutants) {
         let mutant = &scored.mutant;
         if let Some(response) = responses.get(&mutant.id).filter(|_| scored.is_faulty()) {
             faults.push(KnownFault {

@@ -2,14 +2,17 @@
 
 use std::rc::Rc;
 
+use super::plan::Planned;
 use crate::config::{FamilyOptions, Options, Phase};
 use crate::family::instances::{InstanceOptions, Instances};
-use crate::family::post_training::PostTraining;
+use crate::family::post_training::{Drawn, PostTraining, Probing};
 use crate::family::pre_training::{Forecast, Plan, PreTraining};
-use crate::family::{Baselines, Context, HarmBasis, MutantFamily, SearchSetup};
+use crate::family::{
+    Baselines, Context, Family, HarmBasis, MutantFamily, Scoring, ScoringReport, SearchSetup,
+};
 use crate::memo::Memo;
 use crate::mutate::post::{Mutant, rounding_margin};
-use crate::observer::Observer;
+use crate::observer::{Observer, stage};
 use crate::search::{Panel, Search};
 use crate::store::{Identity, InputPaths, RunFolder, StoredImages};
 use crate::subject::{Probe, check_tolerance};
@@ -31,6 +34,8 @@ pub enum Purpose<'a> {
 pub struct PreparedRun<'a> {
     pub options: &'a Options,
     pub context: &'a Context<'a>,
+    /// Never `auto`.
+    scoring: Scoring,
     pub post_training: Option<PostTraining<'a>>,
     pub pre_training: Option<PreTraining<'a>>,
     pub release: Option<PostTraining<'a>>,
@@ -61,12 +66,19 @@ impl<'a> PreparedRun<'a> {
             Purpose::Score | Purpose::Search => (None, None),
         };
         let subject = context.subject();
+        let planned = Planned::new(options, &families, context, stored_mutants, searches)?;
+        if !planned.drawn.is_empty() {
+            context.log.mention(&planned.plan.to_string());
+        }
+        context.log.expect(planned.stages, options.budget.end());
+        context.log.stage(stage::MEASURING_NOISE, 0);
         let noise = rounding_margin(subject, context.tests(), context.random_seed, &context.log)?;
         check_tolerance(options.given.tolerance, noise)?;
 
         let mut run = Self {
             options,
             context,
+            scoring: planned.plan.scoring,
             post_training: None,
             pre_training: None,
             release: None,
@@ -84,7 +96,7 @@ impl<'a> PreparedRun<'a> {
             let given = &options.given;
             run.harm = Some(HarmBasis::new(context, given.accuracy, given.tolerance)?);
         }
-        run.score_edited_families(&families, stored_mutants)?;
+        run.score_edited_families(planned.drawn, searches)?;
         if searches {
             run.set_up_search(reviewed)?;
         }
@@ -136,33 +148,51 @@ impl<'a> PreparedRun<'a> {
         Baselines::generate(&self.search(Phase::Baselines)?, count)
     }
 
-    fn score_edited_families(
-        &mut self,
-        families: &FamilyOptions,
-        mut stored: Option<Vec<Mutant>>,
-    ) -> Result<()> {
-        let Self { context, memo, .. } = &*self;
-        let mut post_training = None;
-        if let Some(options) = &families.post_training {
-            let own = stored.as_mut().map(|mutants| {
-                mutants
-                    .extract_if(.., |mutant| !mutant.is_release_fault())
-                    .collect()
-            });
-            post_training = Some(PostTraining::score(
-                context,
-                options,
-                own,
-                self.probes(),
-                memo,
-            )?);
+    pub fn scoring_report(&self) -> ScoringReport {
+        let mut report = ScoringReport {
+            method: self.scoring,
+            ..ScoringReport::default()
+        };
+        let mut pairs = 0;
+        let mut mutants = 0;
+        for family in self.edited_families() {
+            report.audited += family.audit.audited;
+            report.missed += family.audit.missed;
+            mutants += family.mutants.len();
+            pairs += family
+                .mutants
+                .iter()
+                .map(|scored| scored.row.tests_met)
+                .sum::<usize>();
         }
-        if let Some(options) = &families.release {
-            let scored =
-                PostTraining::score_release(context, options, stored, self.probes(), memo)?;
-            self.release = Some(scored);
+        if mutants > 0 {
+            report.share_of_pairs = pairs as f64 / (mutants * self.context.tests().len()) as f64;
         }
-        self.post_training = post_training;
+        report.miss_rate =
+            (report.audited > 0).then(|| report.missed as f64 / report.audited as f64);
+        report
+    }
+
+    fn score_edited_families(&mut self, mut families: Vec<Drawn>, searches: bool) -> Result<()> {
+        let budget = self.options.budget;
+        for drawn in &mut families {
+            let time = drawn.scoring_time;
+            drawn.scoring_time = time.and_then(|time| budget.scoring_time_from_now(time, searches));
+        }
+        for drawn in families {
+            let is_release = drawn.kind == Family::Release;
+            let probing = match &self.harm {
+                None => Probing::None,
+                // `verify` compares the next version with the release faults on all probes.
+                Some(basis) if is_release && searches => Probing::Complete(&basis.probes),
+                Some(basis) => Probing::Usual(&basis.probes),
+            };
+            let scored = Some(drawn.score(self.context, self.scoring, probing, &self.memo)?);
+            match is_release {
+                true => self.release = scored,
+                false => self.post_training = scored,
+            }
+        }
         Ok(())
     }
 
@@ -201,6 +231,7 @@ impl<'a> PreparedRun<'a> {
     fn announce(&self, forecast: &Forecast) {
         let log = &self.context.log;
         log.mention(&forecast.to_string());
+        log.expect_trainings(forecast.seconds);
         if let (Some(needed), Some(left)) = (forecast.seconds, self.options.budget.seconds_left())
             && needed > left
         {

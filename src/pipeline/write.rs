@@ -10,7 +10,7 @@ use crate::family::{Context, Evaluation, Family, Outcomes, failed_tests, first_i
 use crate::files::write_staged;
 use crate::harm::Reference;
 use crate::mutate::post::Mutant;
-use crate::observer::Observer;
+use crate::observer::{Observer, stage};
 use crate::report::{
     self, DeviceReport, ModelReport, Report, Scores, TestsReport, classes_before, rescore, tables,
 };
@@ -47,6 +47,7 @@ impl ReportBuilder {
                 sufficient: None,
             },
             scores: Scores::default(),
+            scoring: run.scoring_report(),
             harm: None,
             search: None,
             mutants: Vec::new(),
@@ -95,7 +96,7 @@ impl ReportBuilder {
         }
         self.expected.set_healthy_failures(&self.report, outcomes)?;
 
-        log.stage("Writing", 0);
+        log.stage(stage::WRITING, 0);
         let mut mutants = Vec::new();
         if let Some(family) = &run.post_training {
             self.write_matrix(run.context, family)?;
@@ -118,6 +119,9 @@ impl ReportBuilder {
 
         if let Some(instances) = &run.instances {
             self.report.trained = instances.trained_count();
+        }
+        if run.context.subject().engine.has_left_work_to_cpu() {
+            log.note("Some of the work did not fit into the GPU's memory, and ran on the CPU.");
         }
         self.report.notes = log.notes();
         self.report.timings = log.timings();

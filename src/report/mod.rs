@@ -25,7 +25,7 @@ pub(crate) use verification::{NoEstimate, Provenance};
 
 pub use crate::config::{Extension, ExtensionKind};
 pub use crate::family::{
-    Family, FamilyScores, LayerReport, MutantReport, NotApplicable, OperatorReport,
+    Family, FamilyScores, LayerReport, MutantReport, NotApplicable, OperatorReport, ScoringReport,
 };
 pub use crate::harm::{Cause, ErrorRateSource, EstimatedDrop};
 pub use crate::mutate::{FaultKind, Role};
@@ -59,6 +59,9 @@ pub struct Report {
     pub tests: TestsReport,
     /// The scores of each family, with their controls.
     pub scores: Scores,
+    /// Whether every mutant met every test, and if not, how reliable the verdicts are.
+    #[serde(default)]
+    pub scoring: ScoringReport,
     /// The score among the faults that would cost accuracy; absent with `--graded 0`.
     #[serde(default)]
     pub harm: Option<HarmReport>,

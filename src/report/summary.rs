@@ -7,6 +7,7 @@ use mutaug_datasets::system::terminal;
 use super::markup::{count, percent, points};
 use super::{Extension, Family, FamilyScores, HarmReport, ImagePurpose, Report, Role, Verdict};
 
+use crate::family::Scoring;
 use crate::harm::MIN_GRADED_IMAGES;
 
 /// The summary warns if new images kill more than one placebo in this many.
@@ -20,7 +21,10 @@ impl Display for Report {
         if self.search.is_some() {
             self.write_additions(f)?;
         }
-        if let Some(sentence) = self.extensions_used() {
+        for sentence in [self.extensions_used(), self.adaptive_scoring()]
+            .into_iter()
+            .flatten()
+        {
             writeln!(f, "{sentence}")?;
         }
         if let Some(harm) = self.harm.as_ref().filter(|harm| harm.harmful > 0) {
@@ -87,6 +91,26 @@ impl Report {
             "From outside mutaug, this run used {}.",
             names.join(", ")
         ))
+    }
+
+    /// A sentence on adaptive scoring and its audit, if the run used it.
+    pub(super) fn adaptive_scoring(&self) -> Option<String> {
+        let scoring = &self.scoring;
+        if scoring.method != Scoring::Adaptive {
+            return None;
+        }
+        let mut text = format!(
+            "Scoring was adaptive: mutants met {} of the tests, so error rates and class-wise scores are estimates.",
+            percent(Some(scoring.share_of_pairs))
+        );
+        if scoring.audited > 0 {
+            let survivors = count(scoring.audited, "survivor");
+            text += &format!(
+                "\nAn audit ran {survivors} on every test, and found {} killed after all.",
+                scoring.missed
+            );
+        }
+        Some(text)
     }
 
     fn write_heading(&self, f: &mut Formatter, title: &str) -> fmt::Result {

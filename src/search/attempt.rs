@@ -26,8 +26,6 @@ const MIN_RATED: usize = 16;
 const MAX_RATED: usize = 128;
 /// The number of seeds that an attempt starts from, unless it is told otherwise.
 const STARTS: usize = 8;
-/// A GPU runs many candidates in the time of a few, so it is given this many times the work.
-const GPU_FACTOR: usize = 8;
 
 /// Without a mutant, an image is near enough to the decision boundary if its margin is below the
 /// sum of this multiple of the least margin and this share of a typical one.
@@ -51,11 +49,7 @@ pub struct Effort {
 impl Effort {
     pub fn usual(search: &Search) -> Self {
         let subject = search.subject;
-        let factor = if subject.engine.is_hardware_gpu() {
-            GPU_FACTOR
-        } else {
-            1
-        };
+        let factor = search.size.breadth;
         let rated = RATED_VALUES / subject.view.preprocessing.input_size();
         Self {
             rated: rated.clamp(MIN_RATED, MAX_RATED) * factor,
@@ -74,6 +68,8 @@ pub struct Attempt<'a> {
     pub(super) search: &'a Search<'a>,
     pub(super) guides: Guides<'a>,
     pub(super) objective: Objective,
+    /// What a unit of activity is worth in margin, if the search raises it.
+    pub(super) activity_worth: Option<f32>,
     pub(super) random: Random,
     effort: Effort,
     was_interrupted: AtomicBool,
@@ -152,7 +148,7 @@ impl<'a> Attempt<'a> {
         for batch in candidates.chunks(self.guides.batch_size()) {
             self.check_interruption()?;
             let images = self.render(batch)?;
-            let pass = self.guides.backward(&self.objective, &images)?;
+            let pass = self.guides.backward(&self.objective, &images, None, 0.0)?;
             all.par_extend(batch.par_iter().zip(&images).enumerate().map(
                 |(nth, (candidate, image))| {
                     let margins = self.margins(image, pass.outputs.image(nth));
@@ -210,9 +206,13 @@ impl<'a> Attempt<'a> {
         let subject = search.subject;
         let healthy = &search.healthy.guides;
         let width = subject.model.graph.output_size();
+        // Retrained instances have features of their own.
+        let joint = search.size.joint.filter(|_| mutants.graphs.len() == 1);
+        let activity_weight = joint.map(|joint| joint.activity_weight);
         Ok(Self {
             search,
-            guides: Guides::load(subject, healthy, mutants)?,
+            guides: Guides::load(subject, healthy, mutants, activity_weight.is_some())?,
+            activity_worth: activity_weight.map(|weight| weight * search.least_margin),
             objective: Objective::new(subject.rule, width, healthy.len(), mutants.graphs.len()),
             random: generator(search.random_seed, name),
             effort,

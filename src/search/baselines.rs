@@ -4,7 +4,6 @@ use rand::seq::IndexedRandom;
 use rayon::prelude::*;
 
 use super::attempt::{Attempt, Effort};
-use super::candidate::Rendered;
 use super::context::Search;
 use super::driver::run_attempt;
 use super::generated::GeneratedTest;
@@ -12,6 +11,7 @@ use super::guides::MutantGuides;
 use super::strategies::{Boundary, Strategy, StrategyChoice};
 use super::strategy::SearchStrategy;
 use crate::Result;
+use crate::observer::keep_going;
 
 /// These two end a search on seeds from which few valid images can be made.
 const MAX_ATTEMPTS_PER_IMAGE: usize = 3;
@@ -44,25 +44,23 @@ fn gather(
     prefix: &str,
     count: usize,
 ) -> Result<Vec<GeneratedTest>> {
-    let together = search.parallel_attempts();
     let effort = Effort::usual(search);
     let mut kept = Vec::new();
-    for first in (0..MAX_ATTEMPTS_PER_IMAGE * count).step_by(together) {
-        if kept.len() == count || search.is_out_of_time() {
-            break;
+    let mut attempts = 0;
+    while attempts < MAX_ATTEMPTS_PER_IMAGE * count
+        && kept.len() < count
+        && !search.is_out_of_time()
+    {
+        let mut round = search.size.round;
+        if search.size.joint.is_some() {
+            // These attempts cost too much to make any to spare.
+            round = round.min((count - kept.len()).div_ceil(effort.starts));
         }
-        let found: Vec<Vec<GeneratedTest>> = (first..first + together)
-            .into_par_iter()
-            .map(|nth| {
-                run_attempt(
-                    search,
-                    strategy,
-                    &format!("{prefix} {nth}"),
-                    MutantGuides::NONE,
-                    effort,
-                )
-            })
-            .collect::<Result<_>>()?;
+        let found = search.side_by_side(&Vec::from_iter(attempts..attempts + round), |nth| {
+            let name = format!("{prefix} {nth}");
+            run_attempt(search, strategy, &name, MutantGuides::NONE, effort)
+        })?;
+        attempts += round;
         let before = kept.len();
         search.extend_distinct(&mut kept, search.screened(found.concat())?, count);
         search.observer.advance((kept.len() - before) as u64);
@@ -79,30 +77,40 @@ pub fn random_baseline(search: &Search, name: &str, count: usize) -> Result<Vec<
         if kept.len() == count || search.seeds.is_empty() {
             break;
         }
-        let batch = (count - kept.len()).next_multiple_of(RANDOM_BATCH_MULTIPLE);
-        let images = random_images(&mut attempt, batch)?;
-        let outputs = attempt.guides.outputs(&images)?;
-        let valid = images
-            .par_iter()
-            .enumerate()
-            .filter_map(|(nth, image)| attempt.admit(image, outputs.image(nth)))
-            .map(|origin| search.replay(origin))
-            .collect::<Result<_>>()?;
+        let mut missing = (count - kept.len()).next_multiple_of(RANDOM_BATCH_MULTIPLE);
+        let mut valid = Vec::new();
+        while missing > 0 {
+            let batch = missing.min(attempt.guides.batch_size());
+            valid.extend(valid_random_images(&mut attempt, batch)?);
+            missing -= batch;
+        }
         search.extend_distinct(&mut kept, search.screened(valid)?, count);
     }
     Ok(kept)
 }
 
-fn random_images<'a>(attempt: &mut Attempt<'a>, count: usize) -> Result<Vec<Rendered<'a>>> {
+/// Those of `count` random transformations that pass the gate.
+fn valid_random_images(attempt: &mut Attempt, count: usize) -> Result<Vec<GeneratedTest>> {
     let search = attempt.search;
-    let mut images = Vec::new();
+    keep_going(search.observer)?;
+    let mut draws = Vec::new();
     for _ in 0..count {
         let Some(seed) = search.seeds.choose(&mut attempt.random) else {
             break;
         };
         let start = attempt.start_without_rival(seed);
         let recipe = start.renderer.random(&mut attempt.random);
-        images.push(start.with_recipe(recipe).render(&search.subject.view)?);
+        draws.push(start.with_recipe(recipe));
     }
-    Ok(images)
+    let images = attempt.render(&draws)?;
+    let outputs = attempt.guides.outputs(&images)?;
+    let valid = images.par_iter().enumerate().filter_map(|(nth, image)| {
+        Some(GeneratedTest {
+            origin: attempt.admit(image, outputs.image(nth))?,
+            label: image.seed.label,
+            image: image.image(),
+            framed: image.framed.clone(),
+        })
+    });
+    Ok(valid.collect())
 }

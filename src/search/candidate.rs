@@ -9,6 +9,7 @@ use mutaug_transforms::{Recipe, Renderer, Rendering};
 
 use super::generated::Origin;
 use crate::model::View;
+use crate::seeding::Random;
 use crate::validity::Seed;
 use crate::{Error, Result};
 
@@ -84,6 +85,14 @@ impl<'a> Candidate<'a> {
             recipe,
             admitted: None,
         }
+    }
+
+    /// With noise of this `deviation` on its parameters, and no change of single pixels.
+    pub(super) fn smoothly_changed(&self, deviation: f32, random: &mut Random) -> Self {
+        let mut recipe = self.recipe.perturbed(deviation, random);
+        let [.., residual] = recipe.groups_mut();
+        residual.fill(0.0);
+        self.with_recipe(recipe)
     }
 
     /// The transformation of the same seed that the gate admitted as `origin`.

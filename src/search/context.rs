@@ -5,17 +5,15 @@ use std::time::Instant;
 use mutaug_transforms::Bounds;
 
 use super::generated::{GeneratedTest, Origin, as_tests};
+use super::size::SearchSize;
 use crate::engine::Outputs;
 use crate::memo::Memo;
 use crate::model::Graph;
 use crate::observer::Observer;
+use crate::parallel::side_by_side;
 use crate::subject::{Subject, Tests};
 use crate::validity::{Gate, Seed};
 use crate::{Error, Result};
-
-/// This many attempts run side by side. It is not the number of threads, so that results do not
-/// depend on that.
-const PARALLEL_ATTEMPTS: usize = 4;
 
 /// The instances of one program, healthy or faulty, that the search may use.
 #[derive(Clone, Default)]
@@ -35,6 +33,7 @@ pub struct Search<'a> {
     pub gate: &'a Gate,
     pub seeds: &'a [Seed],
     pub bounds: Bounds,
+    pub size: SearchSize,
     /// The margin by which healthy models must be right on a new image.
     pub least_margin: f32,
     /// The median margin of the seeds, which sets the scale of the others.
@@ -82,12 +81,13 @@ impl Search<'_> {
         a.origin.seed == b.origin.seed && self.gate.is_near_duplicate(&a.framed, &b.framed)
     }
 
-    pub(super) fn parallel_attempts(&self) -> usize {
-        if self.subject.is_heavy() {
-            1
-        } else {
-            PARALLEL_ATTEMPTS
-        }
+    /// The result of each of the `attempts`, of which as many run at a time as memory allows.
+    pub fn side_by_side<Job: Sync, T: Send>(
+        &self,
+        attempts: &[Job],
+        work: impl Fn(&Job) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        side_by_side(attempts, self.subject.max_side_by_side(), work)
     }
 
     /// Makes the image of an origin again.

@@ -21,6 +21,9 @@ pub fn run_attempt(
     effort: Effort,
 ) -> Result<Vec<GeneratedTest>> {
     let origins: Vec<Origin> = search.memo.remember(name, || {
+        if search.is_out_of_time() {
+            return Ok((Vec::new(), false));
+        }
         let mut attempt = Attempt::new(search, name, mutants, effort)?;
         let candidates = strategy.search(&mut attempt)?;
         attempt.require_uninterrupted()?;

@@ -43,6 +43,12 @@ struct Task<'a> {
     best: Option<Origin>,
 }
 
+/// How a random start fares.
+struct Trial {
+    is_valid: bool,
+    margin: f32,
+}
+
 /// Adds up to `count` graded images to `tests`, with margins spread over `grades`.
 pub fn add_graded(
     search: &Search,
@@ -58,11 +64,10 @@ pub fn add_graded(
         }
         let batches = (wanted - tests.len())
             .div_ceil(BATCH)
-            .min(search.parallel_attempts());
-        let found: Vec<Vec<GeneratedTest>> = (0..batches)
-            .into_par_iter()
-            .map(|batch| search_batch(search, grades, tried + batch * BATCH))
-            .collect::<Result<_>>()?;
+            .min(search.size.round);
+        let found = search.side_by_side(&Vec::from_iter(0..batches), |batch| {
+            search_batch(search, grades, tried + batch * BATCH)
+        })?;
         tried += batches * BATCH;
         let before = tests.len();
         search.extend_distinct(tests, search.screened(found.concat())?, wanted);
@@ -79,12 +84,26 @@ fn search_batch(
 ) -> Result<Vec<GeneratedTest>> {
     let name = format!("graded {first}");
     let origins: Vec<Origin> = search.memo.remember(&name, || {
+        if search.is_out_of_time() {
+            return Ok((Vec::new(), false));
+        }
         let mut attempt = Attempt::new(search, &name, MutantGuides::NONE, Effort::usual(search))?;
-        let mut tasks = Vec::new();
+        let mut starts = Vec::new();
         for nth in first..first + BATCH {
             // Seeds come from every class in turn, the hardest first.
             let seed = &search.seeds[nth % search.seeds.len()];
-            tasks.push(Task::start(&mut attempt, seed, aim(grades, nth))?);
+            starts.extend(random_starts(&mut attempt, seed));
+        }
+        let trials = attempt.judge_each(&starts, |margins, origin| Trial {
+            is_valid: origin.is_some(),
+            margin: margins.healthy_margin,
+        })?;
+        let by_seed = starts
+            .chunks(RANDOM_STARTS)
+            .zip(trials.chunks(RANDOM_STARTS));
+        let mut tasks = Vec::new();
+        for (nth, (starts, trials)) in (first..).zip(by_seed) {
+            tasks.push(Task::new(&attempt, starts, trials, aim(grades, nth)));
         }
         approach(&attempt, &mut tasks)?;
         let found = tasks.into_iter().filter_map(|task| task.best);
@@ -95,6 +114,14 @@ fn search_batch(
         .into_iter()
         .map(|origin| search.replay(origin))
         .collect()
+}
+
+/// Smooth random transformations of the `seed`.
+fn random_starts<'a>(attempt: &mut Attempt<'a>, seed: &'a Seed) -> Vec<Candidate<'a>> {
+    let unchanged = attempt.start_without_rival(seed);
+    let starts = (0..RANDOM_STARTS)
+        .map(|_| unchanged.smoothly_changed(START_DEVIATION, &mut attempt.random));
+    starts.collect()
 }
 
 /// The margin of the `nth` try. Low margins get more images, since mild faults show only there.
@@ -115,7 +142,9 @@ fn approach(attempt: &Attempt, tasks: &mut [Task]) -> Result<()> {
             .par_iter()
             .map(|task| task.current.render(&search.subject.view))
             .collect::<Result<_>>()?;
-        let pass = attempt.guides.backward(&attempt.objective, &images)?;
+        let pass = attempt
+            .guides
+            .backward(&attempt.objective, &images, None, 0.0)?;
         open.par_iter_mut().enumerate().for_each(|(nth, task)| {
             let image = &images[nth];
             let margin = task.observe(attempt, image, pass.outputs.image(nth));
@@ -138,31 +167,21 @@ fn approach(attempt: &Attempt, tasks: &mut [Task]) -> Result<()> {
 }
 
 impl<'a> Task<'a> {
-    /// Starts from the random transformation of the `seed` that comes nearest to the `aim`.
-    fn start(attempt: &mut Attempt<'a>, seed: &'a Seed, aim: f32) -> Result<Self> {
-        let unchanged = attempt.start_without_rival(seed);
-        let mut starts = Vec::new();
-        for _ in 0..RANDOM_STARTS {
-            let mut recipe = unchanged
-                .recipe()
-                .perturbed(START_DEVIATION, &mut attempt.random);
-            let [.., residual] = recipe.groups_mut();
-            residual.fill(0.0);
-            starts.push(unchanged.with_recipe(recipe));
-        }
-        let misses = attempt.judge_each(&starts, |margins, origin| {
-            (origin.is_none(), (margins.healthy_margin - aim).abs())
-        })?;
-        let nearest = starts
-            .into_iter()
-            .zip(misses)
-            .min_by(|(_, a), (_, b)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        Ok(Self {
+    /// Takes the one of the `starts` that is valid and comes nearest to the `aim`.
+    fn new(attempt: &Attempt<'a>, starts: &[Candidate<'a>], trials: &[Trial], aim: f32) -> Self {
+        let miss = |at: usize| (trials[at].margin - aim).abs();
+        let nearest = (0..starts.len()).min_by(|&a, &b| {
+            let by_validity = trials[b].is_valid.cmp(&trials[a].is_valid);
+            by_validity.then(miss(a).total_cmp(&miss(b)))
+        });
+        let current = starts[nearest.unwrap_or(0)].clone();
+        let seed = current.seed;
+        Self {
             aim,
-            current: nearest.map_or(unchanged, |(start, _)| start),
+            current,
             seed_figures: attempt.search.gate.measure_from(seed, &seed.framed),
             best: None,
-        })
+        }
     }
 
     /// Returns the healthy margin of an image, and keeps it if it is valid and the best yet.

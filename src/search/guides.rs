@@ -4,13 +4,18 @@ use mutaug_datasets::Image;
 use mutaug_transforms::Recipe;
 use rayon::prelude::*;
 
+use super::activity::with_activity;
 use super::candidate::{Candidate, Rendered};
 use super::objective::{Objective, SHORTFALL_PENALTY};
-use crate::engine::{Ensemble, Outputs};
+use crate::engine::{Outputs, SideInputs, Sides};
 use crate::model::{Graph, InputFault, View};
 use crate::subject::Subject;
 use crate::validity::Seed;
 use crate::{Error, Result};
+
+/// A rendering takes about a hundred bytes for each value of the model's input.
+const MAX_RENDERED_VALUES: usize = 2 << 20;
+const MIN_BATCH_SIZE: usize = 16;
 
 /// What an attempt sees of its mutant.
 #[derive(Clone, Copy)]
@@ -34,30 +39,44 @@ impl<'a> MutantGuides<'a> {
 
 pub struct Guides<'a> {
     view: &'a View,
-    /// The model under test and its healthy guides.
-    healthy: Ensemble,
-    /// Kept apart from the healthy ones, since each side needs its own gradient.
-    mutants: Option<Ensemble>,
+    /// The model under test with its healthy guides, and the mutant's guides.
+    sides: Sides,
     input_fault: Option<InputFault>,
+    /// Whether each graph has its activity as a further output.
+    measures_activity: bool,
 }
 
 impl<'a> Guides<'a> {
-    pub fn load(subject: &'a Subject, healthy: &[Graph], mutants: MutantGuides) -> Result<Self> {
-        let with_model = [std::slice::from_ref(&subject.model.graph), healthy].concat();
+    pub fn load(
+        subject: &'a Subject,
+        healthy: &[Graph],
+        mutants: MutantGuides,
+        measures_activity: bool,
+    ) -> Result<Self> {
+        let mut with_model = [std::slice::from_ref(&subject.model.graph), healthy].concat();
+        let mut faulty = mutants.graphs.to_vec();
+        if measures_activity {
+            for graph in with_model.iter_mut().chain(&mut faulty) {
+                *graph = with_activity(graph);
+            }
+        }
+        let same_inputs = mutants.input.is_none();
         Ok(Self {
             view: &subject.view,
-            healthy: subject.engine.load(&with_model)?,
-            mutants: match mutants.graphs {
-                [] => None,
-                graphs => Some(subject.engine.load(graphs)?),
-            },
+            sides: subject
+                .engine
+                .load_sides(&with_model, &faulty, same_inputs)?,
             input_fault: mutants.input,
+            measures_activity,
         })
     }
 
-    /// The number of images that can be run together in bounded memory.
+    /// The number of images that can be rendered and run together in bounded memory.
     pub fn batch_size(&self) -> usize {
-        self.healthy.batch_size()
+        let by_renderings = MAX_RENDERED_VALUES / self.view.preprocessing.input_size();
+        self.sides
+            .batch_size()
+            .min(by_renderings.max(MIN_BATCH_SIZE))
     }
 
     /// The outputs of all members, in the order in which the [`Objective`] reads them.
@@ -75,12 +94,14 @@ impl<'a> Guides<'a> {
     }
 
     fn forward(&self, framed: &[&[u8]], faulty: Option<Vec<f32>>) -> Result<Outputs> {
-        let inputs = self.view.encode(framed);
-        let healthy = self.healthy.forward(&inputs)?;
-        match &self.mutants {
-            Some(mutants) => Ok(healthy.joined(&mutants.forward(&faulty.unwrap_or(inputs))?)),
-            None => Ok(healthy),
+        let mut outputs = self.sides.forward(SideInputs {
+            healthy: &self.view.encode(framed),
+            faulty: faulty.as_deref(),
+        })?;
+        if self.measures_activity {
+            outputs.take_last_outputs();
         }
+        Ok(outputs)
     }
 
     /// The mutant's inputs, if they are not the model's.
@@ -100,33 +121,77 @@ impl<'a> Guides<'a> {
         Ok(Some(view.encode(&framed)))
     }
 
-    pub fn backward(&self, objective: &Objective, images: &[Rendered]) -> Result<BackwardPass<'a>> {
-        let inputs = self.view.encode(&framed_pixels(images));
-        let (outputs, healthy) =
-            self.healthy
-                .input_gradients(&inputs, &|nth, outputs, gradient| {
-                    objective.add_healthy_gradient(outputs, images[nth].seed.label, gradient)
-                })?;
-        let mut pass = BackwardPass {
-            outputs,
-            view: self.view,
-            healthy,
-            mutant: None,
-            input_fault: self.input_fault,
+    /// `earlier` is the pass over the same candidates one small step ago, if there is one. A GPU
+    /// takes the nearest wrong answers from that, which spares it a wait. Where activity is measured,
+    /// each unit of it counts as lowering the mutant's margin by `activity_worth`.
+    pub fn backward(
+        &self,
+        objective: &Objective,
+        images: &[Rendered],
+        earlier: Option<&BackwardPass>,
+        activity_worth: f32,
+    ) -> Result<BackwardPass<'a>> {
+        let faulty = self.faulty_inputs(images, Rendered::image)?;
+        let inputs = SideInputs {
+            healthy: &self.view.encode(&framed_pixels(images)),
+            faulty: faulty.as_deref(),
         };
-        if let Some(mutants) = &self.mutants {
-            let inputs = self
-                .faulty_inputs(images, Rendered::image)?
-                .unwrap_or(inputs);
-            let (outputs, mutant) =
-                mutants.input_gradients(&inputs, &|nth, outputs, gradient| {
-                    let image = &images[nth];
-                    objective.add_mutant_gradient(outputs, image.seed.label, image.rival, gradient)
-                })?;
-            pass.outputs = pass.outputs.joined(&outputs);
-            pass.mutant = Some(mutant);
+        let of_healthy = |nth: usize, outputs: &[f32], gradient: &mut [f32]| {
+            self.without_activity(objective, outputs, gradient, |outputs, gradient| {
+                objective.add_healthy_gradient(outputs, images[nth].seed.label, gradient)
+            })
+        };
+        let of_mutant = |nth: usize, outputs: &[f32], gradient: &mut [f32]| {
+            let image = &images[nth];
+            self.without_activity(objective, outputs, gradient, |outputs, gradient| {
+                objective.add_mutant_gradient(outputs, image.seed.label, image.rival, gradient)
+            });
+            if self.measures_activity {
+                gradient[objective.width] = -activity_worth;
+            }
+        };
+        let earlier = earlier.map(|pass| &pass.all_outputs);
+        let (all_outputs, mut gradients) =
+            self.sides
+                .input_gradients(inputs, [&of_healthy, &of_mutant], earlier)?;
+        let mut outputs = all_outputs.clone();
+        let activities = match self.measures_activity {
+            true => outputs.take_last_outputs(),
+            false => vec![0.0; images.len()],
+        };
+        Ok(BackwardPass {
+            outputs,
+            activities,
+            all_outputs,
+            view: self.view,
+            healthy: gradients.remove(0),
+            mutant: gradients.pop(),
+            input_fault: self.input_fault,
+        })
+    }
+
+    /// Lets `fill` write the `gradient` as if the rows had only the model's own outputs.
+    fn without_activity(
+        &self,
+        objective: &Objective,
+        outputs: &[f32],
+        gradient: &mut [f32],
+        fill: impl FnOnce(&[f32], &mut [f32]),
+    ) {
+        if !self.measures_activity {
+            return fill(outputs, gradient);
         }
-        Ok(pass)
+        let width = objective.width;
+        let rows = outputs.chunks_exact(width + 1);
+        let own = Vec::from_iter(rows.flat_map(|row| &row[..width]).copied());
+        let mut by_own = vec![0.0; own.len()];
+        fill(&own, &mut by_own);
+        for (row, by_own) in gradient
+            .chunks_exact_mut(width + 1)
+            .zip(by_own.chunks_exact(width))
+        {
+            row[..width].copy_from_slice(by_own);
+        }
     }
 }
 
@@ -137,6 +202,10 @@ fn framed_pixels<'a>(images: &'a [Rendered]) -> Vec<&'a [u8]> {
 /// The outputs on a batch of images, and the gradients of their two margins by the model's inputs.
 pub struct BackwardPass<'a> {
     pub outputs: Outputs,
+    /// The mutant's on each image, or zeros if it is not measured.
+    pub activities: Vec<f32>,
+    /// With the activities.
+    all_outputs: Outputs,
     view: &'a View,
     healthy: Vec<f32>,
     mutant: Option<Vec<f32>>,

@@ -1,7 +1,5 @@
 //! Finds out whether the least margin is wide enough that rounding alone cannot cause a kill.
 
-use rayon::prelude::*;
-
 use super::attempt::Effort;
 use super::context::Search;
 use super::driver::run_attempt;
@@ -16,20 +14,38 @@ const HEADROOM: f32 = 1.4;
 
 /// The margin that is called for if a search can kill any of the `roundings`, which are faultless
 /// copies of the model. A search can find far larger shifts in margin than the tests show, above
-/// all on natural images.
-pub fn margin_against_rounding(search: &Search, roundings: &[Mutant]) -> Result<Option<f32>> {
-    let shifts: Vec<Vec<f32>> = roundings
-        .par_iter()
-        .take(search.parallel_attempts())
-        .enumerate()
-        .map(|(nth, rounding)| shifts_that_kill(search, &format!("rounding {nth}"), rounding))
-        .collect::<Result<_>>()?;
+/// all on natural images. With `counts_near_misses`, a shift counts even if it does not kill.
+pub fn margin_against_rounding(
+    search: &Search,
+    roundings: &[Mutant],
+    counts_near_misses: bool,
+) -> Result<Option<f32>> {
+    let numbered = Vec::from_iter(roundings.iter().take(search.size.round).enumerate());
+    let shifts = search.side_by_side(&numbered, |(nth, rounding)| {
+        let shifts = shifts(
+            search,
+            &format!("rounding {nth}"),
+            rounding,
+            counts_near_misses,
+        );
+        search.observer.advance(1);
+        shifts
+    })?;
     let largest = shifts.into_iter().flatten().reduce(f32::max);
-    Ok(largest.map(|shift| HEADROOM * shift))
+    let needed = largest.map(|shift| HEADROOM * shift);
+    Ok(needed.filter(|&margin| margin > search.least_margin))
 }
 
-/// The margin that the `rounding` loses on each image of one attempt on which it is wrong.
-fn shifts_that_kill(search: &Search, name: &str, rounding: &Mutant) -> Result<Vec<f32>> {
+/// The margin that the `rounding` loses on each image of one attempt that counts.
+fn shifts(
+    search: &Search,
+    name: &str,
+    rounding: &Mutant,
+    counts_near_misses: bool,
+) -> Result<Vec<f32>> {
+    if search.is_out_of_time() {
+        return Ok(Vec::new());
+    }
     let model = &search.subject.model.graph;
     let rounded = model.patched(&rounding.edits)?;
     let guides = MutantGuides::of(std::slice::from_ref(&rounded));
@@ -37,7 +53,7 @@ fn shifts_that_kill(search: &Search, name: &str, rounding: &Mutant) -> Result<Ve
     let mut shifts = Vec::new();
     for margins in search.margins(&[model.clone(), rounded], &tests)? {
         if let [model, rounded] = margins[..]
-            && rounded <= 0.0
+            && (rounded <= 0.0 || counts_near_misses)
         {
             shifts.push(model - rounded);
         }

@@ -5,6 +5,7 @@
 //! gate. [`against_targets`] and [`against_instances`] run many attempts, for post-training and
 //! pre-training mutants, and then choose among the results.
 
+mod activity;
 mod attempt;
 mod baselines;
 mod candidate;
@@ -21,6 +22,7 @@ mod post_training;
 mod profile;
 mod ranking;
 mod seeds;
+mod size;
 mod strategies;
 mod strategy;
 #[cfg(test)]
@@ -38,5 +40,6 @@ pub use margin::margin_against_rounding;
 pub use post_training::{Goal, against_targets};
 pub use profile::Profile;
 pub use seeds::{UsableImage, choose_seeds};
+pub use size::SearchSize;
 pub use strategies::{Strategy, StrategyChoice};
 pub use strategy::SearchStrategy;

@@ -22,7 +22,7 @@ const MODEL: usize = 0;
 pub struct Objective {
     pub rule: Rule,
     /// The length of a row.
-    width: usize,
+    pub width: usize,
     /// The model and its healthy guides.
     healthy: Range<usize>,
     pub mutants: Range<usize>,

@@ -1,7 +1,8 @@
 //! The search against post-training mutants: many attempts, and then a choice of few images.
 
+use std::cmp::Reverse;
+
 use mutaug_datasets::Label;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::attempt::Effort;
@@ -11,6 +12,7 @@ use super::cover::{Offer, cover};
 use super::driver::run_attempt;
 use super::generated::{GeneratedTest, as_tests};
 use super::guides::MutantGuides;
+use super::size::Joint;
 use super::strategies::StrategyChoice;
 use crate::Result;
 use crate::mutate::post::{Mutant, Target};
@@ -70,23 +72,32 @@ pub fn against_targets(
     };
     let mut tests = Vec::new();
     let mut offers = Vec::new();
+    let joint = search.size.joint.filter(|_| killed_in.is_none());
+    let mut attempts = 0;
     let mut reported = 0;
     while !search.is_out_of_time() {
-        let mut open = tasks.open();
-        let settled = targets.len() * (tasks.all.len() - open.len()) / tasks.all.len().max(1);
+        let open = tasks.open();
+        let mut settled = targets.len() * (tasks.all.len() - open.len()) / tasks.all.len().max(1);
+        let round = match joint {
+            Some(joint) => {
+                settled = settled.max(targets.len() * attempts / joint.max_attempts);
+                let aims = joint.aims(&open, &mutants).into_iter();
+                Vec::from_iter(aims.take(search.size.round.min(joint.max_attempts - attempts)))
+            }
+            None => Vec::from_iter(open.iter().take(search.size.round).map(|&at| vec![at])),
+        };
         search.observer.advance((settled - reported) as u64);
         reported = settled;
-        if open.is_empty() {
+        if round.is_empty() {
             break;
         }
 
-        open.truncate(search.parallel_attempts());
-        let found: Vec<Vec<GeneratedTest>> = open
-            .par_iter()
-            .map(|&at| &tasks.all[at])
-            .map(|task| attempt_task(search, strategy, task, mutants[task.target]))
-            .collect::<Result<_>>()?;
-        for at in open {
+        let found = search.side_by_side(&round, |aims| {
+            let aims = Vec::from_iter(aims.iter().map(|&at| &tasks.all[at]));
+            attempt_tasks(search, strategy, &aims, &mutants)
+        })?;
+        attempts += round.len();
+        for at in round.concat() {
             tasks.all[at].attempts += 1;
         }
 
@@ -104,7 +115,12 @@ pub fn against_targets(
             }
         }
     }
-    let chosen = cover(&offers, tasks.kills_wanted, max_images, |a, b| {
+    // Each image of a joint search is a further chance to kill the mutants that it has not seen.
+    let kills_wanted = match joint {
+        Some(_) => offers.len(),
+        None => tasks.kills_wanted,
+    };
+    let chosen = cover(&offers, kills_wanted, max_images, |a, b| {
         search.is_near_duplicate(&tests[a], &tests[b])
     });
     Ok(chosen.into_iter().map(|at| tests[at].clone()).collect())
@@ -208,54 +224,78 @@ impl Tasks {
     }
 }
 
-fn attempt_task(
+/// One attempt on a model that has the faults of all the `tasks`. To first order, its margin moves
+/// by the sum of what each fault does, so one pass serves them all.
+fn attempt_tasks(
     search: &Search,
     strategy: &StrategyChoice,
-    task: &Task,
-    mutant: &Mutant,
+    tasks: &[&Task],
+    mutants: &[&Mutant],
 ) -> Result<Vec<GeneratedTest>> {
-    let name = format!("{} {:?} {}", mutant.id, task.class, task.attempts);
-    let graph = search.subject.model.graph.patched(&mutant.edits)?;
+    if search.is_out_of_time() {
+        return Ok(Vec::new());
+    }
+    let mutants = Vec::from_iter(tasks.iter().map(|task| mutants[task.target]));
+    let ids = Vec::from_iter(mutants.iter().map(|mutant| &mutant.id[..]));
+    let name = format!(
+        "{} {:?} {}",
+        ids.join("+"),
+        tasks[0].class,
+        tasks[0].attempts
+    );
+    let edits = Vec::from_iter(mutants.iter().flat_map(|mutant| mutant.edits.clone()));
+    let graph = search.subject.model.graph.patched(&edits)?;
     let effort = Effort {
-        class: task.class,
+        class: tasks[0].class,
         ..Effort::usual(search)
     };
     let guides = MutantGuides {
         graphs: &[graph],
-        input: mutant.input,
+        input: mutants[0].input,
     };
     let tests = run_attempt(search, strategy.implementation(), &name, guides, effort)?;
     Ok(tests
         .into_iter()
-        .map(|test| test.aimed_at(&mutant.id))
+        .map(|test| test.aimed_at(ids[0]))
         .collect())
 }
 
 /// For each test, the positions of the mutants that it clearly kills.
 fn kills(search: &Search, tests: &[GeneratedTest], mutants: &[&Mutant]) -> Result<Vec<Vec<usize>>> {
-    let subject = search.subject;
+    let mut kills = vec![Vec::new(); tests.len()];
+    if tests.is_empty() {
+        return Ok(kills);
+    }
     let threshold = -KILL_SLACK * search.least_margin;
     let framed = as_tests(tests);
-    let mut kills = vec![Vec::new(); tests.len()];
-    subject.run_mutants(
-        mutants,
-        Tests::Framed(&framed),
-        search.observer,
-        |group, first, outputs| {
-            for image in 0..outputs.images() {
-                let test = first + image;
-                // The first member of the outputs is the model itself.
-                for (member, mutant) in (1..).zip(group.clone()) {
-                    if subject
-                        .rule
-                        .margin(outputs.row(image, member), tests[test].label)
-                        < threshold
-                    {
-                        kills[test].push(mutant);
-                    }
-                }
-            }
-        },
-    )?;
+    let margins = search
+        .subject
+        .margins_of(mutants, Tests::Framed(&framed), search.observer)?;
+    for (mutant, margins) in margins.into_iter().enumerate() {
+        for (kills, margin) in kills.iter_mut().zip(margins) {
+            kills.extend((margin < threshold).then_some(mutant));
+        }
+    }
     Ok(kills)
+}
+
+impl Joint {
+    /// The `open` mutants, in their order, in groups that one attempt each aims at.
+    fn aims(self, open: &[usize], mutants: &[&Mutant]) -> Vec<Vec<usize>> {
+        let mut aims: Vec<Vec<usize>> = Vec::new();
+        for &at in open {
+            let has_room = |aim: &&mut Vec<usize>| {
+                aim.len() < self.mutants_per_attempt
+                    && mutants[at].can_be_combined()
+                    && mutants[aim[0]].can_be_combined()
+            };
+            match aims.iter_mut().find(has_room) {
+                Some(aim) => aim.push(at),
+                None => aims.push(vec![at]),
+            }
+        }
+        // Attempts are few, so those that serve many mutants go first.
+        aims.sort_by_key(|aim| Reverse(aim.len()));
+        aims
+    }
 }

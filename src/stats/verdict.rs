@@ -3,11 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::averages::share;
-use crate::subject::Row;
-
-/// A mutant that is wrong on more of the model's right answers than this is trivial: almost any
-/// test set would kill it.
-const MAX_ERROR_RATE: f64 = 0.2;
+use crate::subject::{MAX_ERROR_RATE, Row};
 
 /// What a test set makes of a mutant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]

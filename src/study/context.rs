@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::findings::Findings;
 use super::folder::StudyFolder;
 use crate::config::{Options, Settings};
-use crate::family::{Inputs, MutantFamily, Request, Searcher, Survivor};
+use crate::family::{Inputs, MutantFamily, Request, Scoring, Searcher, Survivor};
 use crate::model::Graph;
 use crate::observer::Observer;
 use crate::pipeline::{PreparedRun, Purpose};
@@ -43,6 +43,8 @@ pub fn with_prepared_run(
 pub fn for_a_study(settings: &Settings) -> Settings {
     Settings {
         placebos: Some(0),
+        // Their figures rest on the whole matrix.
+        scoring: Some(Scoring::Exact),
         ..settings.with_version_1_defaults()
     }
 }

@@ -1,59 +1,44 @@
 //! The outcome matrix: which tests kill which post-training mutants.
 
-use std::collections::BTreeSet;
-
 use mutaug_datasets::Label;
-use rayon::prelude::{IndexedParallelIterator, IntoParallelRefMutIterator, ParallelIterator};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::groups::{Group, Mutation};
 use super::leads::{Leads, Probe};
 use super::model_under_test::Subject;
-use super::mutants::Mutation;
+use super::row::Row;
 use super::rule::Rule;
 use super::test_set::Tests;
 use crate::Result;
 use crate::engine::Outputs;
 use crate::observer::Observer;
-
-/// Outputs that move by no more than this share of their range count as unchanged, since float32
-/// arithmetic in another order moves them a little too.
-const MAX_UNCHANGED_SHIFT: f32 = 2e-6;
-const WORD_BITS: usize = u64::BITS as usize;
+use crate::parallel::side_by_side;
 
 /// What each mutant did on each test.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Matrix {
     pub rows: Vec<Row>,
-    /// For each test, the number of mutants whose answer differs from the model's.
-    pub disagreements: Vec<u32>,
+    /// For each test, the number of mutants whose answer differs from the model's. After adaptive
+    /// scoring it is an estimate.
+    pub disagreements: Vec<f32>,
 }
 
-/// What one mutant did on a sequence of tests.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Row {
-    /// One bit for each test, set where the model is right and the mutant is wrong.
-    kills: Vec<u64>,
-    /// Whether any output differed from the model's.
-    pub changed: bool,
-    /// Whether any output was infinite or NaN.
-    pub non_finite: bool,
-    /// The number of tests on which the model is wrong and the mutant is right.
-    #[serde(default)]
-    pub fixes: usize,
-    /// On each of the probes, if there were any.
-    #[serde(default)]
-    pub leads: Vec<Leads>,
-}
-
-/// The outputs of the model and of a group of its mutants on one batch of tests.
-struct Batch<'a> {
-    rule: Rule,
-    tests: Tests<'a>,
-    first_test: usize,
-    outputs: &'a Outputs,
-    model_is_right: Vec<bool>,
-    /// Those among its tests.
-    probes: &'a [Probe],
+impl Matrix {
+    /// The rows of all `parts`, which are about the same number of `tests`.
+    pub fn of_parts(parts: impl IntoIterator<Item = Self>, tests: usize) -> Self {
+        let mut all = Self {
+            rows: Vec::new(),
+            disagreements: vec![0.0; tests],
+        };
+        for part in parts {
+            all.rows.extend(part.rows);
+            for (sum, count) in all.disagreements.iter_mut().zip(part.disagreements) {
+                *sum += count;
+            }
+        }
+        all
+    }
 }
 
 impl Subject {
@@ -75,147 +60,167 @@ impl Subject {
         probes: &[Probe],
         observer: &dyn Observer,
     ) -> Result<Matrix> {
-        let mut matrix = Matrix {
-            rows: vec![Row::default(); mutants.len()],
-            disagreements: vec![0; tests.len()],
-        };
-        self.run_mutants(mutants, tests, observer, |group, first_test, outputs| {
-            let pairs = group.len() * outputs.images();
-            let batch = Batch::new(self.rule, tests, first_test, outputs, probes);
-            let disagreements: Vec<Vec<usize>> = matrix.rows[group]
-                .par_iter_mut()
-                .enumerate()
-                .map(|(mutant, row)| batch.record(mutant, row))
-                .collect();
-            for test in disagreements.into_iter().flatten() {
-                matrix.disagreements[test] += 1;
-            }
-            observer.advance(pairs as u64);
+        if tests.len() == 0 {
+            return Ok(Matrix {
+                rows: vec![Row::default(); mutants.len()],
+                disagreements: Vec::new(),
+            });
+        }
+        let parts = side_by_side(&self.groups(mutants), self.max_side_by_side(), |group| {
+            self.group(&mutants[group.clone()])?
+                .matrix(tests, probes, observer)
         })?;
-        Ok(matrix)
+        Ok(Matrix::of_parts(parts, tests.len()))
+    }
+
+    /// The margin of each mutant on each test.
+    pub fn margins_of(
+        &self,
+        mutants: &[impl Mutation],
+        tests: Tests,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Vec<f32>>> {
+        let parts = side_by_side(&self.groups(mutants), self.max_side_by_side(), |group| {
+            let mut margins = vec![Vec::new(); group.len()];
+            let all = Vec::from_iter(0..group.len());
+            let group = self.group(&mutants[group.clone()])?;
+            group.run(&all, tests, observer, |first, outputs| {
+                for (member, margins) in (1..).zip(&mut margins) {
+                    for image in 0..outputs.images() {
+                        let label = tests.label(first + image);
+                        margins.push(self.rule.margin(outputs.row(image, member), label));
+                    }
+                }
+            })?;
+            Ok(margins)
+        })?;
+        Ok(parts.concat())
     }
 }
 
-impl<'a> Batch<'a> {
-    fn new(
-        rule: Rule,
-        tests: Tests<'a>,
-        first_test: usize,
-        outputs: &'a Outputs,
-        probes: &'a [Probe],
-    ) -> Self {
-        let model_is_right = (0..outputs.images())
-            .map(|image| rule.is_right(outputs.row(image, 0), tests.label(first_test + image)))
-            .collect();
-        let start = probes.partition_point(|probe| probe.test < first_test);
-        let end = probes.partition_point(|probe| probe.test < first_test + outputs.images());
+impl Group<'_> {
+    /// As [`Subject::matrix_with_leads`].
+    pub fn matrix(
+        &self,
+        tests: Tests,
+        probes: &[Probe],
+        observer: &dyn Observer,
+    ) -> Result<Matrix> {
+        let mut recorder = Recorder::new(self, tests, probes);
+        let all = Vec::from_iter(0..self.len());
+        self.run(&all, tests, observer, |first, outputs| {
+            recorder.record(&all, first..first + outputs.images(), outputs);
+            observer.advance((all.len() * outputs.images()) as u64);
+        })?;
+        Ok(recorder.finish())
+    }
+}
+
+/// Fills in the matrix of one group.
+pub(super) struct Recorder<'a> {
+    rule: Rule,
+    tests: Tests<'a>,
+    /// A mutant must meet them in their order.
+    probes: &'a [Probe],
+    pub rows: Vec<Row>,
+    pub disagreements: Vec<f32>,
+    /// For each mutant, one bit for each test.
+    met: Vec<Vec<u8>>,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(group: &Group, tests: Tests<'a>, probes: &'a [Probe]) -> Self {
         Self {
-            probes: &probes[start..end],
-            rule,
+            rule: group.subject().rule,
             tests,
-            first_test,
-            outputs,
-            model_is_right,
+            probes,
+            rows: vec![Row::default(); group.len()],
+            disagreements: vec![0.0; tests.len()],
+            met: vec![vec![0; tests.len().div_ceil(8)]; group.len()],
         }
     }
 
-    /// Fills in the `row` of the group's `nth` mutant, and returns the tests on which it disagrees
-    /// with the model.
-    fn record(&self, nth: usize, row: &mut Row) -> Vec<usize> {
-        let mut disagreements = Vec::new();
-        for (image, &model_is_right) in self.model_is_right.iter().enumerate() {
-            let test = self.first_test + image;
-            let label = self.tests.label(test);
-            let model = self.outputs.row(image, 0);
-            let mutant = self.outputs.row(image, nth + 1);
-            row.record(test, self.rule, label, model_is_right, model, mutant);
-            if self.rule.disagree(model, mutant) {
-                disagreements.push(test);
-            }
-        }
-        for Probe { test, rivals, .. } in self.probes {
-            let outputs = self.outputs.row(test - self.first_test, nth + 1);
-            let label = self.tests.label(*test);
-            row.leads.push(Leads::of(self.rule, outputs, label, rivals));
-        }
-        disagreements
+    pub fn has_met(&self, mutant: usize, test: usize) -> bool {
+        self.met[mutant][test / 8] & bit_of(test) != 0
     }
-}
 
-impl Row {
-    /// Records the model's and the mutant's outputs on `test`.
+    /// Enters the `outputs` of the model and the `mutants`, which are in order, on the `tests`.
     pub fn record(
         &mut self,
-        test: usize,
-        rule: Rule,
-        label: Label,
-        model_is_right: bool,
-        model: &[f32],
-        mutant: &[f32],
+        mutants: &[usize],
+        tests: impl Iterator<Item = usize>,
+        outputs: &Outputs,
     ) {
-        if !self.changed {
-            self.changed = outputs_differ(model, mutant);
-        }
-        if !rule.is_right(mutant, label) {
-            self.non_finite |= mutant.iter().any(|value| !value.is_finite());
-            if model_is_right {
-                self.add_killer(test);
+        let rule = self.rule;
+        let batch = Vec::from_iter(tests.enumerate().map(|(image, test)| {
+            let label = self.tests.label(test);
+            let probe = self.probes.binary_search_by_key(&test, |probe| probe.test);
+            BatchTest {
+                test,
+                label,
+                model_is_right: rule.is_right(outputs.row(image, 0), label),
+                probe: probe.ok().map(|at| &self.probes[at]),
             }
-        } else if !model_is_right {
-            self.fixes += 1;
+        }));
+        let rows = self.rows.par_iter_mut().zip(&mut self.met).enumerate();
+        let disagreements =
+            rows.flat_map_iter(
+                |(mutant, (row, met))| match mutants.binary_search(&mutant) {
+                    Ok(nth) => record_mutant(rule, &batch, outputs, nth + 1, row, met),
+                    Err(_) => Vec::new(),
+                },
+            );
+        for test in disagreements.collect::<Vec<usize>>() {
+            self.disagreements[test] += 1.0;
         }
     }
 
-    fn add_killer(&mut self, test: usize) {
-        let word = test / WORD_BITS;
-        if word >= self.kills.len() {
-            self.kills.resize(word + 1, 0);
+    pub fn finish(self) -> Matrix {
+        Matrix {
+            rows: self.rows,
+            disagreements: self.disagreements,
         }
-        self.kills[word] |= 1 << (test % WORD_BITS);
-    }
-
-    /// The tests that kill the mutant, in order.
-    pub fn killers(&self) -> impl Iterator<Item = usize> {
-        self.kills
-            .iter()
-            .enumerate()
-            .filter(|(_, bits)| **bits != 0)
-            .flat_map(|(word, &bits)| set_bits(bits).map(move |bit| word * WORD_BITS + bit))
-    }
-
-    pub fn kill_count(&self) -> usize {
-        self.kills
-            .iter()
-            .map(|bits| bits.count_ones() as usize)
-            .sum()
-    }
-
-    /// The mutant's error rate on the tests that the model passes, of which there are `right`.
-    pub fn error_rate(&self, right: usize) -> f64 {
-        self.kill_count() as f64 / right.max(1) as f64
-    }
-
-    /// The classes in which some test kills the mutant, in order.
-    pub fn killed_classes(&self, labels: &[Label]) -> Vec<usize> {
-        let classes: BTreeSet<usize> = self
-            .killers()
-            .filter_map(|test| labels[test].class())
-            .collect();
-        classes.into_iter().collect()
     }
 }
 
-fn outputs_differ(model: &[f32], mutant: &[f32]) -> bool {
-    // The range includes zero, so that a single output has one too.
-    let low = model.iter().copied().fold(0.0, f32::min);
-    let high = model.iter().copied().fold(0.0, f32::max);
-    let max_shift = MAX_UNCHANGED_SHIFT * (high - low);
-    model
-        .iter()
-        .zip(mutant)
-        .any(|(a, b)| (a - b).abs() > max_shift)
+struct BatchTest<'a> {
+    test: usize,
+    label: Label,
+    model_is_right: bool,
+    probe: Option<&'a Probe>,
 }
 
-fn set_bits(bits: u64) -> impl Iterator<Item = usize> {
-    (0..WORD_BITS).filter(move |bit| (bits >> bit) & 1 == 1)
+/// Fills in the `row` of one `member` of the outputs, and returns the tests on which it disagrees
+/// with the model.
+fn record_mutant(
+    rule: Rule,
+    batch: &[BatchTest],
+    outputs: &Outputs,
+    member: usize,
+    row: &mut Row,
+    met: &mut [u8],
+) -> Vec<usize> {
+    let mut disagreements = Vec::new();
+    for (image, entry) in batch.iter().enumerate() {
+        let BatchTest { test, label, .. } = *entry;
+        if met[test / 8] & bit_of(test) != 0 {
+            continue;
+        }
+        met[test / 8] |= bit_of(test);
+        let model = outputs.row(image, 0);
+        let mutant = outputs.row(image, member);
+        row.record(test, rule, label, entry.model_is_right, model, mutant);
+        if rule.disagree(model, mutant) {
+            disagreements.push(test);
+        }
+        if let Some(probe) = entry.probe {
+            row.leads
+                .push(Leads::of(rule, mutant, label, &probe.rivals));
+        }
+    }
+    disagreements
+}
+
+fn bit_of(test: usize) -> u8 {
+    1 << (test % 8)
 }

@@ -1,20 +1,25 @@
 //! The model under test, what a right answer is, and the answers that it and its mutants give.
 
+mod adaptive;
+mod groups;
 mod leads;
 mod matrix;
 mod model_under_test;
-mod mutants;
+mod photos;
 mod predictions;
+mod row;
 mod rule;
 mod skill;
 mod steps;
 mod test_set;
 
+pub use adaptive::TestOrder;
+pub use groups::Mutation;
 pub use leads::{Leads, Probe};
-pub use matrix::{Matrix, Row};
+pub use matrix::Matrix;
 pub use model_under_test::Subject;
-pub use mutants::Mutation;
 pub use predictions::OriginalPredictions;
+pub use row::{MAX_ERROR_RATE, Row};
 pub use rule::{Rule, check_tolerance};
 pub use steps::kscore2;
 pub use test_set::{FramedTest, Tests, even_positions, even_sample};

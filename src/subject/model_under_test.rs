@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::Arc;
 
 use mutaug_datasets::Dataset;
 use mutaug_datasets::system::memory;
 use rayon::prelude::{IndexedParallelIterator, ParallelIterator, ParallelSliceMut};
 
 use super::leads::Probe;
+use super::photos::Photos;
 use super::rule::Rule;
 use super::test_set::Tests;
 use crate::engine::{Engine, Outputs};
@@ -20,6 +22,8 @@ use crate::{Error, Result};
 pub(super) const MAX_GROUP_WEIGHTS: usize = 16 << 20;
 /// A model that computes more values than this for one image is heavy.
 const MAX_LIGHT_ACTIVATIONS: usize = 1 << 20;
+/// About a millisecond of one core. With more for each image, a full run would take an hour.
+const MAX_SMALL_OPERATIONS: u64 = 100_000_000;
 
 /// The model under test, with all that is needed to run it on images and to judge its answers.
 #[derive(Clone)]
@@ -28,6 +32,8 @@ pub struct Subject {
     pub model: Model,
     pub view: View,
     pub rule: Rule,
+    /// They depend on the view's framing, so a subject with another one needs its own.
+    pub photos: Arc<Photos>,
 }
 
 impl Subject {
@@ -51,6 +57,7 @@ impl Subject {
             model,
             view: self.view.clone(),
             rule,
+            photos: self.photos.clone(),
         }
     }
 
@@ -61,11 +68,14 @@ impl Subject {
         computed.map(Node::size).sum::<usize>() > MAX_LIGHT_ACTIVATIONS
     }
 
+    /// Whether a pass takes so long that a run must do fewer of them.
+    pub fn is_large(&self) -> bool {
+        self.model.graph.operations() > MAX_SMALL_OPERATIONS
+    }
+
     /// The pixels of one image of a set as the model sees them.
     pub fn frame(&self, set: &Dataset, index: usize) -> Result<Vec<u8>> {
-        self.view
-            .frame(set.image(index)?)
-            .map_err(|cause| Error::Input(format!("{}: {cause}", set.origin(index))))
+        self.photos.framed(&self.view, set, index)
     }
 
     /// The model's input for the tests in `range`, one after another.
@@ -89,6 +99,7 @@ impl Subject {
         match tests {
             Tests::Set(set) => preprocessing.encode(&self.frame(set, test)?, input),
             Tests::Framed(images) => preprocessing.encode(images[test].framed, input),
+            Tests::Chosen(all, positions) => self.encode(*all, positions[test], input)?,
         }
         Ok(())
     }
@@ -165,7 +176,7 @@ impl Subject {
 }
 
 /// The number of constant values that `graph` does not share with `base`.
-pub(super) fn own_weights(graph: &Graph, base: &Graph) -> usize {
+fn own_weights(graph: &Graph, base: &Graph) -> usize {
     let shared: HashSet<*const f32> = base
         .nodes
         .iter()

@@ -21,12 +21,16 @@ pub struct OriginalPredictions {
 impl OriginalPredictions {
     /// Runs the model on `set`. Progress is counted in tests.
     pub fn measure(subject: &Subject, set: &Dataset, observer: &dyn Observer) -> Result<Self> {
+        Self::on(subject, Tests::Set(set), observer)
+    }
+
+    pub fn on(subject: &Subject, tests: Tests, observer: &dyn Observer) -> Result<Self> {
         let rule = subject.rule;
         let graphs = std::slice::from_ref(&subject.model.graph);
         let mut predictions = Self::default();
-        subject.run(graphs, Tests::Set(set), observer, |first, outputs| {
-            let labels = &set.labels()[first..][..outputs.images()];
-            for (image, &label) in labels.iter().enumerate() {
+        subject.run(graphs, tests, observer, |first, outputs| {
+            for image in 0..outputs.images() {
+                let label = tests.label(first + image);
                 let row = outputs.row(image, 0);
                 predictions.right.push(rule.is_right(row, label));
                 predictions.margins.push(rule.margin(row, label));
@@ -36,6 +40,16 @@ impl OriginalPredictions {
             observer.advance(outputs.images() as u64);
         })?;
         Ok(predictions)
+    }
+
+    /// For images on which the model is known to be right by these `margins`. It names no classes.
+    pub fn of_right_answers(margins: impl Iterator<Item = f32>) -> Self {
+        let margins = Vec::from_iter(margins);
+        Self {
+            right: vec![true; margins.len()],
+            margins,
+            ..Self::default()
+        }
     }
 
     pub fn right_count(&self) -> usize {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::groups::Mutation;
 use super::model_under_test::Subject;
-use super::mutants::Mutation;
 use super::test_set::Tests;
 use crate::Result;
 use crate::model::{Edit, Graph, Head, Recurrent};

@@ -9,6 +9,8 @@ use crate::Result;
 pub enum Tests<'a> {
     Set(&'a Dataset),
     Framed(&'a [FramedTest<'a>]),
+    /// Those at some positions.
+    Chosen(&'a Tests<'a>, &'a [usize]),
 }
 
 /// An image that is already resized and cropped for the model.
@@ -25,6 +27,7 @@ impl Tests<'_> {
         match self {
             Self::Set(set) => set.len(),
             Self::Framed(images) => images.len(),
+            Self::Chosen(_, positions) => positions.len(),
         }
     }
 
@@ -32,6 +35,7 @@ impl Tests<'_> {
         match self {
             Self::Set(set) => set.labels()[test],
             Self::Framed(images) => images[test].label,
+            Self::Chosen(all, positions) => all.label(positions[test]),
         }
     }
 
@@ -40,6 +44,7 @@ impl Tests<'_> {
         match self {
             Self::Set(set) => Ok(set.image(test)?),
             Self::Framed(images) => Ok(images[test].image.clone()),
+            Self::Chosen(all, positions) => all.image(positions[test]),
         }
     }
 }

@@ -164,7 +164,7 @@ impl Trainer {
     /// The number of groups that train at the same time.
     pub(super) fn workers(&self) -> usize {
         match &self.method {
-            Method::BuiltIn(Engine::Cpu) => rayon::current_num_threads(),
+            Method::BuiltIn(Engine::Cpu(_)) => rayon::current_num_threads(),
             Method::BuiltIn(_) => 1,
             Method::Command(command) => command.processes(),
         }

@@ -29,14 +29,10 @@ impl Seed {
         tests: &Dataset,
         is_test: bool,
     ) -> Result<Self> {
-        let size @ [_, _, model_channels] = subject.view.preprocessing.size;
-        let image = set.image(position)?;
+        let size = subject.view.preprocessing.size;
         let image = match tests.fixed_size() {
-            Some([_, _, channels]) => image.with_channels(channels),
-            None => subject
-                .view
-                .framing
-                .at_saved_size(image.with_channels(model_channels)),
+            Some([_, _, channels]) => set.image(position)?.with_channels(channels),
+            None => subject.photos.at_saved_size(&subject.view, set, position)?,
         };
         let framed = subject.frame(set, position)?;
         Ok(Self {

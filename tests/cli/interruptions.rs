@@ -74,7 +74,8 @@ fn ctrl_c_exits_with_130_and_a_busy_folder_is_refused() {
     signal(&child, "INT");
     signal(&child, "CONT");
     assert_eq!(child.wait().unwrap().code(), Some(130));
-    assert!(dir.results("run").is_empty());
+    // Unless it has work to resume from, it leaves no folder at all.
+    assert!(!dir.path("run").exists() || dir.results("run").is_empty());
     assert!(!dir.path("run/report.json").exists());
 }
 

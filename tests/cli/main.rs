@@ -1,5 +1,6 @@
 //! The program, used as its users would.
 
+mod adaptive;
 mod augment;
 mod bad_input;
 mod devices;

@@ -202,4 +202,23 @@ fn a_version_2_run_estimates_harm_and_is_reviewed_and_refilled() {
     assert_same_verdicts(&dir.report("review run --reject list"), &stored);
     let refilled = dir.report("augment --config run/config.toml");
     assert_eq!(refilled.images[..stored.images.len()], stored.images);
+    assert!(
+        dir.text("run/config.toml")
+            .starts_with("format-version = 2\n")
+    );
+}
+
+#[test]
+fn a_version_3_run_stays_adaptive_when_it_is_reviewed_and_refilled() {
+    let dir = with_fixture("run-v3");
+    let stored = dir.stored_report("run");
+    assert_eq!(stored.scoring.method, mutaug::Scoring::Adaptive);
+    dir.ok("verify run --model run/inputs/model.onnx");
+
+    let restored = dir.report("review run --undo");
+    dir.write("list", &restored.images[0].file);
+    assert_same_verdicts(&dir.report("review run --reject list"), &stored);
+    let refilled = dir.report("augment --config run/config.toml");
+    assert_eq!(refilled.images[..stored.images.len()], stored.images);
+    assert_eq!(refilled.scoring, stored.scoring);
 }

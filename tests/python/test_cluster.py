@@ -104,3 +104,10 @@ def test_the_slurm_script_trains_a_shard_for_each_array_task(tmp_path, job):
             command, env=os.environ | {"SLURM_ARRAY_TASK_ID": task, "SLURM_ARRAY_TASK_COUNT": "2"}, check=True
         )
     assert_like_one_process(json.loads(subprocess.check_output([*command, "--out", tmp_path / "run", "--json"])), alone)
+
+
+@pytest.mark.parametrize(("visible", "added"), [("2", " --gpu 2"), ("0,1", ""), ("GPU-5ebe", ""), ("", "")])
+def test_the_slurm_script_passes_on_the_number_of_a_single_gpu(visible, added):
+    command = [ROOT / "examples/cluster/slurm.sh", "echo", "augment"]
+    printed = subprocess.check_output(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": visible}, text=True)
+    assert printed == f"augment{added}\n"

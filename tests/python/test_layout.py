@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # A folder or file under src/ may use those in its own row and in the rows above it.
 LAYERS = [
-    ["error", "files", "seeding", "observer", "memo", "process"],
+    ["error", "files", "seeding", "observer", "memo", "parallel", "process"],
     ["model"],
     ["engine"],
     ["train"],

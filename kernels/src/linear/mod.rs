@@ -1,15 +1,25 @@
 //! Convolutions and dense layers, as one product over tables of offsets:
 //! `y[filter, position] = sum over taps of weight[filter, tap] * x[position + tap]`.
 
+mod preparation;
 mod product;
 #[cfg(test)]
 mod tests;
+mod weights;
 mod winograd;
+mod winograd_filters;
 
+use crate::matrix::{Product, ProductShape, SCRATCH, Store, at_least};
+use crate::register::is_wide;
 use crate::simd::Kernel;
 use crate::{LANES, Lanes, Window, vectorised};
-use product::{Forward, InputGradient, OuterProduct, Tables, WeightGradient};
-use winograd::WinogradPair;
+use preparation::Form;
+pub use preparation::Preparation;
+use product::{
+    Forward, InputGradient, OuterProduct, Tables, WeightGradient, add_gradient_of_one_filter,
+};
+pub use weights::{Direction, Weights};
+use winograd::{Winograd, WinogradPair};
 
 /// Planes that lie a multiple of 1 KiB apart compete for a few cache sets.
 const CONFLICT_STRIDE: usize = 1024 / size_of::<Lanes>();
@@ -17,9 +27,12 @@ const CONFLICT_STRIDE: usize = 1024 / size_of::<Lanes>();
 const MAX_CONFLICTING_PLANES: usize = 4;
 /// More planes are moved apart by one cache line.
 const CACHE_LINE: usize = 64 / size_of::<Lanes>();
+/// A blocked product copies its input, which pays once this many filters read the copy.
+const MIN_BLOCKED_FILTERS: usize = 32;
+/// Only blocked products use registers of two values, so with those the copy pays sooner.
+const MIN_FILTERS_IF_WIDE_REGISTERS: usize = 12;
 
-/// A convolution or dense layer of a given geometry. The weights come with each call, as
-/// `[filters, taps]`, so that training needs no repacking.
+/// A convolution or dense layer of a given geometry. The weights come with each call.
 #[derive(Debug)]
 pub struct Linear {
     tables: Tables,
@@ -29,6 +42,30 @@ pub struct Linear {
     padding: Option<Padding>,
     /// The faster way to the output and to the input gradient, where there is one.
     winograd: Option<WinogradPair>,
+    /// The way to them otherwise.
+    method: Method,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Method {
+    /// Straight from the input, for narrow layers.
+    Tiled,
+    /// As a large matrix product.
+    Blocked,
+    /// One filter for each channel.
+    Depthwise,
+}
+
+impl Method {
+    fn of(tables: &Tables, groups: usize) -> Self {
+        if tables.has_at_least(MIN_BLOCKED_FILTERS) {
+            Self::Blocked
+        } else if groups > 1 && tables.filters() == 1 {
+            Self::Depthwise
+        } else {
+            Self::Tiled
+        }
+    }
 }
 
 /// How the planes of the input lie in their padded copy.
@@ -56,7 +93,11 @@ impl Linear {
             .expect("the window fits the input");
         let row = width + window.pad_before[1] + window.pad_after[1];
         let area = row * (height + window.pad_before[0] + window.pad_after[0]);
-        let plane = if area.is_multiple_of(CONFLICT_STRIDE) && channels > MAX_CONFLICTING_PLANES {
+        // A blocked product reads a copy of its own, so it needs no further one.
+        let has_conflicts = area.is_multiple_of(CONFLICT_STRIDE)
+            && channels / groups > MAX_CONFLICTING_PLANES
+            && (area != height * width || filters / groups < MIN_BLOCKED_FILTERS);
+        let plane = if has_conflicts {
             area + CACHE_LINE
         } else {
             area
@@ -83,6 +124,7 @@ impl Linear {
             None
         };
         Self {
+            method: Method::of(&tables, groups),
             tables,
             groups,
             group_input: channels / groups * height * width,
@@ -100,6 +142,7 @@ impl Linear {
             [1, outputs],
         );
         Self {
+            method: Method::of(&tables, 1),
             tables,
             groups: 1,
             group_input: rows * inputs,
@@ -116,19 +159,35 @@ impl Linear {
         self.groups * self.tables.output_size()
     }
 
+    /// The form of the weights that a pass in this `direction` reads fastest, if that is not their
+    /// own.
+    pub fn preparation(&self, direction: Direction) -> Option<Preparation> {
+        if let Some(winograd) = &self.winograd {
+            return Some(Preparation(Form::Winograd(
+                winograd.of(direction).filters(),
+            )));
+        }
+        let transposes = direction == Direction::Backward && self.method == Method::Blocked;
+        transposes.then_some(Preparation(Form::Transposed {
+            filters: self.tables.filters(),
+            taps: self.tables.taps(),
+        }))
+    }
+
     /// Overwrites `y`, clipping it at zero if `relu` is set. `scratch` is reused between calls.
     pub fn forward(
         &self,
         x: &[Lanes],
-        weights: &[f32],
+        weights: Weights,
         bias: Option<&[f32]>,
         relu: bool,
         y: &mut [Lanes],
         scratch: &mut Vec<Lanes>,
     ) {
-        if let Some(winograd) = &self.winograd {
-            let floor = Lanes::splat(if relu { 0.0 } else { f32::NEG_INFINITY });
-            return winograd.forward.convolve(
+        let floor = if relu { 0.0 } else { f32::NEG_INFINITY };
+        if let Some(winograd) = self.winograd_for(weights, Direction::Forward) {
+            let floor = Lanes::splat(floor);
+            return winograd.convolve(
                 x,
                 weights,
                 y,
@@ -140,20 +199,44 @@ impl Linear {
             );
         }
         let tables = &self.tables;
-        self.clear_padded(scratch);
+        let padded_size = self.padded_size();
+        let (padded, panels) = at_least(scratch, padded_size + SCRATCH).split_at_mut(padded_size);
+        padded.fill(Lanes::ZERO);
+        let is_blocked = match self.method {
+            Method::Blocked => true,
+            _ => is_wide() && tables.has_at_least(MIN_FILTERS_IF_WIDE_REGISTERS),
+        };
         for (group, y) in y.chunks_exact_mut(tables.output_size()).enumerate() {
-            let x = self.padded(&x[group * self.group_input..][..self.group_input], scratch);
-            let weights = &weights[group * tables.weight_count()..];
+            let x = self.padded(&x[group * self.group_input..][..self.group_input], padded);
+            let weights = &weights.plain[group * tables.weight_count()..];
             let bias = bias.map(|bias| &bias[group * tables.filters()..]);
-            Forward {
-                tables,
-                x,
-                weights,
-                bias,
-                relu,
-                y,
+            if is_blocked {
+                Product {
+                    shape: ProductShape {
+                        rows: tables.filters(),
+                        depth: tables.taps(),
+                        columns: tables.positions(),
+                    },
+                    left: weights,
+                    left_steps: [tables.taps(), 1],
+                    right: x,
+                    right_layout: tables.input_layout(),
+                    output: y,
+                    output_layout: tables.output_layout(),
+                    store: Store::Replace { bias, floor },
+                }
+                .run(panels);
+            } else {
+                Forward {
+                    tables,
+                    x,
+                    weights,
+                    bias,
+                    relu,
+                    y,
+                }
+                .dispatch();
             }
-            .dispatch();
         }
     }
 
@@ -161,60 +244,71 @@ impl Linear {
     pub fn add_input_gradient(
         &self,
         dy: &[Lanes],
-        weights: &[f32],
+        weights: Weights,
         dx: &mut [Lanes],
         scratch: &mut Vec<Lanes>,
     ) {
-        if let Some(winograd) = &self.winograd {
-            return winograd
-                .backward
-                .convolve(dy, weights, dx, scratch, |_, dx, sum| *dx += sum);
+        if let Some(winograd) = self.winograd_for(weights, Direction::Backward) {
+            return winograd.convolve(dy, weights, dx, scratch, |_, dx, sum| *dx += sum);
         }
         let tables = &self.tables;
-        let panel_size = tables.filters() * product::MAX_COLUMNS;
-        scratch.resize(
-            scratch.len().max(panel_size + self.padded_size()),
-            Lanes::ZERO,
-        );
-        let (panel, padded) = scratch.split_at_mut(panel_size);
-        let padded = &mut padded[..self.padded_size()];
+        let panel_size = SCRATCH.max(tables.filters() * product::MAX_COLUMNS);
+        let padded_size = self.padded_size();
+        let (padded, panels) =
+            at_least(scratch, padded_size + panel_size).split_at_mut(padded_size);
         for (group, dx) in dx.chunks_exact_mut(self.group_input).enumerate() {
             let dy = &dy[group * tables.output_size()..];
-            let weights = &weights[group * tables.weight_count()..];
+            let weights = weights.from(group * tables.weight_count());
             let Some(padding) = &self.padding else {
-                InputGradient {
-                    tables,
-                    dy,
-                    weights,
-                    dx,
-                    panel,
-                }
-                .dispatch();
+                self.add_group_gradient(dy, weights, dx, panels);
                 continue;
             };
             padded.fill(Lanes::ZERO);
-            InputGradient {
+            self.add_group_gradient(dy, weights, padded, panels);
+            padding.add_inside(padded, dx);
+        }
+    }
+
+    /// Adds the gradient by one group's padded input to `dx`.
+    fn add_group_gradient(
+        &self,
+        dy: &[Lanes],
+        weights: Weights,
+        dx: &mut [Lanes],
+        panels: &mut [Lanes],
+    ) {
+        let tables = &self.tables;
+        match (self.method, weights.prepared) {
+            (Method::Blocked, Some(transposed)) => Product {
+                shape: ProductShape {
+                    rows: tables.taps(),
+                    depth: tables.filters(),
+                    columns: tables.positions(),
+                },
+                left: transposed,
+                left_steps: [tables.filters(), 1],
+                right: dy,
+                right_layout: tables.output_layout(),
+                output: dx,
+                output_layout: tables.input_layout(),
+                store: Store::Add,
+            }
+            .run(panels),
+            (Method::Depthwise, _) => add_gradient_of_one_filter(tables, dy, weights.plain, dx),
+            _ => InputGradient {
                 tables,
                 dy,
-                weights,
-                dx: padded,
-                panel,
+                weights: weights.plain,
+                dx,
+                panel: panels,
             }
-            .dispatch();
-            vectorised(
-                #[inline(always)]
-                || {
-                    for (row, start) in dx
-                        .chunks_exact_mut(padding.size[1])
-                        .zip(padding.row_starts())
-                    {
-                        row.iter_mut()
-                            .zip(&padded[start..])
-                            .for_each(|(sum, &part)| *sum += part);
-                    }
-                },
-            );
+            .dispatch(),
         }
+    }
+
+    fn winograd_for(&self, weights: Weights, direction: Direction) -> Option<&Winograd> {
+        let winograd = self.winograd.as_ref()?.of(direction);
+        (weights.prepared.is_some() || winograd.pays_unprepared()).then_some(winograd)
     }
 
     /// Adds the gradient by the weights, summed over the lanes, to `dw`.
@@ -276,9 +370,17 @@ impl Linear {
         let Some(padding) = &self.padding else {
             return x;
         };
-        for (row, start) in x.chunks_exact(padding.size[1]).zip(padding.row_starts()) {
-            scratch[start..][..row.len()].copy_from_slice(row);
-        }
+        vectorised(
+            #[inline(always)]
+            || {
+                for (row, start) in x.chunks_exact(padding.size[1]).zip(padding.row_starts()) {
+                    // Adding zero keeps this a loop. A call to copy costs more than a short row does.
+                    for (padded, &value) in scratch[start..].iter_mut().zip(row) {
+                        *padded = value + Lanes::ZERO;
+                    }
+                }
+            },
+        );
         scratch
     }
 }
@@ -289,6 +391,20 @@ fn grid_offsets(count: [usize; 2], step: [usize; 2], row: usize) -> impl Iterato
 }
 
 impl Padding {
+    /// Adds the part of `padded` that is no padding to `sums`.
+    fn add_inside(&self, padded: &[Lanes], sums: &mut [Lanes]) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for (row, start) in sums.chunks_exact_mut(self.size[1]).zip(self.row_starts()) {
+                    for (sum, &part) in row.iter_mut().zip(&padded[start..]) {
+                        *sum += part;
+                    }
+                }
+            },
+        );
+    }
+
     #[inline(always)]
     fn row_starts(&self) -> impl Iterator<Item = usize> {
         (0..).flat_map(move |plane| {

@@ -5,6 +5,7 @@
 
 use std::array;
 
+use crate::matrix::{Layout, Offsets};
 use crate::simd::{Kernel, Vector};
 use crate::{LANES, Lanes};
 
@@ -88,12 +89,35 @@ impl Tables {
         self.positions.len()
     }
 
+    /// Whether it has this many `filters`, and enough positions to fill a row of registers.
+    pub fn has_at_least(&self, filters: usize) -> bool {
+        self.filters >= filters && self.positions() >= 4
+    }
+
     pub fn weight_count(&self) -> usize {
         self.weight_count
     }
 
     pub fn output_size(&self) -> usize {
         self.output_size
+    }
+
+    /// The input as a matrix of taps by positions.
+    pub fn input_layout(&self) -> Layout<'_> {
+        let is_dense = self.taps.last() == Some(&(self.taps.len() - 1));
+        Layout {
+            rows: if is_dense {
+                Offsets::Step(1)
+            } else {
+                Offsets::Table(&self.taps)
+            },
+            columns: Offsets::Table(&self.positions),
+        }
+    }
+
+    /// The output as a matrix of filters by positions.
+    pub fn output_layout(&self) -> Layout<'_> {
+        Layout::strided(self.strides)
     }
 
     #[inline(always)]
@@ -324,6 +348,29 @@ impl InputGradient<'_> {
             }
         }
     }
+}
+
+/// Adds the gradient by the input of one filter to `dx`, as a depthwise convolution needs it.
+pub fn add_gradient_of_one_filter(
+    tables: &Tables,
+    dy: &[Lanes],
+    weights: &[f32],
+    dx: &mut [Lanes],
+) {
+    tables.check(dx.len(), weights.len(), dy.len());
+    crate::vectorised(
+        #[inline(always)]
+        || {
+            // Within one tap no two positions share a place, so no sum waits for another.
+            for (&tap, &weight) in tables.taps.iter().zip(weights) {
+                let weight = Lanes::splat(weight);
+                for (&position, &dy) in tables.positions.iter().zip(dy) {
+                    // SAFETY: `check` has compared the tables' reach with `dx`.
+                    *unsafe { dx.get_unchecked_mut(position + tap) } += weight * dy;
+                }
+            }
+        },
+    );
 }
 
 /// Adds the gradient by the weights, summed over the lanes, to `dw`.

@@ -2,46 +2,10 @@
 //! not reach on a CPU with AVX2, is compared with the definition, and so are wide layers.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use super::*;
-
-/// The same `cases` in every run.
-fn config(cases: u32) -> ProptestConfig {
-    ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(0),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
-}
-
-/// A source of values to fill tensors with. Only the shapes are worth shrinking.
-fn any_rng() -> impl Strategy<Value = Pcg64Mcg> {
-    any::<u64>().no_shrink().prop_map(Pcg64Mcg::seed_from_u64)
-}
-
-fn draw_floats(rng: &mut Pcg64Mcg, count: usize) -> Vec<f32> {
-    (0..count).map(|_| rng.random_range(-1.0..1.0)).collect()
-}
-
-fn draw_lanes(rng: &mut Pcg64Mcg, count: usize) -> Vec<Lanes> {
-    (0..count)
-        .map(|_| Lanes(std::array::from_fn(|_| rng.random_range(-1.0..1.0))))
-        .collect()
-}
-
-#[track_caller]
-fn assert_close<T: bytemuck::Pod>(found: &[T], expected: &[T]) {
-    assert_eq!(found.len(), expected.len());
-    let found: &[f32] = bytemuck::cast_slice(found);
-    let expected: &[f32] = bytemuck::cast_slice(expected);
-    for (found, expected) in found.iter().zip(expected) {
-        assert!((found - expected).abs() < 1e-3, "{found} is not {expected}");
-    }
-}
+use crate::testing::{any_rng, assert_close, config, draw_floats, draw_lanes};
 
 proptest! {
     #![proptest_config(config(60))]
@@ -53,36 +17,67 @@ proptest! {
         pad_before in [0..=2usize, 0..=2],
         pad_after in [0..=2usize, 0..=2],
         relu: bool,
+        prepares: bool,
         mut rng in any_rng(),
     ) {
         let window = Window { pad_before, pad_after, ..Window::square(3, 1, 0) };
-        check_winograd(input, filters, &window, relu, &mut rng);
+        let layer = || Linear::conv(input, filters, 1, &window);
+        prop_assert!(layer().winograd.is_some());
+        check_against_plain_product(layer, relu, prepares, &mut rng);
+    }
+
+    #[test]
+    fn wide_and_depthwise_layers_match_the_plain_product_on_random_shapes(
+        input in [8..80usize, 5..12, 5..12],
+        filters in 30..70usize,
+        kernel in 1..=5usize,
+        stride in 1..=2usize,
+        padding in 0..=2usize,
+        is_depthwise: bool,
+        relu: bool,
+        mut rng in any_rng(),
+    ) {
+        let window = Window::square(kernel, stride, padding);
+        let [filters, groups] = if is_depthwise { [input[0]; 2] } else { [filters, 1] };
+        let layer = || Linear::conv(input, filters, groups, &window);
+        check_against_plain_product(layer, relu, true, &mut rng);
+        let layer = || Linear::dense(input[1], input[0] * input[2], filters);
+        check_against_plain_product(layer, relu, true, &mut rng);
     }
 }
 
-fn check_winograd(
-    input: [usize; 3],
-    filters: usize,
-    window: &Window,
+fn check_against_plain_product(
+    layer: impl Fn() -> Linear,
     relu: bool,
+    prepares: bool,
     rng: &mut Pcg64Mcg,
 ) {
-    let fast = Linear::conv(input, filters, 1, window);
-    assert!(fast.winograd.is_some());
-    let mut plain = Linear::conv(input, filters, 1, window);
-    plain.winograd = None;
+    let fast = layer();
+    let plain = Linear {
+        winograd: None,
+        method: Method::Tiled,
+        ..layer()
+    };
 
     let x = draw_lanes(rng, fast.input_size());
     let dy = draw_lanes(rng, fast.output_size());
-    let weights = draw_floats(rng, fast.tables.weight_count());
-    let bias = draw_floats(rng, filters);
+    let weights = draw_floats(rng, fast.groups * fast.tables.weight_count());
+    let bias = draw_floats(rng, fast.groups * fast.tables.filters());
     let [found, expected] = [fast, plain].map(|layer| {
         // Neither starts at zero, since `y` must be overwritten and `dx` added to.
         let mut y = dy.clone();
         let mut dx = x.clone();
         let mut scratch = Vec::new();
-        layer.forward(&x, &weights, Some(&bias), relu, &mut y, &mut scratch);
-        layer.add_input_gradient(&dy, &weights, &mut dx, &mut scratch);
+        let [forward, backward] = [Direction::Forward, Direction::Backward]
+            .map(|way| Some(layer.preparation(way)?.apply(&weights)));
+        let with = |prepared| Weights {
+            plain: &weights,
+            prepared,
+        };
+        let forward = with(forward.as_deref().filter(|_| prepares));
+        let backward = with(backward.as_deref().filter(|_| prepares));
+        layer.forward(&x, forward, Some(&bias), relu, &mut y, &mut scratch);
+        layer.add_input_gradient(&dy, backward, &mut dx, &mut scratch);
         [y, dx].concat()
     });
     assert_close(&found, &expected);

@@ -1,27 +1,32 @@
 //! 3 by 3 convolutions by Winograd's minimal filtering, F(2x2, 3x3): 16 products for each patch of
 //! four outputs, where the definition takes 36.
 
-use std::array;
-
-use super::product::{Forward, Tables};
-use crate::simd::Kernel;
+use super::weights::{Direction, Weights};
+use super::winograd_filters::{Filters, POINTS, spaced};
+use crate::matrix::{
+    Layout, PANEL, PanelProduct, ProductShape, Store, at_least, from_cache_line, panel_index,
+    panels_size,
+};
 use crate::{LANES, Lanes, Window, vectorised};
 
-/// The points of a transformed patch. Each has a matrix product of its own.
-const POINTS: usize = 16;
 /// Patches per pass, so that they stay in cache from one transform to the other.
-const PATCH_BLOCK: usize = 16;
+const NARROW_PASS: usize = 2 * PANEL;
+/// The filters of a layer with more pairs of channels than this leave the cache in every pass, so
+/// it takes more patches at a time.
+const MAX_NARROW_FILTERS: usize = 128 * 128;
+const WIDE_PASS: usize = 3 * PANEL;
 /// With fewer channels or patches, the transforms cost more than they save.
 const MIN_CHANNELS: usize = 16;
-const MIN_PATCHES: usize = 16;
+const MIN_PATCHES: usize = 4;
+const MIN_UNPREPARED_PATCHES: usize = 16;
 
 type Patch = [[Lanes; 4]; 4];
 
 /// A convolution and its gradient by the input, which is a convolution too.
 #[derive(Debug)]
 pub struct WinogradPair {
-    pub forward: Winograd,
-    pub backward: Winograd,
+    forward: Winograd,
+    backward: Winograd,
 }
 
 impl WinogradPair {
@@ -42,6 +47,13 @@ impl WinogradPair {
             backward: Winograd::new(output, input, mirrored, true),
         })
     }
+
+    pub fn of(&self, direction: Direction) -> &Winograd {
+        match direction {
+            Direction::Forward => &self.forward,
+            Direction::Backward => &self.backward,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -52,27 +64,36 @@ pub struct Winograd {
     pad: [usize; 2],
     /// Whether this is the gradient by a convolution's input, which turns the filters around.
     reversed: bool,
-    /// The products of a whole pass.
-    whole_pass: Tables,
-    /// Those of the last pass, which may have fewer patches.
-    last_pass: Tables,
+    /// The patches in each pass but the last, which may have fewer.
+    pass: usize,
 }
 
 impl Winograd {
     fn new(input: [usize; 3], output: [usize; 3], pad: [usize; 2], reversed: bool) -> Self {
         let total = patches(output);
-        // The products take patches in pairs.
-        let whole = total
-            .div_ceil(total.div_ceil(PATCH_BLOCK))
-            .next_multiple_of(2);
-        let last = (total - 1) % whole + 1;
+        let is_narrow = input[0] * output[0] <= MAX_NARROW_FILTERS;
+        let max_pass = if is_narrow { NARROW_PASS } else { WIDE_PASS };
         Self {
             input,
             output,
             pad,
             reversed,
-            whole_pass: pass_tables(input[0], output[0], whole),
-            last_pass: pass_tables(input[0], output[0], last),
+            pass: total
+                .div_ceil(total.div_ceil(max_pass))
+                .next_multiple_of(PANEL),
+        }
+    }
+
+    /// Whether it gains even if the filters must be transformed in every call.
+    pub fn pays_unprepared(&self) -> bool {
+        patches(self.output) >= MIN_UNPREPARED_PATCHES
+    }
+
+    pub fn filters(&self) -> Filters {
+        Filters {
+            inputs: self.input[0],
+            outputs: self.output[0],
+            reversed: self.reversed,
         }
     }
 
@@ -81,52 +102,52 @@ impl Winograd {
     pub fn convolve(
         &self,
         x: &[Lanes],
-        weights: &[f32],
+        weights: Weights,
         y: &mut [Lanes],
         scratch: &mut Vec<Lanes>,
         store: impl Fn(usize, &mut Lanes, Lanes),
     ) {
-        let whole = self.whole_pass.positions();
         let total = patches(self.output);
-        let filter_plane = spaced((self.input[0] * self.output[0]).div_ceil(LANES));
-        let input_plane = spaced(self.input[0] * whole);
-        let sum_plane = spaced(self.output[0] * whole);
-        scratch.resize(
-            scratch
-                .len()
-                .max(POINTS * (filter_plane + input_plane + sum_plane)),
-            Lanes::ZERO,
-        );
-        let (filters, rest) = scratch.split_at_mut(POINTS * filter_plane);
+        let filter_plane = self.filters().plane();
+        let input_plane = spaced(panels_size(self.input[0], self.pass));
+        let sum_plane = spaced(self.output[0] * self.pass.min(total));
+        let own_filters = match weights.prepared {
+            Some(_) => 0,
+            None => POINTS * filter_plane,
+        };
+        let length = own_filters + POINTS * (input_plane + sum_plane) + 1;
+        let scratch = from_cache_line(at_least(scratch, length));
+        let (filters, rest) = scratch.split_at_mut(own_filters);
         let (inputs, rest) = rest.split_at_mut(POINTS * input_plane);
-        let filters = bytemuck::cast_slice_mut(filters);
         let sums = &mut rest[..POINTS * sum_plane];
+        let filters = weights.prepared.unwrap_or_else(|| {
+            self.filters()
+                .transform(weights.plain, bytemuck::cast_slice_mut(filters));
+            bytemuck::cast_slice(filters)
+        });
 
-        self.transform_filters(weights, filters);
         let patches_in_row = self.output[2].div_ceil(2);
-        let mut corners = [[0; 2]; PATCH_BLOCK];
-        for first in (0..total).step_by(whole) {
-            let is_last = first + whole >= total;
-            let tables = if is_last {
-                &self.last_pass
-            } else {
-                &self.whole_pass
-            };
-            let corners = &mut corners[..tables.positions()];
+        let mut corners = [[0; 2]; WIDE_PASS];
+        for first in (0..total).step_by(self.pass) {
+            let corners = &mut corners[..self.pass.min(total - first)];
             for (corner, patch) in corners.iter_mut().zip(first..) {
                 *corner = [patch / patches_in_row * 2, patch % patches_in_row * 2];
             }
             self.transform_inputs(x, corners, inputs);
-            for (point, y) in sums.chunks_exact_mut(sum_plane).enumerate() {
-                let x = &inputs[point * input_plane..];
-                let weights = &filters[point * filter_plane * LANES..];
-                Forward {
-                    tables,
-                    x,
-                    weights,
-                    bias: None,
-                    relu: false,
-                    y,
+            for (point, output) in sums.chunks_exact_mut(sum_plane).enumerate() {
+                PanelProduct {
+                    shape: ProductShape {
+                        rows: self.output[0],
+                        depth: self.input[0],
+                        columns: corners.len(),
+                    },
+                    left: &filters[point * filter_plane * LANES..],
+                    left_steps: [self.input[0], 1],
+                    panels: &inputs[point * input_plane..],
+                    output,
+                    output_layout: Layout::strided([corners.len(), 1]),
+                    first_column: 0,
+                    store: Store::PLAIN,
                 }
                 .dispatch();
             }
@@ -134,59 +155,9 @@ impl Winograd {
         }
     }
 
-    /// Fills `[point, output channel, input channel]`, with eight input channels in the lanes.
-    fn transform_filters(&self, weights: &[f32], transformed: &mut [f32]) {
-        let inputs = self.input[0];
-        let outputs = self.output[0];
-        let plane = transformed.len() / POINTS;
-        // The strides of the 3 x 3 filters by output channel and by input channel.
-        let [by_output, by_input] = if self.reversed {
-            [1, outputs]
-        } else {
-            [inputs, 1]
-        };
-        let (filters, _) = weights.as_chunks::<9>();
-        vectorised(
-            #[inline(always)]
-            || {
-                for output in 0..outputs {
-                    // The last eight channels may overlap those before them.
-                    for first in (0..inputs)
-                        .step_by(LANES)
-                        .map(|first| first.min(inputs - LANES))
-                    {
-                        let eight: [&[f32; 9]; LANES] = array::from_fn(|lane| {
-                            &filters[output * by_output + (first + lane) * by_input]
-                        });
-                        let mut taps = [Lanes::ZERO; 9];
-                        for (at, tap) in taps.iter_mut().enumerate() {
-                            let at = if self.reversed { 8 - at } else { at };
-                            (0..LANES).for_each(|lane| tap.0[lane] = eight[lane][at]);
-                        }
-                        let [a, b, c] = [
-                            filter_transform(&taps[..3]),
-                            filter_transform(&taps[3..6]),
-                            filter_transform(&taps[6..]),
-                        ];
-                        for column in 0..4 {
-                            for (row, values) in
-                                filter_transform(&[a[column], b[column], c[column]])
-                                    .iter()
-                                    .enumerate()
-                            {
-                                let at = (4 * row + column) * plane + output * inputs + first;
-                                transformed[at..at + LANES].copy_from_slice(&values.0);
-                            }
-                        }
-                    }
-                }
-            },
-        );
-    }
-
-    /// Fills `[point, channel, patch]`.
+    /// Fills the panels of channels by patches of each point.
     fn transform_inputs(&self, x: &[Lanes], corners: &[[usize; 2]], transformed: &mut [Lanes]) {
-        let [_, height, width] = self.input;
+        let [channels, height, width] = self.input;
         let plane = transformed.len() / POINTS;
         vectorised(
             #[inline(always)]
@@ -207,6 +178,7 @@ impl Winograd {
                                 *values = input_transform(*values);
                             }
                         }
+                        let at = panel_index(channels, channel, nth);
                         for column in 0..4 {
                             let points = input_transform([
                                 rows[0][column],
@@ -215,9 +187,7 @@ impl Winograd {
                                 rows[3][column],
                             ]);
                             for (row, value) in points.into_iter().enumerate() {
-                                transformed
-                                    [(4 * row + column) * plane + channel * corners.len() + nth] =
-                                    value;
+                                transformed[(4 * row + column) * plane + at] = value;
                             }
                         }
                     }
@@ -276,38 +246,9 @@ impl Winograd {
     }
 }
 
-/// The matrix product of one point, for a pass over `patches`.
-fn pass_tables(inputs: usize, outputs: usize, patches: usize) -> Tables {
-    Tables::new(
-        (0..inputs).map(|channel| channel * patches),
-        0..patches,
-        outputs,
-        [patches, 1],
-    )
-}
-
-/// The room for a plane of `size` vectors: an odd number of cache lines, which hold two each.
-/// Planes a multiple of 4 KiB apart would compete for one cache set.
-#[inline(always)]
-fn spaced(size: usize) -> usize {
-    size.next_multiple_of(4) + 2
-}
-
 /// The number of patches of 2 x 2 that cover an output plane.
 fn patches([_, height, width]: [usize; 3]) -> usize {
     height.div_ceil(2) * width.div_ceil(2)
-}
-
-/// The filter's transform along one axis.
-#[inline(always)]
-fn filter_transform(taps: &[Lanes]) -> [Lanes; 4] {
-    let (ends, half) = (taps[0] + taps[2], Lanes::splat(0.5));
-    [
-        taps[0],
-        (ends + taps[1]) * half,
-        (ends - taps[1]) * half,
-        taps[2],
-    ]
 }
 
 /// The input's transform along one axis.

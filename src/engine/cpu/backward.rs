@@ -1,13 +1,17 @@
-//! The backward pass over one tile. Every step adds to the gradients by its inputs.
+//! The backward pass over one tile. Every step adds to the gradients by its inputs, and a step
+//! that no gradient has reached is skipped.
 
-use mutaug_kernels::{LANES, Lanes, vectorised};
+use mutaug_kernels::{LANES, Lanes, Weights, add_left_gradient, add_right_gradient, vectorised};
 
-use super::forward::{lines, specialise_binary, specialise_unary};
-use super::plan::{Plan, Step, Workspace};
-use super::step_inputs::{ProductShape, StepInputs};
+use super::buffers::NO_SLOT;
+use super::forward::{lines, specialise_binary, specialise_unary, total};
+use super::plan::Plan;
+use super::step::{Purpose, Step};
+use super::step_inputs::StepInputs;
 use super::tables::Tables;
 use super::usage::operands;
 use super::walk::Walk;
+use super::workspace::Workspace;
 use crate::model::{Binary, Op, Reduction, Unary};
 
 const ONE: Lanes = Lanes([1.0; LANES]);
@@ -26,7 +30,8 @@ impl Plan {
         constants: &[impl AsRef<[f32]>],
     ) {
         for step in steps.iter().rev() {
-            if self.tracked[self.slots[step.node]] {
+            let slot = self.gradient_slots[step.node];
+            if slot != NO_SLOT && workspace.has_gradient[slot] {
                 self.backward_step(step, workspace, constants);
             }
         }
@@ -38,32 +43,49 @@ impl Plan {
         workspace: &mut Workspace,
         constants: &[impl AsRef<[f32]>],
     ) {
-        let Workspace {
-            values,
-            gradients,
-            scratch,
-        } = workspace;
         let node = &self.nodes[step.node];
-        let slot = self.slots[step.node];
-        let mut dy = std::mem::take(&mut gradients[slot]);
+        let slot = self.gradient_slots[step.node];
+        let mut dy = std::mem::take(&mut workspace.gradients[slot]);
         // A pooling's kernel allows for its ReLU itself.
-        if step.relu && matches!(step.tables, Tables::Linear(_)) {
-            back_through_relu(&values[slot], &mut dy);
+        if step.relu && !matches!(step.tables, Tables::Pool(_)) {
+            back_through_relu(self.value(workspace, step.node), &mut dy);
         }
-        let inputs = StepInputs {
-            plan: self,
-            node,
-            values,
-            constants,
-        };
-        for (nth, &input) in operands(node).iter().enumerate() {
-            let input_slot = self.slots[input];
-            if self.tracked[input_slot] {
-                let dx = &mut gradients[input_slot];
-                add_input_gradient(step, &inputs, nth, scratch, &dy, dx);
+        if let Some(fused) = step.fused {
+            fused.backward(self.value(workspace, node.inputs[0]), constants, &mut dy);
+        }
+        let keeps_gradients = self.purpose == Purpose::WeightGradients;
+        let operands = operands(node);
+        for (nth, &input) in operands.iter().enumerate() {
+            let input_slot = self.gradient_slots[input];
+            if input_slot == NO_SLOT {
+                continue;
+            }
+            let is_sum = node.op == Op::Binary(Binary::Add) && self.nodes[input].size() == dy.len();
+            let is_unchanged = is_sum || step.fused.is_some();
+            if is_unchanged && !workspace.has_gradient[input_slot] {
+                let dx = &mut workspace.gradients[input_slot];
+                if nth + 1 == operands.len() && !keeps_gradients {
+                    std::mem::swap(dx, &mut dy);
+                } else {
+                    dx.copy_from_slice(&dy);
+                }
+                workspace.has_gradient[input_slot] = true;
+            } else if is_unchanged {
+                add_scaled(workspace.gradient_mut(input_slot), &dy, ONE);
+            } else {
+                workspace.gradient_mut(input_slot);
+                let inputs = StepInputs {
+                    plan: self,
+                    node,
+                    values: &workspace.values,
+                    constants,
+                };
+                let dx = &mut workspace.gradients[input_slot];
+                add_input_gradient(step, &inputs, nth, &mut workspace.scratch, &dy, dx);
             }
         }
-        gradients[slot] = dy;
+        workspace.gradients[slot] = dy;
+        workspace.has_gradient[slot] = keeps_gradients;
     }
 }
 
@@ -81,7 +103,10 @@ fn add_input_gradient(
     let y = &inputs.values[inputs.plan.slots[step.node]][..];
     match (&node.op, &step.tables) {
         (_, Tables::Linear(linear)) => {
-            let weights = inputs.weights(1);
+            let weights = Weights {
+                plain: inputs.weights(1),
+                prepared: step.backward_weights.as_deref().map(Vec::as_slice),
+            };
             let dxs = dx.chunks_exact_mut(linear.input_size());
             for (dx, dy) in dxs.zip(dy.chunks_exact(linear.output_size())) {
                 linear.add_input_gradient(dy, weights, dx, scratch);
@@ -93,9 +118,10 @@ fn add_input_gradient(
             let operands = [inputs.tile(0), inputs.tile(1)];
             add_binary_gradient(function, walk, operands, nth, dy, dx);
         }
-        (Op::Transpose { .. }, Tables::Walk(walk)) => {
-            walk.for_each(|to, from, _| dx[from] += dy[to])
-        }
+        (Op::Transpose { .. }, Tables::Walk(walk)) => vectorised(
+            #[inline(always)]
+            || walk.for_each(|to, from, _| dx[from] += dy[to]),
+        ),
         (&Op::Unary(function), _) => add_unary_gradient(function, x, y, dy, dx),
         (&Op::BatchNorm { epsilon }, _) => {
             let [_, channels, inner] = node.around(1);
@@ -107,9 +133,11 @@ fn add_input_gradient(
                 add_scaled(dx, dy, Lanes::splat(gain));
             }
         }
+        (Op::MatMul, _) if nth == 0 => {
+            add_left_gradient(inputs.tile(1), dy, inputs.product_shape(), dx, scratch)
+        }
         (Op::MatMul, _) => {
-            let other = inputs.tile(1 - nth);
-            add_mat_mul_gradient(nth, other, inputs.product_shape(), dy, dx);
+            add_right_gradient(inputs.tile(0), dy, inputs.product_shape(), dx, scratch)
         }
         (Op::Take { axis, indices }, _) => {
             let [_, length, inner] = inputs.around(0, *axis);
@@ -222,39 +250,6 @@ fn derivative<const NTH: usize>(function: Binary, a: Lanes, b: Lanes) -> Lanes {
     )
 }
 
-/// `dx` is the gradient by the `nth` factor, and `other` holds the values of the other one.
-fn add_mat_mul_gradient(
-    nth: usize,
-    other: &[Lanes],
-    shape: ProductShape,
-    dy: &[Lanes],
-    dx: &mut [Lanes],
-) {
-    let ProductShape {
-        rows,
-        depth,
-        columns,
-    } = shape;
-    vectorised(
-        #[inline(always)]
-        || {
-            for (row, dy) in dy.chunks_exact(columns).enumerate() {
-                for inner in 0..depth {
-                    // An element of the left factor, and the row of the right one that it meets.
-                    let left = row * depth + inner;
-                    let right = (row / rows * depth + inner) * columns;
-                    if nth == 0 {
-                        let terms = dy.iter().zip(&other[right..]);
-                        dx[left] += terms.fold(Lanes::ZERO, |sum, (&dy, &b)| sum + dy * b);
-                    } else {
-                        add_scaled(&mut dx[right..], dy, other[left]);
-                    }
-                }
-            }
-        },
-    );
-}
-
 fn add_reduction_gradient(
     kind: Reduction,
     x: &[Lanes],
@@ -286,19 +281,25 @@ fn add_reduction_gradient(
 }
 
 fn add_softmax_gradient(shape: [usize; 3], log: bool, y: &[Lanes], dy: &[Lanes], dx: &mut [Lanes]) {
-    for line in lines(shape) {
-        if log {
-            let total = line.clone().fold(Lanes::ZERO, |sum, at| sum + dy[at]);
-            for at in line {
-                dx[at] += dy[at] - y[at].map(f32::exp) * total;
+    vectorised(
+        #[inline(always)]
+        || {
+            for line in lines(shape) {
+                if log {
+                    let total = total(dy, line.clone());
+                    for at in line {
+                        dx[at] += dy[at] - y[at].map(f32::exp) * total;
+                    }
+                } else {
+                    let mut total = Lanes::ZERO;
+                    for at in line.clone() {
+                        total += dy[at] * y[at];
+                    }
+                    for at in line {
+                        dx[at] += y[at] * (dy[at] - total);
+                    }
+                }
             }
-        } else {
-            let total = line
-                .clone()
-                .fold(Lanes::ZERO, |sum, at| sum + dy[at] * y[at]);
-            for at in line {
-                dx[at] += y[at] * (dy[at] - total);
-            }
-        }
-    }
+        },
+    );
 }

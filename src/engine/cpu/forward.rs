@@ -1,12 +1,17 @@
 //! The forward pass over one tile.
 
-use mutaug_kernels::{Lanes, vectorised};
+use std::iter::StepBy;
+use std::ops::Range;
 
-use super::plan::{Plan, Step, Workspace};
-use super::step_inputs::{ProductShape, StepInputs};
+use mutaug_kernels::{Lanes, Weights, mat_mul, vectorised};
+
+use super::plan::Plan;
+use super::step::Step;
+use super::step_inputs::StepInputs;
 use super::tables::Tables;
 use super::walk::Walk;
-use crate::model::{Binary, Op, Reduction, Unary};
+use super::workspace::Workspace;
+use crate::model::{Binary, Op, Reduction, Unary, exp};
 
 impl Plan {
     /// Runs every step. `constants` holds each constant node's values at that node's position.
@@ -44,9 +49,15 @@ fn compute(
     y: &mut [Lanes],
 ) {
     let node = inputs.node;
+    if let Some(fused) = step.fused {
+        return fused.forward(inputs.tile(0), inputs.constants, y);
+    }
     match (&node.op, &step.tables) {
         (_, Tables::Linear(linear)) => {
-            let weights = inputs.weights(1);
+            let weights = Weights {
+                plain: inputs.weights(1),
+                prepared: step.forward_weights.as_deref().map(Vec::as_slice),
+            };
             let bias = (node.inputs.len() > 2).then(|| inputs.weights(2));
             let xs = inputs.tile(0).chunks_exact(linear.input_size());
             for (x, y) in xs.zip(y.chunks_exact_mut(linear.output_size())) {
@@ -55,12 +66,18 @@ fn compute(
         }
         (Op::MaxPool(_), Tables::Pool(pool)) => pool.max(inputs.tile(0), step.relu, y),
         (_, Tables::Pool(pool)) => pool.average(inputs.tile(0), y),
+        (_, Tables::Walk(walk)) if step.relu => {
+            add_and_clip(walk, inputs.tile(0), inputs.tile(1), y)
+        }
         (&Op::Binary(function), Tables::Walk(walk)) => {
             binary(function, walk, inputs.tile(0), inputs.tile(1), y)
         }
         (Op::Transpose { .. }, Tables::Walk(walk)) => {
             let x = inputs.tile(0);
-            walk.for_each(|to, from, _| y[to] = x[from]);
+            vectorised(
+                #[inline(always)]
+                || walk.for_each(|to, from, _| y[to] = x[from]),
+            );
         }
         (Op::Constant(_), _) => {
             for (y, &value) in y.iter_mut().zip(inputs.constants[step.node].as_ref()) {
@@ -72,7 +89,13 @@ fn compute(
             let weights = [1, 2, 3, 4].map(|nth| inputs.weights(nth));
             batch_norm(inputs.tile(0), node.around(1), weights, epsilon, y);
         }
-        (Op::MatMul, _) => mat_mul(inputs.tile(0), inputs.tile(1), inputs.product_shape(), y),
+        (Op::MatMul, _) => mat_mul(
+            inputs.tile(0),
+            inputs.tile(1),
+            inputs.product_shape(),
+            y,
+            scratch,
+        ),
         (Op::Take { axis, indices }, _) => {
             take(inputs.tile(0), inputs.around(0, *axis), indices, y)
         }
@@ -88,7 +111,7 @@ fn compute(
     }
 }
 
-/// Calls `work` with the function as a constant where it is cheap enough for the branch to matter.
+/// Calls `work` with the function as a constant, where that lets its loop be vectorised.
 #[inline(always)]
 pub(super) fn specialise_unary(function: Unary, work: impl FnOnce(Unary)) {
     vectorised(
@@ -96,6 +119,9 @@ pub(super) fn specialise_unary(function: Unary, work: impl FnOnce(Unary)) {
         || match function {
             Unary::Relu => work(Unary::Relu),
             Unary::Round => work(Unary::Round),
+            Unary::Sigmoid => work(Unary::Sigmoid),
+            Unary::Gelu => work(Unary::Gelu),
+            Unary::Abs => work(Unary::Abs),
             Unary::Clip { min, max } => work(Unary::Clip { min, max }),
             Unary::HardSigmoid { slope, offset } => work(Unary::HardSigmoid { slope, offset }),
             other => work(other),
@@ -118,13 +144,15 @@ pub(super) fn specialise_binary(function: Binary, work: impl FnOnce(Binary)) {
     );
 }
 
-/// For each line along the middle axis of `[outer, length, inner]`, the indices of its elements.
+/// The indices of the elements of one line.
+pub(super) type Line = StepBy<Range<usize>>;
+
+/// The lines along the middle axis of `[outer, length, inner]`.
 #[inline(always)]
-pub(super) fn lines(
-    [outer, length, inner]: [usize; 3],
-) -> impl Iterator<Item = impl Iterator<Item = usize> + Clone> {
+pub(super) fn lines([outer, length, inner]: [usize; 3]) -> impl Iterator<Item = Line> {
     (0..outer * inner).map(move |line| {
-        (0..length).map(move |at| (line / inner * length + at) * inner + line % inner)
+        let start = line / inner * length * inner + line % inner;
+        (start..start + length * inner).step_by(inner)
     })
 }
 
@@ -162,6 +190,19 @@ fn binary(function: Binary, walk: &Walk, a: &[Lanes], b: &[Lanes], y: &mut [Lane
     );
 }
 
+/// A sum and the ReLU after it.
+fn add_and_clip(walk: &Walk, a: &[Lanes], b: &[Lanes], y: &mut [Lanes]) {
+    vectorised(
+        #[inline(always)]
+        || {
+            walk.for_each(
+                #[inline(always)]
+                |to, i, j| y[to] = (a[i] + b[j]).max(Lanes::ZERO),
+            );
+        },
+    );
+}
+
 fn batch_norm(
     x: &[Lanes],
     [_, channels, inner]: [usize; 3],
@@ -179,30 +220,6 @@ fn batch_norm(
                 let gain = Lanes::splat(gain);
                 for (y, &x) in y.iter_mut().zip(x) {
                     *y = x * gain + offset;
-                }
-            }
-        },
-    );
-}
-
-/// `a` and `b` each hold one matrix after another.
-fn mat_mul(a: &[Lanes], b: &[Lanes], shape: ProductShape, y: &mut [Lanes]) {
-    let ProductShape {
-        rows,
-        depth,
-        columns,
-    } = shape;
-    y.fill(Lanes::ZERO);
-    vectorised(
-        #[inline(always)]
-        || {
-            let all_rows = a.chunks_exact(depth).zip(y.chunks_exact_mut(columns));
-            for (row, (a, y)) in all_rows.enumerate() {
-                let matrix = &b[row / rows * depth * columns..];
-                for (&a, b) in a.iter().zip(matrix.chunks_exact(columns)) {
-                    for (y, &b) in y.iter_mut().zip(b) {
-                        *y += a * b;
-                    }
                 }
             }
         },
@@ -254,41 +271,72 @@ fn concat(inputs: &StepInputs<impl AsRef<[f32]>>, axis: usize, y: &mut [Lanes]) 
 
 fn reduce(kind: Reduction, x: &[Lanes], shape: [usize; 3], y: &mut [Lanes]) {
     let [_, length, _] = shape;
-    for (y, line) in y.iter_mut().zip(lines(shape)) {
-        let line = line.map(|at| x[at]);
-        *y = match kind {
-            Reduction::Max => line.fold(Lanes::splat(f32::NEG_INFINITY), Lanes::max),
-            Reduction::Sum => line.fold(Lanes::ZERO, |sum, x| sum + x),
-            Reduction::Mean => line
-                .fold(Lanes::ZERO, |sum, x| sum + x)
-                .map(|sum| sum / length as f32),
-        };
+    vectorised(
+        #[inline(always)]
+        || {
+            for (y, line) in y.iter_mut().zip(lines(shape)) {
+                *y = match kind {
+                    Reduction::Max => largest(x, line),
+                    Reduction::Sum => total(x, line),
+                    Reduction::Mean => total(x, line).map(|sum| sum / length as f32),
+                };
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn largest(x: &[Lanes], line: Line) -> Lanes {
+    let mut largest = Lanes::splat(f32::NEG_INFINITY);
+    for at in line {
+        largest = largest.max(x[at]);
     }
+    largest
+}
+
+#[inline(always)]
+pub(super) fn total(x: &[Lanes], line: Line) -> Lanes {
+    let mut total = Lanes::ZERO;
+    for at in line {
+        total += x[at];
+    }
+    total
 }
 
 fn softmax(x: &[Lanes], shape: [usize; 3], log: bool, y: &mut [Lanes]) {
-    for line in lines(shape) {
-        // With the largest value taken away, no exponential can overflow.
-        let largest = line
-            .clone()
-            .fold(Lanes::splat(f32::NEG_INFINITY), |largest, at| {
-                largest.max(x[at])
-            });
-        let mut total = Lanes::ZERO;
-        for at in line.clone() {
-            y[at] = (x[at] - largest).map(f32::exp);
-            total += y[at];
-        }
-        if log {
-            let log_total = total.map(f32::ln);
-            for at in line {
-                y[at] = x[at] - largest - log_total;
+    vectorised(
+        #[inline(always)]
+        || {
+            for line in lines(shape) {
+                // With the largest value taken away, no exponential can overflow.
+                let largest = largest(x, line.clone());
+                let mut total = Lanes::ZERO;
+                for at in line.clone() {
+                    y[at] = (x[at] - largest).map(
+                        #[inline(always)]
+                        |x| flushed(exp(x)),
+                    );
+                    total += y[at];
+                }
+                if log {
+                    let log_total = total.map(f32::ln);
+                    for at in line {
+                        y[at] = x[at] - largest - log_total;
+                    }
+                } else {
+                    let scale = total.map(f32::recip);
+                    for at in line {
+                        y[at] = y[at] * scale;
+                    }
+                }
             }
-        } else {
-            let scale = total.map(f32::recip);
-            for at in line {
-                y[at] = y[at] * scale;
-            }
-        }
-    }
+        },
+    );
+}
+
+/// Zero for a share so small that its products would be denormal, and so very slow.
+#[inline(always)]
+fn flushed(share: f32) -> f32 {
+    const NEGLIGIBLE: f32 = 1e-24;
+    if share < NEGLIGIBLE { 0.0 } else { share }
 }

@@ -5,21 +5,30 @@
 //! inlined there is compiled without the vector instructions.
 
 mod backward;
+mod buffers;
 mod footprint;
 mod forward;
+mod fused;
+mod fusion;
 mod plan;
+mod shared;
+mod step;
 mod step_inputs;
 mod tables;
 mod usage;
 mod walk;
+mod workspace;
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use mutaug_kernels::{LANES, Lanes, gather_lanes, scatter_lanes};
 use rayon::prelude::*;
 
-pub use plan::{Plan, Purpose, Workspace};
+pub use plan::Plan;
+pub use shared::Shared;
+pub use step::Purpose;
 pub use tables::Tables;
+pub use workspace::Workspace;
 
 use super::join::join;
 use super::outputs::{Upstream, output_gradients};
@@ -27,47 +36,19 @@ use crate::Result;
 use crate::model::{Graph, NodeId};
 
 pub struct Runner {
+    shared: Arc<Shared>,
     /// All members, joined.
     graph: Graph,
     /// The output node of each member.
     outputs: Vec<NodeId>,
     /// The values of each constant node, and nothing for the others.
     constants: Vec<Arc<[f32]>>,
-    inference: OnceLock<PooledPlan>,
-    differentiation: OnceLock<PooledPlan>,
-}
-
-/// A plan with the workspaces that no thread is using.
-struct PooledPlan {
-    plan: Plan,
-    idle: Mutex<Vec<Workspace>>,
-}
-
-impl PooledPlan {
-    fn idle(&self) -> MutexGuard<'_, Vec<Workspace>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Makes a workspace for each thread that will get a tile of `inputs`.
-    fn prepare_for(&self, inputs: &[f32]) -> Result<()> {
-        let tiles = inputs.len().div_ceil(LANES * self.plan.input_size());
-        let threads = tiles.min(rayon::current_num_threads());
-        let missing = threads.saturating_sub(self.idle().len());
-        let workspaces = self.plan.workspaces(missing)?;
-        self.idle().extend(workspaces);
-        Ok(())
-    }
-
-    fn with_workspace(&self, work: impl FnOnce(&Plan, &mut Workspace)) {
-        let spare = self.idle().pop();
-        let mut workspace = spare.unwrap_or_else(|| self.plan.workspace());
-        work(&self.plan, &mut workspace);
-        self.idle().push(workspace);
-    }
+    inference: OnceLock<Plan>,
+    differentiation: OnceLock<Plan>,
 }
 
 impl Runner {
-    pub fn new(graphs: &[Graph]) -> Self {
+    pub fn new(graphs: &[Graph], shared: Arc<Shared>) -> Self {
         let (graph, outputs) = join(graphs);
         let empty: Arc<[f32]> = Arc::new([]);
         let constants = graph
@@ -76,6 +57,7 @@ impl Runner {
             .map(|node| node.constant().unwrap_or(&empty).clone())
             .collect();
         Self {
+            shared,
             graph,
             outputs,
             constants,
@@ -85,43 +67,52 @@ impl Runner {
     }
 
     pub fn forward(&self, inputs: &[f32], outputs: &mut [f32]) -> Result<()> {
-        let pooled = self.pooled(&self.inference, Purpose::Inference)?;
-        pooled.prepare_for(inputs)?;
+        let plan = self.planned(&self.inference, Purpose::Inference)?;
         let tiles = inputs
-            .par_chunks(LANES * pooled.plan.input_size())
+            .par_chunks(LANES * plan.input_size())
             .zip(outputs.par_chunks_mut(LANES * self.row_size()));
-        tiles.for_each(|(inputs, outputs)| {
-            pooled.with_workspace(|plan, workspace| {
+        tiles.with_max_len(1).try_for_each(|(inputs, outputs)| {
+            self.shared.with_workspace(plan, |workspace| {
                 self.forward_tile(plan, workspace, inputs, outputs)
             })
-        });
-        Ok(())
+        })
     }
 
+    /// The gradient of each of the `losses`. They share one forward pass.
     pub fn input_gradients(
         &self,
         inputs: &[f32],
-        upstream: Upstream,
+        losses: &[Upstream],
         outputs: &mut [f32],
-        gradients: &mut [f32],
-    ) -> Result<()> {
-        let pooled = self.pooled(&self.differentiation, Purpose::InputGradients)?;
-        pooled.prepare_for(inputs)?;
-        let input_size = pooled.plan.input_size();
+    ) -> Result<Vec<Vec<f32>>> {
+        let plan = self.planned(&self.differentiation, Purpose::InputGradients)?;
+        let tile_size = LANES * plan.input_size();
         let row_size = self.row_size();
+        let mut gradients = vec![vec![0.0; inputs.len()]; losses.len()];
+        let mut by_tile: Vec<Vec<&mut [f32]>> = Vec::new();
+        by_tile.resize_with(inputs.len().div_ceil(tile_size), Vec::new);
+        for of_loss in &mut gradients {
+            for (tile, part) in by_tile.iter_mut().zip(of_loss.chunks_mut(tile_size)) {
+                tile.push(part);
+            }
+        }
         let tiles = inputs
-            .par_chunks(LANES * input_size)
+            .par_chunks(tile_size)
             .zip(outputs.par_chunks_mut(LANES * row_size))
-            .zip(gradients.par_chunks_mut(LANES * input_size))
+            .zip(by_tile)
             .enumerate();
-        tiles.for_each(|(tile, ((inputs, outputs), gradients))| {
-            pooled.with_workspace(|plan, workspace| {
-                self.forward_tile(plan, workspace, inputs, outputs);
-                let by_outputs = output_gradients(upstream, tile * LANES, outputs, row_size);
-                self.backward_tile(plan, workspace, &by_outputs, gradients);
-            });
-        });
-        Ok(())
+        tiles
+            .with_max_len(1)
+            .try_for_each(|(tile, ((inputs, outputs), gradients))| {
+                self.shared.with_workspace(plan, |workspace| {
+                    self.forward_tile(plan, workspace, inputs, outputs);
+                    for (&loss, gradients) in losses.iter().zip(gradients) {
+                        let by_outputs = output_gradients(loss, tile * LANES, outputs, row_size);
+                        self.backward_tile(plan, workspace, &by_outputs, gradients);
+                    }
+                })
+            })?;
+        Ok(gradients)
     }
 
     fn forward_tile(
@@ -157,6 +148,9 @@ impl Runner {
         let mut by_member = vec![Lanes::ZERO; width];
         for (member, &output) in self.outputs.iter().enumerate() {
             gather_lanes(by_outputs, self.row_size(), member * width, &mut by_member);
+            if by_member.iter().all(|&part| part == Lanes::ZERO) {
+                continue;
+            }
             // Added, since members that equal the base share its output node.
             for (sum, &part) in plan
                 .gradient_mut(workspace, output)
@@ -185,18 +179,12 @@ impl Runner {
     }
 
     /// The contents of `cell`, which are planned on first use.
-    fn pooled<'a>(
-        &self,
-        cell: &'a OnceLock<PooledPlan>,
-        purpose: Purpose,
-    ) -> Result<&'a PooledPlan> {
-        if let Some(pooled) = cell.get() {
-            return Ok(pooled);
+    fn planned<'a>(&self, cell: &'a OnceLock<Plan>, purpose: Purpose) -> Result<&'a Plan> {
+        if let Some(plan) = cell.get() {
+            return Ok(plan);
         }
-        let plan = Plan::new(&self.graph, &self.outputs, purpose)?;
-        Ok(cell.get_or_init(|| PooledPlan {
-            plan,
-            idle: Mutex::default(),
-        }))
+        let mut plan = Plan::for_pooled_workspaces(&self.graph, &self.outputs, purpose)?;
+        self.shared.prepare_weights(&mut plan);
+        Ok(cell.get_or_init(|| plan))
     }
 }

@@ -1,153 +1,122 @@
 //! Turns a graph into steps over a fixed set of buffers, so that running it allocates nothing.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use mutaug_datasets::system::memory::{self, Shortage};
 use mutaug_kernels::Lanes;
 
+use super::buffers::Schedule;
 use super::footprint::{self, TILE_VALUE_BYTES};
+use super::fusion::fuse;
+use super::step::{Purpose, Step};
 use super::tables::{Geometry, Tables};
-use super::usage::{CALLER, Usage, operands};
+use super::usage::Usage;
+use super::workspace::Workspace;
 use crate::model::{Graph, Node, NodeId, Op};
 use crate::{Error, Result};
-
-/// The slot of a node that has no buffer.
-const NO_SLOT: usize = usize::MAX;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// Buffers are reused as soon as their values have been read.
-    Inference,
-    InputGradients,
-    WeightGradients,
-}
-
-pub struct Step {
-    pub node: NodeId,
-    pub tables: Tables,
-    /// Whether the step also does the work of the ReLU next to it.
-    pub relu: bool,
-}
 
 pub struct Plan {
     pub(in crate::engine) nodes: Vec<Node>,
     pub(in crate::engine) steps: Vec<Step>,
-    /// Each node's buffer. Reshapes and fused nodes have that of their input; weights have none.
+    /// Each node's buffer of values. In training, that of its gradients has the same slot.
     pub(in crate::engine) slots: Vec<usize>,
-    /// For each buffer, whether anyone wants the gradient by it.
-    pub(super) tracked: Vec<bool>,
+    /// `NO_SLOT` for the nodes by which no one wants the gradient.
+    pub(super) gradient_slots: Vec<usize>,
+    pub(super) purpose: Purpose,
     /// The length of each buffer.
-    sizes: Vec<usize>,
+    value_sizes: Vec<usize>,
+    gradient_sizes: Vec<usize>,
     inputs: Vec<NodeId>,
-}
-
-/// One thread's buffers for one tile.
-pub struct Workspace {
-    pub(in crate::engine) values: Vec<Vec<Lanes>>,
-    /// Empty for the buffers that are not tracked.
-    pub(in crate::engine) gradients: Vec<Vec<Lanes>>,
-    pub(super) scratch: Vec<Lanes>,
+    /// Above zero, and no other plan's.
+    id: u64,
 }
 
 impl Plan {
     /// Fails if the plan and one workspace do not fit in memory.
     pub fn new(graph: &Graph, outputs: &[NodeId], purpose: Purpose) -> Result<Self> {
-        let mut plan = Self::without_tables(graph, outputs, purpose);
-        let nodes = &graph.nodes;
+        let plan = Self::without_tables(graph, outputs, purpose);
+        let workspace_bytes = plan.workspace_bytes();
+        plan.with_tables(workspace_bytes)
+    }
+
+    /// The same for a caller that has workspaces already.
+    pub fn for_pooled_workspaces(
+        graph: &Graph,
+        outputs: &[NodeId],
+        purpose: Purpose,
+    ) -> Result<Self> {
+        Self::without_tables(graph, outputs, purpose).with_tables(0)
+    }
+
+    fn without_tables(graph: &Graph, outputs: &[NodeId], purpose: Purpose) -> Self {
+        static PLANS: AtomicU64 = AtomicU64::new(1);
+        let mut graph = graph.clone();
+        // Training needs the gradients by the weights inside a chain.
+        let fused = match purpose {
+            Purpose::WeightGradients => vec![None; graph.nodes.len()],
+            _ => fuse(&mut graph),
+        };
+        let usage = Usage::of(&graph, outputs);
+        let mut steps = Vec::new();
+        for (id, node) in graph.nodes.iter().enumerate() {
+            if node.op != Op::Input && usage.is_read[id] && usage.owner[id] == id {
+                steps.push(Step {
+                    node: id,
+                    tables: Tables::None,
+                    relu: usage.does_relu[id],
+                    fused: fused[id],
+                    forward_weights: None,
+                    backward_weights: None,
+                });
+            }
+        }
+        let inputs: Vec<NodeId> = graph.inputs().collect();
+        let schedule = Schedule {
+            nodes: &graph.nodes,
+            inputs: &inputs,
+            steps: &steps,
+            usage: &usage,
+            purpose,
+        };
+        let [values, gradients] = schedule.buffers();
+        Self {
+            nodes: graph.nodes,
+            steps,
+            slots: values.slots,
+            gradient_slots: gradients.slots,
+            purpose,
+            value_sizes: values.sizes,
+            gradient_sizes: gradients.sizes,
+            inputs,
+            id: PLANS.fetch_add(1, Ordering::Relaxed),
+        }
+    }
+
+    /// Fails unless the tables fit in memory with `bytes` more.
+    fn with_tables(mut self, mut bytes: u64) -> Result<Self> {
+        let nodes = &self.nodes;
         let mut steps_by_geometry: HashMap<Geometry, Vec<usize>> = HashMap::new();
-        for (index, step) in plan.steps.iter().enumerate() {
+        for (index, step) in self.steps.iter().enumerate() {
             if let Some(geometry) = Geometry::of(nodes, &nodes[step.node]) {
                 steps_by_geometry.entry(geometry).or_default().push(index);
             }
         }
 
         // Tables can be large too, so the memory is checked before any is made.
-        let mut bytes = plan.workspace_bytes();
         for alike in steps_by_geometry.values() {
-            let node = &nodes[plan.steps[alike[0]].node];
+            let node = &nodes[self.steps[alike[0]].node];
             bytes = bytes.saturating_add(footprint::tables(nodes, node));
         }
-        memory::require(bytes).map_err(|shortage| plan.too_large(shortage, 1))?;
+        memory::require(bytes).map_err(|shortage| self.too_large(shortage, 1))?;
 
         for alike in steps_by_geometry.into_values() {
-            let tables = Tables::of(nodes, &nodes[plan.steps[alike[0]].node]);
+            let tables = Tables::of(nodes, &nodes[self.steps[alike[0]].node]);
             for index in alike {
-                plan.steps[index].tables = tables.clone();
+                self.steps[index].tables = tables.clone();
             }
         }
-        Ok(plan)
-    }
-
-    fn without_tables(graph: &Graph, outputs: &[NodeId], purpose: Purpose) -> Self {
-        let nodes = &graph.nodes;
-        let mut usage = Usage::of(graph, outputs);
-        let mut plan = Self {
-            nodes: nodes.clone(),
-            steps: Vec::new(),
-            slots: vec![NO_SLOT; nodes.len()],
-            tracked: Vec::new(),
-            sizes: Vec::new(),
-            inputs: graph.inputs().collect(),
-        };
-        let mut free_slots_by_size: HashMap<usize, Vec<usize>> = HashMap::new();
-        for (id, node) in nodes.iter().enumerate() {
-            // Inputs are filled before the first step, so they cannot take a freed buffer.
-            if node.op == Op::Input {
-                plan.slots[id] = plan.add_buffer(node.size(), purpose == Purpose::InputGradients);
-                continue;
-            }
-            if !usage.is_read[id] {
-                continue;
-            }
-            if usage.owner[id] != id {
-                plan.slots[id] = plan.slots[usage.owner[id]];
-                continue;
-            }
-            let is_output = usage.last_reader[id] == CALLER;
-            let tracked = plan.needs_gradient(node, is_output, purpose);
-            plan.slots[id] = match free_slots_by_size.get_mut(&node.size()).and_then(Vec::pop) {
-                Some(slot) => slot,
-                None => plan.add_buffer(node.size(), tracked),
-            };
-            plan.steps.push(Step {
-                node: id,
-                tables: Tables::None,
-                relu: usage.does_relu[id],
-            });
-            for &input in operands(node) {
-                let last_reader = &mut usage.last_reader[usage.owner[input]];
-                if purpose == Purpose::Inference && *last_reader == id {
-                    // A buffer that this node reads twice must be freed only once.
-                    *last_reader = CALLER;
-                    let free_slots = free_slots_by_size.entry(nodes[input].size()).or_default();
-                    free_slots.push(plan.slots[input]);
-                }
-            }
-        }
-        plan
-    }
-
-    /// Returns the new buffer's slot.
-    fn add_buffer(&mut self, size: usize, tracked: bool) -> usize {
-        self.sizes.push(size);
-        self.tracked.push(tracked);
-        self.sizes.len() - 1
-    }
-
-    /// Whether the backward pass goes through `node`, whose operands have their buffers already.
-    fn needs_gradient(&self, node: &Node, is_output: bool, purpose: Purpose) -> bool {
-        let operands = operands(node);
-        let has_weights = node.constant().is_some() || operands.len() < node.inputs.len();
-        match purpose {
-            Purpose::Inference => false,
-            Purpose::WeightGradients if has_weights => true,
-            _ => {
-                is_output
-                    || operands
-                        .iter()
-                        .any(|&input| self.tracked[self.slots[input]])
-            }
-        }
+        Ok(self)
     }
 
     /// `count` new workspaces, if they fit in memory.
@@ -156,28 +125,29 @@ impl Plan {
             return Ok(Vec::new());
         }
         let bytes = self.workspace_bytes().saturating_mul(count as u64);
-        memory::allocate(bytes, || (0..count).map(|_| self.workspace()).collect())
-            .map_err(|shortage| self.too_large(shortage, count))
-    }
-
-    pub fn workspace(&self) -> Workspace {
-        Workspace {
-            values: self
-                .sizes
-                .iter()
-                .map(|&size| vec![Lanes::ZERO; size])
-                .collect(),
-            gradients: self
-                .gradient_sizes()
-                .map(|size| vec![Lanes::ZERO; size])
-                .collect(),
-            scratch: Vec::new(),
+        memory::require(bytes).map_err(|shortage| self.too_large(shortage, count))?;
+        let mut workspaces = Vec::new();
+        workspaces.resize_with(count, Workspace::default);
+        for workspace in &mut workspaces {
+            self.adapt(workspace, count)?;
         }
+        Ok(workspaces)
     }
 
-    fn gradient_sizes(&self) -> impl Iterator<Item = usize> {
-        let buffers = self.sizes.iter().zip(&self.tracked);
-        buffers.map(|(&size, &tracked)| if tracked { size } else { 0 })
+    /// Lays out a `workspace` for this plan. It is one of `count` that are in use together.
+    pub fn adapt(&self, workspace: &mut Workspace, count: usize) -> Result<()> {
+        if !self.fits(workspace) {
+            let sizes = [&self.value_sizes[..], &self.gradient_sizes];
+            workspace
+                .lay_out(sizes, self.scratch_bytes())
+                .map_err(|shortage| self.too_large(shortage, count))?;
+            workspace.plan = self.id;
+        }
+        Ok(())
+    }
+
+    pub fn fits(&self, workspace: &Workspace) -> bool {
+        workspace.plan == self.id
     }
 
     fn step_nodes(&self) -> impl Iterator<Item = &Node> {
@@ -185,13 +155,16 @@ impl Plan {
     }
 
     fn workspace_bytes(&self) -> u64 {
-        let sizes = self.sizes.iter().copied().chain(self.gradient_sizes());
-        let values: u64 = sizes.map(|size| size as u64).sum();
-        let scratch = self
+        let sizes = self.value_sizes.iter().chain(&self.gradient_sizes);
+        let values: u64 = sizes.map(|&size| size as u64).sum();
+        (values * TILE_VALUE_BYTES).saturating_add(self.scratch_bytes())
+    }
+
+    fn scratch_bytes(&self) -> u64 {
+        let of_steps = self
             .step_nodes()
-            .map(|node| footprint::scratch(&self.nodes, node))
-            .max();
-        (values * TILE_VALUE_BYTES).saturating_add(scratch.unwrap_or(0))
+            .map(|node| footprint::scratch(&self.nodes, node));
+        of_steps.max().unwrap_or(0)
     }
 
     fn too_large(&self, shortage: Shortage, workspaces: usize) -> Error {
@@ -236,12 +209,15 @@ impl Plan {
     }
 
     pub fn gradient_mut<'a>(&self, workspace: &'a mut Workspace, node: NodeId) -> &'a mut [Lanes] {
-        &mut workspace.gradients[self.slots[node]]
+        workspace.gradient_mut(self.gradient_slots[node])
     }
 
     pub fn clear_gradients(&self, workspace: &mut Workspace) {
-        for gradient in &mut workspace.gradients {
-            gradient.fill(Lanes::ZERO);
+        workspace.has_gradient.fill(false);
+        if self.purpose == Purpose::WeightGradients {
+            for slot in 0..workspace.gradients.len() {
+                workspace.gradient_mut(slot);
+            }
         }
     }
 }

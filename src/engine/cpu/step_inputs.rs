@@ -1,6 +1,6 @@
 //! What a step reads, by the position of each input.
 
-use mutaug_kernels::Lanes;
+use mutaug_kernels::{Lanes, ProductShape};
 
 use super::plan::Plan;
 use crate::model::Node;
@@ -12,14 +12,6 @@ pub struct StepInputs<'a, C> {
     pub values: &'a [Vec<Lanes>],
     /// Each constant node's values, at that node's position.
     pub constants: &'a [C],
-}
-
-/// The sizes in a product of matrices: `rows` by `depth`, times `depth` by `columns`.
-#[derive(Clone, Copy)]
-pub struct ProductShape {
-    pub rows: usize,
-    pub depth: usize,
-    pub columns: usize,
 }
 
 impl<'a, C: AsRef<[f32]>> StepInputs<'a, C> {

@@ -1,6 +1,6 @@
 //! Which of a graph's values are read, until when, and which can share a buffer.
 
-use crate::model::{Graph, Node, NodeId, Op, Unary};
+use crate::model::{Binary, Graph, Node, NodeId, Op, Unary};
 
 /// Stands for the caller among the readers of an output. It reads after every node.
 pub const CALLER: NodeId = NodeId::MAX;
@@ -69,7 +69,7 @@ pub fn operands(node: &Node) -> &[NodeId] {
 }
 
 /// If `id` is a ReLU, the step that can do its work: the pooling after it, which has fewer values
-/// to clip, or else the linear layer before it.
+/// to clip, or else the linear layer or the sum before it.
 fn fuse_relu_into(nodes: &[Node], readers: &[Vec<NodeId>], id: NodeId) -> Option<NodeId> {
     if nodes[id].op != Op::Unary(Unary::Relu) {
         return None;
@@ -81,6 +81,9 @@ fn fuse_relu_into(nodes: &[Node], readers: &[Vec<NodeId>], id: NodeId) -> Option
         return Some(reader);
     }
     let source = nodes[id].inputs[0];
-    let is_linear = matches!(nodes[source].op, Op::Conv { .. } | Op::Dense);
+    let is_linear = matches!(
+        nodes[source].op,
+        Op::Conv { .. } | Op::Dense | Op::Binary(Binary::Add)
+    );
     (is_linear && readers[source].len() == 1).then_some(source)
 }

@@ -27,14 +27,14 @@ impl Engine {
     /// The most instances of `graph` that one learner takes.
     pub fn max_members(&self, graph: &Graph, batch_size: usize) -> usize {
         match self {
-            Self::Cpu => 1,
+            Self::Cpu(_) => 1,
             Self::Burn(device) => stacked::max_members(graph, batch_size, device),
         }
     }
 
     pub fn learner<'a>(&self, setup: Setup<'a>) -> Result<Learner<'a>> {
         Ok(match self {
-            Self::Cpu => Learner::Cpu(Box::new(cpu::Learner::new(setup)?)),
+            Self::Cpu(_) => Learner::Cpu(Box::new(cpu::Learner::new(setup)?)),
             Self::Burn(device) => Learner::Stacked(Box::new(stacked::Learner::new(setup, device)?)),
         })
     }

@@ -10,9 +10,10 @@ use super::dropout::Masks;
 use super::optimiser::{Number, State, Stepper, penalty_gradient};
 use super::setup::{Batch, MAX_IMAGES_PER_PART, Parameter, Setup};
 use super::statistics::{MOMENTUM, bessel_correction};
-use crate::engine::device::BurnDevice;
+use crate::engine::burn_device::BurnDevice;
 use crate::engine::tensor::ops;
 use crate::engine::tensor::value::{Value, read, spread, upload, values_per_image};
+use crate::engine::tensor::windows::ImageAxes;
 use crate::model::{Graph, Node, NodeId, Op};
 use crate::{Error, Result};
 
@@ -271,9 +272,9 @@ impl<'a> Learner<'a> {
                     statistics.update_running(node, &mut self.constants);
                     inputs[MEAN_INPUT] = statistics.mean;
                     inputs[VARIANCE_INPUT] = statistics.variance;
-                    ops::apply(graph, node, inputs)
+                    ops::apply(graph, node, inputs, ImageAxes::ChannelsFirst)
                 }
-                _ => ops::apply(graph, node, inputs),
+                _ => ops::apply(graph, node, inputs, ImageAxes::ChannelsFirst),
             });
         }
         let output = values[graph.output].take().expect("every node has a value");

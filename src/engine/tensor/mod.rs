@@ -1,128 +1,143 @@
-//! The burn path, shaped for a GPU: graphs of one structure are stacked, so that each launch serves
-//! all of them, and a batch costs one upload and one read-back.
+//! The burn path, shaped for a GPU: each launch serves many graphs, and a batch costs one upload
+//! and one read-back.
 
 mod axes;
+mod channels_last;
+mod loaded;
 pub(super) mod ops;
+mod room;
 mod stack;
+mod tail;
 pub(super) mod value;
+pub(super) mod windows;
 
 use burn_tensor::Tensor;
 use mutaug_datasets::system::memory;
 
-use self::stack::{Keep, Stack, same_structure};
+use self::channels_last::channels_last;
+use self::loaded::Loaded;
+use self::room::{Pass, Room};
 use self::value::{Value, read, upload, values_per_image};
-use super::device::BurnDevice;
-use super::outputs::{Upstream, output_gradients};
-use crate::model::{Graph, Node};
+use super::burn_device::BurnDevice;
+use super::outputs::{Loss, Outputs, output_gradients};
+use crate::model::Graph;
 use crate::{Error, Result};
-
-/// Beyond this, larger batches only cost memory.
-const MAX_BATCH_SIZE: usize = 1024;
-/// Batches shrink to this size before stacks do.
-const SMALL_BATCH_SIZE: usize = 32;
 
 pub struct Runner {
     device: BurnDevice,
-    /// The first graph, whose values the others read.
-    base: Stack,
-    others: Vec<Stack>,
-    /// The member that each row of the stacks' joined outputs belongs to.
-    order: Vec<usize>,
+    room: Room,
+    loaded: Loaded,
     input_size: usize,
     output_size: usize,
-    batch_size: usize,
+}
+
+/// One ensemble's part in a pass forward and backward.
+pub struct Differentiation<'a> {
+    pub runner: &'a Runner,
+    pub inputs: &'a [f32],
+    pub loss: Loss<'a>,
+}
+
+/// What has been asked of the device for one batch, but not read back.
+struct Pending {
+    outputs: Value,
+    gradients: Value,
 }
 
 impl Runner {
-    pub fn new(graphs: &[Graph], device: &BurnDevice) -> Result<Self> {
-        for graph in graphs {
-            check_size(graph, device)?;
-        }
-        // A whole pass gets the room of one buffer, since backward keeps all its values. The
-        // capacity is the number of members times images that fit in it.
-        let limit = device.tensor_limit;
-        let largest_pass = graphs.iter().map(values_per_image).max().unwrap_or(1);
-        let capacity = (limit / largest_pass).max(1);
-        let max_members = (capacity / SMALL_BATCH_SIZE).clamp(1, limit / largest_constant(graphs));
-        let groups = group_by_structure(graphs, max_members);
-
-        let output_size = graphs[0].output_size();
-        let largest_group = groups.iter().map(Vec::len).max().unwrap_or(1);
-        let batch_size = (capacity / largest_group)
-            .min(limit / (graphs.len() * output_size))
-            .clamp(1, MAX_BATCH_SIZE);
-
-        let base = Stack::base(&graphs[0], &device.device);
-        let mut others = Vec::new();
-        let mut order = vec![0];
-        for group in groups {
-            let members: Vec<&Graph> = group.iter().map(|&member| &graphs[member]).collect();
-            others.push(Stack::variants(&graphs[0], &members, &device.device));
-            order.extend(group);
-        }
-        Ok(Self {
+    /// `None` if the weights do not fit into the device's memory.
+    pub fn new(graphs: &[Graph], device: &BurnDevice) -> Option<Self> {
+        let rewritten: Vec<Graph> = graphs.iter().map(channels_last).collect();
+        let room = Room::new(&rewritten, device)?;
+        Some(Self {
             device: device.clone(),
-            base,
-            others,
-            order,
+            loaded: Loaded::new(&rewritten, &room, device),
+            room,
             input_size: graphs[0].input_size(),
-            output_size,
-            batch_size,
+            output_size: graphs[0].output_size(),
         })
     }
 
-    pub fn batch_size(&self) -> usize {
-        self.batch_size
+    fn batch_size_for(&self, pass: Pass) -> usize {
+        let loaded = &self.loaded;
+        self.room
+            .batch_size(pass, loaded.largest_stack(), loaded.waiting_values())
     }
 
-    pub fn forward(&self, inputs: &[f32], outputs: &mut [f32]) -> Result<()> {
-        let batches = inputs
-            .chunks(self.batch_size * self.input_size)
-            .zip(outputs.chunks_mut(self.batch_size * self.row_size()));
-        for (inputs, outputs) in batches {
-            let stacked = self.run(self.upload_images(inputs));
-            self.unstack(&read(stacked)?, outputs);
+    pub fn forward(&self, inputs: &[f32]) -> Result<Outputs> {
+        let mut outputs = self.no_outputs();
+        for inputs in inputs.chunks(self.batch_size_for(Pass::Forward) * self.input_size) {
+            let stacked = self.run(&self.upload_images(inputs));
+            self.unstack(&read(stacked)?, &mut outputs.values);
         }
-        Ok(())
+        Ok(outputs)
     }
 
-    pub fn input_gradients(
-        &self,
-        inputs: &[f32],
-        upstream: Upstream,
-        outputs: &mut [f32],
-        gradients: &mut [f32],
-    ) -> Result<()> {
-        let batches = inputs
-            .chunks(self.batch_size * self.input_size)
-            .zip(outputs.chunks_mut(self.batch_size * self.row_size()))
-            .zip(gradients.chunks_mut(self.batch_size * self.input_size));
-        for (batch, ((inputs, outputs), gradients)) in batches.enumerate() {
-            let images = self.upload_images(inputs).autodiff().require_grad();
-            let stacked = self.run(images.clone());
-            self.unstack(&read(stacked.clone().without_autodiff())?, outputs);
+    /// The outputs of each of the `parts` and the gradient of its loss. They have as many images
+    /// each, and share their read-backs.
+    pub fn input_gradients(parts: &[Differentiation]) -> Result<Vec<(Outputs, Vec<f32>)>> {
+        let runners = || parts.iter().map(|part| part.runner);
+        let mut results = Vec::from_iter(runners().map(|runner| (runner.no_outputs(), Vec::new())));
+        let sizes = runners().map(|runner| runner.batch_size_for(Pass::Gradients));
+        let batch_size = sizes.min().unwrap_or(1);
+        let count = parts[0].inputs.len() / parts[0].runner.input_size;
+        for first in (0..count).step_by(batch_size) {
+            let images = batch_size.min(count - first);
+            let mut pending = Vec::new();
+            for part in parts {
+                pending.push(part.runner.start_gradients(part, first, images)?);
+            }
+            let outputs = pending.iter().map(|pending| &pending.outputs);
+            let gradients = pending.iter().map(|pending| &pending.gradients);
+            let flat = outputs
+                .chain(gradients)
+                .map(|value| value.clone().reshape([1, 1, -1]));
+            let values = read(Tensor::cat(flat.collect(), 2))?;
 
-            let first_image = batch * self.batch_size;
-            let by_outputs = output_gradients(upstream, first_image, outputs, self.row_size());
-            let by_outputs = upload(self.stack(&by_outputs), stacked.dims(), &self.device.device);
-            // The gradient of this sum by the outputs is `by_outputs`.
-            let loss = (stacked * by_outputs.autodiff()).sum();
-            if let Some(gradient) = images.grad(&loss.backward()) {
-                gradients.copy_from_slice(&read(gradient)?);
+            let mut rest = &values[..];
+            for (runner, (outputs, _)) in runners().zip(&mut results) {
+                let (own, others) = rest.split_at(images * runner.row_size());
+                runner.unstack(own, &mut outputs.values);
+                rest = others;
+            }
+            for (own, (_, gradients)) in rest.chunks(rest.len() / parts.len()).zip(&mut results) {
+                gradients.extend_from_slice(own);
             }
         }
-        Ok(())
+        Ok(results)
     }
 
-    /// The outputs of every stack, joined along the member axis.
-    fn run(&self, images: Value) -> Value {
-        let base_values = self.base.run(&images, &[], Keep::All);
-        let mut outputs = vec![self.base.output(&base_values, &images)];
-        for stack in &self.others {
-            let values = stack.run(&images, &base_values, Keep::Output);
-            outputs.push(stack.output(&values, &images));
+    fn start_gradients(
+        &self,
+        part: &Differentiation,
+        first: usize,
+        count: usize,
+    ) -> Result<Pending> {
+        let inputs = &part.inputs[first * self.input_size..][..count * self.input_size];
+        let images = self.upload_images(inputs).autodiff().require_grad();
+        let stacked = self.run(&images);
+        let outputs = stacked.clone().without_autodiff();
+
+        let row_size = self.row_size();
+        let mut known = Vec::new();
+        match part.loss.earlier {
+            Some(earlier) => known.extend(&earlier.values[first * row_size..][..count * row_size]),
+            None => self.unstack(&read(outputs.clone())?, &mut known),
         }
-        Tensor::cat(outputs, 0)
+        let by_outputs = output_gradients(part.loss.upstream, first, &known, row_size);
+        let by_outputs = upload(self.stack(&by_outputs), stacked.dims(), &self.device.device);
+        // The gradient of this sum by the outputs is `by_outputs`.
+        let loss = (stacked * by_outputs.autodiff()).sum();
+        let gradients = images
+            .grad(&loss.backward())
+            .unwrap_or_else(|| Tensor::zeros(images.dims(), &self.device.device));
+        Ok(Pending { outputs, gradients })
+    }
+
+    fn run(&self, images: &Value) -> Value {
+        let [_, count, _] = images.dims();
+        let max_members = self.room.max_members(count, self.loaded.waiting_values());
+        self.loaded.run(images, max_members)
     }
 
     fn upload_images(&self, inputs: &[f32]) -> Value {
@@ -130,12 +145,19 @@ impl Runner {
         upload(inputs.to_vec(), shape, &self.device.device)
     }
 
-    /// Copies values from the layout of [`Self::run`] to that of `[image][member][output]`.
-    fn unstack(&self, stacked: &[f32], outputs: &mut [f32]) {
+    fn no_outputs(&self) -> Outputs {
+        Outputs::zeros(0, self.loaded.order.len(), self.output_size)
+    }
+
+    /// Appends values in the layout of [`Self::run`] to `outputs`, as `[image][member][output]`.
+    fn unstack(&self, stacked: &[f32], outputs: &mut Vec<f32>) {
         let width = self.output_size;
-        let members = stacked.chunks(stacked.len() / self.order.len());
-        for (&member, rows) in self.order.iter().zip(members) {
-            for (row, output) in rows.chunks(width).zip(outputs.chunks_mut(self.row_size())) {
+        let start = outputs.len();
+        outputs.resize(start + stacked.len(), 0.0);
+        let members = stacked.chunks(stacked.len() / self.loaded.order.len());
+        for (&member, rows) in self.loaded.order.iter().zip(members) {
+            let targets = outputs[start..].chunks_mut(self.row_size());
+            for (row, output) in rows.chunks(width).zip(targets) {
                 output[member * width..][..width].copy_from_slice(row);
             }
         }
@@ -145,7 +167,7 @@ impl Runner {
     fn stack(&self, values: &[f32]) -> Vec<f32> {
         let width = self.output_size;
         let mut stacked = Vec::with_capacity(values.len());
-        for &member in &self.order {
+        for &member in &self.loaded.order {
             for row in values.chunks(self.row_size()) {
                 stacked.extend_from_slice(&row[member * width..][..width]);
             }
@@ -155,29 +177,8 @@ impl Runner {
 
     /// The number of outputs of all members for one image.
     fn row_size(&self) -> usize {
-        self.order.len() * self.output_size
+        self.loaded.order.len() * self.output_size
     }
-}
-
-fn largest_constant(graphs: &[Graph]) -> usize {
-    let nodes = graphs.iter().flat_map(|graph| &graph.nodes);
-    let constants = nodes.filter(|node| node.constant().is_some());
-    constants.map(Node::size).max().unwrap_or(1)
-}
-
-/// The positions of all graphs but the first, in groups that can be stacked.
-fn group_by_structure(graphs: &[Graph], max_members: usize) -> Vec<Vec<usize>> {
-    let mut groups: Vec<Vec<usize>> = Vec::new();
-    for (member, graph) in graphs.iter().enumerate().skip(1) {
-        let fitting = groups
-            .iter_mut()
-            .find(|group| group.len() < max_members && same_structure(&graphs[group[0]], graph));
-        match fitting {
-            Some(group) => group.push(member),
-            None => groups.push(vec![member]),
-        }
-    }
-    groups
 }
 
 /// Fails if a tensor of `graph` is too large for a buffer. Where buffers are in main memory, also
@@ -192,7 +193,7 @@ pub fn check_size(graph: &Graph, device: &BurnDevice) -> Result<()> {
             device.name
         )));
     }
-    if device.is_hardware_gpu {
+    if device.is_hardware_gpu() {
         return Ok(());
     }
     // A backward pass keeps a gradient beside each value.

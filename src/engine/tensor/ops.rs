@@ -1,18 +1,23 @@
 //! Each operation of a graph on burn tensors.
 
-use burn_tensor::ops::{AvgPoolOptions, ConvOptions, MaxPoolOptions, PadMode};
-use burn_tensor::{Tensor, activation, module};
+use burn_tensor::{Tensor, activation};
 
 use super::axes::{Unfolded, broadcast, select, transpose};
 use super::value::{Value, spread};
-use crate::model::{Binary, Graph, Node, Op, Reduction, Unary, Window};
+use super::windows::{Convolution, ImageAxes, average_pool, max_pool};
+use crate::model::{Binary, Graph, Node, Op, Reduction, Unary};
 
 /// Beyond this, tanh is 1 or -1 to the precision of an `f32`.
 const TANH_SATURATION: f32 = 15.0;
 
 /// The values of `node`, from those of its inputs.
-pub fn apply(graph: &Graph, node: &Node, inputs: Vec<Value>) -> Value {
+pub fn apply(graph: &Graph, node: &Node, mut inputs: Vec<Value>, axes: ImageAxes) -> Value {
+    // burn writes over a value that nothing else holds.
+    if let Op::Unary(function) = node.op {
+        return unary(function, inputs.remove(0));
+    }
     let operation = Operation {
+        axes,
         graph,
         node,
         members: inputs
@@ -35,6 +40,7 @@ struct Operation<'a> {
     graph: &'a Graph,
     node: &'a Node,
     inputs: Vec<Value>,
+    axes: ImageAxes,
     /// The result varies with the member, or with the image, if any input does.
     members: usize,
     images: usize,
@@ -46,22 +52,26 @@ impl Operation<'_> {
         let x = self.input(0);
         match &node.op {
             Op::Input | Op::Constant(_) | Op::Reshape | Op::Dropout { .. } => x,
-            Op::Conv { window, groups } => {
-                let y = self.conv(x, window, *groups);
-                match self.inputs.get(2) {
-                    Some(bias) => self.fold(self.around(y, node, 1) + per_channel(bias.clone())),
-                    None => y,
-                }
+            &Op::Conv { ref window, groups } => {
+                let convolution = Convolution {
+                    window,
+                    groups,
+                    axes: self.axes,
+                    input_shape: &self.source(0).shape,
+                    filter_shape: &self.source(1).shape,
+                };
+                self.fold(convolution.apply(x, self.input(1), self.inputs.get(2).cloned()))
             }
             Op::Dense => self.dense(x),
             Op::MatMul => self.fold(self.matrices(0).matmul(self.matrices(1))),
-            Op::MaxPool(window) => self.fold(max_pool(self.planes(x), window)),
-            Op::AveragePool(window) => self.fold(average_pool(self.planes(x), window)),
+            Op::MaxPool(window) => self.pool(x, |planes| max_pool(planes, window)),
+            Op::AveragePool(window) => self.pool(x, |planes| average_pool(planes, window)),
             Op::BatchNorm { epsilon } => {
                 let [scale, shift, mean, variance] = [1, 2, 3, 4].map(|nth| self.input(nth));
                 let gain = scale / variance.add_scalar(*epsilon).sqrt();
                 let offset = shift - mean * gain.clone();
-                self.fold(self.around(x, node, 1) * per_channel(gain) + per_channel(offset))
+                let x = self.around(x, node, self.axes.channel_axis(node.shape.len()));
+                self.fold(x * per_channel(gain) + per_channel(offset))
             }
             Op::Unary(function) => unary(*function, x),
             Op::Binary(function) => {
@@ -135,11 +145,9 @@ impl Operation<'_> {
         spread(self.input(nth), self.members, self.images).reshape([count, rows, columns])
     }
 
-    /// The first input as one batch of images, in which the members follow each other.
-    fn planes(&self, x: Value) -> Tensor<4> {
-        let shape = &self.source(0).shape;
-        let count = self.members * self.images * shape[0];
-        x.reshape([count, shape[1], shape[2], shape[3]])
+    fn pool(&self, x: Value, pool: impl FnOnce(Tensor<4>) -> Tensor<4>) -> Value {
+        let planes = self.axes.planes(x, &self.source(0).shape);
+        self.fold(self.axes.restored(pool(planes)))
     }
 
     fn dense(&self, x: Value) -> Value {
@@ -166,41 +174,6 @@ impl Operation<'_> {
             None => self.fold(y),
         }
     }
-
-    /// Members with filters of their own become groups of one convolution or, where they all read
-    /// the same input, just more filters. The bias is left to the caller.
-    fn conv(&self, x: Value, window: &Window, groups: usize) -> Value {
-        let [outer, channels, height, width] = self.source(0).shape[..] else {
-            unreachable!("a convolution reads images")
-        };
-        let [filters, depth, kernel_height, kernel_width] = self.source(1).shape[..] else {
-            unreachable!("a convolution's weights have four axes")
-        };
-        let [members, images, _] = x.dims();
-        let [weight_sets, ..] = self.inputs[1].dims();
-        let weights =
-            self.input(1)
-                .reshape([weight_sets * filters, depth, kernel_height, kernel_width]);
-        let planes = images * outer;
-        if weight_sets == 1 {
-            let x = x.reshape([members * planes, channels, height, width]);
-            let y = conv2d(x, weights, window, groups);
-            return y.reshape([members as isize, images as isize, -1]);
-        }
-        let copies = if members == 1 && groups == 1 {
-            1
-        } else {
-            weight_sets
-        };
-        let x = spread(x, copies, images)
-            .reshape([copies, planes, channels * height * width])
-            .swap_dims(0, 1)
-            .reshape([planes, copies * channels, height, width]);
-        conv2d(x, weights, window, copies * groups)
-            .reshape([planes as isize, weight_sets as isize, -1])
-            .swap_dims(0, 1)
-            .reshape([weight_sets as isize, images as isize, -1])
-    }
 }
 
 /// Weights with one value for each channel, laid out to meet the result of [`Operation::around`].
@@ -208,45 +181,11 @@ fn per_channel(weights: Value) -> Tensor<4> {
     weights.unsqueeze_dim(3)
 }
 
-/// The padding before and after each axis.
-fn padding(window: &Window) -> [(usize, usize); 2] {
-    [0, 1].map(|axis| (window.pad_before[axis], window.pad_after[axis]))
-}
-
-fn conv2d(x: Tensor<4>, weights: Tensor<4>, window: &Window, groups: usize) -> Tensor<4> {
-    let options =
-        ConvOptions::new_with_padding(window.stride, padding(window), window.dilation, groups);
-    module::conv2d(x, weights, None, options)
-}
-
-fn padded(planes: Tensor<4>, window: &Window, fill: f32) -> Tensor<4> {
-    let padding = padding(window);
-    if padding == [(0, 0); 2] {
-        planes
-    } else {
-        planes.pad(padding, PadMode::Constant(fill))
-    }
-}
-
-fn max_pool(planes: Tensor<4>, window: &Window) -> Tensor<4> {
-    let options = MaxPoolOptions {
-        stride: window.stride,
-        dilation: window.dilation,
-        ..MaxPoolOptions::new(window.kernel)
-    };
-    module::max_pool2d(padded(planes, window, f32::MIN), options)
-}
-
-fn average_pool(planes: Tensor<4>, window: &Window) -> Tensor<4> {
-    let options = AvgPoolOptions {
-        stride: window.stride,
-        ..AvgPoolOptions::new(window.kernel)
-    };
-    module::avg_pool2d(padded(planes, window, 0.0), options)
-}
-
 fn unary(function: Unary, x: Value) -> Value {
     match function {
+        // These take fewer launches than burn's own, which have the better gradients.
+        Unary::Relu if !x.is_autodiff() => x.clamp(0.0, f32::INFINITY),
+        Unary::Sigmoid if !x.is_autodiff() => x.neg().exp().add_scalar(1.0).recip(),
         Unary::Relu => activation::relu(x),
         Unary::LeakyRelu { slope } => activation::leaky_relu(x, slope.into()),
         Unary::Elu { alpha, gamma } => {
@@ -291,7 +230,14 @@ fn binary(function: Binary, a: Unfolded, b: Unfolded) -> Unfolded {
         Binary::Sub => a - b,
         Binary::Mul => a * b,
         Binary::Div => a / b,
-        Binary::Max => a.clone() + activation::relu(b - a),
-        Binary::Min => a.clone() - activation::relu(a - b),
+        Binary::Max | Binary::Min => {
+            let shape: [usize; 6] = std::array::from_fn(|at| a.dims()[at].max(b.dims()[at]));
+            let [a, b] = [a, b].map(|operand| operand.expand(shape));
+            let takes_b = match function {
+                Binary::Max => a.clone().lower(b.clone()),
+                _ => a.clone().greater(b.clone()),
+            };
+            a.mask_where(takes_b, b)
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use burn_tensor::{Device, Tensor, TensorData};
 
+use crate::engine::burn_device::take_device_error;
 use crate::model::{Graph, Node};
 use crate::{Error, Result};
 
@@ -13,11 +14,15 @@ pub fn upload(values: Vec<f32>, shape: [usize; 3], device: &Device) -> Value {
 }
 
 pub fn read(value: Value) -> Result<Vec<f32>> {
-    value.try_into_vec_as().map_err(|cause| {
-        Error::Internal(format!(
-            "the device failed: {cause}; --device cpu avoids it"
-        ))
-    })
+    let values = value.try_into_vec_as();
+    let cause = match (take_device_error(), values) {
+        (None, Ok(values)) => return Ok(values),
+        (Some(cause), _) => cause,
+        (None, Err(cause)) => cause.to_string(),
+    };
+    Err(Error::Input(format!(
+        "the device failed: {cause}; use a lower --gpu-memory, or --device cpu"
+    )))
 }
 
 /// The value repeated along the axes that it does not vary on.

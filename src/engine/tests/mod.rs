@@ -5,8 +5,8 @@ mod random_graph;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use self::random_graph::{Case, IMAGES, Layer, Outline};
-use super::{Device, Engine, Ensemble, Outputs};
-use crate::model::{Graph, Node, Op, Reduction};
+use super::{Device, Engine, Ensemble, Outputs, SideInputs};
+use crate::model::{Binary, Graph, Node, Op, Reduction};
 
 /// Checks `property` on `cases` graphs for each kind of layer.
 fn for_random_graphs(cases: u32, property: impl Fn(&Case)) {
@@ -64,7 +64,7 @@ fn differentiate(engine: &Engine, case: &Case) -> Results {
 }
 
 fn forward_on_cpu(graphs: &[Graph], inputs: &[f32]) -> Outputs {
-    Engine::Cpu.load(graphs).unwrap().forward(inputs).unwrap()
+    Engine::cpu().load(graphs).unwrap().forward(inputs).unwrap()
 }
 
 fn assert_close(found: &[f32], expected: &[f32], what: &str) {
@@ -82,7 +82,7 @@ fn assert_close(found: &[f32], expected: &[f32], what: &str) {
 }
 
 fn assert_matches_cpu(engine: &Engine, case: &Case) {
-    let cpu = differentiate(&Engine::Cpu, case);
+    let cpu = differentiate(&Engine::cpu(), case);
     let other = differentiate(engine, case);
     assert_close(&cpu.outputs, &other.outputs, "outputs");
     // Where a maximum is tied, either input may take the gradient; both are right.
@@ -146,9 +146,56 @@ fn sharing_work_does_not_change_a_members_outputs() {
 }
 
 #[test]
+fn each_side_gets_the_gradient_that_it_would_have_alone() {
+    let weighted = |image: usize, _: &[f32], by_outputs: &mut [f32]| {
+        for (at, gradient) in by_outputs.iter_mut().enumerate() {
+            *gradient = loss_weight(image, at);
+        }
+    };
+    for engine in [Engine::cpu(), Engine::open(Device::Flex).unwrap()] {
+        for number in 0..Layer::ALL.len() {
+            let Case { graphs, inputs } = Outline::numbered(number).build();
+            let each = [&graphs[..1], &graphs[2 + number % 4..][..1]];
+            if may_have_tied_maxima(&graphs[0]) {
+                continue;
+            }
+            let sides = engine.load_sides(each[0], each[1], true).unwrap();
+            let both = SideInputs {
+                healthy: &inputs,
+                faulty: None,
+            };
+            let earlier = sides.forward(both).unwrap();
+            let (outputs, gradients) = sides
+                .input_gradients(both, [&weighted, &weighted], Some(&earlier))
+                .unwrap();
+            assert_close(&outputs.values, &earlier.values, "outputs");
+            for (graphs, found) in each.into_iter().zip(gradients) {
+                let alone = engine.load(graphs).unwrap();
+                let (_, expected) = alone.input_gradients(&inputs, &weighted).unwrap();
+                assert_close(&found, &expected, "gradients");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_far_bound_leaves_a_maximum_or_minimum_exact() {
+    for (function, bound) in [(Binary::Max, -1e9), (Binary::Min, 1e9)] {
+        let mut graph = Graph::default();
+        let x = graph.push("x", Op::Input, &[], &[1, 2]);
+        let bound = graph.constant("bound", [bound], &[1]);
+        graph.push("y", Op::Binary(function), &[bound, x], &[1, 2]);
+        for engine in [Engine::cpu(), Engine::open(Device::Flex).unwrap()] {
+            let ensemble = engine.load(std::slice::from_ref(&graph)).unwrap();
+            assert_eq!(ensemble.forward(&[0.3, -2.0]).unwrap().values, [0.3, -2.0]);
+        }
+    }
+}
+
+#[test]
 fn an_images_outputs_do_not_depend_on_its_batch() {
     let Case { graphs, inputs } = Outline::numbered(3).build();
-    let ensemble = Engine::Cpu.load(&graphs).unwrap();
+    let ensemble = Engine::cpu().load(&graphs).unwrap();
     let last = IMAGES - 1;
     let together = ensemble.forward(&inputs).unwrap();
     let alone = ensemble
@@ -166,8 +213,8 @@ fn gradients_match_finite_differences() {
     let mut compared = 0;
     for number in 0..4 * Layer::ALL.len() {
         let case = Outline::numbered(number).build();
-        let gradients = differentiate(&Engine::Cpu, &case).gradients;
-        let ensemble = Engine::Cpu.load(&case.graphs).unwrap();
+        let gradients = differentiate(&Engine::cpu(), &case).gradients;
+        let ensemble = Engine::cpu().load(&case.graphs).unwrap();
         let image = &case.inputs[..case.graphs[0].input_size()];
         for at in (0..image.len()).step_by(7) {
             let [above, below] = [STEP, -STEP].map(|step| {

@@ -30,6 +30,12 @@ pub enum Layer {
     Binary,
     /// Multiplies by the sigmoid of a reduction.
     Gate,
+    /// Multiplies each value by its own sigmoid.
+    SelfGate,
+    /// A layer norm.
+    RowNorm,
+    /// Adds a function of the value to it, and clips the sum.
+    Residual,
     Transpose,
     TakeAndConcat,
     Softmax,
@@ -38,7 +44,7 @@ pub enum Layer {
 }
 
 impl Layer {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 17] = [
         Self::Conv,
         Self::MaxPool,
         Self::AveragePool,
@@ -53,6 +59,9 @@ impl Layer {
         Self::Softmax,
         Self::Dense,
         Self::MatMul,
+        Self::SelfGate,
+        Self::RowNorm,
+        Self::Residual,
     ];
 
     /// The layers of an ordinary convolutional network, which the CPU path fuses.
@@ -223,6 +232,21 @@ impl Builder {
                 let gate = self.unary(Unary::Sigmoid, reduced);
                 self.add(Op::Binary(Binary::Mul), &[gate, x], &shape)
             }
+            Layer::SelfGate => {
+                let hard = Unary::HardSigmoid {
+                    slope: 0.7,
+                    offset: 0.5,
+                };
+                let function = self.choose(&[Unary::Sigmoid, hard]);
+                let gate = self.unary(function, x);
+                self.add(Op::Binary(Binary::Mul), &[x, gate], &shape)
+            }
+            Layer::RowNorm => self.layer_norm(x, shape),
+            Layer::Residual => {
+                let branch = self.layer(Layer::BatchNorm, x);
+                let sum = self.add(Op::Binary(Binary::Add), &[branch, x], &shape);
+                self.unary(Unary::Relu, sum)
+            }
             Layer::Transpose => {
                 let mut order = vec![0, 1, 2, 3];
                 order[1..].shuffle(&mut self.random);
@@ -244,6 +268,26 @@ impl Builder {
                 self.unary(Unary::Softsign, product)
             }
         }
+    }
+
+    fn layer_norm(&mut self, x: NodeId, shape: [usize; 4]) -> NodeId {
+        let mean = Op::Reduce {
+            kind: Reduction::Mean,
+            axis: 3,
+        };
+        let reduced = with_length(shape, 3, 1);
+        let centre = self.add(mean.clone(), &[x], &reduced);
+        let centred = self.add(Op::Binary(Binary::Sub), &[x, centre], &shape);
+        let squares = self.add(Op::Binary(Binary::Mul), &[centred, centred], &shape);
+        let variance = self.add(mean, &[squares], &reduced);
+        let epsilon = self.weights(&[1], 0.05..0.1);
+        let positive = self.add(Op::Binary(Binary::Add), &[variance, epsilon], &reduced);
+        let root = self.unary(Unary::Sqrt, positive);
+        let standardised = self.add(Op::Binary(Binary::Div), &[centred, root], &shape);
+        let scale = self.weights(&shape[3..], 0.5..1.5);
+        let scaled = self.add(Op::Binary(Binary::Mul), &[standardised, scale], &shape);
+        let shift = self.weights(&shape[3..], -0.5..0.5);
+        self.add(Op::Binary(Binary::Add), &[scaled, shift], &shape)
     }
 
     fn conv(&mut self, x: NodeId, [_, channels, height, width]: [usize; 4]) -> NodeId {

@@ -1,25 +1,25 @@
-//! Draws the mutants and the placebos, as many as the user's limits allow.
+//! Draws the mutants and the placebos.
 
-use std::time::Instant;
+use mutaug_datasets::Dataset;
 
+use super::waves::ScoringTime;
 use crate::Result;
 use crate::family::context::Context;
+use crate::family::results::{Family, NotApplicable};
+use crate::family::sizing::Sizing;
 use crate::model::Graph;
-use crate::mutate::post::{Catalogue, Mutant, Operators, Selection, Site, placebos};
+use crate::mutate::post::{
+    Catalogue, Mutant, Operators, Selection, Site, liveness, placebos, sites,
+};
+use crate::mutate::release;
 use crate::observer::Observer;
 use crate::search::Goal;
 use crate::subject::{Tests, even_sample};
 
-// A trial of this size is over in a moment, and is enough to extrapolate the time of the rest.
-const TRIAL_MUTANTS: usize = 12;
-const TRIAL_TESTS: usize = 16;
-/// The trial also loads and runs the model itself, which costs about as much as this many mutants.
-const TRIAL_OVERHEAD: usize = 2;
-/// A placebo changes every layer, so it costs about as much as this many mutants.
-const PLACEBO_COST: usize = 2;
-// However short the time, a run should have a score and a control to show.
-const MIN_MUTANTS: usize = 4;
-const MIN_PLACEBOS: usize = 2;
+/// The number of tests on which live neurons are found, and from which probes are made.
+const PROBED_TESTS: usize = 256;
+/// A large model would need too much time and memory for that many.
+const PROBED_TESTS_IF_HEAVY: usize = 16;
 
 pub struct PostTrainingOptions {
     /// Our own operators and any from outside.
@@ -30,19 +30,32 @@ pub struct PostTrainingOptions {
     pub subtle: bool,
     pub all_layers: bool,
     pub max_mutants: Option<usize>,
+    pub sizing: Sizing,
     pub placebos: usize,
     pub goal: Goal,
     /// Present under a time limit.
     pub scoring_time: Option<ScoringTime>,
 }
 
-/// How long scoring the mutants on the original tests may take.
-#[derive(Clone, Copy)]
-pub struct ScoringTime {
-    /// If all mutants would take longer than this, a sample of them is used.
-    pub max_seconds: f64,
-    /// That sample is chosen to take about this long.
-    pub sample_seconds: f64,
+/// Release faults are run, searched against and judged like post-training mutants.
+pub struct ReleaseOptions {
+    /// The ids of the operators to use. All are used if it is empty.
+    pub selected: Vec<String>,
+    pub placebos: usize,
+    /// Present under a time limit.
+    pub scoring_time: Option<ScoringTime>,
+}
+
+/// Mutants that have not met the tests yet.
+pub struct Drawn {
+    pub kind: Family,
+    /// The faulty ones, and then the placebos.
+    pub mutants: Vec<Mutant>,
+    /// Under a time limit, only as many are used as can be scored in this time.
+    pub scoring_time: Option<ScoringTime>,
+    pub(super) goal: Goal,
+    pub(super) sites: Vec<Site>,
+    pub(super) not_applicable: Vec<NotApplicable>,
 }
 
 impl PostTrainingOptions {
@@ -70,45 +83,76 @@ impl PostTrainingOptions {
     }
 }
 
-/// The catalogue's mutants followed by the placebos, or a sample of both if time is short.
-pub fn affordable_mutants(
-    context: &Context,
-    mut catalogue: Catalogue,
-    mut placebo_count: usize,
-    scoring_time: Option<ScoringTime>,
-) -> Result<Vec<Mutant>> {
-    let total = catalogue.mutants.len();
-    if let Some(time) = scoring_time
-        && total > 0
-    {
-        let cost = total + PLACEBO_COST * placebo_count;
-        let needed = seconds_per_mutant(context, &catalogue.mutants)? * cost as f64;
-        if needed > time.max_seconds {
-            let share = time.sample_seconds / needed;
-            let affordable_placebos = (placebo_count as f64 * share).ceil() as usize;
-            placebo_count = affordable_placebos.max(MIN_PLACEBOS).min(placebo_count);
-            let affordable = (total as f64 * share) as usize;
-            catalogue.thin(affordable.max(MIN_MUTANTS), context.random_seed);
+impl Drawn {
+    pub fn post_training(context: &Context, options: &PostTrainingOptions) -> Result<Self> {
+        let subject = context.subject();
+        let graph = &subject.model.graph;
+        let sites = sites(&subject.model);
+        let sample = probed_tests(context);
+        let inputs = subject.inputs(Tests::Set(&sample), 0..sample.len())?;
+        let live = liveness(&subject.engine, graph, &sites, &inputs)?;
+        let mut catalogue = options.draw(graph, &sites, &live, context.random_seed)?;
+        let total = catalogue.mutants.len();
+        if options.max_mutants.is_none()
+            && let Some(count) = options.sizing.max_mutants(subject, options.draws)
+            && count < total
+        {
+            catalogue.thin(count, context.random_seed);
             context.log.note(&format!(
-                "Scoring all {total} mutants would take about {needed:.0} s, too much of the \
-                 time limit, so {} were drawn, with {placebo_count} placebos.",
+                "The model is large, so {} of its {total} mutants are used. --max-mutants changes that.",
                 catalogue.mutants.len()
             ));
         }
+        Ok(Self {
+            scoring_time: options.scoring_time,
+            goal: options.goal,
+            sites,
+            ..Self::new(context, Family::PostTraining, catalogue, options.placebos)
+        })
     }
-    let mut mutants = catalogue.mutants;
-    mutants.extend(placebos(placebo_count, context.random_seed, "placebos"));
-    Ok(mutants)
+
+    pub fn release(context: &Context, options: &ReleaseOptions) -> Result<Self> {
+        let sample = probed_tests(context);
+        let subject = context.subject();
+        let catalogue = release::draw(subject, &sample, &options.selected, context.random_seed)?;
+        Ok(Self {
+            scoring_time: options.scoring_time,
+            ..Self::new(context, Family::Release, catalogue, options.placebos)
+        })
+    }
+
+    fn new(context: &Context, kind: Family, catalogue: Catalogue, placebo_count: usize) -> Self {
+        let mut mutants = catalogue.mutants;
+        mutants.extend(placebos(placebo_count, context.random_seed, "placebos"));
+        let not_applicable = catalogue
+            .not_applicable
+            .into_iter()
+            .map(|entry| NotApplicable {
+                operator: entry.operator,
+                reason: entry.reason,
+            });
+        Self {
+            kind,
+            mutants,
+            scoring_time: None,
+            goal: Goal::Mutants,
+            sites: Vec::new(),
+            not_applicable: not_applicable.collect(),
+        }
+    }
+
+    /// Uses the `mutants` of an earlier run instead, however long they take.
+    pub fn replace(&mut self, mutants: Vec<Mutant>) {
+        self.mutants = mutants;
+        self.scoring_time = None;
+    }
 }
 
-/// The time that one mutant will take on all tests, from a small trial.
-fn seconds_per_mutant(context: &Context, mutants: &[Mutant]) -> Result<f64> {
-    let tests = even_sample(context.tests(), TRIAL_TESTS);
-    let step = mutants.len().div_ceil(TRIAL_MUTANTS);
-    let trial: Vec<&Mutant> = mutants.iter().step_by(step).collect();
-    let subject = context.subject();
-    let start = Instant::now();
-    subject.matrix(&trial, Tests::Set(&tests), &context.muted())?;
-    let pairs = (trial.len() + TRIAL_OVERHEAD) * tests.len();
-    Ok(start.elapsed().as_secs_f64() / pairs as f64 * context.tests().len() as f64)
+pub(super) fn probed_tests(context: &Context) -> Dataset {
+    let count = if context.subject().is_heavy() {
+        PROBED_TESTS_IF_HEAVY
+    } else {
+        PROBED_TESTS
+    };
+    even_sample(context.tests(), count)
 }

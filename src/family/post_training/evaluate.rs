@@ -11,10 +11,11 @@ use crate::family::{BaselineResult, Evaluation, Evidence, Survivor};
 use crate::harm::Response;
 use crate::mutate::Role;
 use crate::mutate::post::Mutant;
-use crate::observer::Observer;
+use crate::observer::{Observer, stage};
+use crate::parallel::side_by_side;
 use crate::search::{GeneratedTest, as_tests};
 use crate::stats::{Verdict, mean, mutant_score};
-use crate::subject::Tests;
+use crate::subject::{OriginalPredictions, TestOrder, Tests};
 
 /// A baseline's images are run this many at a time, and a mutant is left out once it is killed.
 const BASELINE_BATCH: usize = 32;
@@ -25,9 +26,15 @@ pub fn evaluate(
     outcomes: &mut Outcomes,
 ) -> Result<Evaluation> {
     let context = family.context;
-    context.log.stage("Judging", 0);
-    let mutants: Vec<&Mutant> = family.mutants.iter().map(|scored| &scored.mutant).collect();
-    let probes = if family.measures_harm {
+    let mut mutants = Vec::new();
+    for scored in &family.mutants {
+        mutants.extend(family.meets_new_images(scored).then_some(&scored.mutant));
+    }
+    context
+        .log
+        .stage(stage::JUDGING, (mutants.len() * images.len()) as u64);
+    let measures_harm = !family.probes.is_empty();
+    let probes = if measures_harm {
         context.probes_of(images)?
     } else {
         Vec::new()
@@ -35,12 +42,15 @@ pub fn evaluate(
     let tests = as_tests(images);
     let subject = context.subject();
     let matrix =
-        subject.matrix_with_leads(&mutants, Tests::Framed(&tests), &probes, &context.muted())?;
+        subject.matrix_with_leads(&mutants, Tests::Framed(&tests), &probes, &context.log)?;
     let mut responses = BTreeMap::new();
-    for (scored, row) in family.mutants.iter().zip(matrix.rows) {
+    let mut rows = matrix.rows.into_iter();
+    for scored in &family.mutants {
+        let row = family.meets_new_images(scored).then(|| rows.next());
+        let row = row.flatten().unwrap_or_default();
         let id = &scored.mutant.id;
         outcomes.killers.insert(id.clone(), row.killers().collect());
-        if family.measures_harm {
+        if measures_harm {
             let response = Response {
                 on_tests: scored.row.leads.clone(),
                 on_images: row.leads,
@@ -127,15 +137,60 @@ pub fn baseline_result(family: &PostTraining, images: &[GeneratedTest]) -> Resul
         held_out.filter(|scored| scored.verdict.counts()).collect();
     let total = survivors.len();
     survivors.retain(|scored| scored.verdict == Verdict::Survived);
-    for batch in images.chunks(BASELINE_BATCH) {
-        let mut rows = family.rows_on(&survivors, batch)?.into_iter();
-        survivors.retain(|_| rows.next().is_some_and(|row| row.kill_count() == 0));
+    if family.is_adaptive {
+        let mut is_killed = killed_adaptively(family.context, &survivors, images)?.into_iter();
+        survivors.retain(|_| is_killed.next() == Some(false));
+    } else {
+        for batch in images.chunks(BASELINE_BATCH) {
+            let mut rows = family.rows_on(&survivors, batch)?.into_iter();
+            survivors.retain(|_| rows.next().is_some_and(|row| row.kill_count() == 0));
+        }
     }
     let ids = survivors.iter().map(|scored| scored.mutant.id.clone());
     Ok(BaselineResult {
         score: (total > 0).then(|| (total - survivors.len()) as f64 / total as f64),
         survivors: ids.collect(),
     })
+}
+
+/// Whether one of the `images` kills each of the `survivors`.
+fn killed_adaptively(
+    context: &Context,
+    survivors: &[&ScoredMutant],
+    images: &[GeneratedTest],
+) -> Result<Vec<bool>> {
+    let subject = context.subject();
+    let framed = as_tests(images);
+    let tests = Tests::Framed(&framed);
+    let predictions =
+        OriginalPredictions::of_right_answers(images.iter().map(|image| image.origin.margin));
+    let order = TestOrder::new(subject, tests, &predictions);
+    // A mutant that changed nothing on the original tests has shown no reach.
+    let reach_of = |scored: &ScoredMutant| match scored.row.changed {
+        true => scored.row.reach,
+        false => f32::MAX,
+    };
+    let mut candidates = survivors.to_vec();
+    candidates.retain(|scored| order.is_within(reach_of(scored)));
+    let mutants = Vec::from_iter(candidates.iter().map(|scored| &scored.mutant));
+    let reaches = Vec::from_iter(candidates.iter().map(|scored| reach_of(scored)));
+    let by_group = side_by_side(
+        &subject.groups(&mutants),
+        subject.max_side_by_side(),
+        |group| {
+            let reaches = &reaches[group.clone()];
+            let group = subject.group(&mutants[group.clone()])?;
+            group.is_killed(&order, reaches, &context.muted())
+        },
+    )?;
+    let killed = mutants.iter().zip(by_group.concat());
+    let killed = BTreeSet::from_iter(
+        killed.filter_map(|(mutant, is_killed)| is_killed.then_some(&mutant.id)),
+    );
+    Ok(survivors
+        .iter()
+        .map(|scored| killed.contains(&scored.mutant.id))
+        .collect())
 }
 
 fn mutant_report(context: &Context, family: Family, scored: &ScoredMutant) -> MutantReport {
@@ -149,6 +204,7 @@ fn mutant_report(context: &Context, family: Family, scored: &ScoredMutant) -> Mu
         strength: mutant.strength.clone(),
         error_rate: Some(row.error_rate(context.predictions.right_count())),
         classes_before: row.killed_classes(context.tests().labels()),
+        unlisted_classes: row.estimate.map(|estimate| estimate.further_classes),
         ..MutantReport::new(&mutant.id, family, &mutant.operator, mutant.role, *verdict)
     }
 }
@@ -163,8 +219,10 @@ fn scores_before(context: &Context, reports: &[MutantReport]) -> FamilyScores {
     let class_wise = if classes.is_empty() {
         None
     } else {
-        let killing_classes = counted.clone().map(|report| report.classes_before.len());
-        mean(killing_classes.map(|count| count as f64 / classes.len() as f64))
+        let shares = counted
+            .clone()
+            .map(|report| report.share_of_classes(&report.classes_before, classes.len()));
+        mean(shares)
     };
     let placebos_killed =
         verdicts(reports, Role::Placebo).filter(|&verdict| verdict == Verdict::Killed);

@@ -2,17 +2,18 @@
 
 use super::{PostTraining, ScoredMutant};
 use crate::Result;
-use crate::family::baselines::Baselines;
-use crate::family::{Request, Searcher};
+use crate::family::{Family, Request, Searcher};
 use crate::mutate::Role;
-use crate::observer::Observer;
-use crate::search::{GeneratedTest, Goal, against_targets};
+use crate::observer::{Observer, stage};
+use crate::search::{GeneratedTest, Goal, SearchSize, against_targets};
 use crate::stats::Verdict;
 
 /// However short the time, a run should have something to show.
 const MIN_IMAGES: usize = 8;
 /// Besides its mutants, each baseline loads and runs the model, which costs about this many more.
 const BASELINE_OVERHEAD: usize = 2;
+/// Where attempts are costly. The images for post-training mutants kill most release faults.
+const MAX_RELEASE_ATTEMPTS: usize = 4;
 
 /// Images that kill the targets which the tests and the kept images miss.
 pub fn against_survivors(
@@ -22,7 +23,7 @@ pub fn against_survivors(
 ) -> Result<Vec<GeneratedTest>> {
     let mut max_new = request.max_images.saturating_sub(request.kept.len());
     if let Some(seconds) = request.evaluation_seconds {
-        max_new = max_new.min(affordable_images(family, seconds));
+        max_new = max_new.min(affordable_images(family, searcher.search.size, seconds));
     }
 
     let by_class = family.goal == Goal::Classes;
@@ -38,9 +39,17 @@ pub fn against_survivors(
             targets_killed_in.push(classes);
         }
     }
-    family.context.log.stage("Searching", targets.len() as u64);
     let killed_in = by_class.then_some(&targets_killed_in[..]);
-    let Searcher { search, strategy } = searcher;
+    let Searcher {
+        mut search,
+        strategy,
+    } = searcher;
+    let mut stage = stage::SEARCHING;
+    if family.kind == Family::Release {
+        stage = stage::SEARCHING_RELEASE;
+        search.size = search.size.with_at_most(MAX_RELEASE_ATTEMPTS);
+    }
+    family.context.log.stage(stage, targets.len() as u64);
     against_targets(&search, strategy, &targets, killed_in, max_new)
 }
 
@@ -67,7 +76,7 @@ fn killing_classes(
 ///
 /// The baselines run on held-out mutants. But how many of those there are, or survive, must not
 /// decide which images are made. Targeted mutants are drawn alike, so they stand in for them.
-pub fn affordable_images(family: &PostTraining, seconds: f64) -> usize {
+pub fn affordable_images(family: &PostTraining, size: SearchSize, seconds: f64) -> usize {
     let targeted = family.with_role(Role::Targeted).count();
     let survivors = family
         .with_role(Role::Targeted)
@@ -75,9 +84,18 @@ pub fn affordable_images(family: &PostTraining, seconds: f64) -> usize {
         .count();
     let placebos = family.with_role(Role::Placebo).count();
 
-    let baselines = Baselines::RANDOM_DRAWS + 1;
-    let baseline_runs = baselines * (survivors + BASELINE_OVERHEAD);
-    let own_runs = 2 * targeted + placebos;
+    let baselines = size.random_draws + 1;
+    let mut baseline_runs = baselines * (survivors + BASELINE_OVERHEAD);
+    if family.is_adaptive {
+        // The random images are mostly out of reach, and together cost about as much as one draw.
+        baseline_runs = 2 * survivors + baselines * BASELINE_OVERHEAD;
+    }
+    let meeting = if family.runs_all_on_new_images {
+        targeted
+    } else {
+        survivors
+    };
+    let own_runs = 2 * meeting + placebos;
     let seconds_per_image = family.seconds_per_pair * (baseline_runs + own_runs) as f64;
     ((seconds / seconds_per_image) as usize).max(MIN_IMAGES)
 }

@@ -4,20 +4,24 @@
 //! it. The other is held out, and the held-out mutants are this family's judges.
 
 mod draw;
+mod equivalents;
 mod evaluate;
 mod generate;
 mod placebos;
-mod release;
 mod score;
+mod scorer;
 #[cfg(test)]
 mod tests;
+mod waves;
 
 use std::collections::HashSet;
 
-pub use draw::{PostTrainingOptions, ScoringTime};
+pub use draw::{Drawn, PostTrainingOptions, ReleaseOptions};
 pub use evaluate::killers;
 pub use generate::affordable_images;
-pub use release::ReleaseOptions;
+pub use score::Probing;
+pub use scorer::Audit;
+pub use waves::ScoringTime;
 
 use super::context::Context;
 use super::outcomes::Outcomes;
@@ -28,7 +32,7 @@ use crate::mutate::Role;
 use crate::mutate::post::{Mutant, Site};
 use crate::search::{GeneratedTest, Goal, as_tests};
 use crate::stats::Verdict;
-use crate::subject::{Row, Tests};
+use crate::subject::{Probe, Row, Tests};
 
 /// The most images for this family, unless `--max-new` says otherwise. A person has to look at
 /// each.
@@ -41,13 +45,17 @@ pub struct PostTraining<'a> {
     /// `PostTraining` or `Release`.
     kind: Family,
     goal: Goal,
-    /// Whether the mutants' rows hold leads.
-    measures_harm: bool,
+    is_adaptive: bool,
+    /// Otherwise those that the tests kill do not meet the new images.
+    runs_all_on_new_images: bool,
+    /// The tests on which the mutants' rows hold leads. There are none unless harm is measured.
+    pub probes: Vec<Probe>,
     sites: Vec<Site>,
     /// Targeted, held-out and placebo ones.
     pub mutants: Vec<ScoredMutant>,
     /// For each original test, the number of faulty mutants whose answer differs from the model's.
-    pub disagreements: Vec<u32>,
+    pub disagreements: Vec<f32>,
+    pub audit: Audit,
     not_applicable: Vec<NotApplicable>,
     /// What scoring took for one mutant on one image.
     seconds_per_pair: f64,
@@ -71,6 +79,14 @@ impl ScoredMutant {
 }
 
 impl PostTraining<'_> {
+    /// Whether a mutant is run on the new images.
+    fn meets_new_images(&self, scored: &ScoredMutant) -> bool {
+        self.runs_all_on_new_images
+            || self.goal == Goal::Classes
+            || scored.verdict == Verdict::Survived
+            || !scored.is_faulty()
+    }
+
     fn with_role(&self, role: Role) -> impl Iterator<Item = &ScoredMutant> {
         self.mutants
             .iter()

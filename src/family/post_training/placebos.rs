@@ -1,13 +1,11 @@
 //! Aims the search at copies of the model that are merely rounded. A kill there is a false one.
 
-use rayon::prelude::*;
-
 use super::{PostTraining, ScoredMutant};
 use crate::Result;
 use crate::family::Searcher;
 use crate::mutate::Role;
-use crate::observer::Observer;
-use crate::search::against_targets;
+use crate::observer::{Observer, stage};
+use crate::search::{Search, against_targets};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Outcome {
@@ -20,18 +18,10 @@ enum Outcome {
 pub fn killed_by_search(family: &PostTraining, searcher: Searcher) -> Result<Vec<String>> {
     let log = &family.context.log;
     let placebos: Vec<&ScoredMutant> = family.with_role(Role::Placebo).collect();
-    log.stage("Searching against placebos", placebos.len() as u64);
-    // Searches on a large model take too much memory to run side by side.
-    let min_per_thread = if family.context.subject().is_heavy() {
-        usize::MAX
-    } else {
-        1
-    };
-    let outcomes: Vec<Outcome> = placebos
-        .par_iter()
-        .with_min_len(min_per_thread)
-        .map(|placebo| search_against(family, searcher, placebo))
-        .collect::<Result<_>>()?;
+    log.stage(stage::PLACEBOS, placebos.len() as u64);
+    let outcomes = searcher.search.side_by_side(&placebos, |placebo| {
+        search_against(family, searcher, placebo)
+    })?;
 
     let searched = outcomes
         .iter()
@@ -62,6 +52,11 @@ fn search_against(
     if search.is_out_of_time() {
         return Ok(Outcome::OutOfTime);
     }
+    // A mutant of a large model gets only a share of one or two attempts.
+    let search = Search {
+        size: search.size.with_at_most(1),
+        ..search
+    };
     let target = placebo.mutant.as_target();
     let images = against_targets(&search, strategy, target.as_slice(), None, 1)?;
     let rows = family.rows_on(&[placebo], &images)?;

@@ -1,18 +1,16 @@
 //! What a run will train, before it starts.
 
 use std::fmt::{self, Display, Formatter};
-use std::time::Duration;
 
 use serde::Serialize;
 
 use super::plan::Plan;
 use crate::Result;
 use crate::family::instances::Instances;
+use crate::family::plan::RunPlan;
+use crate::observer::roughly;
 
-/// A longer estimate is shown in whole minutes, since its seconds mean nothing.
-const MAX_SECONDS_SHOWN: f64 = 120.0;
-
-/// The trainings that a run needs. Bisection decides their exact number as it goes.
+/// The work that a run needs. Bisection decides the exact number of trainings as it goes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Forecast {
@@ -22,6 +20,8 @@ pub struct Forecast {
     pub most_trainings: usize,
     /// For a typical run with an empty cache; unknown for a training command.
     pub seconds: Option<f64>,
+    /// The work with post-training and release mutants, if the run has such.
+    pub plan: Option<RunPlan>,
 }
 
 impl Forecast {
@@ -48,28 +48,24 @@ impl Forecast {
             trainings,
             most_trainings: healthy + plan.programs().count() * per_mutant,
             seconds: seconds_each.map(|seconds| seconds * trainings as f64),
+            plan: None,
         })
     }
 }
 
 impl Display for Forecast {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        if let Some(plan) = &self.plan {
+            writeln!(f, "{plan}")?;
+        }
         if self.trainings == 0 {
             return write!(f, "This run trains nothing.");
         }
         write!(f, "This run needs about {} trainings.", self.trainings)?;
         if let Some(seconds) = self.seconds {
-            let time = humantime::format_duration(rounded(seconds));
+            let time = roughly(seconds);
             write!(f, " Unless they are cached, they take about {time}.")?;
         }
         Ok(())
-    }
-}
-
-fn rounded(seconds: f64) -> Duration {
-    if seconds > MAX_SECONDS_SHOWN {
-        Duration::from_secs((seconds / 60.0).round() as u64 * 60)
-    } else {
-        Duration::from_secs(seconds.ceil() as u64)
     }
 }

@@ -35,6 +35,22 @@ impl Mutant {
         ReleaseOperator::find(&self.operator).is_some()
     }
 
+    /// Whether its edits change only some weights or neurons. Any number of such mutants can be
+    /// applied to one model.
+    pub fn can_be_combined(&self) -> bool {
+        let is_local = |edit: &Edit| {
+            matches!(
+                edit,
+                Edit::ScaleWeights { .. }
+                    | Edit::ShuffleWeights { .. }
+                    | Edit::RoundWeights { .. }
+                    | Edit::SetWeights { .. }
+                    | Edit::Rewire { .. }
+            )
+        };
+        self.input.is_none() && self.edits.iter().all(is_local)
+    }
+
     /// Whether it comes from one of the built-in operators on LSTM and GRU layers.
     pub fn is_recurrent(&self) -> bool {
         built_in::find(&self.operator).is_some_and(|operator| operator.scope == Scope::Recurrent)

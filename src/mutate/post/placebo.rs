@@ -9,7 +9,7 @@ use crate::model::Edit;
 use crate::mutate::Role;
 use crate::observer::{Muted, Observer};
 use crate::seeding::generator;
-use crate::subject::{Subject, Tests, even_sample};
+use crate::subject::{OriginalPredictions, Subject, Tests, even_sample};
 
 /// What a placebo has in the place of an operator's id.
 pub const PLACEBO: &str = "placebo";
@@ -72,16 +72,15 @@ fn margin_shifts(
     tests: Tests,
     observer: &dyn Observer,
 ) -> Result<Vec<f32>> {
+    let original = OriginalPredictions::on(subject, tests, &Muted(observer))?.margins;
     let mut shifts = Vec::new();
-    subject.run_mutants(mutants, tests, &Muted(observer), |group, first, outputs| {
-        for image in 0..outputs.images() {
-            let label = tests.label(first + image);
-            let original = subject.rule.margin(outputs.row(image, 0), label);
-            for member in 1..=group.len() {
-                let margin = subject.rule.margin(outputs.row(image, member), label);
-                shifts.push((margin - original).abs());
-            }
-        }
-    })?;
+    for margins in subject.margins_of(mutants, tests, &Muted(observer))? {
+        shifts.extend(
+            margins
+                .iter()
+                .zip(&original)
+                .map(|(new, old)| (new - old).abs()),
+        );
+    }
     Ok(shifts)
 }

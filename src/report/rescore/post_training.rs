@@ -29,9 +29,9 @@ pub(super) fn rescore(report: &mut Report, family: Family, selection: &Selection
     scores.after = mutant_score(targeted.iter().map(|mutant| mutant.after));
     scores.held_out_after = mutant_score(held_out.iter().map(|mutant| mutant.after));
     if !report.classes.is_empty() {
-        let classes = report.classes.len() as f64;
+        let classes = report.classes.len();
         let counted = report.counted(family);
-        let shares = counted.map(|mutant| mutant.classes_after.len() as f64 / classes);
+        let shares = counted.map(|mutant| mutant.share_of_classes(&mutant.classes_after, classes));
         scores.class_wise_after = mean(shares);
     }
     let curve = (0..report.images.len())

@@ -6,8 +6,9 @@ use crate::search::attempt::Attempt;
 use crate::search::candidate::Candidate;
 use crate::search::strategy::SearchStrategy;
 
-/// The random changes only pick a start for the gradient steps, so a few generations do.
-const GENERATIONS: usize = 4;
+/// Without generations, a start is moved at random by this share of the bounds. Gradient steps alone
+/// change a photo so little that it stays a near-duplicate of its seed.
+const START_DEVIATION: f32 = 0.4;
 
 pub struct Hybrid;
 
@@ -18,7 +19,14 @@ impl SearchStrategy for Hybrid {
 
     fn search<'a>(&self, attempt: &mut Attempt<'a>) -> Result<Vec<Candidate<'a>>> {
         let mut trajectories = trajectory::start(attempt)?;
-        random::evolve(attempt, &mut trajectories, GENERATIONS)?;
+        let generations = attempt.search.size.generations;
+        if generations == 0 {
+            for trajectory in &mut trajectories {
+                let start = &mut trajectory.current;
+                *start = start.smoothly_changed(START_DEVIATION, &mut attempt.random);
+            }
+        }
+        random::evolve(attempt, &mut trajectories, generations)?;
         gradient::descend(attempt, &mut trajectories)?;
         Ok(trajectory::best_candidates(trajectories))
     }

@@ -19,10 +19,24 @@ struct Best {
 }
 
 impl Trajectory<'_> {
+    /// Whether it has a valid image whose mutant margin is at most this.
+    pub fn has_reached(&self, margin: f32) -> bool {
+        self.best
+            .as_ref()
+            .is_some_and(|best| best.mutant_margin <= margin)
+    }
+
     /// Returns the margins of an image of this seed, and keeps it if it is valid and the best yet.
-    pub fn observe(&mut self, attempt: &Attempt, image: &Rendered, outputs: &[f32]) -> Margins {
+    /// In that comparison, the `bonus` is taken off its mutant margin.
+    pub fn observe(
+        &mut self,
+        attempt: &Attempt,
+        image: &Rendered,
+        outputs: &[f32],
+        bonus: f32,
+    ) -> Margins {
         let margins = attempt.margins(image, outputs);
-        let mutant_margin = margins.mutant_margin;
+        let mutant_margin = margins.mutant_margin - bonus;
         let is_better = self
             .best
             .as_ref()

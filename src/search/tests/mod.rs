@@ -1,6 +1,7 @@
 //! Searches on a LeNet-5 and a few real digits.
 
 mod checks;
+mod joint;
 mod strategies;
 
 use std::path::Path;
@@ -62,6 +63,7 @@ impl Fixture {
             gate: &self.gate,
             seeds: &self.seeds,
             bounds: Bounds::GLYPHS,
+            size: SearchSize::USUAL,
             least_margin: LEAST_MARGIN,
             typical_margin: 5.0,
             random_seed: 0,
@@ -148,7 +150,8 @@ fn lenet() -> Subject {
     )
     .unwrap();
     Subject {
-        engine: Engine::Cpu,
+        engine: Engine::cpu(),
+        photos: Default::default(),
         rule: Rule::TopClass(model.head),
         model,
         view: View {

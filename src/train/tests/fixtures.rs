@@ -138,7 +138,7 @@ pub fn train(engine: &Engine, jobs: &[Job]) -> Vec<Outcome> {
 
 /// The model of a job on the CPU.
 pub fn trained_model(job: &Job) -> Model {
-    let outcomes = train(&Engine::Cpu, std::slice::from_ref(job));
+    let outcomes = train(&Engine::cpu(), std::slice::from_ref(job));
     outcomes[0].model().expect("it does not diverge").clone()
 }
 
@@ -195,7 +195,7 @@ pub fn outputs(graph: &Graph, data: &TrainingSet) -> Vec<f32> {
     for (pixels, input) in pixels.chunks(size).zip(inputs.chunks_mut(size)) {
         data.preprocessing().encode(pixels, input);
     }
-    let ensemble = Engine::Cpu.load(std::slice::from_ref(graph)).unwrap();
+    let ensemble = Engine::cpu().load(std::slice::from_ref(graph)).unwrap();
     ensemble.forward(&inputs).unwrap().values
 }
 

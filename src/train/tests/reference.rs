@@ -184,13 +184,13 @@ fn wgpu_training_matches_the_cpu_kernels() {
 #[test]
 fn the_thread_count_changes_no_bit() {
     let jobs = both_stacks();
-    let expected = on_threads(1, || train(&Engine::Cpu, &jobs));
+    let expected = on_threads(1, || train(&Engine::cpu(), &jobs));
     assert_ne!(expected[1], expected[2], "seeds matter");
-    assert_eq!(on_threads(3, || train(&Engine::Cpu, &jobs)), expected);
+    assert_eq!(on_threads(3, || train(&Engine::cpu(), &jobs)), expected);
 
     // A job that runs alone shares its tiles out among the threads.
     for (threads, index) in [(3, 0), (2, 3)] {
-        let alone = on_threads(threads, || train(&Engine::Cpu, &jobs[index..=index]));
+        let alone = on_threads(threads, || train(&Engine::cpu(), &jobs[index..=index]));
         assert_eq!(alone, expected[index..=index]);
     }
 }

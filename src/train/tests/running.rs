@@ -15,7 +15,7 @@ fn job(seed: u64) -> Job {
 #[test]
 fn resumed_run_matches_uninterrupted_run() {
     let folder = tempfile::tempdir().unwrap();
-    let trainer = Trainer::built_in(&Engine::Cpu, Some(folder.path())).unwrap();
+    let trainer = Trainer::built_in(&Engine::cpu(), Some(folder.path())).unwrap();
     let jobs: Vec<Job> = (0..5).map(job).collect();
 
     let interrupted = on_threads(1, || trainer.run(&jobs, &|done| done < 2));
@@ -31,7 +31,7 @@ fn resumed_run_matches_uninterrupted_run() {
         })
         .unwrap();
     assert_eq!(lowest_progress.into_inner(), 2);
-    assert_eq!(resumed, train(&Engine::Cpu, &jobs));
+    assert_eq!(resumed, train(&Engine::cpu(), &jobs));
     assert_eq!(
         trainer.run(&jobs, &|_| false).unwrap(),
         resumed,
@@ -42,7 +42,7 @@ fn resumed_run_matches_uninterrupted_run() {
 #[test]
 fn a_damaged_entry_is_trained_again() {
     let folder = tempfile::tempdir().unwrap();
-    let trainer = Trainer::built_in(&Engine::Cpu, Some(folder.path())).unwrap();
+    let trainer = Trainer::built_in(&Engine::cpu(), Some(folder.path())).unwrap();
     let jobs = [job(0)];
     let expected = trainer.run(&jobs, &|_| true).unwrap();
     let files: Vec<_> = std::fs::read_dir(&folder)
@@ -61,7 +61,7 @@ fn a_damaged_entry_is_trained_again() {
 
 #[test]
 fn repeated_jobs_each_get_their_outcome() {
-    let outcomes = train(&Engine::Cpu, &[job(0), job(1), job(0)]);
+    let outcomes = train(&Engine::cpu(), &[job(0), job(1), job(0)]);
     assert_eq!(outcomes[0], outcomes[2]);
     assert_ne!(outcomes[0], outcomes[1]);
 }
@@ -88,7 +88,7 @@ fn a_jobs_digest_follows_its_content() {
 #[test]
 fn an_estimate_trains_nothing_into_the_cache() {
     let folder = tempfile::tempdir().unwrap();
-    let trainer = Trainer::built_in(&Engine::Cpu, Some(folder.path())).unwrap();
+    let trainer = Trainer::built_in(&Engine::cpu(), Some(folder.path())).unwrap();
     let seconds = trainer.seconds_per_job(&job(0)).unwrap();
     assert!(seconds.is_some_and(f64::is_finite));
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0);
@@ -97,7 +97,7 @@ fn an_estimate_trains_nothing_into_the_cache() {
 #[test]
 fn a_file_is_refused_as_a_cache() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let error = Trainer::built_in(&Engine::Cpu, Some(file.path()))
+    let error = Trainer::built_in(&Engine::cpu(), Some(file.path()))
         .err()
         .unwrap();
     assert!(error.to_string().contains("--cache"), "{error}");

@@ -187,7 +187,7 @@ fn gradients_pass_straight_through_quantisation() {
         .node("q = QuantizeLinear x step zero")
         .node("y = DequantizeLinear q step zero")
         .read();
-    let ensemble = Engine::Cpu.load(&[model.graph]).unwrap();
+    let ensemble = Engine::cpu().load(&[model.graph]).unwrap();
     // The last input is beyond the integers' range, so it is clipped and has no gradient.
     let (outputs, gradients) = ensemble
         .input_gradients(&[0.7, -1.3, 100.0], &|_, _, gradient| gradient.fill(1.0))

@@ -177,7 +177,7 @@ fn assert_gradients_agree(name: &str, model: &Model) {
     let inputs = random(2 * model.graph.input_size(), 0);
     let by_logits = random(model.graph.output_size(), 1);
     let burn = Engine::open(Device::Flex).unwrap();
-    let ours = input_gradients(&Engine::Cpu, model, &inputs, &by_logits);
+    let ours = input_gradients(&Engine::cpu(), model, &inputs, &by_logits);
     let expected = input_gradients(&burn, model, &inputs, &by_logits);
     assert!(ours.iter().any(|&value| value != 0.0), "{name}");
     let agreement = Check::Range.compare(&ours, &expected, ours.len());

@@ -262,7 +262,7 @@ fn a_damaged_file_is_refused_or_runs() {
         if let Ok(model) = read_in_memory(&bytes) {
             let image = random(model.graph.input_size(), 0);
             let by_logits = vec![1.0; model.graph.output_size()];
-            input_gradients(&Engine::Cpu, &model, &image, &by_logits);
+            input_gradients(&Engine::cpu(), &model, &image, &by_logits);
             write(&model).unwrap();
             accepted.set(accepted.get() + 1);
         }

@@ -10,7 +10,7 @@ use crate::model::Model;
 /// The model's own outputs, with its head, on our CPU engine.
 pub fn outputs(model: &Model, inputs: &[f32]) -> Vec<f32> {
     let graphs = std::slice::from_ref(&model.graph);
-    let ensemble = Engine::Cpu.load(graphs).unwrap();
+    let ensemble = Engine::cpu().load(graphs).unwrap();
     let mut values = ensemble.forward(inputs).unwrap().values;
     for row in values.chunks_mut(model.graph.output_size()) {
         model.head.apply(row);

@@ -154,7 +154,7 @@ fn neuron_and_layer_operators_change_what_they_say() {
             continue;
         };
         let patched = model.graph.patched(&mutant.edits).unwrap();
-        let ensemble = Engine::Cpu.load(&[model.graph.clone(), patched]).unwrap();
+        let ensemble = Engine::cpu().load(&[model.graph.clone(), patched]).unwrap();
         let outputs = ensemble.forward(&INPUT).unwrap();
         assert_eq!(outputs.row(0, 1), expected, "{}", mutant.id);
         checked_operators.insert(mutant.operator);

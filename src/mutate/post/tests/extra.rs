@@ -198,22 +198,22 @@ fn a_draw_describes_its_layer() {
 fn edited_weights_are_stored_run_and_exported() {
     let model = lenet();
     let image: Vec<f32> = (0..28 * 28).map(|at| (at % 7) as f32 / 7.0).collect();
-    let original = last_output(&Engine::Cpu, std::slice::from_ref(&model.graph), &image);
+    let original = last_output(&Engine::cpu(), std::slice::from_ref(&model.graph), &image);
     let mutant = mutants_of(extra(Scope::Neurons, fill_with_noise), &model).remove(0);
     let stored: Mutant = serde_json::from_str(&serde_json::to_string(&mutant).unwrap()).unwrap();
     assert_eq!(stored, mutant);
 
     let graph = model.graph.patched(&stored.edits).unwrap();
-    let expected = last_output(&Engine::Cpu, std::slice::from_ref(&graph), &image);
+    let expected = last_output(&Engine::cpu(), std::slice::from_ref(&graph), &image);
     assert!(distance(&expected, &original) > 0.01);
     let together = [model.graph.clone(), graph.clone()];
-    for engine in [Engine::Cpu, Engine::open(Device::Flex).unwrap()] {
+    for engine in [Engine::cpu(), Engine::open(Device::Flex).unwrap()] {
         assert!(distance(&last_output(&engine, &together, &image), &expected) < 1e-3);
     }
     let exported = read_model(&onnx::write(&Model { graph, ..model }).unwrap());
     assert!(
         distance(
-            &last_output(&Engine::Cpu, &[exported.graph], &image),
+            &last_output(&Engine::cpu(), &[exported.graph], &image),
             &expected
         ) < 1e-3
     );
@@ -236,7 +236,7 @@ fn a_recurrent_operator_gets_rows_and_steps() {
     assert_eq!(halved.len(), 2);
     for mutant in halved {
         let graph = model.graph.patched(&mutant.edits).unwrap();
-        assert_eq!(last_output(&Engine::Cpu, &[graph], &[1.0; 4]), [0.5; 4]);
+        assert_eq!(last_output(&Engine::cpu(), &[graph], &[1.0; 4]), [0.5; 4]);
     }
 }
 

@@ -86,7 +86,7 @@ fn job(pin: &str) -> Job {
 }
 
 fn assert_every_operator_works(recipe: &Recipe, data: &TrainingSet) {
-    let healthy = train(&Engine::Cpu, &[Job::new(recipe.clone(), data, 1)]).remove(0);
+    let healthy = train(&Engine::cpu(), &[Job::new(recipe.clone(), data, 1)]).remove(0);
     let mut ids = HashSet::new();
     for operator in operators::all() {
         let configurations = all(operator.id, recipe, data);
@@ -99,7 +99,7 @@ fn assert_every_operator_works(recipe: &Recipe, data: &TrainingSet) {
             .iter()
             .map(|configuration| configuration.job(recipe, data, 1))
             .collect();
-        let differs = train(&Engine::Cpu, &jobs)
+        let differs = train(&Engine::cpu(), &jobs)
             .iter()
             .any(|outcome| *outcome != healthy);
         // Less patience changes nothing while every epoch is an improvement.

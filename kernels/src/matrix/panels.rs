@@ -1,0 +1,243 @@
+//! The register-tiled product of a matrix with panels.
+//!
+//! A panel holds [`PANEL`] columns of the right factor, one row after another. A tile is `R` rows
+//! by `C` registers of sums.
+
+use std::array;
+
+use super::{Layout, ProductShape, Store};
+use crate::Lanes;
+use crate::register::{Register, prefetch};
+
+/// Three registers of two values, or three tiles that are two values wide.
+pub const PANEL: usize = 6;
+const CACHE_LINE_BYTES: usize = 64;
+
+/// The room for a matrix of this size in panels.
+pub fn panels_size(depth: usize, columns: usize) -> usize {
+    depth * columns.next_multiple_of(PANEL)
+}
+
+/// Where an element of a matrix with `depth` rows lies among its panels.
+#[inline(always)]
+pub fn panel_index(depth: usize, row: usize, column: usize) -> usize {
+    (column / PANEL * depth + row) * PANEL + column % PANEL
+}
+
+/// An element of the left factor: a weight, or a value for each image.
+pub trait Factor: Copy {
+    fn spread<V: Register>(self) -> V;
+}
+
+impl Factor for f32 {
+    #[inline(always)]
+    fn spread<V: Register>(self) -> V {
+        V::filled_with(self)
+    }
+}
+
+impl Factor for Lanes {
+    #[inline(always)]
+    fn spread<V: Register>(self) -> V {
+        V::repeat(self)
+    }
+}
+
+pub struct PanelProduct<'a, F> {
+    pub shape: ProductShape,
+    pub left: &'a [F],
+    /// From one row of `left` to the next, and from one column to the next.
+    pub left_steps: [usize; 2],
+    pub panels: &'a [Lanes],
+    pub output: &'a mut [Lanes],
+    pub output_layout: Layout<'a>,
+    /// The column of the output that the first one of the panels goes to.
+    pub first_column: usize,
+    pub store: Store<'a>,
+}
+
+impl<F: Factor> PanelProduct<'_, F> {
+    pub fn dispatch(self) {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use crate::register::avx512;
+            use crate::simd::avx2;
+            if avx512::available() {
+                // SAFETY: the CPU has the features that `run` is compiled for.
+                return unsafe {
+                    avx512::run(
+                        #[inline(always)]
+                        || self.run::<avx512::Avx512, 8>(),
+                    )
+                };
+            }
+            if avx2::available() {
+                // SAFETY: the CPU has the features that `run` is compiled for.
+                return unsafe {
+                    avx2::run(
+                        #[inline(always)]
+                        || self.run::<avx2::Avx2, 6>(),
+                    )
+                };
+            }
+        }
+        self.run::<Lanes, 4>();
+    }
+
+    /// `R` is the most rows that the registers hold sums for.
+    #[inline(always)]
+    pub(super) fn run<V: Register, const R: usize>(mut self) {
+        self.check();
+        let ProductShape { rows, columns, .. } = self.shape;
+        let width = if V::PARTS == 2 { PANEL } else { 2 };
+        for row in (0..rows).step_by(R) {
+            for column in (0..columns).step_by(width) {
+                match (columns - column).min(width).div_ceil(V::PARTS) {
+                    3 if V::PARTS == 2 => self.tile::<V, R, 3>(row, column),
+                    2 => self.tile::<V, R, 2>(row, column),
+                    _ => self.tile::<V, R, 1>(row, column),
+                }
+            }
+        }
+    }
+
+    /// The check that the unchecked reads in `sum` rely on.
+    fn check(&self) {
+        let ProductShape {
+            rows,
+            depth,
+            columns,
+        } = self.shape;
+        let last = |count: usize, step: usize| count.checked_sub(1)?.checked_mul(step);
+        let last_of_left = last(rows, self.left_steps[0])
+            .zip(last(depth, self.left_steps[1]))
+            .and_then(|(row, column)| row.checked_add(column));
+        assert!(last_of_left.is_some_and(|last| last < self.left.len()));
+        assert!(columns.next_multiple_of(PANEL) <= self.panels.len() / depth);
+    }
+
+    /// Beyond an edge, the last row or column is computed again and not stored.
+    #[inline(always)]
+    fn tile<V: Register, const R: usize, const C: usize>(&mut self, row: usize, column: usize) {
+        let ProductShape { rows, columns, .. } = self.shape;
+        let layout = self.output_layout;
+        let mut row_offsets = [0; R];
+        for (r, offset) in row_offsets.iter_mut().enumerate() {
+            *offset = layout.rows.at((row + r).min(rows - 1));
+        }
+        let mut column_offsets = [[0; 2]; C];
+        for (c, offsets) in column_offsets.iter_mut().enumerate() {
+            for (part, offset) in offsets.iter_mut().enumerate().take(V::PARTS) {
+                let own = (column + c * V::PARTS + part).min(columns - 1);
+                *offset = layout.columns.at(self.first_column + own);
+            }
+        }
+        let last_row = row_offsets.iter().fold(0, |last, &at| at.max(last));
+        let last_column = column_offsets.as_flattened().iter();
+        let last_column = last_column.fold(0, |last, &at| at.max(last));
+        assert!(last_row.saturating_add(last_column) < self.output.len());
+        let output = self.output.as_mut_ptr();
+
+        let mut sums = [[V::filled_with(0.0); C]; R];
+        match self.store {
+            Store::Replace {
+                bias: Some(bias), ..
+            } => {
+                for (r, sums) in sums.iter_mut().enumerate() {
+                    *sums = [V::filled_with(bias[(row + r).min(rows - 1)]); C];
+                }
+            }
+            Store::Continue { .. } => {
+                for r in 0..R {
+                    for c in 0..C {
+                        let [first, second] = column_offsets[c];
+                        // SAFETY: the largest offsets have just been compared with the output.
+                        sums[r][c] = V::join(unsafe {
+                            let start = output.add(row_offsets[r]);
+                            [*start.add(first), *start.add(second)]
+                        });
+                    }
+                }
+            }
+            _ => {}
+        }
+        // The outputs are often not in the cache, and can arrive while the sums are made.
+        for start in row_offsets {
+            for [offset, _] in column_offsets {
+                prefetch(output.wrapping_add(start + offset));
+            }
+        }
+        let sums = self.sum(sums, row, column);
+
+        let real_rows = rows - row;
+        let real_columns = columns - column;
+        let floor = match self.store {
+            Store::Replace { floor, .. } | Store::Continue { floor } => Some(Lanes::splat(floor)),
+            Store::Add => None,
+        };
+        for r in 0..R {
+            for c in 0..C {
+                for (part, offset) in column_offsets[c].into_iter().enumerate().take(V::PARTS) {
+                    if r < real_rows && c * V::PARTS + part < real_columns {
+                        // SAFETY: the largest offsets have been compared with the output above.
+                        let target = unsafe { &mut *output.add(row_offsets[r] + offset) };
+                        let sum = sums[r][c].part(part);
+                        *target = match floor {
+                            Some(floor) => sum.max(floor),
+                            None => *target + sum,
+                        };
+                    }
+                }
+            }
+        }
+    }
+
+    /// Adds the products over the whole depth to the tile's `sums`.
+    #[inline(always)]
+    fn sum<V: Register, const R: usize, const C: usize>(
+        &self,
+        mut sums: [[V; C]; R],
+        row: usize,
+        column: usize,
+    ) -> [[V; C]; R] {
+        let ProductShape { rows, depth, .. } = self.shape;
+        let [row_step, step] = self.left_steps;
+        let left = self.left.as_ptr();
+        let starts: [*const F; R] =
+            array::from_fn(|r| left.wrapping_add((row + r).min(rows - 1) * row_step));
+        let mut right = self
+            .panels
+            .as_ptr()
+            .wrapping_add(panel_index(depth, 0, column));
+        // The rows of the next tile are asked for during this row's first one.
+        let ahead = if column == 0 { R * row_step } else { 0 };
+        let per_line = CACHE_LINE_BYTES / size_of::<f32>();
+        let mut along = 0;
+        for first in (0..depth).step_by(per_line) {
+            if ahead > 0 {
+                for start in starts {
+                    prefetch(start.wrapping_add(along + ahead));
+                }
+            }
+            for _ in first..depth.min(first + per_line) {
+                // SAFETY: `check` has compared the shape with both factors, and a tile lies within
+                // one panel.
+                unsafe {
+                    let mut values = [V::filled_with(0.0); C];
+                    for (c, value) in values.iter_mut().enumerate() {
+                        *value = V::read(right.add(c * V::PARTS));
+                    }
+                    for r in 0..R {
+                        let factor: V = (*starts[r].add(along)).spread();
+                        for c in 0..C {
+                            sums[r][c] = sums[r][c].add_product(factor, values[c]);
+                        }
+                    }
+                }
+                along += step;
+                right = right.wrapping_add(PANEL);
+            }
+        }
+        sums
+    }
+}

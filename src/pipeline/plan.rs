@@ -1,0 +1,75 @@
+//! What a run will do, before it does any of it.
+
+use crate::Result;
+use crate::config::{FamilyOptions, Options};
+use crate::family::post_training::Drawn;
+use crate::family::{Context, RunPlan, Workload};
+use crate::mutate::post::Mutant;
+use crate::observer::{Observer, StageTime, stage};
+
+pub struct Planned {
+    /// The post-training mutants and then the release faults, as far as the run has them.
+    pub drawn: Vec<Drawn>,
+    pub plan: RunPlan,
+    pub stages: Vec<StageTime>,
+}
+
+impl Planned {
+    /// The `stored` mutants of an earlier run take the place of those that are drawn.
+    pub fn new(
+        options: &Options,
+        families: &FamilyOptions,
+        context: &Context,
+        stored: Option<Vec<Mutant>>,
+        searches: bool,
+    ) -> Result<Self> {
+        context.log.stage(stage::PLANNING, 0);
+        let mut post_training = families
+            .post_training
+            .as_ref()
+            .map(|options| Drawn::post_training(context, options))
+            .transpose()?;
+        let mut release = families
+            .release
+            .as_ref()
+            .map(|options| Drawn::release(context, options))
+            .transpose()?;
+        // It is decided before a time limit or a stored run has a say in the mutants.
+        let mutants = post_training
+            .iter()
+            .chain(&release)
+            .map(|drawn| drawn.mutants.len());
+        let scoring =
+            options
+                .scoring
+                .resolved(context.subject(), mutants.sum(), context.tests().len());
+        if let Some(mut stored) = stored {
+            if let Some(drawn) = &mut post_training {
+                drawn.replace(
+                    stored
+                        .extract_if(.., |mutant| !mutant.is_release_fault())
+                        .collect(),
+                );
+            }
+            if let Some(drawn) = &mut release {
+                drawn.replace(stored);
+            }
+        }
+
+        let drawn = Vec::from_iter(post_training.into_iter().chain(release));
+        let workload = Workload {
+            context,
+            drawn: &drawn,
+            scoring,
+            search: searches.then(|| options.search.sizing.search_size(context.subject())),
+            graded: options.graded,
+            max_new: options.given.max_new,
+        };
+        let (plan, stages) = workload.plan(options.budget.seconds_left())?;
+        Ok(Self {
+            drawn,
+            plan,
+            stages,
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! How much work a search does.
+
+use crate::subject::Subject;
+
+/// What one attempt does, and how many there are.
+#[derive(Clone, Copy, Debug)]
+pub struct SearchSize {
+    /// The seeds that an attempt rates and starts from, as a multiple of the usual number.
+    pub breadth: usize,
+    /// Of random changes, before the gradient steps of the hybrid strategy.
+    pub generations: usize,
+    pub descent: Descent,
+    /// The attempts that are made before their results are looked at. It is not the number of
+    /// threads, so that results do not depend on that.
+    pub round: usize,
+    /// The score of one draw of random images varies, so their baseline is the mean of this many.
+    pub random_draws: usize,
+    /// Present if attempts are too costly to make some for each mutant.
+    pub joint: Option<Joint>,
+}
+
+/// The gradient steps of one attempt.
+#[derive(Clone, Copy, Debug)]
+pub struct Descent {
+    pub steps: usize,
+    /// The last steps only settle on the healthy margin, which a linear step misses by a little.
+    pub settling_steps: usize,
+    /// As a share of the bounds.
+    pub first_length: f32,
+    /// Steps aim at this multiple of the least margin, so that one that misses a little is valid.
+    pub margin_headroom: f32,
+}
+
+/// A search in which each attempt aims at several mutants.
+#[derive(Clone, Copy, Debug)]
+pub struct Joint {
+    pub max_attempts: usize,
+    pub mutants_per_attempt: usize,
+    /// What a unit of [activity](super::activity) is worth, in least margins.
+    pub activity_weight: f32,
+}
+
+/// Without `--sizing auto`, a GPU is given this many times the candidates.
+const FULL_GPU_BREADTH: usize = 8;
+/// A step costs far more on a heavy model.
+const HEAVY_STEPS: usize = 12;
+/// Each step waits for a GPU, however many candidates it has. So it does about the usual work in
+/// fewer, wider steps.
+const GPU_BREADTH: usize = 2;
+const GPU_GENERATIONS: usize = 2;
+const GPU_STEPS: usize = 18;
+
+impl SearchSize {
+    /// For a small model on the CPU.
+    pub const USUAL: Self = Self {
+        breadth: 1,
+        // They only pick a start for the gradient steps, so a few do.
+        generations: 4,
+        descent: Descent {
+            steps: 30,
+            settling_steps: 5,
+            first_length: 0.12,
+            margin_headroom: 1.15,
+        },
+        round: 4,
+        random_draws: 10,
+        joint: None,
+    };
+
+    pub(super) const LARGE: Self = Self {
+        breadth: 1,
+        // A generation costs as much as two gradient steps, and gains less.
+        generations: 0,
+        // Half the steps, each twice as long, go as far as the usual ones.
+        descent: Descent {
+            steps: 16,
+            settling_steps: 4,
+            first_length: 0.25,
+            // Held-out mutants are killed by chance, and that chance falls quickly with the margin.
+            margin_headroom: 1.07,
+        },
+        round: 8,
+        // Ten would take a fifth of the run, and with hundreds of mutants the draws hardly differ.
+        random_draws: 3,
+        joint: Some(Joint {
+            // They find about the hundred images that a run may keep.
+            max_attempts: 16,
+            // So that those attempts reach most targets.
+            mutants_per_attempt: 8,
+            // With much less, images fit their own targets and kill few others.
+            activity_weight: 40.0,
+        }),
+    };
+
+    /// The search of `--sizing full`, which attacks every mutant by itself.
+    pub fn full(subject: &Subject) -> Self {
+        let mut size = Self::USUAL;
+        if subject.engine.is_hardware_gpu() {
+            size.breadth = FULL_GPU_BREADTH;
+        }
+        if subject.is_heavy() {
+            size.descent.steps = HEAVY_STEPS;
+            size.round = 1;
+        }
+        size
+    }
+
+    /// The search of `--sizing auto`.
+    pub fn fitted(subject: &Subject) -> Self {
+        if subject.is_large() {
+            return Self::LARGE;
+        }
+        let mut size = Self::USUAL;
+        if subject.engine.is_hardware_gpu() {
+            size.breadth = GPU_BREADTH;
+            size.generations = GPU_GENERATIONS;
+            size.descent.steps = GPU_STEPS;
+        }
+        if subject.is_heavy() {
+            size.descent.steps = HEAVY_STEPS;
+        }
+        size
+    }
+
+    /// The same with at most `attempts`, if attempts are costly.
+    pub fn with_at_most(self, attempts: usize) -> Self {
+        let joint = self.joint.map(|joint| Joint {
+            max_attempts: joint.max_attempts.min(attempts),
+            ..joint
+        });
+        Self { joint, ..self }
+    }
+}
