@@ -1,6 +1,6 @@
 """Runs mutaug and its peers in turn on the same work, and prints how many times faster mutaug is.
 
-python benches/compare.py [--device wgpu] [--rounds 3] [WORD ...]
+python benches/compare.py [--device wgpu|both] [--rounds 3] [--work DIR] [WORD ...]
 
 With words, only the rows whose names hold one of them run. docs/performance.md has the method.
 """
@@ -12,8 +12,10 @@ import json
 import re
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
+import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +23,10 @@ from pathlib import Path
 
 import numpy as np
 import peers
+import real_models
 from peers import Array, Setup
+from PIL import Image
+from torchvision import transforms
 
 ROOT = Path(__file__).resolve().parent.parent
 RECIPES = ROOT / "examples/recipes"
@@ -30,6 +35,10 @@ SAMPLED_MUTANTS = 16
 # The batch sizes that are tried for each peer. A training takes its own from the recipe.
 ONNXRUNTIME_BATCHES = (8, 32, 256)
 PYTORCH_BATCHES = (32, 128)
+# Large models have little to gain from large batches, and are faster while one image fits in the cache.
+LARGE_MODEL_BATCHES = (1, 8)
+# Each takes the peer seconds, so fewer are sampled.
+SAMPLED_LARGE_MUTANTS = 4
 # A GPU needs larger batches to be kept busy.
 GPU_BATCH_FACTOR = 32
 
@@ -60,11 +69,13 @@ def read_idx(path: Path, header_bytes: int) -> Array:
 
 
 class Bench:
-    def __init__(self, device: str, shared: Path, folder: Path) -> None:
+    def __init__(self, device: str, shared: Path, folder: Path, features: str) -> None:
         self.device = device
         self.shared = shared
         self.folder = folder
+        self.flowers = folder / "flowers"
         build = ["cargo", "build", "--release", "--bin=mutaug", "--bench=engine", "--message-format=json"]
+        build.append(f"--features={features}")
         built = map(json.loads, subprocess.check_output(build, cwd=ROOT).splitlines())
         self.programs = {item["target"]["name"]: item["executable"] for item in built if item.get("executable")}
 
@@ -99,30 +110,98 @@ class Bench:
                     setups.append(Setup(gpu=False, processes=processes, channels_last=channels_last, batch=batch))
         return setups
 
-    def time_scoring(self, model: str, scale: int, tests: Path) -> float:
-        inputs = ["--model", self.shared / f"models/{model}.onnx", "--scale", scale, "--tests", tests]
-        # Some release faults cannot be exported, so the peer could not do the same work.
-        inputs.append("--no-release")
+    def time_run(self, *arguments: object) -> float:
         start = time.perf_counter()
-        self.run("mutaug", "score", *inputs, "--device", self.device, "-q", "--out", self.folder / model, "--overwrite")
+        self.run("mutaug", *arguments, "--device", self.device, "-q", "--out", self.folder / "run", "--overwrite")
         return time.perf_counter() - start
 
-    def scoring(self, model: str, data: str, count: int, scale: int) -> Comparison:
+    def planned_mutants(self, *inputs: object) -> int:
+        """With the placebos."""
+        plan = json.loads(self.run("mutaug", "score", *inputs, "--dry-run", "--json", "-q"))["plan"]
+        return int(plan["mutants"] + plan["placebos"])
+
+    def exported(self, count: int, *inputs: object) -> list[Path]:
+        """A random sample of the mutants, as files for the peer."""
+        self.time_run("score", *inputs, "--max-mutants", count, "--placebos", 0)
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        self.run("mutaug", "export", self.folder / "run", "--to", folder, "-q")
+        return sorted(folder.glob("*/*.onnx"))
+
+    def scoring(self, model: str, data: str, count: int, scale: int, scoring: str) -> Comparison:
         tests = self.images(data, count)
-        # A run on a few tests gives the peer its mutants.
-        self.time_scoring(model, scale, self.images(data, 64).file)
-        run = self.folder / model
-        self.run("mutaug", "export", run, "--to", run / "exported", "-q")
-        files = sorted(run.glob("exported/*/*.onnx"))
-        sample = [files[nth * len(files) // SAMPLED_MUTANTS] for nth in range(SAMPLED_MUTANTS)]
+        # Some release faults cannot be exported, so the peer could not do the same work.
+        inputs = ["--model", self.shared / f"models/{model}.onnx", "--scale", scale, "--no-release"]
+        inputs += ["--tests", tests.file, "--scoring", scoring]
+        sample = self.exported(SAMPLED_MUTANTS, *inputs)
         x = tests.x / scale
         return Comparison(
             peer="onnxruntime",
-            ours=partial(self.time_scoring, model, scale, tests.file),
+            ours=partial(self.time_run, "score", *inputs),
             theirs=peers.scoring(sample, x, tests.y),
             setups=self.setups(ONNXRUNTIME_BATCHES),
-            scale=len(files) / len(sample),
+            scale=self.planned_mutants(*inputs) / len(sample),
             pilot=peers.scoring(sample[: peers.CORES], x, tests.y),
+        )
+
+    def flower_photos(self, count: int | None) -> Images:
+        """That many of the flowers subject's further photos, or else its own tests."""
+        if not self.flowers.exists():
+            subprocess.run(
+                [sys.executable, self.shared / "tools/flowers_subject.py", self.flowers], check=True, stdout=sys.stderr
+            )
+        folder = self.flowers / "test"
+        if count:
+            photos = sorted(self.flowers.glob("truth/*/*"))
+            folder = self.folder / f"flowers{count}"
+            for photo in (photos[nth * len(photos) // count] for nth in range(count)):
+                (folder / photo.parent.name).mkdir(parents=True, exist_ok=True)
+                (folder / photo.parent.name / photo.name).write_bytes(photo.read_bytes())
+        settings = tomllib.loads((self.flowers / "mutaug.toml").read_text())
+        frame = transforms.Compose([transforms.Resize(settings["resize"]), transforms.CenterCrop(settings["crop"])])
+        photos = sorted(folder.glob("*/*"))
+        pixels = np.stack([np.asarray(frame(Image.open(photo).convert("RGB"))) for photo in photos])
+        x = ((pixels / 255 - settings["mean"]) / settings["std"]).transpose(0, 3, 1, 2)
+        _, labels = np.unique([photo.parent.name for photo in photos], return_inverse=True)
+        return Images(folder, np.ascontiguousarray(x, np.float32), labels)
+
+    def on_flowers(self, command: str, count: int | None = None) -> Comparison:
+        """The peer scores the full catalogue. So does mutaug's `score`, while `augment` has its defaults."""
+        tests = self.flower_photos(count)
+        subject = ["--config", self.flowers / "mutaug.toml"]
+        catalogue = [*subject, "--no-release", "--sizing", "full"]
+        sample = self.exported(SAMPLED_LARGE_MUTANTS, *catalogue)
+        ours = catalogue if command == "score" else subject
+        piloted = 80
+        return Comparison(
+            peer="onnxruntime",
+            ours=partial(self.time_run, command, *ours, "--tests", tests.file),
+            theirs=peers.scoring(sample, tests.x, tests.y),
+            setups=self.setups(LARGE_MODEL_BATCHES),
+            scale=self.planned_mutants(*catalogue) / len(sample),
+            pilot=peers.scoring(sample[: peers.CORES], tests.x[:piloted], tests.y[:piloted]),
+        )
+
+    def real_model(self, work: str, name: str, count: int) -> Comparison:
+        model = self.folder / f"{name}.onnx"
+        if not model.exists():
+            subprocess.run([sys.executable, real_models.__file__, self.folder, name], check=True, stdout=sys.stderr)
+        photos = sorted(path for path in (self.shared / "data/photos").rglob("*") if path.suffix.lower() == ".jpeg")
+        size = (real_models.SIZE, real_models.SIZE)
+        pixels = np.stack([np.asarray(Image.open(photo).convert("RGB").resize(size)) for photo in photos[:count]])
+        file = self.folder / "photos.npz"
+        np.savez(file, x=pixels, y=np.zeros(count, np.int64))
+        x = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32) / 255
+        ours = self.engine(work, 1, "--model", model, "--tests", file)
+        piloted = x[: count // 2]
+        if work == "inference":
+            setups = self.setups(LARGE_MODEL_BATCHES)
+            return Comparison(
+                "onnxruntime", ours, peers.inference(model, x, 1), setups, pilot=peers.inference(model, piloted, 1)
+            )
+        build = partial(real_models.network, name)
+        setups = self.setups(LARGE_MODEL_BATCHES, try_channels_last=name != "ViT-B")
+        return Comparison(
+            "PyTorch", ours, peers.gradients(build, x, 1), setups, pilot=peers.gradients(build, piloted, 1)
         )
 
     def training(self, recipe: str, data: str, count: int, epochs: int, per_core: int) -> Comparison:
@@ -155,18 +234,24 @@ class Bench:
                 setups=self.setups(ONNXRUNTIME_BATCHES),
                 pilot=peers.inference(model, x, passes=1),
             )
+        build = partial(peers.network, layers, x.shape[1:])
         return Comparison(
             peer="PyTorch",
             ours=ours,
-            theirs=peers.gradients(layers, x, passes),
+            theirs=peers.gradients(build, x, passes),
             setups=self.setups(PYTORCH_BATCHES, try_channels_last=True),
-            pilot=peers.gradients(layers, x, passes=1),
+            pilot=peers.gradients(build, x, passes=1),
         )
 
 
 ROWS: dict[str, Callable[[Bench], Comparison]] = {
-    "score LeNet-5, 10,000 tests": lambda bench: bench.scoring("lenet5", "mnist", count=10_000, scale=255),
-    "score ResNet-8, 2,000 tests": lambda bench: bench.scoring("cifar_resnet8_fp16", "cifar10", count=2000, scale=1),
+    "score flowers, 1,000 photos, the full catalogue": lambda bench: bench.on_flowers("score", count=1000),
+    "augment flowers, with the defaults": lambda bench: bench.on_flowers("augment"),
+    "score LeNet-5, 10,000 tests, adaptive": lambda bench: bench.scoring("lenet5", "mnist", 10_000, 255, "adaptive"),
+    "score LeNet-5, 10,000 tests, exact": lambda bench: bench.scoring("lenet5", "mnist", 10_000, 255, "exact"),
+    "score ResNet-8, 2,000 tests, exact": lambda bench: bench.scoring(
+        "cifar_resnet8_fp16", "cifar10", 2000, 1, "exact"
+    ),
     "training A, 5,000 images, 2 epochs": lambda bench: bench.training(
         "lenet5", "mnist", count=5000, epochs=2, per_core=3
     ),
@@ -184,6 +269,11 @@ ROWS: dict[str, Callable[[Bench], Comparison]] = {
     "inference C, 2,048 images": lambda bench: bench.passes(
         "inference", "deepmutation_c", "cifar10", count=512, passes=4
     ),
+    **{
+        f"{work} {name}, {count} images": partial(Bench.real_model, work=work, name=name, count=count)
+        for work in ("inference", "gradients")
+        for name, count in (("ResNet-50", 32), ("MobileNetV3", 64), ("ViT-B", 16))
+    },
 }
 
 
@@ -203,16 +293,24 @@ def table_row(name: str, comparison: Comparison, rounds: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="*")
-    parser.add_argument("--device", choices=["cpu", "wgpu"], default="cpu", help="with wgpu, the peers use CUDA")
+    parser.add_argument(
+        "--device", choices=["cpu", "wgpu", "both"], default="cpu", help="with wgpu, the peers use CUDA"
+    )
+    parser.add_argument("--work", type=Path, help="a folder that keeps the large models for the next time")
+    parser.add_argument("--features", default="", help="of cargo, such as gpu-tuning")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared", help="holds models/ and data/")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(arguments.device, arguments.shared, Path(folder))
+        devices = ["cpu", "wgpu"] if arguments.device == "both" else [arguments.device]
+        work = (arguments.work or Path(folder)).resolve()
+        work.mkdir(parents=True, exist_ok=True)
+        benches = [Bench(device, arguments.shared, work, arguments.features) for device in devices]
         print("| Work | mutaug | Peer | Ratio | The peer's fastest set-up |\n|---|--:|--:|--:|---|")
-        for name, prepare in ROWS.items():
+        for (name, prepare), bench in itertools.product(ROWS.items(), benches):
             if not arguments.words or any(word in name for word in arguments.words):
-                print(table_row(name, prepare(bench), arguments.rounds), flush=True)
+                title = f"{name}, on {bench.device}" if len(benches) > 1 else name
+                print(table_row(title, prepare(bench), arguments.rounds), flush=True)
 
 
 if __name__ == "__main__":

@@ -147,9 +147,9 @@ def inference(model: Path, x: Array, passes: int) -> Work:
     return prepare
 
 
-def gradients(recipe: Path, x: Array, passes: int) -> Work:
+def gradients(build: Callable[[], nn.Module], x: Array, passes: int) -> Work:
     def prepare(setup: Setup, rank: int) -> Callable[[], object]:
-        model = placed(network(recipe, x.shape[1:]).eval().requires_grad_(False), setup)
+        model = placed(build().eval().requires_grad_(False), setup)
         own = torch.from_numpy(np.array_split(x, setup.processes)[rank]).contiguous(memory_format=setup.memory_format)
 
         def run(batch: torch.Tensor) -> torch.Tensor:
