@@ -41,6 +41,7 @@ const INSTANCES: Names = &[
     "train",
     "train-size",
     "recipe",
+    "retrain",
     "instances",
     "cache",
     "train-command",
@@ -184,6 +185,7 @@ const PAGES: &[Page] = &[
         command: &["train"],
         common: &[
             "recipe",
+            "retrain",
             "train",
             "out",
             "model",

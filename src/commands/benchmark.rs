@@ -59,7 +59,7 @@ fn time_trainings(options: &Options, count: usize) -> Result<f64> {
     let set = reading.training_part(&reading.open_main_set(path, None)?);
     let view = options.view(options.framed_size(&set)?, Layout::Nchw);
     let data = training_set(&view, &set)?;
-    let recipe = Recipe::read(required(&options.given.recipe, "recipe")?, None)?;
+    let recipe = Recipe::read(required(&options.given.recipe, "recipe")?, None, None)?;
     let jobs: Vec<Job> = (0..count as u64)
         .map(|seed| Job::new(recipe.clone(), &data, seed))
         .collect();

@@ -25,6 +25,7 @@ pub fn forecast(settings: &Settings, searches: bool, observer: &dyn Observer) ->
             None => Forecast::default(),
         };
         let planned = Planned::new(options, &families, &context, None, searches)?;
+        forecast.search_seconds = planned.search_seconds();
         forecast.plan = (!planned.drawn.is_empty()).then_some(planned.plan);
         Ok(forecast)
     })

@@ -51,7 +51,7 @@ pub fn fill_cache(
     shard: Shard,
     observer: &dyn Observer,
 ) -> Result<Filled> {
-    if settings.cache.is_none() || settings.recipe.is_none() {
+    if settings.cache.is_none() || !settings.trains() {
         return Err(incomplete());
     }
     Options::run(settings, |options| {
@@ -104,5 +104,7 @@ fn possible_instances(roles: &Roles, program: &Program, searches: bool) -> Vec<u
 }
 
 fn incomplete() -> Error {
-    Error::Input("--shard needs --train, --recipe, and a --cache that all shards share".into())
+    Error::Input(
+        "--shard needs --train, --recipe or --retrain, and a --cache that all shards share".into(),
+    )
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::config::{Options, Settings, check_labels, device_note, required};
 use crate::engine::{Engine, Work};
-use crate::family::instances::{training_set, untrained_model};
+use crate::family::instances::{matching_recipe, training_set, untrained_model};
 use crate::files::write_whole;
 use crate::model::{Layout, Model, View, onnx};
 use crate::observer::{Observer, Silent};
@@ -29,7 +29,11 @@ pub struct Trained {
 
 /// Trains one instance from the recipe, or of the model's architecture, and writes it to `out`.
 pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
-    let recipe_path = required(&settings.recipe, "recipe")?;
+    // A message about a recipe that mutaug has found names the model that it was found for.
+    let recipe_path = match settings.recipe {
+        None if settings.retrain.is_some() => required(&settings.model, "model")?,
+        _ => required(&settings.recipe, "recipe")?,
+    };
     let data_path = required(&settings.train, "train")?;
     let out = required(&settings.out, "out")?;
     let mut protected = check_outputs(settings, out).map_err(Error::without_source)?;
@@ -39,7 +43,7 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
         let (template, view) = template_and_view(options, &data)?;
         let engine = Engine::open_for(options.device, Work::Training)?;
         observer.note(&device_note(&engine));
-        let recipe = read_recipe(recipe_path, template.as_ref())?;
+        let recipe = read_recipe(settings, template.as_ref())?;
         let tests = match &settings.tests {
             Some(path) => Some(reading.open_set(path, None)?),
             None => None,
@@ -50,7 +54,33 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
         }
         protected.check_output_file(out)?;
 
-        let job = Job::new(recipe, &training_set(&view, &data)?, options.random_seed);
+        let cache = settings.cache.as_deref();
+        let mut images = training_set(&view, &data)?;
+        let mut fine_tuned = None;
+        if let Some(model) = template
+            && let Some(features) = options.frozen_features(&model, &engine)?
+        {
+            images = images.behind(&features, cache, observer)?;
+            fine_tuned = Some(Subject {
+                rule: options.rule(model.head),
+                model,
+                engine: engine.clone(),
+                view: view.clone(),
+                photos: Default::default(),
+                features: Some(features),
+            });
+        }
+        let recipe = match (recipe, fine_tuned, &settings.retrain) {
+            (Some(recipe), ..) => recipe,
+            (None, Some(subject), Some(layer)) => {
+                let compared = tests.as_ref().unwrap_or(&data);
+                let found = matching_recipe(&subject, layer, &images, compared, cache, observer)?;
+                observer.note(&format!("Recipe: {found}."));
+                found.recipe
+            }
+            _ => return Err(Error::Internal("there is no recipe".into())),
+        };
+        let job = Job::new(recipe, &images, options.random_seed);
         let untrained = untrained_model(&job, recipe_path)?;
         engine
             .check_training(&untrained.graph)
@@ -61,6 +91,7 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
             engine,
             view,
             photos: Default::default(),
+            features: None,
         };
         // Tests that do not fit should be refused before the training.
         if let Some(tests) = &tests {
@@ -68,7 +99,7 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
             subject.frame(tests, 0)?;
         }
 
-        let trainer = Trainer::built_in(&subject.engine, settings.cache.as_deref())?;
+        let trainer = Trainer::built_in(&subject.engine, cache)?;
         observer.stage("Training", 0);
         let outcomes = trainer.run(&[job], &|_| !observer.should_stop())?;
         match outcomes[0].model() {
@@ -113,12 +144,15 @@ fn template_and_view(options: &Options, data: &Dataset) -> Result<(Option<Model>
     Ok((Some(model), view))
 }
 
-fn read_recipe(path: &Path, template: Option<&Model>) -> Result<Recipe> {
-    let recipe = Recipe::read(path, template)?;
-    Ok(match template {
-        Some(model) if !recipe.is_imported() => recipe.with_architecture(model),
+fn read_recipe(settings: &Settings, template: Option<&Model>) -> Result<Option<Recipe>> {
+    let Some(path) = &settings.recipe else {
+        return Ok(None);
+    };
+    let recipe = Recipe::read(path, template, settings.retrain.as_deref())?;
+    Ok(Some(match template {
+        Some(model) if !recipe.is_imported() => recipe.with_architecture(model)?,
         _ => recipe,
-    })
+    }))
 }
 
 fn measure_and_write(subject: &Subject, tests: Option<Dataset>, out: &Path) -> Result<Trained> {

@@ -12,7 +12,7 @@ use crate::family::pre_training::PreTrainingOptions;
 use crate::mutate::post::Operators;
 use crate::mutate::pre::Selection;
 use crate::mutate::{RELEASE_OPERATORS, ReleaseOperator};
-use crate::train::suggestion;
+use crate::train::{Recipe, suggestion};
 use crate::{Error, Result};
 
 /// Where trained instances are kept in a run folder, unless `--cache` says otherwise.
@@ -92,12 +92,16 @@ impl Options {
         }
         if uses_pre_training {
             if !has_faulty_instances(given) {
-                let rule =
-                    "pre-training mutants need --train with --recipe, or --mutants with --healthy";
+                let rule = "pre-training mutants need --train with --recipe or --retrain, or \
+                            --mutants with --healthy";
                 return Err(Error::Input(rule.into()));
             }
             if selected.pre_training.is_empty() {
-                selected.pre_training = vec![defaults::PRE_TRAINING_OPERATORS.into()];
+                let preset = match self.retrained_layer()? {
+                    Some(_) => defaults::FINE_TUNING_OPERATORS,
+                    None => defaults::PRE_TRAINING_OPERATORS,
+                };
+                selected.pre_training = vec![preset.into()];
             }
             families.pre_training = Some(PreTrainingOptions {
                 selected: selected.pre_training,
@@ -118,11 +122,12 @@ impl Options {
                 mutants: given.mutants.clone().filter(|_| with_mutants),
             }));
         }
-        let Some(recipe) = &given.recipe else {
+        if !given.trains() {
             return Ok(None);
-        };
+        }
         Ok(Some(InstanceOptions::Training(TrainingOptions {
-            recipe: recipe.clone(),
+            recipe: given.recipe.clone(),
+            retrain: given.retrain.clone(),
             cache: self.cache_path()?,
             is_cache_shared: given.cache.is_some(),
             command: given.train_command.clone(),
@@ -130,6 +135,14 @@ impl Options {
             judges: self.judges,
             with_placebos: with_mutants && self.placebos > 0,
         })))
+    }
+
+    /// The layer from which on instances are trained, by the flag or by the recipe.
+    pub fn retrained_layer(&self) -> Result<Option<String>> {
+        match (&self.given.retrain, &self.given.recipe) {
+            (None, Some(recipe)) => Recipe::retrained_layer(recipe),
+            (layer, _) => Ok(layer.clone()),
+        }
     }
 
     fn cache_path(&self) -> Result<PathBuf> {
@@ -141,7 +154,7 @@ impl Options {
 }
 
 fn has_faulty_instances(settings: &Settings) -> bool {
-    settings.recipe.is_some() || settings.mutants.is_some()
+    settings.trains() || settings.mutants.is_some()
 }
 
 fn select(items: &[String], operators: &Operators, recorded: &[Extension]) -> Result<Selected> {

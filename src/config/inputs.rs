@@ -1,13 +1,14 @@
 //! Opens the model and the sets that the options name, and makes sure that they fit each other.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use mutaug_datasets::{Dataset, Label, Normalisation};
 
 use super::options::Options;
-use crate::engine::{Engine, Work};
+use crate::engine::{Engine, Features, Work};
 use crate::family::{Context, Inputs};
-use crate::model::{Head, Layout, Model, Preprocessing, View, onnx};
+use crate::model::{Backbone, Head, Layout, Model, Preprocessing, View, onnx};
 use crate::observer::{Observer, RunLog};
 use crate::subject::{OriginalPredictions, Rule, Subject};
 use crate::{Error, Result};
@@ -34,7 +35,9 @@ impl Options {
         for note in inputs.tests.notes() {
             log.note(note);
         }
-        inputs.train = self.open_training_set(&inputs.subject)?;
+        let subject = &mut inputs.subject;
+        subject.features = self.frozen_features(&subject.model, &subject.engine)?;
+        inputs.train = self.open_training_set(subject)?;
 
         log.stage("Running the model", inputs.tests.len() as u64);
         let predictions = OriginalPredictions::measure(&inputs.subject, &inputs.tests, &log)?;
@@ -66,7 +69,10 @@ impl Options {
             .view_for(&model, self.framed_size(&tests)?)
             .map_err(|cause| Error::file(model_path, cause))?;
         let work = match self.given.recipe {
-            Some(_) if self.given.train_command.is_none() => Work::Training,
+            // Behind a frozen backbone, the passes of the search are most of the work.
+            Some(_) if self.given.train_command.is_none() && self.retrained_layer()?.is_none() => {
+                Work::Training
+            }
             _ => Work::Passes {
                 operations: model.graph.operations(),
             },
@@ -81,6 +87,7 @@ impl Options {
             model,
             view,
             photos: Default::default(),
+            features: None,
         };
         check_labels(&subject, &tests)?;
         // An image that cannot be brought to the model's size should be refused at once.
@@ -92,6 +99,20 @@ impl Options {
             seed_source: self.seed_source,
             output_name: self.given.output.clone(),
         })
+    }
+
+    /// The backbone that instances share with `model`, if only its later layers are trained.
+    pub fn frozen_features(&self, model: &Model, engine: &Engine) -> Result<Option<Arc<Features>>> {
+        let Some(layer) = self.retrained_layer()? else {
+            return Ok(None);
+        };
+        let backbone = Backbone::before(model, &layer).map_err(|cause| {
+            match (&self.given.retrain, &self.given.recipe) {
+                (None, Some(recipe)) => Error::file(recipe, format!("`retrain`: {cause}")),
+                _ => Error::Input(format!("--retrain: {cause}")),
+            }
+        })?;
+        Ok(Some(Arc::new(Features::new(backbone, engine))))
     }
 
     /// The training set, if one was given.

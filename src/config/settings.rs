@@ -83,7 +83,7 @@ pub struct Settings {
     pub layout: Option<Layout>,
 
     /// Operators and presets, like GF,NEB or deepmetis (default: all post-training and release
-    /// ones, and quick with --recipe)
+    /// ones, with finetuning for --retrain or quick for --recipe)
     #[arg(long, value_delimiter = ',', value_name = "IDS", help_heading = MUTANTS)]
     pub operators: Vec<String>,
     /// The kinds of mutant to use (default: those that the other flags call for)
@@ -162,6 +162,10 @@ pub struct Settings {
     /// The training recipe, as TOML
     #[arg(long, value_name = "FILE", help_heading = TRAINING)]
     pub recipe: Option<PathBuf>,
+    /// Freeze the model before this layer, and train the rest again; `head` is the last layer.
+    /// It needs no recipe
+    #[arg(long, value_name = "LAYER", help_heading = TRAINING)]
+    pub retrain: Option<String>,
     /// Judging instances a side; half as many more guide, and a quarter screen (default: 20)
     #[arg(long, value_name = "N", help_heading = TRAINING)]
     pub instances: Option<usize>,
@@ -234,6 +238,11 @@ pub enum Families {
 }
 
 impl Settings {
+    /// Whether they say how to train instances.
+    pub(crate) fn trains(&self) -> bool {
+        self.recipe.is_some() || self.retrain.is_some()
+    }
+
     /// Defaults for everything but the model, the test set and the run folder.
     pub fn new(
         model: impl Into<PathBuf>,

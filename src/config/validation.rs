@@ -130,17 +130,21 @@ fn validate_harm(settings: &Settings) -> Result<()> {
 }
 
 fn validate_combinations(settings: &Settings) -> Result<()> {
-    if settings.recipe.is_some() {
-        require(settings.train.is_some(), "--recipe needs --train")?;
+    if settings.trains() {
+        let flag = match settings.recipe {
+            Some(_) => "--recipe",
+            None => "--retrain",
+        };
+        require(settings.train.is_some(), &format!("{flag} needs --train"))?;
         require(
             settings.healthy.is_none(),
-            "give either --recipe, to train instances, or --healthy, to use your own",
+            &format!("give either {flag}, to train instances, or --healthy, to use your own"),
         )?;
     }
     if settings.train_command.is_some() {
         require(
-            settings.recipe.is_some(),
-            "--train-command needs --recipe, whose settings it is given",
+            settings.trains(),
+            "--train-command needs --recipe, whose settings it is given, or --retrain",
         )?;
     }
     if settings.mutants.is_some() {

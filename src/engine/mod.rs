@@ -6,6 +6,7 @@ mod burn_device;
 mod cpu;
 mod device;
 mod ensemble;
+mod features;
 mod join;
 pub mod learner;
 mod matching;
@@ -20,5 +21,6 @@ mod weight_cache;
 pub use device::{Device, DeviceChoice, Engine, Work};
 #[cfg(test)]
 pub use ensemble::Ensemble;
+pub use features::{FeatureRow, Features, ImageKey, Images};
 pub use outputs::Outputs;
 pub use sides::{SideInputs, Sides};

@@ -2,6 +2,7 @@
 
 use super::device::Engine;
 use super::ensemble::{Backend, Ensemble};
+use super::matching::shared_nodes;
 use super::on_burn::OnBurn;
 use super::outputs::{Loss, Outputs, Upstream, WithGradients};
 use super::tensor::{Differentiation, Runner};
@@ -45,8 +46,14 @@ impl Engine {
         faulty: &[Graph],
         same_inputs: bool,
     ) -> Result<Sides> {
-        // burn can go backward through a graph only once, and instances share no layers.
-        let arrangement = if matches!(self, Self::Cpu(_)) && same_inputs && faulty.len() == 1 {
+        let share_layers = same_inputs
+            && match faulty {
+                [] => false,
+                [_] => true,
+                [first, ..] => shares_weights(&healthy[0], first),
+            };
+        // burn can go backward through a graph only once.
+        let arrangement = if matches!(self, Self::Cpu(_)) && share_layers {
             Arrangement::Joined(self.load(&[healthy, faulty].concat())?)
         } else {
             let sides = [healthy, faulty]
@@ -54,7 +61,7 @@ impl Engine {
                 .filter(|side| !side.is_empty());
             Arrangement::Apart(sides.map(|side| self.load(side)).collect::<Result<_>>()?)
         };
-        let is_apart_on_burn = matches!(self, Self::Burn(_)) && same_inputs && faulty.len() == 1;
+        let is_apart_on_burn = matches!(self, Self::Burn(_)) && share_layers;
         let forward_together = is_apart_on_burn.then(|| self.load(&[healthy, faulty].concat()));
         Ok(Sides {
             arrangement,
@@ -133,6 +140,12 @@ impl Sides {
         ];
         both.gradients_on_cpu(inputs, &losses)
     }
+}
+
+/// Instances do so only if they have a frozen backbone.
+fn shares_weights(base: &Graph, variant: &Graph) -> bool {
+    let mut shared = shared_nodes(base, variant).into_iter().flatten();
+    shared.any(|id| base.nodes[id].constant().is_some())
 }
 
 /// `None` unless the `sides` are on one of burn's devices, and fit there.

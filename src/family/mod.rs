@@ -10,6 +10,7 @@
 
 mod baselines;
 mod context;
+mod gate;
 mod harm_basis;
 mod healthy;
 pub mod instances;
@@ -23,12 +24,14 @@ mod sizing;
 
 pub use baselines::{BaselineResult, Baselines};
 pub use context::{Context, Inputs, SeedSource, first_images};
+pub use gate::{CAUGHT_SHARE, CaughtFrom, GateGroup, GatedSet, MIN_HEALTHY};
 pub use harm_basis::HarmBasis;
 pub use healthy::{HealthyJudges, failed_tests};
 pub use outcomes::{Grid, Judge, Outcomes};
-pub use plan::{RunPlan, Workload};
+pub use plan::{Retrainings, RunPlan, Workload};
 pub use results::{
-    Family, FamilyScores, LayerReport, MutantReport, NotApplicable, OperatorReport, ScoringReport,
+    Family, FamilyScores, LayerReport, MildestCaught, MutantReport, NotApplicable, OperatorReport,
+    ScoringReport,
 };
 pub use search_setup::{SearchBasis, SearchOptions, SearchSetup};
 pub use sizing::{Scoring, Sizing};

@@ -18,7 +18,7 @@ use super::sizing::Scoring;
 use crate::Result;
 use crate::mutate::Role;
 use crate::observer::{StageTime, roughly, stage};
-use crate::search::{Profile, SearchSize};
+use crate::search::{IMAGES_PER_TARGET, Profile, SearchSize};
 use crate::subject::{Tests, even_positions};
 
 /// The share of mutants that a weak test set misses.
@@ -42,6 +42,8 @@ const CHILDREN: f64 = 4.0;
 /// A gradient step takes as long as this many renderings, and this many passes for each model.
 const RENDERINGS_PER_STEP: f64 = 5.0;
 const PASSES_PER_STEP: f64 = 2.2;
+/// Instances that share a backbone take it forward once and backward twice.
+const MODELS_WITH_A_BACKBONE: f64 = 1.5;
 /// Without a joint search, one image serves several mutants, so they need this many attempts each.
 const ATTEMPTS_PER_TARGET: f64 = 0.7;
 /// An attempt on a placebo fails, and so is repeated this often, unless attempts are costly.
@@ -84,6 +86,17 @@ pub struct Workload<'a> {
     pub search: Option<SearchSize>,
     pub graded: usize,
     pub max_new: Option<usize>,
+    pub retrainings: Option<Retrainings>,
+}
+
+/// The searches against pre-training mutants.
+#[derive(Clone, Copy)]
+pub struct Retrainings {
+    /// Each has about one target.
+    pub operators: usize,
+    pub placebos: usize,
+    /// Half as many guide each side.
+    pub judges: usize,
 }
 
 /// The seconds for one image, with all threads at work.
@@ -188,9 +201,25 @@ impl Workload<'_> {
             ATTEMPTS_PER_PLACEBO
         };
         let mut images = self.graded + KILLING_IMAGES * self.drawn.len();
-        if size.joint.is_some() {
+        if size.joint.is_some() && mutants > 0.0 {
             images += JOINT_IMAGES;
         }
+        let [mut retrained_targets, mut retrained_placebos] = [0.0; 2];
+        if let Some(retrainings) = self.retrainings {
+            images += retrainings.operators * IMAGES_PER_TARGET;
+            let models = match self.context.subject().features {
+                Some(_) => MODELS_WITH_A_BACKBONE,
+                None => retrainings.judges as f64,
+            };
+            let starts = (size.starts_per_image * IMAGES_PER_TARGET) as f64;
+            let seconds_each = attempt(models) * starts / candidates;
+            retrained_targets = retrainings.operators as f64 * seconds_each;
+            retrained_placebos = retrainings.placebos as f64 * seconds_each;
+        }
+        let roundings = match self.drawn {
+            [] => 0.0,
+            _ => CALIBRATION_ROUNDINGS as f64,
+        };
         let images = self.max_new.map_or(images, |max| max.min(images)) as f64;
         let draws = size.random_draws as f64;
         let (judged, judged_random) = match self.scoring {
@@ -199,10 +228,8 @@ impl Workload<'_> {
         };
         let random_image = TRIES_PER_RANDOM_IMAGE * (speed.pass + 2.0 * speed.rendering);
         vec![
-            (
-                stage::CALIBRATING_MARGIN,
-                CALIBRATION_ROUNDINGS as f64 * attempt(2.0),
-            ),
+            (stage::CALIBRATING_MARGIN, roundings * attempt(2.0)),
+            (stage::SEARCHING_RETRAINED, retrained_targets),
             (
                 stage::SEARCHING,
                 attempts * (attempt(2.0) + candidates * survivors * speed.mutant),
@@ -226,6 +253,7 @@ impl Workload<'_> {
                 images * (draws * random_image + judged_random * speed.mutant),
             ),
             (stage::PLACEBOS, placebos * placebo_attempts * attempt(2.0)),
+            (stage::PLACEBOS_RETRAINED, retrained_placebos),
         ]
     }
 

@@ -54,6 +54,13 @@ pub struct MutantReport {
     pub evidence_before: Option<Comparison>,
     /// The same on the enlarged set.
     pub evidence_after: Option<Comparison>,
+    /// Pre-training: the share of its judges that `verify` would fail, each by itself, with the
+    /// original tests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate_before: Option<f64>,
+    /// The same with the enlarged set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate_after: Option<f64>,
     /// The accuracy that it would lose on real data, as `verify` would estimate it. Pre-training
     /// mutants have none, nor do runs without graded images.
     #[serde(default)]
@@ -116,6 +123,8 @@ impl MutantReport {
             classes_after: Vec::new(),
             evidence_before: None,
             evidence_after: None,
+            gate_before: None,
+            gate_after: None,
             estimated_drop: None,
             unlisted_classes: None,
         }
@@ -212,6 +221,19 @@ pub struct OperatorReport {
     pub mildest_before: Option<String>,
     /// The same for the enlarged set.
     pub mildest_after: Option<String>,
+    /// Present if it is bisected, and the run has trained the mutants that settle this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mildest_caught: Option<MildestCaught>,
+}
+
+/// The ids of the mildest mutants from which on `verify` fails nine in ten single instances.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct MildestCaught {
+    /// With the original tests; absent if even the strongest mutant is missed.
+    pub before: Option<String>,
+    /// With the enlarged set.
+    pub after: Option<String>,
 }
 
 /// An operator that could not be used.

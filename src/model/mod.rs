@@ -1,5 +1,6 @@
 //! Networks: our graph, patches on it, ONNX in and out, and preprocessing.
 
+mod backbone;
 mod compression;
 mod elementwise;
 mod extent;
@@ -15,6 +16,7 @@ mod recurrent;
 mod stream;
 mod view;
 
+pub use backbone::Backbone;
 pub use elementwise::{Binary, Unary, exp};
 pub use extent::Extent;
 pub use framing::Framing;

@@ -54,6 +54,17 @@ impl Preprocessing {
         self.size.iter().product()
     }
 
+    /// Whether `other` gives the same inputs, even if it lists a value for each channel.
+    pub fn acts_like(&self, other: &Self) -> bool {
+        let [_, _, channels] = self.size;
+        let spelled_out = |how: &Self| Self {
+            mean: (0..channels).map(|at| for_channel(&how.mean, at)).collect(),
+            std: (0..channels).map(|at| for_channel(&how.std, at)).collect(),
+            ..how.clone()
+        };
+        spelled_out(self) == spelled_out(other)
+    }
+
     /// Writes the input for `pixels`, which are in height, width, channel order.
     pub fn encode<P: Copy + Into<f32>>(&self, pixels: &[P], input: &mut [f32]) {
         let [_, _, channels] = self.size;

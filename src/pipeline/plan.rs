@@ -3,8 +3,9 @@
 use crate::Result;
 use crate::config::{FamilyOptions, Options};
 use crate::family::post_training::Drawn;
-use crate::family::{Context, RunPlan, Workload};
+use crate::family::{Context, Retrainings, RunPlan, Workload};
 use crate::mutate::post::Mutant;
+use crate::mutate::pre::Selection;
 use crate::observer::{Observer, StageTime, stage};
 
 pub struct Planned {
@@ -57,6 +58,14 @@ impl Planned {
         }
 
         let drawn = Vec::from_iter(post_training.into_iter().chain(release));
+        let retrainings = match &families.pre_training {
+            Some(family) => Some(Retrainings {
+                operators: Selection::parse(&family.selected)?.operator_count(),
+                placebos: family.placebos,
+                judges: options.judges,
+            }),
+            None => None,
+        };
         let workload = Workload {
             context,
             drawn: &drawn,
@@ -64,6 +73,7 @@ impl Planned {
             search: searches.then(|| options.search.sizing.search_size(context.subject())),
             graded: options.graded,
             max_new: options.given.max_new,
+            retrainings: retrainings.filter(|_| options.given.mutants.is_none()),
         };
         let (plan, stages) = workload.plan(options.budget.seconds_left())?;
         Ok(Self {
@@ -71,5 +81,11 @@ impl Planned {
             plan,
             stages,
         })
+    }
+
+    /// The time of the searches, if they are all that the plan has.
+    pub fn search_seconds(&self) -> Option<f64> {
+        let seconds = self.plan.seconds;
+        (self.drawn.is_empty() && seconds > 0.0).then_some(seconds)
     }
 }

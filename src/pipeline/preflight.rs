@@ -197,6 +197,10 @@ impl<'a> Preflight<'a> {
                 results.push(names::KSCORE2);
             }
         }
+        let given = &self.options.given;
+        if given.retrain.is_some() && given.recipe.is_none() {
+            results.push(names::TRAINING_RECIPE);
+        }
         if self.task == Task::Augment {
             results.extend([names::RECIPES, names::OUTCOMES, names::CONTACT_SHEET]);
             if self.options.graded > 0 {

@@ -70,6 +70,7 @@ impl<'a> PreparedRun<'a> {
         if !planned.drawn.is_empty() {
             context.log.mention(&planned.plan.to_string());
         }
+        let search_seconds = planned.search_seconds();
         context.log.expect(planned.stages, options.budget.end());
         context.log.stage(stage::MEASURING_NOISE, 0);
         let noise = rounding_margin(subject, context.tests(), context.random_seed, &context.log)?;
@@ -90,7 +91,7 @@ impl<'a> PreparedRun<'a> {
             memo,
         };
         if let Some(instances) = open_instances(options, &families, context)? {
-            run.add_instances(instances, &families, searches)?;
+            run.add_instances(instances, &families, searches, search_seconds)?;
         }
         if options.graded > 0 {
             let given = &options.given;
@@ -203,6 +204,7 @@ impl<'a> PreparedRun<'a> {
         instances: Instances<'a>,
         families: &FamilyOptions,
         searches: bool,
+        search_seconds: Option<f64>,
     ) -> Result<()> {
         let plan = plan_for(&instances, families)?;
         if instances.training().is_some() {
@@ -210,7 +212,10 @@ impl<'a> PreparedRun<'a> {
                 // There would be neither a mutant nor a new image to show them.
                 return Ok(());
             }
-            self.announce(&Forecast::new(&instances, &plan, searches)?);
+            self.announce(&Forecast {
+                search_seconds,
+                ..Forecast::new(&instances, &plan, searches)?
+            });
         }
         self.healthy = instances.healthy_panel()?;
         let instances = Rc::new(instances);

@@ -119,6 +119,14 @@ impl ReportBuilder {
 
         if let Some(instances) = &run.instances {
             self.report.trained = instances.trained_count();
+            let training = instances.training();
+            if let Some(text) = training.and_then(|training| training.found_recipe.as_ref()) {
+                write_staged(&staging.join(names::TRAINING_RECIPE), text.as_bytes())?;
+                log.note(
+                    "The recipe that matches the model is recipe.toml in the run folder. To change \
+                     it, edit a copy and give that as --recipe.",
+                );
+            }
         }
         if run.context.subject().engine.has_left_work_to_cpu() {
             log.note("Some of the work did not fit into the GPU's memory, and ran on the CPU.");

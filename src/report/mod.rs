@@ -1,5 +1,6 @@
 //! The results of a run, and their forms for programs and for people.
 
+mod caught;
 pub(crate) mod chart;
 mod classes;
 pub(crate) mod contact_sheet;
@@ -25,7 +26,8 @@ pub(crate) use verification::{NoEstimate, Provenance};
 
 pub use crate::config::{Extension, ExtensionKind};
 pub use crate::family::{
-    Family, FamilyScores, LayerReport, MutantReport, NotApplicable, OperatorReport, ScoringReport,
+    Family, FamilyScores, LayerReport, MildestCaught, MutantReport, NotApplicable, OperatorReport,
+    ScoringReport,
 };
 pub use crate::harm::{Cause, ErrorRateSource, EstimatedDrop};
 pub use crate::mutate::{FaultKind, Role};

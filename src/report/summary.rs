@@ -193,7 +193,17 @@ impl Report {
         let what = "mean over operators, the score to trust";
         self.write_row(f, what, scores.before, scores.after)?;
         self.write_baselines(f, scores.random_after, scores.boundary_after)?;
-        self.write_false_alarms(f, scores)
+        self.write_false_alarms(f, scores)?;
+        let caught = self.caught_faults();
+        if !caught.is_empty() {
+            writeln!(
+                f,
+                "\nIn a single retrained model, by `mutaug verify`, nine times in ten:"
+            )?;
+        }
+        caught
+            .iter()
+            .try_for_each(|sentence| writeln!(f, "  {sentence}"))
     }
 
     fn write_false_alarms(&self, f: &mut Formatter, scores: &FamilyScores) -> fmt::Result {
@@ -299,13 +309,13 @@ impl Report {
             return "Test a converted, quantised or pruned version with `mutaug verify`, which estimates its \
                     loss of accuracy.\n\
                     In a harness of your own, require only the images that manifest.csv marks must_pass.\n\
-                    To test the next training, give retrainings too: --healthy, or --train with --recipe."
+                    To test the next training, add --train with --retrain head or --recipe, or give --healthy."
                 .into();
         }
         "The new images are only known to suit this model and faithful conversions of it. \
          Quantising or pruning\n\
          it can fail them at no cost in accuracy.\n\
-         To test the next training, give retrainings too: --healthy, or --train with --recipe."
+         To test the next training, add --train with --retrain head or --recipe, or give --healthy."
             .into()
     }
 }

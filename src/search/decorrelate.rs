@@ -17,8 +17,8 @@ use super::guides::MutantGuides;
 use super::strategies::StrategyChoice;
 use crate::Result;
 
-/// An attempt starts from this many seeds for each image that is wanted, to leave a choice.
-const STARTS_PER_IMAGE: usize = 5;
+/// One image cannot move an accuracy enough for a statistical kill, so each target gets many.
+pub const IMAGES_PER_TARGET: usize = 30;
 /// The number of starts is rounded up to a multiple of this, since images are run in groups.
 const STARTS_MULTIPLE: usize = 8;
 /// The search has fitted the guides, so a screen says this much more about unseen instances.
@@ -137,7 +137,7 @@ fn tests_with_gains(
     }
     let effort = Effort {
         rated: search.seeds.len(),
-        starts: (STARTS_PER_IMAGE * quota.images).next_multiple_of(STARTS_MULTIPLE),
+        starts: (search.size.starts_per_image * quota.images).next_multiple_of(STARTS_MULTIPLE),
         class: None,
     };
     let tests = run_attempt(

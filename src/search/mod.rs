@@ -33,7 +33,7 @@ pub use baselines::{boundary_baseline, random_baseline, without_mutants};
 pub use candidate::Candidate;
 pub use context::{Panel, Search};
 pub use cover::smallest_subset;
-pub use decorrelate::{Quota, against_instances};
+pub use decorrelate::{IMAGES_PER_TARGET, Quota, against_instances};
 pub use generated::{GeneratedTest, ImagePurpose, Origin, as_tests};
 pub use graded::add_graded;
 pub use margin::margin_against_rounding;

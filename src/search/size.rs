@@ -15,6 +15,8 @@ pub struct SearchSize {
     pub round: usize,
     /// The score of one draw of random images varies, so their baseline is the mean of this many.
     pub random_draws: usize,
+    /// An attempt on retrained instances starts from this many seeds for each image that is wanted.
+    pub starts_per_image: usize,
     /// Present if attempts are too costly to make some for each mutant.
     pub joint: Option<Joint>,
 }
@@ -64,6 +66,8 @@ impl SearchSize {
         },
         round: 4,
         random_draws: 10,
+        // That leaves a choice.
+        starts_per_image: 5,
         joint: None,
     };
 
@@ -82,6 +86,8 @@ impl SearchSize {
         round: 8,
         // Ten would take a fifth of the run, and with hundreds of mutants the draws hardly differ.
         random_draws: 3,
+        // Each placebo needs the same search as a target, and together they take most of a run.
+        starts_per_image: 1,
         joint: Some(Joint {
             // They find about the hundred images that a run may keep.
             max_attempts: 16,

@@ -10,6 +10,7 @@ pub const CONTACT_SHEET: &str = "contact-sheet.png";
 pub const KILLS: &str = "kills.csv";
 pub const RANKING: &str = "ranking.csv";
 pub const KSCORE2: &str = "kscore2.csv";
+pub const TRAINING_RECIPE: &str = "recipe.toml";
 pub const GENERATED: &str = "generated";
 pub const MANIFEST: &str = "generated/manifest.csv";
 /// What the names of an enlarged set start with. The rest depends on its format.

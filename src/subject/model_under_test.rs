@@ -1,18 +1,19 @@
 //! The model under test, and running it over tests in bounded memory.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use mutaug_datasets::Dataset;
 use mutaug_datasets::system::memory;
-use rayon::prelude::{IndexedParallelIterator, ParallelIterator, ParallelSliceMut};
+use rayon::prelude::*;
 
 use super::leads::Probe;
 use super::photos::Photos;
 use super::rule::Rule;
 use super::test_set::Tests;
-use crate::engine::{Engine, Outputs};
+use crate::engine::{Engine, Features, ImageKey, Images, Outputs};
 use crate::model::{Graph, Model, Node, View};
 use crate::observer::{Observer, keep_going};
 use crate::{Error, Result};
@@ -24,6 +25,8 @@ pub(super) const MAX_GROUP_WEIGHTS: usize = 16 << 20;
 const MAX_LIGHT_ACTIVATIONS: usize = 1 << 20;
 /// About a millisecond of one core. With more for each image, a full run would take an hour.
 const MAX_SMALL_OPERATIONS: u64 = 100_000_000;
+/// A batch of features can be far longer than one of images, so its images are framed in parts.
+const MAX_FRAMED_AT_ONCE: usize = 256;
 
 /// The model under test, with all that is needed to run it on images and to judge its answers.
 #[derive(Clone)]
@@ -34,6 +37,8 @@ pub struct Subject {
     pub rule: Rule,
     /// They depend on the view's framing, so a subject with another one needs its own.
     pub photos: Arc<Photos>,
+    /// Present if instances keep the model's first layers.
+    pub features: Option<Arc<Features>>,
 }
 
 impl Subject {
@@ -58,6 +63,7 @@ impl Subject {
             view: self.view.clone(),
             rule,
             photos: self.photos.clone(),
+            features: self.features.clone(),
         }
     }
 
@@ -95,13 +101,17 @@ impl Subject {
     }
 
     fn encode(&self, tests: Tests, test: usize, input: &mut [f32]) -> Result<()> {
-        let preprocessing = &self.view.preprocessing;
-        match tests {
-            Tests::Set(set) => preprocessing.encode(&self.frame(set, test)?, input),
-            Tests::Framed(images) => preprocessing.encode(images[test].framed, input),
-            Tests::Chosen(all, positions) => self.encode(*all, positions[test], input)?,
-        }
+        let framed = self.framed(tests, test)?;
+        self.view.preprocessing.encode(&framed, input);
         Ok(())
+    }
+
+    fn framed<'a>(&self, tests: Tests<'a>, test: usize) -> Result<Cow<'a, [u8]>> {
+        match tests {
+            Tests::Set(set) => Ok(self.frame(set, test)?.into()),
+            Tests::Framed(images) => Ok(images[test].framed.into()),
+            Tests::Chosen(all, positions) => self.framed(*all, positions[test]),
+        }
     }
 
     /// Runs `graphs` together over `tests`, in batches. For each batch, `take` gets the position of
@@ -113,15 +123,50 @@ impl Subject {
         observer: &dyn Observer,
         mut take: impl FnMut(usize, &Outputs),
     ) -> Result<()> {
-        let ensemble = self.engine.load(graphs)?;
+        let behind_backbone = self.features.as_deref().and_then(|features| {
+            let parts = graphs.iter().map(|graph| features.part_of(graph));
+            Some((features, parts.collect::<Option<Vec<Graph>>>()?))
+        });
+        let ensemble = match &behind_backbone {
+            Some((_, parts)) => self.engine.load(parts)?,
+            None => self.engine.load(graphs)?,
+        };
         let batch_size = ensemble.batch_size();
         for first in (0..tests.len()).step_by(batch_size) {
             keep_going(observer)?;
             let end = tests.len().min(first + batch_size);
-            let outputs = ensemble.forward(&self.inputs(tests, first..end)?)?;
-            take(first, &outputs);
+            let inputs = match &behind_backbone {
+                Some((features, _)) => self.features_of(features, tests, first..end, observer)?,
+                None => self.inputs(tests, first..end)?,
+            };
+            take(first, &ensemble.forward(&inputs)?);
         }
         Ok(())
+    }
+
+    /// What the backbone makes of the tests in `range`, one after another.
+    fn features_of(
+        &self,
+        features: &Features,
+        tests: Tests,
+        range: Range<usize>,
+        observer: &dyn Observer,
+    ) -> Result<Vec<f32>> {
+        let mut values = Vec::new();
+        for first in range.clone().step_by(MAX_FRAMED_AT_ONCE) {
+            let framed: Vec<Cow<[u8]>> = (first..range.end.min(first + MAX_FRAMED_AT_ONCE))
+                .into_par_iter()
+                .map(|test| self.framed(tests, test))
+                .collect::<Result<_>>()?;
+            let keys: Vec<ImageKey> = framed.par_iter().map(|image| ImageKey::of(image)).collect();
+            let images = Images {
+                keys: &keys,
+                pixels: &|position| framed[position].to_vec(),
+                preprocessing: &self.view.preprocessing,
+            };
+            values.extend(features.of(&images, &|_| !observer.should_stop())?.concat());
+        }
+        Ok(values)
     }
 
     /// The model's own leads on the `tests`. Each probe gets the next of the `positions`.
@@ -155,10 +200,11 @@ impl Subject {
         tests: Tests,
         observer: &dyn Observer,
     ) -> Result<Vec<Vec<bool>>> {
-        let Some(first_graph) = graphs.first() else {
+        // The first may be the model itself, which has no weights of its own.
+        let Some(last_graph) = graphs.last() else {
             return Ok(Vec::new());
         };
-        let weights_each = own_weights(first_graph, &Graph::default()).max(1);
+        let weights_each = own_weights(last_graph, &self.model.graph).max(1);
         let group_len = (MAX_GROUP_WEIGHTS / weights_each).max(1);
         let mut answers = vec![Vec::with_capacity(tests.len()); graphs.len()];
         for (graphs, answers) in graphs.chunks(group_len).zip(answers.chunks_mut(group_len)) {

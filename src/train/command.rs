@@ -1,9 +1,9 @@
 //! Training by the user's own program, run without a shell. docs/training.md has the protocol.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use mutaug_datasets::{Dataset, Image};
+use mutaug_datasets::{Dataset, Image, write_npy};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
@@ -24,6 +24,7 @@ pub struct TrainCommand {
     program: UserProgram,
     processes: usize,
     honours: Vec<Setting>,
+    input: Input,
     digest: Digest,
 }
 
@@ -32,6 +33,26 @@ pub struct TrainCommand {
 struct Declaration {
     format_version: u32,
     honours: Vec<Setting>,
+    #[serde(default)]
+    input: Input,
+}
+
+/// What a program trains on.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Input {
+    #[default]
+    Images,
+    /// What the frozen backbone makes of them.
+    Features,
+}
+
+/// The files that hold a job's examples.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum DataFiles {
+    Images { data: PathBuf },
+    Features { features: PathBuf, labels: PathBuf },
 }
 
 /// The JSON file that tells the program what to train.
@@ -40,7 +61,8 @@ struct JobFile<'a> {
     format_version: u32,
     seed: u64,
     threads: usize,
-    data: &'a Path,
+    #[serde(flatten)]
+    data: DataFiles,
     output: &'a Path,
     classes: Option<usize>,
     preprocessing: &'a Preprocessing,
@@ -55,9 +77,16 @@ impl TrainCommand {
             program: UserProgram::new(FLAG, line, time_limit)?,
             processes: processes.max(1),
             honours: Vec::new(),
+            input: Input::Images,
             digest: Self::digest_of(line),
         };
-        command.honours = command.ask_what_it_honours()?;
+        let declaration = command.ask_what_it_honours()?;
+        command.honours = declaration.honours;
+        command.input = declaration.input;
+        if command.takes_features() && command.honours.contains(&Setting::Data) {
+            // A fault in the preprocessing reaches it through the features.
+            command.honours.push(Setting::Preprocessing);
+        }
         Ok(command)
     }
 
@@ -76,6 +105,10 @@ impl TrainCommand {
         &self.honours
     }
 
+    fn takes_features(&self) -> bool {
+        self.input == Input::Features
+    }
+
     pub(super) fn processes(&self) -> usize {
         self.processes
     }
@@ -84,7 +117,7 @@ impl TrainCommand {
         self.digest
     }
 
-    fn ask_what_it_honours(&self) -> Result<Vec<Setting>> {
+    fn ask_what_it_honours(&self) -> Result<Declaration> {
         let folder = scratch_folder()?;
         let answer = folder.path().join("answer");
         let log = folder.path().join("log");
@@ -104,14 +137,16 @@ impl TrainCommand {
     pub(super) fn train(&self, job: &Job, log: &Path, go_on: &dyn Fn() -> bool) -> Result<Vec<u8>> {
         let folder = scratch_folder()?;
         let job_file = folder.path().join("job.json");
-        let data = folder.path().join("train.npz");
         let output = folder.path().join("model.onnx");
-        write_data(job, &data)?;
+        let data = match self.input {
+            Input::Images => write_images(job, folder.path())?,
+            Input::Features => write_features(job, folder.path(), go_on)?,
+        };
         let description = JobFile {
             format_version: FORMAT_VERSION,
             seed: fold_to_31_bits(job.seed),
             threads: (rayon::current_num_threads() / self.processes).max(1),
-            data: &data,
+            data,
             output: &output,
             classes: job.data.classes(),
             preprocessing: job.data.preprocessing(),
@@ -145,8 +180,7 @@ impl TrainCommand {
     }
 }
 
-/// The settings that a program honours, from what it printed.
-fn parse_declaration(printed: &[u8]) -> Result<Vec<Setting>, String> {
+fn parse_declaration(printed: &[u8]) -> Result<Declaration, String> {
     const EXAMPLE: &str = r#"{"format_version": 1, "honours": ["data", "epochs"]}"#;
     let text = String::from_utf8_lossy(printed);
     // Frameworks often print a greeting of their own.
@@ -162,7 +196,7 @@ fn parse_declaration(printed: &[u8]) -> Result<Vec<Setting>, String> {
             declaration.format_version
         ));
     }
-    Ok(declaration.honours)
+    Ok(declaration)
 }
 
 /// Every framework takes a seed of 31 bits.
@@ -174,7 +208,8 @@ fn with_log(cause: &str, log: &Path) -> String {
     format!("{cause}; its log is {}{}", log.display(), last_lines(log))
 }
 
-fn write_data(job: &Job, path: &Path) -> Result<()> {
+fn write_images(job: &Job, folder: &Path) -> Result<DataFiles> {
+    let data = folder.join("train.npz");
     let [height, width, channels] = job.data.preprocessing().size;
     let examples = job.data.examples();
     let images = examples.iter().map(|example| Image {
@@ -185,13 +220,42 @@ fn write_data(job: &Job, path: &Path) -> Result<()> {
     });
     let labels = examples.iter().map(|example| example.label).collect();
     Dataset::from_images(images.collect(), labels)
-        .and_then(|set| set.save(path, None))
-        .map_err(|cause| failure_caused(FLAG, format!("cannot write its data: {cause}"), cause))
+        .and_then(|set| set.save(&data, None))
+        .map_err(unwritable)?;
+    Ok(DataFiles::Images { data })
+}
+
+fn write_features(job: &Job, folder: &Path, go_on: &dyn Fn() -> bool) -> Result<DataFiles> {
+    let (Some(backbone), Some(rows)) = (job.recipe.backbone(), job.data.features(go_on)?) else {
+        let cause = "it asks for features, and only a frozen backbone has those; add --retrain";
+        return Err(failure(FLAG, cause.to_owned()));
+    };
+    let features = folder.join("features.npy");
+    write_npy(&features, &rows.concat(), &[rows.len(), backbone.size()]).map_err(unwritable)?;
+    let labels = folder.join("labels.npy");
+    let examples = job.data.examples().iter();
+    let numbers = Vec::from_iter(examples.map(|example| example.label.number()));
+    write_npy(&labels, &numbers, &[numbers.len()]).map_err(unwritable)?;
+    Ok(DataFiles::Features { features, labels })
+}
+
+fn unwritable(cause: mutaug_datasets::Error) -> Error {
+    failure_caused(FLAG, format!("cannot write its data: {cause}"), cause)
 }
 
 fn read_model(job: &Job, path: &Path) -> Result<Model> {
     let model = onnx::read(path, &read_options(job))?;
-    job.data.check_fit(&model.graph)?;
+    let inputs = model.graph.input_size();
+    match job.recipe.backbone() {
+        Some(backbone) if inputs == backbone.size() => job.data.check_outputs(&model.graph)?,
+        Some(backbone) if inputs != job.data.preprocessing().input_size() => {
+            return Err(Error::Input(format!(
+                "it takes {inputs} values, which is neither an image nor the backbone's {} features",
+                backbone.size()
+            )));
+        }
+        _ => job.data.check_fit(&model.graph)?,
+    }
     Ok(model)
 }
 

@@ -9,6 +9,7 @@ use rand_distr::StandardNormal;
 use sha2::{Digest as _, Sha256};
 
 use super::digest::Digest;
+use crate::engine::{FeatureRow, Features, ImageKey, Images};
 use crate::model::{Graph, Layout, Preprocessing};
 use crate::seeding::generator;
 use crate::{Error, Result};
@@ -18,7 +19,19 @@ use crate::{Error, Result};
 pub struct TrainingSet {
     source: Arc<Source>,
     examples: Arc<[Example]>,
+    /// Takes the place of the right one, as a fault.
+    wrong_preprocessing: Option<Arc<Preprocessing>>,
+    frozen: Option<Arc<Frozen>>,
     digest: Arc<OnceLock<Digest>>,
+}
+
+/// The backbone that the images go through before they reach what is trained.
+pub(super) struct Frozen {
+    pub features: Arc<Features>,
+    /// Of each original image.
+    pub keys: Vec<ImageKey>,
+    /// Their features, which are never forgotten while they are held here.
+    pub _kept: Vec<FeatureRow>,
 }
 
 struct Source {
@@ -86,6 +99,8 @@ impl TrainingSet {
                 digest,
             }),
             examples,
+            wrong_preprocessing: None,
+            frozen: None,
             digest: Arc::default(),
         })
     }
@@ -97,10 +112,53 @@ impl TrainingSet {
     /// Other examples over the same images.
     pub fn with_examples(&self, examples: Vec<Example>) -> Self {
         Self {
-            source: self.source.clone(),
             examples: examples.into(),
             digest: Arc::default(),
+            ..self.clone()
         }
+    }
+
+    /// The same examples, which training sees through another `preprocessing`.
+    pub fn with_preprocessing(&self, preprocessing: Preprocessing) -> Self {
+        Self {
+            wrong_preprocessing: Some(Arc::new(preprocessing)),
+            digest: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn with_frozen(&self, frozen: Frozen) -> Self {
+        Self {
+            frozen: Some(Arc::new(frozen)),
+            ..self.clone()
+        }
+    }
+
+    /// A draw with replacement that is `size` times as large. The examples keep their order.
+    pub fn resampled(&self, size: f32, seed: u64) -> Self {
+        let len = self.examples.len();
+        let count = ((size * len as f32).round() as usize).max(1);
+        let mut random = generator(seed, "resampling");
+        let mut positions = Vec::from_iter((0..count).map(|_| random.random_range(0..len)));
+        positions.sort_unstable();
+        self.with_examples(positions.into_iter().map(|at| self.examples[at]).collect())
+    }
+
+    /// The features of each example, if the set is [behind](Self::behind) a backbone.
+    pub(super) fn features(&self, go_on: &dyn Fn() -> bool) -> Result<Option<Vec<FeatureRow>>> {
+        let Some(frozen) = &self.frozen else {
+            return Ok(None);
+        };
+        let keys = self
+            .examples
+            .iter()
+            .map(|example| frozen.keys[example.image as usize].variant(example.noise.to_bits()));
+        let images = Images {
+            keys: &Vec::from_iter(keys),
+            pixels: &|position| self.render(&self.examples[position], 0),
+            preprocessing: self.preprocessing(),
+        };
+        frozen.features.of(&images, &|_| go_on()).map(Some)
     }
 
     /// One more than the highest class of the original labels, or `None` for regression.
@@ -109,7 +167,13 @@ impl TrainingSet {
     }
 
     pub fn preprocessing(&self) -> &Preprocessing {
-        &self.source.preprocessing
+        let wrong = self.wrong_preprocessing.as_deref();
+        wrong.unwrap_or(&self.source.preprocessing)
+    }
+
+    /// Of the original images and their right preprocessing.
+    pub(super) fn images_digest(&self) -> Digest {
+        self.source.digest
     }
 
     pub fn digest(&self) -> Digest {
@@ -119,6 +183,9 @@ impl TrainingSet {
                 bytes.extend(example.image.to_le_bytes());
                 bytes.extend(example.label.number().to_le_bytes());
                 bytes.extend(example.noise.to_le_bytes());
+            }
+            if let Some(preprocessing) = &self.wrong_preprocessing {
+                bytes.extend(format!("{preprocessing:?}").bytes());
             }
             Digest::of(
                 Sha256::new()
@@ -136,6 +203,8 @@ impl TrainingSet {
             return pixels.to_vec();
         }
         let deviation = example.noise * standard_deviation(pixels);
+        // Behind a backbone all instances see the same noise, so that they can share its features.
+        let seed = if self.frozen.is_some() { 0 } else { seed };
         let mut random = generator(seed, &format!("noise on {}", example.image));
         pixels
             .iter()
@@ -155,6 +224,7 @@ impl TrainingSet {
 
     pub(super) fn shares_images_with(&self, other: &Self) -> bool {
         self.source.digest == other.source.digest
+            && self.wrong_preprocessing == other.wrong_preprocessing
     }
 
     /// The shape of one image as model input.
@@ -176,6 +246,11 @@ impl TrainingSet {
                 self.preprocessing().size
             )));
         }
+        self.check_outputs(graph)
+    }
+
+    /// Whether `graph` can answer with these labels.
+    pub(super) fn check_outputs(&self, graph: &Graph) -> Result<()> {
         let outputs = graph.output_size();
         match self.classes() {
             // A single output can tell two classes apart.

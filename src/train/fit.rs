@@ -1,5 +1,7 @@
 //! The training loop: splits, shuffles, epochs and early stopping, for instances side by side.
 
+use std::collections::HashMap;
+
 use mutaug_datasets::Label;
 use rand::seq::SliceRandom;
 
@@ -7,7 +9,7 @@ use super::job::Job;
 use super::loss::{Loss, is_binary};
 use super::recipe::Recipe;
 use crate::engine::Engine;
-use crate::engine::learner::{Batch, Instance, Learner, Setup};
+use crate::engine::learner::{Batch, Inputs, Instance, Learner, Setup};
 use crate::model::{Graph, Head, Model};
 use crate::seeding::{Random, generator};
 use crate::{Error, Result};
@@ -74,14 +76,15 @@ pub(super) fn fit(
     if data.examples().is_empty() {
         return Err(Error::Input("no training images are left".into()));
     }
-    let mut images: Vec<&[u8]> = data.original_images().collect();
     let mut noisy_images = Vec::new();
+    let (images, samples) = match recipe.backbone() {
+        Some(_) => as_features(jobs)?,
+        None => as_pixels(jobs, &mut noisy_images),
+    };
     let mut members = Vec::new();
-    for job in jobs {
-        let samples = samples(job, images.len(), &mut noisy_images);
+    for (job, samples) in jobs.iter().zip(samples) {
         members.push(Member::new(job, samples));
     }
-    images.extend(noisy_images.iter().map(Vec::as_slice));
 
     let networks = jobs
         .iter()
@@ -101,7 +104,6 @@ pub(super) fn fit(
         parameters,
         rule: recipe.rule(),
         images,
-        preprocessing: data.preprocessing(),
     })?;
     let mut driver = Driver {
         learner,
@@ -133,6 +135,45 @@ fn training_head(model: &Model, classes: Option<usize>) -> Head {
         Some(_) => Head::Softmax,
         None => Head::Logits,
     }
+}
+
+/// The images of all `jobs`, and each job's samples among them.
+fn as_pixels<'a>(
+    jobs: &[&'a Job],
+    noisy_images: &'a mut Vec<Vec<u8>>,
+) -> (Inputs<'a>, Vec<Vec<Sample>>) {
+    let data = &jobs[0].data;
+    let mut images: Vec<&[u8]> = data.original_images().collect();
+    let of_jobs = jobs
+        .iter()
+        .map(|job| samples(job, images.len(), noisy_images));
+    let samples = of_jobs.collect();
+    images.extend(noisy_images.iter().map(Vec::as_slice));
+    (Inputs::Pixels(images, data.preprocessing()), samples)
+}
+
+/// The same for jobs that train what follows a backbone.
+fn as_features<'a>(jobs: &[&Job]) -> Result<(Inputs<'a>, Vec<Vec<Sample>>)> {
+    let mut rows = Vec::new();
+    let mut positions = HashMap::new();
+    let mut of_jobs = Vec::new();
+    for job in jobs {
+        let Some(features) = job.data.features(&|| true)? else {
+            return Err(Error::Internal("the training set has no features".into()));
+        };
+        let mut samples = Vec::new();
+        for (example, row) in job.data.examples().iter().zip(features) {
+            let key = (example.image, example.noise.to_bits());
+            let image = *positions.entry(key).or_insert_with(|| {
+                rows.push(row);
+                rows.len() as u32 - 1
+            });
+            let label = example.label;
+            samples.push(Sample { image, label });
+        }
+        of_jobs.push(samples);
+    }
+    Ok((Inputs::Features(rows), of_jobs))
 }
 
 /// A job's examples. Those with noise are rendered into `noisy_images`, whose positions follow

@@ -1,21 +1,42 @@
 //! A model's architecture as recipe layers, and its graph rebuilt from layers that may have
 //! changed.
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::builder::Builder;
 use super::digest::Digest;
+use super::initialiser::Initialiser;
 use super::layer::{Activation, Kind, Layer, Padding, Weights};
-use crate::model::{Binary, Graph, Model, Node, NodeId, Op};
+use crate::model::{Backbone, Binary, Graph, Model, Node, NodeId, Op};
 
 /// A constant counts as varied if most of its values differ, or at least this many do.
 const ENOUGH_DISTINCT_VALUES: usize = 33;
 /// A constant with a value as large as this is taken for a mask, and not for learnt weights.
 const MASK_MAGNITUDE: f32 = 1e3;
 
+/// The weights that a training of a model's own layers begins with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    Random,
+    /// The model's, except in its last layer with weights.
+    Backbone,
+    Model,
+}
+
+impl Start {
+    pub(super) fn is_random(&self) -> bool {
+        *self == Self::Random
+    }
+}
+
 #[derive(Debug)]
 pub struct Architecture {
+    /// The layers that are trained.
     pub model: Model,
+    /// The frozen layers before those, if there are any.
+    pub backbone: Option<Backbone>,
     pub digest: Digest,
     roles: Vec<Role>,
 }
@@ -45,33 +66,52 @@ enum Role {
 }
 
 impl Architecture {
-    pub fn of(model: &Model) -> Self {
-        let model = Model {
+    pub fn of(model: &Model, backbone: Option<Backbone>) -> Self {
+        let whole = Model {
             graph: model.graph.pruned(),
             ..model.clone()
         };
+        let digest = digest(&whole);
+        let model = backbone
+            .as_ref()
+            .map_or(whole, |backbone| backbone.rest.clone());
         Self {
-            digest: digest(&model),
+            digest,
             roles: RoleFinder::roles(&model),
             model,
+            backbone,
         }
     }
 
-    pub fn layers(&self) -> Vec<Layer> {
-        self.roles
-            .iter()
-            .filter_map(|role| match role {
-                Role::Layer { layer, .. } => Some(layer.clone()),
-                _ => None,
-            })
-            .collect()
+    pub fn layers(&self, start: Start) -> Vec<Layer> {
+        let mut layers = Vec::new();
+        for role in &self.roles {
+            if let Role::Layer { layer, .. } = role {
+                layers.push(layer.clone());
+            }
+        }
+        let fresh_layers = match start {
+            Start::Random => return layers,
+            Start::Backbone => 1,
+            Start::Model => 0,
+        };
+        let weights = layers.iter_mut().filter_map(|layer| layer.weights.as_mut());
+        for weights in weights.rev().skip(fresh_layers) {
+            weights.initialiser = Initialiser::Model;
+        }
+        layers
     }
 
     /// A layer of the model that `layers` lacks is bypassed; a layer that the model lacks is new,
     /// and follows the one before it.
-    pub(super) fn rebuild(&self, layers: &[Layer], builder: &mut Builder) -> Result<(), String> {
+    pub(super) fn rebuild(
+        &self,
+        layers: &[Layer],
+        start: Start,
+        builder: &mut Builder,
+    ) -> Result<(), String> {
         let graph = &self.model.graph;
-        let original_layers = self.layers();
+        let original_layers = self.layers(start);
         // For each node of the model, the node that stands for it in the new graph.
         let mut moved = vec![0; graph.nodes.len()];
         for (id, (node, role)) in graph.nodes.iter().zip(&self.roles).enumerate() {
@@ -84,7 +124,10 @@ impl Architecture {
                 Role::Layer { layer, activation } => {
                     let mut x = inputs[0];
                     if let Some(position) = position_of(&layer.name, layers) {
-                        x = self.rebuild_layer(id, *activation, &layers[position], x, builder);
+                        let layer = &layers[position];
+                        let y = self.rebuild_layer(id, layer, start, x, builder);
+                        builder.note_if_shape_preserving(layer, x, y);
+                        x = self.activate(*activation, layer, y, builder);
                         let new_layers = layers[position + 1..]
                             .iter()
                             .take_while(|next| position_of(&next.name, &original_layers).is_none());
@@ -95,6 +138,9 @@ impl Architecture {
                     x
                 }
             };
+            if matches!(role, Role::Filled(_) | Role::Random) && start != Start::Random {
+                builder.graph.nodes[moved[id]].op = node.op.clone();
+            }
         }
         builder.graph.output = moved[graph.output];
         Ok(())
@@ -104,8 +150,8 @@ impl Architecture {
     fn rebuild_layer(
         &self,
         id: NodeId,
-        activation: Option<NodeId>,
         layer: &Layer,
+        start: Start,
         x: NodeId,
         builder: &mut Builder,
     ) -> NodeId {
@@ -121,12 +167,32 @@ impl Architecture {
             ),
             Kind::BatchNorm => builder.batch_norm(&layer.name, node.op.clone(), x),
             Kind::Dropout { rate } => {
-                builder.push(&layer.name, Op::Dropout { rate }, &[x], &node.shape)
+                return builder.push(&layer.name, Op::Dropout { rate }, &[x], &node.shape);
             }
-            _ => x,
+            _ => return x,
         };
-        builder.note_if_shape_preserving(layer, x, y);
-        match activation.map(|id| &nodes[id]) {
+        let keeps_weights = match layer.weights {
+            Some(weights) => weights.initialiser == Initialiser::Model,
+            None => start != Start::Random,
+        };
+        if keeps_weights {
+            let fresh = builder.graph.nodes[y].inputs.clone();
+            for (&fresh, &own) in fresh.iter().zip(&node.inputs).skip(1) {
+                builder.graph.nodes[fresh].op = nodes[own].op.clone();
+            }
+        }
+        y
+    }
+
+    /// Adds the activation of `layer` after `y`. The model has it in the node `activation`.
+    fn activate(
+        &self,
+        activation: Option<NodeId>,
+        layer: &Layer,
+        y: NodeId,
+        builder: &mut Builder,
+    ) -> NodeId {
+        match activation.map(|id| &self.model.graph.nodes[id]) {
             Some(original) if layer.activation == Activation::Imported => {
                 builder.push(&original.name, original.op.clone(), &[y], &original.shape)
             }
@@ -146,7 +212,11 @@ fn digest(model: &Model) -> Digest {
         "{:?}{:?}{:?}",
         model.head, model.input, model.output
     ));
-    for node in &model.graph.nodes {
+    graph_digest(hasher, &model.graph)
+}
+
+pub(super) fn graph_digest(mut hasher: Sha256, graph: &Graph) -> Digest {
+    for node in &graph.nodes {
         hasher.update(format!("{:?}{:?}{:?}", node.name, node.inputs, node.shape));
         match &node.op {
             Op::Constant(values) => hasher.update(bytemuck::cast_slice(values)),

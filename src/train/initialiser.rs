@@ -21,6 +21,9 @@ pub enum Initialiser {
     GlorotUniform,
     HeNormal,
     HeUniform,
+    /// The user's trained weights. A recipe asks for them with `start_from`.
+    #[serde(skip_deserializing)]
+    Model,
 }
 
 /// Every weight under [`Initialiser::Constant`].
@@ -61,7 +64,8 @@ impl Initialiser {
         };
         let weights: Vec<f32> = (0..size)
             .map(|_| match self {
-                Self::Zeros => 0.0,
+                // The architecture puts the model's own in their place.
+                Self::Zeros | Self::Model => 0.0,
                 Self::Ones => 1.0,
                 Self::Constant => CONSTANT_WEIGHT,
                 Self::Normal | Self::Orthogonal => {
@@ -143,7 +147,7 @@ mod tests {
         let fan_out = 64.0 * 9.0;
         for initialiser in Initialiser::ALL {
             let expected = match initialiser {
-                Initialiser::Zeros => 0.0,
+                Initialiser::Zeros | Initialiser::Model => 0.0,
                 Initialiser::Ones => 1.0,
                 Initialiser::Constant => 0.01,
                 Initialiser::Normal => 0.0025,

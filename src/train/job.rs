@@ -38,9 +38,20 @@ impl Job {
         }
     }
 
-    /// The initial model. Fails, as training would, if the recipe does not fit the data.
+    /// The initial model, without any frozen backbone. Fails, as training would, if the recipe
+    /// does not fit the data.
     pub fn untrained(&self) -> Result<Model> {
         Ok(self.network()?.model)
+    }
+
+    /// The whole model of which the job has trained this `part`.
+    fn whole(&self, part: Model) -> Model {
+        match self.recipe.backbone() {
+            Some(backbone) if backbone.size() == part.graph.input_size() => {
+                backbone.followed_by(&part)
+            }
+            _ => part,
+        }
     }
 
     pub(super) fn network(&self) -> Result<Network> {
@@ -75,12 +86,12 @@ impl Job {
 
 impl Outcome {
     /// `Diverged` if any weight is NaN. Infinities may be meant: attention masks hold them.
-    pub(super) fn of(model: Model) -> Self {
+    pub(super) fn of(model: Model, job: &Job) -> Self {
         let mut constants = model.graph.nodes.iter().filter_map(|node| node.constant());
         if constants.any(|values| values.iter().any(|value| value.is_nan())) {
             Self::Diverged
         } else {
-            Self::Trained(model)
+            Self::Trained(job.whole(model))
         }
     }
 

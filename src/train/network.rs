@@ -8,7 +8,7 @@ use crate::engine::learner::Parameter;
 use crate::model::{Dim, Model, Port};
 use crate::{Error, Result};
 
-/// An untrained model, and which of its constants training changes.
+/// An untrained model without its frozen backbone, and which of its constants training changes.
 pub struct Network {
     pub model: Model,
     pub parameters: Vec<Parameter>,
@@ -23,7 +23,7 @@ impl Network {
         let model = match &recipe.architecture {
             Some(architecture) => {
                 architecture
-                    .rebuild(&recipe.layers, &mut builder)
+                    .rebuild(&recipe.layers, recipe.start_from, &mut builder)
                     .map_err(Error::Input)?;
                 let original = &architecture.model;
                 Model {
@@ -52,7 +52,10 @@ impl Network {
                 "the recipe has no weights to train; add a conv or dense layer".into(),
             ));
         }
-        data.check_fit(&model.graph)?;
+        match recipe.backbone() {
+            Some(_) => data.check_outputs(&model.graph)?,
+            None => data.check_fit(&model.graph)?,
+        }
         if data.classes().is_none() && recipe.loss == Loss::CrossEntropy {
             return Err(Error::Input(
                 "the labels are numbers, and cross_entropy needs classes; \

@@ -6,18 +6,22 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::imported::Architecture;
+use super::imported::{Architecture, Start};
 use super::layer::Layer;
 use super::layer_table::LayerTable;
 use super::loss::Loss;
 use super::spelling::{reworded, suggestion};
 use crate::engine::learner::{Optimiser, Rule};
-use crate::model::Model;
+use crate::model::{Backbone, Model};
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;
 /// More epochs than this are taken for a mistake in the recipe.
 const MAX_EPOCHS: usize = 1_000_000;
+/// A team's next training set is somewhat smaller, as large, or somewhat larger.
+pub(super) const RESAMPLED_SIZES: [f32; 3] = [0.8, 1.0, 1.25];
+/// A larger multiple of the training set is more likely meant as a percentage.
+const MAX_RESAMPLED_SIZE: f32 = 10.0;
 
 /// A recipe with every default filled in. It serialises with the keys of its file, and that text
 /// is part of a job's digest: the names and the order of the fields must stay as they are.
@@ -39,6 +43,15 @@ pub struct Recipe {
     /// Stop after this many epochs without a lower validation loss, and keep the best weights.
     pub patience: Option<usize>,
     pub layers: Vec<Layer>,
+    /// The model's layers before this one are frozen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retrain: Option<String>,
+    #[serde(skip_serializing_if = "Start::is_random")]
+    pub start_from: Start,
+    /// Each instance of a run trains on a draw with replacement, of one of these multiples of the
+    /// set's size. A job holds the result.
+    #[serde(skip)]
+    pub resample: Vec<f32>,
     /// The graph that `layers` describes, if they came from a model.
     #[serde(skip)]
     pub(crate) architecture: Option<Arc<Architecture>>,
@@ -63,6 +76,7 @@ pub enum Schedule {
 #[serde(rename_all = "snake_case")]
 pub enum Setting {
     Data,
+    Preprocessing,
     Loss,
     Optimiser,
     LearningRate,
@@ -81,8 +95,9 @@ pub enum Setting {
 }
 
 impl Setting {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::Data,
+        Self::Preprocessing,
         Self::Loss,
         Self::Optimiser,
         Self::LearningRate,
@@ -125,19 +140,47 @@ struct RecipeFile {
     patience: Option<usize>,
     #[serde(default)]
     layers: Vec<LayerTable>,
+    retrain: Option<String>,
+    start_from: Option<Start>,
+    resample: Option<Vec<f32>>,
+}
+
+impl RecipeFile {
+    fn read(path: &Path) -> Result<Self> {
+        let text = crate::files::read_text(path)?;
+        Self::parse(&text).map_err(|cause| Error::in_file(path, cause))
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        // First, since a file of another version may well have keys that this one does not know.
+        check_version(text)?;
+        toml::from_str(text).map_err(|error| explain(error, text))
+    }
 }
 
 impl Recipe {
     /// Reads a recipe. One that describes no layers of its own takes the architecture of `model`.
-    pub fn read(path: &Path, model: Option<&Model>) -> Result<Self> {
-        let text = crate::files::read_text(path)?;
-        Self::parse(&text, model).map_err(|cause| Error::in_file(path, cause))
+    /// `retrain` takes the place of the file's own key.
+    pub fn read(path: &Path, model: Option<&Model>, retrain: Option<&str>) -> Result<Self> {
+        let mut file = RecipeFile::read(path)?;
+        file.retrain = retrain.map(str::to_owned).or(file.retrain);
+        Self::resolve(file, model).map_err(|cause| Error::in_file(path, cause))
     }
 
     pub fn parse(text: &str, model: Option<&Model>) -> Result<Self> {
-        // First, since a file of another version may well have keys that this one does not know.
-        check_version(text)?;
-        let file: RecipeFile = toml::from_str(text).map_err(|error| explain(error, text))?;
+        Self::resolve(RecipeFile::parse(text)?, model)
+    }
+
+    /// The `retrain` key of the recipe at `path`.
+    pub fn retrained_layer(path: &Path) -> Result<Option<String>> {
+        Ok(RecipeFile::read(path)?.retrain)
+    }
+
+    fn resolve(file: RecipeFile, model: Option<&Model>) -> Result<Self> {
+        let (usual_start, usual_sizes) = match file.retrain {
+            Some(_) => (Start::Backbone, RESAMPLED_SIZES.to_vec()),
+            None => (Start::Random, Vec::new()),
+        };
         let mut recipe = Self {
             loss: file.loss,
             optimiser: file.optimiser,
@@ -153,10 +196,18 @@ impl Recipe {
             validation_split: file.validation_split,
             patience: file.patience,
             layers: Vec::new(),
+            retrain: file.retrain,
+            start_from: file.start_from.unwrap_or(usual_start),
+            resample: file.resample.unwrap_or(usual_sizes),
             architecture: None,
         };
         recipe.check_settings()?;
         let describes_layers = file.layers.iter().any(LayerTable::has_kind);
+        require(
+            !describes_layers || (recipe.retrain.is_none() && recipe.start_from.is_random()),
+            "`retrain` and `start_from` take the layers from the model; remove the [[layers]] that \
+             have a `kind`",
+        )?;
         if !describes_layers {
             let Some(model) = model else {
                 return Err(Error::Input(
@@ -165,7 +216,7 @@ impl Recipe {
                         .into(),
                 ));
             };
-            recipe = recipe.with_architecture(model);
+            recipe = recipe.with_architecture(model)?;
         }
         for (index, table) in file.layers.into_iter().enumerate() {
             let result = if describes_layers {
@@ -184,13 +235,20 @@ impl Recipe {
     }
 
     /// The same settings, with the layers of `model`.
-    pub fn with_architecture(self, model: &Model) -> Self {
-        let architecture = Architecture::of(model);
-        Self {
-            layers: architecture.layers(),
+    pub fn with_architecture(self, model: &Model) -> Result<Self> {
+        let layer = self.retrain.as_deref();
+        let backbone = layer.map(|layer| Backbone::before(model, layer));
+        let architecture = Architecture::of(model, backbone.transpose().map_err(Error::Input)?);
+        Ok(Self {
+            layers: architecture.layers(self.start_from),
             architecture: Some(Arc::new(architecture)),
             ..self
-        }
+        })
+    }
+
+    /// The layers that stay as they are in the user's model, if there are any.
+    pub fn backbone(&self) -> Option<&Backbone> {
+        self.architecture.as_ref()?.backbone.as_ref()
     }
 
     fn add_layer(&mut self, table: LayerTable) -> Result<(), String> {
@@ -251,6 +309,14 @@ impl Recipe {
         require(
             (0.0..1.0).contains(&self.validation_split),
             "`validation_split` must be at least 0 and below 1",
+        )?;
+        let mut sizes = self.resample.iter();
+        require(
+            sizes.all(|&size| size > 0.0 && size <= MAX_RESAMPLED_SIZE),
+            &format!(
+                "`resample` lists multiples of the training set's size, above 0 and at most \
+                 {MAX_RESAMPLED_SIZE}, like {RESAMPLED_SIZES:?}"
+            ),
         )?;
         require(self.patience != Some(0), "`patience` must be 1 or more")?;
         require(
@@ -384,7 +450,7 @@ mod tests {
     #[test]
     fn a_missing_file_keeps_the_error_behind_it() {
         let folder = tempfile::tempdir().unwrap();
-        let error = Recipe::read(&folder.path().join("missing.toml"), None).unwrap_err();
+        let error = Recipe::read(&folder.path().join("missing.toml"), None, None).unwrap_err();
         let source = std::error::Error::source(&error).unwrap();
         assert!(source.is::<std::io::Error>(), "{source:?}");
     }

@@ -19,10 +19,20 @@ const WARM_UP_STEPS: usize = 1;
 
 impl Trainer {
     /// The wall-clock seconds that each of many jobs like `job` adds to a run, from timing a few
-    /// steps. `None` for a command, whose speed is unknown.
-    pub fn seconds_per_job(&self, job: &Job) -> Result<Option<f64>> {
+    /// steps. A command cannot be stopped after a few, so it trains `job` into the cache. Its time is
+    /// unknown if the cache has that already.
+    pub fn seconds_per_job(
+        &self,
+        job: &Job,
+        go_on: &(dyn Fn() -> bool + Sync),
+    ) -> Result<Option<f64>> {
         let Some(engine) = self.engine() else {
-            return Ok(None);
+            if self.is_cached(job) {
+                return Ok(None);
+            }
+            let start = Instant::now();
+            self.run(std::slice::from_ref(job), &|_| go_on())?;
+            return Ok(Some(start.elapsed().as_secs_f64() / self.workers() as f64));
         };
         let images_per_epoch = job.data.examples().len() - validation_size(job);
         let batch_size = job

@@ -77,7 +77,6 @@ impl Trainer {
     }
 
     /// Whether the cache holds an undamaged outcome for `job`.
-    #[cfg(test)]
     pub fn is_cached(&self, job: &Job) -> bool {
         self.cached(self.key(job)).is_some()
     }
@@ -112,6 +111,12 @@ impl Trainer {
             cache.require_writable()?;
         }
 
+        // Here all threads compute the features that are new, and no two workers the same ones.
+        for &index in &missing {
+            let cached = jobs.len() - missing.len();
+            jobs[index].data.features(&|| progress(cached))?;
+        }
+
         let run = Run {
             trainer: self,
             jobs,
@@ -135,6 +140,10 @@ impl Trainer {
         }
         progress(jobs.len());
         Ok(keys.iter().map(|key| outcomes[key].clone()).collect())
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.engine().is_some()
     }
 
     /// The engine that trains, unless a command does.
@@ -318,12 +327,12 @@ impl Run<'_> {
 fn outcome(job: &Job, entry: &Entry) -> Result<Outcome> {
     match entry {
         Entry::Diverged => Ok(Outcome::Diverged),
-        Entry::Onnx(bytes) => TrainCommand::model(job, bytes).map(Outcome::of),
+        Entry::Onnx(bytes) => Ok(Outcome::of(TrainCommand::model(job, bytes)?, job)),
         Entry::Weights(values) => {
             let mut model = job.untrained()?;
             restore(&mut model.graph, values)
                 .ok_or_else(|| Error::Internal("weights do not fit their recipe".into()))?;
-            Ok(Outcome::of(model))
+            Ok(Outcome::of(model, job))
         }
     }
 }

@@ -5,6 +5,7 @@ mod augment;
 mod bad_input;
 mod devices;
 mod extensions;
+mod fine_tuning;
 mod harm;
 mod help;
 mod identity;

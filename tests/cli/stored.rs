@@ -170,7 +170,16 @@ fn a_run_with_outcomes_and_a_list_of_files_is_reviewed_by_lookup() {
         Some("Writing...")
     );
     dir.write("list", &dir.stored_report("run").images[0].file);
-    assert_same_verdicts(&dir.report("review run --reject list"), &stored);
+    let mut reviewed = dir.report("review run --reject list");
+    // The review also works out the rates of the gate, which that version did not report.
+    for mutant in &mut reviewed.mutants {
+        mutant.gate_before = None;
+        mutant.gate_after = None;
+    }
+    for operator in &mut reviewed.operators {
+        operator.mildest_caught = None;
+    }
+    assert_same_verdicts(&reviewed, &stored);
     assert!(!dir.path("run/cache").exists());
 }
 

@@ -7,8 +7,8 @@ use super::answers::Answers;
 use super::next_version::NextVersion;
 use super::stored_run::StoredRun;
 use crate::config::{Options, Settings};
-use crate::family::Inputs;
 use crate::family::instances::{not_healthy, onnx_files};
+use crate::family::{Inputs, MIN_HEALTHY};
 use crate::model::Graph;
 use crate::observer::Observer;
 use crate::report::Report;
@@ -16,8 +16,6 @@ use crate::stats::{Performance, defects};
 use crate::store::{Expectations, constants_digest, version1};
 use crate::{Error, Result};
 
-/// With fewer, a spread says next to nothing.
-const MIN_HEALTHY: usize = 3;
 const LEFT_OUT: &str =
     "those that guided the search, copies, and the new model itself are left out";
 

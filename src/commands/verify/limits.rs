@@ -1,14 +1,10 @@
 //! The groups of tests, and how many failures each may have.
 
-use std::collections::BTreeMap;
-
 use super::answers::Answers;
-use crate::report::{Family, Report, TestGroup};
-use crate::stats::{max_failures, mean};
+use crate::family::GateGroup;
+use crate::report::{Report, TestGroup};
+use crate::stats::mean;
 use crate::store::Expectations;
-
-/// The chance that a healthy retraining fails the gate, which the groups of tests share.
-const RISK: f64 = 0.05;
 
 /// What the new model is held to.
 #[derive(Clone, Copy)]
@@ -19,21 +15,18 @@ pub enum Standard<'a> {
     Healthy(&'a [Vec<usize>]),
 }
 
-struct Group {
-    name: String,
-    /// In rising order.
-    tests: Vec<usize>,
-    risk: f64,
-}
-
 pub fn judge(
     report: &Report,
     expected: &Expectations,
     answers: &Answers,
     standard: Standard,
 ) -> Vec<TestGroup> {
+    let operators = match standard {
+        Standard::Healthy(_) => report.operators_of_images(),
+        Standard::OldModel { .. } => vec![None; report.images.len()],
+    };
     let mut verdicts = Vec::new();
-    for group in groups(report, standard) {
+    for group in GateGroup::all(report.tests.original, &operators) {
         let mut verdict = match standard {
             Standard::OldModel { noise } => against_old_model(&group, answers, expected, noise),
             Standard::Healthy(healthy) => against_healthy(&group, answers, healthy),
@@ -45,59 +38,13 @@ pub fn judge(
     verdicts
 }
 
-fn groups(report: &Report, standard: Standard) -> Vec<Group> {
-    let original = report.tests.original;
-    let mut wholes = vec![("original", 0..original)];
-    if !report.images.is_empty() {
-        wholes.push(("generated", original..original + report.images.len()));
-    }
-    // A fault that shows on one operator's images would be lost in the spread over all of them.
-    let parts = match standard {
-        Standard::Healthy(_) => images_by_operator(report),
-        Standard::OldModel { .. } => BTreeMap::new(),
-    };
-
-    // The whole groups get a share of the risk each, and the parts one between them.
-    let risk = RISK / (wholes.len() + parts.len().min(1)) as f64;
-    let part_risk = risk / parts.len().max(1) as f64;
-    let mut groups = Vec::new();
-    for (name, tests) in wholes {
-        groups.push(Group {
-            name: name.into(),
-            tests: tests.collect(),
-            risk,
-        });
-    }
-    for (operator, tests) in parts {
-        groups.push(Group {
-            name: format!("generated for {operator}"),
-            tests,
-            risk: part_risk,
-        });
-    }
-    groups
-}
-
-/// The tests that were generated for each pre-training operator, unless they are all of them.
-fn images_by_operator(report: &Report) -> BTreeMap<&str, Vec<usize>> {
-    let mut parts: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
-    for (test, image) in (report.tests.original..).zip(&report.images) {
-        let mut mutants = report.of(Family::PreTraining);
-        if let Some(target) = mutants.find(|mutant| Some(&mutant.id) == image.target.as_ref()) {
-            parts.entry(&target.operator).or_default().push(test);
-        }
-    }
-    parts.retain(|_, tests| tests.len() < report.images.len());
-    parts
-}
-
 fn against_old_model(
-    group: &Group,
+    group: &GateGroup,
     answers: &Answers,
     expected: &Expectations,
     noise: f32,
 ) -> TestGroup {
-    let mut verdict = group.strict_verdict(answers);
+    let mut verdict = strict_verdict(group, answers);
     verdict.failed = 0;
     verdict.untested = true;
     for &test in &group.tests {
@@ -115,37 +62,29 @@ fn against_old_model(
     verdict
 }
 
-fn against_healthy(group: &Group, answers: &Answers, healthy: &[Vec<usize>]) -> TestGroup {
+fn against_healthy(group: &GateGroup, answers: &Answers, healthy: &[Vec<usize>]) -> TestGroup {
     let counts: Vec<usize> = healthy
         .iter()
         .map(|failed| group.count(|test| failed.binary_search(&test).is_ok()))
         .collect();
-    let allowed = max_failures(&counts, group.risk)
-        .unwrap_or(0)
-        .min(group.tests.len());
+    let allowed = group.allowed(&counts);
     TestGroup {
         allowed,
         untested: allowed == group.tests.len(),
         healthy_mean: mean(counts.iter().map(|&count| count as f64)),
-        ..group.strict_verdict(answers)
+        ..strict_verdict(group, answers)
     }
 }
 
-impl Group {
-    fn count(&self, holds: impl Fn(usize) -> bool) -> usize {
-        self.tests.iter().filter(|&&test| holds(test)).count()
-    }
-
-    /// The verdict if no failure is allowed or excused.
-    fn strict_verdict(&self, answers: &Answers) -> TestGroup {
-        TestGroup {
-            name: self.name.clone(),
-            tests: self.tests.len(),
-            failed: self.count(|test| !answers.right[test]),
-            allowed: 0,
-            healthy_mean: None,
-            non_finite: self.count(|test| !answers.is_finite(test)),
-            untested: false,
-        }
+/// The verdict if no failure is allowed or excused.
+fn strict_verdict(group: &GateGroup, answers: &Answers) -> TestGroup {
+    TestGroup {
+        name: group.name.clone(),
+        tests: group.tests.len(),
+        failed: group.count(|test| !answers.right[test]),
+        allowed: 0,
+        healthy_mean: None,
+        non_finite: group.count(|test| !answers.is_finite(test)),
+        untested: false,
     }
 }

@@ -64,6 +64,7 @@ fn settings_of(run: &Path, report: &Report) -> Result<Settings> {
         tests: Some(run.join(&report.tests.path)),
         labels: own.labels.clone().filter(|_| report.search.is_none()),
         recipe: None,
+        retrain: None,
         train: None,
         train_command: None,
         healthy: None,

@@ -114,7 +114,7 @@ impl<'a> Learner<'a> {
         let count = images.len().div_ceil(LANES);
         let missing = count.saturating_sub(self.tiles.len());
         for workspace in self.plan.workspaces(missing)? {
-            let input_size = self.setup.preprocessing.input_size();
+            let input_size = self.setup.images.width();
             let output_size = self.masked.graph.output_size();
             self.tiles
                 .push(Tile::new(workspace, input_size, output_size));

@@ -11,7 +11,7 @@ mod tile;
 mod trainable;
 
 pub use optimiser::{Optimiser, Rule};
-pub use setup::{BYTES_PER_WEIGHT, Batch, Instance, Parameter, Setup};
+pub use setup::{BYTES_PER_WEIGHT, Batch, Inputs, Instance, Parameter, Setup};
 
 use super::device::Engine;
 use crate::Result;

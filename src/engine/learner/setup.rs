@@ -1,6 +1,7 @@
 //! What a learner is given: the instances to train, and then one batch after another.
 
 use super::optimiser::Rule;
+use crate::engine::features::FeatureRow;
 use crate::model::{Graph, NodeId, Preprocessing};
 
 /// A larger batch is taken in parts, each with batch statistics of its own, to bound memory.
@@ -14,9 +15,39 @@ pub struct Setup<'a> {
     pub members: Vec<Instance>,
     pub parameters: Vec<Parameter>,
     pub rule: Rule,
-    /// The pixels of every image that a batch may name.
-    pub images: Vec<&'a [u8]>,
-    pub preprocessing: &'a Preprocessing,
+    pub images: Inputs<'a>,
+}
+
+/// Every image that a batch may name.
+pub enum Inputs<'a> {
+    Pixels(Vec<&'a [u8]>, &'a Preprocessing),
+    /// What a frozen backbone makes of each.
+    Features(Vec<FeatureRow>),
+}
+
+impl Inputs<'_> {
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Pixels(images, _) => images.len(),
+            Self::Features(rows) => rows.len(),
+        }
+    }
+
+    /// The number of values for each image.
+    pub(super) fn width(&self) -> usize {
+        match self {
+            Self::Pixels(_, preprocessing) => preprocessing.input_size(),
+            Self::Features(rows) => rows[0].len(),
+        }
+    }
+
+    /// Writes one image as the graph's input.
+    pub(super) fn write(&self, image: usize, row: &mut [f32]) {
+        match self {
+            Self::Pixels(images, preprocessing) => preprocessing.encode(images[image], row),
+            Self::Features(rows) => row.copy_from_slice(&rows[image]),
+        }
+    }
 }
 
 impl Setup<'_> {

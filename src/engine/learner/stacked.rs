@@ -345,14 +345,12 @@ fn upload_constants(setup: &Setup, nodes: &[NodeId], device: &Device) -> Value {
 
 /// These images as model input, with a row for each.
 fn upload_images(setup: &Setup, images: impl Iterator<Item = usize>, device: &Device) -> Tensor<2> {
-    let width = setup.preprocessing.input_size();
+    let width = setup.images.width();
     let mut values = Vec::new();
     for image in images {
         let start = values.len();
         values.resize(start + width, 0.0);
-        setup
-            .preprocessing
-            .encode(setup.images[image], &mut values[start..]);
+        setup.images.write(image, &mut values[start..]);
     }
     let shape = [values.len() / width, width];
     Tensor::from_data(TensorData::new(values, shape), device)

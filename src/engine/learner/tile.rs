@@ -38,15 +38,13 @@ impl Tile {
         }))
     }
 
-    /// Preprocesses its images into the graph's input.
+    /// Puts its images into the graph's input.
     pub fn load(&mut self, plan: &Plan, setup: &Setup, batch: &Batch) {
-        let width = setup.preprocessing.input_size();
+        let width = setup.images.width();
         let images = &batch.images[self.images.clone()];
         let rows = &mut self.rows[..images.len() * width];
         for (row, &image) in rows.chunks_exact_mut(width).zip(images) {
-            setup
-                .preprocessing
-                .encode(setup.images[image as usize], row);
+            setup.images.write(image as usize, row);
         }
         let input = plan.value_mut(&mut self.workspace, plan.inputs()[0]);
         gather_lanes(rows, width, 0, input);

@@ -19,6 +19,10 @@ const MAX_ACCURACY_LOSS: f64 = 0.1;
 const ACCURACY_SAMPLE: usize = 1000;
 /// Enough tests to tell a loss of a few points in one file from chance.
 const FILE_SAMPLE: usize = 2000;
+const CHECK_THE_RECIPE: &str = "Check the recipe, the training set and the preprocessing with \
+                                `mutaug train` and `mutaug check`";
+const GIVE_A_RECIPE: &str = "Give the set that it was trained on, name an earlier layer, or give \
+                             your own --recipe";
 
 struct Accuracies {
     model: f64,
@@ -46,8 +50,8 @@ impl Instances<'_> {
         let on_tests = Accuracies::measure(context, &panel, context.tests())?;
         let mut is_much_worse = on_tests.is_much_worse();
         // The tests alone may be those that suit the user's model best.
-        if let Some(train) = &context.inputs.train {
-            is_much_worse &= Accuracies::measure(context, &panel, train)?.is_much_worse();
+        if is_much_worse && let Some(train) = &context.inputs.train {
+            is_much_worse = Accuracies::measure(context, &panel, train)?.is_much_worse();
         }
         if is_much_worse {
             return Err(self.refuse(&on_tests));
@@ -56,25 +60,30 @@ impl Instances<'_> {
     }
 
     fn refuse(&self, accuracies: &Accuracies) -> Error {
-        let culprit = match &self.source {
-            Source::Files { folder, .. } => folder,
+        let (culprit, remedy) = match &self.source {
+            Source::Files { folder, .. } => (Some(folder), CHECK_THE_RECIPE),
             Source::Training(training) => {
                 // A shared cache may serve other runs, but this run's own would only be left
                 // behind.
                 if !training.is_cache_shared {
                     training.trainer.discard_trained();
                 }
-                &training.recipe_path
+                match &training.recipe_path {
+                    Some(path) => (Some(path), CHECK_THE_RECIPE),
+                    None => (None, GIVE_A_RECIPE),
+                }
             }
         };
         let cause = format!(
             "healthy instances are right on {:.1}% of the tests and the model on {:.1}%, so this \
-             is not how the model was made. Check the recipe, the training set and the \
-             preprocessing with `mutaug train` and `mutaug check`",
+             is not how the model was made. {remedy}",
             100.0 * accuracies.healthy,
             100.0 * accuracies.model
         );
-        Error::file(culprit, cause)
+        match culprit {
+            Some(path) => Error::file(path, cause),
+            None => Error::Input(format!("--retrain: {cause}")),
+        }
     }
 }
 

@@ -6,6 +6,7 @@
 mod files;
 mod health;
 mod judges;
+mod matching;
 mod program;
 mod roles;
 mod training;
@@ -21,6 +22,7 @@ use rayon::prelude::*;
 pub use files::{given_programs, onnx_files};
 pub use health::{check_healthy, not_healthy};
 pub use judges::Judges;
+pub use matching::matching_recipe;
 pub use program::{Program, operator_in_name};
 pub use roles::Roles;
 pub use training::{Training, TrainingOptions, training_set, untrained_model};
@@ -106,7 +108,7 @@ impl<'a> Instances<'a> {
             }
             InstanceOptions::Training(options) => Ok(Self {
                 context,
-                source: Source::Training(Box::new(Training::open(&context.inputs, options)?)),
+                source: Source::Training(Box::new(Training::open(context, options)?)),
                 roles: Roles::for_training(options.judges, options.with_placebos),
                 given: Vec::new(),
                 used: Mutex::default(),
@@ -155,6 +157,13 @@ impl<'a> Instances<'a> {
         }
     }
 
+    /// Whether healthy instances differ in their data too. They then stand for a team's next
+    /// model, so a run aims at what `verify` misses in one such model.
+    pub fn vary_their_data(&self) -> bool {
+        let training = self.training();
+        training.is_some_and(|training| !training.recipe.resample.is_empty())
+    }
+
     pub fn panels(&self) -> Panels<'_> {
         Panels(self)
     }
@@ -169,8 +178,12 @@ impl<'a> Instances<'a> {
         let Some(training) = self.training() else {
             return Ok(None);
         };
+        let log = &self.context.log;
+        log.stage("Timing a training", 0);
         let job = self.job(training, &Program::Healthy, 0);
-        training.trainer.seconds_per_job(&job)
+        training
+            .trainer
+            .seconds_per_job(&job, &|| !log.should_stop())
     }
 
     /// The number of instances that were trained or taken from the cache so far.
@@ -244,10 +257,15 @@ impl<'a> Instances<'a> {
     fn job(&self, training: &Training, program: &Program, number: usize) -> Job {
         let seed = (self.context.random_seed + 1) * SEEDS_PER_RUN + number as u64;
         let Training { recipe, data, .. } = training;
-        match program {
+        let mut job = match program {
             Program::Mutated(configuration) => configuration.job(recipe, data, seed),
             Program::Healthy | Program::Given { .. } => Job::new(recipe.clone(), data, seed),
+        };
+        // After the fault, since a wrong label belongs to its image however often that is drawn.
+        if let Some(nth) = number.checked_rem(recipe.resample.len()) {
+            job.data = job.data.resampled(recipe.resample[nth], seed);
         }
+        job
     }
 
     /// Returns whether any of the instances is used for the first time.

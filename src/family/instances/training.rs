@@ -7,13 +7,21 @@ use mutaug_datasets::Dataset;
 use mutaug_datasets::system::memory;
 use rayon::prelude::*;
 
-use crate::family::context::Inputs;
-use crate::model::{Model, View};
+use super::matching::{MatchedRecipe, matching_recipe};
+use crate::family::context::{Context, Inputs};
+use crate::model::{Backbone, Model, View};
+use crate::stats::share;
+use crate::subject::Tests;
 use crate::train::{Job, Recipe, TrainCommand, Trainer, TrainingSet};
 use crate::{Error, Result};
 
+/// The operations of all forward passes of a training that takes about a second.
+const MAX_QUICK_OPERATIONS: u64 = 1_000_000_000;
+
 pub struct TrainingOptions {
-    pub recipe: PathBuf,
+    /// Without one, a recipe that retrains from the layer `retrain` on is looked for.
+    pub recipe: Option<PathBuf>,
+    pub retrain: Option<String>,
     pub cache: PathBuf,
     /// False for the cache in the run folder, which no other run uses.
     pub is_cache_shared: bool,
@@ -28,16 +36,18 @@ pub struct TrainingOptions {
 pub struct Training {
     pub trainer: Trainer,
     pub recipe: Recipe,
+    /// Its text, if the user gave none.
+    pub found_recipe: Option<String>,
     pub data: TrainingSet,
-    pub(super) recipe_path: PathBuf,
+    pub(super) recipe_path: Option<PathBuf>,
     pub(super) is_cache_shared: bool,
 }
 
 impl Training {
-    pub(super) fn open(inputs: &Inputs, options: &TrainingOptions) -> Result<Self> {
-        let subject = &inputs.subject;
-        let Some(train) = &inputs.train else {
-            return Err(Error::Input("--recipe needs --train".into()));
+    pub(super) fn open(context: &Context, options: &TrainingOptions) -> Result<Self> {
+        let subject = context.subject();
+        let Some(train) = &context.inputs.train else {
+            return Err(Error::Input("--recipe and --retrain need --train".into()));
         };
         let trainer = match &options.command {
             Some(line) => {
@@ -47,22 +57,63 @@ impl Training {
             }
             None => Trainer::built_in(&subject.engine, Some(&options.cache))?,
         };
-        let recipe = Recipe::read(&options.recipe, Some(&subject.model))?;
-        let data = training_set(&subject.view, train)?;
+        let retrain = options.retrain.as_deref();
+        let given = options.recipe.as_ref();
+        let given = given.map(|path| Recipe::read(path, Some(&subject.model), retrain));
+        let given = given.transpose()?;
 
-        let untrained = untrained_model(&Job::new(recipe.clone(), &data, 0), &options.recipe)?;
-        // The user's program builds its own network, so the recipe's says nothing about it.
-        if options.command.is_none() {
-            check_trainable(inputs, &untrained, &options.recipe)?;
+        let cache = Some(options.cache.as_path());
+        let mut data = training_set(&subject.view, train)?;
+        if let Some(features) = &subject.features {
+            data = data.behind(features, cache, &context.log)?;
         }
+        let (recipe, found_recipe) = match given.zip(options.recipe.as_ref()) {
+            Some((recipe, path)) => {
+                let untrained = untrained_model(&Job::new(recipe.clone(), &data, 0), path)?;
+                // The user's program builds its own network, so the recipe's says nothing about it.
+                if options.command.is_none() {
+                    check_trainable(&context.inputs, &untrained, path)?;
+                }
+                (recipe, None)
+            }
+            None => {
+                let layer = retrain.unwrap_or_default();
+                let tests = context.tests();
+                let found = matching_recipe(subject, layer, &data, tests, cache, &context.log)?;
+                announce(context, &found)?;
+                (found.recipe, Some(found.text))
+            }
+        };
         Ok(Self {
             trainer,
             recipe,
+            found_recipe,
             data,
             recipe_path: options.recipe.clone(),
             is_cache_shared: options.is_cache_shared,
         })
     }
+
+    /// Whether an instance takes at most about a second, so that a run need not spare trainings.
+    pub fn is_quick(&self) -> bool {
+        let passes = (self.data.examples().len() * self.recipe.epochs) as u64;
+        let is_small = |backbone: &Backbone| {
+            backbone.rest.graph.operations().saturating_mul(passes) <= MAX_QUICK_OPERATIONS
+        };
+        self.trainer.is_built_in() && self.recipe.backbone().is_some_and(is_small)
+    }
+}
+
+fn announce(context: &Context, found: &MatchedRecipe) -> Result<()> {
+    let instance = std::slice::from_ref(&found.instance);
+    let answers = context.answers(instance, Tests::Set(context.tests()))?;
+    let accuracy = share(answers.concat()).unwrap_or(0.0);
+    context.log.mention(&format!(
+        "Recipe: {found}. It is right on {:.1}% of the tests, and the model on {:.1}%.",
+        100.0 * accuracy,
+        100.0 * context.predictions.accuracy()
+    ));
+    Ok(())
 }
 
 fn check_trainable(inputs: &Inputs, untrained: &Model, recipe: &Path) -> Result<()> {

@@ -9,6 +9,7 @@ use super::kill_test::{BeforeAndAfter, ImageId, Sample, SequentialKillTest};
 use super::plan::{OperatorPlan, Plan};
 use crate::Result;
 use crate::family::context::Context;
+use crate::family::gate::{CaughtFrom, GatedSet};
 use crate::family::instances::{Judges, Program};
 use crate::family::outcomes::{Grid, GridPoint, Outcomes};
 use crate::family::results::{Family, FamilyScores, MutantReport, OperatorReport};
@@ -110,6 +111,7 @@ impl<'a> Evaluator<'a> {
                 mildest_by_training: self.killable[index].mildest_id(operator),
                 mildest_before: before[index].mildest_id(operator),
                 mildest_after: after[index].mildest_id(operator),
+                mildest_caught: None,
             });
             for (position, program) in operator.programs.iter().enumerate() {
                 if !self.kill_test.has_all_judges(program) {
@@ -138,6 +140,60 @@ impl<'a> Evaluator<'a> {
             not_applicable: plan.not_applicable.clone(),
             responses: BTreeMap::new(),
         })
+    }
+
+    /// Trains the mutants that show from which strength on `verify` catches each fault, without and
+    /// with the `images`.
+    pub fn bisect_by_gate(&mut self, context: &Context, images: &[GeneratedTest]) -> Result<()> {
+        let plan = self.plan.clone();
+        let ids = self.kill_test.register(images);
+        // The mutants that these train may move the result, so they come first.
+        self.killed_with(&[], Untrained::Train)?;
+        self.killed_with(&ids, Untrained::Train)?;
+
+        let targets = images.iter().map(|image| image.origin.target.as_deref());
+        let operators = Vec::from_iter(targets.map(|target| plan.operator_of(target?)));
+        let original = context.tests().len();
+        let set = GatedSet {
+            original,
+            model_failures: original - context.predictions.right_count(),
+            images: &Vec::from_iter(0..images.len()),
+            operators: &operators,
+        };
+        for operator in &plan.operators {
+            while operator.grid.is_some()
+                && let Some(program) = self.next_for_gate(operator, set, &ids)?
+            {
+                self.kill_test.compare(program, Sample::TestsWith(&ids))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The untrained mutant that would say the most about where the gate begins to catch them.
+    fn next_for_gate<'p>(
+        &mut self,
+        operator: &'p OperatorPlan,
+        set: GatedSet,
+        images: &[ImageId],
+    ) -> Result<Option<&'p Program>> {
+        let healthy = self.kill_test.outcomes(&Program::Healthy, images)?;
+        if set.share_failed(&healthy, &healthy).is_none() {
+            return Ok(None);
+        }
+        for set in [set.without_images(), set] {
+            let mut shares = Vec::new();
+            for program in &operator.programs {
+                shares.push(match self.kill_test.has_all_judges(program) {
+                    true => set.share_failed(&healthy, &self.kill_test.outcomes(program, images)?),
+                    false => None,
+                });
+            }
+            if let CaughtFrom::Needs(position) = CaughtFrom::of(&shares) {
+                return Ok(Some(&operator.programs[position]));
+            }
+        }
+        Ok(None)
     }
 
     /// Enters in `outcomes` the grids of the `operators`, and what the judges of the `mutants` make

@@ -18,8 +18,12 @@ pub struct Forecast {
     pub trainings: usize,
     /// If bisection asked about every mutant, as shards assume.
     pub most_trainings: usize,
-    /// For a typical run with an empty cache; unknown for a training command.
+    /// For the trainings of a typical run with an empty cache. It is unknown for a training command
+    /// whose first job is cached.
     pub seconds: Option<f64>,
+    /// The time of the searches and baselines, if there is no `plan` that includes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search_seconds: Option<f64>,
     /// The work with post-training and release mutants, if the run has such.
     pub plan: Option<RunPlan>,
 }
@@ -43,11 +47,18 @@ impl Forecast {
             trainings += screened * roles.screens.len() + guided * roles.guides.len();
             per_mutant += roles.panel_size();
         }
+        if instances.vary_their_data() {
+            // The bisections by the gate ask about as many further mutants as one other does.
+            trainings += (plan.mutants_for_targets() - plan.listed_mutants()) * roles.judges.len();
+        }
+        let most_trainings = healthy + plan.programs().count() * per_mutant;
+        let trainings = trainings.min(most_trainings);
         let seconds_each = instances.seconds_per_training()?;
         Ok(Self {
             trainings,
-            most_trainings: healthy + plan.programs().count() * per_mutant,
+            most_trainings,
             seconds: seconds_each.map(|seconds| seconds * trainings as f64),
+            search_seconds: None,
             plan: None,
         })
     }
@@ -65,6 +76,9 @@ impl Display for Forecast {
         if let Some(seconds) = self.seconds {
             let time = roughly(seconds);
             write!(f, " Unless they are cached, they take about {time}.")?;
+        }
+        if let Some(seconds) = self.search_seconds {
+            write!(f, " Its searches take about {}.", roughly(seconds))?;
         }
         Ok(())
     }

@@ -3,17 +3,19 @@
 use super::plan::{OperatorPlan, Plan};
 use crate::Result;
 use crate::family::context::Context;
+use crate::family::gate::{CAUGHT_SHARE, GateGroup, MIN_HEALTHY};
 use crate::family::instances::{Panels, Program};
 use crate::family::results::Family;
 use crate::family::{Request, Searcher, Survivor};
 use crate::model::Graph;
 use crate::mutate::Role;
-use crate::search::{GeneratedTest, Panel, Quota, against_instances, without_mutants};
-use crate::stats::{Confirm, KillTest, Reading, mildest_killed, share, strongest_survivor};
+use crate::observer::stage;
+use crate::search::{
+    GeneratedTest, IMAGES_PER_TARGET, Panel, Quota, against_instances, without_mutants,
+};
+use crate::stats::{Confirm, KillTest, Reading, mean, mildest_killed, share, strongest_survivor};
 use crate::subject::Tests;
 
-/// One image cannot move an accuracy enough for a statistical kill, so each target gets many.
-pub const IMAGES_PER_TARGET: usize = 30;
 /// While bisecting for a target, screens that are worse than the healthy ones with a p-value below
 /// this are taken for a kill. That spares training the guides, and a wrong guess is corrected
 /// later.
@@ -27,6 +29,9 @@ pub struct TargetChooser<'a> {
     panels: Panels<'a>,
     kill_test: KillTest,
     healthy_accuracies: Vec<f64>,
+    /// If present, a mutant survives unless the gate fails most of its single instances. Those are
+    /// the ones with an accuracy below this.
+    min_passing_accuracy: Option<f64>,
 }
 
 impl<'a> TargetChooser<'a> {
@@ -35,12 +40,17 @@ impl<'a> TargetChooser<'a> {
         panels: Panels<'a>,
         healthy: &Panel,
         kill_test: KillTest,
+        goes_by_gate: bool,
     ) -> Result<Self> {
+        let healthy_accuracies = accuracies(context, &all_of(healthy))?;
+        let tests = context.tests().len();
         Ok(Self {
+            min_passing_accuracy: (goes_by_gate && healthy_accuracies.len() >= MIN_HEALTHY)
+                .then(|| min_passing_accuracy(&healthy_accuracies, tests)),
             context,
             panels,
             kill_test,
-            healthy_accuracies: accuracies(context, &all_of(healthy))?,
+            healthy_accuracies,
         })
     }
 
@@ -49,6 +59,9 @@ impl<'a> TargetChooser<'a> {
         let mut targets = Vec::new();
         for operator in &plan.operators {
             for program in self.survivors_of(operator)? {
+                if self.min_passing_accuracy.is_some() && self.seems_better(program)? {
+                    continue;
+                }
                 targets.push(Survivor {
                     id: program.id().into(),
                     operator: operator.id.clone(),
@@ -81,7 +94,9 @@ impl<'a> TargetChooser<'a> {
     }
 
     fn read(&self, program: &Program, must_be_sure: bool) -> Result<Reading> {
-        if must_be_sure || self.panels.roles().screens.len() < MIN_SCREENS_TO_STEER {
+        let can_steer = self.min_passing_accuracy.is_none()
+            && self.panels.roles().screens.len() >= MIN_SCREENS_TO_STEER;
+        if must_be_sure || !can_steer {
             self.is_killed(program).map(Reading::Sure)
         } else {
             self.looks_killed(program).map(Reading::Likely)
@@ -95,8 +110,18 @@ impl<'a> TargetChooser<'a> {
             return Ok(true);
         }
         let accuracies = accuracies(self.context, &all_of(&panel))?;
+        if let Some(least) = self.min_passing_accuracy {
+            let failed = share(accuracies.iter().map(|&accuracy| accuracy < least));
+            return Ok(failed >= Some(CAUGHT_SHARE));
+        }
         let healthy = &self.healthy_accuracies;
         Ok(self.kill_test.compare(healthy, &accuracies).killed())
+    }
+
+    /// Images against such a mutant would make the gate fail a change for the better.
+    fn seems_better(&self, program: &Program) -> Result<bool> {
+        let accuracies = accuracies(self.context, &all_of(&self.panels.panel(program)?))?;
+        Ok(mean(accuracies) > mean(self.healthy_accuracies.iter().copied()))
     }
 
     /// By the screens alone.
@@ -107,6 +132,15 @@ impl<'a> TargetChooser<'a> {
         let mostly_diverged = screens.len() < 2;
         Ok(mostly_diverged || (comparison.effect_size > 0.0 && comparison.p_value < LIKELY_P))
     }
+}
+
+/// What `verify` would ask of a model on the original `tests` alone.
+fn min_passing_accuracy(healthy: &[f64], tests: usize) -> f64 {
+    let failures = healthy
+        .iter()
+        .map(|accuracy| ((1.0 - accuracy) * tests as f64).round() as usize);
+    let allowed = GateGroup::all(tests, &[])[0].allowed(&Vec::from_iter(failures));
+    (tests - allowed) as f64 / tests as f64
 }
 
 fn all_of(panel: &Panel) -> Vec<Graph> {
@@ -128,7 +162,7 @@ pub fn against_targets(
 ) -> Result<Vec<GeneratedTest>> {
     let Searcher { search, strategy } = searcher;
     let observer = search.observer;
-    observer.stage("Searching with retrainings", targets.len() as u64);
+    observer.stage(stage::SEARCHING_RETRAINED, targets.len() as u64);
     if !strategy.looks_at_mutants() {
         return without_mutants(&search, strategy, request.max_images);
     }

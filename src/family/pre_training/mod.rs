@@ -18,16 +18,16 @@ pub use forecast::Forecast;
 pub use plan::Plan;
 
 use self::evaluate::{Evaluator, Untrained};
-use self::generate::{IMAGES_PER_TARGET, TargetChooser};
+use self::generate::TargetChooser;
 use self::kill_test::SequentialKillTest;
 use super::context::Context;
-use super::instances::{Instances, Program};
+use super::instances::{Instances, Program, Training};
 use super::outcomes::Outcomes;
 use super::results::{Family, MutantReport, OperatorReport};
 use super::{BaselineResult, Evaluation, Evidence, MutantFamily, Request, Searcher, Survivor};
 use crate::Result;
 use crate::observer::Observer;
-use crate::search::{GeneratedTest, Panel};
+use crate::search::{GeneratedTest, IMAGES_PER_TARGET, Panel};
 use crate::stats::KillTest;
 
 #[derive(Clone)]
@@ -105,7 +105,9 @@ impl MutantFamily for PreTraining<'_> {
         let panels = self.instances.panels();
         let trainings = self.plan.mutants_for_targets() * panels.roles().panel_size();
         self.context.log.stage("Training", trainings as u64);
-        TargetChooser::new(self.context, panels, &self.healthy, self.options.kill_test)?
+        let kill_test = self.options.kill_test;
+        let goes_by_gate = self.instances.vary_their_data();
+        TargetChooser::new(self.context, panels, &self.healthy, kill_test, goes_by_gate)?
             .choose(&self.plan)
     }
 
@@ -141,6 +143,10 @@ impl MutantFamily for PreTraining<'_> {
         self.kills(targets, Evidence::TestsWith(&[]))?;
 
         let scored = &images[..outcomes.scored];
+        if self.instances.vary_their_data() {
+            let mut evaluator = self.evaluator.borrow_mut();
+            evaluator.bisect_by_gate(self.context, scored)?;
+        }
         let evaluation = self.evaluator.borrow_mut().evaluate(scored, targets)?;
         outcomes.pre_training_curve = self.evaluator.borrow_mut().curve(scored)?;
         log.stage("Judging", 0);
@@ -156,11 +162,16 @@ impl MutantFamily for PreTraining<'_> {
         Ok(before.into_iter().chain(evaluator.curve(images)?).collect())
     }
 
-    /// It trains nothing. An untrained mutant counts as killed, which can only favour the baseline.
+    /// Unless trainings are quick, it makes none. An untrained mutant then counts as killed, which
+    /// can only favour the baseline.
     fn baseline_result(&self, images: &[GeneratedTest]) -> Result<BaselineResult> {
         let mut evaluator = self.evaluator.borrow_mut();
+        let untrained = match self.instances.training().is_some_and(Training::is_quick) {
+            true => Untrained::Train,
+            false => Untrained::AssumeKilled,
+        };
         Ok(BaselineResult {
-            score: evaluator.score(images, Untrained::AssumeKilled)?,
+            score: evaluator.score(images, untrained)?,
             survivors: Vec::new(),
         })
     }

@@ -1,11 +1,10 @@
 //! Treats further healthy instances as if they were a mutant. A kill there is a false one.
 
 use super::PreTraining;
-use super::generate::IMAGES_PER_TARGET;
 use crate::Result;
 use crate::family::{Evaluation, Searcher};
-use crate::observer::{Muted, Observer};
-use crate::search::{GeneratedTest, Panel, Quota, Search, against_instances};
+use crate::observer::{Muted, Observer, stage};
+use crate::search::{GeneratedTest, IMAGES_PER_TARGET, Panel, Quota, Search, against_instances};
 use crate::seeding::generator;
 use crate::stats::Verdict;
 
@@ -31,7 +30,7 @@ pub fn test(
     let mut spares = family.instances.spares()?;
 
     // All searches come before the verdicts, so that the verdicts take none of their time.
-    log.stage("Searching against placebos", count as u64);
+    log.stage(stage::PLACEBOS_RETRAINED, count as u64);
     let mut placebos = Vec::new();
     for index in 0..count {
         let name = format!("retrained placebo {index}");

@@ -81,6 +81,13 @@ impl Plan {
         self.programs().find(|program| program.id() == id)
     }
 
+    /// The id of the operator of the mutant with this `id`.
+    pub fn operator_of(&self, id: &str) -> Option<&str> {
+        let has_it =
+            |operator: &&OperatorPlan| operator.programs.iter().any(|program| program.id() == id);
+        Some(&self.operators.iter().find(has_it)?.id)
+    }
+
     /// The number of mutants of the operators that are not bisected.
     pub fn listed_mutants(&self) -> usize {
         self.operators

@@ -38,6 +38,8 @@ pub enum Action {
     PixelNoise(f32),
     /// A copy of each gets a label of the second commonest class.
     Overlap,
+    /// Each gets a label of the other one of the two commonest classes.
+    Confuse,
 }
 
 /// The examples that the percentage is taken from.
@@ -49,6 +51,8 @@ pub enum Scope {
     EachClass,
     /// Each class that is smaller than average.
     SmallClasses,
+    /// Each of the two commonest classes.
+    TwoCommonest,
 }
 
 /// The examples of one class or, for regression, of one bucket of targets.
@@ -124,8 +128,13 @@ impl Scope {
         }
         classes
             .iter()
+            .take(if self == Self::TwoCommonest {
+                2
+            } else {
+                classes.len()
+            })
             .filter(|class| match self {
-                Self::All | Self::EachClass => true,
+                Self::All | Self::EachClass | Self::TwoCommonest => true,
                 Self::Class(index) => class.index == index,
                 Self::SmallClasses => class.members.len() * classes.len() < total,
             })
@@ -151,9 +160,13 @@ impl DataFault {
                     examples[to] = original[from];
                 }
             }
-            Action::Mislabel => {
+            Action::Mislabel | Action::Confuse => {
+                let among = match self.action {
+                    Action::Confuse => &classes[..classes.len().min(2)],
+                    _ => &classes[..],
+                };
                 for position in picked {
-                    if let Some(label) = wrong_label(original, position, &classes, random) {
+                    if let Some(label) = wrong_label(original, position, among, random) {
                         examples[position].label = label;
                     }
                 }

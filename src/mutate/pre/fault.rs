@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::data::DataFault;
 use crate::engine::learner::Optimiser;
+use crate::model::Preprocessing;
 use crate::train::{Activation, Initialiser, Kind, Layer, Loss, Recipe, TrainingSet};
 
 /// One change to a training program. Most variants hold a new value for a setting of the recipe.
@@ -11,6 +12,8 @@ use crate::train::{Activation, Initialiser, Kind, Layer, Loss, Recipe, TrainingS
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
     Data(DataFault),
+    /// In training alone.
+    Preprocessing(Preprocessing),
     /// In the layer of this name.
     Layer(String, LayerFault),
     LearningRate(f32),
@@ -44,6 +47,7 @@ impl Fault {
     pub fn inject(&self, recipe: &mut Recipe, data: &TrainingSet, seed: u64) -> TrainingSet {
         match *self {
             Self::Data(fault) => return fault.inject(data, seed),
+            Self::Preprocessing(ref wrong) => return data.with_preprocessing(wrong.clone()),
             Self::Layer(ref name, fault) => {
                 if let Some(position) = recipe.layers.iter().position(|layer| layer.name == *name) {
                     fault.inject(&mut recipe.layers, position);

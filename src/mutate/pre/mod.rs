@@ -16,7 +16,9 @@ mod program;
 mod selection;
 #[cfg(test)]
 mod tests;
+mod words;
 
 pub use configuration::{Configuration, Configurations};
 pub use operators::summary;
 pub use selection::Selection;
+pub use words::{from_strength_on, strength};

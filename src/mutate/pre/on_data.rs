@@ -4,11 +4,15 @@ use super::choice::{Choice, percentages};
 use super::data::{Action, DataFault, Scope};
 use super::fault::Fault;
 use super::program::Program;
+use crate::model::Preprocessing;
 
 /// The noise of NP, as a share of an image's own deviation.
 const PIXEL_NOISE: f32 = 0.5;
 /// Dropping all the examples would leave nothing to train on.
 const MAX_DROPPED_PERCENT: u8 = 99;
+/// Most training scripts for pretrained backbones have these.
+const IMAGENET_MEAN: [f32; 3] = [0.485, 0.456, 0.406];
+const IMAGENET_STD: [f32; 3] = [0.229, 0.224, 0.225];
 
 pub fn repeat_one_percent(program: &Program) -> Vec<Choice> {
     one_percent(program, Action::Repeat)
@@ -58,6 +62,55 @@ pub fn add_noise(_: &Program) -> Vec<Choice> {
 
 pub fn overlap_classes(program: &Program) -> Vec<Choice> {
     grid_on_commonest_class(program, |_| Action::Overlap)
+}
+
+pub fn mislabel_any_class(program: &Program) -> Vec<Choice> {
+    match program.classes.len() {
+        0 | 1 => Vec::new(),
+        _ if program.is_classification() => grid(100, Scope::All, |_| Action::Mislabel),
+        _ => grid(100, Scope::All, Action::LabelNoise),
+    }
+}
+
+pub fn confuse_two_classes(program: &Program) -> Vec<Choice> {
+    if program.classes.len() < 2 {
+        return Vec::new();
+    }
+    grid(100, Scope::TwoCommonest, |_| Action::Confuse)
+}
+
+pub fn drop_from_commonest_class(program: &Program) -> Vec<Choice> {
+    match &program.classes[..] {
+        [commonest, _, ..] => drop_part(program, Scope::Class(commonest.index)),
+        _ => Vec::new(),
+    }
+}
+
+pub fn change_preprocessing(program: &Program) -> Vec<Choice> {
+    let right = program.data.preprocessing();
+    let normalised = |mean: &[f32], std: &[f32]| Preprocessing {
+        mean: mean.into(),
+        std: std.into(),
+        ..right.clone()
+    };
+    let mut wrong = vec![
+        ("unnormalised", normalised(&[0.0], &[1.0])),
+        ("symmetric", normalised(&[0.5], &[0.5])),
+    ];
+    if right.size[2] == 3 {
+        wrong.push(("imagenet", normalised(&IMAGENET_MEAN, &IMAGENET_STD)));
+        let bgr = !right.bgr;
+        wrong.push((
+            "swapped",
+            Preprocessing {
+                bgr,
+                ..right.clone()
+            },
+        ));
+    }
+    wrong.retain(|(_, preprocessing)| !preprocessing.acts_like(right));
+    let choice = |(name, wrong): (&str, _)| Choice::new([name.into()], Fault::Preprocessing(wrong));
+    wrong.into_iter().map(choice).collect()
 }
 
 /// One fault over all the data and one in each class. All classes but the commonest need a pin.

@@ -1,4 +1,5 @@
-//! The table of pre-training operators: DeepMutation's 8 source-level ones and DeepCrime's 24.
+//! The table of pre-training operators: DeepMutation's 8 source-level ones, DeepCrime's 24, and
+//! the slips of fine-tuning.
 
 use super::choice::Choice;
 use super::program::Program;
@@ -24,7 +25,7 @@ const NO_ACTIVATION: &str = "no hidden layer has an activation";
 const NO_PENALTY: &str = "no layer has a penalty";
 
 pub fn all() -> impl Iterator<Item = &'static Operator> {
-    DEEPMUTATION.iter().chain(&DEEPCRIME)
+    DEEPMUTATION.iter().chain(&DEEPCRIME).chain(&FINE_TUNING)
 }
 
 /// An operator's fault in words. It is empty for any other id.
@@ -32,6 +33,37 @@ pub fn summary(id: &str) -> &'static str {
     let operator = all().find(|operator| operator.id == id);
     operator.map_or("", |operator| operator.summary)
 }
+
+static FINE_TUNING: [Operator; 4] = [
+    Operator {
+        id: "TLN",
+        summary: "Mislabel part of all classes",
+        setting: Setting::Data,
+        choices: on_data::mislabel_any_class,
+        why_none: ONE_CLASS,
+    },
+    Operator {
+        id: "TCC",
+        summary: "Confuse the two commonest classes",
+        setting: Setting::Data,
+        choices: on_data::confuse_two_classes,
+        why_none: ONE_CLASS,
+    },
+    Operator {
+        id: "TFC",
+        summary: "Leave one class too few images",
+        setting: Setting::Data,
+        choices: on_data::drop_from_commonest_class,
+        why_none: "the training set has only one class, or no class of two images",
+    },
+    Operator {
+        id: "TPM",
+        summary: "Train with other preprocessing",
+        setting: Setting::Preprocessing,
+        choices: on_data::change_preprocessing,
+        why_none: NOTHING_TO_CHANGE,
+    },
+];
 
 pub static DEEPMUTATION: [Operator; 8] = [
     Operator {

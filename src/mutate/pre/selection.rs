@@ -10,7 +10,14 @@ use super::program::Program;
 use crate::train::{Recipe, Setting, TrainingSet, suggestion};
 use crate::{Error, Result};
 
-const PRESETS: [&str; 4] = ["quick", "deepmetis", "deepcrime", "deepmutation"];
+const PRESETS: [&str; 5] = [
+    "quick",
+    "finetuning",
+    "deepmetis",
+    "deepcrime",
+    "deepmutation",
+];
+const FINE_TUNING: [&str; 7] = ["TLN", "TCC", "TFC", "TPM", "TRD", "TAN", "HNE"];
 const QUICK: [&str; 4] = ["TCL:40", "TRD:80", "HLR:90", "ARM:@dense"];
 const DEEPMETIS: [&str; 12] = [
     "TCL",
@@ -69,6 +76,10 @@ impl Selection {
         Ok(selection)
     }
 
+    pub fn operator_count(&self) -> usize {
+        self.selected.len()
+    }
+
     fn add(&mut self, item: &str, from_preset: bool) -> Result<()> {
         let mut words = item.split(':').map(|word| word.trim().to_owned());
         let name = words.next().unwrap_or_default();
@@ -115,6 +126,7 @@ impl Selection {
 fn preset(name: &str) -> Option<Vec<&'static str>> {
     match name.to_lowercase().as_str() {
         "quick" => Some(QUICK.to_vec()),
+        "finetuning" => Some(FINE_TUNING.to_vec()),
         "deepmetis" => Some(DEEPMETIS.to_vec()),
         "deepcrime" => Some(DEEPCRIME.iter().map(|operator| operator.id).collect()),
         "deepmutation" => Some(DEEPMUTATION.iter().map(|operator| operator.id).collect()),

@@ -12,12 +12,28 @@ const MAX_UNFOLDED_SURVIVORS: usize = 25;
 #[template(path = "page/operators.html")]
 pub struct Operators<'a> {
     operators: &'a [OperatorReport],
+    caught: Vec<String>,
+    /// Those for which the rate of `verify` is known.
+    mutants: Vec<&'a MutantReport>,
 }
 
 impl<'a> Operators<'a> {
     pub fn of(report: &'a Report) -> Self {
+        let mutants = report.of(Family::PreTraining);
         Self {
             operators: &report.operators,
+            caught: report.caught_faults(),
+            mutants: mutants
+                .filter(|mutant| mutant.gate_after.is_some())
+                .collect(),
+        }
+    }
+
+    fn in_words(verdict: &Verdict) -> &'static str {
+        match verdict {
+            Verdict::Killed => "yes",
+            Verdict::Survived => "no",
+            _ => "not counted",
         }
     }
 

@@ -3,6 +3,7 @@
 //!
 //! A run and a review both end here, so a review changes exactly what its images affect.
 
+mod gate;
 mod harm;
 mod post_training;
 mod pre_training;
@@ -31,6 +32,7 @@ pub fn rescore(report: &mut Report, outcomes: &Outcomes, test: KillTest) -> Resu
     }
     post_training::rescore(report, Family::PostTraining, &selection);
     let notes = pre_training::rescore(report, &selection, test);
+    gate::rescore(report, &selection);
     post_training::rescore(report, Family::Release, &selection);
     share_placebos(report);
     harm::rescore(report, &selection);

@@ -152,6 +152,7 @@ fn lenet() -> Subject {
     Subject {
         engine: Engine::cpu(),
         photos: Default::default(),
+        features: None,
         rule: Rule::TopClass(model.head),
         model,
         view: View {

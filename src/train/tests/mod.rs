@@ -2,6 +2,7 @@
 
 mod command;
 mod fixtures;
+mod frozen;
 mod learning;
 mod real;
 mod reference;

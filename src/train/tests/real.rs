@@ -15,7 +15,12 @@ const CIFAR_TRAIN: &str = "cifar10/train.npz";
 const STEERING_TRAIN: &str = "steering/train.npz";
 
 fn shipped_recipe(name: &str) -> Recipe {
-    Recipe::read(Path::new(&format!("examples/recipes/{name}.toml")), None).unwrap()
+    Recipe::read(
+        Path::new(&format!("examples/recipes/{name}.toml")),
+        None,
+        None,
+    )
+    .unwrap()
 }
 
 fn all_images(name: &str) -> TrainingSet {
@@ -111,7 +116,8 @@ fn imported_architectures_forget_their_weights_and_train_alike_on_both_back_ends
         let path = format!("../shared/models/{name}.onnx");
         let model = onnx::read(Path::new(&path), &Default::default()).unwrap();
         let recipe = recipe(&["optimiser = 'sgd'", "epochs = 1", "batch_size = 4"])
-            .with_architecture(&model);
+            .with_architecture(&model)
+            .unwrap();
         let job = Job::new(recipe, &first_images(images, 8, layout), 0);
         let fresh = job.untrained().unwrap().graph;
         for node in model

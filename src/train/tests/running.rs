@@ -72,7 +72,9 @@ fn a_jobs_digest_follows_its_content() {
 
     let base = job(0);
     let fewer_examples = base.data.with_examples(base.data.examples()[1..].to_vec());
-    let imported = recipe(&[]).with_architecture(&base.untrained().unwrap());
+    let imported = recipe(&[])
+        .with_architecture(&base.untrained().unwrap())
+        .unwrap();
     let jobs = [
         job(1),
         Job::new(recipe(&["epochs = 3"]), &base.data, 0),
@@ -89,7 +91,7 @@ fn a_jobs_digest_follows_its_content() {
 fn an_estimate_trains_nothing_into_the_cache() {
     let folder = tempfile::tempdir().unwrap();
     let trainer = Trainer::built_in(&Engine::cpu(), Some(folder.path())).unwrap();
-    let seconds = trainer.seconds_per_job(&job(0)).unwrap();
+    let seconds = trainer.seconds_per_job(&job(0), &|| true).unwrap();
     assert!(seconds.is_some_and(f64::is_finite));
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0);
 }

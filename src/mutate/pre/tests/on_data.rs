@@ -139,3 +139,37 @@ fn tco_copies_the_commonest_class_under_the_second() {
         assert_eq!(source.label.class(), Some(1));
     }
 }
+
+#[test]
+fn tln_mislabels_all_classes_and_tcc_swaps_two() {
+    let pairs = |pin| {
+        let classes = |change: &Change| [change.old, change.new].map(|one| one.label.class());
+        Vec::from_iter(changes(&data(), pin).iter().map(classes))
+    };
+    let noisy = pairs("TLN:15");
+    assert_eq!(noisy.len(), 90);
+    assert_eq!(HashSet::<_>::from_iter(noisy).len(), 6);
+    let confused = pairs("TCC:10");
+    let count = |from, to| {
+        confused
+            .iter()
+            .filter(|&&pair| pair == [Some(from), Some(to)])
+            .count()
+    };
+    assert_eq!([count(0, 1), count(1, 0), confused.len()], [20, 30, 50]);
+}
+
+#[test]
+fn tfc_leaves_one_class_few_images() {
+    assert_eq!(sizes("TFC:95"), [200, 15, 100]);
+}
+
+#[test]
+fn tpm_offers_every_preprocessing_but_the_right_one() {
+    assert_eq!(
+        ids("TPM", &rich()),
+        "TPM-symmetric TPM-imagenet TPM-swapped"
+    );
+    assert!(job("TPM:swapped").data.preprocessing().bgr);
+    assert_ne!(job("TPM:swapped").digest(), job("TPM:symmetric").digest());
+}

@@ -127,7 +127,9 @@ fn wrb_removes_a_bias() {
 #[test]
 fn layer_faults_give_the_same_graph_on_an_imported_architecture() {
     let data = data();
-    let imported = rich().with_architecture(&Job::new(rich(), &data, 0).untrained().unwrap());
+    let imported = rich()
+        .with_architecture(&Job::new(rich(), &data, 0).untrained().unwrap())
+        .unwrap();
     for configuration in all("LR,LAs,ACH,ARM,AAL,RCD,WCI,WAB,WRB", &rich(), &data) {
         let own = configuration.job(&rich(), &data, 3).untrained().unwrap();
         let other = configuration.job(&imported, &data, 3).untrained().unwrap();
