@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
+use crate::depth::White;
 use crate::error::{InFile, Result};
 use crate::formats::{self, Style};
 use crate::job::{Job, check_new_image};
@@ -78,10 +79,15 @@ impl Dataset {
         let source = Source {
             path: path.into(),
             format: Format::Npz,
-            store: Store::Array { size, pixels },
+            store: Store::Array {
+                size,
+                pixels,
+                white: White::AnyDepth,
+            },
             labels: Labels::from_values(labels),
             notes: Vec::new(),
             companions: Vec::new(),
+            is_split: false,
         };
         Ok(Self::whole(source, Style::Plain))
     }
@@ -160,8 +166,8 @@ impl Dataset {
         Some(&self.source.store.encoded(self.rows[index])?.origin)
     }
 
-    /// A digest of an image's pixels, if it is a file and so has to be decoded. It is no part of the
-    /// promised interface.
+    /// A digest of an image's pixels, if it is a file and so has to be decoded. It is no part of
+    /// the promised interface.
     #[doc(hidden)]
     pub fn file_digest(&self, index: usize) -> Option<[u8; 32]> {
         let row = *self.rows.get(index)?;
@@ -173,6 +179,12 @@ impl Dataset {
     /// files.
     pub fn fixed_size(&self) -> Option<[usize; 3]> {
         self.source.fixed_size()
+    }
+
+    /// The stored value that a pixel of 255 stands for. It is 255 unless the set has deeper samples
+    /// and was read for a [`Normalisation`](crate::Normalisation) with a scale above 255.
+    pub fn white(&self) -> f32 {
+        self.source.store.white().value()
     }
 
     /// The format that the set came in.
@@ -238,6 +250,24 @@ impl Dataset {
         dir: &Path,
         stem: &str,
     ) -> Result<PathBuf> {
+        self.write_enlarged_from_seeds(new, numbers, &[], dir, stem)
+    }
+
+    /// Like [`write_enlarged_numbered`](Self::write_enlarged_numbered), with the index of the image
+    /// that each new one was made from. A new image is put in its seed's split, or without `seeds`
+    /// in the first image's.
+    ///
+    /// # Panics
+    /// If a seed is out of range.
+    pub fn write_enlarged_from_seeds(
+        &self,
+        new: &[(Image, Label)],
+        numbers: &[usize],
+        seeds: &[usize],
+        dir: &Path,
+        stem: &str,
+    ) -> Result<PathBuf> {
+        let seeds = Vec::from_iter(seeds.iter().map(|&seed| self.rows[seed]));
         let target = dir.join(formats::enlarged_name(&self.source, &self.style, stem));
         if numbers.len() != new.len() || !numbers.is_sorted_by(|a, b| a < b) {
             return Err(Error::file(
@@ -248,6 +278,7 @@ impl Dataset {
         let job = Job {
             owns_folder: true,
             numbers,
+            seeds: &seeds,
             ..Job::new(&self.source, &self.rows, new, self.format()).in_file(&target)?
         };
         writing::replace(&job, &self.style, dir, stem, &target)?;

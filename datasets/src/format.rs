@@ -31,6 +31,8 @@ pub enum Format {
     Cifar,
     /// A table with a column for each pixel.
     PixelCsv,
+    /// Tar archives with an image and a label file for each sample.
+    WebDataset,
 }
 
 impl Format {
@@ -48,6 +50,7 @@ impl Format {
             Self::Parquet,
             Self::Cifar,
             Self::PixelCsv,
+            Self::WebDataset,
         ]
         .into_iter()
     }
@@ -65,6 +68,7 @@ impl Format {
             Self::Parquet => "parquet",
             Self::Cifar => "cifar",
             Self::PixelCsv => "pixel-csv",
+            Self::WebDataset => "webdataset",
         }
     }
 

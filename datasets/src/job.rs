@@ -16,6 +16,8 @@ pub(crate) struct Job<'a> {
     pub new: &'a [(Image, Label)],
     /// For each new image, its place among the numbered file names that follow the originals'.
     pub numbers: &'a [usize],
+    /// For each new image, the source's row that it was made from, as far as that is known.
+    pub seeds: &'a [usize],
     pub format: Format,
     /// The folder of the main file is the set's alone, so other files there need no prefix.
     pub owns_folder: bool,
@@ -67,6 +69,7 @@ impl<'a> Job<'a> {
             rows,
             new,
             numbers: &[],
+            seeds: &[],
             format,
             owns_folder: false,
         })
@@ -85,13 +88,24 @@ impl<'a> Job<'a> {
         matches!(self.label(0), Label::Target(_))
     }
 
+    /// In the order of the indices that are written.
     pub fn class_names(&self) -> &'a [String] {
-        &self.source.labels.class_names
+        let labels = &self.source.labels;
+        match &labels.own_order {
+            Some(own) if self.is_own_format() => &own.names,
+            _ => &labels.class_names,
+        }
     }
 
     /// The source's row for `index`, or `None` for a new image.
     pub fn row(&self, index: usize) -> Option<usize> {
         self.rows.get(index).copied()
+    }
+
+    /// The row whose split the image at `index` is in: its own, its seed's, or else the first.
+    pub fn row_for_split(&self, index: usize) -> usize {
+        let seed = || self.seeds.get(index - self.rows.len()).copied();
+        self.row(index).or_else(seed).or(self.row(0)).unwrap_or(0)
     }
 
     pub fn label(&self, index: usize) -> Label {
@@ -155,8 +169,12 @@ impl<'a> Job<'a> {
     pub fn encoded(&self, index: usize) -> Fallible<Vec<u8>> {
         match self.original_file(index) {
             Some(file) => file
+                .place
                 .bytes()
                 .map_err(|problem| problem.context(&file.origin)),
+            None if self.source.store.is_deep() => {
+                Ok(self.image(index)?.to_deep_png(self.source.store.white()))
+            }
             None => Ok(self.image(index)?.to_png()),
         }
     }

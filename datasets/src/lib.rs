@@ -20,6 +20,7 @@
 mod array;
 mod dataset;
 mod decode;
+mod depth;
 mod error;
 mod format;
 mod formats;
@@ -34,6 +35,8 @@ mod raster;
 mod resample;
 pub mod sample;
 mod source;
+mod splits;
+mod spool;
 mod store;
 #[doc(hidden)]
 pub mod system;
@@ -46,7 +49,9 @@ pub use error::{Error, Result};
 pub use format::Format;
 pub use formats::npy::write_npy;
 pub use label::Label;
-pub use options::{Normalisation, ReadOptions};
+#[doc(hidden)]
+pub use labels::{parse_class_names, read_class_names};
+pub use options::{Normalisation, Purpose, ReadOptions};
 pub use predictions::Predictions;
 pub use raster::Image;
 pub use resample::{Filter, Resampler};

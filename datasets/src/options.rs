@@ -8,7 +8,7 @@ use std::path::PathBuf;
 pub struct ReadOptions {
     /// The labels of IDX or .npy images, where they cannot be found by name.
     pub labels: Option<PathBuf>,
-    /// A text file with one class name a line, in the order of the model's outputs.
+    /// A file of class names in the order of the model's outputs: lines, a table, JSON or YAML.
     pub classes: Option<PathBuf>,
     /// Labels are regression targets, not classes.
     pub regression: bool,
@@ -23,6 +23,51 @@ pub struct ReadOptions {
     /// Take pixels as stored, as torchvision does, instead of turning images as their EXIF tag
     /// asks.
     pub ignore_exif: bool,
+    /// The model's own class names, which count where no `classes` file is given.
+    pub model_class_names: Vec<String>,
+    /// Where the set's class names do not match the model's, go by the indices instead of refusing.
+    pub allow_unmatched_names: bool,
+    /// The folder that a list's paths start from.
+    pub images: Option<PathBuf>,
+    /// The split to read, or [`Self::ALL_SPLITS`]. By default it is the one that suits the
+    /// `purpose`.
+    pub split: Option<String>,
+    /// What the set is read for.
+    pub purpose: Purpose,
+    /// The model takes blue, green and red, so an array that has been through the `normalisation`
+    /// may be in that order.
+    pub bgr: bool,
+    /// The [`white`](crate::Dataset::white) of another set, whose levels this one must share.
+    pub white: Option<f32>,
+}
+
+impl ReadOptions {
+    /// The `split` that keeps every row of a list or table.
+    pub const ALL_SPLITS: &str = "all";
+
+    /// Whether the user or the model names the classes.
+    pub(crate) fn names_classes(&self) -> bool {
+        self.classes.is_some() || !self.model_class_names.is_empty()
+    }
+
+    /// Whether the model's preprocessing expects values of more than 8 bits.
+    pub(crate) fn takes_deep_samples(&self) -> bool {
+        let scale = self.normalisation.as_ref().map(|how| how.scale);
+        scale > Some(u8::MAX.into())
+    }
+}
+
+/// What a set is read for. That decides among its splits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// All rows of a list are read, and a folder of splits is refused.
+    #[default]
+    Any,
+    /// The test split is read, or else the validation split.
+    Tests,
+    /// The training split is read.
+    Training,
 }
 
 /// The preprocessing `(pixel / scale - mean) / std`.
@@ -37,6 +82,15 @@ pub struct Normalisation {
 }
 
 impl Normalisation {
+    /// The same for channels in the opposite order.
+    pub(crate) fn reversed(&self) -> Self {
+        Self {
+            scale: self.scale,
+            mean: self.mean.iter().rev().copied().collect(),
+            std: self.std.iter().rev().copied().collect(),
+        }
+    }
+
     pub(crate) fn mean_of(&self, channel: usize) -> f32 {
         for_channel(&self.mean, channel).unwrap_or(0.0)
     }

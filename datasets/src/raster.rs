@@ -4,6 +4,7 @@ use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType, ImageEncoder};
 use sha2::{Digest, Sha256};
 
+use crate::depth::White;
 use crate::error::{Fallible, bail, counted};
 use crate::limits;
 
@@ -26,14 +27,26 @@ impl Image {
     /// # Panics
     /// If the image is empty or its fields contradict each other.
     pub fn to_png(&self) -> Vec<u8> {
-        let colour = if self.channels == 1 {
-            ExtendedColorType::L8
-        } else {
-            ExtendedColorType::Rgb8
-        };
+        match self.channels {
+            1 => self.encode(&self.pixels, ExtendedColorType::L8),
+            _ => self.encode(&self.pixels, ExtendedColorType::Rgb8),
+        }
+    }
+
+    /// The same with 16 bits a sample.
+    pub(crate) fn to_deep_png(&self, white: White) -> Vec<u8> {
+        let samples = self.pixels.iter().map(|&level| white.sample(level));
+        let bytes = Vec::from_iter(samples.flat_map(u16::to_ne_bytes));
+        match self.channels {
+            1 => self.encode(&bytes, ExtendedColorType::L16),
+            _ => self.encode(&bytes, ExtendedColorType::Rgb16),
+        }
+    }
+
+    fn encode(&self, samples: &[u8], colour: ExtendedColorType) -> Vec<u8> {
         let mut png = Vec::new();
         PngEncoder::new(&mut png)
-            .write_image(&self.pixels, self.width as u32, self.height as u32, colour)
+            .write_image(samples, self.width as u32, self.height as u32, colour)
             .expect("a well-formed image can be encoded into memory");
         png
     }

@@ -35,5 +35,6 @@ fn read_mnist() -> Fallible<Source> {
         labels,
         notes,
         companions: Vec::new(),
+        is_split: false,
     })
 }

@@ -20,6 +20,8 @@ pub(crate) struct Source {
     pub notes: Vec<String>,
     /// The files that were read besides `path` and the images: labels, class names and shards.
     pub companions: Vec<PathBuf>,
+    /// Whether the set says which split its images are in.
+    pub is_split: bool,
 }
 
 impl Source {

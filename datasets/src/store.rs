@@ -6,19 +6,24 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rayon::iter::{IntoParallelIterator, ParallelIterator};
+use rayon::prelude::*;
 
-use crate::decode::{Decoded, Quirks, decode};
+use crate::decode::{Decoded, Decoding, Quirks, decode};
+use crate::depth::White;
 use crate::error::{Fallible, bail, counted, some_of};
 use crate::system::terminal;
 use crate::{Image, ReadOptions, limits};
 
 pub(crate) enum Store {
     /// Images of one `[height, width, channels]`, one after another.
-    Array { size: [usize; 3], pixels: Vec<u8> },
+    Array {
+        size: [usize; 3],
+        pixels: Vec<u8>,
+        white: White,
+    },
     Files {
         files: Vec<Checked>,
-        follow_exif: bool,
+        decoding: Decoding,
     },
 }
 
@@ -29,6 +34,7 @@ pub(crate) struct Encoded {
     pub place: Place,
 }
 
+#[derive(Clone)]
 pub(crate) enum Place {
     File(PathBuf),
     /// A part of a temporary file, for images that came out of a container.
@@ -53,9 +59,9 @@ struct Summary {
     quirks: Quirks,
 }
 
-impl Encoded {
+impl Place {
     pub fn bytes(&self) -> Fallible<Vec<u8>> {
-        match &self.place {
+        match self {
             Place::File(path) => limits::read_file(path, limits::IMAGE_FILE_BYTES),
             Place::Spooled {
                 spool,
@@ -71,9 +77,27 @@ impl Encoded {
             Place::Missing(cause) => Err(cause.clone().into()),
         }
     }
+}
 
-    fn summarise(&self, follow_exif: bool) -> Fallible<Summary> {
-        let Decoded { image, quirks } = decode(&self.bytes()?, follow_exif)?;
+impl Encoded {
+    fn decode(&self, decoding: Decoding) -> Fallible<Decoded> {
+        decode(&self.place.bytes()?, decoding)
+    }
+
+    fn summarise(&self, decoding: Decoding) -> Fallible<Summary> {
+        let Decoded {
+            image,
+            quirks,
+            brightest,
+        } = self.decode(decoding)?;
+        if let White::Value(white) = decoding.white
+            && f32::from(brightest) > white
+        {
+            bail!(
+                "it has the value {brightest}, and the tests' range ends at {white}; give sets \
+                 of one depth"
+            );
+        }
         Ok(Summary {
             size: image.size(),
             digest: image.digest(),
@@ -91,23 +115,53 @@ impl Store {
         notes: &mut Vec<String>,
     ) -> Fallible<Self> {
         limits::check_image_count(files.len())?;
-        let follow_exif = !options.ignore_exif;
+        let brightest = || {
+            let decoded = files
+                .par_iter()
+                .flat_map(|file| file.decode(Decoding::default()));
+            decoded
+                .map(|image| image.brightest)
+                .max()
+                .unwrap_or(0)
+                .into()
+        };
+        let decoding = Decoding {
+            ignores_orientation: options.ignore_exif,
+            white: White::of(options, brightest),
+        };
         let files: Vec<Checked> = files
             .into_par_iter()
             .map(|encoded| Checked {
-                summary: encoded.summarise(follow_exif),
+                summary: encoded.summarise(decoding),
                 encoded,
             })
             .collect();
         report_unreadable(&files, options.skip_bad, notes)?;
-        note_quirks(&files, follow_exif, notes);
+        note_quirks(&files, decoding, notes);
         note_sizes(&files, notes);
-        Ok(Self::Files { files, follow_exif })
+        Ok(Self::Files { files, decoding })
+    }
+
+    pub fn white(&self) -> White {
+        match self {
+            Self::Array { white, .. } => *white,
+            Self::Files { decoding, .. } => decoding.white,
+        }
+    }
+
+    /// Whether a new image needs 16 bits a sample to be like the others.
+    pub fn is_deep(&self) -> bool {
+        let is_deep_file = |file: &Checked| {
+            let summary = file.summary.as_ref();
+            summary.map_or(true, |summary| summary.quirks.sixteen_bits)
+        };
+        self.white().value() > u8::MAX.into()
+            || matches!(self, Self::Files { files, .. } if files.iter().all(is_deep_file))
     }
 
     pub fn len(&self) -> usize {
         match self {
-            Self::Array { size, pixels } => pixels.len() / size.iter().product::<usize>(),
+            Self::Array { size, pixels, .. } => pixels.len() / size.iter().product::<usize>(),
             Self::Files { files, .. } => files.len(),
         }
     }
@@ -134,6 +188,7 @@ impl Store {
             &Self::Array {
                 size: [height, width, channels],
                 ref pixels,
+                ..
             } => {
                 let length = height * width * channels;
                 Ok(Image {
@@ -143,8 +198,8 @@ impl Store {
                     pixels: pixels[row * length..][..length].to_vec(),
                 })
             }
-            Self::Files { files, follow_exif } => {
-                let image = decode(&files[row].encoded.bytes()?, *follow_exif)?.image;
+            Self::Files { files, decoding } => {
+                let image = files[row].encoded.decode(*decoding)?.image;
                 if Some(image.size()) != self.size(row) {
                     bail!("the file has changed since the set was opened; start again");
                 }
@@ -191,10 +246,10 @@ fn report_unreadable(files: &[Checked], skip_bad: bool, notes: &mut Vec<String>)
     Ok(())
 }
 
-fn note_quirks(files: &[Checked], follow_exif: bool, notes: &mut Vec<String>) {
+fn note_quirks(files: &[Checked], decoding: Decoding, notes: &mut Vec<String>) {
     let turned = names_with(files, |quirks| quirks.exif_turn);
-    if follow_exif {
-        let detail = "upright by EXIF tag, as viewers do and torchvision does not";
+    if !decoding.ignores_orientation {
+        let detail = "upright by EXIF or XMP tag, as viewers do and torchvision does not";
         note_images("Turned", &turned, detail, notes);
     } else {
         note_images("Left", &turned, "as stored despite an EXIF rotation", notes);
@@ -205,7 +260,11 @@ fn note_quirks(files: &[Checked], follow_exif: bool, notes: &mut Vec<String>) {
     note_images("Dropped the transparency of", &transparent, detail, notes);
 
     let reduced = names_with(files, |quirks| quirks.sixteen_bits);
-    note_images("Reduced", &reduced, "from 16 bits to the high 8", notes);
+    let detail = match decoding.white {
+        White::AnyDepth => "from 16 bits to the high 8, since --scale is not above 255".into(),
+        White::Value(white) => format!("to 256 levels from 0 to {white}"),
+    };
+    note_images("Reduced", &reduced, &detail, notes);
 }
 
 fn names_with(files: &[Checked], has_quirk: fn(Quirks) -> bool) -> Vec<&str> {

@@ -66,7 +66,10 @@ impl Row<'_> {
 
 impl Table {
     pub fn read(path: &Path) -> Fallible<Self> {
-        let mut text = text::read(path)?;
+        Self::of_text(text::read(path)?)
+    }
+
+    pub fn of_text(mut text: String) -> Fallible<Self> {
         let lines = text.lines().filter(|line| !line.trim().is_empty()).count();
         // One line may be the header.
         limits::check_rows(lines.saturating_sub(1))?;

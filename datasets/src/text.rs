@@ -31,6 +31,15 @@ pub(crate) fn is_number(text: &str) -> bool {
     number(text).is_some()
 }
 
+/// A cell that says true or false, in a word or as 1 or 0.
+pub(crate) fn truth(text: &str) -> Option<bool> {
+    match (number(text), text.to_lowercase().as_str()) {
+        (Some(1.0), _) | (_, "true" | "yes") => Some(true),
+        (Some(0.0), _) | (_, "false" | "no") => Some(false),
+        _ => None,
+    }
+}
+
 /// The name of a column or array without case, spaces and punctuation, so that "File Name" matches
 /// "filename".
 pub(crate) fn key(name: &str) -> String {

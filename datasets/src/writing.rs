@@ -184,7 +184,7 @@ fn stream(job: &Job, style: &Style, out: &Path) -> Fallible {
     let format = job.format;
     if !matches!(
         format,
-        Format::Npz | Format::Parquet | Format::Cifar | Format::PixelCsv
+        Format::Npz | Format::Parquet | Format::Cifar | Format::PixelCsv | Format::WebDataset
     ) {
         bail!(
             "a pipe takes one file, and a set in the format {format} has several; use npz or \

@@ -55,13 +55,8 @@ pub enum Command {
         mutant: Option<String>,
     },
     /// Apply the validity gate, calibrated on the tests, to any images
-    Validate {
-        /// The images to check
-        #[arg(long, value_name = "SET")]
-        images: PathBuf,
-        #[command(flatten)]
-        flags: Flags,
-    },
+    #[command(mut_arg("images", |flag| flag.required(true).value_name("SET")))]
+    Validate(Flags),
     /// Train a model from a recipe, or retrain the architecture of --model
     Train(Flags),
     /// Inspect, convert or weaken a test set
@@ -94,7 +89,7 @@ impl Command {
             }
             Self::Verify(flags) => flags.run(observer),
             Self::Export { run, to, mutant } => tools::export(run, to, mutant.as_deref(), observer),
-            Self::Validate { images, flags } => tools::validate(flags, images, observer),
+            Self::Validate(flags) => tools::validate(flags, observer),
             Self::Train(flags) => tools::train(flags, observer),
             Self::Dataset(command) => command.run(observer),
             Self::Study(command) => command.run(observer),

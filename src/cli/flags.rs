@@ -17,9 +17,21 @@ pub struct Flags {
 
 impl Flags {
     pub fn settings(&self) -> Result<Settings> {
+        self.over_config(self.settings.clone())
+    }
+
+    /// For a command to which `--images` is a set of its own. The config file's key of that name
+    /// still concerns the tests.
+    pub fn images_and_settings(&self) -> Result<(PathBuf, Settings)> {
+        let mut flags = self.settings.clone();
+        let images = flags.images.take().unwrap_or_default();
+        Ok((images, self.over_config(flags)?))
+    }
+
+    fn over_config(&self, flags: Settings) -> Result<Settings> {
         match &self.config {
-            Some(path) => self.settings.or(&Settings::read(path)?),
-            None => Ok(self.settings.clone()),
+            Some(path) => flags.or(&Settings::read(path)?),
+            None => Ok(flags),
         }
     }
 

@@ -14,7 +14,10 @@ type Names = &'static [&'static str];
 /// How any set is read. A float array may have been normalised, which reading undoes.
 const READING: Names = &[
     "labels",
+    "images",
+    "split",
     "classes",
+    "allow-unmatched-names",
     "tolerance",
     "skip-bad",
     "ignore-exif",
@@ -23,7 +26,17 @@ const READING: Names = &[
     "std",
 ];
 /// How images are fitted to the model.
-const FITTING: Names = &["output", "resize", "crop", "filter", "layout"];
+const FITTING: Names = &[
+    "output",
+    "output-kind",
+    "threshold",
+    "model-config",
+    "resize",
+    "crop",
+    "crop-rounding",
+    "filter",
+    "layout",
+];
 /// What it takes to run the model on them.
 const INFERENCE: Names = &["bgr", "device", "gpu", "gpu-memory", "threads"];
 /// Which mutants there are.
@@ -179,7 +192,7 @@ const PAGES: &[Page] = &[
         command: &["validate"],
         common: &["model", "tests", "images"],
         others: &[READING, FITTING, &["threads"]],
-        rewordings: &[],
+        rewordings: &[Rewording::new("images", "The images to check")],
     },
     Page {
         command: &["train"],

@@ -31,8 +31,9 @@ pub fn export(
     Ok(Outcome::new(text, json!({ "mutants": count })))
 }
 
-pub fn validate(flags: &Flags, images: &Path, observer: &dyn Observer) -> Result<Outcome> {
-    let rows = mutaug::validate(&flags.settings()?, images, observer)?;
+pub fn validate(flags: &Flags, observer: &dyn Observer) -> Result<Outcome> {
+    let (images, settings) = flags.images_and_settings()?;
+    let rows = mutaug::validate(&settings, &images, observer)?;
     Ok(Outcome::new(validity_csv(&rows), &rows))
 }
 

@@ -56,8 +56,8 @@ fn time_passes(options: &Options, pass: Pass, count: usize) -> Result<f64> {
 fn time_trainings(options: &Options, count: usize) -> Result<f64> {
     let reading = &options.reading;
     let path = required(&options.given.train, "train")?;
-    let set = reading.training_part(&reading.open_main_set(path, None)?);
-    let view = options.view(options.framed_size(&set)?, Layout::Nchw);
+    let set = reading.training_part(&reading.open_main_training_set(path)?);
+    let view = options.view(options.framed_size(&set)?, Layout::Nchw, &set);
     let data = training_set(&view, &set)?;
     let recipe = Recipe::read(required(&options.given.recipe, "recipe")?, None, None)?;
     let jobs: Vec<Job> = (0..count as u64)

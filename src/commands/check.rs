@@ -1,8 +1,10 @@
 //! Shows what mutaug makes of a model and its tests, before anything long is started.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
+use mutaug_datasets::system::terminal;
 use serde::Serialize;
 
 use crate::Result;
@@ -13,7 +15,7 @@ use crate::mutate::post::sites;
 use crate::observer::Observer;
 use crate::report::{DeviceReport, ModelReport};
 use crate::store::InputPaths;
-use crate::subject::{Subject, Tests};
+use crate::subject::{OutputKind, Subject, Suspicion, Tests};
 
 /// What mutaug makes of a model and its tests. It displays as a summary.
 #[derive(Clone, Debug, Serialize)]
@@ -33,8 +35,15 @@ pub struct Check {
     pub layout: Layout,
     /// The preprocessing, as a formula.
     pub preprocessing: String,
-    /// `logits`, `softmax`, `log-softmax`, `sigmoid` or `value`.
+    /// For each flag about preprocessing or classes that is not at its default, where its value
+    /// comes from.
+    pub sources: BTreeMap<String, String>,
+    /// `logits`, `softmax`, `log-softmax`, `sigmoid`, `probabilities` or `value`.
     pub output_kind: String,
+    /// For a classifier with one output, the value above which it means class 1.
+    pub threshold: Option<f32>,
+    /// Other preprocessing under which the model does clearly better, as a sentence.
+    pub advice: Option<String>,
     /// The number of the model's outputs.
     pub outputs: usize,
     /// The name of each class index, if the set has names.
@@ -63,7 +72,15 @@ pub fn check(
         }
         context.predictions.require_skill(subject, tests)?;
 
+        observer.stage("Trying other preprocessing", 0);
+        let remedy =
+            context
+                .predictions
+                .better_preprocessing(subject, tests, Suspicion::MayBeRight)?;
+
         let model = &subject.model;
+        let is_binary = subject.classes().is_some() && model.graph.output_size() == 1;
+        let threshold = is_binary.then(|| subject.rule.outputs(&[subject.rule.cut()])[0]);
         let digest = onnx::contents(options.model_path()?)?.digest;
         let sites = sites(model);
         let layers = sites.iter().map(|site| LayerReport::of(site, &model.graph));
@@ -74,8 +91,11 @@ pub fn check(
             format: tests.format().to_string(),
             input_size: subject.view.preprocessing.size,
             layout: subject.view.preprocessing.layout,
-            preprocessing: formula(&subject.view),
-            output_kind: output_kind(subject).into(),
+            preprocessing: formula(&subject.view, options.reading.normalisation.scale),
+            sources: options.setup.sources.clone(),
+            output_kind: output_kind(subject, options).into(),
+            threshold: options.given.threshold.map(|cut| cut as f32).or(threshold),
+            advice: remedy.map(|remedy| remedy.advice),
             outputs: model.graph.output_size(),
             class_names: tests.class_names().to_vec(),
             layers: layers.collect(),
@@ -104,7 +124,8 @@ fn write_outputs(context: &Context, path: &Path) -> Result<()> {
     )?)
 }
 
-fn formula(view: &View) -> String {
+/// `scale` is the user's, which applies to the stored values.
+fn formula(view: &View, scale: f32) -> String {
     let mut steps = Vec::new();
     if let Some(size) = view.framing.resize {
         steps.push(format!("resize to {size}"));
@@ -112,13 +133,7 @@ fn formula(view: &View) -> String {
     if let Some(size) = view.framing.crop {
         steps.push(format!("crop to {size}"));
     }
-    let Preprocessing {
-        scale,
-        mean,
-        std,
-        bgr,
-        ..
-    } = &view.preprocessing;
+    let Preprocessing { mean, std, bgr, .. } = &view.preprocessing;
     steps.push(format!("(pixel / {scale} - {mean:?}) / {std:?}"));
     if *bgr {
         steps.push("as BGR".into());
@@ -126,9 +141,14 @@ fn formula(view: &View) -> String {
     steps.join(", ")
 }
 
-fn output_kind(subject: &Subject) -> &'static str {
+fn output_kind(subject: &Subject, options: &Options) -> &'static str {
+    let given = &options.given;
+    let is_cut_by_values = given.threshold.is_none() && subject.rule.cut() != 0.0;
+    let has_probabilities =
+        given.output_kind == Some(OutputKind::Probabilities) || is_cut_by_values;
     match subject.model.head {
         Head::Logits if subject.classes().is_none() => "value",
+        Head::Logits if has_probabilities => "probabilities",
         Head::Logits => "logits",
         Head::Softmax => "softmax",
         Head::LogSoftmax => "log-softmax",
@@ -154,12 +174,30 @@ impl Display for Check {
             f,
             "Accuracy       {percent:.2}% of {tests} tests ({format})"
         )?;
+        if let Some(advice) = &self.advice {
+            writeln!(
+                f,
+                "Warning        The preprocessing is probably wrong. {advice}"
+            )?;
+        }
         writeln!(
             f,
             "Input          {height}x{width}, {channels} channel(s), channels {order}"
         )?;
         writeln!(f, "Preprocessing  {}", self.preprocessing)?;
-        writeln!(f, "Output         {} x {}", self.outputs, self.output_kind)?;
+        let mut by_source: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for (flag, source) in &self.sources {
+            by_source.entry(source).or_default().push(flag);
+        }
+        for (source, flags) in by_source {
+            let source = terminal::name(source);
+            writeln!(f, "               {} from {source}", flags.join(", "))?;
+        }
+        write!(f, "Output         {} x {}", self.outputs, self.output_kind)?;
+        match self.threshold {
+            Some(threshold) => writeln!(f, ", class 1 above {threshold}")?,
+            None => writeln!(f)?,
+        }
         writeln!(f, "Classes        {}", self.class_mapping)?;
         writeln!(f, "Device         {} ({})", device.backend, device.name)?;
         write!(f, "Mutable layers")?;

@@ -39,13 +39,13 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
     let mut protected = check_outputs(settings, out).map_err(Error::without_source)?;
     Options::run(settings, |options| {
         let reading = &options.reading;
-        let data = reading.training_part(&reading.open_main_set(data_path, None)?);
+        let data = reading.training_part(&reading.open_main_training_set(data_path)?);
         let (template, view) = template_and_view(options, &data)?;
         let engine = Engine::open_for(options.device, Work::Training)?;
         observer.note(&device_note(&engine));
         let recipe = read_recipe(settings, template.as_ref())?;
         let tests = match &settings.tests {
-            Some(path) => Some(reading.open_set(path, None)?),
+            Some(path) => Some(reading.for_white(data.white()).open_test_set(path)?),
             None => None,
         };
         protected.add_set(&data);
@@ -137,10 +137,10 @@ fn template_and_view(options: &Options, data: &Dataset) -> Result<(Option<Model>
     let size = options.framed_size(data)?;
     let Some(path) = &options.given.model else {
         let layout = options.given.layout.unwrap_or(Layout::Nchw);
-        return Ok((None, options.view(size, layout)));
+        return Ok((None, options.view(size, layout, data)));
     };
-    let model = options.read_model(path, Some(size))?;
-    let view = options.view_for(&model, size).map_err(Error::Input)?;
+    let model = options.read_model_for_set(path, data)?;
+    let view = options.view_for(&model, data, path)?;
     Ok((Some(model), view))
 }
 

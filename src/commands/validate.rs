@@ -33,7 +33,10 @@ pub fn validate(
 ) -> Result<Vec<Validity>> {
     Options::run(settings, |options| {
         let Inputs { subject, tests, .. } = options.open_model_and_tests()?;
-        let mut read_options = options.reading.options(subject.classes());
+        let mut read_options = options
+            .reading
+            .for_white(tests.white())
+            .options(subject.classes());
         read_options.labels_optional = true;
         let set = Dataset::open(images, &read_options)?;
 

@@ -87,7 +87,8 @@ impl TimeBudget {
         let Some(time) = self.scoring_time() else {
             return [None, None];
         };
-        // Both samples come out of one share, so that a second family takes no time from the search.
+        // Both samples come out of one share, so that a second family takes no time from the
+        // search.
         let post_training = ScoringTime {
             sample_seconds: (1.0 - RELEASE_SCORING_PART) * time.sample_seconds,
             ..time

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use mutaug_datasets::ReadOptions;
 use toml::{Table, Value};
 
 use super::settings::Settings;
@@ -11,6 +12,8 @@ use crate::{Error, Result, files};
 
 const VERSION_KEY: &str = "format-version";
 const VERSION: i64 = 3;
+const ABOUT_BACKSLASHES: &str = "between double quotes, TOML takes a backslash for an escape; put \
+                                 the path in single quotes, or use forward slashes";
 
 impl Settings {
     /// Reads a config file. Its keys are the flags' names, and its paths are relative to it.
@@ -19,13 +22,15 @@ impl Settings {
     }
 
     pub(crate) fn read_config(path: &Path) -> Result<Self> {
-        let written: Table = files::read_text(path)?
+        let text = files::read_text(path)?;
+        let written: Table = text
             .parse()
-            .map_err(|source| Error::in_file(path, source))?;
+            .map_err(|source| syntax_error(path, &text, source))?;
         let mut table: Table = written
             .into_iter()
             .map(|(key, value)| (key.replace('_', "-"), value))
             .collect();
+        let is_typed = !table.contains_key(VERSION_KEY);
         let version = table.remove(VERSION_KEY).unwrap_or(VERSION.into());
         let Some(version) = version.as_integer().filter(|&version| version <= VERSION) else {
             return Err(Error::file(path, "its format-version needs a newer mutaug"));
@@ -40,6 +45,13 @@ impl Settings {
             .map_err(|source| Error::in_file(path, source))?;
         let folder = path.parent().unwrap_or(Path::new(""));
         for relative in settings.paths() {
+            let has_escape = relative.to_string_lossy().contains(char::is_control);
+            if is_typed && has_escape && !folder.join(&relative).exists() {
+                return Err(Error::file(
+                    path,
+                    format!("{relative:?}: {ABOUT_BACKSLASHES}"),
+                ));
+            }
             *relative = folder.join(&relative).components().collect();
         }
         Ok(settings.with_defaults_of_version(version))
@@ -54,11 +66,14 @@ impl Settings {
         }
     }
 
-    /// Version 2 ran every mutant on every test, whatever the size of the model.
+    /// Version 2 ran every mutant on every test, whatever the size of the model. It took every row
+    /// of a list, and did not insist that class names match.
     fn with_version_2_defaults(&self) -> Self {
         Self {
             scoring: self.scoring.or(Some(Scoring::Exact)),
             sizing: self.sizing.or(Some(Sizing::Full)),
+            split: self.split.clone().or(Some(ReadOptions::ALL_SPLITS.into())),
+            allow_unmatched_names: true,
             ..self.clone()
         }
     }
@@ -75,7 +90,11 @@ impl Settings {
 
     /// The oldest version of config files that can say all that these settings do.
     pub(crate) fn oldest_version(&self) -> i64 {
-        if self.scoring != Some(Scoring::Exact) || self.sizing != Some(Sizing::Full) {
+        let fits_version_2 = self.scoring == Some(Scoring::Exact)
+            && self.sizing == Some(Sizing::Full)
+            && self.split.as_deref() == Some(ReadOptions::ALL_SPLITS)
+            && self.allow_unmatched_names;
+        if !fits_version_2 {
             return VERSION;
         }
         let fits_version_1 = self.no_release
@@ -122,6 +141,8 @@ impl Settings {
         if version <= 2 {
             settings.scoring = None;
             settings.sizing = None;
+            settings.split = None;
+            settings.allow_unmatched_names = false;
         }
         if version == 1 {
             settings.no_release = false;
@@ -140,6 +161,7 @@ impl Settings {
             out: None,
             cache: None,
             labels: None,
+            images: None,
             threads: None,
             device: None,
             time_limit: None,
@@ -192,13 +214,15 @@ impl Settings {
         self.path_fields().into_iter().flatten()
     }
 
-    fn path_fields(&mut self) -> [&mut Option<PathBuf>; 10] {
+    fn path_fields(&mut self) -> [&mut Option<PathBuf>; 12] {
         [
             &mut self.model,
             &mut self.tests,
             &mut self.out,
             &mut self.labels,
+            &mut self.images,
             &mut self.classes,
+            &mut self.model_config,
             &mut self.train,
             &mut self.recipe,
             &mut self.cache,
@@ -206,6 +230,18 @@ impl Settings {
             &mut self.healthy,
         ]
     }
+}
+
+fn syntax_error(path: &Path, text: &str, source: toml::de::Error) -> Error {
+    let start = source.span().map_or(0, |span| span.start);
+    let line_so_far = text.get(..start).and_then(|before| before.lines().last());
+    if line_so_far.is_some_and(|line| line.contains('"') && line.contains('\\')) {
+        return Error::file(
+            path,
+            format!("{}: {ABOUT_BACKSLASHES}", source.to_string().trim_end()),
+        );
+    }
+    Error::in_file(path, source)
 }
 
 fn check_keys(table: &Table, path: &Path) -> Result<()> {

@@ -35,9 +35,12 @@ impl Options {
         for note in inputs.tests.notes() {
             log.note(note);
         }
+        if let Some(suggestion) = &self.setup.suggestion {
+            log.mention(suggestion);
+        }
         let subject = &mut inputs.subject;
         subject.features = self.frozen_features(&subject.model, &subject.engine)?;
-        inputs.train = self.open_training_set(subject)?;
+        inputs.train = self.open_training_set(subject, &inputs.tests)?;
 
         log.stage("Running the model", inputs.tests.len() as u64);
         let predictions = OriginalPredictions::measure(&inputs.subject, &inputs.tests, &log)?;
@@ -65,9 +68,7 @@ impl Options {
             return Err(Error::file(model_path, cause));
         }
 
-        let view = self
-            .view_for(&model, self.framed_size(&tests)?)
-            .map_err(|cause| Error::file(model_path, cause))?;
+        let view = self.view_for(&model, &tests, model_path)?;
         let work = match self.given.recipe {
             // Behind a frozen backbone, the passes of the search are most of the work.
             Some(_) if self.given.train_command.is_none() && self.retrained_layer()?.is_none() => {
@@ -81,7 +82,7 @@ impl Options {
         engine
             .check_inference(&model.graph)
             .map_err(|cause| Error::file(model_path, cause))?;
-        let subject = Subject {
+        let mut subject = Subject {
             rule: self.rule(model.head),
             engine,
             model,
@@ -92,6 +93,8 @@ impl Options {
         check_labels(&subject, &tests)?;
         // An image that cannot be brought to the model's size should be refused at once.
         subject.frame(&tests, 0)?;
+        let threshold = self.given.threshold.map(|cut| cut as f32);
+        subject.settle_cut(&tests, self.given.output_kind, threshold, model_path)?;
         Ok(Inputs {
             subject,
             tests,
@@ -116,25 +119,45 @@ impl Options {
     }
 
     /// The training set, if one was given.
-    pub fn open_training_set(&self, subject: &Subject) -> Result<Option<Dataset>> {
+    pub fn open_training_set(&self, subject: &Subject, tests: &Dataset) -> Result<Option<Dataset>> {
         let Some(path) = &self.given.train else {
             return Ok(None);
         };
-        let set = self.open_set_for(subject, path)?;
-        Ok(Some(self.reading.training_part(&set)))
-    }
-
-    /// Opens a further set whose labels must fit the `subject`.
-    pub fn open_set_for(&self, subject: &Subject, path: &Path) -> Result<Dataset> {
-        let set = self.reading.open_set(path, subject.classes())?;
+        let reading = self.reading.for_white(tests.white());
+        let set = reading.open_training_set(path, subject.classes())?;
         check_labels(subject, &set)?;
-        Ok(set)
+        Ok(Some(self.reading.training_part(&set)))
     }
 
     /// `image` is the height, width and channels for any input axes that the file leaves open.
     pub fn read_model(&self, path: &Path, image: Option<[usize; 3]>) -> Result<Model> {
         let output = self.given.output.clone();
-        onnx::read(path, &onnx::ReadOptions { output, image })
+        let is_regression = self.given.tolerance.is_some();
+        onnx::read(
+            path,
+            &onnx::ReadOptions {
+                output,
+                image,
+                is_regression,
+            },
+        )
+    }
+
+    /// Fills any open input axes from the images of `set`. An open axis of channels gets the number
+    /// that the model's layers take. If they take both, it is grey only for grey images.
+    pub fn read_model_for_set(&self, path: &Path, set: &Dataset) -> Result<Model> {
+        let [height, width, channels] = self.framed_size(set)?;
+        let is_per_channel = self.given.mean.len() > 1 || self.given.std.len() > 1;
+        let [likelier, other] = if channels == 3 || is_per_channel {
+            [3, 1]
+        } else {
+            [1, 3]
+        };
+        self.read_model(path, Some([height, width, likelier]))
+            .or_else(|error| {
+                let model = self.read_model(path, Some([height, width, other]));
+                model.map_err(|_| error)
+            })
     }
 
     /// A model with open input axes can only be read once the size of the tests is known.
@@ -145,9 +168,9 @@ impl Options {
         };
         if model.is_file()
             && let Ok(tests) = self.reading.open_main_set(tests, None)
-            && let Ok(size) = self.framed_size(&tests)
+            && self.framed_size(&tests).is_ok()
         {
-            return self.read_model(model, Some(size));
+            return self.read_model_for_set(model, &tests);
         }
         Err(error)
     }
@@ -156,13 +179,18 @@ impl Options {
     pub fn rule(&self, head: Head) -> Rule {
         match self.given.tolerance {
             Some(tolerance) => Rule::Within(tolerance as f32, head),
-            None => Rule::TopClass(head),
+            None => Rule::TopClass(head, 0.0),
         }
     }
 
-    /// The height, width and channels of the set's first image once it is resized and cropped.
+    /// The height and width of the set's first image once it is resized and cropped, and the most
+    /// channels that any has.
     pub fn framed_size(&self, set: &Dataset) -> Result<[usize; 3]> {
-        let [height, width, channels] = set.image_size(0);
+        let [height, width, _] = set.image_size(0);
+        let channels = (0..set.len())
+            .map(|index| set.image_size(index)[2])
+            .max()
+            .unwrap_or(1);
         let [height, width] = self
             .framing
             .size([height, width])
@@ -170,9 +198,11 @@ impl Options {
         Ok([height, width, channels])
     }
 
-    /// How images become an input of this `size` and `layout`.
-    pub fn view(&self, size: [usize; 3], layout: Layout) -> View {
+    /// How the images of `set` become an input of this `size` and `layout`.
+    pub fn view(&self, size: [usize; 3], layout: Layout, set: &Dataset) -> View {
         let Normalisation { scale, mean, std } = self.reading.normalisation.clone();
+        // The user's scale is for the stored values, which may have more bits than a pixel.
+        let scale = scale / (set.white() / f32::from(u8::MAX));
         View {
             framing: self.framing,
             preprocessing: Preprocessing {
@@ -186,14 +216,22 @@ impl Options {
         }
     }
 
-    /// How images of `[height, width, channels]` become the input of `model`, or why they cannot.
-    pub fn view_for(&self, model: &Model, image: [usize; 3]) -> Result<View, String> {
-        let (size, layout) = input_image(model, image, self.given.layout)?;
+    /// How the images of `set` become the input of `model`, which was read from `path`.
+    pub fn view_for(&self, model: &Model, set: &Dataset, path: &Path) -> Result<View> {
+        let refuse = |cause| Error::file(path, cause);
+        let (size, layout) =
+            input_image(model, self.framed_size(set)?, self.given.layout).map_err(refuse)?;
         let [_, _, channels] = size;
         if channels == 1 && (self.given.mean.len() > 1 || self.given.std.len() > 1) {
-            return Err("it takes grey images, so --mean and --std take one value each".into());
+            return Err(refuse(
+                "it takes grey images, so --mean and --std take one value each".into(),
+            ));
         }
-        Ok(self.view(size, layout))
+        let view = self.view(size, layout, set);
+        self.setup
+            .check_input(&view.preprocessing)
+            .map_err(refuse)?;
+        Ok(view)
     }
 }
 

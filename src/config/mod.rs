@@ -11,9 +11,11 @@ mod families;
 mod file;
 mod fraction;
 mod inputs;
+mod model_config;
 mod options;
 mod reading;
 mod settings;
+mod setup;
 mod validation;
 
 pub use budget::Phase;
@@ -23,3 +25,4 @@ pub use inputs::{check_labels, class_mapping, device_note};
 pub use options::{Options, required};
 pub use reading::Reading;
 pub use settings::{Families, Settings};
+pub use setup::Setup;

@@ -9,6 +9,7 @@ use super::defaults;
 use super::extensions::Extensions;
 use super::reading::Reading;
 use super::settings::Settings;
+use super::setup::Setup;
 use super::validation::validate;
 use crate::engine::DeviceChoice;
 use crate::family::{Scoring, SearchOptions, SeedSource};
@@ -22,9 +23,11 @@ const THREAD_STACK_BYTES: usize = 16 << 20;
 
 /// Everything that a command is told. It does not change once it is made.
 pub struct Options {
-    /// The settings as the user gave them. They are read for paths, switches and other values that
-    /// have no default, and they are what a run stores and is identified by.
+    /// The settings as the user and the model's own files gave them. They are read for paths,
+    /// switches and other values that have no default, and they are what a run stores and is
+    /// identified by.
     pub given: Settings,
+    pub setup: Setup,
     pub extensions: Extensions,
     pub budget: TimeBudget,
     pub reading: Reading,
@@ -54,14 +57,21 @@ impl Options {
     }
 
     pub fn with_extensions(settings: &Settings, extensions: Extensions) -> Result<Self> {
-        validate(settings)?;
-        let mut given = settings.clone();
+        let budget = TimeBudget::start(settings.time_limit);
+        let (mut given, setup) = Setup::complete(settings)?;
+        validate(&given)?;
+        let mut reading = Reading::new(&given);
+        reading
+            .common
+            .model_class_names
+            .clone_from(&setup.class_names);
         if extensions.strategy.is_some() {
             given.strategy = Some(Strategy::Custom);
         }
         Ok(Self {
-            budget: TimeBudget::start(given.time_limit),
-            reading: Reading::new(&given),
+            budget,
+            reading,
+            setup,
             framing: framing(&given)?,
             device: DeviceChoice {
                 device: given.device.unwrap_or_default(),
@@ -157,6 +167,7 @@ fn framing(settings: &Settings) -> Result<Framing> {
     Ok(Framing {
         resize: settings.resize,
         crop: settings.crop,
+        crop_rounding: settings.crop_rounding.unwrap_or_default(),
         filter,
         photo_scale: settings.photo_scale.unwrap_or(defaults::PHOTO_SCALE),
     })

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mutaug_datasets::{Dataset, Normalisation, ReadOptions};
+use mutaug_datasets::{Dataset, Normalisation, Purpose, ReadOptions};
 
 use super::defaults;
 use super::settings::Settings;
@@ -15,8 +15,10 @@ use crate::{Error, Result};
 pub struct Reading {
     /// For every set of a run.
     pub common: ReadOptions,
-    /// `--labels`, which belongs to the command's main set alone.
+    /// These three are given for the command's main set.
     labels: Option<PathBuf>,
+    images: Option<PathBuf>,
+    split: Option<String>,
     train_size: Option<usize>,
     /// The model's input is `(pixel / scale - mean) / std`.
     pub normalisation: Normalisation,
@@ -35,12 +37,16 @@ impl Reading {
             common.normalisation = Some(normalisation.clone());
         }
         common.classes.clone_from(&settings.classes);
+        common.allow_unmatched_names = settings.allow_unmatched_names;
+        common.bgr = settings.bgr;
         common.regression = settings.tolerance.is_some();
         common.skip_bad = settings.skip_bad;
         common.ignore_exif = settings.ignore_exif;
         Self {
             common,
             labels: settings.labels.clone(),
+            images: settings.images.clone(),
+            split: settings.split.clone(),
             train_size: settings.train_size,
             normalisation,
         }
@@ -53,21 +59,66 @@ impl Reading {
         options
     }
 
-    /// Opens the command's main set, which `--labels` belongs to.
-    pub fn open_main_set(&self, path: &Path, model_classes: Option<usize>) -> Result<Dataset> {
+    /// The options for the command's main set, as tests.
+    pub fn main_options(&self, model_classes: Option<usize>) -> ReadOptions {
         let mut options = self.options(model_classes);
         options.labels.clone_from(&self.labels);
-        Dataset::open(path, &options).map_err(Error::of_set)
+        options.images.clone_from(&self.images);
+        options.split.clone_from(&self.split);
+        options.purpose = Purpose::Tests;
+        options
     }
 
-    pub fn open_set(&self, path: &Path, model_classes: Option<usize>) -> Result<Dataset> {
-        Dataset::open(path, &self.options(model_classes)).map_err(Error::of_set)
+    /// The same for further sets, which must share the levels of a set with this `white`.
+    pub fn for_white(&self, white: f32) -> Self {
+        let mut reading = self.clone();
+        reading.common.white = Some(white);
+        reading
+    }
+
+    pub fn open_main_set(&self, path: &Path, model_classes: Option<usize>) -> Result<Dataset> {
+        open(path, &self.main_options(model_classes))
+    }
+
+    /// Opens the training set of a command whose main set it is.
+    pub fn open_main_training_set(&self, path: &Path) -> Result<Dataset> {
+        let mut options = self.main_options(None);
+        options.purpose = Purpose::Training;
+        open(path, &options)
+    }
+
+    /// Opens the tests of such a command.
+    pub fn open_test_set(&self, path: &Path) -> Result<Dataset> {
+        let mut options = self.options(None);
+        options.purpose = Purpose::Tests;
+        open(path, &options)
+    }
+
+    /// Opens the training set that goes with the main set.
+    pub fn open_training_set(&self, path: &Path, model_classes: Option<usize>) -> Result<Dataset> {
+        let mut options = self.options(model_classes);
+        options.images.clone_from(&self.images);
+        options.split = self
+            .split
+            .clone()
+            .filter(|split| split == ReadOptions::ALL_SPLITS);
+        options.purpose = Purpose::Training;
+        open(path, &options)
+    }
+
+    /// Opens a set that a run has written, which holds tests alone.
+    pub fn open_enlarged_set(&self, path: &Path, model_classes: Option<usize>) -> Result<Dataset> {
+        open(path, &self.options(model_classes))
     }
 
     /// The images of `train` that `--train-size` keeps.
     pub fn training_part(&self, train: &Dataset) -> Dataset {
         first_images(train, self.train_size.unwrap_or(train.len()))
     }
+}
+
+fn open(path: &Path, options: &ReadOptions) -> Result<Dataset> {
+    Dataset::open(path, options).map_err(Error::of_set)
 }
 
 fn per_channel(values: &[f64], default: f32) -> Vec<f32> {
@@ -80,7 +131,10 @@ fn per_channel(values: &[f64], default: f32) -> Vec<f32> {
 impl Settings {
     /// Opens any set with the flags that concern reading: labels, classes, normalisation and so on.
     pub fn open_set(&self, path: &Path) -> Result<Dataset> {
-        let set = Reading::new(self).open_main_set(path, None);
+        let reading = Reading::new(self);
+        let mut options = reading.main_options(None);
+        options.purpose = Purpose::Any;
+        let set = open(path, &options);
         set.map_err(Error::without_source)
     }
 }

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::fraction;
 use crate::engine::Device;
 use crate::family::{Scoring, SeedSource, Sizing};
-use crate::model::{Extent, Layout};
+use crate::model::{CropRounding, Extent, Layout};
 use crate::search::{Goal, Profile, Strategy};
 use crate::stats::KillTest;
+use crate::subject::OutputKind;
 
 const INPUTS: &str = "Inputs";
 const PREPROCESSING: &str = "Preprocessing: the model's input is (pixel / scale - mean) / std";
@@ -41,23 +42,43 @@ pub struct Settings {
     /// The labels of IDX or .npy images, if they cannot be found by name
     #[arg(long, value_name = "FILE", help_heading = INPUTS)]
     pub labels: Option<PathBuf>,
-    /// Class names, one a line, in the order of the model's outputs
+    /// The folder that a list's paths start from, if it is not found by itself
+    #[arg(long, value_name = "DIR", help_heading = INPUTS)]
+    pub images: Option<PathBuf>,
+    /// The split of the set to use, or `all` for every row of a list (default: the test split, or
+    /// else the validation split)
+    #[arg(long, value_name = "NAME", help_heading = INPUTS)]
+    pub split: Option<String>,
+    /// Class names in the order of the model's outputs: one a line, or as CSV, JSON or YAML
     #[arg(long, value_name = "FILE", help_heading = INPUTS)]
     pub classes: Option<PathBuf>,
+    /// Go by indices or sorted names if the set's class names do not match the model's
+    #[arg(long, help_heading = INPUTS)]
+    pub allow_unmatched_names: bool,
     /// The output to judge, if the model has several
     #[arg(long, value_name = "NAME", help_heading = INPUTS)]
     pub output: Option<String>,
+    /// What a classifier's outputs are (default: told from the model and its values)
+    #[arg(long, value_name = "KIND", help_heading = INPUTS)]
+    pub output_kind: Option<OutputKind>,
+    /// A single output above this means class 1 (default: 0.5 for a probability, 0 for a logit)
+    #[arg(long, value_name = "VALUE", allow_negative_numbers = true, help_heading = INPUTS)]
+    pub threshold: Option<f64>,
     /// For regression: the largest error that counts as right
     #[arg(long, value_name = "ERROR", help_heading = INPUTS)]
     pub tolerance: Option<f64>,
     /// Go on without images that cannot be read
     #[arg(long, help_heading = INPUTS)]
     pub skip_bad: bool,
-    /// Take pixels as stored, instead of turning photos as their EXIF tag asks
+    /// Take pixels as stored, instead of turning photos as their EXIF or XMP tag asks
     #[arg(long, help_heading = INPUTS)]
     pub ignore_exif: bool,
 
-    /// What pixels are divided by (default: 255)
+    /// Take the preprocessing and class names from a Hugging Face or timm folder or JSON file, or
+    /// from an Ultralytics model. Flags win
+    #[arg(long, value_name = "PATH", help_heading = PREPROCESSING)]
+    pub model_config: Option<PathBuf>,
+    /// What pixels are divided by (default: 255, or 1 for a model that takes bytes)
     #[arg(long, help_heading = PREPROCESSING)]
     pub scale: Option<f64>,
     /// One value, or R,G,B (default: 0)
@@ -75,6 +96,9 @@ pub struct Settings {
     /// Then cut N by N, or HEIGHTxWIDTH, from the centre
     #[arg(long, value_name = "SIZE", help_heading = PREPROCESSING)]
     pub crop: Option<Extent>,
+    /// Where a crop starts if it cannot be exactly in the centre (default: even)
+    #[arg(long, value_name = "WAY", help_heading = PREPROCESSING)]
+    pub crop_rounding: Option<CropRounding>,
     /// For resizing: nearest, box, bilinear, bicubic or lanczos (default: bilinear)
     #[arg(long, help_heading = PREPROCESSING)]
     pub filter: Option<String>,

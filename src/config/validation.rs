@@ -36,6 +36,17 @@ fn validate_preprocessing(settings: &Settings) -> Result<()> {
         settings.mean.iter().all(|&mean| (mean as f32).is_finite()),
         "--mean must be finite",
     )?;
+    require(
+        settings
+            .threshold
+            .is_none_or(|cut| (cut as f32).is_finite()),
+        "--threshold must be finite",
+    )?;
+    require(
+        settings.tolerance.is_none()
+            || (settings.threshold.is_none() && settings.output_kind.is_none()),
+        "--threshold and --output-kind are for classifiers, and --tolerance for regression",
+    )?;
     for values in [&settings.mean, &settings.std] {
         require(
             matches!(values.len(), 0 | 1 | 3),

@@ -70,7 +70,8 @@ impl BurnDevice {
         self.failures.load(Ordering::Relaxed)
     }
 
-    /// The values that a batch may take beside these `weights`, if those fit. Each failure halves it.
+    /// The values that a batch may take beside these `weights`, if those fit. Each failure halves
+    /// it.
     pub(super) fn room_beside(&self, weights: usize) -> Option<usize> {
         Some(self.memory.checked_sub(weights)? >> self.failures().min(MAX_HALVINGS))
     }

@@ -63,7 +63,8 @@ impl Baselines {
 fn note_shortfall(search: &Search, name: &str, found: usize, count: usize) {
     if found < count {
         search.observer.note(&format!(
-            "The {name} baseline found only {found} valid images, not {count}, so it may be too low."
+            "The {name} baseline found only {found} valid images, not {count}, so it may be too \
+             low."
         ));
     }
 }

@@ -71,6 +71,7 @@ impl Inputs {
         let options = onnx::ReadOptions {
             output: self.output_name.clone(),
             image: Some(self.subject.view.preprocessing.size),
+            is_regression: self.subject.classes().is_none(),
         };
         let model = onnx::read(path, &options)?;
 

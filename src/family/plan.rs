@@ -63,7 +63,8 @@ pub struct RunPlan {
     pub operations: u64,
     /// The number of original tests.
     pub tests: usize,
-    /// The number of post-training mutants. A time limit may leave fewer, as it may of the next two.
+    /// The number of post-training mutants. A time limit may leave fewer, as it may of the next
+    /// two.
     pub mutants: usize,
     /// The number of release faults.
     pub release_faults: usize,
@@ -278,7 +279,8 @@ impl Workload<'_> {
             .load(std::slice::from_ref(&subject.model.graph))?;
         let count = model.batch_size().min(tests.len()).min(MAX_TIMED_IMAGES);
         let inputs = subject.inputs(Tests::Set(tests), 0..count)?;
-        // The model has run on the tests already, so its weights are prepared and its shaders compiled.
+        // The model has run on the tests already, so its weights are prepared and its shaders
+        // compiled.
         let start = Instant::now();
         model.forward(&inputs)?;
         Ok(start.elapsed().as_secs_f64() / count as f64)

@@ -30,6 +30,7 @@ pub enum Unary {
         max: f32,
     },
     Erf,
+    Atan,
     Exp,
     Log,
     Sqrt,
@@ -50,6 +51,12 @@ pub enum Binary {
     Div,
     Max,
     Min,
+    /// 1 where the first value is less, and otherwise 0.
+    Less,
+    /// 1 where they are equal, and otherwise 0.
+    Equal,
+    /// The first value, or 0 where the second is 0. Unlike a product, it drops a NaN there.
+    Mask,
 }
 
 impl Unary {
@@ -73,6 +80,7 @@ impl Unary {
             Self::Gelu => 0.5 * x * (1.0 + erf(x * FRAC_1_SQRT_2)),
             Self::Clip { min, max } => at_most(at_least(x, min), max),
             Self::Erf => erf(x),
+            Self::Atan => x.atan(),
             Self::Exp => x.exp(),
             Self::Log => x.ln(),
             Self::Sqrt => x.sqrt(),
@@ -113,6 +121,7 @@ impl Unary {
             }
             Self::Clip { min, max } => f32::from(x >= min && x <= max),
             Self::Erf => erf_derivative(x),
+            Self::Atan => (1.0 + x * x).recip(),
             Self::Exp => y,
             Self::Log => x.recip(),
             Self::Sqrt => 0.5 / y,
@@ -139,7 +148,13 @@ impl Unary {
     pub fn is_activation(self) -> bool {
         !matches!(
             self,
-            Self::Erf | Self::Log | Self::Sqrt | Self::Abs | Self::Power { .. } | Self::Round
+            Self::Erf
+                | Self::Atan
+                | Self::Log
+                | Self::Sqrt
+                | Self::Abs
+                | Self::Power { .. }
+                | Self::Round
         )
     }
 }
@@ -154,6 +169,10 @@ impl Binary {
             Self::Div => a / b,
             Self::Max => at_least(a, b),
             Self::Min => at_most(a, b),
+            Self::Less => f32::from(a < b),
+            Self::Equal => f32::from(a == b),
+            Self::Mask if b == 0.0 => 0.0,
+            Self::Mask => a,
         }
     }
 
@@ -167,6 +186,8 @@ impl Binary {
             Self::Div => [b.recip(), -a / (b * b)],
             Self::Max => [f32::from(a >= b), f32::from(a < b)],
             Self::Min => [f32::from(a <= b), f32::from(a > b)],
+            Self::Less | Self::Equal => [0.0, 0.0],
+            Self::Mask => [f32::from(b != 0.0), 0.0],
         }
     }
 }

@@ -1,17 +1,42 @@
 //! How an image is resized and cropped before the model sees it. Sizes are `[height, width]`.
 
 use mutaug_datasets::{Filter, Image, Resampler};
+use serde::{Deserialize, Serialize};
 
 use super::extent::Extent;
 
 /// Keeps a mistaken `--resize`, or a very thin image, from asking for too much memory.
 const MAX_RESIZED_PIXELS: usize = 1 << 26;
 
+/// Where a centre crop starts if an odd number of pixels is left over.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum CropRounding {
+    /// On the even pixel, as in torchvision and timm.
+    #[default]
+    Even,
+    /// On the earlier pixel, as in Hugging Face's processors.
+    Down,
+}
+
 /// Resizing and a centre crop, with torchvision's arithmetic.
 #[derive(Clone, Copy, Debug)]
 pub struct Framing {
     pub resize: Option<Extent>,
     pub crop: Option<Extent>,
+    pub crop_rounding: CropRounding,
     pub filter: Filter,
     /// A new image is saved at no more than this multiple of the size that it is resized to.
     pub photo_scale: usize,
@@ -48,6 +73,15 @@ impl Framing {
             ));
         }
         Ok([crop_height, crop_width])
+    }
+
+    /// Where the crop starts on an axis of this `length`.
+    pub(super) fn crop_start(&self, length: usize, crop_length: usize) -> usize {
+        let centred = (length - crop_length) as f64 / 2.0;
+        match self.crop_rounding {
+            CropRounding::Even => centred.round_ties_even() as usize,
+            CropRounding::Down => centred as usize,
+        }
     }
 
     /// The image after resizing. Resizing the result again leaves it as it is.

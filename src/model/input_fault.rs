@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::extent::Extent;
 use super::framing::Framing;
-use super::view::{View, crop_start};
+use super::view::View;
 
 /// One difference from the user's own resizing and cropping.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,7 +112,7 @@ impl InputFault {
         };
         let spare = [0, 1].map(|axis| resized[axis] as isize - crop[axis] as isize);
         let [top, left] = [0, 1].map(|axis| match spare[axis] {
-            0.. => crop_start(resized[axis], crop[axis]) as isize,
+            0.. => view.framing.crop_start(resized[axis], crop[axis]) as isize,
             shortfall => shortfall / 2,
         });
         let corner = match self {
@@ -243,6 +243,7 @@ mod tests {
     fn view() -> View {
         View {
             framing: Framing {
+                crop_rounding: Default::default(),
                 resize: Some(Extent::Side(9)),
                 crop: Some(Extent::Side(6)),
                 filter: Filter::Bilinear,

@@ -19,7 +19,7 @@ mod view;
 pub use backbone::Backbone;
 pub use elementwise::{Binary, Unary, exp};
 pub use extent::Extent;
-pub use framing::Framing;
+pub use framing::{CropRounding, Framing};
 pub use graph::{Graph, Node, NodeId, Op, Reduction, Window};
 pub use head::Head;
 pub use input_fault::{InputFault, Resizer};

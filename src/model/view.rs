@@ -113,18 +113,13 @@ impl View {
         [image_height, image_width]: [usize; 2],
     ) -> impl Iterator<Item = Range<usize>> {
         let [height, width, channels] = self.preprocessing.size;
-        let top = crop_start(image_height, height);
-        let left = crop_start(image_width, width);
+        let top = self.framing.crop_start(image_height, height);
+        let left = self.framing.crop_start(image_width, width);
         (top..top + height).map(move |row| {
             let start = (row * image_width + left) * channels;
             start..start + width * channels
         })
     }
-}
-
-/// Where a centre crop starts on one axis. torchvision rounds as Python does, with ties to even.
-pub(super) fn crop_start(length: usize, crop_length: usize) -> usize {
-    ((length - crop_length) as f64 / 2.0).round_ties_even() as usize
 }
 
 #[cfg(test)]
@@ -138,6 +133,7 @@ mod tests {
     fn the_gradient_is_the_adjoint_of_framing() {
         let view = View {
             framing: Framing {
+                crop_rounding: Default::default(),
                 resize: Some(Extent::Side(9)),
                 crop: Some(Extent::Side(6)),
                 filter: Filter::Bilinear,

@@ -42,7 +42,8 @@ pub fn measure(
 
     let mut drops = BTreeMap::new();
     for family in run.edited_families() {
-        // After adaptive scoring, a family has fewer probes, and some mutants have met no new image.
+        // After adaptive scoring, a family has fewer probes, and some mutants have met no new
+        // image.
         let with_images = Reference {
             tests: family.probes.clone(),
             faults: Vec::new(),

@@ -100,7 +100,8 @@ impl Report {
             return None;
         }
         let mut text = format!(
-            "Scoring was adaptive: mutants met {} of the tests, so error rates and class-wise scores are estimates.",
+            "Scoring was adaptive: mutants met {} of the tests, so error rates and class-wise \
+             scores are estimates.",
             percent(Some(scoring.share_of_pairs))
         );
         if scoring.audited > 0 {
@@ -306,7 +307,8 @@ impl Report {
             );
         }
         if self.graded_count() >= MIN_GRADED_IMAGES {
-            return "Test a converted, quantised or pruned version with `mutaug verify`, which estimates its \
+            return "Test a converted, quantised or pruned version with `mutaug verify`, which \
+                    estimates its \
                     loss of accuracy.\n\
                     In a harness of your own, require only the images that manifest.csv marks must_pass.\n\
                     To test the next training, add --train with --retrain head or --recipe, or give --healthy."

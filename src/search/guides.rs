@@ -122,8 +122,8 @@ impl<'a> Guides<'a> {
     }
 
     /// `earlier` is the pass over the same candidates one small step ago, if there is one. A GPU
-    /// takes the nearest wrong answers from that, which spares it a wait. Where activity is measured,
-    /// each unit of it counts as lowering the mutant's margin by `activity_worth`.
+    /// takes the nearest wrong answers from that, which spares it a wait. Where activity is
+    /// measured, each unit of it counts as lowering the mutant's margin by `activity_worth`.
     pub fn backward(
         &self,
         objective: &Objective,

@@ -73,7 +73,7 @@ mod tests {
 
     /// The row of a mutant whose outputs are the model's times `factor` on the `changed` tests.
     fn row(changed: &[usize], factor: f32) -> Row {
-        let rule = Rule::TopClass(Head::Logits);
+        let rule = Rule::TopClass(Head::Logits, 0.0);
         let mut row = Row::default();
         for (test, label) in labels().into_iter().enumerate() {
             let mut model = [0.0; CLASSES];

@@ -11,7 +11,7 @@ use super::identity::set_digest;
 use super::names::{GENERATED, SET_STEM};
 use super::recipes::{StoredImage, StoredImages};
 use crate::config::Reading;
-use crate::family::Inputs;
+use crate::family::{Inputs, SeedSource};
 use crate::files::write_staged;
 use crate::report::{ImageReport, Report, label_value};
 use crate::search::GeneratedTest;
@@ -133,7 +133,12 @@ pub fn write_enlarged_set(
         .map(|image| (image.test.image.clone(), image.test.label))
         .collect();
     let tests = &inputs.tests;
-    let path = tests.write_enlarged_numbered(&labelled, &stored.numbers(), staging, SET_STEM)?;
+    let seeds = match inputs.seed_source {
+        SeedSource::Tests => images.iter().map(|image| image.test.origin.seed).collect(),
+        _ => Vec::new(),
+    };
+    let numbers = stored.numbers();
+    let path = tests.write_enlarged_from_seeds(&labelled, &numbers, &seeds, staging, SET_STEM)?;
 
     report.images = images
         .iter()
@@ -143,5 +148,5 @@ pub fn write_enlarged_set(
     let relative = path.strip_prefix(staging).unwrap_or(&path);
     report.tests.path = relative.display().to_string().replace('\\', "/");
     // The digest is of the set as `verify` will read it.
-    set_digest(&reading.open_set(&path, inputs.subject.classes())?)
+    set_digest(&reading.open_enlarged_set(&path, inputs.subject.classes())?)
 }

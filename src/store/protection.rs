@@ -45,6 +45,7 @@ impl InputPaths {
             &settings.classes,
             &settings.train,
             &settings.recipe,
+            &settings.model_config,
         ];
         files.extend(others.into_iter().flatten().cloned());
         // Any word of the training command may be a script.

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::context::read_graphs;
 use super::findings::{Findings, SUMMARY, Table};
 use super::folder::{StudyFolder, check_outside};
-use crate::config::{ExtensionKind, FamilyOptions, Options, Settings, required};
+use crate::config::{ExtensionKind, FamilyOptions, Options, Settings, check_labels, required};
 use crate::family::instances::{Program, check_healthy, given_programs, onnx_files};
 use crate::family::{Baselines, Context};
 use crate::observer::Observer;
@@ -155,7 +155,10 @@ impl TestSet {
     }
 
     fn open(name: &'static str, path: &Path, options: &Options, context: &Context) -> Result<Self> {
-        let images = Images::Whole(options.open_set_for(context.subject(), path)?);
+        let subject = context.subject();
+        let set = options.reading.open_enlarged_set(path, subject.classes())?;
+        check_labels(subject, &set)?;
+        let images = Images::Whole(set);
         Ok(Self { name, images })
     }
 }

@@ -46,7 +46,7 @@ impl Subject {
     pub fn classes(&self) -> Option<usize> {
         match self.rule {
             // A single output stands for two classes.
-            Rule::TopClass(_) => Some(self.model.graph.output_size().max(2)),
+            Rule::TopClass(..) => Some(self.model.graph.output_size().max(2)),
             Rule::Within(..) => None,
         }
     }
@@ -54,7 +54,7 @@ impl Subject {
     /// Another model on the same task, judged through its own final function.
     pub fn with_model(&self, model: Model) -> Self {
         let rule = match self.rule {
-            Rule::TopClass(_) => Rule::TopClass(model.head),
+            Rule::TopClass(_, cut) => Rule::TopClass(model.head, cut),
             Rule::Within(tolerance, _) => Rule::Within(tolerance, model.head),
         };
         Self {

@@ -3,7 +3,6 @@
 use mutaug_datasets::Dataset;
 
 use super::model_under_test::Subject;
-use super::rule::top_class;
 use super::test_set::Tests;
 use crate::Result;
 use crate::observer::Observer;
@@ -35,7 +34,7 @@ impl OriginalPredictions {
                 predictions.right.push(rule.is_right(row, label));
                 predictions.margins.push(rule.margin(row, label));
                 predictions.rivals.push(rule.rival(row, label));
-                predictions.top_classes.push(top_class(row));
+                predictions.top_classes.push(rule.top_class(row));
             }
             observer.advance(outputs.images() as u64);
         })?;

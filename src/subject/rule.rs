@@ -20,8 +20,8 @@ const TOO_LOW: usize = 0;
 /// too low (0) or too high (1).
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
-    /// The top class must be the label. With a single output, its sign is the class.
-    TopClass(Head),
+    /// The top class must be the label. A single logit stands for class 1 if it is above the cut.
+    TopClass(Head, f32),
     /// The model's own output must be this close to the target.
     Within(f32, Head),
 }
@@ -46,7 +46,7 @@ impl Rule {
 
     /// The model's own outputs, after its final softmax or sigmoid.
     pub fn outputs(self, row: &[f32]) -> Vec<f32> {
-        let (Self::TopClass(head) | Self::Within(_, head)) = self;
+        let (Self::TopClass(head, _) | Self::Within(_, head)) = self;
         let mut outputs = row.to_vec();
         head.apply(&mut outputs);
         outputs
@@ -55,13 +55,12 @@ impl Rule {
     /// Whether the model's own outputs fail to tell the label from its rival, once `round` has
     /// rounded them to the precision of their type.
     pub fn is_tied(self, row: &[f32], label: Label, round: fn(f32) -> f32) -> bool {
-        let (Self::TopClass(head), Label::Class(class)) = (self, label) else {
+        let (Self::TopClass(_, cut), Label::Class(class)) = (self, label) else {
             return false;
         };
         let outputs = self.outputs(row);
         if let [output] = outputs[..] {
-            let threshold = if head == Head::Sigmoid { 0.5 } else { 0.0 };
-            return round(output) == threshold;
+            return round(output) == self.outputs(&[cut])[0];
         }
         round(outputs[class]) == round(outputs[self.rival(row, label)])
     }
@@ -95,7 +94,7 @@ impl Rule {
                 tolerance + away_from(rival) * (self.value(row) - target)
             }
             (_, Label::Class(class)) if row.len() > 1 => row[class] - row[rival],
-            _ => away_from(rival) * row[0],
+            _ => away_from(rival) * (row[0] - self.cut()),
         }
     }
 
@@ -124,7 +123,7 @@ impl Rule {
     /// Whether two models give different classes, or values more than the tolerance apart.
     pub fn disagree(self, a: &[f32], b: &[f32]) -> bool {
         match self {
-            Self::TopClass(_) => top_class(a) != top_class(b),
+            Self::TopClass(..) => self.top_class(a) != self.top_class(b),
             Self::Within(tolerance, _) => (self.value(a) - self.value(b)).abs() > tolerance,
         }
     }
@@ -132,8 +131,24 @@ impl Rule {
     /// The top class, or a regression model's value.
     pub fn answer(self, row: &[f32]) -> f32 {
         match self {
-            Self::TopClass(_) => top_class(row) as f32,
+            Self::TopClass(..) => self.top_class(row) as f32,
             Self::Within(..) => self.value(row),
+        }
+    }
+
+    /// The first of the highest classes.
+    pub fn top_class(self, row: &[f32]) -> usize {
+        match row {
+            [logit] => usize::from(*logit > self.cut()),
+            _ => (1..row.len()).fold(0, |best, at| if row[at] > row[best] { at } else { best }),
+        }
+    }
+
+    /// The logit at which a single output changes its class.
+    pub fn cut(self) -> f32 {
+        match self {
+            Self::TopClass(_, cut) => cut,
+            Self::Within(..) => 0.0,
         }
     }
 
@@ -150,7 +165,7 @@ impl Rule {
     /// all other models.
     fn sigmoid_lead(self, row: &[f32], label: Label) -> f32 {
         match (self, label) {
-            (Self::TopClass(Head::Sigmoid), Label::Class(class)) if row.len() > 1 => {
+            (Self::TopClass(Head::Sigmoid, _), Label::Class(class)) if row.len() > 1 => {
                 let own = Unary::Sigmoid.apply(row[class]);
                 let rival = Unary::Sigmoid.apply(row[self.rival(row, label)]);
                 (own - rival) / own.max(MIN_SIGMOID_SCORE)
@@ -163,14 +178,6 @@ impl Rule {
 /// The direction in which a single output moves away from `rival`.
 fn away_from(rival: usize) -> f32 {
     if rival == TOO_LOW { 1.0 } else { -1.0 }
-}
-
-/// The first of the highest classes.
-pub fn top_class(row: &[f32]) -> usize {
-    match row {
-        [logit] => usize::from(*logit > 0.0),
-        _ => (1..row.len()).fold(0, |best, at| if row[at] > row[best] { at } else { best }),
-    }
 }
 
 /// Fails if a regression model's rounding `noise` reaches its tolerance. Every test would then be
@@ -190,8 +197,8 @@ pub fn check_tolerance(tolerance: Option<f64>, noise: f32) -> Result<()> {
 mod tests {
     use super::*;
 
-    const LOGITS: Rule = Rule::TopClass(Head::Logits);
-    const SIGMOID: Rule = Rule::TopClass(Head::Sigmoid);
+    const LOGITS: Rule = Rule::TopClass(Head::Logits, 0.0);
+    const SIGMOID: Rule = Rule::TopClass(Head::Sigmoid, 0.0);
     const FIRST: Label = Label::Class(0);
     const SECOND: Label = Label::Class(1);
 
@@ -211,13 +218,13 @@ mod tests {
     #[test]
     fn a_lead_that_the_final_function_rounds_away_is_a_tie() {
         for head in [Head::Softmax, Head::LogSoftmax, Head::Sigmoid] {
-            let rule = Rule::TopClass(head);
+            let rule = Rule::TopClass(head, 0.0);
             assert!(!rule.is_right(&[1e-12, 0.0, 0.0], FIRST), "{head:?}");
             assert!(rule.is_right(&[1e-5, 0.0, 0.0], FIRST), "{head:?}");
         }
         assert!(!SIGMOID.is_right(&[1e-12], SECOND));
         assert!(LOGITS.is_right(&[1e-12, 0.0], FIRST));
-        assert!(Rule::TopClass(Head::Softmax).is_tied(&[2e-4, 0.0], FIRST, in_half_precision));
+        assert!(Rule::TopClass(Head::Softmax, 0.0).is_tied(&[2e-4, 0.0], FIRST, in_half_precision));
     }
 
     #[test]

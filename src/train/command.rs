@@ -250,7 +250,8 @@ fn read_model(job: &Job, path: &Path) -> Result<Model> {
         Some(backbone) if inputs == backbone.size() => job.data.check_outputs(&model.graph)?,
         Some(backbone) if inputs != job.data.preprocessing().input_size() => {
             return Err(Error::Input(format!(
-                "it takes {inputs} values, which is neither an image nor the backbone's {} features",
+                "it takes {inputs} values, which is neither an image nor the backbone's {} \
+                 features",
                 backbone.size()
             )));
         }
@@ -262,6 +263,7 @@ fn read_model(job: &Job, path: &Path) -> Result<Model> {
 fn read_options(job: &Job) -> onnx::ReadOptions {
     onnx::ReadOptions {
         image: Some(job.data.preprocessing().size),
+        is_regression: job.data.classes().is_none(),
         ..Default::default()
     }
 }

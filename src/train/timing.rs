@@ -19,8 +19,8 @@ const WARM_UP_STEPS: usize = 1;
 
 impl Trainer {
     /// The wall-clock seconds that each of many jobs like `job` adds to a run, from timing a few
-    /// steps. A command cannot be stopped after a few, so it trains `job` into the cache. Its time is
-    /// unknown if the cache has that already.
+    /// steps. A command cannot be stopped after a few, so it trains `job` into the cache. Its time
+    /// is unknown if the cache has that already.
     pub fn seconds_per_job(
         &self,
         job: &Job,

@@ -18,6 +18,7 @@ mod models;
 mod ownership;
 mod pre_training;
 mod review;
+mod setup;
 mod stored;
 mod studies;
 mod support;

@@ -123,6 +123,44 @@ impl Net {
         net
     }
 
+    pub fn with_metadata(mut self, key: &str, value: &str) -> Self {
+        self.0.metadata.push(EntryProto {
+            key: key.into(),
+            value: value.into(),
+        });
+        self
+    }
+
+    /// Takes the pixels as bytes, and divides them itself.
+    pub fn taking_bytes(mut self) -> Self {
+        let graph = self.graph();
+        let divided = std::mem::replace(&mut graph.input[0].name, "bytes".into());
+        graph
+            .initializer
+            .push(TensorProto::floats("top", &[255.0], &[]));
+        let cast = NodeProto {
+            op_type: "Cast".into(),
+            input: vec!["bytes".into()],
+            output: vec!["floats".into()],
+            attribute: vec![AttributeProto::int("to", Element::Float as i64)],
+            ..Default::default()
+        };
+        let divide = NodeProto {
+            op_type: "Div".into(),
+            input: vec!["floats".into(), "top".into()],
+            output: vec![divided],
+            ..Default::default()
+        };
+        graph.node.splice(..0, [cast, divide]);
+        self.input_type().elem_type = Element::Uint8 as i32;
+        self
+    }
+
+    pub fn with_open_axes(mut self) -> Self {
+        self.input_type().shape = None;
+        self
+    }
+
     pub fn made_by(mut self, producer: &str) -> Self {
         self.0.producer_name = producer.into();
         self
@@ -152,13 +190,15 @@ impl Net {
         self.graph().node.last_mut().unwrap()
     }
 
-    fn output_type(&mut self) -> &mut proto::TensorTypeProto {
-        self.graph().output[0]
-            .r#type
-            .as_mut()
-            .unwrap()
-            .tensor_type
-            .as_mut()
-            .unwrap()
+    fn input_type(&mut self) -> &mut proto::TensorTypeProto {
+        tensor_type(&mut self.graph().input[0])
     }
+
+    fn output_type(&mut self) -> &mut proto::TensorTypeProto {
+        tensor_type(&mut self.graph().output[0])
+    }
+}
+
+fn tensor_type(port: &mut proto::ValueInfoProto) -> &mut proto::TensorTypeProto {
+    port.r#type.as_mut().unwrap().tensor_type.as_mut().unwrap()
 }

@@ -56,6 +56,9 @@ def make(root: Path) -> None:
     pd.DataFrame(outside).to_parquet(root / "outside.parquet")
     frame = pd.DataFrame({"image": [png(pixels) for pixels in x], "label": y.astype("i1"), "seen": [True] * 3})
     frame.to_parquet(out / "pandas.parquet", compression="zstd")
+    for codec in ("lz4", "brotli"):
+        frame.to_parquet(root / f"{codec}.parquet", compression=codec)
+    frame.assign(split=["train", "test", "train"]).to_parquet(root / "splits.parquet")
 
 
 def load_arrays(case: Path, kind: str) -> Pairs:
@@ -96,6 +99,9 @@ def load(case: Path, kind: str) -> Pairs:
     if kind == "imagefolder":
         rows = datasets.load_dataset("imagefolder", data_dir=str(case / "tests"), split="train")
         return [(row["image"], row["label"]) for row in rows]
+    if kind == "webdataset":
+        rows = datasets.load_dataset("webdataset", data_files=str(case / "tests.tar"), split="train")
+        return [(row["png"], row["cls"]) for row in rows]
     if kind == "parquet":
         rows = datasets.Dataset.from_parquet(str(case / "tests.parquet"))
         if case.name.endswith("hub.parquet"):

@@ -23,6 +23,8 @@ SUITES = {
     "operators": "model_operators",
     "windows": "model_operators",
     "quantised": "model_quantised",
+    "optimised": "model_optimised",
+    "exports": "model_shared",
 }
 
 

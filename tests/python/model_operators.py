@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 # Their first input holds integers, which floats stand for.
-QUANTISED = {"DequantizeLinear", "QLinearConv", "QLinearMatMul"}
+QUANTISED = {"DequantizeLinear", "QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"}
 # NumPy's codes for objects, text, bytes and complex numbers.
 UNSUPPORTED_KINDS = "OUSc"
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2}
@@ -57,6 +57,8 @@ def operators(suite: Suite, *supported: str) -> None:
             continue
         if any(value.dtype.kind in UNSUPPORTED_KINDS for value in outputs):
             continue
+        if used & {"Cast", "CastLike"} and outputs[0].dtype.name.endswith("int4"):
+            continue  # They cast numbers that are out of range, for which the standard defines no result.
         check = {"elements": max(TOLERANCES.get(value.dtype.name, 1e-4) for value in arrays)}
         modes = {"folded": np.zeros((1, 1))}
         if (

@@ -8,6 +8,7 @@ from model_runtime import Array, Suite, run
 from onnx import numpy_helper, parser
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
 
+# A softmax at the very end would lose its rounding, as any final one does.
 # The pools average odd counts, so that their results do not fall on ties in the rounding.
 NETWORK = """
 <ir_version: 8, opset_import: ["": 17]>
@@ -24,7 +25,8 @@ network (float[1, 3, 8, 8] image) => (float[1, 6] scores) {
     features = Flatten (pooled)
     hidden = MatMul (features, hidden_weights)
     logits = Gemm <transB = 1> (hidden, last_weights, last_bias)
-    scores = Softmax (logits)
+    shares = Softmax (logits)
+    scores = Neg (shares)
 }
 """
 WEIGHTS = {

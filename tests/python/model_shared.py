@@ -13,10 +13,14 @@ def photos(shared: Path, count: int) -> Array:
     return np.stack([np.asarray(ImageOps.fit(Image.open(path).convert("RGB"), (224, 224))) for path in paths])
 
 
+def first_digits(shared: Path) -> Array:
+    pixels = gzip.decompress((shared / "data/mnist/t10k-images-idx3-ubyte.gz").read_bytes())
+    return np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 1, 28, 28)[:1000]
+
+
 def shared(suite: Suite, folder: str) -> None:
     root = Path(folder).resolve()
-    pixels = gzip.decompress((root / "data/mnist/t10k-images-idx3-ubyte.gz").read_bytes())
-    digits = np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 1, 28, 28)[:1000]
+    digits = first_digits(root)
     standard = (digits[:64] / 255 - 0.1307) / 0.3081
     cifar = np.load(root / "data/cifar10/test.npz")["x"][:300]
     signs = np.load(root / "data/signs/test.npz")["x"][:64]
@@ -40,9 +44,16 @@ def shared(suite: Suite, folder: str) -> None:
         ),
     }
     present = {str(path.relative_to(root / "models").with_suffix("")) for path in root.glob("models/**/*.onnx")}
-    # The files in exports/ use operators that mutaug refuses.
     present = {name for name in present if not name.startswith("exports/")}
     assert present == {*cases, "custom_operator"}, present
     for name, inputs in cases.items():
         check = "class" if name.endswith(("fp16", "int8")) else "range"
         suite.add(name.split("/")[0], root / f"models/{name}.onnx", inputs, check)
+
+
+def exports(suite: Suite, folder: str) -> None:
+    root = Path(folder).resolve()
+    noise = np.random.default_rng(0).normal(size=(4, 3, 64, 64))
+    for model in sorted((root / "models/exports").glob("*.onnx")):
+        inputs = first_digits(root) / 255 if model.name.startswith("lenet5") else noise
+        suite.add(model.stem, model, inputs, "class" if model.stem.endswith("int8") else "range")

@@ -4,7 +4,8 @@ use crate::numeric::quantile;
 use crate::recipe::TONE_CONTROLS;
 use crate::{Bounds, Recipe};
 
-/// Values are taken in blocks that hold whole pixels and whole vectors, so that loops are vectorised.
+/// Values are taken in blocks that hold whole pixels and whole vectors, so that loops are
+/// vectorised.
 const BLOCK: usize = 96;
 
 pub struct Tone {

@@ -3,6 +3,7 @@
 use super::layout::{Layout, from_planes, to_planes};
 use super::scale::Scale;
 use super::{Array, Element};
+use crate::depth::White;
 use crate::error::{Fallible, Problem, bail};
 use crate::job::Job;
 use crate::store::Store;
@@ -60,8 +61,8 @@ impl ArrayImages {
             layout,
             scale: Scale::Bytes,
         };
-        let mut pixels = if images.original.element == Element::U8 {
-            std::mem::take(&mut images.original.data)
+        let (mut pixels, white) = if images.original.element == Element::U8 {
+            (std::mem::take(&mut images.original.data), White::AnyDepth)
         } else {
             images.convert_to_pixels(options, notes)?
         };
@@ -70,7 +71,22 @@ impl ArrayImages {
                 image.copy_from_slice(&from_planes(image));
             }
         }
-        Ok((Store::Array { size, pixels }, images))
+        images.swap_channels_if_bgr(&mut pixels);
+        Ok((
+            Store::Array {
+                size,
+                pixels,
+                white,
+            },
+            images,
+        ))
+    }
+
+    /// `pixels` have their channels together.
+    fn swap_channels_if_bgr(&self, pixels: &mut [u8]) {
+        if let Scale::NormalisedBgr(_) = self.scale {
+            pixels.chunks_exact_mut(3).for_each(<[u8]>::reverse);
+        }
     }
 
     /// Works out the scale, and returns the pixels in the array's order.
@@ -78,7 +94,7 @@ impl ArrayImages {
         &mut self,
         options: &ReadOptions,
         notes: &mut Vec<String>,
-    ) -> Fallible<Vec<u8>> {
+    ) -> Fallible<(Vec<u8>, White)> {
         let length = self.layout.len();
         if let Some(at) = self.original.numbers().position(|value| !value.is_finite()) {
             bail!(
@@ -89,10 +105,11 @@ impl ArrayImages {
         let channels: Vec<u8> = (0..length)
             .map(|at| self.layout.channel(at) as u8)
             .collect();
-        self.scale = Scale::infer(
+        let white;
+        (self.scale, white) = Scale::infer(
             || with_channels(&self.original, &channels),
             self.original.element.kind,
-            options.normalisation.as_ref(),
+            options,
             notes,
         )?;
         let pixels: Vec<u8> = with_channels(&self.original, &channels)
@@ -101,7 +118,7 @@ impl ArrayImages {
         if self.is_given_back_by(&pixels) {
             self.original.data = Vec::new();
         }
-        Ok(pixels)
+        Ok((pixels, white))
     }
 
     /// Whether writing `pixels` gives exactly the original values.
@@ -130,7 +147,8 @@ impl ArrayImages {
 
     fn in_stored_order(&self, image: Image) -> Vec<u8> {
         let [_, _, channels] = self.layout.size;
-        let pixels = image.with_channels(channels).pixels;
+        let mut pixels = image.with_channels(channels).pixels;
+        self.swap_channels_if_bgr(&mut pixels);
         if self.layout.is_planar {
             to_planes(&pixels)
         } else {

@@ -1,8 +1,9 @@
 //! Works out how an array's numbers stand for 8-bit pixels.
 
 use super::Kind;
-use crate::Normalisation;
+use crate::depth::White;
 use crate::error::{Fallible, Problem};
+use crate::{Normalisation, ReadOptions};
 
 /// Further than this from a whole grey level, a value did not come from an 8-bit image. Float16
 /// stays within it.
@@ -18,7 +19,11 @@ pub(crate) enum Scale {
     Unit,
     /// 0 to 65,535.
     Deep,
+    /// 0 to this value, for a model that takes more than 8 bits.
+    UpTo(f32),
     Normalised(Normalisation),
+    /// With blue first, in the array and in the normalisation.
+    NormalisedBgr(Normalisation),
 }
 
 /// The lowest and the highest value in one channel.
@@ -89,7 +94,7 @@ impl Spans {
         }
         format!(
             "{range}, so the images are already normalised. Pass the --scale, --mean and --std \
-             that were used, so that they can be undone. If the images span black to white, those \
+             that were used, and --bgr if blue comes first, so that they can be undone. If the images span black to white, those \
              are --mean {} --std {}",
             means.join(","),
             deviations.join(","),
@@ -99,14 +104,37 @@ impl Spans {
 }
 
 impl Scale {
-    /// `values` yields every value with its channel, anew at each call.
+    /// `values` yields every value with its channel, anew at each call. It also returns what the
+    /// brightest level stands for.
     pub fn infer<I: Iterator<Item = (usize, f64)>>(
         values: impl Fn() -> I,
         kind: Kind,
-        normalisation: Option<&Normalisation>,
+        options: &ReadOptions,
         notes: &mut Vec<String>,
-    ) -> Fallible<Self> {
+    ) -> Fallible<(Self, White)> {
         let spans = Spans::of(values());
+        let mut white = White::of(options, || spans.high() as f32);
+        let are_stored_samples = || values().all(|(_, value)| value >= 0.0 && value.fract() == 0.0);
+        if let White::Value(top) = white
+            && (kind != Kind::Float
+                || spans.high() > MIN_BRIGHTEST && spans.low() >= 0.0
+                || are_stored_samples() && spans.high() > 1.0)
+        {
+            let scale = Self::UpTo(top);
+            if !spans.fit(&scale) {
+                return Err(spans.problem(kind));
+            }
+            notes.push(format!(
+                "Pixel values were reduced to 256 levels from 0 to {top}."
+            ));
+            return Ok((scale, white));
+        }
+        // What remains of a deeper set has been divided by the scale already.
+        let mut normalisation = options.normalisation.clone();
+        if let Some(normalisation) = normalisation.as_mut().filter(|_| white != White::AnyDepth) {
+            white = White::Value(options.white.unwrap_or(normalisation.scale));
+            normalisation.scale *= f32::from(u8::MAX) / white.value();
+        }
         let mut possible = match kind {
             Kind::Bool => vec![Self::Unit],
             // Dark images from 0 to 1 would also pass for black ones from 0 to 255.
@@ -117,7 +145,11 @@ impl Scale {
         if kind == Kind::Float
             && let Some(normalisation) = normalisation
         {
-            possible.push(Self::Normalised(normalisation.clone()));
+            let reversed = normalisation.reversed();
+            if options.bgr && spans.0.len() == 3 && reversed != normalisation {
+                possible.push(Self::NormalisedBgr(reversed));
+            }
+            possible.push(Self::Normalised(normalisation));
         }
         possible.retain(|scale| spans.fit(scale));
 
@@ -139,7 +171,7 @@ impl Scale {
                     .into(),
             );
         }
-        Ok(scale.clone())
+        Ok((scale.clone(), white))
     }
 
     fn gives_whole_levels(&self, values: impl Iterator<Item = (usize, f64)>) -> bool {
@@ -150,7 +182,7 @@ impl Scale {
 
     fn note(&self) -> Option<&'static str> {
         match self {
-            Self::Bytes => None,
+            Self::Bytes | Self::UpTo(_) => None,
             Self::Unit => {
                 Some("Pixel values from 0 to 1 were read as 0 to 255; --scale 255 gives them back.")
             }
@@ -160,6 +192,9 @@ impl Scale {
             Self::Normalised(_) => {
                 Some("The images are already normalised; --scale, --mean and --std were undone.")
             }
+            Self::NormalisedBgr(_) => Some(
+                "The images are already normalised; --scale, --mean, --std and --bgr were undone.",
+            ),
         }
     }
 
@@ -169,7 +204,8 @@ impl Scale {
             Self::Bytes => value,
             Self::Unit => value * 255.0,
             Self::Deep => (value / 256.0).floor(),
-            Self::Normalised(normalisation) => {
+            Self::UpTo(white) => value * 255.0 / f64::from(*white),
+            Self::Normalised(normalisation) | Self::NormalisedBgr(normalisation) => {
                 let mean = normalisation.mean_of(channel);
                 let std = normalisation.std_of(channel);
                 (value * f64::from(std) + f64::from(mean)) * f64::from(normalisation.scale)
@@ -187,7 +223,8 @@ impl Scale {
             Self::Bytes => pixel.into(),
             Self::Unit => f64::from(pixel) / 255.0,
             Self::Deep => f64::from(pixel) * 257.0,
-            Self::Normalised(normalisation) => {
+            Self::UpTo(white) => (f64::from(pixel) * f64::from(*white) / 255.0).round(),
+            Self::Normalised(normalisation) | Self::NormalisedBgr(normalisation) => {
                 let mean = normalisation.mean_of(channel);
                 let std = normalisation.std_of(channel);
                 ((f32::from(pixel) / normalisation.scale - mean) / std).into()

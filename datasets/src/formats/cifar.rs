@@ -97,7 +97,9 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, Cifa
     let names_file = path.with_file_name(variant.names_file());
     let context = Context {
         options,
-        own_names: names_beside(&names_file, options, &mut notes)?,
+        // A batch that is written has no such file, so its indices must be the model's.
+        own_names: names_beside(&names_file, options, &mut notes)?
+            .filter(|_| !options.names_classes()),
         place: &|row| format!("row {row}"),
     };
     let record_labels: Vec<RecordLabel> = variant.labels(&batch).collect();
@@ -128,6 +130,7 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, Cifa
         labels,
         notes,
         companions: vec![names_file],
+        is_split: false,
     };
     Ok((source, CifarStyle(record_labels)))
 }

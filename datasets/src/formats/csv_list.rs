@@ -3,16 +3,21 @@
 use std::path::Path;
 
 use super::files::write_file;
-use super::listed::{self, Finder, Item, PATH_NAMES};
+use super::listed::{self, Finder, Item, Listing, PATH_NAMES};
+use super::one_hot::OneHot;
 use crate::decode::has_image_extension;
 use crate::error::{Fallible, bail};
 use crate::job::Job;
 use crate::source::Source;
+use crate::splits::{SplitColumn, keep_used};
 use crate::table::{self, Row, SAMPLE_ROWS, Table};
 use crate::{Format, ReadOptions, labels, text};
 
 /// The rows that are looked at to find the column of paths. A few may have faulty paths.
 const PATH_SAMPLE_ROWS: usize = 10;
+
+/// A list with a box around each object has this many columns of numbers.
+const BOX_COLUMNS: usize = 4;
 
 /// How a table listed a set.
 pub(crate) struct CsvStyle {
@@ -20,7 +25,24 @@ pub(crate) struct CsvStyle {
     header: Option<Vec<String>>,
     rows: Vec<Vec<String>>,
     path_column: usize,
-    label_column: usize,
+    labels: LabelColumns,
+    split_column: Option<usize>,
+}
+
+enum LabelColumns {
+    Absent,
+    One(usize),
+    OneHot(OneHot),
+}
+
+impl LabelColumns {
+    fn label(&self, row: &Row) -> Fallible<Option<String>> {
+        match self {
+            Self::Absent => Ok(None),
+            Self::One(column) => Ok(Some(row.cell(*column).to_owned())),
+            Self::OneHot(one_hot) => one_hot.label(row).map(Some),
+        }
+    }
 }
 
 fn names_a_file(row: &Row) -> bool {
@@ -116,17 +138,42 @@ impl List<'_> {
         columns.get(best).copied()
     }
 
-    fn label_column(&self, path_column: usize, options: &ReadOptions) -> Fallible<Option<usize>> {
+    /// Among the columns that are not `taken`.
+    fn label_columns(&self, taken: &[usize], options: &ReadOptions) -> Fallible<LabelColumns> {
         let named = text::find_key(&self.names, labels::COLUMN_NAMES);
         let mut candidates = Vec::new();
-        for column in (0..self.width).filter(|&column| column != path_column) {
+        for column in (0..self.width).filter(|column| !taken.contains(column)) {
             // An empty column of labels must be reported, not passed over for another.
             let is_required = Some(column) == named && !options.labels_optional;
             if is_required || self.data.iter().any(|row| !row.cell(column).is_empty()) {
                 candidates.push(column);
             }
         }
-        listed::label_column(&self.names, &candidates, options)
+        if named.is_none()
+            && !options.regression
+            && let Some(one_hot) = OneHot::find(&self.names, &candidates, &self.data)
+        {
+            return Ok(LabelColumns::OneHot(one_hot));
+        }
+        let is_numeric = |column: &usize| {
+            self.data
+                .iter()
+                .all(|row| row.cell(*column).is_empty() || text::is_number(row.cell(*column)))
+        };
+        let (numeric, others): (Vec<usize>, Vec<usize>) =
+            candidates.iter().copied().partition(is_numeric);
+        if self.names.is_empty() && numeric.len() == BOX_COLUMNS && others.len() == 1 {
+            candidates = others;
+        }
+        let column = listed::label_column(&self.names, &candidates, options)?;
+        Ok(column.map_or(LabelColumns::Absent, LabelColumns::One))
+    }
+
+    fn cells_of(&self, column: usize) -> Vec<String> {
+        self.data
+            .iter()
+            .map(|row| row.cell(column).to_owned())
+            .collect()
     }
 
     fn owned_cells(&self, row: &Row) -> Vec<String> {
@@ -162,7 +209,7 @@ pub(super) fn read(
     options: &ReadOptions,
 ) -> Fallible<(Source, CsvStyle)> {
     let rows = table.rows().collect::<Fallible<Vec<Row>>>()?;
-    let finder = Finder::new(path);
+    let finder = Finder::new(path, options);
     let start = find_start(&rows, &finder)?;
     let header = start.header.map(|at| &rows[at]);
     let mut notes = Vec::new();
@@ -181,39 +228,68 @@ pub(super) fn read(
         );
     }
     let names = header.into_iter().flat_map(Row::cells).collect();
-    let list = List { names, data, width };
+    let mut list = List { names, data, width };
 
     let Some(path_column) = list.path_column(&finder) else {
         bail!("no column holds paths of image files; name that column path");
     };
-    let label_column = list.label_column(path_column, options)?;
-    if let Some(name) = label_column.and_then(|column| list.names.get(column))
-        && text::key(name) != "label"
-    {
-        notes.push(format!("Labels come from the column {name:?}."));
+    let split = SplitColumn::find(&list.names, &[path_column], |column| {
+        Ok(list.cells_of(column))
+    })?;
+    let split_column = split.as_ref().map(|split| split.position);
+    let taken = Vec::from_iter([path_column].into_iter().chain(split_column));
+    let labels = list.label_columns(&taken, options)?;
+    let mut listing = Listing {
+        items: Vec::new(),
+        all_labels: list
+            .data
+            .iter()
+            .filter_map(|row| labels.label(row).ok()?)
+            .collect(),
+        class_order: None,
+        is_split: split.is_some(),
+    };
+    match &labels {
+        LabelColumns::One(column)
+            if let Some(name) = list.names.get(*column)
+                && text::key(name) != "label" =>
+        {
+            notes.push(format!("Labels come from the column {name:?}."));
+        }
+        LabelColumns::OneHot(one_hot) => {
+            notes.push(
+                "Each class has a column, and their order gives the indices unless the \
+                        classes are named elsewhere."
+                    .into(),
+            );
+            listing.class_order = Some(one_hot.classes.clone());
+        }
+        _ => {}
     }
-    let items: Vec<Item> = list
-        .data
-        .iter()
-        .map(|row| Item {
+    if let Some(split) = &split {
+        keep_used(&mut list.data, &split.used_rows(options, &mut notes)?);
+    }
+    for row in &list.data {
+        listing.items.push(Item {
             line: row.line,
             path: row.cell(path_column).to_owned(),
-            label: label_column.map(|column| row.cell(column).to_owned()),
-        })
-        .collect();
+            label: labels.label(row)?,
+        });
+    }
     let style = CsvStyle {
         delimiter: table.delimiter,
         header: header.map(|header| list.owned_cells(header)),
         rows: list.data.iter().map(|row| list.owned_cells(row)).collect(),
         path_column,
-        label_column: label_column.unwrap_or_default(),
+        labels,
+        split_column,
     };
     let format = if table.delimiter == b'\t' {
         Format::Tsv
     } else {
         Format::Csv
     };
-    let source = listed::read_items(path, format, &items, options, notes)?;
+    let source = listing.read(path, format, options, notes)?;
     Ok((source, style))
 }
 
@@ -225,20 +301,34 @@ impl CsvStyle {
             header: Some(vec![listed::path_key(job).into(), "label".into()]),
             rows: Vec::new(),
             path_column: 0,
-            label_column: 1,
+            labels: LabelColumns::One(1),
+            split_column: None,
         }
     }
 
     /// The cells for an image that the source did not list, without its path.
-    fn new_row(&self, label: String) -> Vec<String> {
+    fn new_row(&self, job: &Job, index: usize) -> Fallible<Vec<String>> {
         let width = self.rows.first().map_or(2, Vec::len);
         let mut cells = vec![String::new(); width];
+        if let Some(column) = self.split_column {
+            cells[column] = self.rows[job.row_for_split(index)][column].clone();
+        }
+        match &self.labels {
+            LabelColumns::Absent => {}
+            LabelColumns::One(column) => cells[*column] = job.spell(index)?,
+            LabelColumns::OneHot(one_hot) => one_hot.fill(&mut cells, &job.spell(index)?)?,
+        }
         if self.delimiter == b' ' {
             // An empty cell would vanish and shift those after it.
-            cells[..self.path_column.max(self.label_column)].fill("-".into());
+            let filled = cells.iter().rposition(|cell| !cell.is_empty()).unwrap_or(0);
+            for cell in cells[..filled.max(self.path_column)]
+                .iter_mut()
+                .filter(|cell| cell.is_empty())
+            {
+                *cell = "-".into();
+            }
         }
-        cells[self.label_column] = label;
-        cells
+        Ok(cells)
     }
 }
 
@@ -255,7 +345,7 @@ pub(super) fn write(job: &Job, style: Option<&CsvStyle>, target: &Path) -> Falli
         for (index, path) in paths.into_iter().enumerate() {
             let mut cells = match job.row(index).and_then(|row| style.rows.get(row)) {
                 Some(cells) => cells.clone(),
-                None => style.new_row(job.spell(index)?),
+                None => style.new_row(job, index)?,
             };
             cells[style.path_column] = path;
             out.write_record(cells)?;

@@ -1,63 +1,24 @@
 //! Tells the formats apart.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::listed::{CSV_METADATA, FOLDER_LISTS, JSON_METADATA};
-use super::{cifar, folders, idx, npy, parquet};
-use crate::decode::{GIT_LFS_POINTER, has_image_extension, sniff_extension};
+use super::listed::{CSV_METADATA, JSON_METADATA};
+use super::{cifar, folders, idx, npy, parquet, shards};
+use crate::decode::{GIT_LFS_POINTER, sniff_extension};
 use crate::error::{Fallible, InFile, Result, bail};
-use crate::{Error, Format, limits, paths, text};
+use crate::{Format, limits, paths};
 
 /// Enough of a file's start to hold any signature that is looked for.
-const SIGNATURE_BYTES: u64 = 64;
-
-/// The list that describes the images in `folder`, if it is a folder and has one.
-pub(super) fn list_in(folder: &Path) -> Result<Option<PathBuf>> {
-    for stem in FOLDER_LISTS {
-        let mut lists: Vec<PathBuf> = ["csv", "tsv", "jsonl"]
-            .iter()
-            .map(|extension| folder.join(stem).with_extension(extension))
-            .filter(|list| list.is_file() && !is_table_of_classes(list, folder))
-            .collect();
-        if lists.len() > 1 {
-            let message = format!("it has several lists named {stem}; give one of them");
-            return Err(Error::file(folder, message));
-        }
-        if let Some(list) = lists.pop() {
-            return Ok(Some(list));
-        }
-    }
-    Ok(None)
-}
-
-/// Whether `list` names no images and stands beside class folders, as a table of class names does.
-fn is_table_of_classes(list: &Path, folder: &Path) -> bool {
-    let entries = folders::entries(folder).unwrap_or_default();
-    let class_folders = entries
-        .iter()
-        .filter(|path| path.is_dir() && !folders::is_ignored(path))
-        .count();
-    class_folders > 1 && text::read(list).is_ok_and(|text| !names_an_image(&text))
-}
-
-fn names_an_image(text: &str) -> bool {
-    text.split(|c: char| !c.is_alphanumeric() && c != '.')
-        .any(has_image_extension)
-}
+const SIGNATURE_BYTES: u64 = 512;
+/// Where a tar archive has its signature.
+const TAR_MAGIC_OFFSET: usize = 257;
 
 /// The format of the set at `path`. All delimited text counts as [`Format::Csv`] until it is read.
 pub(super) fn from_content(path: &Path) -> Result<Format> {
     if !path.is_dir() {
         return of_file(path).in_file(path);
     }
-    let has_shards = folders::entries(path)?
-        .iter()
-        .any(|path| parquet::is_shard(path));
-    Ok(if has_shards {
-        Format::Parquet
-    } else {
-        Format::Folders
-    })
+    Ok(shards::format_in(&folders::entries(path)?).unwrap_or(Format::Folders))
 }
 
 /// Goes by content where a format has a signature, since names are often wrong.
@@ -74,6 +35,12 @@ fn of_file(path: &Path) -> Fallible<Format> {
     if extension == "bin" && path.metadata().is_ok_and(|file| cifar::fits(file.len())) {
         return Ok(Format::Cifar);
     }
+    let is_tar = start
+        .get(TAR_MAGIC_OFFSET..)
+        .is_some_and(|rest| rest.starts_with(b"ustar"));
+    if is_tar || shards::format_of(path) == Some(Format::WebDataset) {
+        return Ok(Format::WebDataset);
+    }
     if let Some(format) = by_signature(&start) {
         return Ok(format);
     }
@@ -89,6 +56,10 @@ fn of_file(path: &Path) -> Fallible<Format> {
         _ if is_pickle(&start) => bail!(
             "a Python pickle, which is not loaded; save the arrays with np.savez or, for CIFAR, \
              use its binary version"
+        ),
+        _ if let Some(kind) = unread_kind(&start, &extension) => bail!(
+            "{kind}, which is not read; save its images in a folder for each class, or its arrays \
+             with np.savez"
         ),
         _ if sniff_extension(&start).is_some() => bail!("a single image; give a folder or a list"),
         _ => bail!(
@@ -107,6 +78,17 @@ fn by_signature(start: &[u8]) -> Option<Format> {
         _ if start.starts_with(idx::GZIP_MAGIC) => Some(Format::Idx),
         _ if start.starts_with(npy::MAGIC) => Some(Format::Npy),
         _ if start.starts_with(parquet::MAGIC) => Some(Format::Parquet),
+        _ => None,
+    }
+}
+
+/// What a file is, if it is in a well-known format that has no reader here.
+fn unread_kind(start: &[u8], extension: &str) -> Option<&'static str> {
+    match (start, extension) {
+        ([0x89, b'H', b'D', b'F', ..], _) => Some("an HDF5 file"),
+        _ if start.starts_with(b"MATLAB") => Some("a MATLAB file"),
+        (_, "arrow" | "feather") => Some("an Arrow file"),
+        _ if extension.starts_with("tfrec") => Some("a TFRecord file"),
         _ => None,
     }
 }
@@ -138,6 +120,7 @@ pub(crate) fn from_name(out: &Path, own: Format) -> Fallible<Format> {
         "jsonl" | "ndjson" => Ok(Format::JsonLines),
         "parquet" => Ok(Format::Parquet),
         "bin" => Ok(Format::Cifar),
+        "tar" => Ok(Format::WebDataset),
         "" if own == Format::ImageFolder => Ok(Format::ImageFolder),
         "" => Ok(Format::Folders),
         _ => bail!(

@@ -40,15 +40,7 @@ pub(super) fn write_images(
     let kept: Vec<Option<PathBuf>> = (0..job.len())
         .map(|index| kept_path(job, index, source_root))
         .collect();
-    // Numbers go on from those of an earlier enlargement.
-    let highest = kept
-        .iter()
-        .flatten()
-        .filter_map(|path| number_in_name(path))
-        .max();
-    let first_number = highest.map_or(0, |number| {
-        (number + 1).saturating_sub(job.rows.len() as u64)
-    });
+    let first_number = first_free_number(job, kept.iter().flatten().map(PathBuf::as_path));
     let mut taken = TakenNames::default();
     let mut paths = Vec::new();
     for (index, kept) in kept.into_iter().enumerate() {
@@ -82,7 +74,20 @@ fn kept_path(job: &Job, index: usize, source_root: &Path) -> Option<PathBuf> {
         .filter(|path| stays_inside(path))
 }
 
-fn number_of(job: &Job, index: usize) -> u64 {
+/// What is added to each [`number_of`] an image, so that the numbers go on from those of an earlier
+/// enlargement among the `kept` paths.
+pub(super) fn first_free_number<'a>(job: &Job, kept: impl Iterator<Item = &'a Path>) -> u64 {
+    let highest = kept.filter_map(number_in_name).max();
+    highest.map_or(0, |number| {
+        (number + 1).saturating_sub(job.rows.len() as u64)
+    })
+}
+
+pub(super) fn numbered_stem(number: u64) -> String {
+    format!("{NUMBERED}{number:06}")
+}
+
+pub(super) fn number_of(job: &Job, index: usize) -> u64 {
     let originals = job.rows.len();
     if index < originals {
         return index as u64;
@@ -111,7 +116,7 @@ impl TakenNames {
     /// Takes the first free name with a number from `first` on.
     fn take_numbered(&mut self, folder: &Path, first: u64, extension: &str) -> Fallible<PathBuf> {
         for number in first.. {
-            let path = folder.join(format!("{NUMBERED}{number:06}.{extension}"));
+            let path = folder.join(format!("{}.{extension}", numbered_stem(number)));
             if self.take(&path) {
                 return Ok(path);
             }

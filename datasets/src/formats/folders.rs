@@ -25,18 +25,6 @@ const IGNORED_NAMES: &[&str] = &[
     "@eadir",
     "$recycle.bin",
 ];
-/// Folders with these names hold parts of a set, not classes.
-const SPLITS: &[&str] = &[
-    "train",
-    "training",
-    "test",
-    "testing",
-    "val",
-    "valid",
-    "validation",
-    "dev",
-    "eval",
-];
 
 pub(super) fn is_ignored(path: &Path) -> bool {
     let name = file_name(path).to_lowercase();
@@ -54,7 +42,7 @@ pub(super) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn is_image(path: &Path) -> bool {
+pub(super) fn is_image(path: &Path) -> bool {
     has_image_extension(&file_name(path))
         || limits::read_start(path, SIGNATURE_BYTES)
             .is_ok_and(|start| sniff_extension(&start).is_some())
@@ -108,7 +96,7 @@ pub(super) fn read(root: &Path, options: &ReadOptions) -> Result<Source> {
     let mut walk = Walk::default();
     let folders = walk.take_files(root)?;
     let names: Vec<String> = folders.iter().map(|folder| file_name(folder)).collect();
-    check_folder_names(&names, options).in_file(root)?;
+    check_folder_names(&names).in_file(root)?;
     let loose = std::mem::take(&mut walk.images);
     let mut images = Vec::new();
     for (folder, name) in folders.iter().zip(&names) {
@@ -162,6 +150,7 @@ pub(super) fn read(root: &Path, options: &ReadOptions) -> Result<Source> {
         labels,
         notes,
         companions: vec![root.join(CLASSES_FILE)],
+        is_split: false,
     })
 }
 
@@ -173,25 +162,13 @@ fn relative(path: &Path, root: &Path) -> String {
         .replace('\\', "/")
 }
 
-fn check_folder_names(names: &[String], options: &ReadOptions) -> Fallible {
+fn check_folder_names(names: &[String]) -> Fallible {
     for name in names {
         if name.contains(char::REPLACEMENT_CHARACTER)
             && names.iter().filter(|&other| other == name).count() > 1
         {
             bail!("several folders are not named in UTF-8, and all read as {name:?}; rename them");
         }
-    }
-    let splits = names
-        .iter()
-        .filter(|name| SPLITS.contains(&name.to_lowercase().as_str()))
-        .count();
-    // One such name among others may be a class, as "train" is among vehicles.
-    let are_splits = splits > 1 || (splits == 1 && names.len() == 1);
-    if are_splits && options.classes.is_none() {
-        bail!(
-            "its folders ({}) are splits, not classes; give one of them",
-            some_of(names)
-        );
     }
     Ok(())
 }

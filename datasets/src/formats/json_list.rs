@@ -7,11 +7,12 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use super::files::write_file;
-use super::listed::{self, Item, PATH_NAMES};
+use super::listed::{self, Item, Listing, PATH_NAMES};
 use crate::decode::has_image_extension;
 use crate::error::{Fallible, Problem, bail, some_of};
 use crate::job::Job;
 use crate::source::Source;
+use crate::splits::{SplitColumn, keep_used};
 use crate::{Format, Label, ReadOptions, limits, text};
 
 type Object = Map<String, Value>;
@@ -21,6 +22,7 @@ pub(crate) struct JsonStyle {
     objects: Vec<Object>,
     path_key: String,
     label_key: String,
+    split_key: Option<String>,
 }
 
 struct Entry {
@@ -102,23 +104,37 @@ fn find_path_key<'a>(keys: &[&'a str], first: &Entry) -> Option<&'a str> {
 }
 
 pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, JsonStyle)> {
-    let entries = parse(&text::read(path)?)?;
+    let mut entries = parse(&text::read(path)?)?;
     let Some(first) = entries.first() else {
         bail!("the set is empty: the list has no rows");
     };
-    let keys: BTreeSet<&str> = entries
-        .iter()
-        .flat_map(|entry| entry.object.keys().map(String::as_str))
-        .collect();
-    let keys = Vec::from_iter(keys);
+    let keys = entries.iter().flat_map(|entry| entry.object.keys());
+    let keys = Vec::from_iter(BTreeSet::from_iter(keys).into_iter().cloned());
+    let keys = Vec::from_iter(keys.iter().map(String::as_str));
     let Some(path_key) = find_path_key(&keys, first) else {
         bail!(
             "none of the keys ({}) holds paths of image files; name that one path",
             some_of(&keys)
         );
     };
-    let others: Vec<usize> = (0..keys.len()).filter(|&at| keys[at] != path_key).collect();
+    let (taken, mut others): (Vec<usize>, Vec<usize>) =
+        (0..keys.len()).partition(|&at| keys[at] == path_key);
+    let split = SplitColumn::find(&keys, &taken, |at| {
+        let cells = entries.iter().map(|entry| entry.field(keys[at]));
+        Ok(cells.map(Result::unwrap_or_default).collect())
+    })?;
+    let split_key = split.as_ref().map(|split| keys[split.position]);
+    others.retain(|&at| Some(keys[at]) != split_key);
     let label_key = listed::label_column(&keys, &others, options)?.map(|at| keys[at]);
+
+    let mut notes = Vec::new();
+    let labels = entries
+        .iter()
+        .filter_map(|entry| entry.field(label_key?).ok());
+    let all_labels = BTreeSet::from_iter(labels);
+    if let Some(split) = &split {
+        keep_used(&mut entries, &split.used_rows(options, &mut notes)?);
+    }
 
     let mut items = Vec::with_capacity(entries.len());
     for entry in &entries {
@@ -128,7 +144,6 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, Json
             label: label_key.map(|key| entry.field(key)).transpose()?,
         });
     }
-    let mut notes = Vec::new();
     if let Some(key) = label_key
         && text::key(key) != "label"
     {
@@ -137,9 +152,16 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, Json
     let style = JsonStyle {
         path_key: path_key.to_owned(),
         label_key: label_key.unwrap_or_default().to_owned(),
+        split_key: split_key.map(str::to_owned),
         objects: entries.into_iter().map(|entry| entry.object).collect(),
     };
-    let source = listed::read_items(path, Format::JsonLines, &items, options, notes)?;
+    let listing = Listing {
+        items,
+        all_labels,
+        class_order: None,
+        is_split: split.is_some(),
+    };
+    let source = listing.read(path, Format::JsonLines, options, notes)?;
     Ok((source, style))
 }
 
@@ -158,7 +180,13 @@ impl JsonStyle {
             Some(Value::String(_)) => Value::String(spelled),
             _ => serde_json::from_str(&spelled).map_or(Value::String(spelled), Value::Number),
         };
-        Ok(Object::from_iter([(self.label_key.clone(), label)]))
+        let mut object = Object::from_iter([(self.label_key.clone(), label)]);
+        if let Some(key) = &self.split_key
+            && let Some(split) = self.objects[job.row_for_split(index)].get(key)
+        {
+            object.insert(key.clone(), split.clone());
+        }
+        Ok(object)
     }
 }
 
@@ -169,6 +197,7 @@ pub(super) fn write(job: &Job, style: Option<&JsonStyle>, target: &Path) -> Fall
         objects: Vec::new(),
         path_key: listed::path_key(job).into(),
         label_key: "label".into(),
+        split_key: None,
     };
     let style = style.unwrap_or(&plain);
     write_file(&list, |out| {

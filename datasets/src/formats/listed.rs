@@ -1,6 +1,7 @@
 //! What lists of paths and labels share, whether CSV or JSON Lines: finding the files, and copying
 //! them.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::files::{self, CLASSES_FILE};
@@ -11,7 +12,7 @@ use crate::labels::{self, Context, Labels, names_beside};
 use crate::paths::folder_of;
 use crate::source::Source;
 use crate::store::{Encoded, Place, Store};
-use crate::{Format, ReadOptions, text};
+use crate::{Format, Purpose, ReadOptions, text};
 
 /// Names of columns that hold paths, best first, as [`text::key`] gives them.
 pub(super) const PATH_NAMES: &[&str] = &[
@@ -40,7 +41,22 @@ pub(super) const FOLDER_LISTS: [&str; 3] = ["metadata", "labels", "manifest"];
 pub(super) const CSV_METADATA: &str = "metadata.csv";
 pub(super) const JSON_METADATA: &str = "metadata.jsonl";
 /// Tried on names that lack one, as in tables of ids.
-const GUESSED_EXTENSIONS: [&str; 6] = ["png", "jpg", "jpeg", "PNG", "JPG", "JPEG"];
+const GUESSED_EXTENSIONS: [&str; 11] = [
+    "png", "jpg", "jpeg", "tif", "tiff", "bmp", "webp", "gif", "ppm", "pgm", "jfif",
+];
+/// Folders beside a list that may hold its images. `{}` stands for the list's own name.
+const IMAGE_FOLDERS: [&str; 10] = [
+    "images",
+    "{}",
+    "{}_images",
+    "{}-images",
+    "{}_imgs",
+    "{}/{}",
+    "{}/images",
+    "images/{}",
+    "img",
+    "imgs",
+];
 /// The rows that are tried from each folder that paths may start from.
 const BASE_SAMPLE_ROWS: usize = 50;
 
@@ -108,15 +124,17 @@ pub(super) struct Finder {
 }
 
 impl Finder {
-    pub fn new(list: &Path) -> Self {
-        let folder = folder_of(list);
-        let bases = vec![
-            folder.into(),
-            folder.join("images"),
-            folder.join(list.file_stem().unwrap_or_default()),
-            folder.join(".."),
-            ".".into(),
-        ];
+    pub fn new(list: &Path, options: &ReadOptions) -> Self {
+        let mut bases = Vec::from_iter(options.images.clone());
+        // The training images may lie elsewhere than the tests'.
+        if bases.is_empty() || options.purpose == Purpose::Training {
+            let folder = folder_of(list);
+            let stem = list.file_stem().unwrap_or_default().to_string_lossy();
+            bases.push(folder.into());
+            bases.extend(IMAGE_FOLDERS.map(|name| folder.join(name.replace("{}", &stem))));
+            bases.extend([folder.join(".."), ".".into()]);
+        }
+        bases.retain(|base| base.is_dir() || options.images.as_ref() == Some(base));
         Self { bases }
     }
 
@@ -128,7 +146,9 @@ impl Finder {
     /// One base serves the whole list, so that a missing file is never swapped for one of the same
     /// name elsewhere.
     fn base(&self, items: &[Item]) -> &Path {
-        let own = &self.bases[0];
+        let Some(own) = self.bases.first() else {
+            return Path::new(".");
+        };
         if count_found(own, items) > 0 {
             return own;
         }
@@ -177,8 +197,9 @@ fn find(base: &Path, cell: &str) -> Option<PathBuf> {
     if found.is_some() || has_image_extension(cell) {
         return found;
     }
-    GUESSED_EXTENSIONS
-        .iter()
+    let lower_case = GUESSED_EXTENSIONS.into_iter().map(str::to_owned);
+    lower_case
+        .chain(GUESSED_EXTENSIONS.into_iter().map(str::to_uppercase))
         .map(|extension| base.join(format!("{portable}.{extension}")))
         .find(|path| path.is_file())
 }
@@ -192,50 +213,73 @@ fn classes_file(list: &Path) -> PathBuf {
     }
 }
 
-/// Reads the images and labels that the rows of `list` name.
-pub(super) fn read_items(
-    list: &Path,
-    format: Format,
-    items: &[Item],
-    options: &ReadOptions,
-    mut notes: Vec<String>,
-) -> Fallible<Source> {
-    if items.is_empty() {
-        bail!("the set is empty: no row names an image file");
-    }
-    let labels = read_labels(list, items, options, &mut notes)?;
-    let files = find_files(list, items, &mut notes);
-    let store = Store::from_files(files, options, &mut notes)?;
-    Ok(Source {
-        path: list.into(),
-        format,
-        store,
-        labels,
-        notes,
-        companions: vec![classes_file(list)],
-    })
+/// What a list says.
+pub(super) struct Listing {
+    /// Its rows in the chosen split.
+    pub items: Vec<Item>,
+    /// Of all splits, so that a class which is missing from one keeps its place.
+    pub all_labels: BTreeSet<String>,
+    /// If the list gives one.
+    pub class_order: Option<Vec<String>>,
+    pub is_split: bool,
 }
 
-fn read_labels(
+impl Listing {
+    /// Reads the images and labels that the rows of `list` name.
+    pub fn read(
+        &self,
+        list: &Path,
+        format: Format,
+        options: &ReadOptions,
+        mut notes: Vec<String>,
+    ) -> Fallible<Source> {
+        if self.items.is_empty() {
+            bail!("the set is empty: no row names an image file");
+        }
+        let labels = self.labels(list, options, &mut notes)?;
+        let files = find_files(list, &self.items, options, &mut notes)?;
+        let store = Store::from_files(files, options, &mut notes)?;
+        Ok(Source {
+            path: list.into(),
+            format,
+            store,
+            labels,
+            notes,
+            companions: vec![classes_file(list)],
+            is_split: self.is_split,
+        })
+    }
+
+    fn labels(
+        &self,
+        list: &Path,
+        options: &ReadOptions,
+        notes: &mut Vec<String>,
+    ) -> Fallible<Labels> {
+        let items = &self.items;
+        let texts: Option<Vec<&str>> = items.iter().map(|item| item.label.as_deref()).collect();
+        let Some(texts) = texts else {
+            return Ok(Labels::default());
+        };
+        let beside = names_beside(&classes_file(list), options, notes)?;
+        let context = Context {
+            options,
+            own_names: beside.or(self.class_order.clone()),
+            place: &|index| format!("line {}", items[index].line),
+        };
+        let unused = self.all_labels.iter().filter(|label| !label.is_empty());
+        let unused = Vec::from_iter(unused.map(String::as_str));
+        Labels::from_texts(&texts, &unused, &context, notes)
+    }
+}
+
+fn find_files(
     list: &Path,
     items: &[Item],
     options: &ReadOptions,
     notes: &mut Vec<String>,
-) -> Fallible<Labels> {
-    let texts: Option<Vec<&str>> = items.iter().map(|item| item.label.as_deref()).collect();
-    let Some(texts) = texts else {
-        return Ok(Labels::default());
-    };
-    let context = Context {
-        options,
-        own_names: names_beside(&classes_file(list), options, notes)?,
-        place: &|index| format!("line {}", items[index].line),
-    };
-    Labels::from_texts(&texts, &[], &context, notes)
-}
-
-fn find_files(list: &Path, items: &[Item], notes: &mut Vec<String>) -> Vec<Encoded> {
-    let finder = Finder::new(list);
+) -> Fallible<Vec<Encoded>> {
+    let finder = Finder::new(list, options);
     let base = finder.base(items);
     if base != folder_of(list) {
         notes.push(format!(
@@ -261,13 +305,25 @@ fn find_files(list: &Path, items: &[Item], notes: &mut Vec<String>) -> Vec<Encod
             place: Place::File(path),
         });
     }
+    if files
+        .iter()
+        .all(|file| matches!(file.place, Place::Missing(_)))
+    {
+        bail!(
+            "none of its images can be read: line {}, {:?}: no such file, starting from {}; name \
+             the folder that the paths start from with --images DIR",
+            items[0].line,
+            items[0].path,
+            base.display()
+        );
+    }
     if moved > 0 {
         notes.push(format!(
             "{} did not exist, and matched by the end below the list.",
             counted(moved, "absolute path")
         ));
     }
-    files
+    Ok(files)
 }
 
 /// Where the list goes. The `target` of an image folder is the folder, with `metadata` in it.

@@ -11,22 +11,28 @@ mod folders;
 pub(crate) mod idx;
 mod json_list;
 mod listed;
+mod locate;
 pub(crate) mod npy;
 mod npz;
+mod one_hot;
 mod pair;
 mod parquet;
 mod pixel_csv;
+mod shards;
+mod webdataset;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use detect::from_name;
 
+use self::shards::Shards;
 use crate::array::Arrays;
 use crate::error::{Fallible, InFile, Result};
 use crate::job::Job;
 use crate::source::Source;
+use crate::splits::{self, Role};
 use crate::table::Table;
-use crate::{Error, Format, ReadOptions, paths};
+use crate::{Error, Format, Purpose, ReadOptions, paths};
 
 /// What a reader keeps so that the set can be written back in the same way.
 pub(crate) enum Style {
@@ -40,17 +46,43 @@ pub(crate) enum Style {
     Parquet(parquet::ParquetStyle),
     Cifar(cifar::CifarStyle),
     Pixels(pixel_csv::PixelStyle),
+    WebDataset(webdataset::WebDatasetStyle),
 }
 
 pub(crate) fn read(path: &Path, options: &ReadOptions) -> Result<(Source, Style)> {
-    let list = detect::list_in(path)?;
-    let path = list.as_deref().unwrap_or(path);
+    let location = locate::locate(path, options)?;
+    let mut options = options.clone();
+    if location.is_split {
+        options.split = None;
+    }
+    let (mut source, style) = read_located(&location.path, &options)?;
+    source.notes.splice(..0, location.notes);
+
+    let own_role = Role::mentioned_in(&paths::file_name(&location.path));
+    if let Some(split) = splits::asked_for(&options)
+        && !source.is_split
+        && (own_role.is_none() || own_role != Role::mentioned_in(split))
+    {
+        let message = format!("it has no splits, so none is {split:?}; leave out --split");
+        return Err(Error::file(path, message));
+    }
+    let is_list = matches!(style, Style::Csv(_) | Style::Json(_));
+    if options.images.is_some() && !is_list && options.purpose != Purpose::Training {
+        let message =
+            "--images is for a list of paths, and this set holds its images; leave it out";
+        return Err(Error::file(path, message));
+    }
+    Ok((source, style))
+}
+
+fn read_located(path: &Path, options: &ReadOptions) -> Result<(Source, Style)> {
     let format = detect::from_content(path)?;
     if options.labels.is_some() && !matches!(format, Format::Idx | Format::Npy) {
         let message =
             format!("--labels is for IDX and .npy images, and this set ({format}) has its own");
         return Err(Error::file(path, message));
     }
+    let shards = || Shards::find(path, format, options).in_file(path);
     Ok(match format {
         Format::Npz => wrap(npz::read(path, options).in_file(path)?, Style::Npz),
         Format::Npy => wrap(pair::read_npy(path, options)?, Style::Npy),
@@ -59,7 +91,14 @@ pub(crate) fn read(path: &Path, options: &ReadOptions) -> Result<(Source, Style)
         Format::Csv | Format::Tsv | Format::PixelCsv => read_table(path, options).in_file(path)?,
         Format::JsonLines => wrap(json_list::read(path, options).in_file(path)?, Style::Json),
         Format::ImageFolder => read_image_folder(path, options).in_file(path)?,
-        Format::Parquet => wrap(parquet::read(path, options)?, Style::Parquet),
+        Format::Parquet => wrap(
+            parquet::read(&shards()?, options).in_file(path)?,
+            Style::Parquet,
+        ),
+        Format::WebDataset => wrap(
+            webdataset::read(shards()?, options).in_file(path)?,
+            Style::WebDataset,
+        ),
         Format::Cifar => wrap(cifar::read(path, options).in_file(path)?, Style::Cifar),
     })
 }
@@ -72,7 +111,7 @@ fn wrap<S>((source, style): (Source, S), variant: fn(S) -> Style) -> (Source, St
 /// Reads any delimited text: a list, or a table of pixels.
 fn read_table(path: &Path, options: &ReadOptions) -> Fallible<(Source, Style)> {
     let table = Table::read(path)?;
-    if pixel_csv::holds_pixels(&table) {
+    if pixel_csv::holds_pixels(&table, &listed::Finder::new(path, options)) {
         Ok(wrap(pixel_csv::read(path, &table, options)?, Style::Pixels))
     } else {
         Ok(wrap(csv_list::read(path, &table, options)?, Style::Csv))
@@ -107,6 +146,7 @@ pub(crate) fn write(job: &Job, style: &Style, target: &Path) -> Fallible {
         Style::Parquet(style) => parquet::write(job, Some(style), target),
         Style::Cifar(style) => cifar::write(job, Some(style), target),
         Style::Pixels(style) => pixel_csv::write(job, Some(style), target),
+        Style::WebDataset(style) => webdataset::write(job, Some(style), target),
     }
 }
 
@@ -121,6 +161,7 @@ fn write_plain(job: &Job, target: &Path) -> Fallible {
         Format::Parquet => parquet::write(job, None, target),
         Format::Cifar => cifar::write(job, None, target),
         Format::PixelCsv => pixel_csv::write(job, None, target),
+        Format::WebDataset => webdataset::write(job, None, target),
     }
 }
 
@@ -136,6 +177,7 @@ pub(crate) fn enlarged_name(source: &Source, style: &Style, stem: &str) -> PathB
         Format::Parquet => ".parquet",
         Format::Cifar => ".bin",
         Format::PixelCsv => ".csv",
+        Format::WebDataset => ".tar",
         // A list shares a folder with copies of its images, so that the two arrive together.
         Format::Csv | Format::Tsv | Format::JsonLines => {
             return Path::new(stem).join(source.path.file_name().unwrap_or_default());

@@ -15,7 +15,7 @@ use crate::job::Job;
 use crate::labels::{self, Labels};
 use crate::paths::stays_inside;
 use crate::source::Source;
-use crate::{Format, ReadOptions, limits, text};
+use crate::{Format, Purpose, ReadOptions, limits, splits, text};
 
 // The keys are listed best first, as `text::key` gives them.
 const IMAGE_KEYS: &[&str] = &[
@@ -107,11 +107,21 @@ struct Choice {
 }
 
 impl Contents<'_> {
-    fn choose(&self) -> Option<Choice> {
-        let (images, split) = self.find_images()?;
+    fn choose(&self, options: &ReadOptions, notes: &mut Vec<String>) -> Fallible<Choice> {
+        let mut present = SPLITS.to_vec();
+        present.retain(|split| !split.is_empty() && self.find(IMAGE_KEYS, split).is_some());
+        let is_for_training = options.purpose == Purpose::Training && options.split.is_none();
+        let is_asked = splits::asked_for(options).is_some() && !present.is_empty();
+        let wanted = match is_asked || (is_for_training && present.contains(&"train")) {
+            true => &[splits::choose(&present, options, notes)?],
+            false => SPLITS,
+        };
+        let (images, split) = self
+            .find_images(wanted)
+            .ok_or_else(|| self.unclear("images", "x"))?;
         let labels = self.find_labels(images, split);
         let class_names = text::find_key(&self.keys, NAME_KEYS).filter(|&at| Some(at) != labels);
-        Some(Choice {
+        Ok(Choice {
             images,
             labels,
             class_names,
@@ -120,8 +130,8 @@ impl Contents<'_> {
     }
 
     /// The images and their split: found by key, or else the only array with enough axes.
-    fn find_images(&self) -> Option<(usize, &'static str)> {
-        for &split in SPLITS {
+    fn find_images(&self, splits: &[&'static str]) -> Option<(usize, &'static str)> {
+        for &split in splits {
             if let Some(images) = self.find(IMAGE_KEYS, split) {
                 return Some((images, split));
             }
@@ -226,11 +236,9 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, NpzS
             .map(|member| read_shape(&mut archive, member))
             .collect(),
     };
-    let choice = contents
-        .choose()
-        .ok_or_else(|| contents.unclear("images", "x"))?;
-
     let mut notes = Vec::new();
+    let choice = contents.choose(options, &mut notes)?;
+
     let images_member = &members[choice.images];
     let array = load(&mut archive, images_member)?;
     let (store, images) = ArrayImages::read(array, options, &mut notes)
@@ -272,6 +280,7 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, NpzS
         labels,
         notes,
         companions: Vec::new(),
+        is_split: !choice.split.is_empty(),
     };
     Ok((source, style))
 }

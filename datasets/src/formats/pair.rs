@@ -148,6 +148,7 @@ fn read_pair(
         labels,
         notes,
         companions: Vec::from_iter(labels_file),
+        is_split: false,
     };
     Ok((source, arrays))
 }

@@ -1,11 +1,17 @@
 //! From labels as a file spells them to the model's class indices.
 
+mod checks;
+mod file;
+mod matching;
 mod names;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use names::names_beside;
-use names::{ClassList, read_class_names, sorted_names};
+use checks::check_texts;
+pub use file::{parse_class_names, read_class_names};
+use matching::ClassList;
+use names::sorted_names;
+pub(crate) use names::{given_classes, names_beside};
 
 use crate::error::{Fallible, Problem, bail, some_of};
 use crate::{Label, ReadOptions, limits, text};
@@ -31,9 +37,6 @@ pub(crate) const COLUMN_NAMES: &[&str] = &[
     "digit",
 ];
 
-/// How tables say that a value is missing.
-const MISSING: &[&str] = &["", "na", "n/a", "#n/a", "nan", "null", "-", "?", "\\n"];
-
 /// The labels of a set, and what it takes to write more of them in the same way.
 #[derive(Debug, Default)]
 pub(crate) struct Labels {
@@ -45,6 +48,16 @@ pub(crate) struct Labels {
     /// The file holds names, not indices.
     pub by_name: bool,
     decimal_comma: bool,
+    /// Present if the file's indices count through names that are in another order than the
+    /// model's.
+    pub own_order: Option<OwnOrder>,
+}
+
+#[derive(Debug)]
+pub(crate) struct OwnOrder {
+    pub names: Vec<String>,
+    /// The model's class for each name, if it has one.
+    classes: Vec<Option<usize>>,
 }
 
 /// What is known about the labels besides their values.
@@ -57,15 +70,37 @@ pub(crate) struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// The user's class names, or else the set's own. Regression targets have none.
-    fn class_names(&self) -> Fallible<Option<Vec<String>>> {
-        if self.options.regression {
-            return Ok(None);
-        }
-        match &self.options.classes {
-            Some(path) => read_class_names(path).map(Some),
-            None => Ok(self.own_names.clone()),
-        }
+    /// The classes as the user or the model names them, or else as the set does.
+    fn class_list(&self) -> Fallible<Option<ClassList>> {
+        let own = self.own_names.clone().filter(|_| !self.options.regression);
+        let own = own.map(|names| ClassList::new(names, "the set's class names".into()));
+        Ok(given_classes(self.options)?.or(own))
+    }
+
+    /// The same without the model's own names, if the user lets those go unmatched.
+    fn without_model_names(&self) -> Option<ReadOptions> {
+        let options = self.options;
+        let has_fallback = options.allow_unmatched_names && !options.model_class_names.is_empty();
+        has_fallback.then(|| ReadOptions {
+            model_class_names: Vec::new(),
+            ..options.clone()
+        })
+    }
+
+    fn unmatched(&self, list: &ClassList) -> String {
+        let remedy =
+            match self.options.classes.is_some() || self.options.model_class_names.is_empty() {
+                true => "correct it or add it",
+                false => {
+                    "correct or remove it, or list the classes in the model's order in a file and \
+                      pass --classes FILE"
+                }
+            };
+        format!(
+            "is not among the named classes ({}) of {}; {remedy}",
+            some_of(&list.names),
+            list.source
+        )
     }
 
     fn model_classes(&self) -> Option<usize> {
@@ -96,27 +131,89 @@ impl Labels {
         }
     }
 
-    /// Reads labels that are stored as numbers. They are indices, unless the classes file lists the
+    /// Reads labels that are stored as numbers. They are indices, unless the given classes are the
     /// numbers themselves.
     pub fn from_numbers(
         numbers: &[f64],
         context: &Context,
         notes: &mut Vec<String>,
     ) -> Fallible<Self> {
-        let are_names = context.options.classes.is_some()
-            && context
-                .class_names()?
-                .is_some_and(|names| all_numbers(&names));
-        if !are_names {
-            return Self::from_indices(numbers, context);
+        if !given_classes(context.options)?.is_some_and(|list| list.are_numbers()) {
+            return Self::from_own_indices(numbers, context, notes);
         }
         let texts: Vec<String> = numbers.iter().map(f64::to_string).collect();
         let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
         Self::from_texts(&texts, &[], context, notes)
     }
 
+    /// Indices count through the set's own names, if it has any. Those are matched with the given
+    /// ones.
+    pub fn from_own_indices(
+        numbers: &[f64],
+        context: &Context,
+        notes: &mut Vec<String>,
+    ) -> Fallible<Self> {
+        let (Some(names), Some(list)) = (&context.own_names, given_classes(context.options)?)
+        else {
+            return Self::from_indices(numbers, context);
+        };
+        // Names that only repeat the indices say nothing about words.
+        if !list.are_numbers()
+            && (0..)
+                .zip(names)
+                .all(|(at, name)| name.parse() == Ok::<usize, _>(at))
+        {
+            return Self::from_indices(numbers, context);
+        }
+        let listed = names.iter().enumerate();
+        let classes = Vec::from_iter(listed.map(|(at, name)| list.position_of_listed(at, name)));
+        let mut indices = Vec::new();
+        for (row, &number) in numbers.iter().enumerate() {
+            let place = (context.place)(row);
+            let own = (number >= 0.0 && number.fract() == 0.0).then_some(number as usize);
+            match own.and_then(|own| names.get(own).zip(classes.get(own))) {
+                Some((_, &Some(class))) => indices.push(class as f64),
+                _ if context.options.allow_unmatched_names => {
+                    notes.push(format!(
+                        "The set's class names are not all in {}, so its indices are used as \
+                         they are.",
+                        list.source
+                    ));
+                    return Self::from_indices(numbers, context);
+                }
+                Some((name, None)) => bail!(
+                    "{place}: the class {name:?} {}. If the set's indices are the model's, pass \
+                     --allow-unmatched-names",
+                    context.unmatched(&list)
+                ),
+                None => bail!(
+                    "{place}: the label {number} is out of range: the set names {} classes; \
+                     correct it",
+                    names.len()
+                ),
+            }
+        }
+        let is_reordered = (0..).zip(&classes).any(|(own, &class)| class != Some(own));
+        if indices != numbers {
+            notes.push(format!(
+                "The set's classes were matched by name with {}.",
+                list.source
+            ));
+        }
+        Ok(Self {
+            own_order: is_reordered.then(|| OwnOrder {
+                names: names.clone(),
+                classes,
+            }),
+            ..Self::from_indices(&indices, context)?
+        })
+    }
+
     fn from_indices(numbers: &[f64], context: &Context) -> Fallible<Self> {
-        let class_names = context.class_names()?.unwrap_or_default();
+        let class_names = context
+            .class_list()?
+            .map(|list| list.names)
+            .unwrap_or_default();
         let mut values = Vec::with_capacity(numbers.len());
         for (index, &number) in numbers.iter().enumerate() {
             match label_from_number(number, class_names.len(), context) {
@@ -140,12 +237,24 @@ impl Labels {
         notes: &mut Vec<String>,
     ) -> Fallible<Self> {
         let distinct: BTreeSet<&str> = texts.iter().chain(unused).copied().collect();
-        let list = context.class_names()?.map(ClassList::new);
+        let list = context.class_list()?;
         let numbers: Option<Vec<f64>> = texts.iter().map(|text| text::number(text)).collect();
         check_texts(texts, numbers.is_some(), list.as_ref(), context)?;
 
         let mut labels = match (list, numbers) {
-            (Some(list), numbers) => Self::from_listed(texts, numbers, &list, context)?,
+            (Some(list), numbers) => {
+                let listed = Self::from_listed(texts, numbers, &list, context, notes);
+                if let (Err(_), Some(options)) = (&listed, &context.without_model_names()) {
+                    let own_names = context.own_names.clone();
+                    let context = Context {
+                        options,
+                        own_names,
+                        ..*context
+                    };
+                    return Self::from_texts(texts, unused, &context, notes);
+                }
+                listed?
+            }
             (None, Some(numbers)) => Self::from_indices(&numbers, context)?,
             (None, None) => Self::from_unlisted_names(texts, &distinct, context, notes)?,
         };
@@ -167,6 +276,7 @@ impl Labels {
         numbers: Option<Vec<f64>>,
         list: &ClassList,
         context: &Context,
+        notes: &mut Vec<String>,
     ) -> Fallible<Self> {
         let indices: Vec<f64> = texts
             .iter()
@@ -176,22 +286,17 @@ impl Labels {
         if indices.len() == texts.len() {
             return Ok(Self {
                 by_name: true,
-                class_names: list.names.clone(),
                 ..Self::from_indices(&indices, context)?
             });
         }
         // Numbers beside a list of numbers are names too, and one of them is not listed.
         if let Some(numbers) = numbers
-            && !all_numbers(&list.names)
+            && !list.are_numbers()
         {
-            return Self::from_indices(&numbers, context);
+            return Self::from_own_indices(&numbers, context, notes);
         }
         let first_unlisted = indices.len();
-        let cause = format!(
-            "is not among the named classes ({}); correct it or add it",
-            some_of(&list.names)
-        );
-        Err(context.bad_label(texts, first_unlisted, &cause))
+        Err(context.bad_label(texts, first_unlisted, &context.unmatched(list)))
     }
 
     /// Numbers the classes in the sorted order of their names.
@@ -230,6 +335,12 @@ impl Labels {
 
     /// `label` as the number that the set's own files would hold.
     pub fn number(&self, label: Label) -> Fallible<f64> {
+        if let Some(own) = &self.own_order {
+            return match own.classes.iter().position(|&class| class == label.class()) {
+                Some(index) => Ok(index as f64),
+                None => bail!("the set has no name for class {label}"),
+            };
+        }
         if !self.by_name {
             return Ok(label.value());
         }
@@ -253,7 +364,7 @@ impl Labels {
             return Ok(spelling.clone());
         }
         if !self.by_name {
-            return Ok(class.to_string());
+            return Ok(self.number(Label::Class(class))?.to_string());
         }
         match self.class_names.get(class) {
             Some(name) => Ok(name.clone()),
@@ -292,59 +403,4 @@ fn label_from_number(number: f64, named: usize, context: &Context) -> Fallible<L
         bail!("is out of range: only {named} classes are named; add the others");
     }
     Ok(Label::Class(number as usize))
-}
-
-/// Refuses labels that are missing, that can be read in two ways, or that cannot be printed.
-fn check_texts(
-    texts: &[&str],
-    are_numbers: bool,
-    list: Option<&ClassList>,
-    context: &Context,
-) -> Fallible {
-    if let Some(index) = texts.iter().position(|text| is_missing(text, list)) {
-        let cause = "marks a missing value; fill it in or remove the row";
-        return Err(context.bad_label(texts, index, cause));
-    }
-    if are_numbers && let Some(index) = doubtful_comma(texts) {
-        let cause = "may have a decimal comma or a thousands one; write it with a point or neither";
-        return Err(context.bad_label(texts, index, cause));
-    }
-    if let Some(index) = texts
-        .iter()
-        .position(|text| text.contains(char::is_control))
-    {
-        let cause = "has a line break or another control character in it; remove that";
-        return Err(context.bad_label(texts, index, cause));
-    }
-    Ok(())
-}
-
-/// A word such as "null" marks a missing value unless it is listed as a class.
-fn is_missing(text: &str, list: Option<&ClassList>) -> bool {
-    MISSING.iter().any(|mark| mark.eq_ignore_ascii_case(text))
-        && list.is_none_or(|list| list.position(text).is_none())
-}
-
-/// The first number whose comma may group thousands, unless the other numbers show that commas are
-/// decimal.
-fn doubtful_comma(texts: &[&str]) -> Option<usize> {
-    let has_decimal_comma = texts
-        .iter()
-        .any(|text| text.contains(',') && !may_group_thousands(text));
-    let has_decimal_point = texts.iter().any(|text| text.contains('.'));
-    if has_decimal_comma && !has_decimal_point {
-        return None;
-    }
-    texts.iter().position(|text| may_group_thousands(text))
-}
-
-fn may_group_thousands(number: &str) -> bool {
-    let Some((before, after)) = number.trim_start_matches(['-', '+']).split_once(',') else {
-        return false;
-    };
-    (1..=3).contains(&before.len()) && !before.starts_with('0') && after.len() == 3
-}
-
-fn all_numbers(names: &[String]) -> bool {
-    names.iter().all(|name| text::is_number(name))
 }

@@ -1,69 +1,14 @@
-//! The names of the classes, and their order.
+//! Where the names of the classes and their order come from.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
+use super::file;
+use super::matching::{ClassList, folded};
 use crate::error::{Fallible, bail, some_of};
-use crate::{ReadOptions, limits, paths, text};
+use crate::{ReadOptions, paths, text};
 
 const REMEDY: &str = "list the class names in the model's order in a file and pass --classes FILE";
-
-/// Class names in the order of the model's outputs.
-pub(super) struct ClassList {
-    pub names: Vec<String>,
-    /// The class of each accepted spelling. A spelling that two classes share identifies neither.
-    positions: HashMap<String, Option<usize>>,
-}
-
-impl ClassList {
-    /// A class can be found by its whole name, else without case, else by its identifier.
-    pub fn new(names: Vec<String>) -> Self {
-        let ways_to_spell: [fn(&str) -> Option<String>; 3] = [
-            |name| Some(name.to_owned()),
-            |name| Some(folded(name)),
-            identifier,
-        ];
-        let mut positions = HashMap::new();
-        for spell in ways_to_spell {
-            let mut found = HashMap::new();
-            for (class, name) in names.iter().enumerate() {
-                if let Some(spelling) = spell(name) {
-                    found
-                        .entry(spelling)
-                        .and_modify(|shared| *shared = None)
-                        .or_insert(Some(class));
-                }
-            }
-            for (spelling, class) in found {
-                positions.entry(spelling).or_insert(class);
-            }
-        }
-        Self { names, positions }
-    }
-
-    pub fn position(&self, label: &str) -> Option<usize> {
-        self.look_up(label).or_else(|| self.look_up(&folded(label)))
-    }
-
-    fn look_up(&self, spelling: &str) -> Option<usize> {
-        *self.positions.get(spelling)?
-    }
-}
-
-/// `name` in lower case, with single spaces between its words.
-fn folded(name: &str) -> String {
-    name.to_lowercase()
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
-}
-
-/// A first word with a digit in it, such as `n01440764` in ImageNet's list.
-fn identifier(name: &str) -> Option<String> {
-    let (word, _) = name.split_once(char::is_whitespace)?;
-    word.contains(|c: char| c.is_ascii_digit())
-        .then(|| word.to_owned())
-}
 
 /// The names in sorted order. That is the model's order only if every class is there and all
 /// libraries sort them alike.
@@ -149,47 +94,42 @@ fn natural_key(name: &str) -> Vec<Part> {
     parts
 }
 
-/// Reads a file with one class name a line.
-pub(super) fn read_class_names(path: &Path) -> Fallible<Vec<String>> {
+fn read_classes_file(path: &Path) -> Fallible<Vec<String>> {
     text::read(path)
-        .and_then(|text| parse_class_names(&text))
+        .and_then(|text| file::parse(&text, &paths::extension(path)))
         .map_err(|problem| problem.context(format!("the classes file {}", path.display())))
 }
 
-fn parse_class_names(text: &str) -> Fallible<Vec<String>> {
-    let names: Vec<&str> = text
-        .trim()
-        .lines()
-        .take(limits::CLASSES + 1)
-        .map(str::trim)
-        .collect();
-    if let Some(index) = names.iter().position(|name| name.is_empty()) {
-        bail!(
-            "name {} is blank, which would shift later classes; remove it",
-            index + 1
-        );
-    }
-    if names.is_empty() {
-        bail!("it is empty; write one class name a line");
-    }
-    if names.len() > limits::CLASSES {
-        bail!("over the limit of {} classes", limits::CLASSES);
-    }
-    Ok(names.into_iter().map(str::to_owned).collect())
+/// The classes as the user or else the model names them. Regression targets have none.
+pub(crate) fn given_classes(options: &ReadOptions) -> Fallible<Option<ClassList>> {
+    let names = &options.model_class_names;
+    Ok(match &options.classes {
+        _ if options.regression => None,
+        Some(path) => Some(ClassList::new(
+            read_classes_file(path)?,
+            paths::file_name(path),
+        )),
+        None if names.is_empty() => None,
+        None => Some(ClassList::new(names.clone(), "the model's metadata".into())),
+    })
 }
 
-/// The names in a set's own classes file, if it exists and the user has not named the classes.
+/// The names in a set's own classes file, if it exists.
 pub(crate) fn names_beside(
     path: &Path,
     options: &ReadOptions,
     notes: &mut Vec<String>,
 ) -> Fallible<Option<Vec<String>>> {
-    if options.classes.is_some() || options.regression || !path.is_file() {
+    if options.regression || !path.is_file() {
         return Ok(None);
+    }
+    if options.names_classes() {
+        // It is then needed only for labels that are indices, and may be anything else.
+        return Ok(read_classes_file(path).ok());
     }
     notes.push(format!(
         "Class names and their order come from {}.",
         paths::file_name(path)
     ));
-    read_class_names(path).map(Some)
+    read_classes_file(path).map(Some)
 }

@@ -169,6 +169,16 @@ fn enlarged_sets_load_in_their_own_ecosystems() {
     }
     python("data_ecosystem.py", &["check".as_ref(), &dir.path("")]);
 
+    for codec in ["lz4", "brotli"] {
+        let set = dir.open(format!("{codec}.parquet"));
+        assert_eq!(set.digest().unwrap(), images.digest().unwrap(), "{codec}");
+    }
+    dir.options.split = Some("test".into());
+    let tests = dir.open("splits.parquet");
+    assert_eq!(contents(&tests), contents(&images.subset(&[1])));
+    dir.enlarge(&tests, &[(small(9), Label::Class(0))]);
+    dir.options.split = None;
+
     dir.refuses("outside.parquet", &["row 0", "points outside"]);
     dir.refuses("withheld.parquet", &["every label is -1"]);
     assert_eq!(

@@ -16,7 +16,7 @@ fn missing_empty_and_unknown_files_are_named() {
     dir.refuses("absent.npz", &["absent.npz", "no such file"]);
     for (name, bytes, cause) in [
         ("empty.npz", &b""[..], "is empty"),
-        ("set.h5", b"\x89HDF\r\n", "known format"),
+        ("set.h5", b"\x89HDF\r\n", "HDF5"),
         ("test_batch", b"\x80\x02}q", "pickle"),
         (
             "lfs.npz",
@@ -166,7 +166,7 @@ fn a_folder_of_parquet_shards_must_be_one_whole_split() {
     );
     set.save(&dir.path("set/train-00000-of-00001.parquet"), None)
         .unwrap();
-    dir.refuses("set", &["several splits"]);
+    dir.refuses("set", &["splits test, train", "--split"]);
 }
 
 #[test]

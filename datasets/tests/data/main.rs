@@ -1,6 +1,9 @@
 //! Reading and writing sets through the public API.
 
 mod arrays;
+mod class_files;
+mod depth;
+mod downloads;
 mod ecosystem;
 mod errors;
 mod folders;
@@ -10,4 +13,5 @@ mod lists;
 mod pixel_tables;
 mod resizing;
 mod round_trip;
+mod splits;
 mod support;

@@ -63,6 +63,7 @@ pub fn name_for(format: Format) -> &'static str {
         Format::JsonLines => "set.jsonl",
         Format::Parquet => "set.parquet",
         Format::Cifar => "set.bin",
+        Format::WebDataset => "set.tar",
         _ => "set",
     }
 }

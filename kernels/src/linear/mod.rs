@@ -374,7 +374,8 @@ impl Linear {
             #[inline(always)]
             || {
                 for (row, start) in x.chunks_exact(padding.size[1]).zip(padding.row_starts()) {
-                    // Adding zero keeps this a loop. A call to copy costs more than a short row does.
+                    // Adding zero keeps this a loop. A call to copy costs more than a short row
+                    // does.
                     for (padded, &value) in scratch[start..].iter_mut().zip(row) {
                         *padded = value + Lanes::ZERO;
                     }

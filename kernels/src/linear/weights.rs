@@ -12,8 +12,8 @@ pub enum Direction {
 pub struct Weights<'a> {
     /// As `[filters, taps]`.
     pub plain: &'a [f32],
-    /// What the layer's [`Preparation`](super::Preparation) has made of them for this pass. Training
-    /// does without, since its weights change at every step.
+    /// What the layer's [`Preparation`](super::Preparation) has made of them for this pass.
+    /// Training does without, since its weights change at every step.
     pub prepared: Option<&'a [f32]>,
 }
 

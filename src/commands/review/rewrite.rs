@@ -110,7 +110,7 @@ fn open_unchanged_inputs(options: &Options, identity: &Identity, run: &Path) -> 
         ..options.given.clone()
     })?;
     let mut inputs = on_cpu.open_model_and_tests()?;
-    inputs.train = options.open_training_set(&inputs.subject)?;
+    inputs.train = options.open_training_set(&inputs.subject, &inputs.tests)?;
     match Identity::of(options, &inputs)?.change_from(identity) {
         Some(change) => Err(change.refusal(&options.given, run)),
         None => Ok(inputs),

@@ -19,7 +19,7 @@ use self::assessment::{Assessment, assess};
 use self::limits::Standard;
 use self::next_version::{NextVersion, Source};
 use self::stored_run::StoredRun;
-use crate::config::{Options, Settings};
+use crate::config::{Options, Settings, Setup};
 use crate::family::first_images;
 use crate::mutate::post::rounding_margin;
 use crate::observer::Observer;
@@ -95,15 +95,17 @@ impl Verifier {
     }
 
     fn settings_for(&self, run: &StoredRun) -> Result<Settings> {
+        // The next model's own files count before the run's settings.
+        let given = Setup::default().with_model_config(&self.settings)?;
         let has_model = self.settings.model.is_some();
         let broken_rule = match self.source {
             Source::Model if !has_model => {
                 "--model is required, or else --predictions or --predict-command"
             }
-            Source::Model => return self.settings.or(&run.settings),
+            Source::Model => return given.or(&run.settings),
             _ if has_model => "give either --model, or --predictions or --predict-command",
             _ => {
-                let settings = self.settings.or(&run.settings)?;
+                let settings = given.or(&run.settings)?;
                 return Ok(Settings {
                     model: None,
                     ..settings

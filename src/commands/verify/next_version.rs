@@ -133,6 +133,7 @@ impl NextVersion {
         let probes = checked_probes(run, options, &tests, classes, observer)?;
         let expected = Expected {
             tolerance,
+            threshold: options.given.threshold,
             outputs,
             probes: probes.as_deref().unwrap_or_default(),
         };

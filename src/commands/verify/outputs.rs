@@ -83,7 +83,7 @@ impl Verification {
                 paths.add_set(&tests);
             }
             if let Some(path) = &settings.train
-                && let Ok(train) = reading.open_set(path, None)
+                && let Ok(train) = reading.open_training_set(path, None)
             {
                 paths.add_set(&train);
             }

@@ -12,7 +12,8 @@ use crate::subject::{Probe, Rule};
 use crate::{Error, Result};
 
 pub const COMMAND_FLAG: &str = "--predict-command";
-/// Probabilities that were rounded, or quantised to a byte, add up to within this share of one total.
+/// Probabilities that were rounded, or quantised to a byte, add up to within this share of one
+/// total.
 const SUM_TOLERANCE: f32 = 0.05;
 /// If a probability is rounded to 0 or 1 on more than this share of the probes, the scores hide too
 /// much of how far margins have moved.
@@ -25,6 +26,8 @@ const SIGMOID_RESOLUTION: f32 = f32::EPSILON / 2.0;
 pub struct Expected<'a> {
     /// For regression.
     pub tolerance: Option<f64>,
+    /// For a single score.
+    pub threshold: Option<f64>,
     /// The number of the old model's outputs, if the run has recorded it.
     pub outputs: Option<usize>,
     pub probes: &'a [Probe],
@@ -97,7 +100,15 @@ pub fn from_file(
 
     let scale = Scale::of(&predictions);
     let rows = predictions.rows().map(|row| scale.to_logits(row));
-    let mut answers = answers(Rule::TopClass(Head::Logits), rows, labels, expected.probes);
+    let cut = expected
+        .threshold
+        .map_or(0.0, |cut| scale.to_logits(&[cut as f32])[0]);
+    let mut answers = answers(
+        Rule::TopClass(Head::Logits, cut),
+        rows,
+        labels,
+        expected.probes,
+    );
     if scale.hides_margins(&predictions, labels, expected.probes) {
         observer.note(
             "Many of these probabilities are rounded to 0 or 1, so only the top classes are used. \

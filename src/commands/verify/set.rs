@@ -19,9 +19,10 @@ pub fn as_stored(
     own: &Settings,
 ) -> Dataset {
     let given = &options.reading.common;
-    let mut stored = Reading::new(own).options(classes);
+    let mut stored = Reading::new(own).main_options(classes);
     stored.labels.clone_from(&options.given.labels);
     let reads_alike = stored.classes == given.classes
+        && given.model_class_names.is_empty()
         && stored.normalisation == given.normalisation
         && stored.ignore_exif == given.ignore_exif;
     // If the run's own classes file is gone, the one that was given has to give the same labels.

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use mutaug_datasets::ReadOptions;
+
 use crate::config::Settings;
 use crate::harm::Reference;
 use crate::report::Report;
@@ -60,6 +62,14 @@ impl<'a> StoredRun<'a> {
 /// another machine.
 fn settings_of(run: &Path, report: &Report) -> Result<Settings> {
     let own = Settings::of_run(run)?;
+    let own = match report.search {
+        Some(_) => Settings {
+            split: Some(ReadOptions::ALL_SPLITS.into()),
+            images: None,
+            ..own
+        },
+        None => own,
+    };
     Ok(Settings {
         tests: Some(run.join(&report.tests.path)),
         labels: own.labels.clone().filter(|_| report.search.is_none()),

@@ -1,4 +1,5 @@
-//! What all of a job's ensembles on the CPU share: prepared weights, and a workspace for each thread.
+//! What all of a job's ensembles on the CPU share: prepared weights, and a workspace for each
+//! thread.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

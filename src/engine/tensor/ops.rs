@@ -214,6 +214,7 @@ fn unary(function: Unary, x: Value) -> Value {
         }
         Unary::Clip { min, max } => x.clamp(min.max(f32::MIN), max.min(f32::MAX)),
         Unary::Erf => x.erf(),
+        Unary::Atan => x.atan(),
         Unary::Exp => x.exp(),
         Unary::Log => x.log(),
         Unary::Sqrt => x.sqrt(),
@@ -230,14 +231,16 @@ fn binary(function: Binary, a: Unfolded, b: Unfolded) -> Unfolded {
         Binary::Sub => a - b,
         Binary::Mul => a * b,
         Binary::Div => a / b,
-        Binary::Max | Binary::Min => {
+        Binary::Max | Binary::Min | Binary::Less | Binary::Equal | Binary::Mask => {
             let shape: [usize; 6] = std::array::from_fn(|at| a.dims()[at].max(b.dims()[at]));
             let [a, b] = [a, b].map(|operand| operand.expand(shape));
-            let takes_b = match function {
-                Binary::Max => a.clone().lower(b.clone()),
-                _ => a.clone().greater(b.clone()),
-            };
-            a.mask_where(takes_b, b)
+            match function {
+                Binary::Max => a.clone().mask_where(a.lower(b.clone()), b),
+                Binary::Min => a.clone().mask_where(a.greater(b.clone()), b),
+                Binary::Less => a.lower(b).float(),
+                Binary::Equal => a.equal(b).float(),
+                _ => a.mask_fill(b.equal_scalar(0.0), 0.0),
+            }
         }
     }
 }

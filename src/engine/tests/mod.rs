@@ -193,6 +193,26 @@ fn a_far_bound_leaves_a_maximum_or_minimum_exact() {
 }
 
 #[test]
+fn comparisons_give_zero_or_one_and_a_mask_drops_a_nan() {
+    let cases = [
+        (Binary::Less, [1.0, 0.0, 0.0]),
+        (Binary::Equal, [0.0, 1.0, 0.0]),
+        (Binary::Mask, [-1.0, 2.0, 0.0]),
+    ];
+    for (function, expected) in cases {
+        let mut graph = Graph::default();
+        let x = graph.push("x", Op::Input, &[], &[1, 3]);
+        let other = graph.constant("other", [1.0, 2.0, 0.0], &[3]);
+        graph.push("y", Op::Binary(function), &[x, other], &[1, 3]);
+        for engine in [Engine::cpu(), Engine::open(Device::Flex).unwrap()] {
+            let ensemble = engine.load(std::slice::from_ref(&graph)).unwrap();
+            let outputs = ensemble.forward(&[-1.0, 2.0, f32::NAN]).unwrap();
+            assert_eq!(outputs.values, expected, "{function:?}");
+        }
+    }
+}
+
+#[test]
 fn an_images_outputs_do_not_depend_on_its_batch() {
     let Case { graphs, inputs } = Outline::numbered(3).build();
     let ensemble = Engine::cpu().load(&graphs).unwrap();

@@ -99,7 +99,8 @@ impl Drawn {
         {
             catalogue.thin(count, context.random_seed);
             context.log.note(&format!(
-                "The model is large, so {} of its {total} mutants are used. --max-mutants changes that.",
+                "The model is large, so {} of its {total} mutants are used. --max-mutants \
+                 changes that.",
                 catalogue.mutants.len()
             ));
         }

@@ -233,6 +233,11 @@ impl<'a> Call<'a> {
         )
     }
 
+    pub fn text(&self, name: &str) -> Result<Option<String>> {
+        let attribute = self.attribute(name, AttributeKind::Text)?;
+        Ok(attribute.map(|attribute| String::from_utf8_lossy(&attribute.s).into_owned()))
+    }
+
     pub fn texts(&self, name: &str) -> Result<Option<Vec<String>>> {
         let Some(attribute) = self.attribute(name, AttributeKind::Texts)? else {
             return Ok(None);

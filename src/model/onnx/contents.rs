@@ -51,10 +51,11 @@ impl Contents {
         });
         Self {
             digest: format!("{:x}", hasher.hash.finalize()),
-            is_quantised: graph
-                .node
-                .iter()
-                .any(|node| node.op_type.ends_with("QuantizeLinear")),
+            is_quantised: graph.node.iter().any(|node| {
+                ["QuantizeLinear", "QuantizeMatMul"]
+                    .iter()
+                    .any(|end| node.op_type.ends_with(end))
+            }),
             outputs: outputs.collect(),
         }
     }

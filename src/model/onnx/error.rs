@@ -33,6 +33,14 @@ impl OnnxError {
         }
     }
 
+    /// Adds a `remedy` if the model is sound, and only uses a form that we do not implement.
+    pub fn if_unsupported_add(mut self, remedy: &str) -> Self {
+        if self.message.ends_with("supported") {
+            self.message = format!("{}. {remedy}", self.message);
+        }
+        self
+    }
+
     /// The library's error for the model at `path`.
     pub fn in_file(self, path: &Path) -> Error {
         if self.source.is_some() {

@@ -26,6 +26,7 @@ pub fn import(bytes: Bytes, path: Option<&Path>, options: &ReadOptions) -> Resul
     let nodes = schedule(&file.graph, &declared_output.name)?;
     let rules = operators::rules_for(&nodes)?;
     let declared_input = ports::choose_input(&file.graph, &nodes, declared_output)?;
+    ports::check_integer_input(declared_input, &nodes)?;
     let input = ports::input_port(declared_input);
     let input_shape = ports::input_shape(&input, options.image)?;
 
@@ -38,7 +39,8 @@ pub fn import(bytes: Bytes, path: Option<&Path>, options: &ReadOptions) -> Resul
     for (node, rule) in nodes.iter().zip(rules) {
         importer
             .lower(node, rule)
-            .map_err(|error| error.context(format!("node {:?} ({})", label(node), node.op_type)))?;
+            .map_err(|error| error.context(format!("node {:?} ({})", label(node), node.op_type)))
+            .map_err(|error| error.if_unsupported_add(operators::RUN_IT_YOURSELF))?;
     }
     if declared_output.name == input.name {
         bail!("the model's output is its input, so it computes nothing");
@@ -51,7 +53,7 @@ pub fn import(bytes: Bytes, path: Option<&Path>, options: &ReadOptions) -> Resul
         _ => bail!("the model's output does not depend on the image"),
     }
     let graph = batch::for_one_image(graph.pruned())?;
-    let (graph, head) = simplify(graph);
+    let (graph, head) = simplify(graph, options.is_regression);
     Ok(Model {
         output: ports::output_port(declared_output, &graph.nodes[graph.output].shape),
         recurrent: without_pruned_steps(importer.builder.recurrent, &graph),
@@ -118,6 +120,12 @@ impl<'a> Importer<'a> {
             } else {
                 Some(self.value(name)?)
             };
+            let input = match input {
+                Some(weights) if !inputs.is_empty() && operators::has_weights(node) => {
+                    Some(self.builder.evaluated(weights)?)
+                }
+                other => other,
+            };
             inputs.push(input);
         }
         let call = Call::new(node, inputs, self.opset, self.path);
@@ -125,12 +133,14 @@ impl<'a> Importer<'a> {
         self.builder.begin(label(node));
         let results = rule.apply(&mut self.builder, &call)?;
         call.check_all_read()?;
-        if let Some(first) = results.first() {
+        if let Some(Some(first)) = results.first() {
             self.builder.end(first);
         }
 
         for (name, result) in node.output.iter().zip(results) {
-            if !name.is_empty() {
+            if let Some(result) = result
+                && !name.is_empty()
+            {
                 self.values.insert(name, result);
             }
         }

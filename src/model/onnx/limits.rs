@@ -20,8 +20,9 @@ const MAX_WEIGHTS: usize = 1 << 30;
 const MAX_ACTIVATIONS: u64 = 1 << 32;
 /// The constants that are computed while reading may hold this many values, plus
 /// [`DERIVED_PER_WEIGHT`] for each stored one, so that a small file cannot ask for much memory.
+/// Standardising a layer's weights in the graph takes about 30.
 const BASE_DERIVED_VALUES: usize = 1 << 24;
-const DERIVED_PER_WEIGHT: usize = 16;
+const DERIVED_PER_WEIGHT: usize = 48;
 /// The memory allowed for making one value of a constant: its bytes from a file, and the value
 /// itself, which is a 64-bit integer at worst.
 const BYTES_PER_VALUE: u64 = 12;

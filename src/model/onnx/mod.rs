@@ -1,16 +1,19 @@
 //! ONNX in and out.
 //!
-//! Reading starts in `import`. `parse` decodes the file, `schedule` orders the nodes that the
-//! output needs, and `operators` lowers each of them to our primitives through `builder`, which
-//! checks every shape. `batch` then reduces a fixed batch to one image, and `simplify` restores
-//! the layers that the exporter took apart. `export` goes the other way.
+//! Reading starts in `import`. `parse` decodes the file and inlines its `functions`,
+//! `schedule` orders the nodes that the output needs, and `operators` lowers each of them to our
+//! primitives through `builder`, which checks every shape. `batch` then reduces a fixed batch to
+//! one image, and `simplify` restores the layers that the exporter took apart. `export` goes the
+//! other way.
 
 mod batch;
 mod builder;
 mod call;
 mod contents;
+mod declarations;
 mod error;
 mod export;
+mod functions;
 mod import;
 mod limits;
 mod names;
@@ -35,6 +38,7 @@ use std::{fs, io};
 use prost::bytes::Bytes;
 
 pub use contents::Contents;
+pub use declarations::Declarations;
 pub use options::ReadOptions;
 
 use self::parse::Parsed;
@@ -57,6 +61,11 @@ pub fn read_bytes(bytes: &[u8], name: &Path, options: &ReadOptions) -> Result<Mo
 /// Reads what identifies a model.
 pub fn contents(path: &Path) -> Result<Contents> {
     Ok(Contents::of(&parse_file(path)?, path))
+}
+
+/// Reads what a model says about its use.
+pub fn declarations(path: &Path) -> Result<Declarations> {
+    Ok(Declarations::of(parse_file(path)?))
 }
 
 /// The other files that hold a model's weights.

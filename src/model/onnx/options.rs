@@ -7,4 +7,6 @@ pub struct ReadOptions {
     pub output: Option<String>,
     /// The height, width and channels of the preprocessed images, for an input with open axes.
     pub image: Option<[usize; 3]>,
+    /// The output's value matters, so any rounding after a final sigmoid stays in the graph.
+    pub is_regression: bool,
 }

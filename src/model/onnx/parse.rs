@@ -4,14 +4,16 @@ use prost::bytes::Bytes;
 use prost::{DecodeError, Message};
 
 use super::error::{OnnxError, Result, bail};
+use super::functions::inlined;
 use super::limits::{MAX_NAME_BYTES, MAX_NODES, OPSETS};
-use super::proto::{GraphProto, ModelCounts, ModelProto, NodeProto};
+use super::proto::{EntryProto, GraphProto, ModelCounts, ModelProto, NodeProto};
 
-/// The parts of a file that decide what the model computes.
+/// The parts of a file that we use. Its functions are inlined.
 pub struct Parsed {
     pub graph: GraphProto,
     /// The version of the standard operators.
     pub opset: i64,
+    pub metadata: Vec<EntryProto>,
 }
 
 pub fn parse(bytes: Bytes) -> Result<Parsed> {
@@ -20,11 +22,10 @@ pub fn parse(bytes: Bytes) -> Result<Parsed> {
     }
     check_counts(bytes.clone())?;
     let model = ModelProto::decode(bytes).map_err(undecodable)?;
-    let standard = model
-        .opset_import
-        .iter()
-        .find(|opset| is_standard(&opset.domain));
-    let (Some(graph), Some(standard)) = (model.graph, standard) else {
+    let of_functions = model.functions.iter().flat_map(|own| &own.opset_import);
+    let mut opsets = model.opset_import.iter().chain(of_functions);
+    let standard = opsets.find(|opset| is_standard(&opset.domain));
+    let (Some(mut graph), Some(standard)) = (model.graph, standard) else {
         return Err(not_a_model("no graph or no opset").into());
     };
     let opset = standard.version;
@@ -32,6 +33,7 @@ pub fn parse(bytes: Bytes) -> Result<Parsed> {
         let (oldest, newest) = OPSETS.into_inner();
         bail!("opset {opset} is not supported; export with one from {oldest} to {newest}");
     }
+    graph.node = inlined(graph.node, &model.functions)?;
     if graph
         .node
         .iter()
@@ -39,7 +41,11 @@ pub fn parse(bytes: Bytes) -> Result<Parsed> {
     {
         bail!("a node's name is over the limit of {MAX_NAME_BYTES} bytes");
     }
-    Ok(Parsed { graph, opset })
+    Ok(Parsed {
+        graph,
+        opset,
+        metadata: model.metadata,
+    })
 }
 
 /// Whether `domain` is that of the standard operators.
@@ -61,7 +67,9 @@ fn check_counts(bytes: Bytes) -> Result<()> {
     let model = ModelCounts::decode(bytes).map_err(undecodable)?;
     let graph = model.graph.unwrap_or_default();
     let lists = [&graph.node, &graph.initializer, &graph.input, &graph.output];
-    if lists.iter().any(|list| list.len() > MAX_NODES) {
+    let functions = model.functions.iter();
+    let in_functions: usize = functions.map(|function| 1 + function.node.len()).sum();
+    if in_functions > MAX_NODES || lists.iter().any(|list| list.len() > MAX_NODES) {
         bail!("the model is over the limit of {MAX_NODES} nodes or tensors");
     }
     if !graph.sparse_initializer.is_empty() {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::error::{Result, bail};
 use super::limits;
+use super::parse::label;
 use super::proto::{
     DimensionProto, Element, GraphProto, NodeProto, ShapeProto, TensorTypeProto, TypeProto,
     ValueInfoProto,
@@ -14,6 +15,32 @@ use crate::model::{Dim, Port};
 const DEFAULT_RANK: usize = 4;
 /// Red, green, blue and alpha. A longer axis is taken to be a height or a width.
 const MAX_CHANNELS: usize = 4;
+
+/// They give the same on floats as on integers.
+const MOVING_OPERATORS: [&str; 12] = [
+    "Identity",
+    "Reshape",
+    "Flatten",
+    "Squeeze",
+    "Unsqueeze",
+    "Transpose",
+    "Concat",
+    "Split",
+    "Slice",
+    "Gather",
+    "Expand",
+    "Tile",
+];
+/// The starts of the names of operators whose rules expect integers.
+const INTEGER_READERS: [&str; 7] = [
+    "Cast",
+    "Shape",
+    "Dequantize",
+    "QLinear",
+    "QGemm",
+    "ConvInteger",
+    "MatMulInteger",
+];
 
 /// The output that is `wanted`, or else the only one.
 pub fn choose_output<'a>(
@@ -54,9 +81,9 @@ pub fn choose_input<'a>(
         .collect();
     match inputs[..] {
         [] => bail!("the model's output does not depend on any input"),
-        [input] if element(input).is_some_and(Element::is_float) => Ok(input),
+        [input] if element(input).is_some_and(can_hold_pixels) => Ok(input),
         [input] => bail!(
-            "the input {:?} is not a floating-point tensor; export with a float32 input",
+            "the input {:?} holds neither floats nor bytes; export with a float32 input",
             input.name
         ),
         _ => {
@@ -66,6 +93,37 @@ pub fn choose_input<'a>(
             )
         }
     }
+}
+
+fn can_hold_pixels(element: Element) -> bool {
+    element.is_float() || matches!(element, Element::Uint8 | Element::Int8)
+}
+
+/// Refuses a model that computes on the integers of its input, since we hold them as floats.
+pub fn check_integer_input(input: &ValueInfoProto, nodes: &[&NodeProto]) -> Result<()> {
+    if element(input).is_some_and(Element::is_float) {
+        return Ok(());
+    }
+    let mut integers = HashSet::from([&input.name]);
+    for node in nodes {
+        if !node.input.iter().any(|name| integers.contains(name)) {
+            continue;
+        }
+        let operator = node.op_type.as_str();
+        if MOVING_OPERATORS.contains(&operator) {
+            integers.extend(&node.output);
+        } else if !INTEGER_READERS
+            .iter()
+            .any(|start| operator.starts_with(start))
+        {
+            bail!(
+                "node {:?} ({operator}) computes on the integers of the input; cast them to float \
+                 before it",
+                label(node)
+            );
+        }
+    }
+    Ok(())
 }
 
 /// The declared element type, if it is one that we read.

@@ -15,6 +15,31 @@ pub struct ModelProto {
     pub graph: Option<GraphProto>,
     #[prost(message, repeated, tag = "8")]
     pub opset_import: Vec<OpsetProto>,
+    #[prost(message, repeated, tag = "14")]
+    pub metadata: Vec<EntryProto>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<FunctionProto>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct FunctionProto {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub input: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub output: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<NodeProto>,
+    #[prost(message, repeated, tag = "9")]
+    pub opset_import: Vec<OpsetProto>,
+    #[prost(string, tag = "10")]
+    pub domain: String,
+    /// For the attributes that a call leaves out.
+    #[prost(message, repeated, tag = "11")]
+    pub defaults: Vec<AttributeProto>,
+    #[prost(string, tag = "13")]
+    pub overload: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -44,6 +69,14 @@ pub struct GraphProto {
 pub struct ModelCounts {
     #[prost(message, optional, tag = "7")]
     pub graph: Option<GraphCounts>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<FunctionCounts>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct FunctionCounts {
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<()>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -74,6 +107,8 @@ pub struct NodeProto {
     pub attribute: Vec<AttributeProto>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    #[prost(string, tag = "8")]
+    pub overload: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -96,6 +131,9 @@ pub struct AttributeProto {
     pub strings: Vec<Vec<u8>>,
     #[prost(enumeration = "AttributeKind", tag = "20")]
     pub kind: i32,
+    /// Inside a function, the attribute of the call that gives this one its value.
+    #[prost(string, tag = "21")]
+    pub reference: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
@@ -153,6 +191,8 @@ pub enum Element {
     Uint32 = 12,
     Uint64 = 13,
     Bfloat16 = 16,
+    Uint4 = 21,
+    Int4 = 22,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -206,7 +246,7 @@ impl Element {
             Ok(Ok(element)) => Ok(element),
             _ => Err(format!(
                 "element type {code} is not supported; \
-                 use booleans, integers of 8 bits or more, or floats of 16 or more"
+                 use booleans, integers of 4 bits or more, or floats of 16 or more"
             )),
         }
     }
@@ -218,13 +258,27 @@ impl Element {
         )
     }
 
-    /// The size of one stored value.
-    pub fn bytes(self) -> usize {
+    /// The size of `count` stored values.
+    pub fn bytes(self, count: usize) -> usize {
         match self {
-            Self::Uint8 | Self::Int8 | Self::Bool => 1,
-            Self::Uint16 | Self::Int16 | Self::Float16 | Self::Bfloat16 => 2,
-            Self::Float | Self::Int32 | Self::Uint32 => 4,
-            Self::Int64 | Self::Uint64 | Self::Double => 8,
+            Self::Uint4 | Self::Int4 => count.div_ceil(2),
+            Self::Uint8 | Self::Int8 | Self::Bool => count,
+            Self::Uint16 | Self::Int16 | Self::Float16 | Self::Bfloat16 => 2 * count,
+            Self::Float | Self::Int32 | Self::Uint32 => 4 * count,
+            Self::Int64 | Self::Uint64 | Self::Double => 8 * count,
+        }
+    }
+
+    /// The lowest and the highest value, if tensors are quantised to this type.
+    pub fn quantised_range(self) -> Option<[f32; 2]> {
+        match self {
+            Self::Uint4 => Some([0.0, 15.0]),
+            Self::Int4 => Some([-8.0, 7.0]),
+            Self::Uint8 => Some([0.0, u8::MAX.into()]),
+            Self::Int8 => Some([i8::MIN.into(), i8::MAX.into()]),
+            Self::Uint16 => Some([0.0, u16::MAX.into()]),
+            Self::Int16 => Some([i16::MIN.into(), i16::MAX.into()]),
+            _ => None,
         }
     }
 
@@ -232,6 +286,8 @@ impl Element {
     pub fn wrap(self, value: i64) -> i64 {
         match self {
             Self::Bool => i64::from(value != 0),
+            Self::Uint4 => value & 0xF,
+            Self::Int4 => ((value & 0xF) ^ 8) - 8,
             Self::Uint8 => i64::from(value as u8),
             Self::Int8 => i64::from(value as i8),
             Self::Uint16 => i64::from(value as u16),

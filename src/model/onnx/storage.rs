@@ -10,7 +10,7 @@ use half::{bf16, f16};
 use super::error::{OnnxError, Result, bail};
 use super::limits;
 use super::proto::{Element, GraphProto, TensorProto};
-use super::tensor::{Data, Tensor};
+use super::tensor::{Data, Tensor, is_mask};
 
 /// The values of a stored tensor. `model` is the path of the model's file, if it has one.
 pub fn decode(stored: &TensorProto, model: Option<&Path>) -> Result<Tensor> {
@@ -21,11 +21,11 @@ pub fn decode(stored: &TensorProto, model: Option<&Path>) -> Result<Tensor> {
         let Some(model) = model else {
             bail!("its values are in another file, which cannot be read for a model in memory");
         };
-        from_bytes(&read_external(stored, model)?, element)
+        from_bytes(&read_external(stored, model)?, element, size)
     } else if stored.raw_data.is_empty() {
-        from_lists(stored, element)
-    } else if stored.raw_data.len() == size * element.bytes() {
-        from_bytes(&stored.raw_data, element)
+        from_lists(stored, element, size)
+    } else if stored.raw_data.len() == element.bytes(size) {
+        from_bytes(&stored.raw_data, element, size)
     } else {
         bail!(
             "{} bytes do not fill the shape {shape:?}",
@@ -46,8 +46,8 @@ pub fn decode(stored: &TensorProto, model: Option<&Path>) -> Result<Tensor> {
 }
 
 fn check_finite(values: &[f32]) -> Result<()> {
-    // A lone infinity may be a bound or a padding. The builder refuses it as a weight.
-    if values.len() == 1 && values[0].is_infinite() {
+    // A lone infinity may be a bound or a padding. The builder refuses it, or a mask, as a weight.
+    if (values.len() == 1 && values[0].is_infinite()) || is_mask(values) {
         return Ok(());
     }
     if let Some(at) = values.iter().position(|value| !value.is_finite()) {
@@ -59,22 +59,25 @@ fn check_finite(values: &[f32]) -> Result<()> {
     Ok(())
 }
 
-/// Decodes little-endian bytes.
-fn from_bytes(bytes: &[u8], element: Element) -> Data {
+/// Decodes little-endian bytes, which should hold `size` values.
+fn from_bytes(bytes: &[u8], element: Element, size: usize) -> Data {
     match element {
         Element::Float => floats(bytes.as_chunks().0, f32::from_le_bytes),
         Element::Double => floats(bytes.as_chunks().0, |raw| f64::from_le_bytes(raw) as f32),
         Element::Float16 => floats(bytes.as_chunks().0, |raw| f16::from_le_bytes(raw).to_f32()),
         Element::Bfloat16 => floats(bytes.as_chunks().0, |raw| bf16::from_le_bytes(raw).to_f32()),
+        Element::Uint4 | Element::Int4 => {
+            nibbles(bytes.iter().map(|&byte| byte.into()), element, size)
+        }
         _ => ints(
-            bytes.chunks_exact(element.bytes()).map(int_from_bytes),
+            bytes.chunks_exact(element.bytes(1)).map(int_from_bytes),
             element,
         ),
     }
 }
 
 /// Decodes the typed lists, in which every narrow type is stored as `int32`.
-fn from_lists(stored: &TensorProto, element: Element) -> Data {
+fn from_lists(stored: &TensorProto, element: Element, size: usize) -> Data {
     let narrow = &stored.int32_data;
     match element {
         Element::Float => Data::Float(stored.float_data.as_slice().into()),
@@ -86,6 +89,9 @@ fn from_lists(stored: &TensorProto, element: Element) -> Data {
             stored.uint64_data.iter().map(|&value| value as i64),
             element,
         ),
+        Element::Uint4 | Element::Int4 => {
+            nibbles(narrow.iter().map(|&byte| byte.into()), element, size)
+        }
         _ => ints(narrow.iter().map(|&value| value.into()), element),
     }
 }
@@ -96,6 +102,11 @@ fn floats<T: Copy>(stored: &[T], convert: impl Fn(T) -> f32) -> Data {
 
 fn ints(values: impl Iterator<Item = i64>, element: Element) -> Data {
     Data::Int(values.map(|value| element.wrap(value)).collect(), element)
+}
+
+/// The first `size` values of four bits. The lower half of a byte comes first.
+fn nibbles(bytes: impl Iterator<Item = i64>, element: Element, size: usize) -> Data {
+    ints(bytes.flat_map(|byte| [byte, byte >> 4]).take(size), element)
 }
 
 fn int_from_bytes(little_endian: &[u8]) -> i64 {
@@ -110,7 +121,7 @@ fn int_from_bytes(little_endian: &[u8]) -> i64 {
 pub fn read_external(stored: &TensorProto, model: &Path) -> Result<Vec<u8>> {
     let element = Element::from_code(stored.data_type.into())?;
     let size: usize = limits::shape_of(&stored.dims)?.iter().product();
-    let length = (size * element.bytes()) as u64;
+    let length = element.bytes(size) as u64;
     let location = external_entry(stored, "location").ok_or("it is external but names no file")?;
     let offset = external_number(stored, "offset")?.unwrap_or(0);
     if external_number(stored, "length")?.is_some_and(|declared| declared != length) {

@@ -6,6 +6,9 @@ use super::error::{Result, bail};
 use super::proto::Element;
 use super::shape::{strides, with_length, with_rank};
 
+/// Stands for minus infinity in a mask. Two of them add up to a finite number.
+pub const MASKED: f32 = f32::MIN / 4.0;
+
 #[derive(Clone, Debug)]
 pub struct Tensor {
     pub shape: Vec<usize>,
@@ -163,6 +166,12 @@ impl Tensor {
         };
         Self::new(data, shape)
     }
+}
+
+/// Whether the `values` are an attention mask, which hides scores by adding minus infinity.
+pub fn is_mask(values: &[f32]) -> bool {
+    let hides = |value: &f32| *value == f32::NEG_INFINITY;
+    values.iter().any(hides) && values.iter().all(|value| hides(value) || *value == 0.0)
 }
 
 fn to_int(value: f32, element: Element) -> i64 {

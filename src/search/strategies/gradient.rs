@@ -88,7 +88,8 @@ pub fn descend(attempt: &Attempt, trajectories: &mut [Trajectory]) -> Result<()>
             });
         earlier = Some(pass);
         step += 1;
-        // If time is short, steps in the middle are left out, since the last ones make images valid.
+        // If time is short, steps in the middle are left out, since the last ones make images
+        // valid.
         if let Some(time) = attempt.time_left() {
             let affordable = time.div_duration_f64(start.elapsed()) as usize;
             step = step.max(descent.steps.saturating_sub(affordable));

@@ -6,8 +6,8 @@ use crate::search::attempt::Attempt;
 use crate::search::candidate::Candidate;
 use crate::search::strategy::SearchStrategy;
 
-/// Without generations, a start is moved at random by this share of the bounds. Gradient steps alone
-/// change a photo so little that it stays a near-duplicate of its seed.
+/// Without generations, a start is moved at random by this share of the bounds. Gradient steps
+/// alone change a photo so little that it stays a near-duplicate of its seed.
 const START_DEVIATION: f32 = 0.4;
 
 pub struct Hybrid;

@@ -153,10 +153,11 @@ fn lenet() -> Subject {
         engine: Engine::cpu(),
         photos: Default::default(),
         features: None,
-        rule: Rule::TopClass(model.head),
+        rule: Rule::TopClass(model.head, 0.0),
         model,
         view: View {
             framing: Framing {
+                crop_rounding: Default::default(),
                 photo_scale: 1,
                 resize: None,
                 crop: None,

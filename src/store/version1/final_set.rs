@@ -71,7 +71,7 @@ fn has_ranked_labels(tests: &Dataset, folder: &Path) -> bool {
 fn gives_recorded_identity(tests: &Dataset, report: &Report, settings: &Settings) -> bool {
     let reading = Reading::new(settings);
     let train = match &settings.train {
-        Some(path) => match reading.open_set(path, None) {
+        Some(path) => match reading.open_training_set(path, None) {
             Ok(set) => Some(reading.training_part(&set)),
             Err(_) => return false,
         },
@@ -105,5 +105,5 @@ pub fn holds_new_images(set: &Dataset, report: &Report) -> bool {
 pub fn open_enlarged(reading: &Reading, report: &Report, folder: &Path) -> Option<Dataset> {
     report.search.as_ref()?;
     let path = folder.join(&report.tests.path);
-    reading.open_set(&path, None).ok()
+    reading.open_enlarged_set(&path, None).ok()
 }

@@ -19,7 +19,8 @@ use super::test_set::Tests;
 use crate::Result;
 use crate::observer::Observer;
 
-/// A sample decides whether a mutant is trivial once it is this many standard errors from the limit.
+/// A sample decides whether a mutant is trivial once it is this many standard errors from the
+/// limit.
 const STANDARD_ERRORS: f64 = 2.5;
 
 /// Where one mutant stands.

@@ -41,6 +41,13 @@ impl Columns {
             label: listed::label_column(&names, &candidates, options)?,
         })
     }
+
+    /// The leaves that cannot say which split a row is in.
+    pub fn unfit_for_splits(&self, schema: &SchemaDescriptor) -> Vec<usize> {
+        let fit = single_leaves(schema, can_hold_labels);
+        let is_unfit = |leaf: &usize| !fit.contains(leaf) || Some(*leaf) == self.label;
+        (0..schema.num_columns()).filter(is_unfit).collect()
+    }
 }
 
 /// The name of the outermost field that `leaf` belongs to.

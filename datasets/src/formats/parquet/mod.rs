@@ -15,11 +15,11 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::TypePtr;
 
 use self::columns::Columns;
-use super::folders;
-use crate::error::{Fallible, InFile, Problem, Result, bail};
+use super::shards::Shards;
+use crate::error::{Fallible, Problem, bail};
 use crate::job::Job;
 use crate::source::Source;
-use crate::{ReadOptions, limits, paths};
+use crate::{ReadOptions, limits};
 
 pub(super) const MAGIC: &[u8] = b"PAR1";
 /// The key under which Hugging Face describes the columns.
@@ -33,8 +33,9 @@ pub(crate) struct ParquetStyle {
     metadata: Option<Vec<KeyValue>>,
     columns: Columns,
     groups: Vec<Group>,
-    /// The file's own class order, if the user's differs from it.
-    reordered_from: Option<Vec<String>>,
+    split_column: Option<usize>,
+    /// For each row of the source, its row in the files. Those of other splits are left out.
+    file_rows: Vec<usize>,
 }
 
 /// A row group of one of the set's files.
@@ -50,11 +51,6 @@ struct Record<V> {
     values: Vec<V>,
     definitions: Vec<i16>,
     repetitions: Vec<i16>,
-}
-
-/// Whether a file in a folder holds a part of the folder's set.
-pub(super) fn is_shard(path: &Path) -> bool {
-    paths::extension(path) == "parquet" && !folders::is_ignored(path)
 }
 
 fn open(path: &Path) -> Fallible<Reader> {
@@ -96,14 +92,8 @@ fn guarded<T>(work: impl FnOnce() -> Fallible<T>) -> Fallible<T> {
         .unwrap_or_else(|_| Err("the Parquet data is damaged; export it again".into()))
 }
 
-/// `path` is a file, or a folder of shards.
-pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<(Source, ParquetStyle)> {
-    let files = if path.is_dir() {
-        read::shards(path)?
-    } else {
-        vec![path.to_owned()]
-    };
-    guarded(|| read::read(path, &files, options)).in_file(path)
+pub(super) fn read(shards: &Shards, options: &ReadOptions) -> Fallible<(Source, ParquetStyle)> {
+    guarded(|| read::read(shards, options))
 }
 
 pub(super) fn write(job: &Job, style: Option<&ParquetStyle>, target: &Path) -> Fallible {

@@ -1,10 +1,7 @@
 //! Reads the images and labels of Parquet files.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::Path;
 
 use parquet::basic::Type as Physical;
 use parquet::data_type::{
@@ -15,50 +12,16 @@ use parquet::file::reader::FileReader;
 use parquet::schema::types::Type;
 use serde_json::Value;
 
-use super::{Columns, FEATURES_KEY, Group, ParquetStyle, Reader, each_record, is_shard, open};
-use crate::error::{Fallible, InFile, Problem, Result, bail, some_of};
-use crate::formats::folders;
+use super::{Columns, FEATURES_KEY, Group, ParquetStyle, Reader, each_record, open};
+use crate::error::{Fallible, bail};
+use crate::formats::shards::Shards;
 use crate::labels::{Context, Labels};
-use crate::paths::{file_name, folder_of, stays_inside};
+use crate::paths::{folder_of, stays_inside};
 use crate::source::Source;
+use crate::splits::{SplitColumn, keep_used};
+use crate::spool::Spool;
 use crate::store::{Encoded, Place, Store};
 use crate::{Format, ReadOptions, limits, text};
-
-/// The Parquet files in `folder`, which must all be shards of one split, as in
-/// `test-00000-of-00002.parquet`.
-pub(super) fn shards(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = folders::entries(folder)?;
-    files.retain(|path| is_shard(path));
-    let names: Vec<String> = files.iter().map(|path| file_name(path)).collect();
-    check_shard_names(&names).in_file(folder)?;
-    Ok(files)
-}
-
-fn check_shard_names(names: &[String]) -> Fallible {
-    let listed = some_of(names);
-    // What comes before the first digit names the split.
-    let splits: BTreeSet<&str> = names
-        .iter()
-        .filter_map(|name| name.split(|c: char| c.is_ascii_digit()).next())
-        .collect();
-    if splits.len() != 1 {
-        bail!(
-            "its Parquet files ({listed}) are of several splits; give one file, or a folder with \
-             one split"
-        );
-    }
-    for count in names.iter().filter_map(|name| declared_shards(name)) {
-        if count != names.len() {
-            bail!("it should hold {count} shards, but has {listed}; copy it again");
-        }
-    }
-    Ok(())
-}
-
-fn declared_shards(name: &str) -> Option<usize> {
-    let (_, rest) = name.split_once("-of-")?;
-    rest.split(['-', '.']).next()?.parse().ok()
-}
 
 /// The names of a Hugging Face `ClassLabel` column.
 fn class_names(metadata: Option<&Vec<KeyValue>>, column: &str) -> Option<Vec<String>> {
@@ -107,11 +70,9 @@ fn trimmed_text(bytes: &ByteArray) -> String {
     String::from_utf8_lossy(bytes.data()).trim().to_owned()
 }
 
-/// The rows read so far. Image bytes go to a temporary file, since a set of photos would fill the
-/// memory.
+/// The rows read so far.
 struct Rows {
-    spool: Arc<Mutex<File>>,
-    spooled: u64,
+    spool: Spool,
     images: Vec<Encoded>,
     labels: Vec<String>,
     groups: Vec<Group>,
@@ -120,8 +81,7 @@ struct Rows {
 impl Rows {
     fn new() -> Fallible<Self> {
         Ok(Self {
-            spool: Arc::new(Mutex::new(tempfile::tempfile()?)),
-            spooled: 0,
+            spool: Spool::new()?,
             images: Vec::new(),
             labels: Vec::new(),
             groups: Vec::new(),
@@ -138,6 +98,15 @@ impl Rows {
             self.add_group(file, &reader, index, columns)?;
         }
         Ok(())
+    }
+
+    /// The values of a column in all rows so far.
+    fn texts(&self, column: usize) -> Fallible<Vec<String>> {
+        let mut cells = Vec::new();
+        for group in &self.groups {
+            cells.extend(texts(&open(&group.file)?, group.index, column)?);
+        }
+        Ok(cells)
     }
 
     fn add_group(
@@ -164,7 +133,7 @@ impl Rows {
             let row = self.images.len();
             let name = names.next().unwrap_or_default();
             let place = match record.values.first().map(ByteArray::data) {
-                Some(bytes) => self.spool(bytes)?,
+                Some(bytes) => self.spool.add(bytes)?,
                 None if name.is_empty() => Place::Missing("the image is null".into()),
                 None if stays_inside(Path::new(&name)) => Place::File(folder_of(file).join(&name)),
                 None => Place::Missing(
@@ -178,26 +147,6 @@ impl Rows {
             };
             self.images.push(Encoded { origin, place });
             Ok(())
-        })
-    }
-
-    fn spool(&mut self, bytes: &[u8]) -> Fallible<Place> {
-        let offset = self.spooled;
-        let length = bytes.len();
-        self.spooled += length as u64;
-        limits::check_bytes(length as u64, limits::IMAGE_FILE_BYTES)?;
-        limits::check_bytes(self.spooled, limits::UNPACKED_IMAGE_BYTES)?;
-        let mut spool = self.spool.lock().unwrap_or_else(PoisonError::into_inner);
-        spool.write_all(bytes).map_err(|error| {
-            let message = format!(
-                "its images cannot be unpacked ({error}); set TMPDIR to a folder with room"
-            );
-            Problem::caused(message, error)
-        })?;
-        Ok(Place::Spooled {
-            spool: Arc::clone(&self.spool),
-            offset,
-            length,
         })
     }
 }
@@ -226,23 +175,11 @@ fn declared_rows(file: &Path) -> Fallible<usize> {
     Ok(rows)
 }
 
-/// Names the `file` that has a problem, unless it is the whole `set`.
-fn in_shard(problem: Problem, file: &Path, set: &Path) -> Problem {
-    if file == set {
-        problem
-    } else {
-        problem.context(file_name(file))
-    }
-}
-
-pub(super) fn read(
-    path: &Path,
-    files: &[PathBuf],
-    options: &ReadOptions,
-) -> Fallible<(Source, ParquetStyle)> {
+pub(super) fn read(shards: &Shards, options: &ReadOptions) -> Fallible<(Source, ParquetStyle)> {
+    let files = &shards.files;
     let mut total: usize = 0;
     for file in files {
-        let rows = declared_rows(file).map_err(|problem| in_shard(problem, file, path))?;
+        let rows = declared_rows(file).map_err(|problem| shards.blame(file, problem))?;
         total = total.saturating_add(rows);
     }
     limits::check_rows(total)?;
@@ -254,79 +191,81 @@ pub(super) fn read(
     let mut rows = Rows::new()?;
     for file in files {
         rows.add_file(file, metadata.schema(), columns)
-            .map_err(|problem| in_shard(problem, file, path))?;
+            .map_err(|problem| shards.blame(file, problem))?;
     }
 
-    let mut notes = Vec::new();
+    let mut notes = shards.notes.clone();
+    let names = Vec::from_iter(schema.columns().iter().map(|leaf| leaf.name()));
+    let split = SplitColumn::find(&names, &columns.unfit_for_splits(schema), |column| {
+        rows.texts(column)
+    })?;
+    let all_labels = BTreeSet::from_iter(rows.labels.iter().cloned());
+    let mut file_rows = Vec::from_iter(0..rows.images.len());
+    if let Some(split) = split.as_ref().filter(|_| !shards.is_split) {
+        let used = split.used_rows(options, &mut notes)?;
+        keep_used(&mut rows.images, &used);
+        keep_used(&mut rows.labels, &used);
+        keep_used(&mut file_rows, &used);
+    }
+
     let mut own_names = None;
-    if let Some(column) = columns.label {
-        let name = schema.columns()[column].name();
+    if let Some(name) = columns.label.map(|column| names[column]) {
         if name != "label" {
             notes.push(format!("Labels come from the column {name:?}."));
         }
         own_names = class_names(metadata.key_value_metadata(), name);
     }
-    let (labels, reordered_from) = read_labels(&rows.labels, own_names, options, &mut notes)?;
-    let store = Store::from_files(rows.images, options, &mut notes)?;
+    let context = Context {
+        options,
+        own_names,
+        place: &|row| format!("row {}", file_rows[row]),
+    };
+    let labels = read_labels(&rows.labels, &all_labels, &context, &mut notes)?;
+    let source = Source {
+        path: shards.path.clone(),
+        format: Format::Parquet,
+        store: Store::from_files(rows.images, options, &mut notes)?,
+        labels,
+        notes,
+        companions: files.clone(),
+        is_split: shards.is_split || split.is_some(),
+    };
     let style = ParquetStyle {
         schema: schema.root_schema_ptr(),
         metadata: metadata.key_value_metadata().cloned(),
         columns,
         groups: rows.groups,
-        reordered_from,
-    };
-    let source = Source {
-        path: path.into(),
-        format: Format::Parquet,
-        store,
-        labels,
-        notes,
-        companions: files.to_vec(),
+        split_column: split.map(|split| split.position),
+        file_rows,
     };
     Ok((source, style))
 }
 
-/// The labels, and the file's class order if the user's has replaced it.
+/// `all` has the labels of the other splits too.
 fn read_labels(
     texts: &[String],
-    own_names: Option<Vec<String>>,
-    options: &ReadOptions,
+    all: &BTreeSet<String>,
+    context: &Context,
     notes: &mut Vec<String>,
-) -> Fallible<(Labels, Option<Vec<String>>)> {
+) -> Fallible<Labels> {
+    let options = context.options;
     let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
     if !texts.is_empty() && !options.regression && texts.iter().all(|&text| text == "-1") {
-        let problem =
-            "every label is -1, which marks a split whose labels are withheld; use another split";
-        return Ok((Labels::absent(options, problem)?, None));
+        let problem = "every label is -1, which marks a split whose labels are withheld; name \
+                       another with --split";
+        return Labels::absent(options, problem);
     }
-    let context = Context {
-        options,
-        own_names,
-        place: &|row| format!("row {row}"),
-    };
     let numbers: Option<Vec<f64>> = texts.iter().map(|text| text::number(text)).collect();
-    let (Some(names), Some(numbers)) = (&context.own_names, numbers) else {
-        return Ok((Labels::from_texts(&texts, &[], &context, notes)?, None));
-    };
-    if options.classes.is_some() && !options.regression {
-        if let Some(named) = names_at(&texts, names)
-            && let Ok(labels) = Labels::from_texts(&named, &[], &context, notes)
-            && labels.by_name
-        {
-            return Ok((labels, context.own_names));
+    match numbers.filter(|_| context.own_names.is_some()) {
+        Some(numbers) => Labels::from_own_indices(&numbers, context, notes),
+        None => {
+            let unused = all.iter().filter(|label| !label.is_empty());
+            Labels::from_texts(
+                &texts,
+                &Vec::from_iter(unused.map(String::as_str)),
+                context,
+                notes,
+            )
         }
-        notes.push(
-            "The file's class names are not all in --classes, so its indices are used as they are."
-                .into(),
-        );
     }
-    Ok((Labels::from_numbers(&numbers, &context, notes)?, None))
-}
-
-/// The name that each of `indices` stands for, if all have one.
-fn names_at<'a>(indices: &[&str], names: &'a [String]) -> Option<Vec<&'a str>> {
-    indices
-        .iter()
-        .map(|index| names.get(index.parse::<usize>().ok()?).map(String::as_str))
-        .collect()
 }

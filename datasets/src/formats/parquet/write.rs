@@ -58,7 +58,8 @@ fn plain_style(job: &Job) -> Fallible<ParquetStyle> {
             label: Some(2),
         },
         groups: Vec::new(),
-        reordered_from: None,
+        split_column: None,
+        file_rows: Vec::new(),
     })
 }
 
@@ -176,14 +177,16 @@ impl Chunk<'_> {
         if !self.job.is_own_format() {
             return Ok(Some(label.value()));
         }
-        let Some(names) = &self.style.reordered_from else {
-            return self.job.source.labels.number(label).map(Some);
+        self.job.source.labels.number(label).map(Some)
+    }
+
+    /// The row of the source's files that image `index` has its value from, if any.
+    fn file_row(&self, index: usize) -> Option<usize> {
+        let row = match self.style.split_column == Some(self.leaf) {
+            true => self.job.row_for_split(index),
+            false => self.job.row(index)?,
         };
-        let name = self.job.spell(index)?;
-        match names.iter().position(|known| *known == name) {
-            Some(position) => Ok(Some(position as f64)),
-            None => bail!("the file has no class named {name:?}"),
-        }
+        self.style.file_rows.get(row).copied()
     }
 
     /// Copies what the source has. Other rows get `fresh`, or else null, or `blank` where null is
@@ -209,7 +212,7 @@ impl Chunk<'_> {
             i16::from(is_image_field && self.schema.get_column_root(self.leaf).is_optional());
         let allows_null = null_level != present_level;
         for index in self.indices.clone() {
-            let record = match self.job.row(index).and_then(|row| originals.get(&row)) {
+            let record = match self.file_row(index).and_then(|row| originals.get(&row)) {
                 Some(record) => record.clone(),
                 None => match fresh(index)? {
                     Some(value) => single_record(Some(value), present_level),
@@ -231,7 +234,7 @@ impl Chunk<'_> {
         let rows: BTreeSet<usize> = self
             .indices
             .clone()
-            .filter_map(|index| self.job.row(index))
+            .filter_map(|index| self.file_row(index))
             .collect();
         // A row lies in the last group that starts at or before it.
         let needed: BTreeSet<usize> = rows

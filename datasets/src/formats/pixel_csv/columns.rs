@@ -14,7 +14,7 @@ const ASSUMED_CLASSES: usize = 100;
 pub(super) struct Columns {
     pub count: usize,
     pub label: Option<usize>,
-    /// In the order of an image's values.
+    /// In the order of an image's values. A single one holds them all.
     pub pixels: Vec<usize>,
 }
 
@@ -57,6 +57,23 @@ impl Columns {
             count,
             label,
             pixels,
+        })
+    }
+
+    /// For a table that has all pixels in the column `packed`.
+    pub fn around_packed(
+        packed: usize,
+        header: Option<&Row>,
+        sample: &[Row],
+        options: &ReadOptions,
+    ) -> Fallible<Self> {
+        let names: Vec<&str> = header.into_iter().flat_map(Row::cells).collect();
+        let count = header.or(sample.first()).map_or(0, Row::width);
+        let others = Vec::from_iter((0..count).filter(|&column| column != packed));
+        Ok(Self {
+            count,
+            label: listed::label_column(&names, &others, options)?,
+            pixels: vec![packed],
         })
     }
 

@@ -1,18 +1,22 @@
-//! A table with a row for each image and a column for each pixel, as Kaggle distributes MNIST.
+//! A table with a row for each image and a column for each pixel, as Kaggle distributes MNIST, or
+//! with all pixels in one cell.
 
 mod columns;
+mod packed;
 
 use std::io::Write;
 use std::path::Path;
 
 use self::columns::{Columns, makes_square, pixel_names};
 use super::files::write_file;
+use super::listed::Finder;
 use crate::array::{Array, ArrayImages, Element, Layout};
 use crate::decode::has_image_extension;
 use crate::error::{Fallible, bail};
 use crate::job::Job;
 use crate::labels::{Context, Labels};
 use crate::source::Source;
+use crate::splits::SplitColumn;
 use crate::table::{self, Row, SAMPLE_ROWS, Table};
 use crate::{Format, ReadOptions, limits, text};
 
@@ -28,11 +32,14 @@ pub(crate) struct PixelStyle {
     rows: Vec<String>,
     columns: Columns,
     decimal_comma: bool,
+    /// The column that names each row's split, with its cells.
+    splits: Option<(usize, Vec<String>)>,
 }
 
 fn is_data(row: &Row) -> bool {
     let numbers = row.cells().filter(|cell| text::is_number(cell)).count();
-    numbers >= MIN_PIXELS && 2 * numbers > row.filled() && !row.cells().any(has_image_extension)
+    let has_columns = numbers >= MIN_PIXELS && 2 * numbers > row.filled();
+    (has_columns || packed::column_in(row).is_some()) && !row.cells().any(has_image_extension)
 }
 
 /// A header may number its columns, as pandas does.
@@ -40,15 +47,19 @@ fn is_header(row: &Row) -> bool {
     let numbers: Vec<f64> = row.cells().filter_map(text::number).collect();
     let counts_up = numbers.first().is_some_and(|&first| first <= 1.0)
         && numbers.windows(2).all(|pair| pair[1] == pair[0] + 1.0);
-    row.filled() >= MIN_PIXELS && (counts_up || !is_data(row))
+    let names_packed_pixels = row.filled() > 1 && row.cells().any(packed::is_column_name);
+    (row.filled() >= MIN_PIXELS && counts_up)
+        || ((row.filled() >= MIN_PIXELS || names_packed_pixels) && !is_data(row))
 }
 
-pub(super) fn holds_pixels(table: &Table) -> bool {
-    table
-        .rows()
-        .take(SAMPLE_ROWS)
-        .map_while(Result::ok)
-        .any(|row| is_data(&row))
+/// A list of ids with a column for each class has many numbers too, but only zeros and ones.
+pub(super) fn holds_pixels(table: &Table, finder: &Finder) -> bool {
+    let is_listed = |row: &Row| {
+        let mut cells = row.cells().filter(|cell| text::truth(cell).is_none());
+        cells.next().is_some_and(|id| finder.is_path(id)) && !cells.any(text::is_number)
+    };
+    let mut rows = table.rows().take(SAMPLE_ROWS).map_while(Result::ok);
+    rows.any(|row| is_data(&row) && !is_listed(&row))
 }
 
 /// What the rows of data hold.
@@ -60,6 +71,9 @@ struct Body {
     lines: Vec<usize>,
     raw_rows: Vec<String>,
     decimal_comma: bool,
+    /// The number of values in an image.
+    length: usize,
+    splits: Option<(usize, Vec<String>)>,
 }
 
 impl Body {
@@ -69,9 +83,41 @@ impl Body {
         first: usize,
         header: Option<&Row>,
         columns: &Columns,
+        options: &ReadOptions,
         notes: &mut Vec<String>,
     ) -> Fallible<Self> {
-        let mut body = Self::default();
+        let names = Vec::from_iter(header.into_iter().flat_map(Row::cells));
+        let mut taken = columns.pixels.clone();
+        taken.extend(columns.label);
+        let split = SplitColumn::find(&names, &taken, |column| {
+            let mut cells = Vec::new();
+            Self::each_row(table, first, header, |row| {
+                cells.push(row.cell(column).to_owned());
+                Ok(())
+            })?;
+            Ok(cells)
+        })?;
+        let used = split.as_ref().map(|split| split.used_rows(options, notes));
+        let mut used = used.transpose()?.unwrap_or_default().into_iter();
+        let mut body = Self {
+            splits: split.map(|split| (split.position, Vec::new())),
+            ..Self::default()
+        };
+        let skipped = Self::each_row(table, first, header, |row| match used.next() {
+            Some(false) => Ok(()),
+            _ => body.push(row, columns),
+        })?;
+        table::note_skipped(&skipped, notes);
+        Ok(body)
+    }
+
+    /// Visits each row of data, and returns the lines that were skipped.
+    fn each_row(
+        table: &Table,
+        first: usize,
+        header: Option<&Row>,
+        mut visit: impl FnMut(&Row) -> Fallible,
+    ) -> Fallible<Vec<usize>> {
         let mut skipped = Vec::new();
         for (at, row) in table.rows().enumerate() {
             let row = row?;
@@ -82,11 +128,10 @@ impl Body {
             if at < first || is_comment || row.repeats(header) {
                 skipped.push(row.line);
             } else {
-                body.push(&row, columns)?;
+                visit(&row)?;
             }
         }
-        table::note_skipped(&skipped, notes);
-        Ok(body)
+        Ok(skipped)
     }
 
     fn push(&mut self, row: &Row, columns: &Columns) -> Fallible {
@@ -98,8 +143,25 @@ impl Body {
                 columns.count
             );
         }
-        for &column in &columns.pixels {
-            let cell = row.cell(column);
+        let cells: Vec<(usize, &str)> = match columns.pixels[..] {
+            [column] => packed::values(row.cell(column))
+                .map(|cell| (column, cell))
+                .collect(),
+            _ => columns
+                .pixels
+                .iter()
+                .map(|&column| (column, row.cell(column)))
+                .collect(),
+        };
+        if !self.lines.is_empty() && cells.len() != self.length {
+            bail!(
+                "line {line} has {} pixel values where {} are expected; mend it",
+                cells.len(),
+                self.length
+            );
+        }
+        self.length = cells.len();
+        for (column, cell) in cells {
             let Some(value) = text::number(cell) else {
                 bail!(
                     "line {line}, column {}: {cell:?} is not a pixel value; mend the row",
@@ -112,6 +174,9 @@ impl Body {
         limits::check_image_count(self.lines.len())?;
         if let Some(column) = columns.label {
             self.labels.push(row.cell(column).to_owned());
+        }
+        if let Some((column, splits)) = &mut self.splits {
+            splits.push(row.cell(*column).to_owned());
         }
         self.lines.push(line);
         self.raw_rows.push(row.raw.to_owned());
@@ -140,10 +205,13 @@ pub(super) fn read(
     let header = header_at.map(|at| &above[at]);
     sample.retain(|row| is_data(row) && !row.repeats(header));
     let mut notes = Vec::new();
-    let columns = Columns::find(header, &sample, options, &mut notes)?;
-    let body = Body::read(table, first, header, &columns, &mut notes)?;
+    let columns = match sample.first().and_then(packed::column_in) {
+        Some(column) => Columns::around_packed(column, header, &sample, options)?,
+        None => Columns::find(header, &sample, options, &mut notes)?,
+    };
+    let body = Body::read(table, first, header, &columns, options, &mut notes)?;
 
-    let length = columns.pixels.len();
+    let length = body.length;
     let array = Array::new(Element::F32, vec![body.lines.len(), length], body.values);
     let (store, images) = match header.and_then(|header| columns.named_size(header)) {
         Some(size) => ArrayImages::read_as(array, Layout::interleaved(size), options, &mut notes)?,
@@ -171,6 +239,7 @@ pub(super) fn read(
         rows: body.raw_rows,
         columns,
         decimal_comma: body.decimal_comma,
+        splits: body.splits,
     };
     let source = Source {
         path: path.into(),
@@ -179,6 +248,7 @@ pub(super) fn read(
         labels,
         notes,
         companions: Vec::new(),
+        is_split: style.splits.is_some(),
     };
     Ok((source, style))
 }
@@ -205,6 +275,7 @@ impl PixelStyle {
                 pixels: (1..=length).collect(),
             },
             decimal_comma: false,
+            splits: None,
         })
     }
 
@@ -212,13 +283,19 @@ impl PixelStyle {
     fn new_line(&self, job: &Job, index: usize) -> Fallible<Vec<u8>> {
         let mut cells = vec![String::new(); self.columns.count];
         let values = self.images.values(job.image(index)?);
-        for (&column, value) in self.columns.pixels.iter().zip(values) {
-            let number = (value as f32).to_string();
-            cells[column] = if self.decimal_comma {
-                number.replace('.', ",")
-            } else {
-                number
-            };
+        let numbers = values.map(|value| match self.decimal_comma {
+            true => (value as f32).to_string().replace('.', ","),
+            false => (value as f32).to_string(),
+        });
+        if let [column] = self.columns.pixels[..] {
+            cells[column] = packed::cell_like(&self.rows[0], numbers);
+        } else {
+            for (&column, number) in self.columns.pixels.iter().zip(numbers) {
+                cells[column] = number;
+            }
+        }
+        if let Some((column, splits)) = &self.splits {
+            cells[*column] = splits[job.row_for_split(index)].clone();
         }
         if let Some(column) = self.columns.label {
             cells[column] = job.spell(index)?;

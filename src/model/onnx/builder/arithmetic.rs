@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Builder;
 use crate::model::onnx::error::{Result, bail};
 use crate::model::onnx::shape::{broadcast, check_not_empty, with_length};
-use crate::model::onnx::tensor::{Data, Tensor};
+use crate::model::onnx::tensor::{Data, MASKED, Tensor, is_mask};
 use crate::model::onnx::value::Value;
 use crate::model::{Binary, Op, Reduction, Unary};
 
@@ -39,9 +39,22 @@ impl Builder {
         Ok([a.expand(&shape), b.expand(&shape)])
     }
 
+    fn finite_if_mask(&mut self, x: &Value) -> Result<Value> {
+        match x.known() {
+            Some(mask) if mask.size() > 1 && mask.floats().is_ok_and(|values| is_mask(values)) => {
+                self.map(mask, |offset| offset.max(MASKED))
+            }
+            _ => Ok(x.clone()),
+        }
+    }
+
     pub fn binary(&mut self, function: Binary, a: &Value, b: &Value) -> Result<Value> {
         let (Some(left), Some(right)) = (a.known(), b.known()) else {
             let shape = broadcast(a.shape(), b.shape())?;
+            if function == Binary::Add {
+                let [a, b] = [self.finite_if_mask(a)?, self.finite_if_mask(b)?];
+                return self.push(Op::Binary(function), &[&a, &b], &shape);
+            }
             return self.push(Op::Binary(function), &[a, b], &shape);
         };
         let [left, right] = self.align(left, right)?;
@@ -158,5 +171,8 @@ fn on_integers(function: Binary, a: i64, b: i64) -> Option<i64> {
         Binary::Div => a.checked_div(b),
         Binary::Max => Some(a.max(b)),
         Binary::Min => Some(a.min(b)),
+        Binary::Less => Some((a < b).into()),
+        Binary::Equal => Some((a == b).into()),
+        Binary::Mask => Some(if b == 0 { 0 } else { a }),
     }
 }

@@ -5,8 +5,10 @@
 //! `arithmetic`.
 
 mod arithmetic;
+mod evaluation;
 mod movement;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::error::{Result, bail};
@@ -27,6 +29,8 @@ pub struct Builder {
     pub graph: Graph,
     pub recurrent: Vec<Recurrent>,
     pub totals: Totals,
+    /// The scale that goes with each zero point of a dynamic quantisation.
+    pub dynamic_scales: HashMap<NodeId, Value>,
     names: Names,
     label: Label,
 }

@@ -44,6 +44,7 @@ pub fn export(model: &Model) -> Result<Vec<u8>> {
             domain: String::new(),
             version: OPSET,
         }],
+        ..ModelProto::default()
     };
     limits::check_file(file.encoded_len() as u64)
         .map_err(|error| error.context("cannot write the model"))?;

@@ -5,7 +5,7 @@
 //! `replaced` is the number of our axes that the batch stands in for.
 
 use super::writer::{Batched, Writer};
-use crate::model::onnx::proto::AttributeProto;
+use crate::model::onnx::proto::{AttributeProto, Element};
 use crate::model::onnx::shape::{along_axis, with_rank};
 use crate::model::{Binary, Node, NodeId, Op, Reduction, Unary, Window};
 
@@ -37,8 +37,8 @@ pub fn write(writer: &mut Writer, node: &Node) -> Option<Batched> {
             elementwise(writer, node, "Dropout", &[rate], Vec::new())
         }
         Op::Unary(function) => unary(writer, node, *function),
-        Op::Binary(function) => broadcasting(writer, node, binary_name(*function)),
-        Op::MatMul => broadcasting(writer, node, "MatMul"),
+        Op::Binary(function) => binary(writer, node, *function),
+        Op::MatMul => matrix_product(writer, node),
         Op::Transpose { order } => transpose(writer, node, order),
         Op::Take { axis, indices } => AlongAxis::new(node, *axis).take(writer, indices),
         Op::Concat { axis } => AlongAxis::new(node, *axis).concat(writer),
@@ -128,6 +128,7 @@ fn unary(writer: &mut Writer, node: &Node, function: Unary) -> Batched {
         Unary::Softsign => "Softsign",
         Unary::Gelu => "Gelu",
         Unary::Erf => "Erf",
+        Unary::Atan => "Atan",
         Unary::Exp => "Exp",
         Unary::Log => "Log",
         Unary::Sqrt => "Sqrt",
@@ -137,8 +138,33 @@ fn unary(writer: &mut Writer, node: &Node, function: Unary) -> Batched {
     elementwise(writer, node, op_type, &numbers, attributes)
 }
 
-/// An operator that broadcasts its two inputs against each other.
-fn broadcasting(writer: &mut Writer, node: &Node, op_type: &str) -> Batched {
+fn binary(writer: &mut Writer, node: &Node, function: Binary) -> Batched {
+    let op_type = binary_name(function);
+    let (mut inputs, tail) = broadcast_operands(writer, node);
+    if function == Binary::Mask {
+        let condition = cast(writer, inputs.remove(1), Element::Bool);
+        inputs.insert(0, condition);
+        inputs.push(writer.floats(&[0.0], &[]));
+    }
+    let mut name = writer.main_node(op_type, inputs, Vec::new());
+    if matches!(function, Binary::Less | Binary::Equal) {
+        name = cast(writer, name, Element::Float);
+    }
+    Batched::new(name, tail)
+}
+
+fn cast(writer: &mut Writer, value: String, to: Element) -> String {
+    let attributes = vec![AttributeProto::int("to", to as i64)];
+    writer.helper_node("Cast", vec![value], attributes)
+}
+
+fn matrix_product(writer: &mut Writer, node: &Node) -> Batched {
+    let (inputs, tail) = broadcast_operands(writer, node);
+    Batched::new(writer.main_node("MatMul", inputs, Vec::new()), tail)
+}
+
+/// The two inputs of an operator that broadcasts them, and its result's shape after the batch.
+fn broadcast_operands<'a>(writer: &mut Writer, node: &'a Node) -> (Vec<String>, &'a [usize]) {
     let graph = writer.graph;
     let rank = node.shape.len();
     let matrix_axes = if node.op == Op::MatMul { 2 } else { 0 };
@@ -157,8 +183,7 @@ fn broadcasting(writer: &mut Writer, node: &Node, op_type: &str) -> Batched {
             inputs.push(writer.in_shape(id, &shape[replaced..]));
         }
     }
-    let name = writer.main_node(op_type, inputs, Vec::new());
-    Batched::new(name, &node.shape[replaced..])
+    (inputs, &node.shape[replaced..])
 }
 
 fn transpose(writer: &mut Writer, node: &Node, order: &[usize]) -> Batched {
@@ -290,6 +315,9 @@ fn binary_name(function: Binary) -> &'static str {
         Binary::Div => "Div",
         Binary::Max => "Max",
         Binary::Min => "Min",
+        Binary::Less => "Less",
+        Binary::Equal => "Equal",
+        Binary::Mask => "Where",
     }
 }
 

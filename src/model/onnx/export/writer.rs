@@ -217,7 +217,7 @@ impl<'a> Writer<'a> {
             name: name.clone(),
             op_type: op_type.into(),
             attribute: attributes,
-            domain: String::new(),
+            ..NodeProto::default()
         });
         name
     }

@@ -11,6 +11,7 @@ use crate::model::{Binary, Unary};
 // The standard's defaults, which also hold for the activations inside a recurrent layer.
 pub const LEAKY_RELU_SLOPE: f32 = 0.01;
 pub const ELU_ALPHA: f32 = 1.0;
+pub const SELU_ALPHA: f32 = 1.673_263_2;
 pub const HARD_SIGMOID_SLOPE: f32 = 0.2;
 pub const HARD_SIGMOID_OFFSET: f32 = 0.5;
 
@@ -44,9 +45,18 @@ pub fn elu(builder: &mut Builder, call: &Call) -> Result<Value> {
 }
 
 pub fn selu(builder: &mut Builder, call: &Call) -> Result<Value> {
-    let alpha = call.float("alpha", 1.673_263_2)?;
+    let alpha = call.float("alpha", SELU_ALPHA)?;
     let gamma = call.float("gamma", 1.050_701)?;
     builder.unary(Unary::Elu { alpha, gamma }, call.input(0)?)
+}
+
+pub fn celu(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let gamma = call.float("alpha", 1.0)?;
+    if gamma <= 0.0 {
+        bail!("its alpha is not positive");
+    }
+    let scaled = builder.scale(call.input(0)?, gamma.recip())?;
+    builder.unary(Unary::Elu { alpha: 1.0, gamma }, &scaled)
 }
 
 pub fn hard_sigmoid(builder: &mut Builder, call: &Call) -> Result<Value> {
@@ -56,14 +66,20 @@ pub fn hard_sigmoid(builder: &mut Builder, call: &Call) -> Result<Value> {
 }
 
 pub fn swish(builder: &mut Builder, call: &Call) -> Result<Value> {
-    let x = call.input(0)?;
-    let scaled = builder.scale(x, call.float("alpha", 1.0)?)?;
+    swish_of(builder, call.input(0)?, call.float("alpha", 1.0)?)
+}
+
+pub fn swish_of(builder: &mut Builder, x: &Value, steepness: f32) -> Result<Value> {
+    let scaled = builder.scale(x, steepness)?;
     let gate = builder.unary(Unary::Sigmoid, &scaled)?;
     builder.binary(Binary::Mul, x, &gate)
 }
 
 pub fn hard_swish(builder: &mut Builder, call: &Call) -> Result<Value> {
-    let x = call.input(0)?;
+    hard_swish_of(builder, call.input(0)?)
+}
+
+pub fn hard_swish_of(builder: &mut Builder, x: &Value) -> Result<Value> {
     let hard_sigmoid = Unary::HardSigmoid {
         slope: 1.0 / 6.0,
         offset: 0.5,
@@ -85,6 +101,10 @@ pub fn gelu(builder: &mut Builder, call: &Call) -> Result<Value> {
     if !approximate {
         return builder.unary(Unary::Gelu, x);
     }
+    tanh_gelu_of(builder, x)
+}
+
+pub fn tanh_gelu_of(builder: &mut Builder, x: &Value) -> Result<Value> {
     let cube = builder.unary(Unary::Power { exponent: 3.0 }, x)?;
     let cubic_term = builder.scale(&cube, GELU_CUBIC_WEIGHT)?;
     let sum = builder.binary(Binary::Add, x, &cubic_term)?;

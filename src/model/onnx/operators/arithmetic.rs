@@ -4,7 +4,6 @@ use crate::model::onnx::builder::Builder;
 use crate::model::onnx::call::Call;
 use crate::model::onnx::error::Result;
 use crate::model::onnx::proto::Element;
-use crate::model::onnx::shape::broadcast;
 use crate::model::onnx::tensor::Tensor;
 use crate::model::onnx::value::Value;
 use crate::model::{Binary, Unary};
@@ -51,36 +50,4 @@ pub fn negate(builder: &mut Builder, x: &Value) -> Result<Value> {
 
 pub fn reciprocal(builder: &mut Builder, call: &Call) -> Result<Value> {
     builder.binary(Binary::Div, &Value::scalar(1.0), call.input(0)?)
-}
-
-/// `Where`, with a constant condition.
-pub fn select(builder: &mut Builder, call: &Call) -> Result<Value> {
-    let condition = call.known(0)?;
-    let if_true = call.input(1)?;
-    let if_false = call.input(2)?;
-    let branch_shape = broadcast(if_true.shape(), if_false.shape())?;
-    let shape = broadcast(&condition.shape, &branch_shape)?;
-    let size = builder.totals.add_derived(&shape)?;
-    let truths = condition.expand(&shape).ints()?.clone();
-    if truths.windows(2).all(|pair| pair[0] == pair[1]) {
-        let branch = if truths.first() == Some(&0) {
-            if_false
-        } else {
-            if_true
-        };
-        return builder.expand(branch, &shape);
-    }
-
-    // Join the branches and pick from them. Multiplying by a mask would let a NaN through from the
-    // branch that is not chosen.
-    let mut branches = Vec::new();
-    for branch in [if_false, if_true] {
-        let expanded = builder.expand(branch, &shape)?;
-        branches.push(builder.reshape(&expanded, &[size])?);
-    }
-    let joined = builder.concat(&branches, 0)?;
-    let picked = builder.take(&joined, 0, size, |at| {
-        if truths[at] == 0 { at } else { size + at }
-    })?;
-    builder.reshape(&picked, &shape)
 }

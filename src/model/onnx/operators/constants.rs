@@ -1,7 +1,6 @@
 //! Constants, casts, and the arithmetic on shapes that is done while reading.
 
-use std::cmp::Ordering;
-
+use super::logic;
 use crate::model::Binary;
 use crate::model::onnx::builder::Builder;
 use crate::model::onnx::call::Call;
@@ -102,6 +101,7 @@ fn cast_to(builder: &mut Builder, call: &Call, to: Element) -> Result<Value> {
     match call.input(0)? {
         Value::Known(tensor) => builder.cast(tensor, to),
         x if to.is_float() => Ok(x.clone()),
+        x if to == Element::Bool => logic::is_nonzero(builder, x),
         _ => bail!("casting a value computed from the image to {to:?} is not supported"),
     }
 }
@@ -109,6 +109,14 @@ fn cast_to(builder: &mut Builder, call: &Call, to: Element) -> Result<Value> {
 pub fn remainder(builder: &mut Builder, call: &Call) -> Result<Value> {
     let takes_sign_of_divisor = !call.flag("fmod")?;
     let [dividends, divisors] = builder.align(call.known(0)?, call.known(1)?)?;
+    if let Data::Float(values) = &dividends.data {
+        let pairs = values.iter().zip(divisors.floats()?.iter());
+        let remainders = pairs.map(|(dividend, divisor)| match dividend % divisor {
+            rest if takes_sign_of_divisor && rest * divisor < 0.0 => rest + divisor,
+            rest => rest,
+        });
+        return Ok(Tensor::of_floats(Vec::from_iter(remainders), &dividends.shape).into());
+    }
     let mut remainders = Vec::new();
     for (&dividend, &divisor) in dividends.ints()?.iter().zip(divisors.ints()?.iter()) {
         let Some(mut remainder) = dividend.checked_rem(divisor) else {
@@ -121,37 +129,4 @@ pub fn remainder(builder: &mut Builder, call: &Call) -> Result<Value> {
     }
     let data = Data::Int(remainders.into(), dividends.element());
     Ok(Tensor::new(data, &dividends.shape).into())
-}
-
-/// Whether `holds` for the order of each pair of values. It never holds for a NaN.
-pub fn compare(builder: &mut Builder, call: &Call, holds: fn(Ordering) -> bool) -> Result<Value> {
-    let [left, right] = builder.align(call.known(0)?, call.known(1)?)?;
-    let truths = match &left.data {
-        Data::Int(values, _) => compare_values(values, right.ints()?, holds),
-        Data::Float(values) => compare_values(values, right.floats()?, holds),
-    };
-    Ok(Tensor::new(truths, &left.shape).into())
-}
-
-fn compare_values<T: PartialOrd>(left: &[T], right: &[T], holds: fn(Ordering) -> bool) -> Data {
-    let truths = left
-        .iter()
-        .zip(right)
-        .map(|(a, b)| a.partial_cmp(b).is_some_and(holds));
-    Data::Int(truths.map(i64::from).collect(), Element::Bool)
-}
-
-// Booleans are held as 0 and 1, so logic is arithmetic.
-
-pub fn and(builder: &mut Builder, call: &Call) -> Result<Value> {
-    builder.binary(Binary::Min, call.known_input(0)?, call.known_input(1)?)
-}
-
-pub fn or(builder: &mut Builder, call: &Call) -> Result<Value> {
-    builder.binary(Binary::Max, call.known_input(0)?, call.known_input(1)?)
-}
-
-pub fn not(builder: &mut Builder, call: &Call) -> Result<Value> {
-    let one = Tensor::of_ints([1], &[]).cast(Element::Bool);
-    builder.binary(Binary::Sub, &one.into(), call.known_input(0)?)
 }

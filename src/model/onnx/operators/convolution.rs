@@ -1,6 +1,6 @@
 //! Convolution in one or two dimensions.
 
-use super::sliding::{Rounding, Sliding, two_dimensional};
+use super::sliding::{Rounding, Sliding, Spreading, two_dimensional};
 use crate::model::Op;
 use crate::model::onnx::builder::Builder;
 use crate::model::onnx::call::Call;
@@ -53,4 +53,49 @@ pub fn convolve(
     };
     let result = builder.push(op, &inputs, &sliding.output_shape(filters))?;
     sliding.restore_rank(builder, result)
+}
+
+/// `ConvTranspose`, as a convolution with mirrored weights over an input that is spread out.
+pub fn transposed(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let given = call.input(0)?;
+    let weights = call.known_input(1)?;
+    let bias = call.optional_known(2)?.cloned().map(Value::from);
+    let shape @ [count, channels, ..] = two_dimensional(given.shape())?;
+    let [weight_channels, per_group, height, width] = two_dimensional(weights.shape())?;
+    let groups = call.count("group", Some(1))?;
+    let filters = per_group * groups;
+    let kernel = Vec::from_iter(weights.shape()[2..].iter().map(|&length| length as i64));
+    let consistent = weight_channels == channels
+        && channels.is_multiple_of(groups)
+        && bias.as_ref().is_none_or(|bias| bias.shape() == [filters])
+        && call
+            .ints("kernel_shape")?
+            .is_none_or(|declared| declared == kernel);
+    if !consistent {
+        bail!(
+            "weights of shape {:?} do not suit an input of shape {:?}, the bias or the attributes",
+            weights.shape(),
+            given.shape()
+        );
+    }
+    let spreading = Spreading::new(call, &kernel, given.shape())?;
+    let x = builder.reshape(given, &shape)?;
+    let x = spreading.spread(builder, &x)?;
+
+    let area = height * width;
+    let grouped = builder.reshape(weights, &[groups, channels / groups, per_group, area])?;
+    let by_filter = builder.transpose(&grouped, &[0, 2, 1, 3])?;
+    let mirrored = builder.take(&by_filter, 3, area, |at| area - 1 - at)?;
+    let weights = builder.reshape(&mirrored, &[filters, channels / groups, height, width])?;
+
+    let mut inputs = vec![&x, &weights];
+    inputs.extend(&bias);
+    let window = spreading.window();
+    let [rows, columns] = spreading.output;
+    let output = [count, filters, rows, columns];
+    let result = builder.push(Op::Conv { window, groups }, &inputs, &output)?;
+    if given.rank() == 4 {
+        return Ok(result);
+    }
+    builder.reshape(&result, &[count, filters, columns])
 }

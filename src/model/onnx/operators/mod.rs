@@ -4,14 +4,21 @@
 
 mod activations;
 mod arithmetic;
+mod attention;
 mod constants;
 mod convolution;
+mod dynamic;
+mod einsum;
+mod fused;
+mod indexing;
 mod layers;
+mod logic;
 mod normalise;
 mod pooling;
 mod quantised;
 mod recurrent;
 mod reductions;
+mod resize;
 mod shapes;
 mod sliding;
 
@@ -26,6 +33,10 @@ use super::proto::NodeProto;
 use super::value::Value;
 use crate::model::{Binary, Unary};
 
+/// What is left to do with a model that cannot be read.
+pub const RUN_IT_YOURSELF: &str = "To check it against a run on another version of the model, give \
+                                   its answers to `verify --predictions`";
+
 /// How to build an operator from our primitives.
 #[derive(Clone, Copy)]
 pub enum Rule {
@@ -33,6 +44,8 @@ pub enum Rule {
     One(fn(&mut Builder, &Call) -> Result<Value>),
     /// A function that builds several outputs.
     Many(fn(&mut Builder, &Call) -> Result<Vec<Value>>),
+    /// A function that builds some of several outputs.
+    Some(fn(&mut Builder, &Call) -> Result<Vec<Option<Value>>>),
     /// One of our primitives, with no attributes.
     Unary(Unary),
     /// One of our primitives, with no attributes.
@@ -43,7 +56,7 @@ pub enum Rule {
     Reduce(reductions::Reducer),
     /// Applies a function to each value of a constant.
     MapConstant(fn(f32) -> f32),
-    /// Compares two constants, value by value.
+    /// Compares two inputs, value by value.
     Compare(fn(Ordering) -> bool),
 }
 
@@ -51,8 +64,11 @@ pub enum Rule {
 pub const RULES: &[(&str, Rule)] = &[
     // Layers
     ("Conv", Rule::One(convolution::conv)),
+    ("ConvTranspose", Rule::One(convolution::transposed)),
     ("Gemm", Rule::One(layers::gemm)),
     ("MatMul", Rule::One(layers::matmul)),
+    ("Einsum", Rule::One(einsum::einsum)),
+    ("Attention", Rule::One(attention::standard)),
     ("Dropout", Rule::One(layers::dropout)),
     ("LSTM", Rule::Many(recurrent::lstm)),
     ("GRU", Rule::Many(recurrent::gru)),
@@ -60,12 +76,15 @@ pub const RULES: &[(&str, Rule)] = &[
     ("AveragePool", Rule::One(pooling::average)),
     ("GlobalAveragePool", Rule::One(pooling::global_average)),
     ("GlobalMaxPool", Rule::One(pooling::global_max)),
+    ("Resize", Rule::One(resize::resize)),
+    ("Upsample", Rule::One(resize::resize)),
     // Normalisation
     ("BatchNormalization", Rule::One(normalise::batch)),
     ("LayerNormalization", Rule::One(normalise::layer)),
     ("RMSNormalization", Rule::One(normalise::root_mean_square)),
     ("InstanceNormalization", Rule::One(normalise::instance)),
     ("GroupNormalization", Rule::One(normalise::group)),
+    ("LpNormalization", Rule::One(normalise::to_unit_norm)),
     ("LRN", Rule::One(normalise::local_response)),
     ("Softmax", Rule::One(normalise::softmax)),
     ("LogSoftmax", Rule::One(normalise::log_softmax)),
@@ -75,6 +94,7 @@ pub const RULES: &[(&str, Rule)] = &[
     ("PRelu", Rule::One(activations::parametric_relu)),
     ("Elu", Rule::One(activations::elu)),
     ("Selu", Rule::One(activations::selu)),
+    ("Celu", Rule::One(activations::celu)),
     ("Sigmoid", Rule::Unary(Unary::Sigmoid)),
     ("HardSigmoid", Rule::One(activations::hard_sigmoid)),
     ("Swish", Rule::One(activations::swish)),
@@ -103,12 +123,29 @@ pub const RULES: &[(&str, Rule)] = &[
     ("Log", Rule::Unary(Unary::Log)),
     ("Erf", Rule::Unary(Unary::Erf)),
     ("Round", Rule::Unary(Unary::Round)),
-    ("Where", Rule::One(arithmetic::select)),
+    ("Atan", Rule::Unary(Unary::Atan)),
+    ("Sign", Rule::One(logic::sign)),
+    ("CumSum", Rule::One(indexing::cumulative_sum)),
     ("ReduceSum", Rule::Reduce(reductions::sum)),
     ("ReduceMean", Rule::Reduce(reductions::mean)),
     ("ReduceMax", Rule::Reduce(reductions::max)),
     ("ReduceMin", Rule::Reduce(reductions::min)),
+    ("ReduceL1", Rule::Reduce(reductions::l1_norm)),
     ("ReduceL2", Rule::Reduce(reductions::l2_norm)),
+    ("ReduceSumSquare", Rule::Reduce(reductions::sum_of_squares)),
+    // Comparisons and logic
+    ("Equal", Rule::Compare(Ordering::is_eq)),
+    ("Less", Rule::Compare(Ordering::is_lt)),
+    ("LessOrEqual", Rule::Compare(Ordering::is_le)),
+    ("Greater", Rule::Compare(Ordering::is_gt)),
+    ("GreaterOrEqual", Rule::Compare(Ordering::is_ge)),
+    ("IsNaN", Rule::One(logic::is_nan)),
+    ("IsInf", Rule::One(logic::is_infinite)),
+    ("And", Rule::One(logic::and)),
+    ("Or", Rule::One(logic::or)),
+    ("Xor", Rule::One(logic::xor)),
+    ("Not", Rule::One(logic::not)),
+    ("Where", Rule::One(logic::select)),
     // Moving elements
     ("Identity", Rule::One(shapes::identity)),
     ("Cast", Rule::One(constants::cast)),
@@ -122,6 +159,13 @@ pub const RULES: &[(&str, Rule)] = &[
     ("Split", Rule::Many(shapes::split)),
     ("Slice", Rule::One(shapes::slice)),
     ("Gather", Rule::One(shapes::gather)),
+    ("GatherND", Rule::One(indexing::gather_slices)),
+    ("GatherElements", Rule::One(indexing::gather_elements)),
+    ("ScatterND", Rule::One(indexing::scatter_slices)),
+    ("ScatterElements", Rule::One(indexing::scatter_elements)),
+    ("Trilu", Rule::One(indexing::triangle)),
+    ("DepthToSpace", Rule::One(shapes::depth_to_space)),
+    ("SpaceToDepth", Rule::One(shapes::space_to_depth)),
     ("Expand", Rule::One(shapes::expand)),
     ("Tile", Rule::One(shapes::tile)),
     ("Pad", Rule::One(shapes::pad)),
@@ -137,19 +181,14 @@ pub const RULES: &[(&str, Rule)] = &[
     ("Ceil", Rule::MapConstant(f32::ceil)),
     ("Sin", Rule::MapConstant(f32::sin)),
     ("Cos", Rule::MapConstant(f32::cos)),
-    ("Equal", Rule::Compare(Ordering::is_eq)),
-    ("Less", Rule::Compare(Ordering::is_lt)),
-    ("LessOrEqual", Rule::Compare(Ordering::is_le)),
-    ("Greater", Rule::Compare(Ordering::is_gt)),
-    ("GreaterOrEqual", Rule::Compare(Ordering::is_ge)),
-    ("And", Rule::One(constants::and)),
-    ("Or", Rule::One(constants::or)),
-    ("Not", Rule::One(constants::not)),
     // Quantisation
     ("QuantizeLinear", Rule::One(quantised::quantize)),
     ("DequantizeLinear", Rule::One(quantised::dequantize)),
     ("QLinearConv", Rule::One(quantised::conv)),
     ("QLinearMatMul", Rule::One(quantised::matmul)),
+    ("DynamicQuantizeLinear", Rule::Many(dynamic::quantize)),
+    ("ConvInteger", Rule::One(dynamic::conv)),
+    ("MatMulInteger", Rule::One(dynamic::matmul)),
     (
         "com.microsoft.QuantizeLinear",
         Rule::One(quantised::quantize),
@@ -182,22 +221,67 @@ pub const RULES: &[(&str, Rule)] = &[
         "com.microsoft.QLinearGlobalAveragePool",
         Rule::One(quantised::global_average_pool),
     ),
+    (
+        "com.microsoft.DynamicQuantizeMatMul",
+        Rule::One(dynamic::quantize_and_matmul),
+    ),
+    (
+        "com.microsoft.MatMulIntegerToFloat",
+        Rule::One(dynamic::matmul_to_float),
+    ),
+    (
+        "com.microsoft.MatMulNBits",
+        Rule::One(dynamic::matmul_with_few_bits),
+    ),
+    // Fused by onnxruntime
+    ("com.microsoft.FusedConv", Rule::One(fused::conv)),
+    ("com.microsoft.FusedGemm", Rule::One(fused::gemm)),
+    ("com.microsoft.FusedMatMul", Rule::One(fused::matmul)),
+    ("com.microsoft.Gelu", Rule::One(fused::gelu)),
+    ("com.microsoft.BiasGelu", Rule::One(fused::gelu)),
+    ("com.microsoft.FastGelu", Rule::One(fused::fast_gelu)),
+    ("com.microsoft.QuickGelu", Rule::One(fused::quick_gelu)),
+    (
+        "com.microsoft.SkipLayerNormalization",
+        Rule::Some(fused::skip_layer_norm),
+    ),
+    (
+        "com.microsoft.Attention",
+        Rule::One(attention::with_projection),
+    ),
+    (
+        "com.microsoft.MultiHeadAttention",
+        Rule::One(attention::multi_head),
+    ),
+    // onnxruntime writes this one into the standard domain.
+    (
+        "SimplifiedLayerNormalization",
+        Rule::One(normalise::root_mean_square),
+    ),
 ];
 
+/// The operators whose inputs after the first are weights, which must be known.
+const WITH_WEIGHTS: [&str; 4] = ["Conv", "ConvTranspose", "FusedConv", "BatchNormalization"];
+
+pub fn has_weights(node: &NodeProto) -> bool {
+    WITH_WEIGHTS.contains(&node.op_type.as_str())
+}
+
 impl Rule {
-    /// Builds the operator and returns its outputs.
-    pub fn apply(self, builder: &mut Builder, call: &Call) -> Result<Vec<Value>> {
+    /// Builds the operator and returns those of its outputs that are supported.
+    pub fn apply(self, builder: &mut Builder, call: &Call) -> Result<Vec<Option<Value>>> {
         let output = match self {
-            Self::Many(build) => return build(builder, call),
+            Self::Some(build) => return build(builder, call),
+            Self::Many(build) => return Ok(build(builder, call)?.into_iter().map(Some).collect()),
             Self::One(build) => build(builder, call)?,
             Self::Unary(function) => builder.unary(function, call.input(0)?)?,
             Self::Binary(function) => builder.binary(function, call.input(0)?, call.input(1)?)?,
             Self::Variadic(function) => arithmetic::combine(builder, call, function)?,
             Self::Reduce(reducer) => reductions::reduce(builder, call, reducer)?,
             Self::MapConstant(function) => builder.map(call.known(0)?, function)?,
-            Self::Compare(holds) => constants::compare(builder, call, holds)?,
+            Self::Compare(holds) => logic::compare(builder, call.input(0)?, call.input(1)?, holds)?,
         };
-        Ok(vec![output])
+        Ok(vec![Some(output)])
     }
 }
 
@@ -218,9 +302,14 @@ pub fn rules_for(nodes: &[&NodeProto]) -> Result<Vec<Rule>> {
             .iter()
             .map(|name| name.escape_debug().to_string())
             .collect();
+        let remedy = match names.iter().any(|name| name.contains(".nchwc.")) {
+            true => "let onnxruntime save the model at the level ORT_ENABLE_EXTENDED, not above",
+            false => {
+                "export the model without them (docs/models.md lists those that are supported)"
+            }
+        };
         bail!(
-            "unsupported operators: {}; export the model without them \
-             (docs/models.md lists those that are supported)",
+            "unsupported operators: {}; {remedy}. {RUN_IT_YOURSELF}",
             names.join(", ")
         );
     }

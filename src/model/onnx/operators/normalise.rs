@@ -1,5 +1,6 @@
 //! Normalisation layers and softmax.
 
+use super::reductions;
 use crate::model::onnx::builder::Builder;
 use crate::model::onnx::call::Call;
 use crate::model::onnx::error::{Result, bail};
@@ -41,7 +42,7 @@ pub fn batch(builder: &mut Builder, call: &Call) -> Result<Value> {
 
 pub fn layer(builder: &mut Builder, call: &Call) -> Result<Value> {
     let x = call.input(0)?;
-    let standardised = standardise(builder, call, x, call.axis(-1, x.rank())?)?;
+    let standardised = standardise(builder, x, call.axis(-1, x.rank())?, epsilon(call)?)?;
     let scaled = builder.binary(Binary::Mul, &standardised, call.input(1)?)?;
     match call.optional_input(2) {
         Some(shift) => builder.binary(Binary::Add, &scaled, shift),
@@ -52,7 +53,7 @@ pub fn layer(builder: &mut Builder, call: &Call) -> Result<Value> {
 pub fn root_mean_square(builder: &mut Builder, call: &Call) -> Result<Value> {
     let x = call.input(0)?;
     let axes = Vec::from_iter(call.axis(-1, x.rank())?..x.rank());
-    let normalised = divide_by_root_mean_square(builder, call, x, &axes)?;
+    let normalised = divide_by_root_mean_square(builder, x, &axes, epsilon(call)?)?;
     builder.binary(Binary::Mul, &normalised, call.input(1)?)
 }
 
@@ -73,7 +74,7 @@ fn in_groups(builder: &mut Builder, call: &Call, groups: usize) -> Result<Value>
     }
     let image_size = x.size() / count;
     let grouped = builder.reshape(x, &[count, groups, image_size / groups])?;
-    let standardised = standardise(builder, call, &grouped, 2)?;
+    let standardised = standardise(builder, &grouped, 2, epsilon(call)?)?;
 
     // One row for each scale and shift.
     let rows = if call.opset >= SCALE_PER_CHANNEL_OPSET {
@@ -114,6 +115,19 @@ pub fn local_response(builder: &mut Builder, call: &Call) -> Result<Value> {
     let exponent = call.float("beta", 0.75)?;
     let divisor = builder.unary(Unary::Power { exponent }, &base)?;
     builder.binary(Binary::Div, x, &divisor)
+}
+
+/// Divides by the sum of magnitudes or by the Euclidean length along an axis. Zeros stay zeros.
+pub fn to_unit_norm(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let x = call.input(0)?;
+    let axes = [call.axis(-1, x.rank())?];
+    let norm = match call.int("p", 2)? {
+        1 => reductions::l1_norm(builder, x, &axes)?,
+        2 => reductions::l2_norm(builder, x, &axes)?,
+        p => bail!("p = {p} is not supported"),
+    };
+    let norm = builder.binary(Binary::Max, &norm, &Value::scalar(f32::MIN_POSITIVE))?;
+    builder.binary(Binary::Div, x, &norm)
 }
 
 pub fn softmax(builder: &mut Builder, call: &Call) -> Result<Value> {
@@ -163,24 +177,33 @@ fn per_channel<'a>(call: &'a Call, index: usize, channels: usize) -> Result<&'a 
     Ok(weights)
 }
 
+fn epsilon(call: &Call) -> Result<f32> {
+    call.ignore("stash_type");
+    call.float("epsilon", DEFAULT_EPSILON)
+}
+
 /// Gives `x` a mean of 0 and a variance of 1 over the axes from `first_axis` on.
-fn standardise(builder: &mut Builder, call: &Call, x: &Value, first_axis: usize) -> Result<Value> {
+pub fn standardise(
+    builder: &mut Builder,
+    x: &Value,
+    first_axis: usize,
+    epsilon: f32,
+) -> Result<Value> {
     let axes = Vec::from_iter(first_axis..x.rank());
     let mean = builder.reduce(Reduction::Mean, x, &axes)?;
     let centred = builder.binary(Binary::Sub, x, &mean)?;
-    divide_by_root_mean_square(builder, call, &centred, &axes)
+    divide_by_root_mean_square(builder, &centred, &axes, epsilon)
 }
 
 fn divide_by_root_mean_square(
     builder: &mut Builder,
-    call: &Call,
     x: &Value,
     axes: &[usize],
+    epsilon: f32,
 ) -> Result<Value> {
-    call.ignore("stash_type");
     let squares = builder.square(x)?;
     let mean_square = builder.reduce(Reduction::Mean, &squares, axes)?;
-    let epsilon = Value::scalar(call.float("epsilon", DEFAULT_EPSILON)?);
+    let epsilon = Value::scalar(epsilon);
     let positive = builder.binary(Binary::Add, &mean_square, &epsilon)?;
     let root = builder.unary(Unary::Sqrt, &positive)?;
     builder.binary(Binary::Div, x, &root)

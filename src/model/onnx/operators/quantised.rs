@@ -9,7 +9,7 @@ use crate::model::onnx::builder::Builder;
 use crate::model::onnx::call::Call;
 use crate::model::onnx::error::{Result, bail};
 use crate::model::onnx::proto::Element;
-use crate::model::onnx::shape::{along_axis, position};
+use crate::model::onnx::shape::{along_axis, position, with_length};
 use crate::model::onnx::tensor::Tensor;
 use crate::model::onnx::value::Value;
 use crate::model::{Binary, Reduction, Unary};
@@ -49,11 +49,13 @@ impl Quantisation {
             Some(zero) if zero.ints()?.iter().any(|&value| value != 0) => Some(zero),
             _ => None,
         };
-        let scale = broadcastable(builder, call.known(index)?, x, axis)?;
-        let zero = match nonzero {
-            Some(zero) => Some(broadcastable(builder, zero, x, axis)?),
-            None => None,
+        let block = call.int("block_size", 0)?;
+        let mut spread = |tensor| match usize::try_from(block) {
+            Ok(block @ 1..) => in_blocks(builder, tensor, x, axis, block),
+            _ => broadcastable(builder, tensor, x, axis),
         };
+        let scale = spread(call.known(index)?)?;
+        let zero = nonzero.map(spread).transpose()?;
         Ok(Self {
             scale,
             zero,
@@ -74,12 +76,9 @@ impl Quantisation {
 
     /// `default` is the type of the integers if there is no zero point to show it.
     fn to_integers(&self, builder: &mut Builder, x: &Value, default: Element) -> Result<Value> {
-        let (min, max) = match self.element.unwrap_or(default) {
-            Element::Uint8 => (0.0, u8::MAX.into()),
-            Element::Int8 => (i8::MIN.into(), i8::MAX.into()),
-            Element::Uint16 => (0.0, u16::MAX.into()),
-            Element::Int16 => (i16::MIN.into(), i16::MAX.into()),
-            other => bail!("quantising to {other:?} is not supported"),
+        let element = self.element.unwrap_or(default);
+        let Some([min, max]) = element.quantised_range() else {
+            bail!("quantising to {element:?} is not supported");
         };
         if let Some(scales) = self.scale.known()
             && scales.floats()?.contains(&0.0)
@@ -96,13 +95,35 @@ impl Quantisation {
 }
 
 /// Scales or zero points as floats, shaped to broadcast along `axis` of `x`.
-fn broadcastable(builder: &mut Builder, tensor: &Tensor, x: &Value, axis: i64) -> Result<Value> {
+pub fn broadcastable(
+    builder: &mut Builder,
+    tensor: &Tensor,
+    x: &Value,
+    axis: i64,
+) -> Result<Value> {
     let values = builder.cast(tensor, Element::Float)?;
     if tensor.size() == 1 {
         return builder.reshape(&values, &[]);
     }
     let axis = position(axis, x.rank(), "axis")?;
     builder.reshape(&values, &along_axis(x.shape()[axis], axis, x.rank()))
+}
+
+/// Repeats each scale or zero point for the `block` values along `axis` of `x` that it is for.
+fn in_blocks(
+    builder: &mut Builder,
+    tensor: &Tensor,
+    x: &Value,
+    axis: i64,
+    block: usize,
+) -> Result<Value> {
+    let axis = position(axis, x.rank(), "axis")?;
+    let length = x.shape()[axis];
+    if tensor.shape != with_length(x.shape(), axis, length.div_ceil(block)) {
+        bail!("its scales do not suit blocks of {block}");
+    }
+    let values = builder.cast(tensor, Element::Float)?;
+    builder.take(&values, axis, length, |at| at / block)
 }
 
 /// The real values of the operand that starts at input `index`.
@@ -133,7 +154,6 @@ fn requantise(builder: &mut Builder, call: &Call, result: &Value, index: usize) 
 pub fn quantize(builder: &mut Builder, call: &Call) -> Result<Value> {
     // It concerns floats of 8 bits.
     call.ignore("saturate");
-    call.require_zero("block_size")?;
     call.require_zero("precision")?;
     let element = match call.int("output_dtype", 0)? {
         0 => Element::Uint8,
@@ -147,7 +167,6 @@ pub fn quantize(builder: &mut Builder, call: &Call) -> Result<Value> {
 pub fn dequantize(builder: &mut Builder, call: &Call) -> Result<Value> {
     // It chooses among the floats, which we all hold as float32.
     call.ignore("output_dtype");
-    call.require_zero("block_size")?;
     operand(builder, call, FIRST, call.int("axis", CHANNEL_AXIS)?)
 }
 

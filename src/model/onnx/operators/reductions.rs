@@ -47,9 +47,18 @@ pub fn min(builder: &mut Builder, x: &Value, axes: &[usize]) -> Result<Value> {
     negate(builder, &negated_min)
 }
 
-pub fn l2_norm(builder: &mut Builder, x: &Value, axes: &[usize]) -> Result<Value> {
+pub fn l1_norm(builder: &mut Builder, x: &Value, axes: &[usize]) -> Result<Value> {
+    let magnitudes = builder.unary(Unary::Abs, x)?;
+    builder.reduce(Reduction::Sum, &magnitudes, axes)
+}
+
+pub fn sum_of_squares(builder: &mut Builder, x: &Value, axes: &[usize]) -> Result<Value> {
     let squares = builder.square(x)?;
-    let sum = builder.reduce(Reduction::Sum, &squares, axes)?;
+    builder.reduce(Reduction::Sum, &squares, axes)
+}
+
+pub fn l2_norm(builder: &mut Builder, x: &Value, axes: &[usize]) -> Result<Value> {
+    let sum = sum_of_squares(builder, x, axes)?;
     builder.unary(Unary::Sqrt, &sum)
 }
 

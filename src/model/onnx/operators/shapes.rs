@@ -277,3 +277,38 @@ fn pad_filler(call: &Call, x: &Value) -> Result<Value> {
     let filler = call.number("value", 2, 0.0)?.clamp(f32::MIN, f32::MAX);
     Ok(Tensor::of_floats([filler], &[]).cast(x.element()).into())
 }
+
+pub fn depth_to_space(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let x = call.input(0)?;
+    let side = call.count("blocksize", None)?;
+    let &[count, channels, height, width] = x.shape() else {
+        bail!("a tensor of shape {:?} does not have four axes", x.shape());
+    };
+    let depth = channels / side / side;
+    let (shape, order) = match call.choice("mode", &[("DCR", true), ("CRD", false)])? {
+        true => (
+            [count, side, side, depth, height, width],
+            [0, 3, 4, 1, 5, 2],
+        ),
+        false => (
+            [count, depth, side, side, height, width],
+            [0, 1, 4, 2, 5, 3],
+        ),
+    };
+    let blocks = builder.reshape(x, &shape)?;
+    let blocks = builder.transpose(&blocks, &order)?;
+    builder.reshape(&blocks, &[count, depth, height * side, width * side])
+}
+
+pub fn space_to_depth(builder: &mut Builder, call: &Call) -> Result<Value> {
+    let x = call.input(0)?;
+    let side = call.count("blocksize", None)?;
+    let &[count, channels, height, width] = x.shape() else {
+        bail!("a tensor of shape {:?} does not have four axes", x.shape());
+    };
+    let [rows, columns] = [height / side, width / side];
+    let order = [("DCR", [0, 3, 5, 1, 2, 4]), ("CRD", [0, 1, 3, 5, 2, 4])];
+    let blocks = builder.reshape(x, &[count, channels, rows, side, columns, side])?;
+    let blocks = builder.transpose(&blocks, &call.choice("mode", &order)?)?;
+    builder.reshape(&blocks, &[count, channels * side * side, rows, columns])
+}

@@ -176,3 +176,76 @@ fn pad_to_round_up(window: &Window, axis: usize, input_end: usize, pad_after: us
         0
     }
 }
+
+/// The geometry of a transposed convolution.
+pub struct Spreading {
+    /// As the attributes give it, with the padding that is cut off before the output.
+    given: Window,
+    pub output: [usize; 2],
+}
+
+impl Spreading {
+    /// `shape` is the input's.
+    pub fn new(call: &Call, kernel: &[i64], shape: &[usize]) -> Result<Self> {
+        let [_, _, height, width] = two_dimensional(shape)?;
+        let axes = shape.len() - 2;
+        let mut given = read_window(call, kernel, axes)?;
+        let padding = call.choice("auto_pad", PADDINGS)?;
+        let extra = pair("output_padding", call.ints("output_padding")?, axes, 0)?;
+        // It may also have the batch and the channels.
+        let declared = call.ints("output_shape")?;
+        let declared = declared.map(|lengths| &lengths[lengths.len().saturating_sub(axes)..]);
+        let wanted = pair("output_shape", declared, axes, 1)?;
+
+        let mut output = [0; 2];
+        for (axis, length) in [height, width].into_iter().enumerate() {
+            let stride = given.stride[axis];
+            let whole = (length - 1) * stride + span(&given, axis) + extra[axis];
+            output[axis] = match padding {
+                _ if declared.is_some() => wanted[axis],
+                Padding::SameUpper | Padding::SameLower => length * stride,
+                Padding::Explicit | Padding::None => {
+                    whole.saturating_sub(given.pad_before[axis] + given.pad_after[axis])
+                }
+            };
+            let cut = whole.saturating_sub(output[axis]);
+            given.pad_before[axis] = match padding {
+                Padding::SameUpper => cut / 2,
+                Padding::Explicit | Padding::None if declared.is_none() => given.pad_before[axis],
+                _ => cut.div_ceil(2),
+            };
+        }
+        Ok(Self { given, output })
+    }
+
+    /// The window that slides over the spread input.
+    pub fn window(&self) -> Window {
+        Window {
+            kernel: self.given.kernel,
+            dilation: self.given.dilation,
+            ..Window::square(1, 1, 0)
+        }
+    }
+
+    /// Puts the pixels of `x`, which is `[n, C, H, W]`, a stride apart, with zeros between and
+    /// around.
+    pub fn spread(&self, builder: &mut Builder, x: &Value) -> Result<Value> {
+        let mut x = x.clone();
+        for axis in 0..2 {
+            let length = x.shape()[2 + axis];
+            let stride = self.given.stride[axis];
+            let margin = span(&self.given, axis) - 1;
+            let with_zeros = builder.pad(&x, 2 + axis, [0, 1], &Value::scalar(0.0))?;
+            x = builder.take(
+                &with_zeros,
+                2 + axis,
+                self.output[axis] + margin,
+                |at| match (at + self.given.pad_before[axis]).checked_sub(margin) {
+                    Some(offset) if offset.is_multiple_of(stride) => (offset / stride).min(length),
+                    _ => length,
+                },
+            )?;
+        }
+        Ok(x)
+    }
+}

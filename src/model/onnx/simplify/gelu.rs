@@ -2,6 +2,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
 
+use super::scales::operands;
 use crate::model::{Binary, Graph, NodeId, Op, Unary};
 
 /// Wide enough for a constant that was stored in float16.
@@ -60,12 +61,6 @@ fn gate_input(graph: &Graph, id: NodeId) -> Option<NodeId> {
         Some([x, divisor]) if is_number(graph, divisor, SQRT_2) => Some(x),
         _ => other_operand(graph, scaled, Binary::Mul, FRAC_1_SQRT_2),
     }
-}
-
-/// The node's two inputs, if it applies `function` to them.
-fn operands(graph: &Graph, id: NodeId, function: Binary) -> Option<[NodeId; 2]> {
-    let node = &graph.nodes[id];
-    (node.op == Op::Binary(function)).then(|| [node.inputs[0], node.inputs[1]])
 }
 
 /// The other operand, if the node applies a commutative `function` to it and `number`.

@@ -125,6 +125,7 @@ fn a_fixed_batch_becomes_one_image() {
 #[test]
 fn open_axes_take_the_images_size() {
     let options = ReadOptions {
+        is_regression: false,
         output: None,
         image: Some([7, 9, 3]),
     };

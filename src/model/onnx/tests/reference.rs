@@ -12,7 +12,7 @@ use super::support::{input_gradients, outputs, random};
 use crate::engine::{Device, Engine};
 use crate::model::onnx::operators::RULES;
 use crate::model::onnx::{ReadOptions, read, write};
-use crate::model::{CellKind, Model, Op, Unary};
+use crate::model::{CellKind, Model, Node, Op, Unary};
 
 const SHARED: &str = "../shared";
 
@@ -93,7 +93,12 @@ fn operator_names() -> Vec<&'static str> {
 
 /// The name of any other operator starts with its domain and a dot.
 fn is_standard(operator: &str) -> bool {
-    !operator.contains('.')
+    !operator.contains('.') && operator != "SimplifiedLayerNormalization"
+}
+
+fn is_statically_quantised(operator: &str) -> bool {
+    let name = operator.strip_prefix("com.microsoft.").unwrap_or_default();
+    name.starts_with("QLinear") || name.ends_with("uantizeLinear") || name == "QGemm"
 }
 
 fn python(arguments: &[&str]) {
@@ -131,8 +136,8 @@ fn run_suite(suite: &str, arguments: &[&str]) -> Results {
         let folder = suite_folder.join(&case.name);
         let written = folder.join("written.onnx");
         let options = ReadOptions {
-            output: None,
             image: case.image,
+            ..ReadOptions::default()
         };
         match read(&case.model, &options) {
             Ok(model) => {
@@ -244,7 +249,28 @@ fn windows_of_any_geometry_match_onnxruntime() {
 #[ignore = "needs Python"]
 fn quantised_models_match_onnxruntime() {
     let results = all_match("quantised", &[], 4);
-    results.assert_covers(|operator| !is_standard(operator));
+    results.assert_covers(is_statically_quantised);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn optimised_and_dynamically_quantised_models_match_onnxruntime() {
+    let results = all_match("optimised", &[], 12);
+    results.assert_covers(|operator| !is_standard(operator) && !is_statically_quantised(operator));
+    for name in ["tokens", "functions", "computed_weights", "dynamic"] {
+        assert_gradients_agree(name, results.model(name));
+    }
+    let has_bias = |node: &&Node| node.op == Op::Dense && node.inputs.len() == 3;
+    let nodes = &results.model("dynamic").graph.nodes;
+    assert_eq!(nodes.iter().filter(has_bias).count(), 1);
+}
+
+#[test]
+#[ignore = "needs ../shared and Python"]
+fn todays_exports_match_onnxruntime() {
+    for imported in &all_match("exports", &[SHARED], 10).matched {
+        assert_gradients_agree(&imported.case.name, &imported.model);
+    }
 }
 
 #[test]

@@ -26,9 +26,9 @@ fn read_in_memory(bytes: &[u8]) -> Result<Model> {
 fn all_unsupported_operators_are_listed_at_once() {
     TestModel::new(&[1, 3])
         .node("a = TopK x")
-        .node("b = Einsum a")
+        .node("b = GridSample a")
         .node("y = TopK b")
-        .assert_refused("unsupported operators: Einsum, TopK;");
+        .assert_refused("unsupported operators: GridSample, TopK;");
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn unknown_attributes_and_inputs_are_refused() {
 fn choosing(output: &str) -> ReadOptions {
     ReadOptions {
         output: Some(output.into()),
-        image: None,
+        ..ReadOptions::default()
     }
 }
 
