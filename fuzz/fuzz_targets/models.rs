@@ -17,8 +17,8 @@ use model::onnx::{ReadOptions, read_bytes, write};
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let name = Path::new("fuzz.onnx");
     let options = ReadOptions {
-        output: None,
         image: Some([6, 5, 2]),
+        ..ReadOptions::default()
     };
     let Ok(model) = read_bytes(input, name, &options) else {
         return;
