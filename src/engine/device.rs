@@ -51,6 +51,7 @@ pub struct DeviceChoice {
     pub device: Device,
     /// The number of a discrete GPU.
     pub gpu: Option<usize>,
+    #[cfg_attr(not(feature = "wgpu"), expect(dead_code))]
     pub gpu_memory_bytes: Option<u64>,
 }
 
