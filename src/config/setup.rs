@@ -49,7 +49,7 @@ impl Setup {
                 let quoted = shlex::try_quote(&file).unwrap_or_default();
                 format!(
                     "To prepare images as this model's own files say, add `--model-config \
-                         {quoted}`."
+                     {quoted}`."
                 )
             });
         }

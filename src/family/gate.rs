@@ -121,7 +121,8 @@ impl GatedSet<'_> {
     }
 
     fn failures(self, judge: &Judge, group: &GateGroup) -> usize {
-        if group.tests.first() < Some(&self.original) {
+        let holds_originals = group.tests.iter().all(|&test| test < self.original);
+        if holds_originals {
             return self.original - judge.passed_tests;
         }
         group.count(|test| judge.fails(self.images[test - self.original]))

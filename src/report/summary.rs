@@ -308,8 +308,7 @@ impl Report {
         }
         if self.graded_count() >= MIN_GRADED_IMAGES {
             return "Test a converted, quantised or pruned version with `mutaug verify`, which \
-                    estimates its \
-                    loss of accuracy.\n\
+                    estimates its loss of accuracy.\n\
                     In a harness of your own, require only the images that manifest.csv marks must_pass.\n\
                     To test the next training, add --train with --retrain head or --recipe, or give --healthy."
                 .into();

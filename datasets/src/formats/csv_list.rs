@@ -259,7 +259,7 @@ pub(super) fn read(
         LabelColumns::OneHot(one_hot) => {
             notes.push(
                 "Each class has a column, and their order gives the indices unless the \
-                        classes are named elsewhere."
+                 classes are named elsewhere."
                     .into(),
             );
             listing.class_order = Some(one_hot.classes.clone());

@@ -126,7 +126,7 @@ fn note_on_single_shard(file: &Path) -> Option<String> {
     (count > 1).then(|| {
         format!(
             "This file is one of {count} shards, and the others are not used; give their \
-                 folder to use all."
+             folder to use all."
         )
     })
 }

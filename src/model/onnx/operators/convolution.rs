@@ -25,24 +25,12 @@ pub fn convolve(
     let weights_shape = two_dimensional(weights.shape())?;
     let [filters, channels_per_group, _, _] = weights_shape;
     let groups = call.count("group", Some(1))?;
-    let kernel: Vec<_> = weights.shape()[2..]
-        .iter()
-        .map(|&length| length as i64)
-        .collect();
+    let kernel = kernel_of(weights);
     let sliding = Sliding::new(builder, call, x, &kernel, Rounding::Down)?;
-    let consistent = channels_per_group * groups == x.shape()[1]
+    let shapes_agree = channels_per_group * groups == x.shape()[1]
         && filters.is_multiple_of(groups)
-        && bias.is_none_or(|bias| bias.shape() == [filters])
-        && call
-            .ints("kernel_shape")?
-            .is_none_or(|declared| declared == kernel);
-    if !consistent {
-        bail!(
-            "weights of shape {:?} do not suit an input of shape {:?}, the bias or the attributes",
-            weights.shape(),
-            x.shape()
-        );
-    }
+        && bias.is_none_or(|bias| bias.shape() == [filters]);
+    check_weights(call, x, weights, shapes_agree)?;
 
     let weights = builder.reshape(weights, &weights_shape)?;
     let mut inputs = vec![&sliding.x, &weights];
@@ -64,20 +52,11 @@ pub fn transposed(builder: &mut Builder, call: &Call) -> Result<Value> {
     let [weight_channels, per_group, height, width] = two_dimensional(weights.shape())?;
     let groups = call.count("group", Some(1))?;
     let filters = per_group * groups;
-    let kernel = Vec::from_iter(weights.shape()[2..].iter().map(|&length| length as i64));
-    let consistent = weight_channels == channels
+    let kernel = kernel_of(weights);
+    let shapes_agree = weight_channels == channels
         && channels.is_multiple_of(groups)
-        && bias.as_ref().is_none_or(|bias| bias.shape() == [filters])
-        && call
-            .ints("kernel_shape")?
-            .is_none_or(|declared| declared == kernel);
-    if !consistent {
-        bail!(
-            "weights of shape {:?} do not suit an input of shape {:?}, the bias or the attributes",
-            weights.shape(),
-            given.shape()
-        );
-    }
+        && bias.as_ref().is_none_or(|bias| bias.shape() == [filters]);
+    check_weights(call, given, weights, shapes_agree)?;
     let spreading = Spreading::new(call, &kernel, given.shape())?;
     let x = builder.reshape(given, &shape)?;
     let x = spreading.spread(builder, &x)?;
@@ -98,4 +77,21 @@ pub fn transposed(builder: &mut Builder, call: &Call) -> Result<Value> {
         return Ok(result);
     }
     builder.reshape(&result, &[count, filters, columns])
+}
+
+fn kernel_of(weights: &Value) -> Vec<i64> {
+    Vec::from_iter(weights.shape()[2..].iter().map(|&length| length as i64))
+}
+
+/// Fails unless the `shapes_agree`, and the weights have any kernel shape that `call` declares.
+fn check_weights(call: &Call, x: &Value, weights: &Value, shapes_agree: bool) -> Result<()> {
+    let declared = call.ints("kernel_shape")?;
+    if !shapes_agree || declared.is_some_and(|declared| declared != kernel_of(weights)) {
+        bail!(
+            "weights of shape {:?} do not suit an input of shape {:?}, the bias or the attributes",
+            weights.shape(),
+            x.shape()
+        );
+    }
+    Ok(())
 }
