@@ -18,4 +18,4 @@ if [ ! -e "$out/weak.npz" ]; then
         --tests "$mnist/t10k-images-idx3-ubyte.gz" --keep 1500 --out "$out/weak.npz"
 fi
 "$mutaug" augment "$@" --model "$out/model.onnx" --tests "$out/weak.npz" \
-    --operators deepmetis --graded 0 --cache "$out/cache" --out "$out/run"
+    --operators deepmetis --graded 0 --changes full --cache "$out/cache" --out "$out/run"

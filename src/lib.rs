@@ -63,9 +63,9 @@ pub mod study;
 
 #[doc(hidden)]
 pub use commands::benchmark::seconds_for;
-pub use commands::{Check, Filled, Job, Review, Shard, Trained, Validity, Verifier};
+pub use commands::{Check, Filled, Job, Preview, Review, Shard, Trained, Validity, Verifier};
 pub use commands::{
-    augment, check, demo, export, fill_cache, forecast, review, score, train, undo_review,
+    augment, check, demo, export, fill_cache, forecast, preview, review, score, train, undo_review,
     validate, verify, weaken,
 };
 pub use config::{Families, Settings};
@@ -76,6 +76,6 @@ pub use family::{RunPlan, Scoring, SeedSource, Sizing};
 pub use model::{CropRounding, Extent, Layout};
 pub use observer::{Observer, Silent};
 pub use report::Report;
-pub use search::{Goal, Profile, Strategy};
+pub use search::{Changes, Goal, Profile, Strategy};
 pub use stats::KillTest;
 pub use subject::OutputKind;

@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod generate;
+mod generated;
 mod harm;
 mod plan;
 mod preflight;
@@ -81,7 +82,7 @@ pub fn run(
     let outcomes = evaluate::evaluate(&run, &generated, &mut results)?;
 
     // 4. Write: assemble the files, and put them in the place of the earlier ones in one step.
-    let report = results.finish(&run, &generated.accepted, &outcomes, &config, folder)?;
+    let report = results.finish(&run, &generated, &outcomes, &config, folder)?;
     keep_going(observer)?;
     folder.publish(Update {
         author: Author::Run,

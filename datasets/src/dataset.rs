@@ -161,6 +161,14 @@ impl Dataset {
         self.source.origin(self.rows[index])
     }
 
+    /// The name of an image's file without its folders, if it is a file.
+    ///
+    /// # Panics
+    /// If `index` is out of range.
+    pub fn image_name(&self, index: usize) -> Option<&str> {
+        self.file_name(index)?.rsplit(['/', '\\']).next()
+    }
+
     /// The path of an image, if it is a file.
     pub(crate) fn file_name(&self, index: usize) -> Option<&str> {
         Some(&self.source.store.encoded(self.rows[index])?.origin)

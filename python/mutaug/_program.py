@@ -1,16 +1,23 @@
 """Finds and runs the `mutaug` program."""
 
+import json
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 PathLike = str | os.PathLike[str]
-Setting = bool | int | float | PathLike | Sequence[float] | Sequence[str] | None
+Setting = bool | int | float | PathLike | Sequence[float] | Sequence[str] | Mapping[str, float | str] | None
+Progress = bool | Callable[[str], object] | None
+
+_ERROR_START = "mutaug: "
 
 
 class MutaugError(RuntimeError):
@@ -36,13 +43,48 @@ def program() -> Path:
     raise FileNotFoundError("the mutaug program is not installed; `pip install` the wheel, or set MUTAUG")
 
 
-def call(*words: PathLike, settings: dict[str, Setting]) -> subprocess.CompletedProcess[str]:
-    command = [program(), *words, "--quiet", *_flags(settings)]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+def call(
+    *words: PathLike, settings: dict[str, Setting], progress: Progress = False
+) -> subprocess.CompletedProcess[str]:
+    show = _progress_function(progress)
+    command = [program(), *words, *_flags({**settings, "quiet": show is None})]
+    lines = []
+    with tempfile.TemporaryFile() as stdout:
+        with subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, encoding="utf-8") as process:
+            try:
+                for line in process.stderr or ():
+                    lines.append(line)
+                    if show and not line.startswith(_ERROR_START):
+                        show(line.rstrip())
+            except BaseException:
+                # A notebook interrupts Python alone. The program stops at once, and can resume.
+                process.terminate()
+                raise
+        stdout.seek(0)
+        return subprocess.CompletedProcess(command, process.returncode, stdout.read().decode(), "".join(lines))
+
+
+def dataset(command: str, *paths: Path, **settings: Setting) -> Any:
+    done = call("dataset", command, *(path.absolute() for path in paths), settings={**settings, "json": True})
+    if done.returncode:
+        raise error_of(done)
+    return json.loads(done.stdout)
 
 
 def error_of(done: subprocess.CompletedProcess[str]) -> MutaugError:
-    return MutaugError(done.stderr.strip().removeprefix("mutaug: "), done.returncode)
+    # Lines of progress may come first.
+    message = f"\n{done.stderr}".rpartition(f"\n{_ERROR_START}")[-1]
+    return MutaugError(message.strip(), done.returncode)
+
+
+def _progress_function(progress: Progress) -> Callable[[str], object] | None:
+    if progress is None:
+        progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if progress is True:
+        return lambda line: print(line, file=sys.stderr, flush=True)
+    if progress is not False and not callable(progress):
+        raise TypeError(f"progress must be True, False or a function, and is {type(progress).__name__}")
+    return progress or None
 
 
 def _flags(settings: dict[str, Setting]) -> list[str]:
@@ -51,8 +93,11 @@ def _flags(settings: dict[str, Setting]) -> list[str]:
         flag = "--" + name.replace("_", "-")
         if value is True:
             flags.append(flag)
+        elif isinstance(value, Mapping):
+            flags.extend(f"{flag}={key}={item}" for key, item in value.items())
         elif isinstance(value, list | tuple | np.ndarray):
-            flags.append(f"{flag}={','.join(map(str, value))}")
+            separator = "x" if name in ("resize", "crop") else ","
+            flags.append(f"{flag}={separator.join(map(str, value))}")
         elif isinstance(value, os.PathLike):
             flags.append(f"{flag}={os.fspath(value)}")
         elif value is not None and value is not False:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,7 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._program import PathLike, Setting, call, error_of
+from ._models import MisfitError, export, is_module
+from ._program import PathLike, Setting, call, dataset, error_of
+from ._results import Report
 
 Batch = NDArray[Any] | list[NDArray[Any]]
 # A regression exits with 1, and has a verdict all the same.
@@ -58,10 +61,14 @@ def verify(
     image, or else its class. For a set in a .npz file, a batch is a slice of its array of images. Other images are
     uint8, grey or RGB, and come as one array if they all have one size, and otherwise as a list.
 
-    In place of a function, it may be the path of an ONNX file.
+    In place of a function, it may be the path of an ONNX file, or a torch module that takes what the run's model took.
     """
-    if not callable(predict):
+    if isinstance(predict, str | os.PathLike):
         return _verdict(run, {**settings, "model": predict})
+    if not callable(predict):
+        raise TypeError(f"predict must be a function, a torch module or a path, and is {type(predict).__name__}")
+    if is_module(predict) and (verdict := _verdict_on_module(run, predict, settings)) is not None:
+        return verdict
     if batch_size < 1:
         raise ValueError("batch_size must be at least 1")
     with tempfile.TemporaryDirectory() as scratch:
@@ -75,8 +82,26 @@ def verify(
         predictions = Path(scratch, "predictions.npy")
         np.save(predictions, np.concatenate(rows), allow_pickle=False)
         verdict = _verdict(run, {**settings, "predictions": predictions})
-    name = getattr(predict, "__name__", "predict")
-    return Verdict({**verdict.report, "model": name}, verdict.summary.replace(str(predictions), name))
+    return _renamed(verdict, predictions, getattr(predict, "__name__", "predict"))
+
+
+def _verdict_on_module(run: PathLike, module: Any, settings: dict[str, Setting]) -> Verdict | None:
+    """None if the module does not take the model's input, and so is a function of raw images."""
+    model = Report.read(Path(run))["model"]
+    if not model.get("image_size"):
+        return None
+    height, width, channels = model["image_size"]
+    shape = (1, height, width, channels) if model["layout"] == "nhwc" else (1, channels, height, width)
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            path = export(module, [shape], Path(scratch))
+        except MisfitError:
+            return None
+        return _renamed(_verdict(run, {**settings, "model": path}), path, type(module).__name__)
+
+
+def _renamed(verdict: Verdict, temporary: Path, name: str) -> Verdict:
+    return Verdict({**verdict.report, "model": name}, verdict.summary.replace(str(temporary), name))
 
 
 def _verdict(run: PathLike, settings: dict[str, Setting]) -> Verdict:
@@ -90,9 +115,7 @@ def _verdict(run: PathLike, settings: dict[str, Setting]) -> Verdict:
 
 
 def _batches(run: Path, size: int, scratch: Path) -> Iterator[Batch]:
-    if not (run / "report.json").is_file():
-        raise FileNotFoundError(f"{run} has no report.json; give the folder that `augment` wrote, which `out` names")
-    report = json.loads((run / "report.json").read_text(encoding="utf-8"))
+    report = Report.read(run)
     tests = run / report["tests"]["path"]
     if tests.suffix == ".npz":
         with np.load(tests) as arrays:
@@ -104,21 +127,14 @@ def _batches(run: Path, size: int, scratch: Path) -> Iterator[Batch]:
     # The program reads every format, and a list of files keeps the order and the sizes.
     listing = scratch / "tests.csv"
     tolerance = report["model"]["tolerance"]
-    _dataset("convert", tests.absolute(), listing, format="csv", tolerance=tolerance)
-    has_one_size = len(_dataset("info", listing, tolerance=tolerance)["sizes"]) == 1
+    dataset("convert", tests.absolute(), listing, format="csv", tolerance=tolerance)
+    has_one_size = len(dataset("info", listing, tolerance=tolerance)["sizes"]) == 1
     with listing.open(newline="", encoding="utf-8") as file:
         paths = [scratch / row["path"] for row in csv.DictReader(file)]
     turns = "ignore-exif = true" not in (run / "config.toml").read_text(encoding="utf-8").splitlines()
     for start in range(0, len(paths), size):
         batch = [_decoded(path, turns) for path in paths[start : start + size]]
         yield np.stack(batch) if has_one_size else batch
-
-
-def _dataset(command: str, *paths: Path, **settings: Setting) -> Any:
-    done = call("dataset", command, *paths, settings={**settings, "json": True})
-    if done.returncode:
-        raise error_of(done)
-    return json.loads(done.stdout)
 
 
 def _decoded(path: Path, turns: bool) -> NDArray[Any]:

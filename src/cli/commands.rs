@@ -25,6 +25,8 @@ pub enum Command {
         #[command(flatten)]
         flags: Flags,
     },
+    /// Draw the largest changes that `augment` may make to these tests
+    Preview(Flags),
     /// Find the mutants that the tests miss
     Score(RunFlags),
     /// Generate tests that kill those mutants, and write the enlarged set
@@ -34,7 +36,7 @@ pub enum Command {
     Review {
         /// The run folder
         run: PathBuf,
-        /// The images to drop, one name a line, as report.html saves them
+        /// The images to drop, one a line, by their names in generated/ or in the enlarged set
         #[arg(long, value_name = "FILE", group = "change")]
         reject: Option<PathBuf>,
         /// Bring back what the last review dropped
@@ -82,6 +84,7 @@ impl Command {
                 save_outputs,
                 flags,
             } => tools::check(flags, save_outputs.as_deref(), observer),
+            Self::Preview(flags) => tools::preview(flags),
             Self::Score(flags) => runs::run(Task::Score, flags, observer),
             Self::Augment(flags) => runs::run(Task::Augment, flags, observer),
             Self::Review { run, reject, .. } => {

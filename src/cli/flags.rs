@@ -20,6 +20,11 @@ impl Flags {
         self.over_config(self.settings.clone())
     }
 
+    /// What the flag itself says, whatever the config file does.
+    pub fn out(&self) -> Option<&Path> {
+        self.settings.out.as_deref()
+    }
+
     /// For a command to which `--images` is a set of its own. The config file's key of that name
     /// still concerns the tests.
     pub fn images_and_settings(&self) -> Result<(PathBuf, Settings)> {

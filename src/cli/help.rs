@@ -63,7 +63,16 @@ const INSTANCES: Names = &[
     "healthy",
 ];
 /// What a search may do, whatever its strategy.
-const SEARCH: Names = &["profile", "goal", "margin", "max-new", "seeds"];
+const SEARCH: Names = &[
+    "goal",
+    "margin",
+    "max-new",
+    "seeds",
+    "second-opinion",
+    "second-opinion-config",
+];
+/// How images may be changed.
+const TRANSFORMS: Names = &["profile", "transforms", "strength", "bounds", "changes"];
 /// What `score` and `augment` have, and studies do not.
 const RUN: Names = &[
     "no-release",
@@ -114,7 +123,8 @@ const PAGES: &[Page] = &[
         common: &["out", "max-new", "time-limit"],
         others: &[
             &["operators", "draws", "subtle", "all-layers", "max-mutants"],
-            &["placebos", "strategy", "profile", "goal", "margin"],
+            &["placebos", "strategy", "goal", "margin"],
+            TRANSFORMS,
             &["no-release", "accuracy", "allowed-drop", "graded"],
             &["scoring", "device", "gpu", "gpu-memory"],
             &["seed", "threads", "min-score", "overwrite"],
@@ -140,8 +150,9 @@ const PAGES: &[Page] = &[
             MUTANTS,
             INSTANCES,
             RUN,
-            // The profile sets the changes with which a mutant is probed for equivalence.
-            &["kill-test", "profile"],
+            // They set the changes with which a mutant is probed for equivalence.
+            TRANSFORMS,
+            &["kill-test"],
         ],
         rewordings: &[OUT_IS_A_RUN],
     },
@@ -155,10 +166,25 @@ const PAGES: &[Page] = &[
             MUTANTS,
             INSTANCES,
             SEARCH,
+            TRANSFORMS,
             RUN,
             &["kill-test", "strategy", "graded", "photo-scale"],
         ],
         rewordings: &[OUT_IS_A_RUN],
+    },
+    Page {
+        command: &["preview"],
+        common: &["model", "tests", "out", "transforms", "strength", "bounds"],
+        others: &[
+            READING,
+            FITTING,
+            TRANSFORMS,
+            &["photo-scale", "seed", "overwrite"],
+        ],
+        rewordings: &[
+            Rewording::new("out", "The PNG file to write (default: preview.png)"),
+            Rewording::new("overwrite", "Replace the file at --out"),
+        ],
     },
     Page {
         command: &["verify"],
@@ -255,6 +281,7 @@ const PAGES: &[Page] = &[
             MUTANTS,
             INSTANCES,
             SEARCH,
+            TRANSFORMS,
             &["kill-test", "strategy"],
         ],
         rewordings: &[OUT_IS_A_STUDY],
@@ -277,6 +304,7 @@ const PAGES: &[Page] = &[
             MUTANTS,
             INSTANCES,
             SEARCH,
+            TRANSFORMS,
             &["kill-test"],
         ],
         rewordings: &[OUT_IS_A_STUDY],

@@ -110,10 +110,12 @@ impl Progress {
     /// said when it ends, and otherwise that of the stage.
     fn describe(&self, now: Instant) -> (f64, String) {
         if let Some(end) = self.end {
-            let left = end
-                .saturating_duration_since(now)
-                .max(Duration::from_secs(1));
             let spent = now - self.start;
+            let Some(left) = end.checked_duration_since(now) else {
+                let words = format!("longer than expected, {} so far", HumanDuration(spent));
+                return (1.0, words);
+            };
+            let left = left.max(Duration::from_secs(1));
             return described(spent.div_duration_f64(spent.saturating_add(left)), left);
         }
         let share = (self.done as f64 / self.total.max(1) as f64).min(1.0);

@@ -19,6 +19,15 @@ pub fn check(
     Ok(Outcome::new(&check, &check))
 }
 
+pub fn preview(flags: &Flags) -> Result<Outcome> {
+    let mut settings = flags.settings()?;
+    // A config file's `out` names the run folder.
+    settings.out = Some(flags.out().unwrap_or(Path::new("preview.png")).into());
+    flags.protect_config(settings.out.as_deref())?;
+    let preview = mutaug::preview(&settings)?;
+    Ok(Outcome::new(&preview, &preview))
+}
+
 pub fn export(
     run: &Path,
     to: &Path,
@@ -95,6 +104,8 @@ pub fn config_schema() -> Outcome {
     // A config file may have this key, which is not a setting.
     if let Some(keys) = schema.get_mut("properties") {
         keys["format-version"] = json!({ "type": "integer" });
+        // It may also give the bounds as a table.
+        keys["bounds"]["type"] = json!(["array", "object"]);
     }
     schema_outcome(&schema)
 }

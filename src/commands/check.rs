@@ -201,8 +201,9 @@ impl Display for Check {
         writeln!(f, "Classes        {}", self.class_mapping)?;
         writeln!(f, "Device         {} ({})", device.backend, device.name)?;
         write!(f, "Mutable layers")?;
-        for LayerReport { id, name, units } in &self.layers {
-            write!(f, "\n  {id:<10}{units:>6} units  {}", name.escape_debug())?;
+        for layer @ LayerReport { id, units, .. } in &self.layers {
+            let name = layer.title().escape_debug();
+            write!(f, "\n  {id:<10}{units:>6} units  {name}")?;
         }
         Ok(())
     }

@@ -27,3 +27,5 @@ pub const ALLOWED_DROP: f64 = 0.005;
 pub const GRADED: usize = 100;
 /// At twice the size that the model needs, resizers differ much as they do on larger photos.
 pub const PHOTO_SCALE: usize = 2;
+/// The bounds as the profile has them.
+pub const STRENGTH: f64 = 1.0;

@@ -8,10 +8,11 @@ use toml::{Table, Value};
 use super::settings::Settings;
 use super::{defaults, fraction};
 use crate::family::{Scoring, Sizing};
+use crate::search::Changes;
 use crate::{Error, Result, files};
 
 const VERSION_KEY: &str = "format-version";
-const VERSION: i64 = 3;
+const VERSION: i64 = 4;
 const ABOUT_BACKSLASHES: &str = "between double quotes, TOML takes a backslash for an escape; put \
                                  the path in single quotes, or use forward slashes";
 
@@ -62,7 +63,16 @@ impl Settings {
         match version {
             ..=1 => self.with_version_1_defaults(),
             2 => self.with_version_2_defaults(),
+            3 => self.with_version_3_defaults(),
             _ => self.clone(),
+        }
+    }
+
+    /// Version 3 left images as the search found them.
+    fn with_version_3_defaults(&self) -> Self {
+        Self {
+            changes: self.changes.or(Some(Changes::Full)),
+            ..self.clone()
         }
     }
 
@@ -74,7 +84,7 @@ impl Settings {
             sizing: self.sizing.or(Some(Sizing::Full)),
             split: self.split.clone().or(Some(ReadOptions::ALL_SPLITS.into())),
             allow_unmatched_names: true,
-            ..self.clone()
+            ..self.with_version_3_defaults()
         }
     }
 
@@ -90,12 +100,20 @@ impl Settings {
 
     /// The oldest version of config files that can say all that these settings do.
     pub(crate) fn oldest_version(&self) -> i64 {
+        let fits_version_3 = self.changes == Some(Changes::Full)
+            && self.transforms.is_empty()
+            && self.bounds.is_empty()
+            && self.strength.is_none()
+            && self.second_opinion.is_none();
+        if !fits_version_3 {
+            return VERSION;
+        }
         let fits_version_2 = self.scoring == Some(Scoring::Exact)
             && self.sizing == Some(Sizing::Full)
             && self.split.as_deref() == Some(ReadOptions::ALL_SPLITS)
             && self.allow_unmatched_names;
         if !fits_version_2 {
-            return VERSION;
+            return 3;
         }
         let fits_version_1 = self.no_release
             && self.graded == Some(0)
@@ -138,6 +156,9 @@ impl Settings {
         }
         // A stored run is identified by this text, so one of an older version must keep its own.
         let version = self.oldest_version();
+        if version <= 3 {
+            settings.changes = None;
+        }
         if version <= 2 {
             settings.scoring = None;
             settings.sizing = None;
@@ -187,6 +208,7 @@ impl Settings {
             allowed_drop: self.allowed_drop.or(Some(defaults::ALLOWED_DROP)),
             strategy: Some(self.strategy.unwrap_or_default()),
             profile: Some(self.profile.unwrap_or_default()),
+            changes: Some(self.changes.unwrap_or_default()),
             scoring: Some(self.scoring.unwrap_or_default()),
             sizing: Some(self.sizing.unwrap_or_default()),
             goal: Some(self.goal.unwrap_or_default()),
@@ -214,7 +236,7 @@ impl Settings {
         self.path_fields().into_iter().flatten()
     }
 
-    fn path_fields(&mut self) -> [&mut Option<PathBuf>; 12] {
+    fn path_fields(&mut self) -> [&mut Option<PathBuf>; 14] {
         [
             &mut self.model,
             &mut self.tests,
@@ -228,6 +250,8 @@ impl Settings {
             &mut self.cache,
             &mut self.mutants,
             &mut self.healthy,
+            &mut self.second_opinion,
+            &mut self.second_opinion_config,
         ]
     }
 }
@@ -283,7 +307,14 @@ fn portable_path(path: &Path, out: Option<&Path>) -> Result<PathBuf> {
 /// Lets lists and sizes be written as they are in flags, too.
 fn as_on_the_command_line(key: &str, value: &Value) -> Value {
     match (key, value) {
-        ("mean" | "std" | "operators", Value::String(text)) => {
+        ("bounds", Value::Table(bounds)) => {
+            let words = bounds.iter().map(|(kind, amount)| match amount {
+                Value::String(text) => format!("{kind}={text}"),
+                number => format!("{kind}={number}"),
+            });
+            Value::Array(words.map(Value::String).collect())
+        }
+        ("mean" | "std" | "operators" | "transforms" | "bounds", Value::String(text)) => {
             Value::Array(text.split(',').map(str::trim).map(number_or_text).collect())
         }
         ("mean" | "std", Value::Float(_) | Value::Integer(_)) => Value::Array(vec![value.clone()]),
@@ -373,7 +404,7 @@ mod tests {
         assert!(!written.contains("scoring"), "{written}");
 
         let new = read("allowed-drop = '1%'").unwrap().to_config().unwrap();
-        assert!(new.starts_with("format-version = 3\n"), "{new}");
+        assert!(new.starts_with("format-version = 4\n"), "{new}");
         for line in ["allowed-drop = 0.01", "graded = 100", "scoring = \"auto\""] {
             assert!(new.contains(line), "{new}");
         }

@@ -14,6 +14,7 @@ mod inputs;
 mod model_config;
 mod options;
 mod reading;
+mod second_opinion;
 mod settings;
 mod setup;
 mod validation;

@@ -14,7 +14,7 @@ use super::validation::validate;
 use crate::engine::DeviceChoice;
 use crate::family::{Scoring, SearchOptions, SeedSource};
 use crate::model::Framing;
-use crate::search::{Goal, Strategy, StrategyChoice};
+use crate::search::{Goal, Strategy, StrategyChoice, Transforms};
 use crate::stats::KillTest;
 use crate::{Error, Result};
 
@@ -94,7 +94,7 @@ impl Options {
             goal: given.goal.unwrap_or_default(),
             seed_source: given.seeds.unwrap_or_default(),
             search: SearchOptions {
-                profile: given.profile.unwrap_or_default(),
+                transforms: transforms(&given)?,
                 margin: given.margin.map(|margin| margin as f32),
                 sizing: given.sizing.unwrap_or_default(),
                 checks: extensions.checks.clone(),
@@ -155,6 +155,17 @@ impl Options {
 pub fn required<'a>(path: &'a Option<PathBuf>, flag: &str) -> Result<&'a Path> {
     path.as_deref()
         .ok_or_else(|| Error::Input(format!("--{flag} is required")))
+}
+
+fn transforms(settings: &Settings) -> Result<Transforms> {
+    Transforms::new(
+        settings.profile.unwrap_or_default(),
+        settings.changes.unwrap_or_default(),
+        &settings.transforms,
+        settings.strength.unwrap_or(defaults::STRENGTH) as f32,
+        &settings.bounds,
+    )
+    .map_err(Error::Input)
 }
 
 fn framing(settings: &Settings) -> Result<Framing> {

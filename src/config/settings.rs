@@ -10,7 +10,7 @@ use super::fraction;
 use crate::engine::Device;
 use crate::family::{Scoring, SeedSource, Sizing};
 use crate::model::{CropRounding, Extent, Layout};
-use crate::search::{Goal, Profile, Strategy};
+use crate::search::{Changes, Goal, Profile, Strategy};
 use crate::stats::KillTest;
 use crate::subject::OutputKind;
 
@@ -148,6 +148,28 @@ pub struct Settings {
     /// The transformations that keep the label (default: auto)
     #[arg(long, help_heading = SEARCH)]
     pub profile: Option<Profile>,
+    /// Only these transformations, like rotate,tone, or the profile's with changes, like
+    /// no-rotate,+mirror. They are rotate, scale, shift, warp, stroke, blur, tone, colour, noise,
+    /// edge-noise and mirror
+    #[arg(long, value_delimiter = ',', value_name = "KINDS", help_heading = SEARCH)]
+    #[arg(allow_hyphen_values = true)]
+    pub transforms: Vec<String>,
+    /// A factor on the bounds of all transformations (default: 1)
+    #[arg(long, value_name = "FACTOR", help_heading = SEARCH)]
+    pub strength: Option<f64>,
+    /// Bounds of your own, like rotate=3,tone=10%: rotate in degrees, noise in grey levels, and the
+    /// rest in percent
+    #[arg(long, value_delimiter = ',', value_name = "KIND=AMOUNT", help_heading = SEARCH)]
+    pub bounds: Vec<String>,
+    /// How much the seeds are changed (default: least)
+    #[arg(long, help_heading = SEARCH)]
+    pub changes: Option<Changes>,
+    /// An unrelated model for the same task, as ONNX, which must agree with each new label
+    #[arg(long, value_name = "MODEL", help_heading = SEARCH)]
+    pub second_opinion: Option<PathBuf>,
+    /// Its preprocessing flags, as TOML (default: those of --model)
+    #[arg(long, value_name = "FILE", help_heading = SEARCH)]
+    pub second_opinion_config: Option<PathBuf>,
     /// The score to raise (default: mutants)
     #[arg(long, help_heading = SEARCH)]
     pub goal: Option<Goal>,

@@ -15,6 +15,8 @@ const MIN_JUDGES: usize = 2;
 const MAX_ALLOWED_DROP: f64 = 0.25;
 /// The search's time and memory grow with the square of this.
 const MAX_PHOTO_SCALE: usize = 8;
+/// At this strength, most bounds are as large as they can be.
+const MAX_STRENGTH: f64 = 5.0;
 /// A smaller value is more likely meant as gigabytes.
 const MIN_GPU_MEGABYTES: u32 = 100;
 
@@ -80,6 +82,12 @@ fn validate_numbers(settings: &Settings) -> Result<()> {
     require(
         margin.is_none_or(|margin| margin.is_finite() && margin >= 0.0),
         "--margin must not be negative",
+    )?;
+    require(
+        settings
+            .strength
+            .is_none_or(|strength| strength > 0.0 && strength <= MAX_STRENGTH),
+        &format!("--strength is a factor above 0 and at most {MAX_STRENGTH}, like 0.5"),
     )?;
     require(
         min_score.is_none_or(|score| (0.0..=1.0).contains(&score)),
@@ -162,6 +170,12 @@ fn validate_combinations(settings: &Settings) -> Result<()> {
         require(
             settings.healthy.is_some(),
             "--mutants needs --healthy: instances of the program without the fault",
+        )?;
+    }
+    if settings.second_opinion_config.is_some() {
+        require(
+            settings.second_opinion.is_some(),
+            "--second-opinion-config needs --second-opinion",
         )?;
     }
     if settings.seeds == Some(SeedSource::Train) {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use mutaug_datasets::Dataset;
+use mutaug_datasets::{Dataset, Image};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Graph, Model, onnx};
@@ -64,6 +64,11 @@ impl Inputs {
         }
         let is_test = self.seed_source == SeedSource::Tests;
         Seed::load(&self.subject, set, position, &self.tests, is_test)
+    }
+
+    /// A test at the size in which images that are made from it are saved.
+    pub fn test_as_saved(&self, position: usize) -> Result<Image> {
+        Ok(Seed::load(&self.subject, &self.tests, position, &self.tests, true)?.image)
     }
 
     /// Reads another model for the same task, such as a retraining.

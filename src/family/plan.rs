@@ -187,6 +187,8 @@ impl Workload<'_> {
             candidates
                 * (size.generations as f64 * generation + size.descent.steps as f64 * step(models))
         };
+        let shrinking_steps = size.shrinking.map_or(0, |shrinking| shrinking.steps) as f64;
+        let kept_attempt = |models| attempt(models) + candidates * shrinking_steps * step(models);
         let mutants = self.faulty(Family::PostTraining) as f64;
         let release = self.faulty(Family::Release) as f64;
         let placebos = self.placebos() as f64;
@@ -213,9 +215,9 @@ impl Workload<'_> {
                 None => retrainings.judges as f64,
             };
             let starts = (size.starts_per_image * IMAGES_PER_TARGET) as f64;
-            let seconds_each = attempt(models) * starts / candidates;
-            retrained_targets = retrainings.operators as f64 * seconds_each;
-            retrained_placebos = retrainings.placebos as f64 * seconds_each;
+            let attempts_each = starts / candidates;
+            retrained_targets = retrainings.operators as f64 * attempts_each * kept_attempt(models);
+            retrained_placebos = retrainings.placebos as f64 * attempts_each * attempt(models);
         }
         let roundings = match self.drawn {
             [] => 0.0,
@@ -233,7 +235,7 @@ impl Workload<'_> {
             (stage::SEARCHING_RETRAINED, retrained_targets),
             (
                 stage::SEARCHING,
-                attempts * (attempt(2.0) + candidates * survivors * speed.mutant),
+                attempts * (kept_attempt(2.0) + candidates * survivors * speed.mutant),
             ),
             (
                 stage::GRADED,

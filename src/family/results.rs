@@ -42,6 +42,9 @@ pub struct MutantReport {
     pub layer: Option<String>,
     /// The operator's parameters, in words.
     pub strength: String,
+    /// Post-training and release: its fault, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
     /// Post-training: its error rate on the original tests that the model gets right.
     pub error_rate: Option<f64>,
     /// Post-training: the position of the first new image that kills it.
@@ -117,6 +120,7 @@ impl MutantReport {
             after: verdict,
             layer: None,
             strength: String::new(),
+            fault: None,
             error_rate: None,
             first_killer: None,
             classes_before: Vec::new(),
@@ -128,6 +132,10 @@ impl MutantReport {
             estimated_drop: None,
             unlisted_classes: None,
         }
+    }
+
+    pub(crate) fn is_faulty(&self) -> bool {
+        self.role != Role::Placebo
     }
 
     /// The share of `all` classes in which it is killed, given those that are `listed`.
@@ -193,6 +201,9 @@ pub struct LayerReport {
     pub name: String,
     /// The number of its neurons or, if it is recurrent, of its time steps.
     pub units: usize,
+    /// The PyTorch module that its weights are named after, if they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
 }
 
 impl LayerReport {
@@ -201,7 +212,15 @@ impl LayerReport {
             id: site.id().into(),
             name: site.name(graph),
             units: site.units(),
+            module: site.module(graph).map(String::from),
         }
+    }
+
+    /// The name by which its author knows it. A bare number would not read as a name.
+    pub(crate) fn title(&self) -> &str {
+        let module = self.module.as_deref();
+        let named = module.filter(|module| module.parse::<usize>().is_err());
+        named.unwrap_or(&self.name)
     }
 }
 

@@ -3,19 +3,21 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use mutaug_transforms::Bounds;
 use serde::{Deserialize, Serialize};
 
 use super::context::{Context, SeedSource};
 use super::sizing::Sizing;
-use crate::Result;
 use crate::memo::Memo;
 use crate::mutate::post::placebos;
 use crate::observer::{Observer, stage};
 use crate::search::{
-    Panel, Profile, Search, SearchSize, UsableImage, choose_seeds, margin_against_rounding,
+    Changes, Panel, Profile, Search, SearchSize, TransformKind, Transforms, UsableImage,
+    choose_seeds, margin_against_rounding,
 };
-use crate::subject::{OriginalPredictions, Tests};
-use crate::validity::{Gate, Seed, ValidityCheck};
+use crate::subject::{OriginalPredictions, Subject, Tests};
+use crate::validity::{Gate, SecondOpinion, Seed, ValidityCheck};
+use crate::{Error, Result};
 
 /// The typical margin sets the scale of the search's objective. It is kept at least this many times
 /// the least margin, so that there is room between the two.
@@ -24,12 +26,22 @@ const MIN_TYPICAL_TO_LEAST_MARGIN: f32 = 4.0;
 pub(super) const CALIBRATION_ROUNDINGS: usize = 4;
 
 pub struct SearchOptions {
-    pub profile: Profile,
+    pub transforms: Transforms,
     /// The least margin that the user asks for.
     pub margin: Option<f32>,
     pub sizing: Sizing,
     /// Checks from outside, which new images must pass besides ours.
     pub checks: Vec<Arc<dyn ValidityCheck>>,
+}
+
+impl SearchOptions {
+    pub fn size(&self, subject: &Subject) -> SearchSize {
+        let size = self.sizing.search_size(subject);
+        match self.transforms.changes {
+            Changes::Least => size,
+            Changes::Full => size.with_full_changes(),
+        }
+    }
 }
 
 /// What a search worked out for itself, and a later one that adds to its images must keep.
@@ -45,6 +57,8 @@ pub struct SearchSetup<'a> {
     context: &'a Context<'a>,
     healthy: Panel,
     pub gate: Gate,
+    pub second_opinion: Option<SecondOpinion>,
+    transforms: Transforms,
     pub seeds: Vec<Seed>,
     pub basis: SearchBasis,
     typical_margin: f32,
@@ -58,6 +72,7 @@ impl<'a> SearchSetup<'a> {
         context: &'a Context,
         options: &SearchOptions,
         healthy: Panel,
+        second_opinion: Option<SecondOpinion>,
         barred_seeds: &[usize],
         noise: f32,
     ) -> Result<Self> {
@@ -83,9 +98,20 @@ impl<'a> SearchSetup<'a> {
         };
         let usable = usable_images(context, predictions, &healthy, barred_seeds)?;
         let labels = inputs.seed_set().labels();
-        let seeds = choose_seeds(&inputs.subject, &gate, usable, labels, |position| {
-            inputs.seed(position)
-        })?;
+        let changes = options.transforms.changes;
+        let mut seeds = choose_seeds(
+            &inputs.subject,
+            &gate,
+            changes,
+            usable,
+            labels,
+            |position| inputs.seed(position),
+        )?;
+        if let Some(opinion) = &second_opinion {
+            let images = Vec::from_iter(seeds.iter().map(|seed| (&seed.image, seed.label)));
+            let mut agrees = opinion.agrees(&images, &context.muted())?.into_iter();
+            seeds.retain(|_| agrees.next() == Some(true));
+        }
 
         if options.margin.is_some_and(|margin| margin < noise) {
             log.note(&format!(
@@ -93,18 +119,29 @@ impl<'a> SearchSetup<'a> {
             ));
         }
         let basis = SearchBasis {
-            profile: options.profile.resolved(&seeds),
+            profile: options.transforms.profile.resolved(&seeds),
             least_margin: noise.max(options.margin.unwrap_or(0.0)),
         };
         let mut setup = Self {
+            second_opinion,
+            transforms: options.transforms.clone(),
             context,
             healthy,
             gate,
             typical_margin: median_margin(&seeds, predictions),
             seeds,
             basis,
-            size: options.sizing.search_size(&inputs.subject),
+            size: options.size(&inputs.subject),
         };
+        let bounds = setup.bounds();
+        if TransformKind::ALL
+            .iter()
+            .all(|kind| kind.bound_in(&bounds) == 0.0)
+        {
+            return Err(Error::Input(
+                "--transforms and --bounds leave no transformation; allow at least one".into(),
+            ));
+        }
         setup.adopt(basis);
         Ok(setup)
     }
@@ -144,13 +181,19 @@ impl<'a> SearchSetup<'a> {
         self.typical_margin = self.typical_margin.max(lowest);
     }
 
+    pub fn bounds(&self) -> Bounds {
+        self.transforms.bounds(self.basis.profile)
+    }
+
     pub fn search(&'a self, memo: &'a Memo, deadline: Option<Instant>) -> Search<'a> {
         Search {
             subject: self.context.subject(),
             healthy: &self.healthy,
             gate: &self.gate,
             seeds: &self.seeds,
-            bounds: self.basis.profile.bounds(),
+            second_opinion: self.second_opinion.as_ref(),
+            bounds: self.bounds(),
+            changes: self.transforms.changes,
             size: self.size,
             least_margin: self.basis.least_margin,
             typical_margin: self.typical_margin,

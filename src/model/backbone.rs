@@ -168,17 +168,14 @@ fn first_node_of(graph: &Graph, layer: &str) -> Option<NodeId> {
     let computed =
         (first_computed..graph.nodes.len()).filter(|&id| graph.nodes[id].constant().is_none());
     let wanted = words(layer);
-    let is_named = |node: &Node| {
-        let name = words(&node.name);
+    let has_words = |name: &str| {
+        let name = words(name);
         !wanted.is_empty() && name.windows(wanted.len()).any(|part| part == wanted)
     };
-    let exact = computed.clone().find(|&id| &*graph.nodes[id].name == layer);
-    exact.or(computed.clone().find(|&id| {
-        let node = &graph.nodes[id];
-        let inputs = node.inputs.iter().map(|&input| &graph.nodes[input]);
-        let mut weights = inputs.filter(|input| input.constant().is_some());
-        is_named(node) || (has_weights(node) && weights.any(is_named))
-    }))
+    let first = |fits: &dyn Fn(&Node) -> bool| computed.clone().find(|&id| fits(&graph.nodes[id]));
+    first(&|node| &*node.name == layer)
+        .or_else(|| first(&|node| has_words(&node.name)))
+        .or_else(|| first(&|node| node.module.as_deref().is_some_and(has_words)))
 }
 
 fn words(name: &str) -> Vec<String> {
@@ -189,7 +186,8 @@ fn words(name: &str) -> Vec<String> {
 
 fn unknown_layer(graph: &Graph, layer: &str) -> String {
     let layers = graph.nodes.iter().filter(|node| has_weights(node));
-    let names = Vec::from_iter(layers.map(|node| format!("{:?}", node.name)));
+    let names = layers.map(|node| node.module.as_ref().unwrap_or(&node.name));
+    let names = Vec::from_iter(names.map(|name| format!("{name:?}")));
     if names.is_empty() {
         return "the model has no convolution or dense layer to train".into();
     }

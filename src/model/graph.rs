@@ -88,6 +88,9 @@ pub struct Node {
     /// Unique in its graph, and the user's own where the node has one. A mutant keeps the names of
     /// the nodes that it inherits, which is how the engine finds the work that it can share.
     pub name: Arc<str>,
+    /// The PyTorch module of a layer. Its exporter may only number the nodes, but it names their
+    /// weights like `layer1.conv2.weight`.
+    pub module: Option<Arc<str>>,
     pub op: Op,
     pub inputs: Vec<NodeId>,
     pub shape: Vec<usize>,
@@ -136,6 +139,7 @@ impl Graph {
         self.output = self.nodes.len();
         self.nodes.push(Node {
             name: name.into(),
+            module: None,
             op,
             inputs: inputs.to_vec(),
             shape: shape.to_vec(),

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::generate::Generated;
+use super::generated::Generated;
 use super::harm::{self, BaselineSurvivors};
 use super::prepare::PreparedRun;
 use super::write::ReportBuilder;

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::generated::Generated;
 use super::prepare::PreparedRun;
 use super::write::ReportBuilder;
 use crate::Result;
@@ -12,17 +13,7 @@ use crate::harm::MIN_GRADED_IMAGES;
 use crate::observer::{Observer, stage};
 use crate::report::SearchReport;
 use crate::search::{GeneratedTest, Strategy, add_graded};
-use crate::store::{RunFolder, SavedImage, StoredImages, file_name, write_enlarged_set, write_png};
-
-/// The new images of a run, as they are read back from their files.
-#[derive(Default)]
-pub struct Generated {
-    pub accepted: Vec<SavedImage>,
-    /// Those that a review has dropped. They are evaluated too, so that it can be undone.
-    pub rejected: Vec<SavedImage>,
-    /// The mutants that the search aimed at.
-    pub targets: Vec<Survivor>,
-}
+use crate::store::{RunFolder, StoredImages, file_name, write_enlarged_set, write_png};
 
 struct Found {
     /// The kept ones, followed by the new ones.
@@ -44,7 +35,7 @@ pub fn generate(
         return Ok(Generated::default());
     };
     let inputs = &run.context.inputs;
-    let mut stored = reviewed.unwrap_or_else(|| StoredImages::new(setup.basis.profile.bounds()));
+    let mut stored = reviewed.unwrap_or_else(|| StoredImages::new(setup.bounds()));
     let kept = stored.load_accepted(inputs, folder.root())?;
     let found = search_for_each_family(run, kept.into_iter().map(|image| image.test).collect())?;
 
@@ -200,6 +191,11 @@ fn search_report(
         real_pass_rate: setup.gate.real_pass_rate(),
         distance_limit: setup.gate.distance_limit(),
         class_ratio_limit: setup.gate.class_ratio_limit(),
+        class_separation: setup.gate.class_separation(),
+        second_opinion_accuracy: setup
+            .second_opinion
+            .as_ref()
+            .map(|opinion| opinion.accuracy),
         cut_short: found.cut_short,
         curve: Vec::new(),
         pre_training_curve: Vec::new(),

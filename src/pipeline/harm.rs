@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::generate::Generated;
+use super::generated::Generated;
 use super::prepare::PreparedRun;
 use crate::Result;
 use crate::family::Family;

@@ -70,7 +70,7 @@ impl Planned {
             context,
             drawn: &drawn,
             scoring,
-            search: searches.then(|| options.search.sizing.search_size(context.subject())),
+            search: searches.then(|| options.search.size(context.subject())),
             graded: options.graded,
             max_new: options.given.max_new,
             retrainings: retrainings.filter(|_| options.given.mutants.is_none()),

@@ -17,6 +17,7 @@ use crate::search::{Panel, Search};
 use crate::store::{Identity, InputPaths, RunFolder, StoredImages};
 use crate::subject::{Probe, check_tolerance};
 use crate::train::TrainCommand;
+use crate::validity::SecondOpinion;
 use crate::{Error, Result};
 
 /// What a run is prepared for.
@@ -66,6 +67,10 @@ impl<'a> PreparedRun<'a> {
             Purpose::Score | Purpose::Search => (None, None),
         };
         let subject = context.subject();
+        let second_opinion = match searches {
+            true => options.open_second_opinion(context)?,
+            false => None,
+        };
         let planned = Planned::new(options, &families, context, stored_mutants, searches)?;
         if !planned.drawn.is_empty() {
             context.log.mention(&planned.plan.to_string());
@@ -99,14 +104,14 @@ impl<'a> PreparedRun<'a> {
         }
         run.score_edited_families(planned.drawn, searches)?;
         if searches {
-            run.set_up_search(reviewed)?;
+            run.set_up_search(reviewed, second_opinion)?;
         }
         for family in run.post_training.iter_mut().chain(&mut run.release) {
             let profile = match &run.search_setup {
                 Some(setup) => setup.basis.profile,
-                None => options.search.profile,
+                None => options.search.transforms.profile,
             };
-            family.probe_equivalents(profile)?;
+            family.probe_equivalents(&options.search.transforms, profile)?;
         }
         Ok(run)
     }
@@ -246,7 +251,11 @@ impl<'a> PreparedRun<'a> {
         }
     }
 
-    fn set_up_search(&mut self, reviewed: Option<&StoredImages>) -> Result<()> {
+    fn set_up_search(
+        &mut self,
+        reviewed: Option<&StoredImages>,
+        second_opinion: Option<SecondOpinion>,
+    ) -> Result<()> {
         let mut barred_seeds = Vec::new();
         if let Some(images) = reviewed {
             barred_seeds.extend(images.rejected_images().map(|image| image.origin.seed));
@@ -257,6 +266,7 @@ impl<'a> PreparedRun<'a> {
             self.context,
             &self.options.search,
             self.healthy.clone(),
+            second_opinion,
             &barred_seeds,
             self.noise,
         )?;

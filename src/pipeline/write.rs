@@ -1,22 +1,28 @@
 //! The last step of a run: assemble its report and its files in the staging folder.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::generated::Generated;
 use super::preflight::Preflight;
 use super::prepare::PreparedRun;
 use crate::Result;
 use crate::family::post_training::PostTraining;
-use crate::family::{Context, Evaluation, Family, Outcomes, failed_tests, first_images};
+use crate::family::{
+    Context, Evaluation, Family, LayerReport, Outcomes, failed_tests, first_images,
+};
 use crate::files::write_staged;
 use crate::harm::Reference;
+use crate::mutate::Role;
 use crate::mutate::post::Mutant;
 use crate::observer::{Observer, stage};
 use crate::report::{
-    self, DeviceReport, ModelReport, Report, Scores, TestsReport, classes_before, rescore, tables,
+    self, DeviceReport, ModelReport, Report, Scores, TestsReport, WrongTest, classes_before,
+    rescore, tables,
 };
 use crate::store::{
-    Expectations, Identity, RunFolder, SavedImage, constants_digest, names, set_digest,
-    write_config, write_mutants, write_outcomes, write_reference, write_reports,
+    Expectations, Identity, RunFolder, constants_digest, names, set_digest, write_config,
+    write_mutants, write_outcomes, write_reference, write_reports,
 };
 use crate::subject::{Tests, kscore2};
 
@@ -45,6 +51,7 @@ impl ReportBuilder {
                 generated: 0,
                 path: tests_path.display().to_string(),
                 sufficient: None,
+                wrong: WrongTest::all_in(context),
             },
             scores: Scores::default(),
             scoring: run.scoring_report(),
@@ -84,7 +91,7 @@ impl ReportBuilder {
     pub fn finish(
         mut self,
         run: &PreparedRun,
-        images: &[SavedImage],
+        generated: &Generated,
         outcomes: &Outcomes,
         config: &str,
         folder: &RunFolder,
@@ -105,6 +112,7 @@ impl ReportBuilder {
         for family in run.edited_families() {
             mutants.extend(family.mutants.iter().map(|scored| scored.mutant.clone()));
         }
+        self.describe_faults(&mutants);
         let staging = &self.staging;
         write_mutants(staging, mutants)?;
         if self.report.search.is_some() {
@@ -133,8 +141,33 @@ impl ReportBuilder {
         }
         self.report.notes = log.notes();
         self.report.timings = log.timings();
-        write_reports(staging, &self.report, images)?;
+        let inputs = &run.context.inputs;
+        write_reports(
+            staging,
+            &self.report,
+            inputs,
+            &generated.accepted,
+            &generated.rejected,
+        )?;
         Ok(self.report)
+    }
+
+    fn describe_faults(&mut self, mutants: &[Mutant]) {
+        let report = &self.report;
+        let mut words = BTreeMap::new();
+        for mutant in mutants.iter().filter(|mutant| mutant.role != Role::Placebo) {
+            let layer = report.layers.iter().find(|layer| layer.id == mutant.layer);
+            let layer = layer.map_or("all layers", LayerReport::title);
+            let family = match mutant.is_release_fault() {
+                true => Family::Release,
+                false => Family::PostTraining,
+            };
+            let summary = report.fault_of(family, &mutant.operator);
+            words.insert(&mutant.id, mutant.in_words(layer, summary));
+        }
+        for mutant in &mut self.report.mutants {
+            mutant.fault = words.remove(&mutant.id);
+        }
     }
 
     /// The outcome matrix, and the original tests ranked by the mutants that they kill.

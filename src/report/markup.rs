@@ -55,7 +55,7 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// Askama looks for a template's own filters in a module of this name.
-pub(super) mod filters {
+pub(crate) mod filters {
     use std::fmt::Display;
 
     use askama::{Result, Values};

@@ -1,16 +1,18 @@
 //! The results of a run, and their forms for programs and for people.
 
 mod caught;
-pub(crate) mod chart;
 mod classes;
-pub(crate) mod contact_sheet;
 mod harm;
 pub(crate) mod html;
+mod judgement;
 pub(crate) mod markup;
 mod rescore;
+pub(crate) mod sheet;
+mod shown;
 mod summary;
 pub(crate) mod tables;
 mod verification;
+mod wrong_tests;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,11 +20,13 @@ use serde::{Deserialize, Serialize};
 pub(crate) use classes::classes_before;
 pub use harm::HarmReport;
 pub(crate) use rescore::rescore;
+pub(crate) use shown::{Pair, Shown};
 pub use verification::{
     EstimateBasis, FailedTest, ReleaseRule, Resemblance, TestChanges, TestGroup, TestKind,
     Verification,
 };
 pub(crate) use verification::{NoEstimate, Provenance};
+pub use wrong_tests::WrongTest;
 
 pub use crate::config::{Extension, ExtensionKind};
 pub use crate::family::{
@@ -39,6 +43,7 @@ pub use crate::validity::Figures;
 use crate::config::Options;
 use crate::engine::Engine;
 use crate::family::{Context, Outcomes, SearchBasis};
+use crate::model::Layout;
 use crate::search::{Profile, Strategy};
 use crate::{Error, Result, mutate};
 
@@ -124,6 +129,12 @@ pub struct ModelReport {
     pub accuracy: f64,
     /// For regression, the largest error that counts as right.
     pub tolerance: Option<f64>,
+    /// The height, width and channels of the image that it takes. Older runs lack it.
+    #[serde(default)]
+    pub image_size: Option<[usize; 3]>,
+    /// The order of its input's axes. Older runs lack it.
+    #[serde(default)]
+    pub layout: Option<Layout>,
 }
 
 impl ModelReport {
@@ -133,6 +144,8 @@ impl ModelReport {
             digest,
             accuracy: context.predictions.accuracy(),
             tolerance: options.given.tolerance,
+            image_size: Some(context.subject().view.preprocessing.size),
+            layout: Some(context.subject().view.preprocessing.layout),
         })
     }
 }
@@ -150,6 +163,9 @@ pub struct TestsReport {
     pub path: String,
     /// The size of a small subset of the original tests that kills the same post-training mutants.
     pub sufficient: Option<usize>,
+    /// Up to 100 original tests that the model gets wrong, the furthest from right first.
+    #[serde(default)]
+    pub wrong: Vec<WrongTest>,
 }
 
 /// The scores of the families of mutants.
@@ -208,6 +224,12 @@ pub struct SearchReport {
     pub distance_limit: f32,
     /// The gate's limit on [`Figures::class_ratio`].
     pub class_ratio_limit: f32,
+    /// The share of real images whose class ratio is below 1. If it is low, that ratio says little.
+    #[serde(default)]
+    pub class_separation: Option<f64>,
+    /// The accuracy of the `--second-opinion` on the original tests, if there is one.
+    #[serde(default)]
+    pub second_opinion_accuracy: Option<f64>,
     /// Whether the time limit ended the search.
     pub cut_short: bool,
     /// The judges' post-training score after each new image in turn.
@@ -247,8 +269,20 @@ pub struct ImageReport {
     pub seed: usize,
     /// The id of the mutant that it was sought for.
     pub target: Option<String>,
-    /// The transformations, in words.
+    /// The amount of each transformation.
     pub recipe: String,
+    /// What a person sees of them, in words.
+    #[serde(default)]
+    pub change: String,
+    /// The root mean square difference from its seed in grey levels, as the model sees both.
+    #[serde(default)]
+    pub change_size: f32,
+    /// The name of its seed's file, if that is one.
+    #[serde(default)]
+    pub seed_name: Option<String>,
+    /// The name of its file in the enlarged set, if it is one there.
+    #[serde(default)]
+    pub name_in_set: Option<String>,
     /// The least margin among the model and the healthy guides.
     pub margin: f32,
     /// What the gate measured.
@@ -298,7 +332,7 @@ impl Report {
     pub(crate) fn of(&self, family: Family) -> impl Iterator<Item = &MutantReport> + Clone {
         self.mutants
             .iter()
-            .filter(move |mutant| mutant.family == family && mutant.role != Role::Placebo)
+            .filter(move |mutant| mutant.family == family && mutant.is_faulty())
     }
 
     /// Those of them that count in its score, being neither trivial nor equivalent.
@@ -312,6 +346,30 @@ impl Report {
         outcomes
             .positions(files)
             .ok_or_else(|| Error::Internal("an image is scored that was never judged".into()))
+    }
+
+    /// The name of a class, or a regression target as it is.
+    pub(crate) fn label_name(&self, label: f64) -> String {
+        let mut classes = self.classes.iter();
+        let class = classes.find(|class| class.index as f64 == label);
+        class.map_or_else(|| label.to_string(), |class| class.name.clone())
+    }
+
+    pub(crate) fn fault_in_words(&self, mutant: &MutantReport) -> String {
+        let summary = self.fault_of(mutant.family, &mutant.operator);
+        match &mutant.fault {
+            Some(words) => words.clone(),
+            None if mutant.strength.is_empty() => summary.into(),
+            None => format!("{summary}: {}", mutant.strength),
+        }
+    }
+
+    /// The share of the new images that unseen healthy retrainings pass, if there are any.
+    pub(crate) fn healthy_pass_rate(&self) -> Option<f64> {
+        let scores = &self.scores;
+        let families = [&scores.pre_training, &scores.post_training, &scores.release];
+        let mut families = families.into_iter().flatten();
+        families.find_map(|scores| scores.healthy_pass_rate)
     }
 
     /// What an operator does, in words. It is empty for mutants that the user has supplied.

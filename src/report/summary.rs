@@ -17,7 +17,11 @@ impl Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let accuracy = percent(Some(self.model.accuracy));
         let tests = self.tests.original;
-        writeln!(f, "The model is right on {accuracy} of the {tests} tests.")?;
+        write!(f, "The model is right on {accuracy} of the {tests} tests")?;
+        match self.model.tolerance {
+            Some(tolerance) => writeln!(f, ", to within {tolerance}.")?,
+            None => writeln!(f, ".")?,
+        }
         if self.search.is_some() {
             self.write_additions(f)?;
         }
@@ -40,6 +44,12 @@ impl Display for Report {
         }
         if let Some(scores) = &self.scores.pre_training {
             self.write_pre_training(f, scores)?;
+        }
+        let main_family = self.judged_families().into_iter().next();
+        if let Some(finding) = main_family.and_then(|family| family.on_gain())
+            && self.tests.generated > self.graded_count()
+        {
+            write!(f, "\n{}", finding.text)?;
         }
         write!(f, "\n{}", self.advice())
     }
@@ -292,14 +302,7 @@ impl Report {
     }
 
     fn advice_on_new_images(&self) -> String {
-        let pass_rate = [
-            &self.scores.pre_training,
-            &self.scores.post_training,
-            &self.scores.release,
-        ]
-        .into_iter()
-        .flatten()
-        .find_map(|scores| scores.healthy_pass_rate);
+        let pass_rate = self.healthy_pass_rate();
         if pass_rate.is_some() {
             return format!(
                 "Healthy retrainings that the search never saw pass {} of the new images.",

@@ -11,7 +11,7 @@ use crate::files::csv_table;
 use crate::search::smallest_subset;
 use crate::stats::Verdict;
 
-const MANIFEST_HEADER: [&str; 15] = [
+const MANIFEST_HEADER: [&str; 18] = [
     "file",
     "label",
     "seed",
@@ -27,6 +27,9 @@ const MANIFEST_HEADER: [&str; 15] = [
     "kills",
     "purpose",
     "must_pass",
+    "change",
+    "seed_name",
+    "name_in_set",
 ];
 const RANKING_HEADER: [&str; 7] = [
     "test",
@@ -62,6 +65,9 @@ fn manifest_row(image: &ImageReport) -> Vec<String> {
         image.kills.len().to_string(),
         image.purpose.name().into(),
         image.must_pass.to_string(),
+        image.change.clone(),
+        image.seed_name.clone().unwrap_or_default(),
+        image.name_in_set.clone().unwrap_or_default(),
     ]
 }
 

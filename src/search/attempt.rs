@@ -36,14 +36,14 @@ const BOUNDARY_TYPICAL_SHARE: f32 = 0.02;
 const NEAR_TYPICAL_SHARE: f32 = 0.5;
 
 /// Which seeds one attempt takes on.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Effort {
     /// The number of seeds that are drawn and rated.
     pub rated: usize,
     /// The number of the most promising ones that become starting points.
     pub starts: usize,
-    /// The only class to take seeds from.
-    pub class: Option<usize>,
+    /// The indices of the search's seeds that it may take.
+    pub among: Vec<usize>,
 }
 
 impl Effort {
@@ -54,7 +54,7 @@ impl Effort {
         Self {
             rated: rated.clamp(MIN_RATED, MAX_RATED) * factor,
             starts: STARTS * factor,
-            class: None,
+            among: (0..search.seeds.len()).collect(),
         }
     }
 }
@@ -104,17 +104,12 @@ impl<'a> Attempt<'a> {
     /// already fares worst. There are about as many as the run wants results from this attempt, and
     /// there may be none. Each call draws and rates seeds afresh.
     pub fn starting_points(&mut self) -> Result<Vec<Candidate<'a>>> {
-        let effort = self.effort;
-        let allowed: Vec<&Seed> = self
-            .search
-            .seeds
-            .iter()
-            .filter(|seed| effort.class.is_none() || effort.class == seed.label.class())
-            .collect();
-        let seeds: Vec<&Seed> = allowed
-            .sample(&mut self.random, effort.rated)
-            .copied()
-            .collect();
+        let Effort { rated, starts, .. } = self.effort;
+        let drawn = self.effort.among.sample(&mut self.random, rated);
+        let seeds: Vec<&Seed> = drawn.map(|&at| &self.search.seeds[at]).collect();
+        if seeds.is_empty() {
+            return Ok(Vec::new());
+        }
         let outputs = self.guides.outputs_on_seeds(&seeds)?;
         let mut rated = Vec::new();
         for (image, seed) in seeds.into_iter().enumerate() {
@@ -123,7 +118,7 @@ impl<'a> Attempt<'a> {
                 .most_promising_rival(outputs.image(image), seed.label);
             rated.push(RatedSeed { seed, rival });
         }
-        Ok(rank_seeds(rated, effort.starts)
+        Ok(rank_seeds(rated, starts)
             .into_iter()
             .map(|rated| self.start_from(rated.seed, rated.rival.answer))
             .collect())

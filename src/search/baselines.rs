@@ -21,7 +21,7 @@ const RANDOM_BATCH_MULTIPLE: usize = 8;
 
 /// `count` images near the decision boundary, from the same search, margin and gate.
 pub fn boundary_baseline(search: &Search, count: usize) -> Result<Vec<GeneratedTest>> {
-    gather(search, &Boundary, "boundary", count)
+    gather(&search.as_control(), &Boundary, "boundary", count)
 }
 
 /// `count` images from a strategy that does not look at mutants.
@@ -31,7 +31,7 @@ pub fn without_mutants(
     count: usize,
 ) -> Result<Vec<GeneratedTest>> {
     match strategy.kind() {
-        Strategy::Boundary => boundary_baseline(search, count),
+        Strategy::Boundary if search.size.shrinking.is_none() => boundary_baseline(search, count),
         // Under the baseline's names, these attempts would be remembered as the baseline's.
         _ => gather(search, strategy.implementation(), "without mutants", count),
     }
@@ -58,7 +58,7 @@ fn gather(
         }
         let found = search.side_by_side(&Vec::from_iter(attempts..attempts + round), |nth| {
             let name = format!("{prefix} {nth}");
-            run_attempt(search, strategy, &name, MutantGuides::NONE, effort)
+            run_attempt(search, strategy, &name, MutantGuides::NONE, effort.clone())
         })?;
         attempts += round;
         let before = kept.len();

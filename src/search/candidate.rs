@@ -7,10 +7,11 @@ use std::sync::Arc;
 use mutaug_datasets::Image;
 use mutaug_transforms::{Recipe, Renderer, Rendering};
 
+use super::context::Search;
 use super::generated::Origin;
 use crate::model::View;
 use crate::seeding::Random;
-use crate::validity::Seed;
+use crate::validity::{Constraint, Seed};
 use crate::{Error, Result};
 
 /// A seed image, and the parameters of a transformation of it.
@@ -128,6 +129,22 @@ impl<'a> Candidate<'a> {
     pub(super) fn parameter_gradient(&self, rendered: &Rendered, by_pixels: &[f32]) -> Recipe {
         self.renderer
             .gradient(&rendered.recipe, &rendered.rendering, by_pixels)
+    }
+
+    /// Turns a constraint on the framed pixels of `rendered` into one on the parameters.
+    pub(super) fn by_parameters(
+        &self,
+        search: &Search,
+        rendered: &Rendered,
+        Constraint { slack, gradient }: Constraint,
+    ) -> Constraint {
+        let view = &search.subject.view;
+        let by_pixels = view.unframed_gradient(self.seed.size(), gradient);
+        let by_parameters = self.parameter_gradient(rendered, &by_pixels);
+        Constraint {
+            slack,
+            gradient: by_parameters.values().collect(),
+        }
     }
 }
 

@@ -6,13 +6,14 @@ use mutaug_transforms::Bounds;
 
 use super::generated::{GeneratedTest, Origin, as_tests};
 use super::size::SearchSize;
+use super::transforms::Changes;
 use crate::engine::Outputs;
 use crate::memo::Memo;
 use crate::model::Graph;
-use crate::observer::Observer;
+use crate::observer::{Muted, Observer};
 use crate::parallel::side_by_side;
 use crate::subject::{Subject, Tests};
-use crate::validity::{Gate, Seed};
+use crate::validity::{Gate, SecondOpinion, Seed};
 use crate::{Error, Result};
 
 /// The instances of one program, healthy or faulty, that the search may use.
@@ -31,8 +32,10 @@ pub struct Search<'a> {
     /// Independently trained models, which must be right on every new image, as the subject must.
     pub healthy: &'a Panel,
     pub gate: &'a Gate,
+    pub second_opinion: Option<&'a SecondOpinion>,
     pub seeds: &'a [Seed],
     pub bounds: Bounds,
+    pub changes: Changes,
     pub size: SearchSize,
     /// The margin by which healthy models must be right on a new image.
     pub least_margin: f32,
@@ -52,6 +55,15 @@ impl Search<'_> {
             .deadline
             .map(|end| now + end.saturating_duration_since(now) / shares.max(1) as u32);
         Self { deadline, ..*self }
+    }
+
+    /// The search for a control. Nobody looks at its images, so they are not made smaller, which
+    /// also leaves the control at its strongest.
+    pub fn as_control(&self) -> Self {
+        Self {
+            size: self.size.without_shrinking(),
+            ..*self
+        }
     }
 
     pub fn is_out_of_time(&self) -> bool {
@@ -77,6 +89,13 @@ impl Search<'_> {
         }
     }
 
+    /// The distance of a `test` from its seed, in grey levels.
+    pub(super) fn change_size(&self, test: &GeneratedTest) -> f32 {
+        let mut seeds = self.seeds.iter();
+        let seed = seeds.find(|seed| seed.position == test.origin.seed);
+        seed.map_or(0.0, |seed| seed.distance_to(&test.framed))
+    }
+
     pub(super) fn is_near_duplicate(&self, a: &GeneratedTest, b: &GeneratedTest) -> bool {
         a.origin.seed == b.origin.seed && self.gate.is_near_duplicate(&a.framed, &b.framed)
     }
@@ -100,8 +119,14 @@ impl Search<'_> {
         origin.replay(seed, &self.bounds, self.subject)
     }
 
-    /// The tests on which every healthy screen is right by the least margin.
-    pub(super) fn screened(&self, tests: Vec<GeneratedTest>) -> Result<Vec<GeneratedTest>> {
+    /// The tests on which the second opinion is right, and every healthy screen by the least
+    /// margin.
+    pub(super) fn screened(&self, mut tests: Vec<GeneratedTest>) -> Result<Vec<GeneratedTest>> {
+        if let Some(opinion) = self.second_opinion {
+            let images = Vec::from_iter(tests.iter().map(|test| (&test.image, test.label)));
+            let mut agrees = opinion.agrees(&images, &Muted(self.observer))?.into_iter();
+            tests.retain(|_| agrees.next() == Some(true));
+        }
         let screens = &self.healthy.screens;
         if screens.is_empty() {
             return Ok(tests);

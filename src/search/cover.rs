@@ -10,18 +10,20 @@ pub struct Offer {
     /// The goals that it meets.
     pub meets: Vec<usize>,
     pub class: Option<usize>,
+    /// Divides its worth.
+    pub cost: f32,
     /// Breaks ties; higher is better.
     pub margin: f32,
 }
 
 /// Picks at most `max` offers, the most useful first, until each goal is met `times` over. Meeting
-/// a goal for the first time comes before meeting any other again. Two offers for which `conflict`
-/// holds are not both picked.
+/// a goal for the first time comes before meeting any other again. After each pick, `admissible`
+/// gets its position, and says for each offer whether it may be picked next.
 pub fn cover(
     offers: &[Offer],
     times: usize,
     max: usize,
-    conflict: impl Fn(usize, usize) -> bool,
+    mut admissible: impl FnMut(usize) -> Vec<bool>,
 ) -> Vec<usize> {
     let last_goal = offers.iter().flat_map(|offer| &offer.meets).max();
     let mut times_met = vec![0; last_goal.map_or(0, |goal| goal + 1)];
@@ -43,8 +45,10 @@ pub fn cover(
             for &goal in &offers[best].meets {
                 times_met[goal] += 1;
             }
-            open.retain(|&at| at != best && !conflict(at, best));
             chosen.push(best);
+            let is_admissible = admissible(best);
+            open = (0..offers.len()).filter(|&at| is_admissible[at]).collect();
+            open.retain(|at| !chosen.contains(at));
         }
     }
     chosen
@@ -80,7 +84,7 @@ fn rate(
         .count();
     Some(Rating {
         offer: at,
-        worth: (gain as f32 + bonus) / (1.0 + CLASS_PENALTY * of_same_class as f32),
+        worth: (gain as f32 + bonus) / (1.0 + CLASS_PENALTY * of_same_class as f32) / offer.cost,
         margin: offer.margin,
     })
 }
@@ -101,10 +105,11 @@ pub fn smallest_subset(meets: &[Vec<usize>]) -> Vec<usize> {
         .map(|&item| Offer {
             meets: meets[item].clone(),
             class: None,
+            cost: 1.0,
             margin: 0.0,
         })
         .collect();
-    let chosen = cover(&offers, 1, usize::MAX, |_, _| false);
+    let chosen = cover(&offers, 1, usize::MAX, |_| vec![true; offers.len()]);
     chosen.into_iter().map(|at| useful[at]).collect()
 }
 
@@ -122,6 +127,7 @@ mod tests {
         (btree_set(0..30usize, 0..8), 0..3usize).prop_map(|(meets, class)| Offer {
             meets: meets.into_iter().collect(),
             class: Some(class),
+            cost: 1.0,
             margin: 1.0,
         })
     }
@@ -137,7 +143,7 @@ mod tests {
         #[test]
         fn every_goal_that_can_be_met_is_and_no_pick_is_idle(offers in vec(any_offer(), 0..=30)) {
             let mut met = BTreeSet::<usize>::new();
-            for at in cover(&offers, 1, usize::MAX, |_, _| false) {
+            for at in cover(&offers, 1, usize::MAX, |_| vec![true; offers.len()]) {
                 prop_assert!(offers[at].meets.iter().any(|goal| !met.contains(goal)));
                 met.extend(&offers[at].meets);
             }
@@ -148,13 +154,28 @@ mod tests {
     }
 
     #[test]
+    fn an_offer_that_costs_twice_as_much_must_meet_over_twice_as_many_goals() {
+        let first_pick = |goals: usize| {
+            let offers = [(2, 1.0), (goals, 2.0)].map(|(goals, cost)| Offer {
+                meets: (0..goals).collect(),
+                class: None,
+                cost,
+                margin: 1.0,
+            });
+            cover(&offers, 1, 1, |_| vec![true; 2])
+        };
+        assert_eq!([first_pick(3), first_pick(5)], [[0], [1]]);
+    }
+
+    #[test]
     fn the_widest_margin_wins_a_tie_and_conflicts_and_limits_hold() {
         let offers = [0.1, 0.9, 0.5].map(|margin| Offer {
             meets: vec![0],
             class: None,
+            cost: 1.0,
             margin,
         });
-        assert_eq!(cover(&offers, 3, 2, |_, _| false), [1, 2]);
-        assert_eq!(cover(&offers, 3, 9, |a, b| a + b == 3), [1, 0]);
+        assert_eq!(cover(&offers, 3, 2, |_| vec![true; 3]), [1, 2]);
+        assert_eq!(cover(&offers, 3, 9, |_| vec![true, true, false]), [1, 0]);
     }
 }

@@ -14,6 +14,7 @@ use super::context::{Panel, Search};
 use super::driver::run_attempt;
 use super::generated::GeneratedTest;
 use super::guides::MutantGuides;
+use super::seed_use::SeedUse;
 use super::strategies::StrategyChoice;
 use crate::Result;
 
@@ -88,7 +89,8 @@ pub fn against_instances(
     for test in 0..earlier.len() {
         variance.include(test);
     }
-    Ok(choose(search, quotas, &tests, offers, variance))
+    let used = SeedUse::new(search, earlier);
+    Ok(choose(search, quotas, &tests, offers, variance, used))
 }
 
 /// The mutants take turns to pick from their `offers`, so that a shorter list still serves all.
@@ -98,6 +100,7 @@ fn choose(
     tests: &[GeneratedTest],
     mut offers: Vec<Vec<Offer>>,
     mut variance: Variance,
+    mut used: SeedUse,
 ) -> Vec<GeneratedTest> {
     let turns = quotas.iter().map(|quota| quota.images).max().unwrap_or(0);
     let mut chosen = Vec::new();
@@ -106,13 +109,17 @@ fn choose(
             if turn >= quota.images {
                 continue;
             }
-            let best = offers[nth]
-                .iter()
-                .max_by(|a, b| variance.worth(a).total_cmp(&variance.worth(b)));
+            // A kill needs the whole quota, so a seed may exceed its limit if no other is on offer.
+            let excess = |offer: &Offer| used.excess(tests[offer.test].origin.seed);
+            let best = offers[nth].iter().max_by(|a, b| {
+                let by_worth = variance.worth(a).total_cmp(&variance.worth(b));
+                excess(b).cmp(&excess(a)).then(by_worth)
+            });
             let Some(&Offer { test: best, .. }) = best else {
                 continue;
             };
             variance.include(best);
+            used.add(tests[best].origin.seed);
             for offers in &mut offers {
                 offers.retain(|offer| {
                     offer.test != best
@@ -138,7 +145,7 @@ fn tests_with_gains(
     let effort = Effort {
         rated: search.seeds.len(),
         starts: (search.size.starts_per_image * quota.images).next_multiple_of(STARTS_MULTIPLE),
-        class: None,
+        ..Effort::usual(search)
     };
     let tests = run_attempt(
         search,

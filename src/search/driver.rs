@@ -5,6 +5,7 @@ use super::candidate::Candidate;
 use super::context::Search;
 use super::generated::{GeneratedTest, Origin};
 use super::guides::MutantGuides;
+use super::shrink::shrink;
 use super::strategy::SearchStrategy;
 use crate::Result;
 
@@ -27,7 +28,11 @@ pub fn run_attempt(
         let mut attempt = Attempt::new(search, name, mutants, effort)?;
         let candidates = strategy.search(&mut attempt)?;
         attempt.require_uninterrupted()?;
-        let origins = admit_all(&attempt, &candidates)?;
+        let admitted = admit_all(&attempt, candidates)?;
+        let origins = match search.size.shrinking {
+            Some(shrinking) => shrink(&attempt, admitted, shrinking)?,
+            None => admitted.into_iter().map(|(_, origin)| origin).collect(),
+        };
         let is_complete = !search.is_out_of_time();
         Ok((origins, is_complete))
     })?;
@@ -37,16 +42,22 @@ pub fn run_attempt(
         .collect()
 }
 
-/// The origins of the valid candidates, in order.
-fn admit_all<'a>(attempt: &Attempt<'a>, candidates: &[Candidate<'a>]) -> Result<Vec<Origin>> {
+/// The valid candidates with their origins, in order.
+fn admit_all<'a>(
+    attempt: &Attempt<'a>,
+    candidates: Vec<Candidate<'a>>,
+) -> Result<Vec<(Candidate<'a>, Origin)>> {
     // Only this module's own code can mark a candidate as admitted, and any change clears the mark.
     let admitted: Option<Vec<Origin>> = candidates
         .iter()
         .map(|candidate| candidate.admitted().cloned())
         .collect();
     if let Some(origins) = admitted {
-        return Ok(origins);
+        return Ok(candidates.into_iter().zip(origins).collect());
     }
-    let origins = attempt.judge_each(candidates, |_, origin| origin)?;
-    Ok(origins.into_iter().flatten().collect())
+    let origins = attempt.judge_each(&candidates, |_, origin| origin)?;
+    let pairs = candidates.into_iter().zip(origins);
+    Ok(pairs
+        .filter_map(|(candidate, origin)| Some((candidate, origin?)))
+        .collect())
 }

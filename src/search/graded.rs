@@ -12,6 +12,8 @@ use super::candidate::{Candidate, Rendered};
 use super::context::Search;
 use super::generated::{GeneratedTest, ImagePurpose, Origin};
 use super::guides::MutantGuides;
+use super::seed_use::SeedUse;
+use super::size::WHOLE_IMAGE_RATE;
 use super::strategies::{Step, constraints};
 use crate::Result;
 use crate::validity::{Figures, Seed};
@@ -57,6 +59,9 @@ pub fn add_graded(
     tests: &mut Vec<GeneratedTest>,
 ) -> Result<()> {
     let wanted = tests.len() + count;
+    let most_tries = MAX_TRIES_PER_IMAGE * count + search.size.round * BATCH;
+    // Seeds come from every class in turn, the hardest first.
+    let queue = SeedUse::new(search, tests).queue(search.seeds, most_tries);
     let mut tried = 0;
     while tests.len() < wanted && tried < MAX_TRIES_PER_IMAGE * count {
         if search.is_out_of_time() || search.seeds.is_empty() {
@@ -66,7 +71,8 @@ pub fn add_graded(
             .div_ceil(BATCH)
             .min(search.size.round);
         let found = search.side_by_side(&Vec::from_iter(0..batches), |batch| {
-            search_batch(search, grades, tried + batch * BATCH)
+            let first = tried + batch * BATCH;
+            search_batch(search, grades, first, &queue[first..][..BATCH])
         })?;
         tried += batches * BATCH;
         let before = tests.len();
@@ -76,11 +82,12 @@ pub fn add_graded(
     Ok(())
 }
 
-/// The images from the tries that start at number `first`.
+/// The images from one try on each of the `seeds`. The tries are numbered from `first`.
 fn search_batch(
     search: &Search,
     grades: &RangeInclusive<f32>,
     first: usize,
+    seeds: &[&Seed],
 ) -> Result<Vec<GeneratedTest>> {
     let name = format!("graded {first}");
     let origins: Vec<Origin> = search.memo.remember(&name, || {
@@ -89,9 +96,7 @@ fn search_batch(
         }
         let mut attempt = Attempt::new(search, &name, MutantGuides::NONE, Effort::usual(search))?;
         let mut starts = Vec::new();
-        for nth in first..first + BATCH {
-            // Seeds come from every class in turn, the hardest first.
-            let seed = &search.seeds[nth % search.seeds.len()];
+        for seed in seeds {
             starts.extend(random_starts(&mut attempt, seed));
         }
         let trials = attempt.judge_each(&starts, |margins, origin| Trial {
@@ -154,6 +159,7 @@ fn approach(attempt: &Attempt, tasks: &mut [Task]) -> Result<()> {
                 residual.fill(0.0);
             }
             let step = Step {
+                whole_image_rate: WHOLE_IMAGE_RATE,
                 length: STEP_LENGTH,
                 lowers_mutant_margin: false,
                 spare_margin: margin - task.aim,

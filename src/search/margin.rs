@@ -20,6 +20,7 @@ pub fn margin_against_rounding(
     roundings: &[Mutant],
     counts_near_misses: bool,
 ) -> Result<Option<f32>> {
+    let search = &search.as_control();
     let numbered = Vec::from_iter(roundings.iter().take(search.size.round).enumerate());
     let shifts = search.side_by_side(&numbered, |(nth, rounding)| {
         let shifts = shifts(

@@ -21,12 +21,15 @@ mod objective;
 mod post_training;
 mod profile;
 mod ranking;
+mod seed_use;
 mod seeds;
+mod shrink;
 mod size;
 mod strategies;
 mod strategy;
 #[cfg(test)]
 mod tests;
+mod transforms;
 
 pub use attempt::{Attempt, Evaluation};
 pub use baselines::{boundary_baseline, random_baseline, without_mutants};
@@ -43,3 +46,4 @@ pub use seeds::{UsableImage, choose_seeds};
 pub use size::SearchSize;
 pub use strategies::{Strategy, StrategyChoice};
 pub use strategy::SearchStrategy;
+pub use transforms::{Changes, Kind as TransformKind, Transforms};

@@ -12,8 +12,10 @@ use super::cover::{Offer, cover};
 use super::driver::run_attempt;
 use super::generated::{GeneratedTest, as_tests};
 use super::guides::MutantGuides;
+use super::seed_use::SeedUse;
 use super::size::Joint;
 use super::strategies::StrategyChoice;
+use super::transforms::Changes;
 use crate::Result;
 use crate::mutate::post::{Mutant, Target};
 use crate::subject::Tests;
@@ -24,7 +26,10 @@ const MAX_ATTEMPTS: usize = 3;
 const KILLS_PER_TARGET: usize = 3;
 /// A mutant must be wrong by this share of the least margin. A kill must not depend on the last
 /// bits, which differ between runtimes.
-const KILL_SLACK: f32 = 0.05;
+pub(super) const KILL_SLACK: f32 = 0.05;
+/// An image that is changed by this many grey levels must kill twice as much as one that is hardly
+/// changed, to be chosen first. With much less, the held-out score falls.
+const CHANGE_THAT_DOUBLES_COST: f32 = 36.0;
 /// Neighbouring targets are in the same layer. Ordering them by their position times one prime,
 /// modulo another, spreads the attempts that run together over the layers.
 const SCATTER_FACTOR: usize = 7919;
@@ -54,13 +59,15 @@ pub enum Goal {
 }
 
 /// At most `max_images` that kill the `targets`, the most useful first. With [`Goal::Classes`],
-/// `killed_in` holds the classes in which each target is killed already.
+/// `killed_in` holds the classes in which each target is killed already. `earlier` are the images
+/// that the run has.
 pub fn against_targets(
     search: &Search,
     strategy: &StrategyChoice,
     targets: &[Target],
     killed_in: Option<&[Vec<usize>]>,
     max_images: usize,
+    earlier: &[GeneratedTest],
 ) -> Result<Vec<GeneratedTest>> {
     if !strategy.looks_at_mutants() && !targets.is_empty() {
         return without_mutants(search, strategy, max_images);
@@ -73,6 +80,7 @@ pub fn against_targets(
     let mut tests = Vec::new();
     let mut offers = Vec::new();
     let joint = search.size.joint.filter(|_| killed_in.is_none());
+    let used = SeedUse::new(search, earlier);
     let mut attempts = 0;
     let mut reported = 0;
     while !search.is_out_of_time() {
@@ -92,9 +100,11 @@ pub fn against_targets(
             break;
         }
 
-        let found = search.side_by_side(&round, |aims| {
+        let numbered = Vec::from_iter((attempts..).zip(&round));
+        let found = search.side_by_side(&numbered, |&(nth, aims)| {
             let aims = Vec::from_iter(aims.iter().map(|&at| &tasks.all[at]));
-            attempt_tasks(search, strategy, &aims, &mutants)
+            let effort = effort(search, &used, aims[0].class, nth);
+            attempt_tasks(search, strategy, &aims, &mutants, effort)
         })?;
         attempts += round.len();
         for at in round.concat() {
@@ -109,6 +119,7 @@ pub fn against_targets(
                 offers.push(Offer {
                     meets,
                     class: test.label.class(),
+                    cost: cost_of_change(search, &test),
                     margin: test.origin.margin,
                 });
                 tests.push(test);
@@ -120,10 +131,44 @@ pub fn against_targets(
         Some(_) => offers.len(),
         None => tasks.kills_wanted,
     };
-    let chosen = cover(&offers, kills_wanted, max_images, |a, b| {
-        search.is_near_duplicate(&tests[a], &tests[b])
+    let mut used = used;
+    let mut is_distinct = vec![true; tests.len()];
+    let chosen = cover(&offers, kills_wanted, max_images, |picked| {
+        used.add(tests[picked].origin.seed);
+        let admissible = tests
+            .iter()
+            .zip(&mut is_distinct)
+            .map(|(test, is_distinct)| {
+                *is_distinct = *is_distinct && !search.is_near_duplicate(test, &tests[picked]);
+                *is_distinct && used.has_room(test.origin.seed)
+            });
+        admissible.collect()
     });
     Ok(chosen.into_iter().map(|at| tests[at].clone()).collect())
+}
+
+/// The images that could not be made smaller kill most, and would otherwise be chosen first.
+fn cost_of_change(search: &Search, test: &GeneratedTest) -> f32 {
+    match search.size.shrinking {
+        Some(_) => 1.0 + search.change_size(test) / CHANGE_THAT_DOUBLES_COST,
+        None => 1.0,
+    }
+}
+
+/// The seeds of the `nth` attempt, which may be for one `class`.
+fn effort(search: &Search, used: &SeedUse, class: Option<usize>, nth: usize) -> Effort {
+    let mut effort = Effort::usual(search);
+    effort.among.retain(|&at| {
+        let seed = &search.seeds[at];
+        used.has_room(seed.position) && (class.is_none() || class == seed.label.class())
+    });
+    if search.size.joint.is_some() && search.changes == Changes::Least {
+        // A joint search keeps nearly all that it finds, so its attempts must not share seeds.
+        let shares = (effort.among.len() / effort.starts).clamp(1, search.size.round);
+        let share = effort.among.iter().skip(nth % shares).step_by(shares);
+        effort.among = share.copied().collect();
+    }
+    effort
 }
 
 /// One target to kill, with an image of one class or of any.
@@ -231,6 +276,7 @@ fn attempt_tasks(
     strategy: &StrategyChoice,
     tasks: &[&Task],
     mutants: &[&Mutant],
+    effort: Effort,
 ) -> Result<Vec<GeneratedTest>> {
     if search.is_out_of_time() {
         return Ok(Vec::new());
@@ -245,10 +291,6 @@ fn attempt_tasks(
     );
     let edits = Vec::from_iter(mutants.iter().flat_map(|mutant| mutant.edits.clone()));
     let graph = search.subject.model.graph.patched(&edits)?;
-    let effort = Effort {
-        class: tasks[0].class,
-        ..Effort::usual(search)
-    };
     let guides = MutantGuides {
         graphs: &[graph],
         input: mutants[0].input,

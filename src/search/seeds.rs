@@ -1,9 +1,13 @@
 //! Chooses the real images that a run makes new ones from.
 
+use std::collections::BTreeSet;
+
 use mutaug_datasets::Label;
+use mutaug_transforms::Statistics;
 use rayon::prelude::*;
 
 use super::ranking::Turns;
+use super::transforms::Changes;
 use crate::Result;
 use crate::subject::Subject;
 use crate::validity::{Gate, Seed};
@@ -12,6 +16,11 @@ use crate::validity::{Gate, Seed};
 const MAX_SEEDS: usize = 1500;
 /// Seeds are held decoded, so there are fewer of large images.
 const MAX_SEED_BYTES: usize = 64 << 20;
+
+/// A person can hardly make out an image whose middle spans fewer grey levels than this.
+const MIN_LEGIBLE_RANGE: f32 = 60.0;
+/// Where all images are faint, it is enough to have this share of the median range.
+const MIN_SHARE_OF_MEDIAN_RANGE: f32 = 0.5;
 
 /// A real image that may become a seed.
 #[derive(Clone, Copy)]
@@ -27,6 +36,7 @@ pub struct UsableImage {
 pub fn choose_seeds(
     subject: &Subject,
     gate: &Gate,
+    changes: Changes,
     mut usable: Vec<UsableImage>,
     labels: &[Label],
     load: impl Fn(usize) -> Result<Seed> + Sync,
@@ -40,7 +50,7 @@ pub fn choose_seeds(
     queue.sort_by_key(|&(turn, _)| turn);
     let affordable = MAX_SEED_BYTES / subject.view.preprocessing.input_size();
     queue.truncate(affordable.clamp(1, MAX_SEEDS));
-    queue
+    let seeds = queue
         .par_iter()
         .map(|&(_, position)| {
             let seed = load(position)?;
@@ -48,5 +58,39 @@ pub fn choose_seeds(
             Ok(gate.is_typical(&seed, &seed.framed).then_some(seed))
         })
         .filter_map(Result::transpose)
+        .collect::<Result<_>>()?;
+    Ok(match changes {
+        Changes::Least => legible(seeds, subject.view.preprocessing.size),
+        Changes::Full => seeds,
+    })
+}
+
+/// The seeds that a person can judge. A class that has none keeps all of its own.
+fn legible(seeds: Vec<Seed>, size: [usize; 3]) -> Vec<Seed> {
+    let ranges = Vec::from_iter(seeds.iter().map(|seed| range_of_middle(&seed.framed, size)));
+    let mut sorted = ranges.clone();
+    sorted.sort_by(f32::total_cmp);
+    let median = sorted.get(sorted.len() / 2).copied().unwrap_or(0.0);
+    let least = MIN_LEGIBLE_RANGE.min(MIN_SHARE_OF_MEDIAN_RANGE * median);
+
+    let rated = Vec::from_iter(seeds.into_iter().zip(ranges));
+    let legible = rated.iter().filter(|(_, range)| *range >= least);
+    let served = BTreeSet::from_iter(legible.map(|(seed, _)| seed.label.class()));
+    rated
+        .into_iter()
+        .filter(|(seed, range)| *range >= least || !served.contains(&seed.label.class()))
+        .map(|(seed, _)| seed)
         .collect()
+}
+
+/// The middle half each way holds the object, which may be black in front of a bright sky.
+fn range_of_middle(pixels: &[u8], [height, width, channels]: [usize; 3]) -> f32 {
+    let rows = height / 4..height - height / 4;
+    let columns = width / 4..width - width / 4;
+    let mut middle = Vec::new();
+    for row in rows.clone() {
+        let start = (row * width + columns.start) * channels;
+        middle.extend(&pixels[start..][..columns.len() * channels]);
+    }
+    Statistics::new(&middle, [rows.len(), columns.len(), channels]).range
 }

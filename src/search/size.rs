@@ -10,6 +10,11 @@ pub struct SearchSize {
     /// Of random changes, before the gradient steps of the hybrid strategy.
     pub generations: usize,
     pub descent: Descent,
+    /// Absent if images stay as the strategy has made them.
+    pub shrinking: Option<Shrinking>,
+    /// Without generations, a start is moved at random by this share of the bounds. Gradient steps
+    /// alone change a photo so little that it stays a near-duplicate of its seed.
+    pub start_deviation: f32,
     /// The attempts that are made before their results are looked at. It is not the number of
     /// threads, so that results do not depend on that.
     pub round: usize,
@@ -29,8 +34,20 @@ pub struct Descent {
     pub settling_steps: usize,
     /// As a share of the bounds.
     pub first_length: f32,
+    /// The speed of the few parameters that each change the whole image, relative to the residual.
+    pub whole_image_rate: f32,
     /// Steps aim at this multiple of the least margin, so that one that misses a little is valid.
     pub margin_headroom: f32,
+}
+
+/// The steps that make one image's change smaller.
+#[derive(Clone, Copy, Debug)]
+pub struct Shrinking {
+    pub steps: usize,
+    /// The last steps shrink nothing, and only settle on the margins.
+    pub settling_steps: usize,
+    /// The share of the recipe that each of the others keeps.
+    pub factor: f32,
 }
 
 /// A search in which each attempt aims at several mutants.
@@ -42,6 +59,9 @@ pub struct Joint {
     pub activity_weight: f32,
 }
 
+const START_DEVIATION: f32 = 0.4;
+/// They move the picture most, so they are the slowest.
+pub(super) const WHOLE_IMAGE_RATE: f32 = 0.5;
 /// Without `--sizing auto`, a GPU is given this many times the candidates.
 const FULL_GPU_BREADTH: usize = 8;
 /// A step costs far more on a heavy model.
@@ -62,8 +82,16 @@ impl SearchSize {
             steps: 30,
             settling_steps: 5,
             first_length: 0.12,
+            whole_image_rate: WHOLE_IMAGE_RATE,
             margin_headroom: 1.15,
         },
+        // Eleven steps at this factor can take a part down to a twentieth.
+        shrinking: Some(Shrinking {
+            steps: 16,
+            settling_steps: 5,
+            factor: 0.75,
+        }),
+        start_deviation: START_DEVIATION,
         round: 4,
         random_draws: 10,
         // That leaves a choice.
@@ -80,9 +108,19 @@ impl SearchSize {
             steps: 16,
             settling_steps: 4,
             first_length: 0.25,
+            // A large model reacts to faint noise, so the picture as a whole need hardly move.
+            whole_image_rate: 0.1,
             // Held-out mutants are killed by chance, and that chance falls quickly with the margin.
             margin_headroom: 1.07,
         },
+        // The noise fits one geometry, and needs several steps to recover from each change of it.
+        // So the change starts small, and is shrunk only once.
+        shrinking: Some(Shrinking {
+            steps: 5,
+            settling_steps: 4,
+            factor: 0.7,
+        }),
+        start_deviation: 0.15,
         round: 8,
         // Ten would take a fifth of the run, and with hundreds of mutants the draws hardly differ.
         random_draws: 3,
@@ -126,6 +164,27 @@ impl SearchSize {
             size.descent.steps = HEAVY_STEPS;
         }
         size
+    }
+
+    /// The same for a search whose images nobody looks at.
+    pub fn without_shrinking(self) -> Self {
+        Self {
+            shrinking: None,
+            ..self
+        }
+    }
+
+    /// The same for `--changes full`.
+    pub fn with_full_changes(self) -> Self {
+        let descent = Descent {
+            whole_image_rate: WHOLE_IMAGE_RATE,
+            ..self.descent
+        };
+        Self {
+            descent,
+            start_deviation: START_DEVIATION,
+            ..self.without_shrinking()
+        }
     }
 
     /// The same with at most `attempts`, if attempts are costly.

@@ -46,6 +46,10 @@ impl Identity {
                 parts.push(onnx::contents(file)?.digest);
             }
         }
+        if let Some(opinion) = options.of_second_opinion()? {
+            parts.push(onnx::contents(opinion.model_path()?)?.digest);
+            parts.push(opinion.given.identity_fields()?);
+        }
         let run = format!("{:x}", Sha256::digest(parts.join("\0")));
         Ok(Self { run, model, tests })
     }

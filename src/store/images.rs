@@ -13,7 +13,7 @@ use super::recipes::{StoredImage, StoredImages};
 use crate::config::Reading;
 use crate::family::{Inputs, SeedSource};
 use crate::files::write_staged;
-use crate::report::{ImageReport, Report, label_value};
+use crate::report::{ImageReport, Pair, Report, label_value};
 use crate::search::GeneratedTest;
 use crate::{Error, Result};
 
@@ -26,6 +26,10 @@ pub struct SavedImage {
     pub test: GeneratedTest,
     /// The real image that it was made from.
     pub seed: Image,
+    /// What a report says of it before it is scored.
+    pub report: ImageReport,
+    /// The number of the review that has rejected it, if one has.
+    pub review: Option<usize>,
 }
 
 /// An image is named by its contents, so that a name in a review always means the same image.
@@ -68,29 +72,43 @@ impl SavedImage {
                          that made the run";
             return Err(Error::file(&path, cause));
         }
-        Ok(Self {
+        let origin = &test.origin;
+        let shorter_side = test.image.height.min(test.image.width);
+        let mut visible = *bounds;
+        if test.image.channels == 1 {
+            visible.balance = 0.0;
+        }
+        let report = ImageReport {
             file: stored.file.clone(),
-            test,
-            seed: seed.image,
-        })
-    }
-
-    /// What the report says of it before it is scored.
-    fn report(&self, bounds: &Bounds) -> ImageReport {
-        let origin = &self.test.origin;
-        let shorter_side = self.test.image.height.min(self.test.image.width);
-        ImageReport {
-            file: self.file.clone(),
-            label: label_value(self.test.label),
+            label: label_value(test.label),
             seed: origin.seed,
             target: origin.target.clone(),
             recipe: origin.recipe.describe(bounds, shorter_side),
+            change: origin.recipe.in_words(&visible, shorter_side),
+            change_size: seed.distance_to(&test.framed),
+            seed_name: inputs.seed_set().image_name(origin.seed).map(String::from),
+            name_in_set: None,
             margin: origin.margin,
             figures: origin.figures,
             healthy_pass_rate: None,
             kills: Vec::new(),
             purpose: origin.purpose,
             must_pass: false,
+        };
+        Ok(Self {
+            file: stored.file.clone(),
+            test,
+            seed: seed.image,
+            report,
+            review: None,
+        })
+    }
+
+    pub fn pair<'a>(&'a self, report: &'a ImageReport) -> Pair<'a> {
+        Pair {
+            report,
+            seed: &self.seed,
+            new: &self.test.image,
         }
     }
 }
@@ -108,7 +126,11 @@ impl StoredImages {
     pub fn load_rejected(&self, inputs: &Inputs, folder: &Path) -> Vec<SavedImage> {
         self.rejected
             .par_iter()
-            .flat_map(|rejection| SavedImage::load(inputs, &rejection.image, &self.bounds, folder))
+            .flat_map(|rejection| {
+                let image = SavedImage::load(inputs, &rejection.image, &self.bounds, folder);
+                let review = Some(rejection.review);
+                image.map(|image| SavedImage { review, ..image })
+            })
             .collect()
     }
 }
@@ -140,13 +162,17 @@ pub fn write_enlarged_set(
     let numbers = stored.numbers();
     let path = tests.write_enlarged_from_seeds(&labelled, &numbers, &seeds, staging, SET_STEM)?;
 
-    report.images = images
-        .iter()
-        .map(|image| image.report(&stored.bounds))
+    // The names and the digest are those of the set as `verify` will read it.
+    let enlarged = reading.open_enlarged_set(&path, inputs.subject.classes())?;
+    report.images = (tests.len()..enlarged.len())
+        .zip(images)
+        .map(|(position, image)| ImageReport {
+            name_in_set: enlarged.image_name(position).map(String::from),
+            ..image.report.clone()
+        })
         .collect();
     report.tests.generated = images.len();
     let relative = path.strip_prefix(staging).unwrap_or(&path);
     report.tests.path = relative.display().to_string().replace('\\', "/");
-    // The digest is of the set as `verify` will read it.
-    set_digest(&reading.open_enlarged_set(&path, inputs.subject.classes())?)
+    set_digest(&enlarged)
 }

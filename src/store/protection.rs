@@ -30,6 +30,7 @@ impl InputPaths {
     /// known once the set is open, and need [`Self::add_set`].
     pub fn named_in(settings: &Settings) -> Self {
         let mut models = Vec::from_iter(settings.model.clone());
+        models.extend(settings.second_opinion.clone());
         models.extend(healthy_files(settings).unwrap_or_default());
         for program in given_mutants(settings).unwrap_or_default() {
             models.extend_from_slice(program.files());
@@ -46,6 +47,7 @@ impl InputPaths {
             &settings.train,
             &settings.recipe,
             &settings.model_config,
+            &settings.second_opinion_config,
         ];
         files.extend(others.into_iter().flatten().cloned());
         // Any word of the training command may be a script.

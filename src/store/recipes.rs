@@ -42,6 +42,9 @@ pub struct Rejection {
     pub position: usize,
     /// Which review rejected it, from 1.
     pub review: usize,
+    /// The name that its file had in the enlarged set, if it had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name_in_set: Option<String>,
 }
 
 impl StoredImages {

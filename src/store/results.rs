@@ -2,24 +2,25 @@
 
 use std::path::Path;
 
-use mutaug_datasets::{Image, Label};
 use serde::{Deserialize, Serialize};
 
 use super::images::SavedImage;
 use super::names::{CONFIG, CONTACT_SHEET, MANIFEST, MUTANTS, OUTCOMES, PAGE, REFERENCE, REPORT};
 use super::publish::is_unfinished;
 use crate::config::Settings;
-use crate::family::Outcomes;
+use crate::family::{Inputs, Outcomes};
 use crate::files::{self, write_staged};
 use crate::harm::Reference;
 use crate::mutate::post::Mutant;
 use crate::report::html::Page;
-use crate::report::{self, Report, contact_sheet, tables};
+use crate::report::{self, Report, Shown, tables};
 use crate::{Error, Result};
 
 const MUTANTS_VERSION: u32 = 1;
 const OUTCOMES_VERSION: u32 = 1;
 const REFERENCE_VERSION: u32 = 1;
+/// Three rows of the page.
+const MAX_WRONG_TESTS_SHOWN: usize = 18;
 
 impl Report {
     /// Reads the report of the run in `folder`.
@@ -50,34 +51,41 @@ pub fn read_report(folder: &Path) -> Result<Report> {
     files::read_versioned(&path, report::FORMAT_VERSION)
 }
 
-/// Writes report.json, and what shows the report and its `images` to people.
-pub fn write_reports(staging: &Path, report: &Report, images: &[SavedImage]) -> Result<()> {
+/// Writes report.json, and what shows the report and its images to people.
+pub fn write_reports(
+    staging: &Path,
+    report: &Report,
+    inputs: &Inputs,
+    accepted: &[SavedImage],
+    rejected: &[SavedImage],
+) -> Result<()> {
     write_staged(&staging.join(MANIFEST), &tables::manifest(&report.images)?)?;
-    if !images.is_empty() {
-        let sheet = draw_contact_sheet(images);
+    let wrong = report.tests.wrong.iter().take(MAX_WRONG_TESTS_SHOWN);
+    let wrong = wrong.filter(|wrong| wrong.test < inputs.tests.len());
+    let shown = Shown {
+        accepted: std::iter::zip(accepted, &report.images)
+            .map(|(image, report)| image.pair(report))
+            .collect(),
+        rejected: rejected
+            .iter()
+            .filter_map(|image| Some((image.review?, image.pair(&image.report))))
+            .collect(),
+        wrong: wrong
+            .map(|wrong| inputs.test_as_saved(wrong.test))
+            .collect::<Result<_>>()?,
+    };
+    if !accepted.is_empty() {
+        let sheet = shown.contact_sheet(report);
         write_staged(&staging.join(CONTACT_SHEET), &sheet.to_png())?;
     }
-    let pairs: Vec<[&Image; 2]> = images
-        .iter()
-        .map(|image| [&image.seed, &image.test.image])
-        .collect();
     let page = Page {
         report,
-        pairs: &pairs,
+        shown: &shown,
     };
     write_staged(&staging.join(PAGE), page.to_string().as_bytes())?;
     let json = serde_json::to_vec_pretty(report)
         .map_err(|cause| Error::Internal(format!("cannot write the report: {cause}")))?;
     write_staged(&staging.join(REPORT), &json)
-}
-
-fn draw_contact_sheet(images: &[SavedImage]) -> Image {
-    let mut by_label: Vec<(Label, &Image, &Image)> = images
-        .iter()
-        .map(|image| (image.test.label, &image.seed, &image.test.image))
-        .collect();
-    by_label.sort_by(|a, b| a.0.number().total_cmp(&b.0.number()));
-    contact_sheet::draw(&by_label)
 }
 
 pub fn read_settings(folder: &Path) -> Result<Settings> {

@@ -6,6 +6,7 @@ use mutaug_datasets::Label;
 use rand::seq::IndexedRandom;
 use serde_json::json;
 
+use super::chart::{Bar, Bars};
 use super::context::for_a_study;
 use super::estimate::mean_with_interval;
 use super::findings::{Findings, SUMMARY, Table, name_of};
@@ -15,7 +16,6 @@ use crate::family::instances::{Instances, Program};
 use crate::family::{Context, Family, MutantFamily};
 use crate::observer::Observer;
 use crate::pipeline::{PreparedRun, Purpose};
-use crate::report::chart::{Bar, Bars};
 use crate::seeding::{Random, generator};
 use crate::stats::{is_trivial, mean};
 use crate::subject::Tests;

@@ -6,6 +6,7 @@ use mutaug_datasets::Dataset;
 use rand::seq::SliceRandom;
 use serde_json::json;
 
+use super::chart::{Bar, Bars};
 use super::context::read_graphs;
 use super::findings::{Findings, SUMMARY, Table};
 use super::folder::{StudyFolder, check_outside};
@@ -15,7 +16,6 @@ use crate::family::{Baselines, Context};
 use crate::observer::Observer;
 use crate::pipeline::{PreparedRun, Purpose};
 use crate::report::Report;
-use crate::report::chart::{Bar, Bars};
 use crate::search::{GeneratedTest, as_tests};
 use crate::seeding::generator;
 use crate::stats::{KillTest, share, wilson};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::chart::{Bar, Bars};
 use super::context::{StudyContext, with_prepared_run};
 use super::findings::{Findings, SUMMARY, Table, name_of};
 use crate::Result;
@@ -12,7 +13,6 @@ use crate::config::{Phase, Settings};
 use crate::family::{Evidence, MutantFamily, Searcher, Survivor};
 use crate::mutate::Role;
 use crate::observer::Observer;
-use crate::report::chart::{Bar, Bars};
 use crate::stats::wilson;
 
 const NAME: &str = "leave-one-out";

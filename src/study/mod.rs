@@ -2,6 +2,7 @@
 //! the folder `settings.out`. The same call resumes an interrupted study.
 
 mod balance;
+mod chart;
 mod context;
 mod detection;
 mod estimate;

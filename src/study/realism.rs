@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use super::chart::{Bar, Bars};
 use super::context::read_graphs;
 use super::findings::{Findings, SUMMARY, Table, name_of};
 use super::folder::{StudyFolder, check_outside};
@@ -16,7 +17,6 @@ use crate::family::{Context, Family};
 use crate::memo::Memo;
 use crate::mutate::post::{Mutant, sites, summary};
 use crate::observer::Observer;
-use crate::report::chart::{Bar, Bars};
 use crate::store::given_mutants;
 use crate::subject::{Subject, Tests};
 use crate::{Error, Result};

@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::chart::{Lines, Series};
 use super::context::{StudyContext, with_prepared_run};
 use super::estimate::{Estimate, mean_with_interval};
 use super::findings::{Findings, SUMMARY, Table, name_of};
@@ -14,7 +15,6 @@ use crate::family::instances::Program;
 use crate::family::{MutantFamily, Searcher, Survivor, targets_of};
 use crate::memo::Memo;
 use crate::observer::Observer;
-use crate::report::chart::{Lines, Series};
 use crate::search::{GeneratedTest, Search, Strategy, StrategyChoice, as_tests};
 use crate::stats::{KillTest, mean, share};
 use crate::subject::Tests;

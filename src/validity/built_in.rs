@@ -6,7 +6,7 @@ use super::check::{NewImage, ValidityCheck};
 use super::limits::Limits;
 
 /// Images whose signatures are closer than this are near-duplicates.
-const DUPLICATE_DISTANCE: f32 = 0.04;
+pub const DUPLICATE_DISTANCE: f32 = 0.04;
 /// A new image takes its seed's label, so the two must correlate at least this well.
 const MIN_SIMILARITY: f32 = 0.6;
 /// Correlation ignores contrast, which may therefore change by no more than this factor.

@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 
 use mutaug_transforms::{Signature, Statistics};
 
+use super::built_in::DUPLICATE_DISTANCE;
 use super::figures::{Figures, Quantity, Tone};
 use super::limits::Limits;
 use super::references::{NEIGHBOURS, Neighbour, References};
@@ -15,6 +16,11 @@ const ACTIVE_FROM: f32 = 0.25;
 /// A search should stop at this share of the way, since its steps are linear and the figures are
 /// not.
 const STOP_AT: f32 = 0.85;
+
+/// An image that is made more like its seed stops at this multiple of the distance of a
+/// near-duplicate, and looks out for that from the second multiple on.
+const SEED_DISTANCE_STOP: f32 = 1.3;
+const SEED_DISTANCE_ACTIVE: f32 = 3.0;
 
 /// One limit that an image is nearing or has passed.
 pub struct Constraint {
@@ -88,6 +94,15 @@ pub fn near(
         constraints.push(Constraint { slack, gradient });
     }
     constraints
+}
+
+/// The constraint that keeps the `framed` pixels from being a near-duplicate of their `seed`.
+pub fn nearness_to_seed(seed: &Seed, framed: &[u8], size: [usize; 3]) -> Option<Constraint> {
+    let distance = Signature::new(framed, size).distance(&seed.signature);
+    (distance < SEED_DISTANCE_ACTIVE * DUPLICATE_DISTANCE).then(|| Constraint {
+        slack: distance - SEED_DISTANCE_STOP * DUPLICATE_DISTANCE,
+        gradient: Signature::distance_gradient(framed, size, [(&seed.signature, -1.0)]),
+    })
 }
 
 /// How much further a `value` may rise, unless it is still far from its `limit`.

@@ -13,6 +13,7 @@ use super::limits::Limits;
 use super::references::References;
 use super::seed::Seed;
 use crate::Result;
+use crate::stats::share;
 use crate::subject::Subject;
 
 /// Decides which images are valid. `framed` always stands for the pixels that the model sees.
@@ -21,6 +22,7 @@ pub struct Gate {
     limits: Limits,
     extra_checks: Vec<Arc<dyn ValidityCheck>>,
     real_pass_rate: f64,
+    class_separation: Option<f64>,
 }
 
 impl Gate {
@@ -35,7 +37,9 @@ impl Gate {
                 limits.is_in_distribution(figures) && limits.is_label_plausible(figures)
             })
             .count();
+        let ratios = real.iter().filter_map(|figures| figures.class_ratio);
         Ok(Self {
+            class_separation: share(ratios.map(|ratio| ratio < 1.0)),
             references,
             limits,
             extra_checks: Vec::new(),
@@ -90,6 +94,11 @@ impl Gate {
         constraints::near(&self.references, &self.limits, seed, seed_figures, framed)
     }
 
+    /// The same for the limit on how like its `seed` an image may be, if it is nearing that.
+    pub fn nearness_to_seed(&self, seed: &Seed, framed: &[u8]) -> Option<Constraint> {
+        constraints::nearness_to_seed(seed, framed, self.references.size)
+    }
+
     pub fn is_near_duplicate(&self, framed: &[u8], other: &[u8]) -> bool {
         let size = self.references.size;
         built_in::is_near_duplicate(&Signature::new(framed, size), &Signature::new(other, size))
@@ -116,6 +125,11 @@ impl Gate {
     /// The highest [`Figures::class_ratio`] of a new image.
     pub fn class_ratio_limit(&self) -> f32 {
         self.limits.typical_ratio
+    }
+
+    /// The share of real images whose thumbnails are nearest to those of their own class.
+    pub fn class_separation(&self) -> Option<f64> {
+        self.class_separation
     }
 
     /// The share of real images that pass, each without itself as a neighbour.

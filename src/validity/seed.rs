@@ -51,6 +51,13 @@ impl Seed {
         [self.image.height, self.image.width, self.image.channels]
     }
 
+    /// The root mean square difference from other pixels that the model sees, in grey levels.
+    pub fn distance_to(&self, framed: &[u8]) -> f32 {
+        let differences = self.framed.iter().zip(framed).map(|(a, b)| a.abs_diff(*b));
+        let squares: u64 = differences.map(|own| u64::from(own).pow(2)).sum();
+        (squares as f32 / framed.len() as f32).sqrt()
+    }
+
     pub fn renderer(&self, bounds: &Bounds) -> Renderer {
         Renderer::new(&self.image.pixels, self.size(), bounds)
     }

@@ -9,6 +9,7 @@ mod fine_tuning;
 mod harm;
 mod help;
 mod identity;
+mod images;
 #[cfg(unix)]
 mod interruptions;
 #[cfg(unix)]

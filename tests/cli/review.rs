@@ -19,7 +19,9 @@ fn a_review_rewrites_the_run_and_can_be_undone_step_by_step() {
     assert_eq!(dir.set("run/tests.npz").len(), WEAK_TESTS + count - 1);
     let rejected = &first.images[1].file;
     assert!(!dir.path("run/generated").join(rejected).exists());
-    assert!(!dir.text("run/report.html").contains(rejected));
+    let page = dir.text("run/report.html");
+    assert!(!page.contains(&format!("value=\"{rejected}\"")));
+    assert!(page.contains(&format!("<figure data-file=\"{rejected}\"")));
 
     dir.write("all.txt", file_names(&first.images).join("\r\n"));
     let scores = post_training(&dir.report("review run --reject all.txt"));

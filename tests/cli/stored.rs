@@ -4,7 +4,7 @@ use std::path::Path;
 
 use mutaug::report::{Report, Verdict};
 
-use crate::support::{TestDir, assert_same_verdicts, files_below, post_training};
+use crate::support::{TestDir, assert_same_verdicts, bare_images, files_below, post_training};
 use crate::verify::verify;
 
 /// Copies a fixture to `run`. Each has its inputs and its config inside.
@@ -44,7 +44,7 @@ fn a_version_1_run_can_be_read_verified_exported_and_reviewed() {
     dir.write("list", &restored.images[0].file);
     let again = dir.report("review run --reject list");
     assert_eq!(verdicts_by_id(&again), verdicts_by_id(&stored));
-    assert_eq!(again.images, stored.images);
+    assert_eq!(bare_images(&again), bare_images(&stored));
     assert!(dir.results("run")[Path::new("tests.npz")] == results[Path::new("tests.npz")]);
     assert_same_verdicts(&again, &dir.stored_report("run"));
 }
@@ -74,7 +74,7 @@ fn the_first_review_of_a_version_1_run_keeps_its_settings_controls_and_file_name
     assert!(!output.stderr.contains("baselines"), "{output}");
 
     let after = dir.stored_report("run");
-    assert_eq!(after.images, before.images[1..]);
+    assert_eq!(bare_images(&after), bare_images(&before)[1..]);
     let old_search = before.search.as_ref().unwrap();
     let new_search = after.search.as_ref().unwrap();
     assert_eq!(new_search.least_margin, old_search.least_margin);
@@ -155,7 +155,7 @@ fn a_version_1_run_is_refilled_and_never_forgets_its_reviews_unasked() {
     // This is where version 1 leaves the report when it is killed just before its last step.
     dir.write("run/.mutaug/ready/report.json", dir.text("aside.json"));
     let refilled = dir.report("augment --config run/config.toml");
-    assert_eq!(refilled.images[..stored.images.len()], stored.images);
+    assert!(bare_images(&refilled).starts_with(&bare_images(&stored)));
     assert_eq!(refilled.trained, 0);
     assert_eq!(refilled.search.unwrap().rejected, 1);
 }
@@ -210,7 +210,7 @@ fn a_version_2_run_estimates_harm_and_is_reviewed_and_refilled() {
     dir.write("list", &restored.images[0].file);
     assert_same_verdicts(&dir.report("review run --reject list"), &stored);
     let refilled = dir.report("augment --config run/config.toml");
-    assert_eq!(refilled.images[..stored.images.len()], stored.images);
+    assert!(bare_images(&refilled).starts_with(&bare_images(&stored)));
     assert!(
         dir.text("run/config.toml")
             .starts_with("format-version = 2\n")
@@ -228,6 +228,24 @@ fn a_version_3_run_stays_adaptive_when_it_is_reviewed_and_refilled() {
     dir.write("list", &restored.images[0].file);
     assert_same_verdicts(&dir.report("review run --reject list"), &stored);
     let refilled = dir.report("augment --config run/config.toml");
-    assert_eq!(refilled.images[..stored.images.len()], stored.images);
+    assert!(bare_images(&refilled).starts_with(&bare_images(&stored)));
     assert_eq!(refilled.scoring, stored.scoring);
+}
+
+#[test]
+fn a_version_4_run_renders_its_images_again_and_is_refilled_within_its_bounds() {
+    let dir = with_fixture("run-v4");
+    let stored = dir.stored_report("run");
+    dir.ok("verify run --model run/inputs/model.onnx");
+
+    // The rejected image has no file, so it comes from its recipe.
+    let restored = dir.report("review run --undo");
+    assert_eq!(restored.images.len(), stored.images.len() + 1);
+    dir.write("list", &restored.images[0].file);
+    assert_same_verdicts(&dir.report("review run --reject list"), &stored);
+    let refilled = dir.report("augment --config run/config.toml");
+    assert!(bare_images(&refilled).starts_with(&bare_images(&stored)));
+    for image in &refilled.images {
+        assert!(!image.recipe.contains("rotate"), "{}", image.recipe);
+    }
 }

@@ -316,5 +316,17 @@ pub fn files_below(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 pub fn assert_same_verdicts(a: &Report, b: &Report) {
     assert_eq!(a.scores, b.scores);
     assert_eq!(a.mutants, b.mutants);
-    assert_eq!(a.images, b.images);
+    assert_eq!(bare_images(a), bare_images(b));
+}
+
+/// Without the descriptions, which older runs lack and which depend on the format of the set.
+pub fn bare_images(report: &Report) -> Vec<mutaug::report::ImageReport> {
+    let mut images = report.images.clone();
+    for image in &mut images {
+        image.change.clear();
+        image.change_size = 0.0;
+        image.seed_name = None;
+        image.name_in_set = None;
+    }
+    images
 }

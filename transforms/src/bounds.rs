@@ -32,6 +32,10 @@ pub struct Bounds {
     pub mirror: bool,
     /// Whether what lies beyond the frame is plain, and not more of the same picture.
     pub plain_surround: bool,
+    /// Whether pixels are resampled by cubic convolution, which keeps edges sharp, and not
+    /// linearly.
+    #[serde(default)]
+    pub cubic: bool,
 }
 
 impl Bounds {
@@ -50,6 +54,7 @@ impl Bounds {
         edge_residual: 0.12,
         mirror: false,
         plain_surround: true,
+        cubic: false,
     };
 
     /// Natural images.
@@ -66,6 +71,7 @@ impl Bounds {
         edge_residual: 0.06,
         mirror: false,
         plain_surround: false,
+        cubic: false,
     };
 
     /// Natural images whose label does not depend on left and right.

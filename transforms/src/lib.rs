@@ -9,7 +9,9 @@
 #![warn(missing_docs)]
 
 mod bounds;
+mod cubic;
 mod grid;
+mod locate;
 mod numeric;
 mod recipe;
 mod renderer;
@@ -20,6 +22,7 @@ mod statistics;
 mod testing;
 mod tone;
 mod warp;
+mod words;
 
 pub use bounds::Bounds;
 pub use recipe::Recipe;

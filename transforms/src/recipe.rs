@@ -94,6 +94,14 @@ impl Recipe {
         }
     }
 
+    /// The recipe, mirrored if `bounds` allow it.
+    pub fn mirrored_if_allowed(self, bounds: &Bounds) -> Self {
+        Self {
+            mirror: bounds.mirror,
+            ..self
+        }
+    }
+
     /// The recipe in the units that people use, for a seed whose shorter side is `side` pixels.
     pub fn describe(&self, bounds: &Bounds, side: usize) -> String {
         let side = side as f32;
@@ -133,7 +141,7 @@ impl Recipe {
 }
 
 /// The largest magnitude.
-fn peak(values: &[f32]) -> f32 {
+pub(crate) fn peak(values: &[f32]) -> f32 {
     values.iter().fold(0.0, |peak, value| peak.max(value.abs()))
 }
 

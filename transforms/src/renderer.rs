@@ -165,6 +165,13 @@ mod tests {
             .collect()
     }
 
+    fn cubic(bounds: Bounds) -> Bounds {
+        Bounds {
+            cubic: true,
+            ..bounds
+        }
+    }
+
     fn any_rng() -> impl Strategy<Value = Pcg64Mcg> {
         any::<u64>().no_shrink().prop_map(Pcg64Mcg::seed_from_u64)
     }
@@ -172,8 +179,10 @@ mod tests {
     #[test]
     fn the_identity_recipe_returns_the_seed() {
         for size in SIZES {
-            let renderer = Renderer::new(&waves(size), size, &Bounds::GLYPHS);
-            assert_eq!(renderer.render(&renderer.identity()).pixels(), waves(size));
+            for bounds in [Bounds::GLYPHS, cubic(Bounds::GLYPHS)] {
+                let renderer = Renderer::new(&waves(size), size, &bounds);
+                assert_eq!(renderer.render(&renderer.identity()).pixels(), waves(size));
+            }
         }
     }
 
@@ -237,6 +246,7 @@ mod tests {
             let bounds = [Bounds::GLYPHS, Bounds::MIRRORED_PHOTOS];
             for (size, bounds) in SIZES.into_iter().zip(bounds.iter().cycle()) {
                 check_gradient(size, bounds, &mut rng);
+                check_gradient(size, &cubic(*bounds), &mut rng);
             }
         }
     }

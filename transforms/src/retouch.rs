@@ -9,6 +9,9 @@ use crate::{Bounds, Recipe};
 const SIDE_PER_STROKE_STEP: usize = 28;
 /// Blurring grows with the image too, but by only one pass for this many pixels of a stroke step.
 const STROKE_PIXELS_PER_BLUR_PASS: usize = 8;
+/// For each square pixel of variance that a change of stroke blurs by. In theory 2 would undo it,
+/// but half of the effect is clipped at black and white, and a grey halo stays visible.
+const SHARPENING: f32 = 6.0;
 /// Residuals of larger images are interpolated, which keeps recipes small.
 const MAX_RESIDUAL_SIDE: usize = 96;
 
@@ -37,9 +40,15 @@ impl Retouch {
             low = eroded(seed, size, step);
         }
         let smooth = blurred(seed, size, step.div_ceil(STROKE_PIXELS_PER_BLUR_PASS));
+        let mut thicken = scaled_difference(&high, seed, bounds.stroke);
+        let mut thin = scaled_difference(seed, &low, bounds.stroke);
+        if bounds.cubic && bounds.stroke > 0.0 {
+            keep_sharp(&mut thicken, 1.0, seed, size, bounds.stroke);
+            keep_sharp(&mut thin, -1.0, seed, size, bounds.stroke);
+        }
         let mut retouch = Self {
-            thicken: scaled_difference(&high, seed, bounds.stroke),
-            thin: scaled_difference(seed, &low, bounds.stroke),
+            thicken,
+            thin,
             blur: scaled_difference(&smooth, seed, bounds.blur),
             allowance,
             residual: Grid::new([height, width], MAX_RESIDUAL_SIDE, channels),
@@ -106,6 +115,18 @@ impl Retouch {
         } else {
             &self.thicken
         }
+    }
+}
+
+/// Moving an edge by a `share` of a pixel blends two images, which blurs with a variance of
+/// `share * (1 - share)`. This takes that blur out of `seed + sign * change` again.
+fn keep_sharp(change: &mut [f32], sign: f32, seed: &[f32], size: [usize; 3], share: f32) {
+    let changed = change.iter().zip(seed);
+    let changed = Vec::from_iter(changed.map(|(change, seed)| seed + sign * change));
+    let amount = SHARPENING * share * (1.0 - share);
+    let detail = scaled_difference(&changed, &blurred(&changed, size, 1), amount);
+    for (change, detail) in change.iter_mut().zip(detail) {
+        *change += sign * detail;
     }
 }
 

@@ -1,6 +1,8 @@
 //! Geometry: mirroring, an affine map and a smooth elastic displacement, in one resampling.
 
+use crate::cubic::Cubic;
 use crate::grid::Grid;
+use crate::locate::locate;
 use crate::numeric::with_channels;
 use crate::recipe::AFFINE_CONTROLS;
 use crate::{Bounds, Recipe};
@@ -9,11 +11,17 @@ use crate::{Bounds, Recipe};
 /// the image within its bound.
 const ELASTIC_SIDE: usize = 6;
 
+/// Above this many pixels, the gradient of cubic resampling is taken to be that of linear
+/// resampling. It is a quarter of the work, and the two differ only in detail that such an image
+/// loses when it is reduced for a model.
+const MAX_EXACT_GRADIENT_PIXELS: usize = 128 * 128;
+
 pub struct Warp {
     size: [usize; 3],
     affine_bounds: [f32; AFFINE_CONTROLS],
     elastic_bound: f32,
     reflects: bool,
+    cubic: Option<Cubic>,
     pub elastic: Grid,
 }
 
@@ -34,15 +42,6 @@ pub struct Places {
     is_mirrored: bool,
 }
 
-/// A position along one axis, between two pixels.
-struct Located {
-    pixels: [usize; 2],
-    /// The share of the way from the first to the second.
-    share: f32,
-    /// How that share changes with the position.
-    slope: f32,
-}
-
 impl Warp {
     pub fn new(size: [usize; 3], bounds: &Bounds) -> Self {
         let side = size[0].min(size[1]) as f32;
@@ -58,6 +57,11 @@ impl Warp {
             ],
             elastic_bound: bounds.warp * side,
             reflects: !bounds.plain_surround,
+            cubic: bounds.cubic.then_some(Cubic {
+                height: size[0],
+                width: size[1],
+                reflects: !bounds.plain_surround,
+            }),
             elastic: Grid::new([size[0], size[1]], ELASTIC_SIDE, 2),
         }
     }
@@ -121,6 +125,12 @@ impl Warp {
     fn apply_to<const CHANNELS: usize>(&self, image: &[f32], places: &Places) -> Vec<f32> {
         let (image, _) = image.as_chunks::<CHANNELS>();
         let (coordinates, _) = places.coordinates.as_chunks();
+        if let Some(cubic) = self.cubic {
+            let pixels = coordinates
+                .iter()
+                .map(|&place| cubic.read(image, place, places.is_mirrored));
+            return Vec::from_iter(pixels).into_flattened();
+        }
         let pixels = coordinates.iter().map(|&place| {
             let Sample {
                 corners,
@@ -167,6 +177,9 @@ impl Warp {
         let mut by_image = vec![[0.0; CHANNELS]; image.len()];
         let mut by_field = vec![[0.0; 2]; image.len()];
         let mut by_affine = [0.0; AFFINE_CONTROLS];
+        let cubic = self
+            .cubic
+            .filter(|_| image.len() <= MAX_EXACT_GRADIENT_PIXELS);
         for row in 0..height {
             let y = from_centre(row, height);
             for column in 0..width {
@@ -176,8 +189,13 @@ impl Warp {
                 if slopes == [0.0; CHANNELS] {
                     continue;
                 }
-                let sample = self.sample(coordinates[at], places.is_mirrored);
-                let [gx, gy] = sample.backward(image, slopes, &mut by_image);
+                let (place, is_mirrored) = (coordinates[at], places.is_mirrored);
+                let [gx, gy] = match cubic {
+                    Some(cubic) => cubic.backward(image, place, is_mirrored, slopes, &mut by_image),
+                    None => self
+                        .sample(place, is_mirrored)
+                        .backward(image, slopes, &mut by_image),
+                };
                 by_field[at] = [gx * self.elastic_bound, gy * self.elastic_bound];
                 let x = from_centre(column, width);
                 // By rotation, zoom, stretch, shear and the two shifts.
@@ -240,37 +258,4 @@ fn neighbours<T: Copy>(image: &[T], [a, b, c, d]: [usize; 4]) -> [T; 4] {
 #[inline(always)]
 fn from_centre(at: usize, length: usize) -> f32 {
     at as i32 as f32 - 0.5 * (length - 1) as i32 as f32
-}
-
-/// Finds `position` along an axis of `length` pixels. Beyond the ends, the image is reflected or
-/// else its edge is repeated. Reflecting fills the edges of a photo with plausible content, but
-/// would give a glyph stray marks.
-#[inline(always)]
-fn locate(position: f32, length: usize, reflects: bool) -> Located {
-    // Conversions between floats and signed 32-bit integers are the fastest.
-    let last = (length - 1) as i32 as f32;
-    if position >= 0.0 && position < last {
-        let before = position as i32;
-        return Located {
-            pixels: [before as usize, before as usize + 1],
-            share: position - before as f32,
-            slope: 1.0,
-        };
-    }
-    let (position, slope) = if !reflects {
-        (position, f32::from((0.0..=last).contains(&position)))
-    } else if position < 0.0 {
-        (-position, -1.0)
-    } else if position > last {
-        (2.0 * last - position, -1.0)
-    } else {
-        (position, 1.0)
-    };
-    let position = position.clamp(0.0, last);
-    let before = position as usize;
-    Located {
-        pixels: [before, (before + 1).min(length - 1)],
-        share: position - before as f32,
-        slope,
-    }
 }

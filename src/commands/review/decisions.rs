@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::report::Report;
 use crate::store::{Rejection, StoredImages};
 use crate::train::suggestion;
 use crate::{Error, Result};
@@ -17,20 +18,40 @@ pub struct Tally {
     pub restored: usize,
 }
 
-/// Rejects the images with these `names`, which were read from the file `list`.
-pub fn reject(stored: &mut StoredImages, names: &[String], list: &Path) -> Result<Tally> {
+/// Rejects the images with these `names`, which were read from the file `list`. A name is that in
+/// `generated`, or that in the enlarged set of the run's `report`.
+pub fn reject(
+    stored: &mut StoredImages,
+    report: &Report,
+    names: &[String],
+    list: &Path,
+) -> Result<Tally> {
     let review = stored.rejected.last().map_or(1, |last| last.review + 1);
+    let name_in_set = |file: &str| {
+        let image = report.images.iter().find(|image| image.file == file)?;
+        image.name_in_set.clone()
+    };
     let mut tally = Tally::default();
     for name in names {
-        if let Some(position) = stored.accepted.iter().position(|image| image.file == *name) {
+        let is_meant = |file: &str, in_set: Option<&String>| file == name || in_set == Some(name);
+        let mut accepted = stored.accepted.iter();
+        let mut rejected = stored.rejected.iter();
+        if let Some(position) =
+            accepted.position(|image| is_meant(&image.file, name_in_set(&image.file).as_ref()))
+        {
+            let image = stored.accepted.remove(position);
             stored.rejected.push(Rejection {
-                image: stored.accepted.remove(position),
+                name_in_set: name_in_set(&image.file),
+                image,
                 position,
                 review,
             });
             tally.dropped += 1;
-        } else if stored.rejected_images().any(|image| image.file == *name) {
-            tally.dropped_before += 1;
+        } else if let Some(earlier) =
+            rejected.find(|earlier| is_meant(&earlier.image.file, earlier.name_in_set.as_ref()))
+        {
+            // This list may have named it by its other name already.
+            tally.dropped_before += usize::from(earlier.review < review);
         } else {
             let known = stored.accepted.iter().map(|image| image.file.as_str());
             let hint = suggestion(name, known);

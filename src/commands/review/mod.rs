@@ -67,19 +67,25 @@ impl Review {
         // The review itself empties the run's manifest, so its contents cannot identify the
         // request.
         if is_same_file(list, &folder.path(names::MANIFEST)) {
-            return Self::carry_out(folder, "reject the manifest".into(), observer, |stored| {
-                decisions::reject(stored, &list::read(list)?, list)
-            });
+            return Self::carry_out(
+                folder,
+                "reject the manifest".into(),
+                observer,
+                |stored, report| decisions::reject(stored, report, &list::read(list)?, list),
+            );
         }
         let names = list::read(list)?;
-        Self::carry_out(folder, format!("reject {names:?}"), observer, |stored| {
-            decisions::reject(stored, &names, list)
-        })
+        Self::carry_out(
+            folder,
+            format!("reject {names:?}"),
+            observer,
+            |stored, report| decisions::reject(stored, report, &names, list),
+        )
     }
 
     fn undo_last(run: &Path, observer: &dyn Observer) -> Result<Self> {
         let folder = RunFolder::reopen(run)?;
-        Self::carry_out(folder, "undo".into(), observer, |stored| {
+        Self::carry_out(folder, "undo".into(), observer, |stored, _| {
             decisions::undo(stored, run)
         })
     }
@@ -89,7 +95,7 @@ impl Review {
         folder: RunFolder,
         command: String,
         observer: &dyn Observer,
-        decide: impl FnOnce(&mut StoredImages) -> Result<Tally>,
+        decide: impl FnOnce(&mut StoredImages, &Report) -> Result<Tally>,
     ) -> Result<Self> {
         let report = read_report(folder.root())?;
         if let Some(summary) = folder.unconfirmed(&command)
@@ -112,7 +118,7 @@ impl Review {
 
         let before = StoredImages::read(folder.root())?;
         let mut after = before.clone();
-        let tally = decide(&mut after)?;
+        let tally = decide(&mut after, &report)?;
         let summary =
             serde_json::to_value(tally).map_err(|cause| Error::Internal(cause.to_string()))?;
         let receipt = Receipt { command, summary };

@@ -75,7 +75,8 @@ pub fn rewrite(
         identity.write(&staging)?;
         write_outcomes(&staging, &outcomes)?;
         expected.write(&staging)?;
-        write_reports(&staging, &report, &images)?;
+        let rejected = after.load_rejected(&inputs, run);
+        write_reports(&staging, &report, &inputs, &images, &rejected)?;
 
         keep_going(observer)?;
         let mut kept = earlier.clone();

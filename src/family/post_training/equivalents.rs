@@ -8,7 +8,7 @@ use super::{PostTraining, ScoredMutant};
 use crate::Result;
 use crate::family::context::Context;
 use crate::mutate::post::Mutant;
-use crate::search::Profile;
+use crate::search::{Profile, Transforms};
 use crate::seeding::generator;
 use crate::stats::Verdict;
 use crate::subject::{FramedTest, Tests};
@@ -17,7 +17,7 @@ use crate::validity::Seed;
 impl PostTraining<'_> {
     /// Takes a second look at the mutants that change nothing on the tests. One that does change
     /// the outputs on a transformed test is no equivalent, but a survivor.
-    pub fn probe_equivalents(&mut self, profile: Profile) -> Result<()> {
+    pub fn probe_equivalents(&mut self, transforms: &Transforms, profile: Profile) -> Result<()> {
         let context = self.context;
         let mut candidates: Vec<&mut ScoredMutant> = self
             .mutants
@@ -29,7 +29,7 @@ impl PostTraining<'_> {
         if candidates.is_empty() {
             return Ok(());
         }
-        let probes = transformed_tests(context, profile)?;
+        let probes = transformed_tests(context, transforms, profile)?;
         let probes: Vec<FramedTest> = probes
             .iter()
             .map(|(image, label)| FramedTest {
@@ -52,13 +52,17 @@ impl PostTraining<'_> {
 }
 
 /// Each of the probed tests, under one random transformation that the `profile` allows.
-fn transformed_tests(context: &Context, profile: Profile) -> Result<Vec<(Image, Label)>> {
+fn transformed_tests(
+    context: &Context,
+    transforms: &Transforms,
+    profile: Profile,
+) -> Result<Vec<(Image, Label)>> {
     let subject = context.subject();
     let sample = probed_tests(context);
     let seeds: Vec<Seed> = (0..sample.len())
         .map(|position| Seed::load(subject, &sample, position, context.tests(), true))
         .collect::<Result<_>>()?;
-    let bounds = profile.resolved(&seeds).bounds();
+    let bounds = transforms.bounds(profile.resolved(&seeds));
     let mut random = generator(context.random_seed, "probes");
     let mut probes = Vec::new();
     for seed in &seeds {

@@ -50,7 +50,14 @@ pub fn against_survivors(
         search.size = search.size.with_at_most(MAX_RELEASE_ATTEMPTS);
     }
     family.context.log.stage(stage, targets.len() as u64);
-    against_targets(&search, strategy, &targets, killed_in, max_new)
+    against_targets(
+        &search,
+        strategy,
+        &targets,
+        killed_in,
+        max_new,
+        request.kept,
+    )
 }
 
 /// For each of the `mutants`, the classes in which a test or a `kept` image kills it. A regression

@@ -54,11 +54,11 @@ fn search_against(
     }
     // A mutant of a large model gets only a share of one or two attempts.
     let search = Search {
-        size: search.size.with_at_most(1),
+        size: search.size.with_at_most(1).without_shrinking(),
         ..search
     };
     let target = placebo.mutant.as_target();
-    let images = against_targets(&search, strategy, target.as_slice(), None, 1)?;
+    let images = against_targets(&search, strategy, target.as_slice(), None, 1, &[])?;
     let rows = family.rows_on(&[placebo], &images)?;
     if rows.iter().any(|row| row.kill_count() > 0) {
         Ok(Outcome::Killed)

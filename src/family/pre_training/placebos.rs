@@ -71,7 +71,7 @@ fn search_against(
     let Searcher { search, strategy } = searcher;
     let search = Search {
         observer: &Muted(search.observer),
-        ..search.with_time_share(placebos_left)
+        ..search.as_control().with_time_share(placebos_left)
     };
     let quota = Quota {
         name,

@@ -136,6 +136,10 @@ impl<'a> Importer<'a> {
         if let Some(Some(first)) = results.first() {
             self.builder.end(first);
         }
+        let weights = node.input.get(1);
+        if let Some(module) = weights.and_then(|name| name.strip_suffix(".weight")) {
+            self.builder.set_module(module);
+        }
 
         for (name, result) in node.output.iter().zip(results) {
             if let Some(result) = result

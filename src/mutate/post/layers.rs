@@ -56,6 +56,13 @@ impl Site {
         }
     }
 
+    pub fn module<'a>(&self, graph: &'a Graph) -> Option<&'a str> {
+        let Self::Layer(layer) = self else {
+            return None;
+        };
+        graph.nodes[layer.linear].module.as_deref()
+    }
+
     /// The number of its neurons, or of its time steps.
     pub fn units(&self) -> usize {
         match self {

@@ -17,6 +17,7 @@ mod recurrent;
 mod registry;
 #[cfg(test)]
 mod tests;
+mod words;
 
 pub use built_in::summary;
 pub use catalogue::{Catalogue, Inapplicable, Selection};

@@ -1,4 +1,4 @@
-//! The table of classes, with advice on which tests to collect for each.
+//! The table of classes, and advice on which real tests to collect.
 
 use askama::Template;
 
@@ -12,16 +12,18 @@ const MIN_TESTS: usize = 5;
 const MIN_SHARE_OF_MEAN_TESTS: f64 = 0.5;
 /// Below this, the model fails most tests of the class.
 const MIN_ACCURACY: f64 = 0.5;
-/// A class's tests are too easy with a score below this, or below this share of the mean.
-const MIN_SCORE: f64 = 0.1;
-const MIN_SHARE_OF_MEAN_SCORE: f64 = 0.6;
+/// Harder tests are asked for in this many of the weakest classes.
+const WEAKEST: usize = 3;
+/// Further classes in one sentence are only counted.
+const MAX_NAMED: usize = 8;
 
 #[derive(Template)]
 #[template(path = "page/classes.html")]
 pub struct Classes<'a> {
-    /// The weakest first.
+    report: &'a Report,
+    has_search: bool,
+    /// The weakest first, with the new images.
     classes: Vec<&'a ClassReport>,
-    mean_tests: f64,
     mean_score: Option<f64>,
 }
 
@@ -29,43 +31,60 @@ impl<'a> Classes<'a> {
     pub fn of(report: &'a Report) -> Self {
         let mut classes: Vec<&ClassReport> = report.classes.iter().collect();
         classes.sort_by(|a, b| {
-            let by_score = a.before.unwrap_or(0.0).total_cmp(&b.before.unwrap_or(0.0));
+            let by_score = present_score(a).total_cmp(&present_score(b));
             by_score.then(a.tests.cmp(&b.tests))
         });
         Self {
-            mean_tests: report.tests.original as f64 / classes.len() as f64,
+            report,
+            has_search: report.search.is_some(),
             mean_score: mean(classes.iter().filter_map(|class| class.before)),
             classes,
         }
     }
 
-    fn advice(&self, class: &ClassReport) -> String {
-        if self.is_too_small(class) {
-            "More of any kind: there are too few".into()
-        } else if class.accuracy < MIN_ACCURACY {
-            "Check the labels: the model fails most".into()
-        } else if self.is_too_easy(class) {
-            format!("Harder ones, that look like {}", self.name(class.nearest))
-        } else {
-            String::new()
+    fn to_collect(&self) -> Vec<String> {
+        let classes = || self.classes.iter().copied();
+        let mut sentences = Vec::new();
+        if let Some(names) = listed(classes().filter(|class| self.is_too_small(class))) {
+            sentences.push(format!(
+                "More tests of any kind for {names}: there are too few."
+            ));
         }
+        let others = classes().filter(|class| !self.is_too_small(class));
+        if let Some(names) = listed(others.clone().filter(|class| class.accuracy < MIN_ACCURACY)) {
+            sentences.push(format!(
+                "More training images for {names}, once you have checked their labels: the model \
+                 fails most of those tests."
+            ));
+        }
+        let weakest = others.filter(|class| class.accuracy >= MIN_ACCURACY);
+        for class in weakest.filter(|class| class.before.is_some()).take(WEAKEST) {
+            sentences.push(format!(
+                "Harder tests of “{}”, above all ones that look like “{}”.",
+                class.name,
+                self.report.label_name(class.nearest as f64)
+            ));
+        }
+        sentences
     }
 
     fn is_too_small(&self, class: &ClassReport) -> bool {
-        class.tests < MIN_TESTS || (class.tests as f64) < MIN_SHARE_OF_MEAN_TESTS * self.mean_tests
+        let mean_tests = self.report.tests.original as f64 / self.classes.len() as f64;
+        class.tests < MIN_TESTS || (class.tests as f64) < MIN_SHARE_OF_MEAN_TESTS * mean_tests
     }
+}
 
-    fn is_too_easy(&self, class: &ClassReport) -> bool {
-        let (Some(score), Some(mean)) = (class.before, self.mean_score) else {
-            return false;
-        };
-        score < MIN_SCORE || score < MIN_SHARE_OF_MEAN_SCORE * mean
-    }
+/// Without post-training mutants, a class's accuracy stands in for its score.
+fn present_score(class: &ClassReport) -> f64 {
+    class.after.or(class.before).unwrap_or(class.accuracy)
+}
 
-    fn name(&self, index: usize) -> String {
-        match self.classes.iter().find(|class| class.index == index) {
-            Some(class) => class.name.clone(),
-            None => index.to_string(),
-        }
+fn listed<'a>(classes: impl Iterator<Item = &'a ClassReport>) -> Option<String> {
+    let mut names = Vec::from_iter(classes.map(|class| format!("“{}”", class.name)));
+    let further = names.split_off(names.len().min(MAX_NAMED)).len();
+    let mut list = names.join(", ");
+    if further > 0 {
+        list += &format!(" and {further} more");
     }
+    (!names.is_empty()).then_some(list)
 }

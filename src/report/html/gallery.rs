@@ -2,14 +2,16 @@
 
 use askama::Template;
 use image::ImageResult;
-use mutaug_datasets::Image;
 
-use super::pictures::{data_url, difference};
+use super::pictures::{difference, full_size_url, thumbnail_url};
 use crate::report::markup::filters;
-use crate::report::{ImagePurpose, ImageReport, Report, SearchReport};
+use crate::report::{ImagePurpose, ImageReport, Pair, Report, SearchReport, Shown};
 
 /// One image can kill hundreds of mutants. report.json has them all.
 const MAX_KILLS_NAMED: usize = 40;
+/// Thumbnails say something about a label only if this share of the user's own tests is nearest to
+/// its own class.
+const MIN_CLASS_SEPARATION: f64 = 0.8;
 
 #[derive(Template)]
 #[template(path = "page/gallery.html")]
@@ -17,45 +19,37 @@ pub struct Gallery<'a> {
     report: &'a Report,
     search: &'a SearchReport,
     /// The most doubtful first.
-    cards: Vec<Card<'a>>,
-}
-
-struct Card<'a> {
-    image: &'a ImageReport,
-    seed: &'a Image,
-    new: &'a Image,
+    cards: Vec<Pair<'a>>,
+    rejected: &'a [(usize, Pair<'a>)],
+    trusts_thumbnails: bool,
 }
 
 impl<'a> Gallery<'a> {
-    /// There is none without new images. Each of the `pairs` is a seed and its new image.
-    pub fn of(report: &'a Report, pairs: &[[&'a Image; 2]]) -> Option<Self> {
-        if pairs.is_empty() {
+    /// There is none without new images.
+    pub fn of(report: &'a Report, shown: &'a Shown) -> Option<Self> {
+        if shown.accepted.is_empty() && shown.rejected.is_empty() {
             return None;
         }
         let search = report.search.as_ref()?;
-        let mut cards: Vec<Card> = std::iter::zip(&report.images, pairs)
-            .map(|(image, &[seed, new])| Card { image, seed, new })
-            .collect();
-        cards.sort_by(|a, b| doubt(search, b.image).total_cmp(&doubt(search, a.image)));
+        let trusts_thumbnails = search.class_separation >= Some(MIN_CLASS_SEPARATION);
+        let largest_change = report.images.iter().map(|image| image.change_size);
+        let largest_change = largest_change.fold(f32::MIN_POSITIVE, f32::max);
+        let doubt = |image: &ImageReport| {
+            let own = match image.figures.class_ratio {
+                Some(ratio) if trusts_thumbnails => ratio / search.class_ratio_limit,
+                _ => image.change_size / largest_change,
+            };
+            own + 1.0 - image.healthy_pass_rate.unwrap_or(1.0) as f32
+        };
+        let mut cards = shown.accepted.clone();
+        cards.sort_by(|a, b| doubt(b.report).total_cmp(&doubt(a.report)));
         Some(Self {
             report,
             search,
             cards,
+            rejected: &shown.rejected,
+            trusts_thumbnails,
         })
-    }
-
-    fn has_class_ratios(&self) -> bool {
-        let mut images = self.report.images.iter();
-        images.any(|image| image.figures.class_ratio.is_some())
-    }
-
-    /// The name of the image's class, or its regression target.
-    fn label(&self, image: &ImageReport) -> String {
-        let mut classes = self.report.classes.iter();
-        match classes.find(|class| class.index as f64 == image.label) {
-            Some(class) => class.name.clone(),
-            None => image.label.to_string(),
-        }
     }
 
     fn killed_mutants(&self, image: &ImageReport) -> String {
@@ -74,33 +68,29 @@ impl<'a> Gallery<'a> {
     }
 }
 
-impl Card<'_> {
+impl Pair<'_> {
     fn purpose(&self) -> &'static str {
-        match (self.image.purpose, self.image.must_pass) {
+        match (self.report.purpose, self.report.must_pass) {
             (ImagePurpose::Kill, _) => "",
-            (ImagePurpose::Graded, false) => "graded, ",
-            (ImagePurpose::Graded, true) => "graded, must pass, ",
+            (ImagePurpose::Graded, false) => "Graded. ",
+            (ImagePurpose::Graded, true) => "Graded, must pass. ",
         }
     }
 
+    fn seed_name(&self) -> String {
+        let name = self.report.seed_name.clone();
+        name.unwrap_or_else(|| format!("image {}", self.report.seed))
+    }
+
     fn seed_url(&self) -> ImageResult<String> {
-        data_url(self.seed)
+        full_size_url(self.seed)
     }
 
     fn new_url(&self) -> ImageResult<String> {
-        data_url(self.new)
+        full_size_url(self.new)
     }
 
     fn difference_url(&self) -> ImageResult<String> {
-        data_url(&difference(self.seed, self.new))
+        thumbnail_url(&difference(self.seed, self.new))
     }
-}
-
-/// How near an image comes to the gate's limits, plus the share of healthy judges that fail it.
-fn doubt(search: &SearchReport, image: &ImageReport) -> f32 {
-    let share_of_limit = match image.figures.class_ratio {
-        Some(ratio) => ratio / search.class_ratio_limit,
-        None => image.figures.distance / search.distance_limit,
-    };
-    share_of_limit + 1.0 - image.healthy_pass_rate.unwrap_or(1.0) as f32
 }

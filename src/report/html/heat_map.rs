@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use askama::Template;
 
 use crate::report::markup::filters;
-use crate::report::{Family, Report, Verdict};
+use crate::report::{Family, LayerReport, Report, Verdict};
 
 /// Of a cell whose mutants all survive. It stays below 1 so that the text can still be read.
 const MAX_OPACITY: f64 = 0.7;
@@ -85,7 +85,7 @@ impl Cell {
     }
 }
 
-fn layer_name<'a>(report: &'a Report, id: &str) -> &'a str {
+fn layer_name<'a>(report: &'a Report, id: &'a str) -> &'a str {
     let layer = report.layers.iter().find(|layer| layer.id == id);
-    layer.map_or("", |layer| &layer.name)
+    layer.map_or(id, LayerReport::title)
 }

@@ -1,36 +1,42 @@
-//! report.html: one file that loads nothing, and that needs its script only to save a review.
+//! report.html: one file that loads nothing, and that needs its scripts only for a review.
 //!
 //! Each section has a file here for its figures, and a template in `templates/page/`.
 
+mod answer;
 mod classes;
 mod gallery;
+mod growth;
 mod heat_map;
+mod layers;
 mod mutants;
 mod pictures;
 mod scores;
+mod wrong_tests;
 
 use std::borrow::Cow;
 use std::path::Path;
 
 use askama::Template;
-use mutaug_datasets::Image;
 
+use self::answer::Answer;
 use self::classes::Classes;
 use self::gallery::Gallery;
+use self::growth::Growth;
 use self::heat_map::HeatMap;
+use self::layers::Layers;
 use self::mutants::{Operators, Survivors};
-pub(super) use self::pictures::data_url;
+pub(super) use self::pictures::thumbnail_url;
 use self::scores::Scores;
-use super::Report;
+use self::wrong_tests::WrongTests;
 use super::markup::filters;
+use super::{Report, Shown};
 
 /// Displays as the whole page.
 #[derive(Template)]
 #[template(path = "page/page.html")]
 pub struct Page<'a> {
     pub report: &'a Report,
-    /// The seed and the new image for each of the report's images.
-    pub pairs: &'a [[&'a Image; 2]],
+    pub shown: &'a Shown<'a>,
 }
 
 impl Page<'_> {

@@ -12,7 +12,6 @@ const MAX_UNFOLDED_SURVIVORS: usize = 25;
 #[template(path = "page/operators.html")]
 pub struct Operators<'a> {
     operators: &'a [OperatorReport],
-    caught: Vec<String>,
     /// Those for which the rate of `verify` is known.
     mutants: Vec<&'a MutantReport>,
 }
@@ -22,7 +21,6 @@ impl<'a> Operators<'a> {
         let mutants = report.of(Family::PreTraining);
         Self {
             operators: &report.operators,
-            caught: report.caught_faults(),
             mutants: mutants
                 .filter(|mutant| mutant.gate_after.is_some())
                 .collect(),
@@ -67,11 +65,15 @@ impl<'a> Survivors<'a> {
         self.survivors.len() <= MAX_UNFOLDED_SURVIVORS
     }
 
+    fn has_reasons(&self) -> bool {
+        self.report.search.is_some() || self.report.scores.pre_training.is_some()
+    }
+
     /// Why `mutant` survives.
     fn reason(&self, mutant: &MutantReport) -> String {
         if let Some(evidence) = mutant.evidence_after {
             let mut reason = format!(
-                "Its judges are not clearly worse than healthy ones: p = {:.2}, d = {:.2}.",
+                "Its retrainings are not clearly worse than healthy ones: p = {:.2}, d = {:.2}.",
                 evidence.p_value, evidence.effect_size
             );
             if mutant.before == Verdict::Killed {
@@ -83,17 +85,13 @@ impl<'a> Survivors<'a> {
             return "It is right on every test that the model passes.".into();
         };
         if mutant.role == Role::HeldOut {
-            "It is held out, so no search aimed at it, and no new image exposes it.".into()
+            "It is held out, and no new image happens to expose it.".into()
         } else if search.cut_short {
             "Time ran out before a valid image exposed it.".into()
         } else if search.rejected > 0 {
             "No image that is left exposes it; `augment` looks for more.".into()
         } else {
-            format!(
-                "Within --max-new, no valid image was found that it fails and the model passes \
-                 by {:.2}.",
-                search.least_margin
-            )
+            "The search found no valid image that it fails and the model clearly passes.".into()
         }
     }
 }

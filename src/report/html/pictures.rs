@@ -5,13 +5,15 @@ use image::codecs::jpeg::JpegEncoder;
 use image::{ExtendedColorType, ImageResult};
 use mutaug_datasets::{Filter, Image, Resampler};
 
-/// Larger images are shown as JPEG thumbnails, which keeps a page with a thousand of them small.
-const MAX_EXACT_SIDE: usize = 64;
+/// Larger images are shown as JPEGs, which keeps a page with hundreds of them small.
+const MAX_EXACT_SIDE: usize = 96;
 const MAX_THUMBNAIL_SIDE: usize = 160;
-const THUMBNAIL_QUALITY: u8 = 80;
+/// Nearly all photos that are saved for a model of 224 pixels fit into this.
+const MAX_FULL_SIDE: usize = 800;
+const JPEG_QUALITY: u8 = 85;
 
-/// A change of half the range of a pixel gets the full colour, so that small ones still show.
-const DIFFERENCE_GAIN: f32 = 2.0 / 255.0;
+/// A change of a quarter of a pixel's range gets the full colour, so that small ones still show.
+const DIFFERENCE_GAIN: f32 = 4.0 / 255.0;
 const ORANGE: [f32; 3] = [213.0, 94.0, 0.0];
 const BLUE: [f32; 3] = [0.0, 114.0, 178.0];
 const WHITE: f32 = 255.0;
@@ -40,25 +42,33 @@ fn colour_of_change(change: f32) -> [u8; 3] {
     colour.map(|channel| (WHITE + strength.abs() * (channel - WHITE)) as u8)
 }
 
-pub fn data_url(image: &Image) -> ImageResult<String> {
+pub fn thumbnail_url(image: &Image) -> ImageResult<String> {
+    data_url(image, MAX_THUMBNAIL_SIDE)
+}
+
+pub fn full_size_url(image: &Image) -> ImageResult<String> {
+    data_url(image, MAX_FULL_SIDE)
+}
+
+fn data_url(image: &Image, max_side: usize) -> ImageResult<String> {
     let (kind, bytes) = if image.height.max(image.width) <= MAX_EXACT_SIDE {
         ("png", image.to_png())
     } else {
-        ("jpeg", thumbnail(image)?)
+        ("jpeg", jpeg(image, max_side)?)
     };
     let text = base64::engine::general_purpose::STANDARD.encode(bytes);
     Ok(format!("data:image/{kind};base64,{text}"))
 }
 
-fn thumbnail(image: &Image) -> ImageResult<Vec<u8>> {
+fn jpeg(image: &Image, max_side: usize) -> ImageResult<Vec<u8>> {
     let size = [image.height, image.width];
     let longest = image.height.max(image.width);
-    let small_size = size.map(|side| (side * MAX_THUMBNAIL_SIDE.min(longest) / longest).max(1));
+    let small_size = size.map(|side| (side * max_side.min(longest) / longest).max(1));
     let small = Resampler::new(size, small_size, Filter::Bilinear)
         .apply(image)
         .with_channels(3);
     let mut bytes = Vec::new();
-    JpegEncoder::new_with_quality(&mut bytes, THUMBNAIL_QUALITY).encode(
+    JpegEncoder::new_with_quality(&mut bytes, JPEG_QUALITY).encode(
         &small.pixels,
         small.width as u32,
         small.height as u32,

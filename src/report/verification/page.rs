@@ -3,7 +3,7 @@
 use askama::Template;
 
 use super::{FailedTest, Verification};
-use crate::report::html::data_url;
+use crate::report::html::thumbnail_url;
 use crate::report::markup::filters;
 use crate::{Error, Result};
 
@@ -32,7 +32,7 @@ impl Verification {
         let mut cards = Vec::new();
         for failure in failures {
             let image = self.provenance.tests.image(failure.test)?;
-            let url = data_url(&image)
+            let url = thumbnail_url(&image)
                 .map_err(|cause| Error::Internal(format!("cannot draw a test: {cause}")))?;
             cards.push(Card { failure, url });
         }

@@ -78,6 +78,7 @@ pub fn descend(attempt: &Attempt, trajectories: &mut [Trajectory]) -> Result<()>
                 let candidate = &mut trajectory.current;
                 let step = Step {
                     length: descent.first_length * (1.0 - SHRINKAGE * progress),
+                    whole_image_rate: descent.whole_image_rate,
                     lowers_mutant_margin: progress < 1.0 && !is_deep_enough(attempt, margins),
                     spare_margin: margins.healthy_margin
                         - descent.margin_headroom * search.least_margin,
@@ -123,18 +124,10 @@ pub fn constraints(
     image: &Rendered,
     seed_figures: &Figures,
 ) -> Vec<Constraint> {
-    let view = &search.subject.view;
     search
         .gate
         .constraints(image.seed, seed_figures, &image.framed)
         .into_iter()
-        .map(|Constraint { slack, gradient }| {
-            let by_pixels = view.unframed_gradient(image.seed.size(), gradient);
-            let gradient = candidate
-                .parameter_gradient(image, &by_pixels)
-                .values()
-                .collect();
-            Constraint { slack, gradient }
-        })
+        .map(|constraint| candidate.by_parameters(search, image, constraint))
         .collect()
 }

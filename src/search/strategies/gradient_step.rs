@@ -5,9 +5,9 @@ use mutaug_transforms::Recipe;
 use crate::search::guides::MarginGradients;
 use crate::validity::Constraint;
 
-/// The relative speed of each of [`Recipe::groups`]. The first three groups are a few parameters
-/// that each change the whole image, and they move the slowest.
-const GROUP_RATES: [f32; 5] = [0.5, 0.5, 0.5, 0.7, 1.0];
+/// The speed of the elastic warp, relative to that of the residual. Each of its parameters changes
+/// more of the image.
+const WARP_RATE: f32 = 0.7;
 /// If less than this share of the mutant gradient's squared length differs from the healthy
 /// gradient, the difference is taken for rounding error.
 const MIN_SIDEWAYS_SHARE: f32 = 1e-8;
@@ -17,6 +17,8 @@ const CONSTRAINT_PASSES: usize = 2;
 pub struct Step {
     /// The root mean square change of the fastest group of parameters, as a share of its bounds.
     pub length: f32,
+    /// The relative speed of the few parameters that each change the whole image.
+    pub whole_image_rate: f32,
     /// Otherwise the step only brings the healthy margin to the value that is aimed at.
     pub lowers_mutant_margin: bool,
     /// How far the healthy margin is above that value.
@@ -34,7 +36,7 @@ struct Mixture {
 
 impl Step {
     pub fn take(&self, recipe: &mut Recipe) {
-        let metric = Metric::new(&self.gradients.healthy, self.length);
+        let metric = Metric::new(&self.gradients.healthy, self.length, self.whole_image_rate);
         let start: Vec<f32> = recipe.values().collect();
         let mutant: Vec<f32> = self.gradients.mutant.values().collect();
         let healthy: Vec<f32> = self.gradients.healthy.values().collect();
@@ -122,10 +124,12 @@ struct Metric {
 
 impl Metric {
     /// Each group moves at its own rate, however strongly the network responds to it.
-    fn new(healthy_gradient: &Recipe, length: f32) -> Self {
+    fn new(healthy_gradient: &Recipe, length: f32, whole_image_rate: f32) -> Self {
+        let [retouch, affine, tone] = [whole_image_rate; 3];
+        let rates = [retouch, affine, tone, WARP_RATE, 1.0];
         let mut weights = Vec::new();
         let mut square = 0.0;
-        for (group, rate) in healthy_gradient.groups().into_iter().zip(GROUP_RATES) {
+        for (group, rate) in healthy_gradient.groups().into_iter().zip(rates) {
             let squares: f32 = group.iter().map(|slope| slope * slope).sum();
             let typical_slope = (squares / group.len() as f32).sqrt();
             let weight = if typical_slope > 0.0 {

@@ -6,10 +6,6 @@ use crate::search::attempt::Attempt;
 use crate::search::candidate::Candidate;
 use crate::search::strategy::SearchStrategy;
 
-/// Without generations, a start is moved at random by this share of the bounds. Gradient steps
-/// alone change a photo so little that it stays a near-duplicate of its seed.
-const START_DEVIATION: f32 = 0.4;
-
 pub struct Hybrid;
 
 impl SearchStrategy for Hybrid {
@@ -21,9 +17,10 @@ impl SearchStrategy for Hybrid {
         let mut trajectories = trajectory::start(attempt)?;
         let generations = attempt.search.size.generations;
         if generations == 0 {
+            let deviation = attempt.search.size.start_deviation;
             for trajectory in &mut trajectories {
                 let start = &mut trajectory.current;
-                *start = start.smoothly_changed(START_DEVIATION, &mut attempt.random);
+                *start = start.smoothly_changed(deviation, &mut attempt.random);
             }
         }
         random::evolve(attempt, &mut trajectories, generations)?;

@@ -43,7 +43,7 @@ fn search_jointly(
         ..fixture.search()
     };
     let targets = Vec::from_iter(mutants.iter().filter_map(Mutant::as_target));
-    against_targets(&search, &hybrid(), &targets, None, 100).unwrap()
+    against_targets(&search, &hybrid(), &targets, None, 100, &[]).unwrap()
 }
 
 #[test]

@@ -62,7 +62,9 @@ impl Fixture {
             healthy: &self.healthy,
             gate: &self.gate,
             seeds: &self.seeds,
+            second_opinion: None,
             bounds: Bounds::GLYPHS,
+            changes: Changes::Least,
             size: SearchSize::USUAL,
             least_margin: LEAST_MARGIN,
             typical_margin: 5.0,
@@ -93,6 +95,7 @@ impl Fixture {
             self.mutant.as_target().as_slice(),
             None,
             2,
+            &[],
         )
     }
 
@@ -187,9 +190,14 @@ fn seeds(subject: &Subject, gate: &Gate, tests: &Dataset) -> Vec<Seed> {
         })
         .filter(|image| image.margin > LEAST_MARGIN)
         .collect();
-    let mut seeds = choose_seeds(subject, gate, usable, tests.labels(), |position| {
-        Seed::load(subject, tests, position, tests, true)
-    })
+    let mut seeds = choose_seeds(
+        subject,
+        gate,
+        Changes::Least,
+        usable,
+        tests.labels(),
+        |position| Seed::load(subject, tests, position, tests, true),
+    )
     .unwrap();
     seeds.truncate(SEEDS);
     seeds

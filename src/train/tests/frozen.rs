@@ -69,16 +69,17 @@ fn a_model_that_is_cut_anywhere_and_joined_again_gives_the_same_outputs() {
 }
 
 #[test]
-fn a_layer_is_named_by_whole_parts_of_its_name_or_of_its_weights() {
+fn a_layer_is_named_by_whole_parts_of_its_name_or_of_its_module() {
     let mut model = fine_tuned();
     for (old, new) in [
         ("dense1", "/layer4/layer4.1/fc/Gemm"),
         ("dense2", "node_Gemm_12"),
-        ("dense2.weight", "classifier.weight"),
     ] {
         let id = model.graph.find(old).unwrap();
         model.graph.nodes[id].name = new.into();
     }
+    let last = model.graph.find("node_Gemm_12").unwrap();
+    model.graph.nodes[last].module = Some("classifier".into());
     let size = |layer| Backbone::before(&model, layer).map(|backbone| backbone.size());
     for (layer, features) in [
         ("layer4", 27),
@@ -89,7 +90,7 @@ fn a_layer_is_named_by_whole_parts_of_its_name_or_of_its_weights() {
         assert_eq!(size(layer), Ok(features), "{layer}");
     }
     for layer in ["layer", "layer4.0", ""] {
-        assert!(size(layer).unwrap_err().contains("\"node_Gemm_12\""));
+        assert!(size(layer).unwrap_err().contains("\"classifier\""));
     }
 }
 

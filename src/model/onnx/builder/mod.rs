@@ -76,6 +76,14 @@ impl Builder {
         }
     }
 
+    /// Records the PyTorch module of the layers that were added under this label.
+    pub fn set_module(&mut self, module: &str) {
+        let added = self.graph.nodes[self.label.first_node..].iter_mut();
+        for layer in added.filter(|node| matches!(node.op, Op::Conv { .. } | Op::Dense)) {
+            layer.module = Some(module.into());
+        }
+    }
+
     /// Takes the label as the name of a layer.
     pub fn claim_label(&mut self) -> String {
         self.label.taken = true;

@@ -1,4 +1,4 @@
-//! Charts of fractions, as SVG that stands alone or inside a page, in light and dark.
+//! Charts of fractions, as SVG that stands alone, in light and dark.
 //!
 //! This file works out where everything goes, and `templates/chart.svg` draws it.
 
@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Formatter};
 
 use askama::Template;
 
-use super::markup::filters;
+use crate::report::markup::filters;
 
 /// Okabe and Ito's colours, which stay apart for colour-blind readers, and a grey.
 const COLOURS: [&str; 7] = [

@@ -1,0 +1,165 @@
+//! What to make of a family's score beside its controls.
+
+use super::markup::{count, percent};
+use super::{Family, FamilyScores, Report, Role};
+use crate::stats::wilson;
+
+/// A family that has a score in which the search had no part.
+pub struct JudgedFamily<'a> {
+    pub family: Family,
+    pub scores: &'a FamilyScores,
+    pub before: Option<f64>,
+    pub after: Option<f64>,
+    /// The number of held-out mutants, or of pre-training operators, behind that score.
+    pub size: usize,
+}
+
+/// A sentence about a result.
+pub struct Finding {
+    pub text: String,
+    /// Whether it speaks against trusting the gain.
+    pub is_warning: bool,
+}
+
+impl Report {
+    /// The most realistic faults come first.
+    pub(super) fn judged_families(&self) -> Vec<JudgedFamily<'_>> {
+        let scores = &self.scores;
+        let families = [
+            (Family::PreTraining, &scores.pre_training),
+            (Family::PostTraining, &scores.post_training),
+            (Family::Release, &scores.release),
+        ];
+        let judged = families.into_iter().filter_map(|(family, scores)| {
+            let scores = scores.as_ref()?;
+            let [before, after] = scores.judged();
+            let operators = self.operators.iter();
+            let size = match family {
+                Family::PreTraining => operators.filter(|own| own.before.is_some()).count(),
+                _ => self.count_scored(family, Role::HeldOut),
+            };
+            (size > 0).then_some(JudgedFamily {
+                family,
+                scores,
+                before,
+                after,
+                size,
+            })
+        });
+        judged.collect()
+    }
+}
+
+impl JudgedFamily<'_> {
+    pub fn has_held_out(&self) -> bool {
+        self.family != Family::PreTraining
+    }
+
+    /// For a run that has added images.
+    pub fn findings(&self) -> Vec<Finding> {
+        let findings = [self.on_gain(), self.on_controls(), self.on_placebos()];
+        findings.into_iter().flatten().collect()
+    }
+
+    /// The lowest score that the 95% interval of the final one includes.
+    fn lowest_after(&self) -> Option<f64> {
+        let [low, _] = wilson(self.after?, self.size);
+        Some(low)
+    }
+
+    /// A warning, unless the gain is beyond its interval.
+    pub fn on_gain(&self) -> Option<Finding> {
+        let (before, after) = (self.before?, self.after?);
+        let basis = match self.family {
+            Family::PreTraining => format!("{} of fault", count(self.size, "kind")),
+            _ => count(self.size, "unseen mutant"),
+        };
+        let text = if before == 1.0 {
+            "The original tests already catch all of these faults, so there is no gain.".into()
+        } else if after <= before {
+            "The new images show no gain on these faults.".into()
+        } else if before >= self.lowest_after()? {
+            format!("The gain may be chance: on {basis}, it is within its 95% interval.")
+        } else {
+            return None;
+        };
+        Some(Finding {
+            text,
+            is_warning: true,
+        })
+    }
+
+    fn on_controls(&self) -> Option<Finding> {
+        let (random, boundary) = (self.scores.random_after?, self.scores.boundary_after?);
+        let lowest = self.lowest_after()?;
+        let meaning = if self.after <= self.before {
+            ""
+        } else if random >= lowest {
+            " So the new images are not clearly better than random changes."
+        } else if boundary >= lowest {
+            " So the gain comes from harder images; aiming at faults adds nothing clear."
+        } else {
+            " So aiming at faults beats both."
+        };
+        Some(Finding {
+            text: format!(
+                "For comparison, randomly changed tests reach {}, and borderline images made \
+                 without looking at any fault reach {}.{meaning}",
+                percent(Some(random)),
+                percent(Some(boundary))
+            ),
+            is_warning: self.after > self.before && random >= lowest,
+        })
+    }
+
+    pub fn on_placebos(&self) -> Option<Finding> {
+        let (placebos, killed) = (self.scores.placebos, self.scores.placebos_killed);
+        let what = format!("{} (copies with no fault)", count(placebos, "placebo"));
+        let text = match (placebos, killed) {
+            (0, _) => return None,
+            (_, 0) => format!("New images raised no false alarm on {what}."),
+            _ => format!(
+                "New images raised a false alarm on {killed} of {what}, so some catches may be \
+                 false too. A higher --margin lowers that."
+            ),
+        };
+        Some(Finding {
+            text,
+            is_warning: killed > 0,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn findings(size: usize, [before, after, random, boundary]: [f64; 4], killed: usize) -> String {
+        let scores = FamilyScores {
+            random_after: Some(random),
+            boundary_after: Some(boundary),
+            placebos: 20,
+            placebos_killed: killed,
+            ..FamilyScores::default()
+        };
+        let family = JudgedFamily {
+            family: Family::PostTraining,
+            scores: &scores,
+            before: Some(before),
+            after: Some(after),
+            size,
+        };
+        Vec::from_iter(family.findings().into_iter().map(|finding| finding.text)).join(" ")
+    }
+
+    #[test]
+    fn a_small_gain_and_killed_placebos_are_said() {
+        let doubtful = findings(42, [0.595, 0.619, 0.595, 0.595], 3);
+        for words in ["may be chance", "not clearly better", "on 3 of 20 placebos"] {
+            assert!(doubtful.contains(words), "{doubtful}");
+        }
+        let sound = findings(400, [0.11, 0.77, 0.27, 0.55], 0);
+        assert!(sound.contains("beats both") && !sound.contains("chance"));
+        assert!(findings(168, [0.16, 1.0, 0.24, 1.0], 0).contains("adds nothing clear"));
+    }
+}

@@ -1,0 +1,48 @@
+//! The images that a run shows to people, and its contact sheet.
+
+use mutaug_datasets::Image;
+
+use super::sheet::{self, Cell};
+use super::{ImageReport, Report};
+
+/// More pairs would make a picture too long to look through. report.html shows them all.
+const MAX_PAIRS_ON_SHEET: usize = 400;
+const SHEET_COLUMNS: usize = 5;
+
+pub struct Shown<'a> {
+    pub accepted: Vec<Pair<'a>>,
+    /// Those that reviews have rejected, each with the number of its review.
+    pub rejected: Vec<(usize, Pair<'a>)>,
+    /// The first of the report's wrong tests.
+    pub wrong: Vec<Image>,
+}
+
+/// A new image and its seed.
+#[derive(Clone, Copy)]
+pub struct Pair<'a> {
+    pub report: &'a ImageReport,
+    pub seed: &'a Image,
+    pub new: &'a Image,
+}
+
+impl Shown<'_> {
+    /// Each seed beside its new image, class by class.
+    pub fn contact_sheet(&self, report: &Report) -> Image {
+        let mut pairs = self.accepted.clone();
+        pairs.truncate(MAX_PAIRS_ON_SHEET);
+        pairs.sort_by(|a, b| a.report.label.total_cmp(&b.report.label));
+        let cells = pairs.into_iter().map(|pair| {
+            let label = pair.report.label;
+            let mut title = report.label_name(label);
+            // The font may lack the letters of a name, so the index goes with it.
+            if !title.is_ascii() {
+                title = format!("{label}: {title}");
+            }
+            Cell {
+                caption: vec![title, pair.report.file.clone()],
+                images: vec![pair.seed, pair.new],
+            }
+        });
+        sheet::draw(&Vec::from_iter(cells), SHEET_COLUMNS)
+    }
+}

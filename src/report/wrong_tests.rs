@@ -1,0 +1,48 @@
+//! The original tests that the model itself gets wrong.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::label_value;
+use crate::family::Context;
+
+/// More would not be looked at one by one. ranking.csv marks them all.
+const MAX_LISTED: usize = 100;
+
+/// An original test that the model gets wrong.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct WrongTest {
+    /// Its position in the set.
+    pub test: usize,
+    /// The name of its file, if it is one.
+    pub name: Option<String>,
+    /// The class index or the regression target.
+    pub label: f64,
+    /// The name or else the index of the class that the model answers; absent for regression.
+    pub answer: Option<String>,
+}
+
+impl WrongTest {
+    /// The furthest from right first, since those are the likeliest to have a wrong label.
+    pub(crate) fn all_in(context: &Context) -> Vec<Self> {
+        let (tests, predictions) = (context.tests(), &context.predictions);
+        let mut wrong = Vec::from_iter((0..tests.len()).filter(|&test| !predictions.right[test]));
+        wrong.sort_by(|&a, &b| predictions.margins[a].total_cmp(&predictions.margins[b]));
+        wrong.truncate(MAX_LISTED);
+        let class_name = |class: usize| {
+            let name = tests.class_names().get(class).cloned();
+            name.unwrap_or_else(|| class.to_string())
+        };
+        let describe = |test: usize| {
+            let label = tests.labels()[test];
+            Self {
+                test,
+                name: tests.image_name(test).map(String::from),
+                label: label_value(label),
+                answer: label.class().map(|_| class_name(predictions.rivals[test])),
+            }
+        };
+        wrong.into_iter().map(describe).collect()
+    }
+}
