@@ -33,12 +33,12 @@ pub struct Standing {
 }
 
 impl Standing {
-    /// Of the healthy margin over the mutant's.
+    /// How far the healthy margin is above the mutant's.
     fn lead(self) -> f32 {
         self.margins.healthy_margin - self.margins.mutant_margin
     }
 
-    /// What a search raises.
+    /// The lead and the bonus together, which is what a search raises.
     pub fn gap(self) -> f32 {
         self.lead() + self.bonus
     }

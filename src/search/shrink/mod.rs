@@ -35,7 +35,7 @@ struct Task<'a> {
     /// Known from the first step on.
     goal: Option<Goal>,
     best: Origin,
-    /// Its visible distance from the seed, and then its negated gap. Less is better.
+    /// Its visible distance from the seed, and then its negated [`Standing::gap`]. Less is better.
     best_rank: (f32, f32),
 }
 
