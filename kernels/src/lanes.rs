@@ -73,6 +73,18 @@ impl AddAssign for Lanes {
     }
 }
 
+/// The same values as single numbers. A loop over them needs no shuffles, which the compiler may
+/// put into a loop over whole [`Lanes`].
+#[inline(always)]
+pub fn flat(values: &[Lanes]) -> &[f32] {
+    bytemuck::cast_slice(values)
+}
+
+#[inline(always)]
+pub fn flat_mut(values: &mut [Lanes]) -> &mut [f32] {
+    bytemuck::cast_slice_mut(values)
+}
+
 /// Fills `tile` from column `start` on of up to eight rows of `width` values. Lanes without a row
 /// repeat the last one, so that they stay finite wherever it does.
 pub fn gather_lanes(rows: &[f32], width: usize, start: usize, tile: &mut [Lanes]) {

@@ -14,8 +14,8 @@ mod simd;
 mod testing;
 mod window;
 
-pub use lanes::{LANES, Lanes, gather_lanes, scatter_lanes};
-pub use linear::{Direction, Linear, Preparation, Weights};
+pub use lanes::{LANES, Lanes, flat, flat_mut, gather_lanes, scatter_lanes};
+pub use linear::{Activate, Direction, Finish, Linear, Preparation, Weights};
 pub use matrix::{ProductShape, add_left_gradient, add_right_gradient, mat_mul};
 pub use pool::Pool;
 pub use simd::vectorised;

@@ -56,6 +56,9 @@ impl<V: Vector> Register for V {
     }
 }
 
+/// The [`Lanes`] in a cache line.
+pub(crate) const VALUES_PER_LINE: usize = 64 / size_of::<Lanes>();
+
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub(crate) fn prefetch<T>(address: *const T) {

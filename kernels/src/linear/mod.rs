@@ -1,6 +1,8 @@
 //! Convolutions and dense layers, as one product over tables of offsets:
 //! `y[filter, position] = sum over taps of weight[filter, tap] * x[position + tap]`.
 
+mod depthwise;
+mod finish;
 mod preparation;
 mod product;
 #[cfg(test)]
@@ -10,9 +12,11 @@ mod winograd;
 mod winograd_filters;
 
 use crate::matrix::{Product, ProductShape, SCRATCH, Store, at_least};
-use crate::register::is_wide;
+use crate::register::{VALUES_PER_LINE, is_wide};
 use crate::simd::Kernel;
 use crate::{LANES, Lanes, Window, vectorised};
+use depthwise::{Depthwise, Rows};
+pub use finish::{Activate, Finish};
 use preparation::Form;
 pub use preparation::Preparation;
 use product::{
@@ -26,7 +30,7 @@ const CONFLICT_STRIDE: usize = 1024 / size_of::<Lanes>();
 /// Up to this many planes fit into those sets together.
 const MAX_CONFLICTING_PLANES: usize = 4;
 /// More planes are moved apart by one cache line.
-const CACHE_LINE: usize = 64 / size_of::<Lanes>();
+const CACHE_LINE: usize = VALUES_PER_LINE;
 /// A blocked product copies its input, which pays once this many filters read the copy.
 const MIN_BLOCKED_FILTERS: usize = 32;
 /// Only blocked products use registers of two values, so with those the copy pays sooner.
@@ -53,15 +57,13 @@ enum Method {
     /// As a large matrix product.
     Blocked,
     /// One filter for each channel.
-    Depthwise,
+    Depthwise(Rows),
 }
 
 impl Method {
-    fn of(tables: &Tables, groups: usize) -> Self {
+    fn of(tables: &Tables) -> Self {
         if tables.has_at_least(MIN_BLOCKED_FILTERS) {
             Self::Blocked
-        } else if groups > 1 && tables.filters() == 1 {
-            Self::Depthwise
         } else {
             Self::Tiled
         }
@@ -94,9 +96,13 @@ impl Linear {
         let row = width + window.pad_before[1] + window.pad_after[1];
         let area = row * (height + window.pad_before[0] + window.pad_after[0]);
         // A blocked product reads a copy of its own, so it needs no further one.
+        let min_blocked_filters = match window.kernel {
+            [1, 1] if is_wide() => MIN_FILTERS_IF_WIDE_REGISTERS,
+            _ => MIN_BLOCKED_FILTERS,
+        };
         let has_conflicts = area.is_multiple_of(CONFLICT_STRIDE)
             && channels / groups > MAX_CONFLICTING_PLANES
-            && (area != height * width || filters / groups < MIN_BLOCKED_FILTERS);
+            && (area != height * width || filters / groups < min_blocked_filters);
         let plane = if has_conflicts {
             area + CACHE_LINE
         } else {
@@ -123,8 +129,16 @@ impl Linear {
         } else {
             None
         };
+        let method = if groups > 1 && filters == groups {
+            Method::Depthwise(Rows {
+                width: output[1],
+                steps: [window.stride[0] * row, window.stride[1]],
+            })
+        } else {
+            Method::of(&tables)
+        };
         Self {
-            method: Method::of(&tables, groups),
+            method,
             tables,
             groups,
             group_input: channels / groups * height * width,
@@ -142,7 +156,7 @@ impl Linear {
             [1, outputs],
         );
         Self {
-            method: Method::of(&tables, 1),
+            method: Method::of(&tables),
             tables,
             groups: 1,
             group_input: rows * inputs,
@@ -174,20 +188,20 @@ impl Linear {
         }))
     }
 
-    /// Overwrites `y`, clipping it at zero if `relu` is set. `scratch` is reused between calls.
+    /// Overwrites `y`. `scratch` is reused between calls.
     pub fn forward(
         &self,
         x: &[Lanes],
         weights: Weights,
         bias: Option<&[f32]>,
-        relu: bool,
+        finish: Finish,
         y: &mut [Lanes],
         scratch: &mut Vec<Lanes>,
     ) {
-        let floor = if relu { 0.0 } else { f32::NEG_INFINITY };
+        let relu = finish.clips_first();
         if let Some(winograd) = self.winograd_for(weights, Direction::Forward) {
-            let floor = Lanes::splat(floor);
-            return winograd.convolve(
+            let floor = Lanes::splat(if relu { 0.0 } else { f32::NEG_INFINITY });
+            winograd.convolve(
                 x,
                 weights,
                 y,
@@ -197,19 +211,22 @@ impl Linear {
                     *y = (sum + Lanes::splat(bias.map_or(0.0, |bias| bias[filter]))).max(floor)
                 },
             );
+            return finish.complete(y);
         }
         let tables = &self.tables;
         let padded_size = self.padded_size();
         let (padded, panels) = at_least(scratch, padded_size + SCRATCH).split_at_mut(padded_size);
-        padded.fill(Lanes::ZERO);
+        self.clear_border(padded);
         let is_blocked = match self.method {
             Method::Blocked => true,
             _ => is_wide() && tables.has_at_least(MIN_FILTERS_IF_WIDE_REGISTERS),
         };
         for (group, y) in y.chunks_exact_mut(tables.output_size()).enumerate() {
-            let x = self.padded(&x[group * self.group_input..][..self.group_input], padded);
+            let (x, later) = x[group * self.group_input..].split_at(self.group_input);
+            let x = self.padded(x, padded);
             let weights = &weights.plain[group * tables.weight_count()..];
             let bias = bias.map(|bias| &bias[group * tables.filters()..]);
+            let finish = finish.from(group * tables.output_size());
             if is_blocked {
                 Product {
                     shape: ProductShape {
@@ -223,11 +240,24 @@ impl Linear {
                     right_layout: tables.input_layout(),
                     output: y,
                     output_layout: tables.output_layout(),
-                    store: Store::Replace { bias, floor },
+                    store: Store::Replace { bias, finish },
                 }
                 .run(panels);
-            } else {
-                Forward {
+                continue;
+            }
+            match self.method {
+                Method::Depthwise(rows) if rows.suit_kernel() => Depthwise {
+                    tables,
+                    rows,
+                    x,
+                    next: &later[..self.group_input.min(later.len())],
+                    weights,
+                    bias: bias.map_or(0.0, |bias| bias[0]),
+                    relu,
+                    y,
+                }
+                .dispatch(),
+                _ => Forward {
                     tables,
                     x,
                     weights,
@@ -235,8 +265,9 @@ impl Linear {
                     relu,
                     y,
                 }
-                .dispatch();
+                .dispatch(),
             }
+            finish.complete(y);
         }
     }
 
@@ -294,7 +325,7 @@ impl Linear {
                 store: Store::Add,
             }
             .run(panels),
-            (Method::Depthwise, _) => add_gradient_of_one_filter(tables, dy, weights.plain, dx),
+            (Method::Depthwise(_), _) => add_gradient_of_one_filter(tables, dy, weights.plain, dx),
             _ => InputGradient {
                 tables,
                 dy,
@@ -320,7 +351,7 @@ impl Linear {
         scratch: &mut Vec<Lanes>,
     ) {
         let tables = &self.tables;
-        self.clear_padded(scratch);
+        self.clear_border(at_least(scratch, self.padded_size()));
         for (group, dw) in dw.chunks_exact_mut(tables.weight_count()).enumerate() {
             let x = self.padded(&x[group * self.group_input..][..self.group_input], scratch);
             let dy = &dy[group * tables.output_size()..];
@@ -360,12 +391,21 @@ impl Linear {
         })
     }
 
-    fn clear_padded(&self, scratch: &mut Vec<Lanes>) {
-        scratch.resize(scratch.len().max(self.padded_size()), Lanes::ZERO);
-        scratch[..self.padded_size()].fill(Lanes::ZERO);
+    /// Zeroes the part of the `padded` copy that the input does not fill.
+    fn clear_border(&self, padded: &mut [Lanes]) {
+        let Some(padding) = &self.padding else {
+            return;
+        };
+        let [_, width] = padding.size;
+        let mut end = 0;
+        for start in padding.row_starts().take(self.group_input / width) {
+            padded[end..start].fill(Lanes::ZERO);
+            end = start + width;
+        }
+        padded[end..self.padded_size()].fill(Lanes::ZERO);
     }
 
-    /// `x`, or its copy in `scratch` if it needs padding. `clear_padded` must have been called.
+    /// `x`, or its copy in `scratch` if it needs padding. `clear_border` must have been called.
     fn padded<'a>(&self, x: &'a [Lanes], scratch: &'a mut [Lanes]) -> &'a [Lanes] {
         let Some(padding) = &self.padding else {
             return x;

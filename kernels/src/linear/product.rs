@@ -85,6 +85,14 @@ impl Tables {
         self.taps.len()
     }
 
+    pub fn tap_offsets(&self) -> &[usize] {
+        &self.taps
+    }
+
+    pub fn largest_tap(&self) -> usize {
+        largest(&self.taps)
+    }
+
     pub fn positions(&self) -> usize {
         self.positions.len()
     }

@@ -44,6 +44,56 @@ proptest! {
         let layer = || Linear::dense(input[1], input[0] * input[2], filters);
         check_against_plain_product(layer, relu, true, &mut rng);
     }
+
+    #[test]
+    fn finishing_in_the_layer_gives_the_bits_of_separate_steps(
+        input in [prop_oneof![2..40usize, 520..540usize].boxed(), (3..18usize).boxed()],
+        filters in 1..40usize,
+        kernel in 1..=3usize,
+        is_depthwise: bool,
+        steps: [bool; 3],
+        mut rng in any_rng(),
+    ) {
+        let [channels, side] = input;
+        let [filters, groups] = if is_depthwise { [channels; 2] } else { [filters, 1] };
+        let window = Window::square(kernel, 1, kernel / 2);
+        check_finish(&Linear::conv([channels, 4, side], filters, groups, &window), steps, &mut rng);
+        check_finish(&Linear::dense(side, channels, filters), steps, &mut rng);
+    }
+}
+
+fn check_finish(layer: &Linear, [adds, relu, activates]: [bool; 3], rng: &mut Pcg64Mcg) {
+    let x = draw_lanes(rng, layer.input_size());
+    let addend = draw_lanes(rng, layer.output_size());
+    let weights = Weights {
+        plain: &draw_floats(rng, layer.groups * layer.tables.weight_count()),
+        prepared: None,
+    };
+    let output = |finish| {
+        let mut y = addend.clone();
+        layer.forward(&x, weights, None, finish, &mut y, &mut Vec::new());
+        y
+    };
+    let double: Activate = &|values| values.iter_mut().for_each(|value| *value += *value);
+
+    let mut expected = output(Finish::default());
+    for (value, &addend) in expected.iter_mut().zip(&addend) {
+        if adds {
+            *value += addend;
+        }
+        if relu {
+            *value = value.max(Lanes::ZERO);
+        }
+    }
+    if activates {
+        double(&mut expected);
+    }
+    let found = output(Finish {
+        addend: adds.then_some(&addend),
+        relu,
+        activation: activates.then_some(double),
+    });
+    assert_eq!(found, expected);
 }
 
 fn check_against_plain_product(
@@ -76,7 +126,11 @@ fn check_against_plain_product(
         };
         let forward = with(forward.as_deref().filter(|_| prepares));
         let backward = with(backward.as_deref().filter(|_| prepares));
-        layer.forward(&x, forward, Some(&bias), relu, &mut y, &mut scratch);
+        let finish = Finish {
+            relu,
+            ..Finish::default()
+        };
+        layer.forward(&x, forward, Some(&bias), finish, &mut y, &mut scratch);
         layer.add_input_gradient(&dy, backward, &mut dx, &mut scratch);
         [y, dx].concat()
     });

@@ -147,7 +147,7 @@ impl Winograd {
                     output,
                     output_layout: Layout::strided([corners.len(), 1]),
                     first_column: 0,
-                    store: Store::PLAIN,
+                    store: Store::plain(),
                 }
                 .dispatch();
             }

@@ -9,7 +9,8 @@ mod tests;
 
 pub(crate) use panels::{Factor, PANEL, PanelProduct, panel_index, panels_size};
 
-use crate::{Lanes, vectorised};
+use crate::register::{VALUES_PER_LINE, prefetch};
+use crate::{Finish, Lanes, vectorised};
 
 /// The depth of a block. A few rows of the left factor then stay in the first-level cache.
 const MAX_DEPTH: usize = 512;
@@ -62,29 +63,42 @@ pub struct ProductShape {
 /// What becomes of the sums.
 #[derive(Clone, Copy)]
 pub(crate) enum Store<'a> {
-    /// They start from each row's bias, end at `floor` or above, and replace the output.
-    Replace { bias: Option<&'a [f32]>, floor: f32 },
-    /// They start from the output, end at `floor` or above, and replace it.
-    Continue { floor: f32 },
+    /// They start from each row's bias, are finished, and replace the output.
+    Replace {
+        bias: Option<&'a [f32]>,
+        finish: Finish<'a>,
+    },
+    /// They start from the output, are finished, and replace it.
+    Continue { finish: Finish<'a> },
     /// They are added to the output, whose elements may share places.
     Add,
 }
 
-impl Store<'_> {
-    pub const PLAIN: Self = Self::Replace {
-        bias: None,
-        floor: f32::NEG_INFINITY,
-    };
+impl<'a> Store<'a> {
+    pub fn plain() -> Self {
+        Self::Replace {
+            bias: None,
+            finish: Finish::default(),
+        }
+    }
+
+    #[inline(always)]
+    fn finish(self) -> Option<Finish<'a>> {
+        match self {
+            Self::Replace { finish, .. } | Self::Continue { finish } => Some(finish),
+            Self::Add => None,
+        }
+    }
 
     /// The same for one block of the depth.
     fn of_block(self, is_first: bool, is_last: bool) -> Self {
-        let (Self::Replace { floor, .. } | Self::Continue { floor }) = self else {
+        let Some(finish) = self.finish() else {
             return self;
         };
-        let floor = if is_last { floor } else { f32::NEG_INFINITY };
+        let finish = if is_last { finish } else { Finish::default() };
         match self {
-            Self::Replace { bias, .. } if is_first => Self::Replace { bias, floor },
-            _ => Self::Continue { floor },
+            Self::Replace { bias, .. } if is_first => Self::Replace { bias, finish },
+            _ => Self::Continue { finish },
         }
     }
 }
@@ -181,6 +195,14 @@ fn pack(
                     }
                     for (row, packed) in (start..).zip(&mut panel[start..]).take(together) {
                         let offset = layout.rows.at(first_row + row);
+                        // The streams are too short for the processor to fetch them by itself.
+                        let ahead = match row + together < block.depth {
+                            true => layout.rows.at(first_row + row + together),
+                            false => layout.rows.at(first_row + row % together) + block.columns,
+                        };
+                        for column in columns.iter().step_by(VALUES_PER_LINE) {
+                            prefetch(values.as_ptr().wrapping_add(ahead + column));
+                        }
                         for at in 0..PANEL {
                             packed[at] = values[offset + columns[at]].map(flushed);
                         }
@@ -214,7 +236,7 @@ pub fn mat_mul(
             right_layout: Layout::strided([columns, 1]),
             output,
             output_layout: Layout::strided([columns, 1]),
-            store: Store::PLAIN,
+            store: Store::plain(),
         }
         .run(scratch);
     }

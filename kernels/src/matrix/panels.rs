@@ -4,8 +4,9 @@
 //! by `C` registers of sums.
 
 use std::array;
+use std::ops::Range;
 
-use super::{Layout, ProductShape, Store};
+use super::{Layout, Offsets, ProductShape, Store};
 use crate::Lanes;
 use crate::register::{Register, prefetch};
 
@@ -98,6 +99,25 @@ impl<F: Factor> PanelProduct<'_, F> {
                     _ => self.tile::<V, R, 1>(row, column),
                 }
             }
+            self.activate(row..rows.min(row + R));
+        }
+    }
+
+    /// Applies the activation to some `rows` of the output.
+    fn activate(&mut self, rows: Range<usize>) {
+        let Some(activate) = self.store.finish().and_then(|finish| finish.activation) else {
+            return;
+        };
+        let layout = self.output_layout;
+        let run = match layout.columns {
+            Offsets::Step(1) => self.shape.columns,
+            _ => 1,
+        };
+        for row in rows {
+            for column in (0..self.shape.columns).step_by(run) {
+                let start = layout.rows.at(row) + layout.columns.at(self.first_column + column);
+                activate(&mut self.output[start..][..run]);
+            }
         }
     }
 
@@ -135,7 +155,10 @@ impl<F: Factor> PanelProduct<'_, F> {
         let last_row = row_offsets.iter().fold(0, |last, &at| at.max(last));
         let last_column = column_offsets.as_flattened().iter();
         let last_column = last_column.fold(0, |last, &at| at.max(last));
-        assert!(last_row.saturating_add(last_column) < self.output.len());
+        let last = last_row.saturating_add(last_column);
+        let finish = self.store.finish();
+        let addend = finish.and_then(|finish| finish.addend);
+        assert!(last < self.output.len() && addend.is_none_or(|addend| last < addend.len()));
         let output = self.output.as_mut_ptr();
 
         let mut sums = [[V::filled_with(0.0); C]; R];
@@ -165,23 +188,27 @@ impl<F: Factor> PanelProduct<'_, F> {
         for start in row_offsets {
             for [offset, _] in column_offsets {
                 prefetch(output.wrapping_add(start + offset));
+                if let Some(addend) = addend {
+                    prefetch(addend.as_ptr().wrapping_add(start + offset));
+                }
             }
         }
         let sums = self.sum(sums, row, column);
 
         let real_rows = rows - row;
         let real_columns = columns - column;
-        let floor = match self.store {
-            Store::Replace { floor, .. } | Store::Continue { floor } => Some(Lanes::splat(floor)),
-            Store::Add => None,
-        };
+        let floor = finish.map(|finish| Lanes::splat(finish.floor()));
         for r in 0..R {
             for c in 0..C {
                 for (part, offset) in column_offsets[c].into_iter().enumerate().take(V::PARTS) {
                     if r < real_rows && c * V::PARTS + part < real_columns {
                         // SAFETY: the largest offsets have been compared with the output above.
                         let target = unsafe { &mut *output.add(row_offsets[r] + offset) };
-                        let sum = sums[r][c].part(part);
+                        let mut sum = sums[r][c].part(part);
+                        if let Some(addend) = addend {
+                            // SAFETY: they have been compared with the addend too.
+                            sum += *unsafe { addend.get_unchecked(row_offsets[r] + offset) };
+                        }
                         *target = match floor {
                             Some(floor) => sum.max(floor),
                             None => *target + sum,

@@ -67,7 +67,7 @@ proptest! {
                 output: &mut output,
                 output_layout: Layout::strided([columns, 1]),
                 first_column: 0,
-                store: Store::Continue { floor: 0.0 },
+                store: Store::Continue { finish: Finish { relu: true, ..Finish::default() } },
             });
             output
         };

@@ -1,7 +1,9 @@
 //! The backward pass over one tile. Every step adds to the gradients by its inputs, and a step
 //! that no gradient has reached is skipped.
 
-use mutaug_kernels::{LANES, Lanes, Weights, add_left_gradient, add_right_gradient, vectorised};
+use mutaug_kernels::{
+    LANES, Lanes, Weights, add_left_gradient, add_right_gradient, flat, flat_mut, vectorised,
+};
 
 use super::buffers::NO_SLOT;
 use super::forward::{lines, specialise_binary, specialise_unary, total};
@@ -201,13 +203,9 @@ fn add_unary_gradient(function: Unary, x: &[Lanes], y: &[Lanes], dy: &[Lanes], d
         function,
         #[inline(always)]
         |function| {
-            for (((dx, &dy), x), &y) in dx.iter_mut().zip(dy).zip(x).zip(y) {
-                let slope = x.zip(
-                    y,
-                    #[inline(always)]
-                    |x, y| function.derivative(x, y),
-                );
-                *dx += dy * slope;
+            let gradients = flat_mut(dx).iter_mut().zip(flat(dy));
+            for ((dx, dy), (&x, &y)) in gradients.zip(flat(x).iter().zip(flat(y))) {
+                *dx += dy * function.derivative(x, y);
             }
         },
     );

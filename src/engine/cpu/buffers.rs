@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use super::absorbed::Absorbed;
 use super::step::{Purpose, Step};
 use super::usage::{CALLER, Usage, operands};
 use crate::model::{Binary, Node, NodeId, Op, Reduction};
@@ -11,7 +12,8 @@ use crate::model::{Binary, Node, NodeId, Op, Reduction};
 pub const NO_SLOT: usize = usize::MAX;
 
 pub struct Buffers {
-    /// Each node's buffer. Reshapes and fused ReLUs have that of their input; weights have none.
+    /// Each node's buffer. Reshapes and the steps that a neighbour does have that of their input.
+    /// Weights have none.
     pub slots: Vec<usize>,
     /// The length of each buffer.
     pub sizes: Vec<usize>,
@@ -105,7 +107,9 @@ impl Schedule<'_> {
 
     fn owners_read_by(&self, step: &Step) -> impl Iterator<Item = NodeId> {
         let operands = operands(&self.nodes[step.node]).iter();
-        operands.map(|&input| self.usage.owner[input])
+        let addend = step.absorbed.and_then(Absorbed::addend);
+        let read = operands.copied().chain(addend);
+        read.map(|input| self.usage.owner[input])
     }
 
     fn value_buffers(&self, tracked: &[bool]) -> Buffers {

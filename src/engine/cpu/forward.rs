@@ -3,8 +3,11 @@
 use std::iter::StepBy;
 use std::ops::Range;
 
-use mutaug_kernels::{Lanes, Weights, mat_mul, vectorised};
+use mutaug_kernels::{
+    Activate, Finish, Lanes, Linear, Weights, flat, flat_mut, mat_mul, vectorised,
+};
 
+use super::absorbed::Absorbed;
 use super::plan::Plan;
 use super::step::Step;
 use super::step_inputs::StepInputs;
@@ -53,17 +56,7 @@ fn compute(
         return fused.forward(inputs.tile(0), inputs.constants, y);
     }
     match (&node.op, &step.tables) {
-        (_, Tables::Linear(linear)) => {
-            let weights = Weights {
-                plain: inputs.weights(1),
-                prepared: step.forward_weights.as_deref().map(Vec::as_slice),
-            };
-            let bias = (node.inputs.len() > 2).then(|| inputs.weights(2));
-            let xs = inputs.tile(0).chunks_exact(linear.input_size());
-            for (x, y) in xs.zip(y.chunks_exact_mut(linear.output_size())) {
-                linear.forward(x, weights, bias, step.relu, y, scratch);
-            }
-        }
+        (_, Tables::Linear(layer)) => linear(layer, step, inputs, scratch, y),
         (Op::MaxPool(_), Tables::Pool(pool)) => pool.max(inputs.tile(0), step.relu, y),
         (_, Tables::Pool(pool)) => pool.average(inputs.tile(0), y),
         (_, Tables::Walk(walk)) if step.relu => {
@@ -108,6 +101,33 @@ fn compute(
         (&Op::Reduce { kind, axis }, _) => reduce(kind, inputs.tile(0), inputs.around(0, axis), y),
         (&Op::Softmax { axis, log }, _) => softmax(inputs.tile(0), node.around(axis), log, y),
         (op, _) => unreachable!("{op:?} is not planned as a step without tables"),
+    }
+}
+
+fn linear(
+    layer: &Linear,
+    step: &Step,
+    inputs: &StepInputs<impl AsRef<[f32]>>,
+    scratch: &mut Vec<Lanes>,
+    y: &mut [Lanes],
+) {
+    let weights = Weights {
+        plain: inputs.weights(1),
+        prepared: step.forward_weights.as_deref().map(Vec::as_slice),
+    };
+    let bias = (inputs.node.inputs.len() > 2).then(|| inputs.weights(2));
+    let addend = step.absorbed.and_then(Absorbed::addend);
+    let activation = step.absorbed.and_then(Absorbed::activation);
+    let activate = activation.map(|activation| move |y: &mut [Lanes]| activation.apply(y));
+    let size = layer.output_size();
+    let xs = inputs.tile(0).chunks_exact(layer.input_size());
+    for (nth, (x, y)) in xs.zip(y.chunks_exact_mut(size)).enumerate() {
+        let finish = Finish {
+            addend: addend.map(|addend| &inputs.tile_of(addend)[nth * size..]),
+            relu: step.relu,
+            activation: activate.as_ref().map(|activate| activate as Activate),
+        };
+        layer.forward(x, weights, bias, finish, y, scratch);
     }
 }
 
@@ -161,11 +181,8 @@ fn unary(function: Unary, x: &[Lanes], y: &mut [Lanes]) {
         function,
         #[inline(always)]
         |function| {
-            for (y, x) in y.iter_mut().zip(x) {
-                *y = x.map(
-                    #[inline(always)]
-                    |x| function.apply(x),
-                );
+            for (y, &x) in flat_mut(y).iter_mut().zip(flat(x)) {
+                *y = function.apply(x);
             }
         },
     );

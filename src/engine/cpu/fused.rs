@@ -1,6 +1,6 @@
 //! The kernels of [`Fused`] chains, forward and backward.
 
-use mutaug_kernels::{Lanes, vectorised};
+use mutaug_kernels::{Lanes, flat, flat_mut, vectorised};
 
 use super::forward::specialise_unary;
 use super::fusion::Fused;
@@ -12,11 +12,8 @@ impl Fused {
                 gate,
                 #[inline(always)]
                 |gate| {
-                    for (y, x) in y.iter_mut().zip(x) {
-                        *y = x.map(
-                            #[inline(always)]
-                            |x| x * gate.apply(x),
-                        );
+                    for (y, &x) in flat_mut(y).iter_mut().zip(flat(x)) {
+                        *y = x * gate.apply(x);
                     }
                 },
             ),
@@ -43,15 +40,9 @@ impl Fused {
                 gate,
                 #[inline(always)]
                 |gate| {
-                    for (gradient, &x) in gradient.iter_mut().zip(x) {
-                        *gradient = gradient.zip(
-                            x,
-                            #[inline(always)]
-                            |dy, x| {
-                                let opening = gate.apply(x);
-                                dy * (opening + x * gate.derivative(x, opening))
-                            },
-                        );
+                    for (gradient, &x) in flat_mut(gradient).iter_mut().zip(flat(x)) {
+                        let opening = gate.apply(x);
+                        *gradient *= opening + x * gate.derivative(x, opening);
                     }
                 },
             ),

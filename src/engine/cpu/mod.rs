@@ -4,6 +4,7 @@
 //! them. The closures inside `vectorised` are marked `#[inline(always)]`, since code that is not
 //! inlined there is compiled without the vector instructions.
 
+mod absorbed;
 mod backward;
 mod buffers;
 mod footprint;

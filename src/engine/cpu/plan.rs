@@ -57,7 +57,7 @@ impl Plan {
             Purpose::WeightGradients => vec![None; graph.nodes.len()],
             _ => fuse(&mut graph),
         };
-        let usage = Usage::of(&graph, outputs);
+        let usage = Usage::of(&graph, outputs, &fused, purpose);
         let mut steps = Vec::new();
         for (id, node) in graph.nodes.iter().enumerate() {
             if node.op != Op::Input && usage.is_read[id] && usage.owner[id] == id {
@@ -66,6 +66,7 @@ impl Plan {
                     tables: Tables::None,
                     relu: usage.does_relu[id],
                     fused: fused[id],
+                    absorbed: usage.absorbed[id],
                     forward_weights: None,
                     backward_weights: None,
                 });

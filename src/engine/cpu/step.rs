@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::absorbed::Absorbed;
 use super::fusion::Fused;
 use super::tables::Tables;
 use crate::model::NodeId;
@@ -21,6 +22,8 @@ pub struct Step {
     pub relu: bool,
     /// The chain that it computes in the place of its node's operation.
     pub fused: Option<Fused>,
+    /// What a linear layer does to its result, before the ReLU.
+    pub absorbed: Option<Absorbed>,
     /// A linear layer's weights, if they have been prepared for the forward pass.
     pub forward_weights: Option<Arc<Vec<f32>>>,
     pub backward_weights: Option<Arc<Vec<f32>>>,

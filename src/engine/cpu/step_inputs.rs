@@ -3,7 +3,7 @@
 use mutaug_kernels::{Lanes, ProductShape};
 
 use super::plan::Plan;
-use crate::model::Node;
+use crate::model::{Node, NodeId};
 
 pub struct StepInputs<'a, C> {
     pub plan: &'a Plan,
@@ -17,7 +17,12 @@ pub struct StepInputs<'a, C> {
 impl<'a, C: AsRef<[f32]>> StepInputs<'a, C> {
     #[inline(always)]
     pub fn tile(&self, nth: usize) -> &'a [Lanes] {
-        &self.values[self.plan.slots[self.node.inputs[nth]]]
+        self.tile_of(self.node.inputs[nth])
+    }
+
+    #[inline(always)]
+    pub fn tile_of(&self, node: NodeId) -> &'a [Lanes] {
+        &self.values[self.plan.slots[node]]
     }
 
     #[inline(always)]

@@ -1,5 +1,8 @@
 //! Which of a graph's values are read, until when, and which can share a buffer.
 
+use super::absorbed::Absorbed;
+use super::fusion::Fused;
+use super::step::Purpose;
 use crate::model::{Binary, Graph, Node, NodeId, Op, Unary};
 
 /// Stands for the caller among the readers of an output. It reads after every node.
@@ -13,12 +16,19 @@ pub struct Usage {
     pub owner: Vec<NodeId>,
     /// Whether it also does the work of the ReLU next to it.
     pub does_relu: Vec<bool>,
+    /// The work of the next node, if it does that too.
+    pub absorbed: Vec<Option<Absorbed>>,
     /// The last reader of the buffer that it owns.
     pub last_reader: Vec<NodeId>,
 }
 
 impl Usage {
-    pub fn of(graph: &Graph, outputs: &[NodeId]) -> Self {
+    pub fn of(
+        graph: &Graph,
+        outputs: &[NodeId],
+        fused: &[Option<Fused>],
+        purpose: Purpose,
+    ) -> Self {
         let nodes = &graph.nodes;
         let is_needed = graph.needed_for(outputs);
         let needed: Vec<NodeId> = (0..nodes.len()).filter(|&id| is_needed[id]).collect();
@@ -35,10 +45,21 @@ impl Usage {
 
         let mut owner: Vec<NodeId> = (0..nodes.len()).collect();
         let mut does_relu = vec![false; nodes.len()];
+        let mut absorbed = vec![None; nodes.len()];
         for &id in &needed {
             let node = &nodes[id];
-            if let Some(neighbour) = fuse_relu_into(nodes, &readers, id) {
-                does_relu[neighbour] = true;
+            if purpose == Purpose::Inference
+                && let Some((layer, work)) = Absorbed::of(nodes, id, fused[id])
+                && readers[layer] == [id]
+            {
+                absorbed[layer] = Some(work);
+                owner[id] = layer;
+                if let Absorbed::Sum(addend) = work {
+                    readers[addend].retain(|&reader| reader != id);
+                    readers[addend].push(layer);
+                }
+            } else if let Some(neighbour) = fuse_relu_into(nodes, &readers, id) {
+                does_relu[owner[neighbour]] = true;
                 owner[id] = owner[node.inputs[0]];
             } else if matches!(node.op, Op::Reshape | Op::Dropout { .. }) {
                 owner[id] = owner[node.inputs[0]];
@@ -55,6 +76,7 @@ impl Usage {
             is_read: readers.iter().map(|readers| !readers.is_empty()).collect(),
             owner,
             does_relu,
+            absorbed,
             last_reader,
         }
     }

@@ -243,7 +243,15 @@ impl Builder {
             }
             Layer::RowNorm => self.layer_norm(x, shape),
             Layer::Residual => {
-                let branch = self.layer(Layer::BatchNorm, x);
+                let pointwise = Op::Conv {
+                    window: Window::square(1, 1, 0),
+                    groups: 1,
+                };
+                let branch = match self.random.random_range(0..3) {
+                    0 => self.layer(Layer::BatchNorm, x),
+                    1 => self.linear(pointwise, x, &[channels, channels, 1, 1], &shape),
+                    _ => self.linear(Op::Dense, x, &[width, width], &shape),
+                };
                 let sum = self.add(Op::Binary(Binary::Add), &[branch, x], &shape);
                 self.unary(Unary::Relu, sum)
             }
