@@ -7,7 +7,7 @@ use super::on_burn::OnBurn;
 use super::outputs::{Loss, Outputs, Upstream, WithGradients};
 use super::tensor::{Differentiation, Runner};
 use crate::Result;
-use crate::model::Graph;
+use crate::model::{Graph, Op};
 
 /// In its outputs, the faulty members follow the healthy ones.
 pub struct Sides {
@@ -52,8 +52,11 @@ impl Engine {
                 [_] => true,
                 [first, ..] => shares_weights(&healthy[0], first),
             };
-        // burn can go backward through a graph only once.
-        let arrangement = if matches!(self, Self::Cpu(_)) && share_layers {
+        // burn can go backward through a graph only once. Sides that have no layer in common would
+        // take twice the memory if they were joined, and gain nothing.
+        let is_joined =
+            matches!(self, Self::Cpu(_)) && share_layers && shares_a_layer(&healthy[0], &faulty[0]);
+        let arrangement = if is_joined {
             Arrangement::Joined(self.load(&[healthy, faulty].concat())?)
         } else {
             let sides = [healthy, faulty]
@@ -146,6 +149,15 @@ impl Sides {
 fn shares_weights(base: &Graph, variant: &Graph) -> bool {
     let mut shared = shared_nodes(base, variant).into_iter().flatten();
     shared.any(|id| base.nodes[id].constant().is_some())
+}
+
+/// Whether any linear layer has the same weights in both. A rounded copy has none.
+fn shares_a_layer(base: &Graph, variant: &Graph) -> bool {
+    let shared = shared_nodes(base, variant);
+    let mut nodes = variant.nodes.iter();
+    nodes.any(|node| {
+        matches!(node.op, Op::Conv { .. } | Op::Dense) && shared[node.inputs[1]].is_some()
+    })
 }
 
 /// `None` unless the `sides` are on one of burn's devices, and fit there.
