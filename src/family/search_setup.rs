@@ -24,6 +24,9 @@ use crate::{Error, Result};
 const MIN_TYPICAL_TO_LEAST_MARGIN: f32 = 4.0;
 /// The rounded copies of the model that the margin is calibrated against. Each costs a search.
 pub(super) const CALIBRATION_ROUNDINGS: usize = 4;
+/// On photos, a whole calibration tends to end at this many times the rounding noise. One that the
+/// time limit ends finds far less, so this stands in for it.
+const UNCALIBRATED_TO_NOISE: f32 = 3.0;
 
 pub struct SearchOptions {
     pub transforms: Transforms,
@@ -62,6 +65,7 @@ pub struct SearchSetup<'a> {
     pub seeds: Vec<Seed>,
     pub basis: SearchBasis,
     typical_margin: f32,
+    noise: f32,
     size: SearchSize,
 }
 
@@ -129,6 +133,7 @@ impl<'a> SearchSetup<'a> {
             healthy,
             gate,
             typical_margin: median_margin(&seeds, predictions),
+            noise,
             seeds,
             basis,
             size: options.size(&inputs.subject),
@@ -160,7 +165,11 @@ impl<'a> SearchSetup<'a> {
             self.basis.profile,
             Profile::Photos | Profile::MirroredPhotos
         );
-        if let Some(least_margin) = margin_against_rounding(&search, &roundings, has_photos)? {
+        let mut least_margin = margin_against_rounding(&search, &roundings, has_photos)?;
+        if has_photos && search.is_out_of_time() {
+            least_margin = least_margin.max(UNCALIBRATED_TO_NOISE * self.noise);
+        }
+        if least_margin > self.basis.least_margin {
             self.context.log.note(&format!(
                 "A search might kill a merely rounded copy of the model at a margin of {:.3}, so \
                  {least_margin:.3} is used.",

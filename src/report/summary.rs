@@ -295,9 +295,12 @@ impl Report {
              Running `mutaug augment` again searches for others."
                 .into()
         } else {
-            "No valid image was found that kills a survivor. \
-             Try another --profile, a lower --margin or more time."
-                .into()
+            format!(
+                "No valid image was found that kills a survivor, at a margin of {:.3}. Try another \
+                 --profile or more time. Unless --margin set that margin, the model's rounding \
+                 noise did, and faults that are milder than that noise are out of reach.",
+                search.least_margin
+            )
         }
     }
 

@@ -12,14 +12,15 @@ use crate::mutate::post::Mutant;
 /// larger one.
 const HEADROOM: f32 = 1.4;
 
-/// The margin that is called for if a search can kill any of the `roundings`, which are faultless
-/// copies of the model. A search can find far larger shifts in margin than the tests show, above
-/// all on natural images. With `counts_near_misses`, a shift counts even if it does not kill.
+/// The margin that keeps a search from killing the `roundings`, which are faultless copies of the
+/// model. It is zero if none is killed. A search can find far larger shifts in margin than the
+/// tests show, above all on natural images. With `counts_near_misses`, a shift counts even if it
+/// does not kill.
 pub fn margin_against_rounding(
     search: &Search,
     roundings: &[Mutant],
     counts_near_misses: bool,
-) -> Result<Option<f32>> {
+) -> Result<f32> {
     let search = &search.as_control();
     let numbered = Vec::from_iter(roundings.iter().take(search.size.round).enumerate());
     let shifts = search.side_by_side(&numbered, |(nth, rounding)| {
@@ -32,9 +33,7 @@ pub fn margin_against_rounding(
         search.observer.advance(1);
         shifts
     })?;
-    let largest = shifts.into_iter().flatten().reduce(f32::max);
-    let needed = largest.map(|shift| HEADROOM * shift);
-    Ok(needed.filter(|&margin| margin > search.least_margin))
+    Ok(HEADROOM * shifts.into_iter().flatten().fold(0.0, f32::max))
 }
 
 /// The margin that the `rounding` loses on each image of one attempt that counts.
