@@ -37,6 +37,8 @@ def program() -> Path:
         installed = [file.locate() for file in metadata.files("mutaug") or [] if file.name in ("mutaug", "mutaug.exe")]
     except metadata.PackageNotFoundError:
         installed = []
+    # `pip install --target` moves the program, and still lists its old place.
+    installed = [file for file in installed if Path(file).is_file()]
     for path in [os.environ.get("MUTAUG"), *installed, shutil.which("mutaug")]:
         if path:
             return Path(path).resolve()
