@@ -5,6 +5,10 @@ use mutaug_kernels::Lanes;
 
 use super::footprint::TILE_VALUE_BYTES;
 
+/// The spare buffers that are kept beside a backward pass. Those of a larger one would otherwise
+/// stay for the rest of the run.
+const MAX_SPARE_BYTES: u64 = 128 << 20;
+
 #[derive(Default)]
 pub struct Workspace {
     pub(in crate::engine) values: Vec<Vec<Lanes>>,
@@ -42,6 +46,9 @@ impl Workspace {
         {
             freed += largest.len();
         }
+        if !gradients.is_empty() {
+            self.limit_spare();
+        }
         let own_scratch = self.scratch.len() as u64 * TILE_VALUE_BYTES;
         let bytes = (missing as u64)
             .saturating_mul(TILE_VALUE_BYTES)
@@ -55,6 +62,14 @@ impl Workspace {
         self.values = buffers;
         self.has_gradient = vec![false; gradients.len()];
         Ok(())
+    }
+
+    fn limit_spare(&mut self) {
+        let mut bytes = 0;
+        self.spare.retain(|buffer| {
+            bytes += buffer.len() as u64 * TILE_VALUE_BYTES;
+            bytes <= MAX_SPARE_BYTES
+        });
     }
 
     /// A spare buffer of this `size`, or an empty one.
