@@ -165,8 +165,9 @@ impl<'a> SearchSetup<'a> {
             self.basis.profile,
             Profile::Photos | Profile::MirroredPhotos
         );
-        let mut least_margin = margin_against_rounding(&search, &roundings, has_photos)?;
-        if has_photos && search.is_out_of_time() {
+        let calibration = margin_against_rounding(&search, &roundings, has_photos)?;
+        let mut least_margin = calibration.margin;
+        if has_photos && !calibration.is_complete {
             least_margin = least_margin.max(UNCALIBRATED_TO_NOISE * self.noise);
         }
         if least_margin > self.basis.least_margin {

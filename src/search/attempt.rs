@@ -73,6 +73,8 @@ pub struct Attempt<'a> {
     pub(super) random: Random,
     effort: Effort,
     was_interrupted: AtomicBool,
+    /// Whether it has left out steps to end in time.
+    pub(super) has_skipped_steps: AtomicBool,
 }
 
 /// How good a [`Candidate`] is, measured on the 8-bit image that would be saved.
@@ -212,6 +214,7 @@ impl<'a> Attempt<'a> {
             random: generator(search.random_seed, name),
             effort,
             was_interrupted: AtomicBool::new(false),
+            has_skipped_steps: AtomicBool::new(false),
         })
     }
 

@@ -2,7 +2,7 @@
 
 use super::attempt::Effort;
 use super::context::Search;
-use super::driver::run_attempt;
+use super::driver::{Attempted, attempt_in_time};
 use super::guides::MutantGuides;
 use super::strategies::Hybrid;
 use crate::Result;
@@ -12,6 +12,13 @@ use crate::mutate::post::Mutant;
 /// larger one.
 const HEADROOM: f32 = 1.4;
 
+#[derive(Clone, Copy, Default)]
+pub struct Calibration {
+    pub margin: f32,
+    /// Whether the time limit let every search take all its steps.
+    pub is_complete: bool,
+}
+
 /// The margin that keeps a search from killing the `roundings`, which are faultless copies of the
 /// model. It is zero if none is killed. A search can find far larger shifts in margin than the
 /// tests show, above all on natural images. With `counts_near_misses`, a shift counts even if it
@@ -20,43 +27,45 @@ pub fn margin_against_rounding(
     search: &Search,
     roundings: &[Mutant],
     counts_near_misses: bool,
-) -> Result<f32> {
+) -> Result<Calibration> {
     let search = &search.as_control();
     let numbered = Vec::from_iter(roundings.iter().take(search.size.round).enumerate());
-    let shifts = search.side_by_side(&numbered, |(nth, rounding)| {
-        let shifts = shifts(
-            search,
-            &format!("rounding {nth}"),
-            rounding,
-            counts_near_misses,
-        );
+    let each = search.side_by_side(&numbered, |(nth, rounding)| {
+        let name = format!("rounding {nth}");
+        let calibration = against_one(search, &name, rounding, counts_near_misses);
         search.observer.advance(1);
-        shifts
+        calibration
     })?;
-    Ok(HEADROOM * shifts.into_iter().flatten().fold(0.0, f32::max))
+    Ok(Calibration {
+        margin: each.iter().map(|one| one.margin).fold(0.0, f32::max),
+        is_complete: each.iter().all(|one| one.is_complete),
+    })
 }
 
-/// The margin that the `rounding` loses on each image of one attempt that counts.
-fn shifts(
+fn against_one(
     search: &Search,
     name: &str,
     rounding: &Mutant,
     counts_near_misses: bool,
-) -> Result<Vec<f32>> {
+) -> Result<Calibration> {
     if search.is_out_of_time() {
-        return Ok(Vec::new());
+        return Ok(Calibration::default());
     }
     let model = &search.subject.model.graph;
     let rounded = model.patched(&rounding.edits)?;
     let guides = MutantGuides::of(std::slice::from_ref(&rounded));
-    let tests = run_attempt(search, &Hybrid, name, guides, Effort::usual(search))?;
-    let mut shifts = Vec::new();
+    let Attempted { tests, is_complete } =
+        attempt_in_time(search, &Hybrid, name, guides, Effort::usual(search))?;
+    let mut largest_shift = 0.0f32;
     for margins in search.margins(&[model.clone(), rounded], &tests)? {
         if let [model, rounded] = margins[..]
             && (rounded <= 0.0 || counts_near_misses)
         {
-            shifts.push(model - rounded);
+            largest_shift = largest_shift.max(model - rounded);
         }
     }
-    Ok(shifts)
+    Ok(Calibration {
+        margin: HEADROOM * largest_shift,
+        is_complete,
+    })
 }

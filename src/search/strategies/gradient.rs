@@ -4,6 +4,7 @@
 //! there it moves in the direction that lowers the first and keeps the second. Steps that would
 //! leave the gate slide along its limits.
 
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use rayon::prelude::*;
@@ -93,7 +94,10 @@ pub fn descend(attempt: &Attempt, trajectories: &mut [Trajectory]) -> Result<()>
         // valid.
         if let Some(time) = attempt.time_left() {
             let affordable = time.div_duration_f64(start.elapsed()) as usize;
-            step = step.max(descent.steps.saturating_sub(affordable));
+            if descent.steps - step > affordable {
+                step = descent.steps - affordable;
+                attempt.has_skipped_steps.store(true, Ordering::Relaxed);
+            }
         }
     }
     Ok(())
