@@ -15,6 +15,7 @@ from torch import nn
 SIZE = 224
 WEIGHTS = {
     "ResNet-50": "resnet50.a1_in1k",
+    "ResNet-50-torchvision": "resnet50.tv_in1k",
     "MobileNetV3": "mobilenetv3_large_100.ra_in1k",
     "ViT-B": "vit_base_patch16_224.augreg2_in21k_ft_in1k",
 }
