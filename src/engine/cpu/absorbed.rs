@@ -3,8 +3,8 @@
 
 use mutaug_kernels::{Lanes, flat_mut};
 
-use super::forward::specialise_unary;
 use super::fusion::Fused;
+use super::specialise::specialise_unary;
 use crate::model::{Binary, Node, NodeId, Op, Unary};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

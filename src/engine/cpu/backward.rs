@@ -6,8 +6,9 @@ use mutaug_kernels::{
 };
 
 use super::buffers::NO_SLOT;
-use super::forward::{lines, specialise_binary, specialise_unary, total};
+use super::forward::{lines, total};
 use super::plan::Plan;
+use super::specialise::{specialise_binary, specialise_unary};
 use super::step::{Purpose, Step};
 use super::step_inputs::StepInputs;
 use super::tables::Tables;

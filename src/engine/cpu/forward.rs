@@ -9,6 +9,7 @@ use mutaug_kernels::{
 
 use super::absorbed::Absorbed;
 use super::plan::Plan;
+use super::specialise::{specialise_binary, specialise_unary};
 use super::step::Step;
 use super::step_inputs::StepInputs;
 use super::tables::Tables;
@@ -129,39 +130,6 @@ fn linear(
         };
         layer.forward(x, weights, bias, finish, y, scratch);
     }
-}
-
-/// Calls `work` with the function as a constant, where that lets its loop be vectorised.
-#[inline(always)]
-pub(super) fn specialise_unary(function: Unary, work: impl FnOnce(Unary)) {
-    vectorised(
-        #[inline(always)]
-        || match function {
-            Unary::Relu => work(Unary::Relu),
-            Unary::Round => work(Unary::Round),
-            Unary::Sigmoid => work(Unary::Sigmoid),
-            Unary::Gelu => work(Unary::Gelu),
-            Unary::Abs => work(Unary::Abs),
-            Unary::Clip { min, max } => work(Unary::Clip { min, max }),
-            Unary::HardSigmoid { slope, offset } => work(Unary::HardSigmoid { slope, offset }),
-            other => work(other),
-        },
-    );
-}
-
-/// The same as [`specialise_unary`], for functions of two values.
-#[inline(always)]
-pub(super) fn specialise_binary(function: Binary, work: impl FnOnce(Binary)) {
-    vectorised(
-        #[inline(always)]
-        || match function {
-            Binary::Add => work(Binary::Add),
-            Binary::Sub => work(Binary::Sub),
-            Binary::Mul => work(Binary::Mul),
-            Binary::Div => work(Binary::Div),
-            other => work(other),
-        },
-    );
 }
 
 /// The indices of the elements of one line.

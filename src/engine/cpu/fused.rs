@@ -2,8 +2,8 @@
 
 use mutaug_kernels::{Lanes, flat, flat_mut, vectorised};
 
-use super::forward::specialise_unary;
 use super::fusion::Fused;
+use super::specialise::specialise_unary;
 
 impl Fused {
     pub(super) fn forward(self, x: &[Lanes], constants: &[impl AsRef<[f32]>], y: &mut [Lanes]) {

@@ -13,6 +13,7 @@ mod fused;
 mod fusion;
 mod plan;
 mod shared;
+mod specialise;
 mod step;
 mod step_inputs;
 mod tables;

@@ -57,7 +57,7 @@ impl Plan {
             Purpose::WeightGradients => vec![None; graph.nodes.len()],
             _ => fuse(&mut graph),
         };
-        let usage = Usage::of(&graph, outputs, &fused, purpose);
+        let usage = Usage::of(&graph, outputs, &fused, purpose == Purpose::Inference);
         let mut steps = Vec::new();
         for (id, node) in graph.nodes.iter().enumerate() {
             if node.op != Op::Input && usage.is_read[id] && usage.owner[id] == id {

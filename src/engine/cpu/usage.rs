@@ -2,7 +2,6 @@
 
 use super::absorbed::Absorbed;
 use super::fusion::Fused;
-use super::step::Purpose;
 use crate::model::{Binary, Graph, Node, NodeId, Op, Unary};
 
 /// Stands for the caller among the readers of an output. It reads after every node.
@@ -27,7 +26,7 @@ impl Usage {
         graph: &Graph,
         outputs: &[NodeId],
         fused: &[Option<Fused>],
-        purpose: Purpose,
+        may_absorb: bool,
     ) -> Self {
         let nodes = &graph.nodes;
         let is_needed = graph.needed_for(outputs);
@@ -48,7 +47,7 @@ impl Usage {
         let mut absorbed = vec![None; nodes.len()];
         for &id in &needed {
             let node = &nodes[id];
-            if purpose == Purpose::Inference
+            if may_absorb
                 && let Some((layer, work)) = Absorbed::of(nodes, id, fused[id])
                 && readers[layer] == [id]
             {
