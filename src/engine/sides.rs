@@ -50,7 +50,7 @@ impl Engine {
             && match faulty {
                 [] => false,
                 [_] => true,
-                [first, ..] => shares_weights(&healthy[0], first),
+                [first, ..] => shares_a_layer(&healthy[0], first),
             };
         // burn can go backward through a graph only once. Sides that have no layer in common would
         // take twice the memory if they were joined, and gain nothing.
@@ -145,13 +145,8 @@ impl Sides {
     }
 }
 
-/// Instances do so only if they have a frozen backbone.
-fn shares_weights(base: &Graph, variant: &Graph) -> bool {
-    let mut shared = shared_nodes(base, variant).into_iter().flatten();
-    shared.any(|id| base.nodes[id].constant().is_some())
-}
-
-/// Whether any linear layer has the same weights in both. A rounded copy has none.
+/// Whether any linear layer has the same weights in both. A rounded copy has no such layer, and
+/// a retrained instance only if its backbone is frozen.
 fn shares_a_layer(base: &Graph, variant: &Graph) -> bool {
     let shared = shared_nodes(base, variant);
     let mut nodes = variant.nodes.iter();

@@ -24,8 +24,8 @@ use crate::{Error, Result};
 const MIN_TYPICAL_TO_LEAST_MARGIN: f32 = 4.0;
 /// The rounded copies of the model that the margin is calibrated against. Each costs a search.
 pub(super) const CALIBRATION_ROUNDINGS: usize = 4;
-/// On photos, a whole calibration tends to end at this many times the rounding noise. One that the
-/// time limit ends finds far less, so this stands in for it.
+/// The least margin on photos, as a multiple of the rounding noise, if the time limit cuts the
+/// calibration short. Complete calibrations have ended at about 3 to 6 times the noise.
 const UNCALIBRATED_TO_NOISE: f32 = 3.0;
 
 pub struct SearchOptions {

@@ -297,8 +297,8 @@ impl Report {
         } else {
             format!(
                 "No valid image was found that kills a survivor, at a margin of {:.3}. Try another \
-                 --profile or more time. Unless --margin set that margin, the model's rounding \
-                 noise did, and faults that are milder than that noise are out of reach.",
+                 --profile or more time. If you gave --margin, lower it. Otherwise the margin \
+                 comes from the model's rounding noise, and milder faults are out of reach.",
                 search.least_margin
             )
         }

@@ -20,9 +20,9 @@ pub struct Calibration {
 }
 
 /// The margin that keeps a search from killing the `roundings`, which are faultless copies of the
-/// model. It is zero if none is killed. A search can find far larger shifts in margin than the
-/// tests show, above all on natural images. With `counts_near_misses`, a shift counts even if it
-/// does not kill.
+/// model. A search can find far larger shifts in margin than the tests show, above all on natural
+/// images. A shift counts if it kills, and with `counts_near_misses` even if it does not. The margin
+/// is zero if none counts.
 pub fn margin_against_rounding(
     search: &Search,
     roundings: &[Mutant],

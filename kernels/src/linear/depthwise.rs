@@ -1,6 +1,7 @@
 //! One filter over one plane, as a depthwise convolution needs it. It has so few products for each
 //! output that looking up every position in a table would cost more than they do.
 
+use super::finish::relu_floor;
 use super::product::Tables;
 use crate::Lanes;
 use crate::register::{VALUES_PER_LINE, prefetch};
@@ -56,7 +57,7 @@ impl Depthwise<'_> {
         let Rows { width, steps } = self.rows;
         let taps = self.tables.tap_offsets();
         let last_tap = self.tables.largest_tap();
-        let floor = Lanes::splat(if self.relu { 0.0 } else { f32::NEG_INFINITY });
+        let floor = Lanes::splat(relu_floor(self.relu));
         let tiles = self.y.len() / width * width.div_ceil(C);
         let lines_per_tile = self.next.len().div_ceil(VALUES_PER_LINE * tiles);
         let mut lines = self.next.iter().step_by(VALUES_PER_LINE);

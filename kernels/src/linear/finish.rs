@@ -2,7 +2,7 @@
 
 use crate::{Lanes, vectorised};
 
-/// Changes each of some values by itself.
+/// Applies an activation function to the values, in place.
 pub type Activate<'a> = &'a dyn Fn(&mut [Lanes]);
 
 /// What is done to a layer's sums, in this order.
@@ -14,25 +14,31 @@ pub struct Finish<'a> {
     pub activation: Option<Activate<'a>>,
 }
 
+/// The value at which outputs are clipped from below.
+#[inline(always)]
+pub(super) fn relu_floor(has_relu: bool) -> f32 {
+    if has_relu { 0.0 } else { f32::NEG_INFINITY }
+}
+
 impl Finish<'_> {
-    /// The least value that the ReLU leaves.
     pub(crate) fn floor(self) -> f32 {
-        if self.relu { 0.0 } else { f32::NEG_INFINITY }
+        relu_floor(self.relu)
     }
 
     /// The same for the outputs from `start` on.
-    pub(crate) fn from(self, start: usize) -> Self {
+    pub(crate) fn starting_at(self, start: usize) -> Self {
         Self {
             addend: self.addend.map(|addend| &addend[start..]),
             ..self
         }
     }
 
-    /// For a kernel that can only clip: whether it is to, before [`Self::complete`] does the rest.
-    pub(crate) fn clips_first(self) -> bool {
+    /// Whether the ReLU is the first step. A kernel that takes no addend can then apply it.
+    pub(crate) fn has_early_relu(self) -> bool {
         self.relu && self.addend.is_none()
     }
 
+    /// Does the steps that such a kernel has left.
     pub(crate) fn complete(self, y: &mut [Lanes]) {
         if let Some(addend) = self.addend {
             let floor = Lanes::splat(self.floor());

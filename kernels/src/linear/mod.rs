@@ -16,6 +16,7 @@ use crate::register::{VALUES_PER_LINE, is_wide};
 use crate::simd::Kernel;
 use crate::{LANES, Lanes, Window, vectorised};
 use depthwise::{Depthwise, Rows};
+use finish::relu_floor;
 pub use finish::{Activate, Finish};
 use preparation::Form;
 pub use preparation::Preparation;
@@ -27,10 +28,8 @@ use winograd::{Winograd, WinogradPair};
 
 /// Planes that lie a multiple of 1 KiB apart compete for a few cache sets.
 const CONFLICT_STRIDE: usize = 1024 / size_of::<Lanes>();
-/// Up to this many planes fit into those sets together.
+/// Up to this many planes fit into those sets together. More are moved apart by a cache line.
 const MAX_CONFLICTING_PLANES: usize = 4;
-/// More planes are moved apart by one cache line.
-const CACHE_LINE: usize = VALUES_PER_LINE;
 /// A blocked product copies its input, which pays once this many filters read the copy.
 const MIN_BLOCKED_FILTERS: usize = 32;
 /// Only blocked products use registers of two values, so with those the copy pays sooner.
@@ -104,7 +103,7 @@ impl Linear {
             && channels / groups > MAX_CONFLICTING_PLANES
             && (area != height * width || filters / groups < min_blocked_filters);
         let plane = if has_conflicts {
-            area + CACHE_LINE
+            area + VALUES_PER_LINE
         } else {
             area
         };
@@ -198,9 +197,9 @@ impl Linear {
         y: &mut [Lanes],
         scratch: &mut Vec<Lanes>,
     ) {
-        let relu = finish.clips_first();
+        let relu = finish.has_early_relu();
         if let Some(winograd) = self.winograd_for(weights, Direction::Forward) {
-            let floor = Lanes::splat(if relu { 0.0 } else { f32::NEG_INFINITY });
+            let floor = Lanes::splat(relu_floor(relu));
             winograd.convolve(
                 x,
                 weights,
@@ -226,7 +225,7 @@ impl Linear {
             let x = self.padded(x, padded);
             let weights = &weights.plain[group * tables.weight_count()..];
             let bias = bias.map(|bias| &bias[group * tables.filters()..]);
-            let finish = finish.from(group * tables.output_size());
+            let finish = finish.starting_at(group * tables.output_size());
             if is_blocked {
                 Product {
                     shape: ProductShape {

@@ -25,6 +25,7 @@ impl Absorbed {
     /// The layer that could do the work of the node `id` if nothing else read it, and that work.
     pub fn of(nodes: &[Node], id: NodeId, fused: Option<Fused>) -> Option<(NodeId, Self)> {
         let node = &nodes[id];
+        // Of a sum's two inputs it is the later one, since the other must be ready when it runs.
         let layer = *node.inputs.iter().max()?;
         let activation = |function, is_gated| Self::Activation(Activation { function, is_gated });
         let work = match (&nodes[layer].op, &node.op, fused) {

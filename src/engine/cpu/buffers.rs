@@ -12,7 +12,7 @@ use crate::model::{Binary, Node, NodeId, Op, Reduction};
 pub const NO_SLOT: usize = usize::MAX;
 
 pub struct Buffers {
-    /// Each node's buffer. Reshapes and the steps that a neighbour does have that of their input.
+    /// Each node's buffer. Reshapes, fused ReLUs and absorbed nodes share that of their input.
     /// Weights have none.
     pub slots: Vec<usize>,
     /// The length of each buffer.
