@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -149,7 +149,7 @@ impl<'a> Attempt<'a> {
             all.par_extend(batch.par_iter().zip(&images).enumerate().map(
                 |(nth, (candidate, image))| {
                     let margins = self.margins(image, pass.outputs.image(nth));
-                    let gradients = pass.gradients(nth, candidate, image);
+                    let gradients = pass.gradients(nth, candidate, image, Vec::new());
                     gradients.of_cost(margins.healthy_margin < self.least_margin())
                 },
             ));
@@ -185,8 +185,7 @@ impl<'a> Attempt<'a> {
     /// The time until the search must end, or `None` if the run has no time limit. Attempts on
     /// other mutants may be waiting for the same time.
     pub fn time_left(&self) -> Option<Duration> {
-        let deadline = self.search.deadline?;
-        Some(deadline.saturating_duration_since(Instant::now()))
+        self.search.time_left()
     }
 }
 

@@ -7,11 +7,10 @@ use std::sync::Arc;
 use mutaug_datasets::Image;
 use mutaug_transforms::{Recipe, Renderer, Rendering};
 
-use super::context::Search;
 use super::generated::Origin;
 use crate::model::View;
 use crate::seeding::Random;
-use crate::validity::{Constraint, Seed};
+use crate::validity::Seed;
 use crate::{Error, Result};
 
 /// A seed image, and the parameters of a transformation of it.
@@ -125,26 +124,14 @@ impl<'a> Candidate<'a> {
         })
     }
 
-    /// Turns a gradient by the saved pixels of `rendered` into one by the parameters.
-    pub(super) fn parameter_gradient(&self, rendered: &Rendered, by_pixels: &[f32]) -> Recipe {
-        self.renderer
-            .gradient(&rendered.recipe, &rendered.rendering, by_pixels)
-    }
-
-    /// Turns a constraint on the framed pixels of `rendered` into one on the parameters.
-    pub(super) fn by_parameters(
+    /// Turns gradients by the saved pixels of `rendered` into ones by the parameters.
+    pub(super) fn parameter_gradients(
         &self,
-        search: &Search,
         rendered: &Rendered,
-        Constraint { slack, gradient }: Constraint,
-    ) -> Constraint {
-        let view = &search.subject.view;
-        let by_pixels = view.unframed_gradient(self.seed.size(), gradient);
-        let by_parameters = self.parameter_gradient(rendered, &by_pixels);
-        Constraint {
-            slack,
-            gradient: by_parameters.values().collect(),
-        }
+        by_pixels: Vec<Vec<f32>>,
+    ) -> Vec<Recipe> {
+        self.renderer
+            .gradients(&rendered.recipe, &rendered.rendering, by_pixels)
     }
 }
 

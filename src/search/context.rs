@@ -1,6 +1,6 @@
 //! What every part of a search shares.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use mutaug_transforms::Bounds;
 
@@ -64,6 +64,10 @@ impl Search<'_> {
             size: self.size.without_shrinking(),
             ..*self
         }
+    }
+
+    pub fn time_left(&self) -> Option<Duration> {
+        Some(self.deadline?.saturating_duration_since(Instant::now()))
     }
 
     pub fn is_out_of_time(&self) -> bool {

@@ -14,7 +14,7 @@ use super::generated::{GeneratedTest, ImagePurpose, Origin};
 use super::guides::MutantGuides;
 use super::seed_use::SeedUse;
 use super::size::WHOLE_IMAGE_RATE;
-use super::strategies::{Step, constraints};
+use super::strategies::Step;
 use crate::Result;
 use crate::validity::{Figures, Seed};
 
@@ -153,7 +153,11 @@ fn approach(attempt: &Attempt, tasks: &mut [Task]) -> Result<()> {
         open.par_iter_mut().enumerate().for_each(|(nth, task)| {
             let image = &images[nth];
             let margin = task.observe(attempt, image, pass.outputs.image(nth));
-            let mut gradients = pass.gradients(nth, &task.current, image);
+            let constraints =
+                search
+                    .gate
+                    .constraints(image.seed, &task.seed_figures, &image.framed);
+            let mut gradients = pass.gradients(nth, &task.current, image, constraints);
             if step < SMOOTH_STEPS {
                 let [.., residual] = gradients.healthy.groups_mut();
                 residual.fill(0.0);
@@ -164,7 +168,6 @@ fn approach(attempt: &Attempt, tasks: &mut [Task]) -> Result<()> {
                 lowers_mutant_margin: false,
                 spare_margin: margin - task.aim,
                 gradients,
-                constraints: constraints(search, &task.current, image, &task.seed_figures),
             };
             step.take(task.current.recipe_mut());
         });

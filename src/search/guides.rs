@@ -10,7 +10,7 @@ use super::objective::{Objective, SHORTFALL_PENALTY};
 use crate::engine::{Outputs, SideInputs, Sides};
 use crate::model::{Graph, InputFault, View};
 use crate::subject::Subject;
-use crate::validity::Seed;
+use crate::validity::{Constraint, Seed};
 use crate::{Error, Result};
 
 /// A rendering takes about a hundred bytes for each value of the model's input.
@@ -213,21 +213,35 @@ pub struct BackwardPass<'a> {
 }
 
 impl BackwardPass<'_> {
-    /// Carries the gradients of the `nth` image back to the parameters of its candidate.
+    /// Carries the gradients of the `nth` image back to the parameters of its candidate, along with
+    /// those of the `constraints` on its framed pixels.
     pub fn gradients(
         &self,
         nth: usize,
         candidate: &Candidate,
         image: &Rendered,
-    ) -> MarginGradients {
-        let healthy =
-            candidate.parameter_gradient(image, &self.by_pixels(&self.healthy, None, nth, image));
-        let mutant = match &self.mutant {
-            Some(mutant) => candidate
-                .parameter_gradient(image, &self.by_pixels(mutant, self.input_fault, nth, image)),
-            None => healthy.clone(),
-        };
-        MarginGradients { healthy, mutant }
+        mut constraints: Vec<Constraint>,
+    ) -> Gradients {
+        let mut by_pixels = vec![self.by_pixels(&self.healthy, None, nth, image)];
+        if let Some(mutant) = &self.mutant {
+            by_pixels.push(self.by_pixels(mutant, self.input_fault, nth, image));
+        }
+        let margins = by_pixels.len();
+        for constraint in &mut constraints {
+            let by_framed = std::mem::take(&mut constraint.gradient);
+            by_pixels.push(self.view.unframed_gradient(image.seed.size(), by_framed));
+        }
+
+        let mut by_parameters = candidate.parameter_gradients(image, by_pixels);
+        for (constraint, gradient) in constraints.iter_mut().zip(by_parameters.drain(margins..)) {
+            constraint.gradient = gradient.groups().concat();
+        }
+        let healthy = by_parameters.remove(0);
+        Gradients {
+            mutant: by_parameters.pop().unwrap_or_else(|| healthy.clone()),
+            healthy,
+            constraints,
+        }
     }
 
     fn by_pixels(
@@ -246,13 +260,14 @@ impl BackwardPass<'_> {
     }
 }
 
-/// The gradients of one image's two margins by its parameters.
-pub struct MarginGradients {
+/// The gradients by one image's parameters: of its two margins, and of the limits that it nears.
+pub struct Gradients {
     pub healthy: Recipe,
     pub mutant: Recipe,
+    pub constraints: Vec<Constraint>,
 }
 
-impl MarginGradients {
+impl Gradients {
     /// The gradient of the cost. `is_penalised` says whether the healthy margin falls short.
     pub fn of_cost(&self, is_penalised: bool) -> Vec<f32> {
         let penalty = if is_penalised { SHORTFALL_PENALTY } else { 0.0 };

@@ -1,6 +1,7 @@
 //! Resampling by cubic convolution (Keys, 1981), from the 4 by 4 pixels around a place.
 
 use crate::locate::locate;
+use crate::numeric::Lanes;
 
 /// The kernel's slope at a distance of one pixel, as in OpenCV and PyTorch. Halfway between two
 /// pixels it keeps 97% of a pattern that repeats every four, where linear resampling keeps 71%.
@@ -55,19 +56,19 @@ impl Cubic {
         image: &[[f32; CHANNELS]],
         place: [f32; 2],
         is_mirrored: bool,
-        slopes: [f32; CHANNELS],
-        by_image: &mut [[f32; CHANNELS]],
-    ) -> [f32; 2] {
+        slopes: [Lanes; CHANNELS],
+        by_image: &mut [[Lanes; CHANNELS]],
+    ) -> [Lanes; 2] {
         let [columns, rows] = self.taps(place, is_mirrored);
         let (across, across_slopes) = (columns.weights(), columns.weight_slopes());
         let (along, along_slopes) = (rows.weights(), rows.weight_slopes());
-        let mut by_column = 0.0;
-        let mut by_row = 0.0;
+        let mut by_column = Lanes::ZERO;
+        let mut by_row = Lanes::ZERO;
         for row in 0..TAPS {
             for column in 0..TAPS {
                 let at = rows.pixels[row] * self.width + columns.pixels[column];
                 let weight = along[row] * across[column];
-                let mut by_weight = 0.0;
+                let mut by_weight = Lanes::ZERO;
                 for (channel, slope) in slopes.into_iter().enumerate() {
                     by_weight += slope * image[at][channel];
                     by_image[at][channel] += slope * weight;

@@ -1,4 +1,8 @@
-//! Sums and quantiles over the values of an image.
+//! Sums, quantiles and vectors over the values of an image.
+
+/// One value of each of several gradients, which are carried back side by side.
+pub(crate) type Lanes = wide::f32x4;
+pub(crate) const LANES: usize = 4;
 
 /// Separate partial sums let the compiler use vector instructions. Their number decides how a sum
 /// is rounded.

@@ -2,6 +2,7 @@
 
 use rand::{Rng, RngExt};
 
+use crate::numeric::LANES;
 use crate::retouch::Retouch;
 use crate::tone::Tone;
 use crate::warp::{Places, Warp};
@@ -97,22 +98,38 @@ impl Renderer {
 
     /// The gradient by the recipe, given the gradient by the rendered pixels. Rounding is ignored.
     pub fn gradient(&self, recipe: &Recipe, rendering: &Rendering, by_pixels: &[f32]) -> Recipe {
-        let mut upstream: Vec<f32> = by_pixels
-            .iter()
-            .zip(&rendering.toned)
-            .map(|(&slope, &value)| through_clipping(slope, value))
-            .collect();
-        let mut gradient = recipe.clone();
-        self.tone
-            .backward(&rendering.warped, recipe, &mut upstream, &mut gradient);
-        let upstream = self.warp.backward(
-            &rendering.retouched,
-            &rendering.places,
-            &upstream,
-            &mut gradient,
-        );
-        self.retouch.backward(recipe, upstream, &mut gradient);
-        gradient
+        self.gradients(recipe, rendering, vec![by_pixels.to_vec()])
+            .remove(0)
+    }
+
+    /// The same for several gradients by the pixels of one `rendering`. That is much faster than
+    /// taking them one by one, and gives the same values.
+    pub fn gradients(
+        &self,
+        recipe: &Recipe,
+        rendering: &Rendering,
+        mut upstreams: Vec<Vec<f32>>,
+    ) -> Vec<Recipe> {
+        let mut gradients = vec![recipe.clone(); upstreams.len()];
+        for (upstream, gradient) in upstreams.iter_mut().zip(&mut gradients) {
+            for (slope, &value) in upstream.iter_mut().zip(&rendering.toned) {
+                *slope = through_clipping(*slope, value);
+            }
+            self.tone
+                .backward(&rendering.warped, recipe, upstream, gradient);
+        }
+        for (upstreams, gradients) in upstreams.chunks_mut(LANES).zip(gradients.chunks_mut(LANES)) {
+            self.warp.backward(
+                &rendering.retouched,
+                &rendering.places,
+                upstreams,
+                gradients,
+            );
+        }
+        for (upstream, gradient) in upstreams.into_iter().zip(&mut gradients) {
+            self.retouch.backward(recipe, upstream, gradient);
+        }
+        gradients
     }
 }
 
@@ -238,6 +255,23 @@ mod tests {
                 prop_assert!(renderer.accepts(&stored));
                 let replayed = renderer.render(&stored).pixels();
                 prop_assert_eq!(replayed, renderer.render(&recipe).pixels());
+            }
+        }
+
+        #[test]
+        fn gradients_that_are_taken_together_equal_those_taken_alone(mut rng in any_rng()) {
+            for size in SIZES {
+                let renderer = Renderer::new(&waves(size), size, &cubic(Bounds::MIRRORED_PHOTOS));
+                let recipe = renderer.random(&mut rng);
+                let rendering = renderer.render(&recipe);
+                // Half of the slopes are zero, in other pixels for each gradient.
+                let upstreams = Vec::from_iter((0..LANES + 2).map(|_| {
+                    let slopes = rendering.toned.iter().map(|_| rng.random_range(-1.0..1.0f32));
+                    Vec::from_iter(slopes.map(|slope| slope.max(0.0)))
+                }));
+                let alone = upstreams.iter().map(|one| renderer.gradient(&recipe, &rendering, one));
+                let alone = Vec::from_iter(alone);
+                prop_assert_eq!(renderer.gradients(&recipe, &rendering, upstreams), alone);
             }
         }
 

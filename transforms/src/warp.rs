@@ -3,7 +3,7 @@
 use crate::cubic::Cubic;
 use crate::grid::Grid;
 use crate::locate::locate;
-use crate::numeric::with_channels;
+use crate::numeric::{LANES, Lanes, with_channels};
 use crate::recipe::AFFINE_CONTROLS;
 use crate::{Bounds, Recipe};
 
@@ -119,6 +119,14 @@ impl Warp {
     }
 
     pub fn apply(&self, image: &[f32], places: &Places) -> Vec<f32> {
+        if self.cubic.is_some() && self.size[2] == 3 {
+            // With a fourth channel, a pixel is one vector.
+            let (pixels, _) = image.as_chunks();
+            let padded = Vec::from_iter(pixels.iter().map(|&[r, g, b]| [r, g, b, 0.0]));
+            let warped = self.apply_to::<4>(padded.as_flattened(), places);
+            let (pixels, _) = warped.as_chunks();
+            return Vec::from_iter(pixels.iter().map(|&[r, g, b, _]| [r, g, b])).into_flattened();
+        }
         with_channels!(self.size[2], self.apply_to(image, places))
     }
 
@@ -149,17 +157,18 @@ impl Warp {
         Vec::from_iter(pixels).into_flattened()
     }
 
-    /// Fills in the gradients by the geometry, and returns the one by `image`.
+    /// For each of at most [`LANES`] `upstreams`, fills in its gradients by the geometry, and
+    /// replaces it with the one by `image`. Together they take little longer than one.
     pub fn backward(
         &self,
         image: &[f32],
         places: &Places,
-        upstream: &[f32],
-        gradient: &mut Recipe,
-    ) -> Vec<f32> {
+        upstreams: &mut [Vec<f32>],
+        gradients: &mut [Recipe],
+    ) {
         with_channels!(
             self.size[2],
-            self.backward_through(image, places, upstream, gradient)
+            self.backward_through(image, places, upstreams, gradients)
         )
     }
 
@@ -167,16 +176,18 @@ impl Warp {
         &self,
         image: &[f32],
         places: &Places,
-        upstream: &[f32],
-        gradient: &mut Recipe,
-    ) -> Vec<f32> {
+        upstreams: &mut [Vec<f32>],
+        gradients: &mut [Recipe],
+    ) {
         let [height, width, _] = self.size;
         let (image, _) = image.as_chunks::<CHANNELS>();
-        let (upstream, _) = upstream.as_chunks::<CHANNELS>();
+        // Spare lanes repeat the first.
+        let by_lane: [&[[f32; CHANNELS]]; LANES] =
+            std::array::from_fn(|lane| upstreams.get(lane).unwrap_or(&upstreams[0]).as_chunks().0);
         let (coordinates, _) = places.coordinates.as_chunks();
-        let mut by_image = vec![[0.0; CHANNELS]; image.len()];
-        let mut by_field = vec![[0.0; 2]; image.len()];
-        let mut by_affine = [0.0; AFFINE_CONTROLS];
+        let mut by_image = vec![[Lanes::ZERO; CHANNELS]; image.len()];
+        let mut by_field = vec![[Lanes::ZERO; 2]; image.len()];
+        let mut by_affine = [Lanes::ZERO; AFFINE_CONTROLS];
         let cubic = self
             .cubic
             .filter(|_| image.len() <= MAX_EXACT_GRADIENT_PIXELS);
@@ -184,9 +195,9 @@ impl Warp {
             let y = from_centre(row, height);
             for column in 0..width {
                 let at = row * width + column;
-                let slopes = upstream[at];
+                let slopes = side_by_side(&by_lane, at);
                 // A crop leaves much of a photo without a gradient.
-                if slopes == [0.0; CHANNELS] {
+                if slopes == [Lanes::ZERO; CHANNELS] {
                     continue;
                 }
                 let (place, is_mirrored) = (coordinates[at], places.is_mirrored);
@@ -212,10 +223,31 @@ impl Warp {
                 }
             }
         }
-        gradient.affine = std::array::from_fn(|at| by_affine[at] * self.affine_bounds[at]);
-        gradient.elastic = self.elastic.adjoint(by_field.as_flattened());
-        by_image.into_flattened()
+
+        for (lane, (upstream, gradient)) in upstreams.iter_mut().zip(gradients).enumerate() {
+            let of_lane = |lanes: &Lanes| lanes.as_array()[lane];
+            gradient.affine =
+                std::array::from_fn(|at| of_lane(&by_affine[at]) * self.affine_bounds[at]);
+            let by_field = Vec::from_iter(by_field.as_flattened().iter().map(of_lane));
+            gradient.elastic = self.elastic.adjoint(&by_field);
+            upstream.clear();
+            upstream.extend(by_image.as_flattened().iter().map(of_lane));
+        }
     }
+}
+
+/// The channels of the pixel `at` in each of the `images`.
+#[inline(always)]
+fn side_by_side<const CHANNELS: usize>(
+    [a, b, c, d]: &[&[[f32; CHANNELS]]; LANES],
+    at: usize,
+) -> [Lanes; CHANNELS] {
+    let [a, b, c, d] = [a[at], b[at], c[at], d[at]];
+    let mut pixel = [Lanes::ZERO; CHANNELS];
+    for channel in 0..CHANNELS {
+        pixel[channel] = Lanes::from_array([a[channel], b[channel], c[channel], d[channel]]);
+    }
+    pixel
 }
 
 impl Sample {
@@ -224,13 +256,13 @@ impl Sample {
     fn backward<const CHANNELS: usize>(
         &self,
         image: &[[f32; CHANNELS]],
-        slopes: [f32; CHANNELS],
-        by_image: &mut [[f32; CHANNELS]],
-    ) -> [f32; 2] {
+        slopes: [Lanes; CHANNELS],
+        by_image: &mut [[Lanes; CHANNELS]],
+    ) -> [Lanes; 2] {
         let [across, along] = self.shares;
         let [a, b, c, d] = neighbours(image, self.corners);
-        let mut gx = 0.0;
-        let mut gy = 0.0;
+        let mut gx = Lanes::ZERO;
+        let mut gy = Lanes::ZERO;
         for (at, slope) in slopes.into_iter().enumerate() {
             gx += slope * ((1.0 - along) * (b[at] - a[at]) + along * (d[at] - c[at]));
             gy += slope * ((1.0 - across) * (c[at] - a[at]) + across * (d[at] - b[at]));

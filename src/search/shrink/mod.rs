@@ -16,9 +16,8 @@ use self::projection::{Condition, nearest};
 use super::attempt::Attempt;
 use super::candidate::{Candidate, Rendered};
 use super::generated::Origin;
-use super::guides::MarginGradients;
+use super::guides::Gradients;
 use super::size::Shrinking;
-use super::strategies::constraints;
 use crate::Result;
 use crate::validity::Figures;
 
@@ -111,7 +110,10 @@ fn take_steps<'a>(
                 return;
             }
 
-            let gradients = pass.gradients(nth, &task.current, image);
+            let gate = attempt.search.gate;
+            let mut constraints = gate.constraints(image.seed, &task.seed_figures, &image.framed);
+            constraints.extend(gate.nearness_to_seed(image.seed, &image.framed));
+            let gradients = pass.gradients(nth, &task.current, image, constraints);
             let mut start = image.recipe.clone();
             if !is_settling && !is_faint {
                 start
@@ -121,7 +123,7 @@ fn take_steps<'a>(
             if step + 1 == first_settling {
                 task.drop_idle_parts(&mut start, &gradients);
             }
-            let conditions = task.conditions(attempt, image, &gradients, shortfalls);
+            let conditions = conditions(gradients, shortfalls);
             *task.current.recipe_mut() = nearest(&start, &image.recipe, &task.costs, &conditions);
         });
         earlier = Some(pass);
@@ -147,7 +149,7 @@ impl Task<'_> {
     }
 
     /// Sets the parts that do least for the goal to zero, for good.
-    fn drop_idle_parts(&mut self, recipe: &mut Recipe, gradients: &MarginGradients) {
+    fn drop_idle_parts(&mut self, recipe: &mut Recipe, gradients: &Gradients) {
         let values = Vec::from_iter(recipe.values());
         let healthy = Vec::from_iter(gradients.healthy.values());
         let mutant = Vec::from_iter(gradients.mutant.values());
@@ -176,36 +178,26 @@ impl Task<'_> {
             values.for_each(|value| *value = 0.0);
         }
     }
+}
 
-    /// What a step from the `image` must do: make up for the two shortfalls, and stay in the gate.
-    fn conditions(
-        &self,
-        attempt: &Attempt,
-        image: &Rendered,
-        gradients: &MarginGradients,
-        [margin_shortfall, gap_shortfall]: [f32; 2],
-    ) -> Vec<Condition> {
-        let search = attempt.search;
-        let healthy = Vec::from_iter(gradients.healthy.values());
-        let narrowing = gradients.mutant.values().zip(&healthy);
-        let mut conditions = vec![Condition {
-            gradient: narrowing
-                .map(|(mutant, healthy)| mutant - healthy)
-                .collect(),
-            change: f32::NEG_INFINITY..=-gap_shortfall,
-        }];
-        let mut limits = constraints(search, &self.current, image, &self.seed_figures);
-        let nearness = search.gate.nearness_to_seed(image.seed, &image.framed);
-        limits.extend(nearness.map(|limit| self.current.by_parameters(search, image, limit)));
-        conditions.extend(limits.into_iter().map(|limit| Condition {
-            gradient: limit.gradient,
-            change: f32::NEG_INFINITY..=limit.slack,
-        }));
-        // The last condition is met most exactly.
-        conditions.push(Condition {
-            gradient: healthy,
-            change: margin_shortfall..=margin_shortfall,
-        });
-        conditions
-    }
+/// What a step must do: make up for the two shortfalls, and stay in the gate.
+fn conditions(gradients: Gradients, [margin_shortfall, gap_shortfall]: [f32; 2]) -> Vec<Condition> {
+    let healthy = Vec::from_iter(gradients.healthy.values());
+    let narrowing = gradients.mutant.values().zip(&healthy);
+    let mut conditions = vec![Condition {
+        gradient: narrowing
+            .map(|(mutant, healthy)| mutant - healthy)
+            .collect(),
+        change: f32::NEG_INFINITY..=-gap_shortfall,
+    }];
+    conditions.extend(gradients.constraints.into_iter().map(|limit| Condition {
+        gradient: limit.gradient,
+        change: f32::NEG_INFINITY..=limit.slack,
+    }));
+    // The last condition is met most exactly.
+    conditions.push(Condition {
+        gradient: healthy,
+        change: margin_shortfall..=margin_shortfall,
+    });
+    conditions
 }

@@ -17,7 +17,7 @@ use crate::search::candidate::{Candidate, Rendered};
 use crate::search::context::Search;
 use crate::search::objective::Margins;
 use crate::search::strategy::SearchStrategy;
-use crate::validity::{Constraint, Figures};
+use crate::validity::Figures;
 
 /// The share of the first step's length that is lost evenly until the settling steps. Long steps
 /// cover ground, and short ones are more exact.
@@ -77,14 +77,17 @@ pub fn descend(attempt: &Attempt, trajectories: &mut [Trajectory]) -> Result<()>
                     activity_worth * pass.activities[nth],
                 );
                 let candidate = &mut trajectory.current;
+                let constraints =
+                    search
+                        .gate
+                        .constraints(image.seed, &seed_figures[nth], &image.framed);
                 let step = Step {
                     length: descent.first_length * (1.0 - SHRINKAGE * progress),
                     whole_image_rate: descent.whole_image_rate,
                     lowers_mutant_margin: progress < 1.0 && !is_deep_enough(attempt, margins),
                     spare_margin: margins.healthy_margin
                         - descent.margin_headroom * search.least_margin,
-                    gradients: pass.gradients(nth, candidate, image),
-                    constraints: constraints(search, candidate, image, &seed_figures[nth]),
+                    gradients: pass.gradients(nth, candidate, image, constraints),
                 };
                 step.take(candidate.recipe_mut());
             });
@@ -119,19 +122,4 @@ fn is_deep_enough(attempt: &Attempt, margins: Margins) -> bool {
     attempt.objective.mutants.len() == 1
         && attempt.activity_worth.is_none()
         && margins.mutant_margin < -ENOUGH_DEPTH * attempt.search.typical_margin
-}
-
-/// The gate's limits near an image, with gradients by the candidate's parameters.
-pub fn constraints(
-    search: &Search,
-    candidate: &Candidate,
-    image: &Rendered,
-    seed_figures: &Figures,
-) -> Vec<Constraint> {
-    search
-        .gate
-        .constraints(image.seed, seed_figures, &image.framed)
-        .into_iter()
-        .map(|constraint| candidate.by_parameters(search, image, constraint))
-        .collect()
 }

@@ -2,7 +2,7 @@
 
 use mutaug_transforms::Recipe;
 
-use crate::search::guides::MarginGradients;
+use crate::search::guides::Gradients;
 use crate::validity::Constraint;
 
 /// The speed of the elastic warp, relative to that of the residual. Each of its parameters changes
@@ -23,9 +23,7 @@ pub struct Step {
     pub lowers_mutant_margin: bool,
     /// How far the healthy margin is above that value.
     pub spare_margin: f32,
-    pub gradients: MarginGradients,
-    /// With gradients by the parameters.
-    pub constraints: Vec<Constraint>,
+    pub gradients: Gradients,
 }
 
 /// A step down a weighted sum of the two gradients.
@@ -50,7 +48,7 @@ impl Step {
             free.descend(recipe, slopes);
         }
         for _ in 0..CONSTRAINT_PASSES {
-            for constraint in &self.constraints {
+            for constraint in &self.gradients.constraints {
                 back_away(constraint, &metric, &start, recipe);
             }
         }

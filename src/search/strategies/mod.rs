@@ -15,7 +15,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use boundary::Boundary;
-pub use gradient::constraints;
 pub use gradient_step::Step;
 pub use hybrid::Hybrid;
 
