@@ -8,7 +8,7 @@ use crate::family::post_training::ScoringTime;
 /// Post-training mutants are sampled if scoring all would take more than this share of the limit.
 const MAX_SCORING_SHARE: f64 = 0.4;
 /// The sample is sized for this share. It is lower, since the search is then short of time too.
-const SAMPLED_SCORING_SHARE: f64 = 1.0 / 5.0;
+const SAMPLED_SCORING_SHARE: f64 = 0.3;
 /// A run that does not search has this many times those shares.
 const SCORING_ONLY_FACTOR: f64 = 2.0;
 /// Its sample takes this part of that, which leaves time for the audit.

@@ -1,5 +1,6 @@
 //! The search's side of the family. Only targeted mutants have a say in it.
 
+use super::waves::HELD_OUT_PER_TARGETED;
 use super::{PostTraining, ScoredMutant};
 use crate::Result;
 use crate::family::{Family, Request, Searcher};
@@ -91,18 +92,25 @@ pub fn affordable_images(family: &PostTraining, size: SearchSize, seconds: f64) 
         .count();
     let placebos = family.with_role(Role::Placebo).count();
 
+    let held_out_each = if family.is_sample {
+        HELD_OUT_PER_TARGETED
+    } else {
+        1
+    };
+    let held_out_survivors = held_out_each * survivors;
+
     let baselines = size.random_draws + 1;
-    let mut baseline_runs = baselines * (survivors + BASELINE_OVERHEAD);
+    let mut baseline_runs = baselines * (held_out_survivors + BASELINE_OVERHEAD);
     if family.is_adaptive {
         // The random images are mostly out of reach, and together cost about as much as one draw.
-        baseline_runs = 2 * survivors + baselines * BASELINE_OVERHEAD;
+        baseline_runs = 2 * held_out_survivors + baselines * BASELINE_OVERHEAD;
     }
     let meeting = if family.runs_all_on_new_images {
         targeted
     } else {
         survivors
     };
-    let own_runs = 2 * meeting + placebos;
+    let own_runs = (1 + held_out_each) * meeting + placebos;
     let seconds_per_image = family.seconds_per_pair * (baseline_runs + own_runs) as f64;
     ((seconds / seconds_per_image) as usize).max(MIN_IMAGES)
 }

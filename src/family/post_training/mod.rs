@@ -46,6 +46,8 @@ pub struct PostTraining<'a> {
     kind: Family,
     goal: Goal,
     is_adaptive: bool,
+    /// Whether a time limit has left out some of the mutants.
+    is_sample: bool,
     /// Otherwise those that the tests kill do not meet the new images.
     runs_all_on_new_images: bool,
     /// The tests on which the mutants' rows hold leads. There are none unless harm is measured.

@@ -63,6 +63,7 @@ impl Drawn {
             memo: &memo.within(stage),
         };
 
+        let drawn = self.mutants.len();
         let start = Instant::now();
         let (mutants, mut matrix) = match self.scoring_time {
             Some(time) => score_in_time(&scorer, self.mutants, time)?,
@@ -77,6 +78,7 @@ impl Drawn {
             .get_or("seconds", || Ok(start.elapsed().as_secs_f64()))?;
         let audit = scorer.audit(&mutants, &mut matrix.rows)?;
 
+        let is_sample = mutants.len() < drawn;
         let right_count = context.predictions.right_count();
         let scored = mutants
             .into_iter()
@@ -91,6 +93,7 @@ impl Drawn {
             kind: self.kind,
             goal: self.goal,
             is_adaptive,
+            is_sample,
             runs_all_on_new_images: !is_adaptive || matches!(probing, Probing::Complete(_)),
             probes,
             sites: self.sites,

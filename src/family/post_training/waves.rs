@@ -18,6 +18,9 @@ use crate::subject::Matrix;
 // However short the time, a run should have a score and a control to show.
 const MIN_MUTANTS: usize = 4;
 const MIN_PLACEBOS: usize = 2;
+/// A sample has this many held-out mutants for each targeted one. The held-out ones decide how
+/// surely a gain is known, and a few targets are enough to guide a short search.
+pub(super) const HELD_OUT_PER_TARGETED: usize = 2;
 /// A wave is at most this many times as large as all before it, since they only hint at its time.
 const MAX_GROWTH: usize = 3;
 
@@ -102,27 +105,27 @@ pub fn score_in_time(
     Ok((mutants, matrix))
 }
 
-/// The positions of the `mutants` in a random order, in which every beginning has its share of each
-/// role, and the size of the first wave.
+/// The positions of the `mutants` in a random order, in which every beginning is a fair sample of
+/// each role, and the size of the first wave.
 fn queue(mutants: &[Mutant], random_seed: u64) -> (Vec<usize>, usize) {
     let mut random = generator(random_seed, "order of scoring");
     let mut places: Vec<(f64, usize)> = Vec::new();
     let mut first_wave = 0;
-    for (role, fewest) in [
-        (Role::Targeted, MIN_MUTANTS / 2),
-        (Role::HeldOut, MIN_MUTANTS / 2),
-        (Role::Placebo, MIN_PLACEBOS),
+    for (role, fewest, spacing) in [
+        (Role::Targeted, MIN_MUTANTS / 2, HELD_OUT_PER_TARGETED),
+        (Role::HeldOut, MIN_MUTANTS / 2, 1),
+        (Role::Placebo, MIN_PLACEBOS, 1),
     ] {
         let mut members = Vec::from_iter((0..mutants.len()).filter(|&at| mutants[at].role == role));
         members.shuffle(&mut random);
         first_wave += fewest.min(members.len());
         for (nth, &at) in members.iter().enumerate() {
-            let share = if nth < fewest {
+            let place = if nth < fewest {
                 0.0
             } else {
-                nth as f64 / members.len() as f64
+                (spacing * nth) as f64 / members.len() as f64
             };
-            places.push((share, at));
+            places.push((place, at));
         }
     }
     places.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -159,6 +162,7 @@ fn has_photos_too_large(scorer: &Scorer, mutants: &[Mutant], time: ScoringTime) 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::mutate::post::placebos;
 
     const TIME: ScoringTime = ScoringTime {
         max_seconds: 60.0,
@@ -176,6 +180,26 @@ mod tests {
             size = TIME.next_wave(done, total, spent, seconds_each);
         }
         done
+    }
+
+    #[test]
+    fn a_sample_has_two_held_out_mutants_for_each_targeted_one() {
+        let mut mutants = placebos(820, 0, "any");
+        for (at, mutant) in mutants[..800].iter_mut().enumerate() {
+            mutant.role = [Role::Targeted, Role::HeldOut][at % 2];
+        }
+        let (queue, first_wave) = queue(&mutants, 0);
+        let roles_in = |size: usize| {
+            [Role::Targeted, Role::HeldOut, Role::Placebo].map(|role| {
+                queue[..size]
+                    .iter()
+                    .filter(|&&at| mutants[at].role == role)
+                    .count()
+            })
+        };
+        assert_eq!(roles_in(first_wave), [2, 2, 2]);
+        assert_eq!(roles_in(93), [30, 60, 3]);
+        assert_eq!(roles_in(820), [400, 400, 20]);
     }
 
     #[test]
