@@ -1,7 +1,7 @@
 //! What all searches of a run share: the gate, the seeds, the bounds and the least margin.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use mutaug_transforms::Bounds;
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,9 @@ pub(super) const CALIBRATION_ROUNDINGS: usize = 4;
 /// The least margin on photos, as a multiple of the rounding noise, if the time limit cuts the
 /// calibration short. Complete calibrations have ended at about 3 to 6 times the noise.
 const UNCALIBRATED_TO_NOISE: f32 = 3.0;
+/// With less than this share of the time that it needs, a calibration on photos is not started. Its
+/// attempts would leave out most of the steps that raise a shift.
+const MIN_CALIBRATION_SHARE: f64 = 0.5;
 
 pub struct SearchOptions {
     pub transforms: Transforms,
@@ -151,25 +154,20 @@ impl<'a> SearchSetup<'a> {
         Ok(setup)
     }
 
-    /// Raises the least margin if a search can kill a rounded copy of the model. These copies are
-    /// not the placebos, which must stay an independent check.
-    pub fn calibrate_margin(&mut self, memo: &Memo, deadline: Option<Instant>) -> Result<()> {
-        let random_seed = self.context.random_seed;
-        let roundings = placebos(CALIBRATION_ROUNDINGS, random_seed, "margin calibration");
-        let search = self.search(memo, deadline);
-        self.context
-            .log
-            .stage(stage::CALIBRATING_MARGIN, roundings.len() as u64);
-        // On photos, one attempt can find far more than another.
-        let has_photos = matches!(
-            self.basis.profile,
-            Profile::Photos | Profile::MirroredPhotos
-        );
-        let calibration = margin_against_rounding(&search, &roundings, has_photos)?;
-        let mut least_margin = calibration.margin;
-        if has_photos && !calibration.is_complete {
-            least_margin = least_margin.max(UNCALIBRATED_TO_NOISE * self.noise);
-        }
+    /// Raises the least margin if a search can kill a rounded copy of the model. That is expected
+    /// to take `seconds`.
+    pub fn calibrate_margin(
+        &mut self,
+        memo: &Memo,
+        deadline: Option<Instant>,
+        seconds: f64,
+    ) -> Result<()> {
+        let steps = CALIBRATION_ROUNDINGS as u64;
+        self.context.log.stage(stage::CALIBRATING_MARGIN, steps);
+        // Under a time limit the margin depends on the clock, and a resumed run must keep it.
+        let least_margin: f32 = memo.get_or("calibrated margin", || {
+            self.calibrated_margin(&self.search(memo, deadline), seconds)
+        })?;
         if least_margin > self.basis.least_margin {
             self.context.log.note(&format!(
                 "A search might kill a merely rounded copy of the model at a margin of {:.3}, so \
@@ -182,6 +180,30 @@ impl<'a> SearchSetup<'a> {
             });
         }
         Ok(())
+    }
+
+    fn calibrated_margin(&self, search: &Search, seconds: f64) -> Result<f32> {
+        // On photos, one attempt can find far more than another.
+        let has_photos = matches!(
+            self.basis.profile,
+            Profile::Photos | Profile::MirroredPhotos
+        );
+        let uncalibrated = UNCALIBRATED_TO_NOISE * self.noise;
+        let is_too_short = |time: Duration| time.as_secs_f64() < MIN_CALIBRATION_SHARE * seconds;
+        if has_photos && search.time_left().is_some_and(is_too_short) {
+            return Ok(uncalibrated);
+        }
+        // These copies are not the placebos, which must stay an independent check.
+        let roundings = placebos(
+            CALIBRATION_ROUNDINGS,
+            search.random_seed,
+            "margin calibration",
+        );
+        let calibration = margin_against_rounding(search, &roundings, has_photos)?;
+        if has_photos && !calibration.is_complete {
+            return Ok(calibration.margin.max(uncalibrated));
+        }
+        Ok(calibration.margin)
     }
 
     /// Searches on this `basis` from now on.

@@ -83,6 +83,17 @@ impl Planned {
         })
     }
 
+    /// The time that the margin's calibration needs, whatever a time limit leaves it.
+    pub fn calibration_seconds(&self) -> f64 {
+        let mut stages = self.stages.iter();
+        let calibration = stages.find(|planned| planned.name == stage::CALIBRATING_MARGIN);
+        let shortened = calibration.map_or(0.0, |planned| planned.seconds);
+        match self.plan.seconds_without_limit {
+            Some(needed) => shortened * needed / self.plan.seconds.max(f64::MIN_POSITIVE),
+            None => shortened,
+        }
+    }
+
     /// The time of the searches, if they are all that the plan has.
     pub fn search_seconds(&self) -> Option<f64> {
         let seconds = self.plan.seconds;

@@ -76,6 +76,7 @@ impl<'a> PreparedRun<'a> {
             context.log.mention(&planned.plan.to_string());
         }
         let search_seconds = planned.search_seconds();
+        let calibration_seconds = planned.calibration_seconds();
         context.log.expect(planned.stages, options.budget.end());
         context.log.stage(stage::MEASURING_NOISE, 0);
         let noise = rounding_margin(subject, context.tests(), context.random_seed, &context.log)?;
@@ -104,7 +105,7 @@ impl<'a> PreparedRun<'a> {
         }
         run.score_edited_families(planned.drawn, searches)?;
         if searches {
-            run.set_up_search(reviewed, second_opinion)?;
+            run.set_up_search(reviewed, second_opinion, calibration_seconds)?;
         }
         for family in run.post_training.iter_mut().chain(&mut run.release) {
             let profile = match &run.search_setup {
@@ -255,6 +256,7 @@ impl<'a> PreparedRun<'a> {
         &mut self,
         reviewed: Option<&StoredImages>,
         second_opinion: Option<SecondOpinion>,
+        calibration_seconds: f64,
     ) -> Result<()> {
         let mut barred_seeds = Vec::new();
         if let Some(images) = reviewed {
@@ -275,7 +277,7 @@ impl<'a> PreparedRun<'a> {
             setup.adopt(basis);
         } else if self.edited_families().next().is_some() {
             let deadline = self.options.budget.deadline(Phase::MarginCalibration);
-            setup.calibrate_margin(&self.memo, deadline)?;
+            setup.calibrate_margin(&self.memo, deadline, calibration_seconds)?;
         }
         self.search_setup = Some(setup);
         Ok(())
