@@ -154,19 +154,19 @@ impl<'a> SearchSetup<'a> {
         Ok(setup)
     }
 
-    /// Raises the least margin if a search can kill a rounded copy of the model. That is expected
-    /// to take `seconds`.
+    /// Raises the least margin if a search can kill a rounded copy of the model. Without a
+    /// `deadline`, that is expected to take `needed_seconds`.
     pub fn calibrate_margin(
         &mut self,
         memo: &Memo,
         deadline: Option<Instant>,
-        seconds: f64,
+        needed_seconds: f64,
     ) -> Result<()> {
         let steps = CALIBRATION_ROUNDINGS as u64;
         self.context.log.stage(stage::CALIBRATING_MARGIN, steps);
         // Under a time limit the margin depends on the clock, and a resumed run must keep it.
         let least_margin: f32 = memo.get_or("calibrated margin", || {
-            self.calibrated_margin(&self.search(memo, deadline), seconds)
+            self.calibrated_margin(&self.search(memo, deadline), needed_seconds)
         })?;
         if least_margin > self.basis.least_margin {
             self.context.log.note(&format!(
@@ -182,14 +182,15 @@ impl<'a> SearchSetup<'a> {
         Ok(())
     }
 
-    fn calibrated_margin(&self, search: &Search, seconds: f64) -> Result<f32> {
+    fn calibrated_margin(&self, search: &Search, needed_seconds: f64) -> Result<f32> {
         // On photos, one attempt can find far more than another.
         let has_photos = matches!(
             self.basis.profile,
             Profile::Photos | Profile::MirroredPhotos
         );
         let uncalibrated = UNCALIBRATED_TO_NOISE * self.noise;
-        let is_too_short = |time: Duration| time.as_secs_f64() < MIN_CALIBRATION_SHARE * seconds;
+        let is_too_short =
+            |time: Duration| time.as_secs_f64() < MIN_CALIBRATION_SHARE * needed_seconds;
         if has_photos && search.time_left().is_some_and(is_too_short) {
             return Ok(uncalibrated);
         }

@@ -83,11 +83,12 @@ impl Planned {
         })
     }
 
-    /// The time that the margin's calibration needs, whatever a time limit leaves it.
+    /// The time that the margin's calibration would take without a time limit.
     pub fn calibration_seconds(&self) -> f64 {
         let mut stages = self.stages.iter();
         let calibration = stages.find(|planned| planned.name == stage::CALIBRATING_MARGIN);
         let shortened = calibration.map_or(0.0, |planned| planned.seconds);
+        // A limit shortens all planned stages by the same factor.
         match self.plan.seconds_without_limit {
             Some(needed) => shortened * needed / self.plan.seconds.max(f64::MIN_POSITIVE),
             None => shortened,

@@ -92,12 +92,12 @@ pub fn affordable_images(family: &PostTraining, size: SearchSize, seconds: f64) 
         .count();
     let placebos = family.with_role(Role::Placebo).count();
 
-    let held_out_each = if family.is_sample {
+    let held_out_per_targeted = if family.is_sample {
         HELD_OUT_PER_TARGETED
     } else {
         1
     };
-    let held_out_survivors = held_out_each * survivors;
+    let held_out_survivors = held_out_per_targeted * survivors;
 
     let baselines = size.random_draws + 1;
     let mut baseline_runs = baselines * (held_out_survivors + BASELINE_OVERHEAD);
@@ -110,7 +110,7 @@ pub fn affordable_images(family: &PostTraining, size: SearchSize, seconds: f64) 
     } else {
         survivors
     };
-    let own_runs = (1 + held_out_each) * meeting + placebos;
+    let own_runs = (1 + held_out_per_targeted) * meeting + placebos;
     let seconds_per_image = family.seconds_per_pair * (baseline_runs + own_runs) as f64;
     ((seconds / seconds_per_image) as usize).max(MIN_IMAGES)
 }
