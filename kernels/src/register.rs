@@ -12,6 +12,9 @@ pub(crate) trait Register: Copy {
     /// # Safety
     /// `PARTS` values must be readable from `first` on.
     unsafe fn read(first: *const Lanes) -> Self;
+    /// # Safety
+    /// `PARTS` values must be writable from `first` on.
+    unsafe fn write(self, first: *mut Lanes);
     /// A register of one part takes only the first.
     fn join(parts: [Lanes; 2]) -> Self;
     fn part(self, nth: usize) -> Lanes;
@@ -19,6 +22,9 @@ pub(crate) trait Register: Copy {
     fn repeat(lanes: Lanes) -> Self;
     /// `self + a * b`.
     fn add_product(self, a: Self, b: Self) -> Self;
+    fn plus(self, other: Self) -> Self;
+    /// As [`Lanes::max`].
+    fn at_least(self, floor: Self) -> Self;
 }
 
 impl<V: Vector> Register for V {
@@ -28,6 +34,12 @@ impl<V: Vector> Register for V {
     unsafe fn read(first: *const Lanes) -> Self {
         // SAFETY: the caller has promised one readable value.
         V::load(unsafe { *first })
+    }
+
+    #[inline(always)]
+    unsafe fn write(self, first: *mut Lanes) {
+        // SAFETY: the caller has promised one writable value.
+        unsafe { *first = self.lanes() };
     }
 
     #[inline(always)]
@@ -54,6 +66,16 @@ impl<V: Vector> Register for V {
     fn add_product(self, a: Self, b: Self) -> Self {
         self.plus_product(a, b)
     }
+
+    #[inline(always)]
+    fn plus(self, other: Self) -> Self {
+        V::load(self.lanes() + other.lanes())
+    }
+
+    #[inline(always)]
+    fn at_least(self, floor: Self) -> Self {
+        V::load(self.lanes().max(floor.lanes()))
+    }
 }
 
 /// The [`Lanes`] in a cache line.
@@ -75,9 +97,9 @@ pub(crate) fn prefetch<T>(address: *const T) {
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx512 {
     use std::arch::x86_64::{
-        __m512, _mm512_broadcast_f32x8, _mm512_castps256_ps512, _mm512_castps512_ps256,
-        _mm512_extractf32x8_ps, _mm512_fmadd_ps, _mm512_insertf32x8, _mm512_loadu_ps,
-        _mm512_set1_ps,
+        __m512, _mm512_add_ps, _mm512_broadcast_f32x8, _mm512_castps256_ps512,
+        _mm512_castps512_ps256, _mm512_extractf32x8_ps, _mm512_fmadd_ps, _mm512_insertf32x8,
+        _mm512_loadu_ps, _mm512_max_ps, _mm512_set1_ps, _mm512_storeu_ps,
     };
 
     use bytemuck::cast;
@@ -106,6 +128,13 @@ pub(crate) mod avx512 {
             // SAFETY: the caller has promised two readable values, and this type is only used once
             // `available` has returned true.
             Self(unsafe { _mm512_loadu_ps(first.cast()) })
+        }
+
+        #[inline(always)]
+        unsafe fn write(self, first: *mut Lanes) {
+            // SAFETY: the caller has promised two writable values, and this type is only used once
+            // `available` has returned true.
+            unsafe { _mm512_storeu_ps(first.cast(), self.0) };
         }
 
         #[inline(always)]
@@ -141,6 +170,19 @@ pub(crate) mod avx512 {
         fn add_product(self, a: Self, b: Self) -> Self {
             // SAFETY: this type is only used once `available` has returned true.
             Self(unsafe { _mm512_fmadd_ps(a.0, b.0, self.0) })
+        }
+
+        #[inline(always)]
+        fn plus(self, other: Self) -> Self {
+            // SAFETY: this type is only used once `available` has returned true.
+            Self(unsafe { _mm512_add_ps(self.0, other.0) })
+        }
+
+        #[inline(always)]
+        fn at_least(self, floor: Self) -> Self {
+            // The instruction gives its second operand if either is NaN.
+            // SAFETY: this type is only used once `available` has returned true.
+            Self(unsafe { _mm512_max_ps(floor.0, self.0) })
         }
     }
 }

@@ -112,14 +112,9 @@ impl Tables {
 
     /// The input as a matrix of taps by positions.
     pub fn input_layout(&self) -> Layout<'_> {
-        let is_dense = self.taps.last() == Some(&(self.taps.len() - 1));
         Layout {
-            rows: if is_dense {
-                Offsets::Step(1)
-            } else {
-                Offsets::Table(&self.taps)
-            },
-            columns: Offsets::Table(&self.positions),
+            rows: as_offsets(&self.taps),
+            columns: as_offsets(&self.positions),
         }
     }
 
@@ -138,6 +133,15 @@ impl Tables {
         assert!(
             inputs >= self.reach && weights >= self.weight_count() && outputs >= self.output_size()
         );
+    }
+}
+
+/// A `table` rises from zero, so its last entry tells whether it has gaps.
+fn as_offsets(table: &[usize]) -> Offsets<'_> {
+    if table.last() == Some(&(table.len() - 1)) {
+        Offsets::Step(1)
+    } else {
+        Offsets::Table(table)
     }
 }
 

@@ -7,6 +7,7 @@ use crate::matrix::{
     Layout, PANEL, PanelProduct, ProductShape, Store, at_least, from_cache_line, panel_index,
     panels_size,
 };
+use crate::register::prefetch;
 use crate::{LANES, Lanes, Window, vectorised};
 
 /// Patches per pass, so that they stay in cache from one transform to the other.
@@ -19,6 +20,9 @@ const WIDE_PASS: usize = 3 * PANEL;
 const MIN_CHANNELS: usize = 16;
 const MIN_PATCHES: usize = 4;
 const MIN_UNPREPARED_PATCHES: usize = 16;
+/// A pass takes too short a piece of each channel for the processor to fetch the next by itself. So
+/// the pieces are asked for this many channels early.
+const CHANNELS_AHEAD: usize = 2;
 
 type Patch = [[Lanes; 4]; 4];
 
@@ -159,6 +163,7 @@ impl Winograd {
     fn transform_inputs(&self, x: &[Lanes], corners: &[[usize; 2]], transformed: &mut [Lanes]) {
         let [channels, height, width] = self.input;
         let plane = transformed.len() / POINTS;
+        let ahead = CHANNELS_AHEAD * height * width;
         vectorised(
             #[inline(always)]
             || {
@@ -171,6 +176,8 @@ impl Winograd {
                             let top = (corner[0] + row).wrapping_sub(self.pad[0]);
                             if top < height {
                                 let line = &x[top * width..][..width];
+                                // The patch before has asked for the first two columns.
+                                prefetch(line.as_ptr().wrapping_add(ahead + corner[1] + 2));
                                 for (column, value) in values.iter_mut().enumerate() {
                                     let left = (corner[1] + column).wrapping_sub(self.pad[1]);
                                     *value = *line.get(left).unwrap_or(&Lanes::ZERO);
@@ -206,12 +213,16 @@ impl Winograd {
     ) {
         let [_, height, width] = self.output;
         let plane = sums.len() / POINTS;
+        let ahead = CHANNELS_AHEAD * height * width;
         vectorised(
             #[inline(always)]
             || {
                 for (channel, y) in y.chunks_exact_mut(height * width).enumerate() {
                     for (nth, &[top, left]) in corners.iter().enumerate() {
                         let sums = &sums[channel * corners.len() + nth..];
+                        for row in [top, top + 1] {
+                            prefetch(y.as_ptr().wrapping_add(ahead + row * width + left));
+                        }
                         let mut rows = [[Lanes::ZERO; 2]; 4];
                         for (row, pair) in rows.iter_mut().enumerate() {
                             let at = 4 * row * plane;

@@ -92,7 +92,11 @@ impl<F: Factor> PanelProduct<'_, F> {
         let ProductShape { rows, columns, .. } = self.shape;
         let width = if V::PARTS == 2 { PANEL } else { 2 };
         for row in (0..rows).step_by(R) {
-            for column in (0..columns).step_by(width) {
+            let whole_columns = match V::PARTS {
+                2 => self.whole_tiles::<V, R, 3>(row),
+                _ => self.whole_tiles::<V, R, 2>(row),
+            };
+            for column in (whole_columns..columns).step_by(width) {
                 match (columns - column).min(width).div_ceil(V::PARTS) {
                     3 if V::PARTS == 2 => self.tile::<V, R, 3>(row, column),
                     2 => self.tile::<V, R, 2>(row, column),
@@ -136,7 +140,67 @@ impl<F: Factor> PanelProduct<'_, F> {
         assert!(columns.next_multiple_of(PANEL) <= self.panels.len() / depth);
     }
 
-    /// Beyond an edge, the last row or column is computed again and not stored.
+    /// Does the tiles from `row` on that lie within the output, if its columns lie side by side.
+    /// Those are stored a register at a time, which matters where the depth is small. Returns the
+    /// number of columns that it has done.
+    #[inline(always)]
+    fn whole_tiles<V: Register, const R: usize, const C: usize>(&mut self, row: usize) -> usize {
+        let layout = self.output_layout;
+        if !matches!(layout.columns, Offsets::Step(1)) || row + R > self.shape.rows {
+            return 0;
+        }
+        let width = C * V::PARTS;
+        let columns = self.shape.columns / width * width;
+        let finish = self.store.finish();
+        let addend = finish.and_then(|finish| finish.addend);
+        let floor = finish.map(|finish| V::filled_with(finish.floor()));
+        let length = addend.map_or(usize::MAX, <[_]>::len).min(self.output.len());
+        let mut row_offsets = [0; R];
+        for (r, offset) in row_offsets.iter_mut().enumerate() {
+            *offset = layout.rows.at(row + r) + self.first_column;
+            assert!(offset.saturating_add(columns) <= length);
+        }
+        let output = self.output.as_mut_ptr();
+        let addend = addend.map(<[_]>::as_ptr);
+
+        for column in (0..columns).step_by(width) {
+            let place = |r: usize, c: usize| row_offsets[r] + column + c * V::PARTS;
+            let sums = self.first_sums::<V, R, C>(
+                row,
+                // SAFETY: each row's end has been compared with the output.
+                #[inline(always)]
+                |r, c| unsafe { V::read(output.add(place(r, c))) },
+            );
+            for r in 0..R {
+                for c in 0..C {
+                    prefetch(output.wrapping_add(place(r, c)));
+                    if let Some(addend) = addend {
+                        prefetch(addend.wrapping_add(place(r, c)));
+                    }
+                }
+            }
+            let sums = self.sum(sums, row, column);
+            for r in 0..R {
+                for c in 0..C {
+                    // SAFETY: each row's end has been compared with the output and the addend.
+                    unsafe {
+                        let target = output.add(place(r, c));
+                        let mut sum = sums[r][c];
+                        if let Some(addend) = addend {
+                            sum = sum.plus(V::read(addend.add(place(r, c))));
+                        }
+                        match floor {
+                            Some(floor) => sum.at_least(floor).write(target),
+                            None => V::read(target).plus(sum).write(target),
+                        }
+                    }
+                }
+            }
+        }
+        columns
+    }
+
+    /// Any tile. Beyond an edge, the last row or column is computed again and not stored.
     #[inline(always)]
     fn tile<V: Register, const R: usize, const C: usize>(&mut self, row: usize, column: usize) {
         let ProductShape { rows, columns, .. } = self.shape;
@@ -161,29 +225,18 @@ impl<F: Factor> PanelProduct<'_, F> {
         assert!(last < self.output.len() && addend.is_none_or(|addend| last < addend.len()));
         let output = self.output.as_mut_ptr();
 
-        let mut sums = [[V::filled_with(0.0); C]; R];
-        match self.store {
-            Store::Replace {
-                bias: Some(bias), ..
-            } => {
-                for (r, sums) in sums.iter_mut().enumerate() {
-                    *sums = [V::filled_with(bias[(row + r).min(rows - 1)]); C];
-                }
-            }
-            Store::Continue { .. } => {
-                for r in 0..R {
-                    for c in 0..C {
-                        let [first, second] = column_offsets[c];
-                        // SAFETY: the largest offsets have just been compared with the output.
-                        sums[r][c] = V::join(unsafe {
-                            let start = output.add(row_offsets[r]);
-                            [*start.add(first), *start.add(second)]
-                        });
-                    }
-                }
-            }
-            _ => {}
-        }
+        let sums = self.first_sums::<V, R, C>(
+            row,
+            #[inline(always)]
+            |r, c| {
+                let [first, second] = column_offsets[c];
+                // SAFETY: the largest offsets have just been compared with the output.
+                V::join(unsafe {
+                    let start = output.add(row_offsets[r]);
+                    [*start.add(first), *start.add(second)]
+                })
+            },
+        );
         // The outputs are often not in the cache, and can arrive while the sums are made.
         for start in row_offsets {
             for [offset, _] in column_offsets {
@@ -217,6 +270,34 @@ impl<F: Factor> PanelProduct<'_, F> {
                 }
             }
         }
+    }
+
+    /// What the sums of a tile start from. `stored` reads a register of the output.
+    #[inline(always)]
+    fn first_sums<V: Register, const R: usize, const C: usize>(
+        &self,
+        row: usize,
+        stored: impl Fn(usize, usize) -> V,
+    ) -> [[V; C]; R] {
+        let mut sums = [[V::filled_with(0.0); C]; R];
+        match self.store {
+            Store::Replace {
+                bias: Some(bias), ..
+            } => {
+                for (r, sums) in sums.iter_mut().enumerate() {
+                    *sums = [V::filled_with(bias[(row + r).min(self.shape.rows - 1)]); C];
+                }
+            }
+            Store::Continue { .. } => {
+                for (r, sums) in sums.iter_mut().enumerate() {
+                    for (c, sum) in sums.iter_mut().enumerate() {
+                        *sum = stored(r, c);
+                    }
+                }
+            }
+            _ => {}
+        }
+        sums
     }
 
     /// Adds the products over the whole depth to the tile's `sums`.

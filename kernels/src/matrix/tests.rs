@@ -48,16 +48,20 @@ proptest! {
     }
 
     #[test]
-    fn every_register_width_gives_the_same_product(
+    fn every_register_width_and_way_of_storing_gives_the_same_product(
         rows in 1..20usize,
         depth in 1..40usize,
         columns in 1..20usize,
+        adds: bool,
         mut rng in any_rng(),
     ) {
         let left = draw_floats(&mut rng, rows * depth);
         let panels = draw_lanes(&mut rng, panels_size(depth, columns));
         let start = draw_lanes(&mut rng, rows * columns);
-        let by = |run: fn(PanelProduct<f32>)| {
+        let addend = draw_lanes(&mut rng, rows * columns);
+        let finish = Finish { addend: Some(&addend), relu: true, activation: None };
+        let table = Vec::from_iter(0..columns);
+        let stored_at = |offsets, run: fn(PanelProduct<f32>)| {
             let mut output = start.clone();
             run(PanelProduct {
                 shape: ProductShape { rows, depth, columns },
@@ -65,13 +69,15 @@ proptest! {
                 left_steps: [depth, 1],
                 panels: &panels,
                 output: &mut output,
-                output_layout: Layout::strided([columns, 1]),
+                output_layout: Layout { rows: Offsets::Step(columns), columns: offsets },
                 first_column: 0,
-                store: Store::Continue { finish: Finish { relu: true, ..Finish::default() } },
+                store: if adds { Store::Add } else { Store::Continue { finish } },
             });
             output
         };
+        let by = |run| stored_at(Offsets::Step(1), run);
         let widest = by(|product| product.dispatch());
+        prop_assert_eq!(&stored_at(Offsets::Table(&table), |product| product.dispatch()), &widest);
         assert_close(&by(|product| product.run::<Lanes, 4>()), &widest);
         #[cfg(target_arch = "x86_64")]
         if crate::simd::avx2::available() {
