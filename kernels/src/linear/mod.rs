@@ -32,8 +32,10 @@ const CONFLICT_STRIDE: usize = 1024 / size_of::<Lanes>();
 const MAX_CONFLICTING_PLANES: usize = 4;
 /// A blocked product copies its input, which pays once this many filters read the copy.
 const MIN_BLOCKED_FILTERS: usize = 32;
-/// Only blocked products use registers of two values, so with those the copy pays sooner.
-const MIN_FILTERS_IF_WIDE_REGISTERS: usize = 12;
+/// In a forward pass it can pay sooner: see [`min_forward_filters`].
+const FEW_BLOCKED_FILTERS: usize = 12;
+/// A larger input does not stay in the second-level cache.
+const MAX_CACHED_INPUT: usize = (1 << 20) / size_of::<Lanes>();
 
 /// A convolution or dense layer of a given geometry. The weights come with each call.
 #[derive(Debug)]
@@ -47,6 +49,8 @@ pub struct Linear {
     winograd: Option<WinogradPair>,
     /// The way to them otherwise.
     method: Method,
+    /// From this many filters on, the forward pass is a blocked product.
+    min_forward_filters: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +70,16 @@ impl Method {
         } else {
             Self::Tiled
         }
+    }
+}
+
+/// Only blocked products use registers of two values. They also read a large input of a 1x1
+/// convolution in longer pieces, which memory delivers faster.
+fn min_forward_filters(is_large_and_1x1: bool) -> usize {
+    if is_wide() || is_large_and_1x1 {
+        FEW_BLOCKED_FILTERS
+    } else {
+        MIN_BLOCKED_FILTERS
     }
 }
 
@@ -94,9 +108,12 @@ impl Linear {
             .expect("the window fits the input");
         let row = width + window.pad_before[1] + window.pad_after[1];
         let area = row * (height + window.pad_before[0] + window.pad_after[0]);
+        let group_input = channels / groups * height * width;
+        let min_forward_filters =
+            min_forward_filters(window.kernel == [1, 1] && group_input > MAX_CACHED_INPUT);
         // A blocked product reads a copy of its own, so it needs no further one.
         let min_blocked_filters = match window.kernel {
-            [1, 1] if is_wide() => MIN_FILTERS_IF_WIDE_REGISTERS,
+            [1, 1] => min_forward_filters,
             _ => MIN_BLOCKED_FILTERS,
         };
         let has_conflicts = area.is_multiple_of(CONFLICT_STRIDE)
@@ -140,7 +157,8 @@ impl Linear {
             method,
             tables,
             groups,
-            group_input: channels / groups * height * width,
+            group_input,
+            min_forward_filters,
             padding,
             winograd,
         }
@@ -159,6 +177,7 @@ impl Linear {
             tables,
             groups: 1,
             group_input: rows * inputs,
+            min_forward_filters: min_forward_filters(false),
             padding: None,
             winograd: None,
         }
@@ -216,10 +235,7 @@ impl Linear {
         let padded_size = self.padded_size();
         let (padded, panels) = at_least(scratch, padded_size + SCRATCH).split_at_mut(padded_size);
         self.clear_border(padded);
-        let is_blocked = match self.method {
-            Method::Blocked => true,
-            _ => is_wide() && tables.has_at_least(MIN_FILTERS_IF_WIDE_REGISTERS),
-        };
+        let is_blocked = tables.has_at_least(self.min_forward_filters);
         for (group, y) in y.chunks_exact_mut(tables.output_size()).enumerate() {
             let (x, later) = x[group * self.group_input..].split_at(self.group_input);
             let x = self.padded(x, padded);

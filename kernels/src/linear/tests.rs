@@ -96,6 +96,13 @@ fn check_finish(layer: &Linear, [adds, relu, activates]: [bool; 3], rng: &mut Pc
     assert_eq!(found, expected);
 }
 
+#[test]
+fn a_1x1_convolution_of_a_large_input_is_blocked_and_matches_the_plain_product() {
+    let layer = || Linear::conv([24, 40, 40], 16, 1, &Window::square(1, 1, 0));
+    assert!(layer().min_forward_filters <= 16);
+    check_against_plain_product(layer, true, true, &mut Pcg64Mcg::new(0));
+}
+
 fn check_against_plain_product(
     layer: impl Fn() -> Linear,
     relu: bool,
@@ -106,6 +113,7 @@ fn check_against_plain_product(
     let plain = Linear {
         winograd: None,
         method: Method::Tiled,
+        min_forward_filters: usize::MAX,
         ..layer()
     };
 

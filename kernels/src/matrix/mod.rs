@@ -9,13 +9,16 @@ mod tests;
 
 pub(crate) use panels::{Factor, PANEL, PanelProduct, panel_index, panels_size};
 
-use crate::register::{VALUES_PER_LINE, prefetch};
+use crate::register::{VALUES_PER_LINE, is_wide, prefetch};
 use crate::{Finish, Lanes, vectorised};
 
 /// The depth of a block. A few rows of the left factor then stay in the first-level cache.
 const MAX_DEPTH: usize = 512;
-/// The panels of a block take at most 384 KiB, which any second-level cache holds.
+/// The panels of a block must leave most of the second-level cache to the other factor and the
+/// output. Processors with AVX-512 have 1 MiB or more of it.
 const MAX_BLOCK: usize = (384 << 10) / size_of::<Lanes>();
+/// Many others have half as much.
+const MAX_BLOCK_WITHOUT_AVX512: usize = MAX_BLOCK / 2;
 /// The room that [`Product::run`] needs for its panels.
 pub(crate) const SCRATCH: usize = MAX_BLOCK + 1;
 
@@ -121,7 +124,12 @@ impl<F: Factor> Product<'_, F> {
         let shape = self.shape;
         let panels = from_cache_line(scratch);
         let depth_block = shape.depth.div_ceil(shape.depth.div_ceil(MAX_DEPTH));
-        let max_columns = MAX_BLOCK / depth_block / PANEL * PANEL;
+        let max_block = if is_wide() {
+            MAX_BLOCK
+        } else {
+            MAX_BLOCK_WITHOUT_AVX512
+        };
+        let max_columns = max_block / depth_block / PANEL * PANEL;
         let column_blocks = shape.columns.div_ceil(max_columns);
         let column_block = shape
             .columns
