@@ -13,7 +13,6 @@ use super::context::Context;
 use super::harm_basis::MAX_PROBES;
 use super::post_training::Drawn;
 use super::results::Family;
-use super::search_setup::CALIBRATION_ROUNDINGS;
 use super::sizing::Scoring;
 use crate::Result;
 use crate::mutate::Role;
@@ -219,9 +218,10 @@ impl Workload<'_> {
             retrained_targets = retrainings.operators as f64 * attempts_each * kept_attempt(models);
             retrained_placebos = retrainings.placebos as f64 * attempts_each * attempt(models);
         }
+        // Whether the images are photos is not known yet.
         let roundings = match self.drawn {
             [] => 0.0,
-            _ => CALIBRATION_ROUNDINGS as f64,
+            _ => size.photo_roundings as f64,
         };
         let images = self.max_new.map_or(images, |max| max.min(images)) as f64;
         let draws = size.random_draws as f64;

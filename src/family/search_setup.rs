@@ -22,8 +22,6 @@ use crate::{Error, Result};
 /// The typical margin sets the scale of the search's objective. It is kept at least this many times
 /// the least margin, so that there is room between the two.
 const MIN_TYPICAL_TO_LEAST_MARGIN: f32 = 4.0;
-/// The rounded copies of the model that the margin is calibrated against. Each costs a search.
-pub(super) const CALIBRATION_ROUNDINGS: usize = 4;
 /// The least margin on photos, as a multiple of the rounding noise, if the time limit cuts the
 /// calibration short. Complete calibrations have ended at about 3 to 6 times the noise.
 const UNCALIBRATED_TO_NOISE: f32 = 3.0;
@@ -162,7 +160,7 @@ impl<'a> SearchSetup<'a> {
         deadline: Option<Instant>,
         needed_seconds: f64,
     ) -> Result<()> {
-        let steps = CALIBRATION_ROUNDINGS as u64;
+        let steps = self.roundings() as u64;
         self.context.log.stage(stage::CALIBRATING_MARGIN, steps);
         // Under a time limit the margin depends on the clock, and a resumed run must keep it.
         let least_margin: f32 = memo.get_or("calibrated margin", || {
@@ -182,12 +180,24 @@ impl<'a> SearchSetup<'a> {
         Ok(())
     }
 
-    fn calibrated_margin(&self, search: &Search, needed_seconds: f64) -> Result<f32> {
-        // On photos, one attempt can find far more than another.
-        let has_photos = matches!(
+    fn has_photos(&self) -> bool {
+        matches!(
             self.basis.profile,
             Profile::Photos | Profile::MirroredPhotos
-        );
+        )
+    }
+
+    fn roundings(&self) -> usize {
+        if self.has_photos() {
+            self.size.photo_roundings
+        } else {
+            self.size.roundings
+        }
+    }
+
+    fn calibrated_margin(&self, search: &Search, needed_seconds: f64) -> Result<f32> {
+        // On photos, one attempt can find far more than another.
+        let has_photos = self.has_photos();
         let uncalibrated = UNCALIBRATED_TO_NOISE * self.noise;
         let is_too_short =
             |time: Duration| time.as_secs_f64() < MIN_CALIBRATION_SHARE * needed_seconds;
@@ -195,11 +205,7 @@ impl<'a> SearchSetup<'a> {
             return Ok(uncalibrated);
         }
         // These copies are not the placebos, which must stay an independent check.
-        let roundings = placebos(
-            CALIBRATION_ROUNDINGS,
-            search.random_seed,
-            "margin calibration",
-        );
+        let roundings = placebos(self.roundings(), search.random_seed, "margin calibration");
         let calibration = margin_against_rounding(search, &roundings, has_photos)?;
         if has_photos && !calibration.is_complete {
             return Ok(calibration.margin.max(uncalibrated));
@@ -263,4 +269,46 @@ fn median_margin(seeds: &[Seed], predictions: &OriginalPredictions) -> f32 {
     let mut margins: Vec<f32> = margins.collect();
     margins.sort_by(f32::total_cmp);
     margins.get(margins.len() / 2).copied().unwrap_or(0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use mutaug_datasets::sample;
+
+    use super::*;
+    use crate::config::Options;
+    use crate::{Device, Settings, Silent};
+
+    const NOISE: f32 = 0.01;
+    const TIME_LEFT: Duration = Duration::from_secs(3600);
+
+    #[test]
+    fn a_calibration_with_too_little_time_is_left_out_and_a_resumed_run_keeps_its_margin() {
+        let folder = tempfile::tempdir().unwrap();
+        let model = folder.path().join("model.onnx");
+        let tests = folder.path().join("tests.npz");
+        std::fs::write(&model, sample::LENET5).unwrap();
+        let digits = sample::mnist().subset(&Vec::from_iter(0..16));
+        digits.save(&tests, None).unwrap();
+        let mut settings = Settings::new(model, tests, "unused");
+        settings.device = Some(Device::Cpu);
+        settings.profile = Some(Profile::Photos);
+        let options = Options::resolve(&settings).unwrap();
+        let context = options.open_context(&Silent).unwrap();
+
+        // `share` is that of the needed time which is left.
+        let margin = |memo: &Memo, share: f64| {
+            let healthy = Panel::default();
+            let mut setup =
+                SearchSetup::prepare(&context, &options.search, healthy, None, &[], NOISE).unwrap();
+            let deadline = Some(Instant::now() + TIME_LEFT);
+            let needed = TIME_LEFT.as_secs_f64() / share;
+            setup.calibrate_margin(memo, deadline, needed).unwrap();
+            setup.basis.least_margin
+        };
+        let memo = Memo::new(folder.path().join("memo"), b"");
+        assert_eq!(margin(&memo, 0.4), 3.0 * NOISE);
+        assert_ne!(margin(&Memo::default(), 0.6), 3.0 * NOISE);
+        assert_eq!(margin(&memo, 0.6), 3.0 * NOISE);
+    }
 }

@@ -29,7 +29,7 @@ pub fn margin_against_rounding(
     counts_near_misses: bool,
 ) -> Result<Calibration> {
     let search = &search.as_control();
-    let numbered = Vec::from_iter(roundings.iter().take(search.size.round).enumerate());
+    let numbered = Vec::from_iter(roundings.iter().enumerate());
     let each = search.side_by_side(&numbered, |(nth, rounding)| {
         let name = format!("rounding {nth}");
         let calibration = against_one(search, &name, rounding, counts_near_misses);

@@ -18,6 +18,10 @@ pub struct SearchSize {
     /// The attempts that are made before their results are looked at. It is not the number of
     /// threads, so that results do not depend on that.
     pub round: usize,
+    /// The rounded copies of the model that the margin is calibrated against. Each costs an attempt.
+    pub roundings: usize,
+    /// The same on photos.
+    pub photo_roundings: usize,
     /// The score of one draw of random images varies, so their baseline is the mean of this many.
     pub random_draws: usize,
     /// An attempt on retrained instances starts from this many seeds for each image that is wanted.
@@ -66,11 +70,11 @@ pub(super) const WHOLE_IMAGE_RATE: f32 = 0.5;
 const FULL_GPU_BREADTH: usize = 8;
 /// A step costs far more on a heavy model.
 const HEAVY_STEPS: usize = 12;
-/// Each step waits for a GPU, however many candidates it has. So it does about the usual work in
-/// fewer, wider steps.
-const GPU_BREADTH: usize = 2;
-const GPU_GENERATIONS: usize = 2;
-const GPU_STEPS: usize = 18;
+/// Four attempts find about the same largest shift in every run, except on photos.
+const ROUNDINGS: usize = 4;
+/// On photos, the best of four attempts varies twofold with the seed, and up to a quarter of the
+/// placebos are then killed. A small model can afford more.
+const SMALL_MODEL_PHOTO_ROUNDINGS: usize = 16;
 
 impl SearchSize {
     /// For a small model on the CPU.
@@ -93,10 +97,32 @@ impl SearchSize {
         }),
         start_deviation: START_DEVIATION,
         round: 4,
+        roundings: ROUNDINGS,
+        photo_roundings: ROUNDINGS,
         random_draws: 10,
         // That leaves a choice.
         starts_per_image: 5,
         joint: None,
+    };
+
+    /// For a small model on a GPU. Each step waits for it, however many candidates there are. So it
+    /// does about the usual work in fewer, wider and longer steps.
+    const ON_A_GPU: Self = Self {
+        breadth: 3,
+        generations: 1,
+        descent: Descent {
+            steps: 12,
+            settling_steps: 3,
+            first_length: 0.22,
+            ..Self::USUAL.descent
+        },
+        // Six steps at this factor go as far as the usual eleven.
+        shrinking: Some(Shrinking {
+            steps: 10,
+            settling_steps: 4,
+            factor: 0.6,
+        }),
+        ..Self::USUAL
     };
 
     pub(super) const LARGE: Self = Self {
@@ -122,6 +148,8 @@ impl SearchSize {
         }),
         start_deviation: 0.15,
         round: 8,
+        roundings: ROUNDINGS,
+        photo_roundings: ROUNDINGS,
         // Ten would take a fifth of the run, and with hundreds of mutants the draws hardly differ.
         random_draws: 3,
         // Each placebo needs the same search as a target, and together they take most of a run.
@@ -145,6 +173,8 @@ impl SearchSize {
         if subject.is_heavy() {
             size.descent.steps = HEAVY_STEPS;
             size.round = 1;
+            size.roundings = 1;
+            size.photo_roundings = 1;
         }
         size
     }
@@ -154,12 +184,12 @@ impl SearchSize {
         if subject.is_large() {
             return Self::LARGE;
         }
-        let mut size = Self::USUAL;
-        if subject.engine.is_hardware_gpu() {
-            size.breadth = GPU_BREADTH;
-            size.generations = GPU_GENERATIONS;
-            size.descent.steps = GPU_STEPS;
-        }
+        let mut size = if subject.engine.is_hardware_gpu() {
+            Self::ON_A_GPU
+        } else {
+            Self::USUAL
+        };
+        size.photo_roundings = SMALL_MODEL_PHOTO_ROUNDINGS;
         if subject.is_heavy() {
             size.descent.steps = HEAVY_STEPS;
         }
