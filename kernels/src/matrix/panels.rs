@@ -180,12 +180,11 @@ impl<F: Factor> PanelProduct<'_, F> {
                 }
             }
             let sums = self.sum(sums, row, column);
-            for r in 0..R {
-                for c in 0..C {
+            for (r, sums) in sums.iter().enumerate() {
+                for (c, &(mut sum)) in sums.iter().enumerate() {
                     // SAFETY: each row's end has been compared with the output and the addend.
                     unsafe {
                         let target = output.add(place(r, c));
-                        let mut sum = sums[r][c];
                         if let Some(addend) = addend {
                             sum = sum.plus(V::read(addend.add(place(r, c))));
                         }
