@@ -11,8 +11,12 @@ use crate::mutate::post::Mutant;
 /// The margin is this many times the largest shift that was found, since other attempts may find a
 /// larger one.
 const HEADROOM: f32 = 1.4;
+/// After this many attempts, others rarely find a much larger shift.
+pub(super) const MANY_ROUNDINGS: usize = 16;
+/// The usual headroom would then cost about 10 points of held-out score.
+const HEADROOM_AFTER_MANY: f32 = 1.1;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Calibration {
     pub margin: f32,
     /// Whether the time limit let every search take all its steps.
@@ -32,14 +36,28 @@ pub fn margin_against_rounding(
     let numbered = Vec::from_iter(roundings.iter().enumerate());
     let each = search.side_by_side(&numbered, |(nth, rounding)| {
         let name = format!("rounding {nth}");
-        let calibration = against_one(search, &name, rounding, counts_near_misses);
+        let shift = against_one(search, &name, rounding, counts_near_misses);
         search.observer.advance(1);
-        calibration
+        shift
     })?;
+    let largest_shift = each.iter().map(|one| one.size).fold(0.0, f32::max);
+    let complete = each.iter().filter(|one| one.is_complete).count();
+    let headroom = if complete >= MANY_ROUNDINGS {
+        HEADROOM_AFTER_MANY
+    } else {
+        HEADROOM
+    };
     Ok(Calibration {
-        margin: each.iter().map(|one| one.margin).fold(0.0, f32::max),
-        is_complete: each.iter().all(|one| one.is_complete),
+        margin: headroom * largest_shift,
+        is_complete: complete == each.len(),
     })
+}
+
+/// The largest shift in margin that one attempt has found.
+#[derive(Default)]
+struct Shift {
+    size: f32,
+    is_complete: bool,
 }
 
 fn against_one(
@@ -47,9 +65,9 @@ fn against_one(
     name: &str,
     rounding: &Mutant,
     counts_near_misses: bool,
-) -> Result<Calibration> {
+) -> Result<Shift> {
     if search.is_out_of_time() {
-        return Ok(Calibration::default());
+        return Ok(Shift::default());
     }
     let model = &search.subject.model.graph;
     let rounded = model.patched(&rounding.edits)?;
@@ -64,8 +82,8 @@ fn against_one(
             largest_shift = largest_shift.max(model - rounded);
         }
     }
-    Ok(Calibration {
-        margin: HEADROOM * largest_shift,
+    Ok(Shift {
+        size: largest_shift,
         is_complete,
     })
 }

@@ -1,5 +1,6 @@
 //! How much work a search does.
 
+use super::margin::MANY_ROUNDINGS;
 use crate::subject::Subject;
 
 /// What one attempt does, and how many there are.
@@ -18,7 +19,7 @@ pub struct SearchSize {
     /// The attempts that are made before their results are looked at. It is not the number of
     /// threads, so that results do not depend on that.
     pub round: usize,
-    /// The rounded copies of the model that the margin is calibrated against. Each costs an attempt.
+    /// The rounded copies of the model that the margin is calibrated against.
     pub roundings: usize,
     /// The same on photos.
     pub photo_roundings: usize,
@@ -70,11 +71,8 @@ pub(super) const WHOLE_IMAGE_RATE: f32 = 0.5;
 const FULL_GPU_BREADTH: usize = 8;
 /// A step costs far more on a heavy model.
 const HEAVY_STEPS: usize = 12;
-/// Four attempts find about the same largest shift in every run, except on photos.
+/// They are few, since each costs an attempt.
 const ROUNDINGS: usize = 4;
-/// On photos, the best of four attempts varies twofold with the seed, and up to a quarter of the
-/// placebos are then killed. A small model can afford more.
-const SMALL_MODEL_PHOTO_ROUNDINGS: usize = 16;
 
 impl SearchSize {
     /// For a small model on the CPU.
@@ -189,7 +187,9 @@ impl SearchSize {
         } else {
             Self::USUAL
         };
-        size.photo_roundings = SMALL_MODEL_PHOTO_ROUNDINGS;
+        // On photos, the best of a few attempts varies twofold with the seed. A small model can
+        // afford many.
+        size.photo_roundings = MANY_ROUNDINGS;
         if subject.is_heavy() {
             size.descent.steps = HEAVY_STEPS;
         }
