@@ -4,6 +4,7 @@ use super::attempt::Effort;
 use super::context::Search;
 use super::driver::{Attempted, attempt_in_time};
 use super::guides::MutantGuides;
+use super::size::MANY_ROUNDINGS;
 use super::strategies::Hybrid;
 use crate::Result;
 use crate::mutate::post::Mutant;
@@ -11,9 +12,7 @@ use crate::mutate::post::Mutant;
 /// The margin is this many times the largest shift that was found, since other attempts may find a
 /// larger one.
 const HEADROOM: f32 = 1.4;
-/// After this many attempts, others rarely find a much larger shift.
-pub(super) const MANY_ROUNDINGS: usize = 16;
-/// The usual headroom would then cost about 10 points of held-out score.
+/// After [`MANY_ROUNDINGS`], the usual headroom would cost about 8 points of held-out score.
 const HEADROOM_AFTER_MANY: f32 = 1.1;
 
 #[derive(Clone, Copy)]

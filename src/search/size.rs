@@ -1,6 +1,5 @@
 //! How much work a search does.
 
-use super::margin::MANY_ROUNDINGS;
 use crate::subject::Subject;
 
 /// What one attempt does, and how many there are.
@@ -73,6 +72,8 @@ const FULL_GPU_BREADTH: usize = 8;
 const HEAVY_STEPS: usize = 12;
 /// They are few, since each costs an attempt.
 const ROUNDINGS: usize = 4;
+/// After this many attempts, others rarely find a much larger shift in margin.
+pub(super) const MANY_ROUNDINGS: usize = 16;
 
 impl SearchSize {
     /// For a small model on the CPU.
