@@ -6,6 +6,7 @@ With words, only the rows whose names hold one of them run. docs/performance.md 
 """
 
 import argparse
+import csv
 import gzip
 import itertools
 import json
@@ -41,6 +42,8 @@ LARGE_MODEL_BATCHES = (1, 8)
 SAMPLED_LARGE_MUTANTS = 4
 # A GPU needs larger batches to be kept busy.
 GPU_BATCH_FACTOR = 32
+# Among ImageNet's classes.
+DAISY = "985"
 
 
 @dataclass
@@ -68,12 +71,28 @@ def read_idx(path: Path, header_bytes: int) -> Array:
     return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header_bytes)
 
 
+def framed_tests(config: Path) -> tuple[Array, Array]:
+    """The model's inputs and the labels, for a config whose tests are a list or class folders."""
+    settings = tomllib.loads(config.read_text())
+    tests = config.parent / settings["tests"]
+    if tests.is_dir():
+        photos = sorted(tests.glob("*/*"))
+        _, labels = np.unique([photo.parent.name for photo in photos], return_inverse=True)
+    else:
+        with open(tests, encoding="utf-8") as file:
+            rows = list(csv.DictReader(file))
+        photos, labels = [Path(row["path"]) for row in rows], np.array([int(row["label"]) for row in rows])
+    frame = transforms.Compose([transforms.Resize(settings["resize"]), transforms.CenterCrop(settings["crop"])])
+    pixels = np.stack([np.asarray(frame(Image.open(photo).convert("RGB"))) for photo in photos])
+    x = ((pixels / 255 - settings["mean"]) / settings["std"]).transpose(0, 3, 1, 2)
+    return np.ascontiguousarray(x, np.float32), labels
+
+
 class Bench:
     def __init__(self, device: str, shared: Path, folder: Path, features: str) -> None:
         self.device = device
         self.shared = shared
         self.folder = folder
-        self.flowers = folder / "flowers"
         build = ["cargo", "build", "--release", "--bin=mutaug", "--bench=engine", "--message-format=json"]
         build.append(f"--features={features}")
         built = map(json.loads, subprocess.check_output(build, cwd=ROOT).splitlines())
@@ -129,62 +148,82 @@ class Bench:
 
     def scoring(self, model: str, data: str, count: int, scale: int, scoring: str) -> Comparison:
         tests = self.images(data, count)
-        # Some release faults cannot be exported, so the peer could not do the same work.
-        inputs = ["--model", self.shared / f"models/{model}.onnx", "--scale", scale, "--no-release"]
-        inputs += ["--tests", tests.file, "--scoring", scoring]
+        subject = ["--model", self.shared / f"models/{model}.onnx", "--scale", scale, "--tests", tests.file]
+        # Some release faults cannot be exported, so the peer never runs them.
+        inputs = [*subject, "--no-release"]
+        ours = subject if scoring == "default" else [*inputs, "--scoring", scoring]
         sample = self.exported(SAMPLED_MUTANTS, *inputs)
         x = tests.x / scale
         return Comparison(
             peer="onnxruntime",
-            ours=partial(self.time_run, "score", *inputs),
+            ours=partial(self.time_run, "score", *ours),
             theirs=peers.scoring(sample, x, tests.y),
             setups=self.setups(ONNXRUNTIME_BATCHES),
             scale=self.planned_mutants(*inputs) / len(sample),
             pilot=peers.scoring(sample[: peers.CORES], x, tests.y),
         )
 
-    def flower_photos(self, count: int | None) -> Images:
-        """That many of the flowers subject's further photos, or else its own tests."""
-        if not self.flowers.exists():
-            subprocess.run(
-                [sys.executable, self.shared / "tools/flowers_subject.py", self.flowers], check=True, stdout=sys.stderr
-            )
-        folder = self.flowers / "test"
-        if count:
-            photos = sorted(self.flowers.glob("truth/*/*"))
-            folder = self.folder / f"flowers{count}"
-            for photo in (photos[nth * len(photos) // count] for nth in range(count)):
-                (folder / photo.parent.name).mkdir(parents=True, exist_ok=True)
-                (folder / photo.parent.name / photo.name).write_bytes(photo.read_bytes())
-        settings = tomllib.loads((self.flowers / "mutaug.toml").read_text())
-        frame = transforms.Compose([transforms.Resize(settings["resize"]), transforms.CenterCrop(settings["crop"])])
-        photos = sorted(folder.glob("*/*"))
-        pixels = np.stack([np.asarray(frame(Image.open(photo).convert("RGB"))) for photo in photos])
-        x = ((pixels / 255 - settings["mean"]) / settings["std"]).transpose(0, 3, 1, 2)
-        _, labels = np.unique([photo.parent.name for photo in photos], return_inverse=True)
-        return Images(folder, np.ascontiguousarray(x, np.float32), labels)
+    def flowers(self, name: str) -> Path:
+        """The config file of a subject on flower photos, which one of the shared tools makes."""
+        folder = self.folder / name
+        if not folder.exists():
+            tool = self.shared / f"tools/{name}_subject.py"
+            subprocess.run([sys.executable, tool, folder], check=True, stdout=sys.stderr)
+        return folder / "mutaug.toml"
 
-    def on_flowers(self, command: str, count: int | None = None) -> Comparison:
-        """The peer scores the full catalogue. So does mutaug's `score`, while `augment` has its defaults."""
-        tests = self.flower_photos(count)
-        subject = ["--config", self.flowers / "mutaug.toml"]
-        catalogue = [*subject, "--no-release", "--sizing", "full"]
-        sample = self.exported(SAMPLED_LARGE_MUTANTS, *catalogue)
-        ours = catalogue if command == "score" else subject
-        piloted = 80
-        return Comparison(
-            peer="onnxruntime",
-            ours=partial(self.time_run, command, *ours, "--tests", tests.file),
-            theirs=peers.scoring(sample, tests.x, tests.y),
-            setups=self.setups(LARGE_MODEL_BATCHES),
-            scale=self.planned_mutants(*catalogue) / len(sample),
-            pilot=peers.scoring(sample[: peers.CORES], tests.x[:piloted], tests.y[:piloted]),
+    def more_flowers(self, count: int) -> Path:
+        """The same for the flowers subject with that many of its further photos as tests."""
+        usual = self.flowers("flowers")
+        photos = sorted(usual.parent.glob("truth/*/*"))
+        for photo in (photos[nth * len(photos) // count] for nth in range(count)):
+            folder = usual.parent / f"test{count}" / photo.parent.name
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / photo.name).write_bytes(photo.read_bytes())
+        config = usual.with_name(f"test{count}.toml")
+        config.write_text(usual.read_text().replace('tests = "test"', f'tests = "test{count}"'))
+        return config
+
+    def imagenet(self, name: str) -> Path:
+        """The same for an ImageNet model with 100 photos: the shared ones, and daisies."""
+        photos = self.shared / "data/photos"
+        with open(photos / "labels.csv", encoding="utf-8") as file:
+            rows = [(photos / row["path"], row["label"]) for row in csv.DictReader(file)]
+        daisies = sorted(self.flowers("flowers").parent.glob("truth/daisy/*"))
+        rows += [(photo, DAISY) for photo in daisies[: 100 - len(rows)]]
+        with open(self.folder / "imagenet.csv", "w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([("path", "label"), *rows])
+        mean, std = real_models.normalisation(name)
+        config = self.folder / f"{name}.toml"
+        config.write_text(
+            f'model = "{self.pretrained(name).name}"\ntests = "imagenet.csv"\nresize = 256\ncrop = 224\n'
+            f"mean = {list(mean)}\nstd = {list(std)}\n"
         )
+        return config
 
-    def real_model(self, work: str, name: str, count: int) -> Comparison:
+    def pretrained(self, name: str) -> Path:
         model = self.folder / f"{name}.onnx"
         if not model.exists():
             subprocess.run([sys.executable, real_models.__file__, self.folder, name], check=True, stdout=sys.stderr)
+        return model
+
+    def on_photos(self, command: str, config: Path) -> Comparison:
+        """The peer scores the full catalogue. So does mutaug's `score`, while `augment` has its defaults."""
+        x, y = framed_tests(config)
+        subject = ["--config", config]
+        catalogue = [*subject, "--no-release", "--sizing", "full"]
+        sample = self.exported(SAMPLED_LARGE_MUTANTS, *catalogue)
+        piloted = 24
+        return Comparison(
+            peer="onnxruntime",
+            ours=partial(self.time_run, command, *(catalogue if command == "score" else subject)),
+            theirs=peers.scoring(sample, x, y),
+            setups=self.setups(LARGE_MODEL_BATCHES),
+            scale=self.planned_mutants(*catalogue) / len(sample),
+            pilot=peers.scoring(sample[: peers.CORES], x[:piloted], y[:piloted]),
+        )
+
+    def real_model(self, work: str, name: str, count: int) -> Comparison:
+        model = self.pretrained(name)
         photos = sorted(path for path in (self.shared / "data/photos").rglob("*") if path.suffix.lower() == ".jpeg")
         size = (real_models.SIZE, real_models.SIZE)
         pixels = np.stack([np.asarray(Image.open(photo).convert("RGB").resize(size)) for photo in photos[:count]])
@@ -245,9 +284,12 @@ class Bench:
 
 
 ROWS: dict[str, Callable[[Bench], Comparison]] = {
-    "score flowers, 1,000 photos, the full catalogue": lambda bench: bench.on_flowers("score", count=1000),
-    "augment flowers, with the defaults": lambda bench: bench.on_flowers("augment"),
-    "score LeNet-5, 10,000 tests, adaptive": lambda bench: bench.scoring("lenet5", "mnist", 10_000, 255, "adaptive"),
+    "augment phone": lambda bench: bench.on_photos("augment", bench.flowers("phone")),
+    "augment flowers": lambda bench: bench.on_photos("augment", bench.flowers("flowers")),
+    "augment ResNet-50": lambda bench: bench.on_photos("augment", bench.imagenet("ResNet-50")),
+    "augment ViT-B": lambda bench: bench.on_photos("augment", bench.imagenet("ViT-B")),
+    "score flowers, 1,000 photos, all mutants": lambda bench: bench.on_photos("score", bench.more_flowers(1000)),
+    "score LeNet-5, 10,000 tests, default": lambda bench: bench.scoring("lenet5", "mnist", 10_000, 255, "default"),
     "score LeNet-5, 10,000 tests, exact": lambda bench: bench.scoring("lenet5", "mnist", 10_000, 255, "exact"),
     "score ResNet-8, 2,000 tests, exact": lambda bench: bench.scoring(
         "cifar_resnet8_fp16", "cifar10", 2000, 1, "exact"

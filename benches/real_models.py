@@ -26,6 +26,11 @@ def network(name: str) -> nn.Module:
     return model.eval()
 
 
+def normalisation(name: str) -> list[tuple[float, ...]]:
+    """The mean and the deviation."""
+    return [timm.get_pretrained_cfg_value(WEIGHTS[name], key) for key in ("mean", "std")]
+
+
 def export(name: str, path: Path) -> None:
     example = (torch.zeros(1, 3, SIZE, SIZE),)
     torch.onnx.export(network(name), example, path, dynamo=False, input_names=["x"], dynamic_axes={"x": {0: "n"}})
@@ -35,7 +40,7 @@ def main() -> None:
     folder = Path(sys.argv[1])
     for name in sys.argv[2:] or WEIGHTS:
         export(name, folder / f"{name}.onnx")
-        print(name, *(timm.get_pretrained_cfg_value(WEIGHTS[name], key) for key in ("mean", "std")))
+        print(name, *normalisation(name))
 
 
 if __name__ == "__main__":

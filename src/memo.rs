@@ -11,6 +11,8 @@ use crate::Result;
 
 /// An entry is a SHA-256 of this many bytes, followed by the JSON that it vouches for.
 const DIGEST_BYTES: usize = 32;
+/// It rises whenever a piece would come out differently, so that no run mixes two methods.
+const METHOD: &[u8] = b"2";
 
 /// Without a folder, it remembers nothing.
 #[derive(Clone, Default)]
@@ -25,7 +27,7 @@ impl Memo {
     pub fn new(folder: PathBuf, context: &[u8]) -> Self {
         Self {
             folder: Some(folder),
-            context: [env!("CARGO_PKG_VERSION").as_bytes(), context].concat(),
+            context: [env!("CARGO_PKG_VERSION").as_bytes(), METHOD, context].concat(),
         }
     }
 

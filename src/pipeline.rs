@@ -4,13 +4,14 @@ mod evaluate;
 mod generate;
 mod generated;
 mod harm;
+mod pilot;
 mod plan;
 mod preflight;
 mod prepare;
 mod write;
 
-pub use plan::Planned;
-pub use prepare::{PreparedRun, Purpose, memo_for, open_instances, plan_for};
+pub use plan::{Planned, Purpose};
+pub use prepare::{PreparedRun, memo_for, open_instances, plan_for};
 
 use self::preflight::Preflight;
 use self::write::ReportBuilder;
@@ -40,7 +41,7 @@ pub fn with_stored_defaults(settings: &Settings) -> Settings {
     let stored = settings.out.as_deref().map(read_settings);
     match stored {
         Some(Ok(stored)) if !settings.overwrite => {
-            settings.with_defaults_of_version(stored.oldest_version())
+            settings.with_defaults_of_version(stored.stored_version)
         }
         _ => settings.clone(),
     }

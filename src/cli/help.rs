@@ -47,6 +47,7 @@ const MUTANTS: Names = &[
     "subtle",
     "all-layers",
     "max-mutants",
+    "margin",
     "seed",
 ];
 /// Where retrained models come from.
@@ -65,7 +66,6 @@ const INSTANCES: Names = &[
 /// What a search may do, whatever its strategy.
 const SEARCH: Names = &[
     "goal",
-    "margin",
     "max-new",
     "seeds",
     "second-opinion",
@@ -283,6 +283,19 @@ const PAGES: &[Page] = &[
             SEARCH,
             TRANSFORMS,
             &["kill-test", "strategy"],
+        ],
+        rewordings: &[OUT_IS_A_STUDY],
+    },
+    Page {
+        command: &["study", "placebos"],
+        common: &["config", "model", "tests", "placebos", "out"],
+        others: &[
+            READING,
+            FITTING,
+            INFERENCE,
+            INSTANCES,
+            TRANSFORMS,
+            &["family", "margin", "seed", "seeds", "kill-test", "strategy"],
         ],
         rewordings: &[OUT_IS_A_STUDY],
     },

@@ -102,11 +102,18 @@ fn file_line(what: &str, path: &Path) -> String {
 
 /// Why the run does not meet `min_score`, if it does not.
 fn shortfall(report: &Report, min_score: f64) -> Option<String> {
-    match report.judged_score() {
-        None => Some("nothing could be scored, so --min-score is not met".into()),
-        Some(score) if score < min_score => Some(format!(
+    let Some((score, lowest)) = report.judged_score().zip(report.proven_score()) else {
+        return Some("nothing could be scored, so --min-score is not met".into());
+    };
+    if score < min_score {
+        return Some(format!(
             "the judges' score of {score:.3} is below --min-score {min_score}"
-        )),
-        Some(_) => None,
+        ));
     }
+    (lowest < min_score).then(|| {
+        format!(
+            "the judges' score is {score:.3}, but its 95% interval reaches down to {lowest:.3}, below \
+             --min-score {min_score}; more mutants narrow it, with --draws or --max-mutants"
+        )
+    })
 }

@@ -20,6 +20,8 @@ pub enum StudyCommand {
     },
     /// Augment for all operators but one, and judge that one
     LeaveOneOut(Flags),
+    /// Aim a search at each placebo, and count those that it kills
+    Placebos(Flags),
     /// Compare the search strategies on the same mutants, seeds and time
     Strategies {
         #[command(flatten)]
@@ -54,6 +56,7 @@ impl StudyCommand {
         let findings = match self {
             Self::Realism { faults, flags } => study::realism(&flags.settings()?, faults, observer),
             Self::LeaveOneOut(flags) => study::leave_one_out(&flags.settings()?, observer),
+            Self::Placebos(flags) => study::placebos(&flags.settings()?, observer),
             Self::Strategies { trials, flags } => {
                 study::strategies(&flags.settings()?, trials, observer)
             }

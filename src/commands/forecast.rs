@@ -3,7 +3,7 @@
 use crate::config::{Options, Settings};
 use crate::family::pre_training::Forecast;
 use crate::observer::Observer;
-use crate::pipeline::{Planned, open_instances, plan_for};
+use crate::pipeline::{Planned, Purpose, open_instances, plan_for};
 use crate::{Error, Result};
 
 /// What `augment` would do with these settings or, without `searches`, what `score` would.
@@ -24,9 +24,18 @@ pub fn forecast(settings: &Settings, searches: bool, observer: &dyn Observer) ->
             }
             None => Forecast::default(),
         };
-        let planned = Planned::new(options, &families, &context, None, searches)?;
-        forecast.search_seconds = planned.search_seconds();
-        forecast.plan = (!planned.drawn.is_empty()).then_some(planned.plan);
+        let purpose = if searches {
+            Purpose::Search
+        } else {
+            Purpose::Score
+        };
+        let planned = Planned::new(options, &families, &context, purpose)?;
+        let (plan, _) = planned.forecast(options, &families, &context)?;
+        if planned.drawn.is_empty() {
+            forecast.search_seconds = searches.then_some(plan.seconds);
+        } else {
+            forecast.plan = Some(plan);
+        }
         Ok(forecast)
     })
 }

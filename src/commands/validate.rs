@@ -63,7 +63,7 @@ fn validity(subject: &Subject, gate: &Gate, set: &Dataset, index: usize) -> Resu
     let figures = gate.measure(&subject.frame(set, index)?, label, None);
     Ok(Validity {
         in_distribution: gate.is_in_distribution(&figures),
-        label_plausible: gate.is_label_plausible(&figures),
+        label_plausible: label.is_none_or(|label| gate.is_label_plausible(&figures, label)),
         figures,
     })
 }

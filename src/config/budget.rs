@@ -19,13 +19,12 @@ const RELEASE_SCORING_PART: f64 = 0.3;
 /// A part of a run that stops when its time is up. They are listed in the order of a run.
 #[derive(Clone, Copy)]
 pub enum Phase {
-    MarginCalibration,
-    Search(Family),
+    /// They come first, since `verify` needs them.
     GradedImages,
+    Search(Family),
     /// It cannot be stopped, so the search makes only as many images as it can afford.
     Evaluation,
     Baselines,
-    Placebos,
 }
 
 impl Phase {
@@ -33,15 +32,13 @@ impl Phase {
     /// therefore goes to the later ones, and the shares grow as fewer phases remain.
     fn share(self) -> f64 {
         match self {
-            Self::MarginCalibration => 0.1,
+            Self::GradedImages => 0.2,
             Self::Search(Family::PreTraining) => 0.3,
             Self::Search(Family::PostTraining) => 0.45,
             Self::Search(Family::Release) => 0.15,
-            Self::GradedImages => 0.25,
-            Self::Evaluation => 0.2,
-            Self::Baselines => 0.4,
-            // Only writing the results comes after this.
-            Self::Placebos => 0.8,
+            Self::Evaluation => 0.4,
+            // Judging them and writing the results come after this.
+            Self::Baselines => 0.45,
         }
     }
 }

@@ -71,6 +71,7 @@ impl Options {
         if uses_release {
             families.release = Some(ReleaseOptions {
                 selected: selected.release,
+                sizing: self.search.sizing,
                 // The two families have the same placebos, so one set serves both.
                 placebos: if uses_post_training { 0 } else { self.placebos },
                 scoring_time: release_time,

@@ -7,8 +7,6 @@ use toml::{Table, Value};
 
 use super::settings::Settings;
 use super::{defaults, fraction};
-use crate::family::{Scoring, Sizing};
-use crate::search::Changes;
 use crate::{Error, Result, files};
 
 const VERSION_KEY: &str = "format-version";
@@ -55,72 +53,52 @@ impl Settings {
             }
             *relative = folder.join(&relative).components().collect();
         }
-        Ok(settings.with_defaults_of_version(version))
+        Ok(settings.with_defaults_of_version((version < VERSION).then_some(version)))
     }
 
-    /// Fills in what a config file of that `version` could not say.
-    pub(crate) fn with_defaults_of_version(&self, version: i64) -> Self {
-        match version {
-            ..=1 => self.with_version_1_defaults(),
-            2 => self.with_version_2_defaults(),
-            3 => self.with_version_3_defaults(),
-            _ => self.clone(),
-        }
-    }
-
-    /// Version 3 left images as the search found them.
-    fn with_version_3_defaults(&self) -> Self {
-        Self {
-            changes: self.changes.or(Some(Changes::Full)),
+    /// Fills in which tests, images and mutants a config file of an older `version` stood for.
+    pub(crate) fn with_defaults_of_version(&self, version: Option<i64>) -> Self {
+        let Some(version) = version else {
+            return self.clone();
+        };
+        let mut settings = Self {
+            stored_version: Some(version),
             ..self.clone()
+        };
+        // Version 2 took every row of a list, and did not insist that class names match.
+        if version <= 2 {
+            settings.split.get_or_insert(ReadOptions::ALL_SPLITS.into());
+            settings.allow_unmatched_names = true;
         }
+        // Version 1 had no release faults and no graded images, and it saved photos already resized.
+        if version <= 1 {
+            settings.no_release = true;
+            settings.graded.get_or_insert(0);
+            settings.photo_scale.get_or_insert(1);
+        }
+        settings
     }
 
-    /// Version 2 ran every mutant on every test, whatever the size of the model. It took every row
-    /// of a list, and did not insist that class names match.
-    fn with_version_2_defaults(&self) -> Self {
-        Self {
-            scoring: self.scoring.or(Some(Scoring::Exact)),
-            sizing: self.sizing.or(Some(Sizing::Full)),
-            split: self.split.clone().or(Some(ReadOptions::ALL_SPLITS.into())),
-            allow_unmatched_names: true,
-            ..self.with_version_3_defaults()
-        }
-    }
-
-    /// Version 1 had no release faults and no graded images, and it saved photos already resized.
-    pub(crate) fn with_version_1_defaults(&self) -> Self {
-        Self {
-            no_release: true,
-            graded: self.graded.or(Some(0)),
-            photo_scale: self.photo_scale.or(Some(1)),
-            ..self.with_version_2_defaults()
-        }
-    }
-
-    /// The oldest version of config files that can say all that these settings do.
-    pub(crate) fn oldest_version(&self) -> i64 {
-        let fits_version_3 = self.changes == Some(Changes::Full)
-            && self.transforms.is_empty()
+    /// The version that they were stored in, if it can still say all that they do.
+    fn version_to_write(&self) -> i64 {
+        let fits_version_3 = self.transforms.is_empty()
             && self.bounds.is_empty()
             && self.strength.is_none()
             && self.second_opinion.is_none();
-        if !fits_version_3 {
-            return VERSION;
-        }
-        let fits_version_2 = self.scoring == Some(Scoring::Exact)
-            && self.sizing == Some(Sizing::Full)
-            && self.split.as_deref() == Some(ReadOptions::ALL_SPLITS)
-            && self.allow_unmatched_names;
-        if !fits_version_2 {
-            return 3;
-        }
+        let fits_version_2 =
+            self.split.as_deref() == Some(ReadOptions::ALL_SPLITS) && self.allow_unmatched_names;
         let fits_version_1 = self.no_release
             && self.graded == Some(0)
             && self.photo_scale == Some(1)
             && self.accuracy.is_none()
             && self.allowed_drop.is_none();
-        if fits_version_1 { 1 } else { 2 }
+        let oldest = match (fits_version_3, fits_version_2, fits_version_1) {
+            (false, _, _) => VERSION,
+            (_, false, _) => 3,
+            (_, _, false) => 2,
+            _ => 1,
+        };
+        self.stored_version.unwrap_or(VERSION).max(oldest)
     }
 
     /// These settings, with `fallback`'s wherever they say nothing.
@@ -140,6 +118,7 @@ impl Settings {
         for (field, path) in merged.path_fields().into_iter().zip(paths) {
             *field = path;
         }
+        merged.stored_version = self.stored_version.or(fallback.stored_version);
         Ok(merged)
     }
 
@@ -155,13 +134,13 @@ impl Settings {
             *path = portable_path(path, out.as_deref())?;
         }
         // A stored run is identified by this text, so one of an older version must keep its own.
-        let version = self.oldest_version();
+        let version = self.version_to_write();
         if version <= 3 {
-            settings.changes = None;
+            settings.changes = self.changes;
         }
         if version <= 2 {
-            settings.scoring = None;
-            settings.sizing = None;
+            settings.scoring = self.scoring;
+            settings.sizing = self.sizing;
             settings.split = None;
             settings.allow_unmatched_names = false;
         }
@@ -192,6 +171,15 @@ impl Settings {
         };
         for path in settings.paths() {
             *path = PathBuf::new();
+        }
+        // An older run is the same run whichever search refills it.
+        let version = self.version_to_write();
+        if version <= 3 {
+            settings.changes = None;
+        }
+        if version <= 2 {
+            settings.scoring = None;
+            settings.sizing = None;
         }
         settings.to_config()
     }
@@ -397,8 +385,11 @@ mod tests {
         assert!(!written.contains("graded"), "{written}");
 
         let second = read("format-version = 2").unwrap();
-        assert_eq!(second.scoring, Some(Scoring::Exact));
-        assert_eq!(second.sizing, Some(Sizing::Full));
+        assert_eq!(second.split.as_deref(), Some("all"));
+        assert_eq!(
+            (second.scoring, second.sizing, second.changes),
+            (None, None, None)
+        );
         let written = second.to_config().unwrap();
         assert!(written.starts_with("format-version = 2\n"), "{written}");
         assert!(!written.contains("scoring"), "{written}");

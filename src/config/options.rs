@@ -95,7 +95,6 @@ impl Options {
             seed_source: given.seeds.unwrap_or_default(),
             search: SearchOptions {
                 transforms: transforms(&given)?,
-                margin: given.margin.map(|margin| margin as f32),
                 sizing: given.sizing.unwrap_or_default(),
                 checks: extensions.checks.clone(),
             },

@@ -129,13 +129,13 @@ pub struct Settings {
     /// (default: 32)
     #[arg(long, value_name = "N", help_heading = MUTANTS)]
     pub kscore2: Option<usize>,
-    /// Use a sample of at most this many post-training mutants (default: 800 of a large model's)
+    /// Use a sample of at most this many post-training mutants (default: fewer for a larger model)
     #[arg(long, value_name = "N", help_heading = MUTANTS)]
     pub max_mutants: Option<usize>,
     /// How mutants are run on the tests (default: auto)
     #[arg(long, help_heading = MUTANTS)]
     pub scoring: Option<Scoring>,
-    /// Whether a large model gets fewer mutants and searches (default: auto)
+    /// Whether a larger model gets fewer mutants and a shorter search (default: auto)
     #[arg(long, help_heading = MUTANTS)]
     pub sizing: Option<Sizing>,
     /// Faultless copies of the model that measure false kills (default: 20)
@@ -173,8 +173,8 @@ pub struct Settings {
     /// The score to raise (default: mutants)
     #[arg(long, help_heading = SEARCH)]
     pub goal: Option<Goal>,
-    /// Raise the least margin by which healthy models must be right on a new image
-    #[arg(long, help_heading = SEARCH)]
+    /// A test kills only if the model is right on it by this much (default: its rounding noise)
+    #[arg(long, help_heading = MUTANTS)]
     pub margin: Option<f64>,
     /// The most images to add, graded ones included (default: 100 for post-training mutants, 30
     /// for release faults, 30 for each targeted pre-training mutant, and the graded ones)
@@ -258,12 +258,16 @@ pub struct Settings {
     #[serde(with = "duration")]
     #[schemars(with = "Option<String>")]
     pub time_limit: Option<Duration>,
-    /// Exit with 1 if the judges' score is below this fraction
+    /// Exit with 1 unless the whole 95% interval of the judges' score reaches this fraction
     #[arg(long, value_name = "SCORE", help_heading = RUNNING)]
     pub min_score: Option<f64>,
     /// Replace a finished run that had other inputs or settings
     #[arg(long, help_heading = RUNNING)]
     pub overwrite: bool,
+    /// The format version of the config file that they come from, if it is an older one.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) stored_version: Option<i64>,
 }
 
 /// Which kinds of mutant a run uses.

@@ -4,7 +4,6 @@ use mutaug_datasets::system::memory;
 use mutaug_kernels::LANES;
 
 use super::device::Engine;
-use super::join::join;
 use super::on_burn::OnBurn;
 use super::outputs::{Loss, Outputs, Upstream};
 use super::tensor::Differentiation;
@@ -54,14 +53,6 @@ impl Engine {
             Self::Cpu(_) => cpu::Plan::new(graph, &[graph.output], purpose).map(drop),
             Self::Burn(device) => tensor::check_size(graph, device),
         }
-    }
-
-    /// The operations for one image of all `graphs` together, without the work that they share.
-    pub fn operations(&self, graphs: &[Graph]) -> u64 {
-        let (joined, outputs) = join(graphs);
-        let nodes = joined.nodes.iter().zip(joined.needed_for(&outputs));
-        let needed = nodes.filter_map(|(node, is_needed)| is_needed.then_some(node));
-        needed.map(|node| joined.operations_of(node)).sum()
     }
 
     /// Loads at least one graph.

@@ -18,6 +18,15 @@ impl Outputs {
         }
     }
 
+    /// Those of a single member, with `width` values for each image.
+    pub fn of_one_member(values: Vec<f32>, width: usize) -> Self {
+        Self {
+            values,
+            members: 1,
+            width,
+        }
+    }
+
     pub fn images(&self) -> usize {
         self.values.len() / (self.members * self.width)
     }

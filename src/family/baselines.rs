@@ -1,9 +1,17 @@
 //! Images that were made without looking at any mutant. They show how much of a gain comes from
 //! merely adding images.
 
+use std::collections::BTreeMap;
+
 use crate::Result;
 use crate::observer::stage;
 use crate::search::{GeneratedTest, Search, boundary_baseline, random_baseline};
+
+/// The most draws of random images.
+const MAX_RANDOM_DRAWS: usize = 10;
+/// A draw that gains a share g of n mutants varies by about sqrt(g / n). The mean of this many times
+/// g draws then varies less than a score of a half does with the sample of mutants.
+const DRAWS_PER_GAIN: f64 = 8.0;
 
 /// Each baseline has as many images as the run has generated, if it can find them.
 pub struct Baselines {
@@ -16,8 +24,9 @@ pub struct Baselines {
 /// What one family's judges make of the original tests with the images of one baseline.
 pub struct BaselineResult {
     pub score: Option<f64>,
-    /// The ids of the held-out mutants that still survive, if the family's score is their share.
-    pub survivors: Vec<String>,
+    /// For the id of each held-out survivor that met the images, whether they kill it. It is empty
+    /// unless the family's score is a share of such mutants.
+    pub kills: BTreeMap<String, bool>,
 }
 
 impl Baselines {
@@ -27,7 +36,7 @@ impl Baselines {
         let mut random = Vec::new();
         Self::for_each_random_draw(search, count, |images| {
             random.push(images);
-            Ok(())
+            Ok(1.0)
         })?;
         Ok(Self { boundary, random })
     }
@@ -39,21 +48,21 @@ impl Baselines {
         Ok(images)
     }
 
-    /// Hands `take` the images of each draw.
+    /// Hands `take` the images of each draw. It returns the most that a score has gained from the
+    /// draws so far, on average, which decides whether more are needed.
     pub fn for_each_random_draw(
         search: &Search,
         count: usize,
-        mut take: impl FnMut(Vec<GeneratedTest>) -> Result<()>,
+        mut take: impl FnMut(Vec<GeneratedTest>) -> Result<f64>,
     ) -> Result<()> {
-        search
-            .observer
-            .stage(stage::RANDOM_BASELINES, search.size.random_draws as u64);
+        search.observer.stage(stage::RANDOM_BASELINES, 0);
         let mut smallest_draw = count;
-        for draw in 0..search.size.random_draws {
+        for draw in 0..MAX_RANDOM_DRAWS {
             let images = random_baseline(search, &format!("random baseline {draw}"), count)?;
             smallest_draw = smallest_draw.min(images.len());
-            take(images)?;
-            search.observer.advance(1);
+            if DRAWS_PER_GAIN * take(images)? <= (draw + 1) as f64 {
+                break;
+            }
         }
         note_shortfall(search, "random", smallest_draw, count);
         Ok(())

@@ -7,7 +7,7 @@ use crate::search::{GeneratedTest, as_tests};
 use crate::subject::{Probe, Tests, even_positions};
 
 /// Leads are kept for every mutant on this many tests. More add little to an estimate.
-pub(super) const MAX_PROBES: usize = 200;
+const MAX_PROBES: usize = 200;
 
 pub struct HarmBasis {
     pub real_margins: RealMargins,
@@ -16,12 +16,20 @@ pub struct HarmBasis {
 }
 
 impl HarmBasis {
-    pub fn new(context: &Context, accuracy: Option<f64>, tolerance: Option<f64>) -> Result<Self> {
-        let positions = probed_positions(&context.predictions.margins);
+    /// The tests that every mutant meets anyway, the `first_round`, are probed too.
+    pub fn new(
+        context: &Context,
+        real_margins: RealMargins,
+        first_round: &[usize],
+    ) -> Result<Self> {
+        let mut positions = probed_positions(&context.predictions.margins);
+        positions.extend(first_round);
+        positions.sort_unstable();
+        positions.dedup();
         let tests = context.tests().subset(&positions);
         let subject = context.subject();
         Ok(Self {
-            real_margins: RealMargins::new(&context.test_margins(), accuracy, tolerance),
+            real_margins,
             probes: subject.probes(Tests::Set(&tests), &positions, &context.muted())?,
         })
     }
@@ -38,7 +46,6 @@ fn probed_positions(margins: &[f32]) -> Vec<usize> {
     for position in even_positions(rest.len(), MAX_PROBES / 2) {
         positions.push(rest[position]);
     }
-    positions.sort_unstable();
     positions
 }
 

@@ -14,11 +14,12 @@ mod gate;
 mod harm_basis;
 mod healthy;
 pub mod instances;
+mod kill_rule;
 mod outcomes;
-mod plan;
 pub mod post_training;
 pub mod pre_training;
 mod results;
+mod run_plan;
 mod search_setup;
 mod sizing;
 
@@ -27,12 +28,13 @@ pub use context::{Context, Inputs, SeedSource, first_images};
 pub use gate::{CAUGHT_SHARE, CaughtFrom, GateGroup, GatedSet, MIN_HEALTHY};
 pub use harm_basis::HarmBasis;
 pub use healthy::{HealthyJudges, failed_tests};
+pub use kill_rule::KillRule;
 pub use outcomes::{Grid, Judge, Outcomes};
-pub use plan::{Retrainings, RunPlan, Workload};
 pub use results::{
     Family, FamilyScores, LayerReport, MildestCaught, MutantReport, NotApplicable, OperatorReport,
     ScoringReport,
 };
+pub use run_plan::RunPlan;
 pub use search_setup::{SearchBasis, SearchOptions, SearchSetup};
 pub use sizing::{Scoring, Sizing};
 
@@ -62,7 +64,7 @@ pub trait MutantFamily {
     /// Whether the `evidence` kills each of the `mutants`, by the family's own rule.
     fn kills(&self, mutants: &[Survivor], evidence: Evidence) -> Result<Vec<bool>>;
 
-    /// Has the judges look at the new images, and enters what each made of each in `outcomes`.
+    /// Has the judges and the placebos look at the new images, and enters what each made of each in `outcomes`.
     ///
     /// `images` are those that `outcomes` lists, and `targets` those that they were made for.
     fn evaluate(
@@ -77,16 +79,16 @@ pub trait MutantFamily {
     fn score_curve(&self, images: &[GeneratedTest]) -> Result<Vec<f64>>;
 
     /// What the judges would say if the `images` of a baseline were added to the original tests.
-    fn baseline_result(&self, images: &[GeneratedTest]) -> Result<BaselineResult>;
-
-    /// Treats faultless models as if they were mutants, to count false kills. Without a `searcher`,
-    /// they only meet the original tests.
-    fn test_placebos(
+    /// If more than `max_mutants` of them survive the tests, a sample may stand for them.
+    fn baseline_result(
         &self,
-        searcher: Option<Searcher>,
-        evaluation: &mut Evaluation,
-        outcomes: &mut Outcomes,
-    ) -> Result<()>;
+        images: &[GeneratedTest],
+        max_mutants: usize,
+    ) -> Result<BaselineResult>;
+
+    /// Aims a search at each placebo, as if it were a mutant. Returns whether that kills it, by its
+    /// id.
+    fn attack_placebos(&self, searcher: Searcher) -> Result<Vec<(String, bool)>>;
 }
 
 /// A mutant that the original tests miss.

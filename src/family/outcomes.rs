@@ -1,6 +1,6 @@
-//! What every judge made of every new image. Scoring any subset of the images is then a lookup.
+//! What the judges made of the new images. Scoring a subset of the images is then mostly a lookup.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,10 +14,14 @@ pub struct Outcomes {
     pub scored: usize,
     /// For each post-training mutant and placebo, the images that kill it.
     pub killers: BTreeMap<String, Vec<usize>>,
-    /// The post-training placebos that a search of their own killed.
+    /// Those that stopped at a kill, so that other images may kill them too.
+    #[serde(default)]
+    pub stopped_early: BTreeSet<String>,
+    /// In version 1, the post-training placebos that a search of their own killed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub placebos_killed_by_search: Vec<String>,
     pub healthy_judges: Vec<Judge>,
-    /// For each pre-training mutant in the report.
+    /// For each pre-training mutant and placebo in the report.
     pub mutant_judges: BTreeMap<String, Vec<Judge>>,
     /// For each operator that is bisected.
     pub grids: BTreeMap<String, Grid>,

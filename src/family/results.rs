@@ -47,7 +47,7 @@ pub struct MutantReport {
     pub fault: Option<String>,
     /// Post-training: its error rate on the original tests that the model gets right.
     pub error_rate: Option<f64>,
-    /// Post-training: the position of the first new image that kills it.
+    /// Post-training: the position of the first new image that is known to kill it.
     pub first_killer: Option<usize>,
     /// Post-training: the classes in which an original test kills it.
     pub classes_before: Vec<usize>,
@@ -86,7 +86,7 @@ pub struct ScoringReport {
     pub audited: usize,
     /// Those of them that a test kills after all. They count as killed.
     pub missed: usize,
-    /// Their share of the audited ones, which estimates that of the other survivors.
+    /// Their share of the audited ones. Scoring was widened after each audit that found one.
     pub miss_rate: Option<f64>,
 }
 
@@ -157,14 +157,14 @@ pub struct FamilyScores {
     pub held_out_before: Option<f64>,
     /// The same with the enlarged set.
     pub held_out_after: Option<f64>,
-    /// The judges' score with as many random transformations instead: the mean of ten draws, or
-    /// of three for a large model.
+    /// The judges' score with as many random transformations instead: the mean of up to ten
+    /// draws.
     pub random_after: Option<f64>,
     /// The judges' score with as many images from a search that looked at no mutant.
     pub boundary_after: Option<f64>,
     /// The share of (new image, healthy judge) pairs that are answered right.
     pub healthy_pass_rate: Option<f64>,
-    /// The number of faultless models that went through the search and the verdict.
+    /// The number of faultless models that met the tests and the new images.
     pub placebos: usize,
     /// Those that generated images killed: the false kills.
     pub placebos_killed: usize,

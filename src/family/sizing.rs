@@ -1,17 +1,23 @@
 //! How a run fits its work to the model. It goes by the count of operations alone, so that the
 //! clock and the threads have no say in the results.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
-use crate::search::SearchSize;
-use crate::subject::Subject;
+use crate::subject::{Budget, Subject};
 
-/// Up to this many operations, every mutant meets every test. That is half a minute on two cores.
-const MAX_EXACT_OPERATIONS: f64 = 4e12;
-/// A run adds about this many images, which the mutants must meet too.
-const MIN_COUNTED_TESTS: usize = 100;
-/// With the usual 4 draws, 400 are held out. Their score then has an interval of about 5 points.
-const MUTANTS_PER_DRAW_IF_LARGE: usize = 200;
+/// Up to this many operations, every mutant meets every image. That is a second on two cores.
+const MAX_EXACT_OPERATIONS: f64 = 1e11;
+/// A mutant meets about 25 tests and as many new images, and shares half of each pass.
+const PASSES_PER_MUTANT: usize = 33;
+/// The draws that this is for. More draws give a larger sample.
+const USUAL_DRAWS: usize = 4;
+/// The interval of the held-out score is then at most 11 points each way, or 4.
+const MUTANTS: RangeInclusive<usize> = 100..=800;
+/// A release fault shares nothing of a pass. The fewest are two of each operator, on average.
+const PASSES_PER_RELEASE_FAULT: usize = 120;
+const MIN_RELEASE_FAULTS: usize = 24;
 
 /// How mutants are run on the tests.
 #[derive(
@@ -54,17 +60,17 @@ pub enum Scoring {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Sizing {
-    /// A large model gets a sample of the mutants, and searches that aim at several at once.
+    /// A larger model gets a smaller sample of its mutants, and a shorter search.
     #[default]
     Auto,
-    /// Every model gets all mutants, and searches against each.
+    /// Every model gets all its mutants, and the longest search.
     Full,
 }
 
 impl Scoring {
     /// What `auto` stands for with this many `mutants` and `tests`.
     pub(crate) fn resolved(self, subject: &Subject, mutants: usize, tests: usize) -> Self {
-        let pairs = mutants as f64 * tests.max(MIN_COUNTED_TESTS) as f64;
+        let pairs = mutants as f64 * tests as f64;
         match self {
             Self::Auto
                 if pairs * subject.model.graph.operations() as f64 > MAX_EXACT_OPERATIONS =>
@@ -80,13 +86,19 @@ impl Scoring {
 impl Sizing {
     /// The most post-training mutants, unless `--max-mutants` says otherwise.
     pub(crate) fn max_mutants(self, subject: &Subject, draws: usize) -> Option<usize> {
-        (self == Self::Auto && subject.is_large()).then_some(MUTANTS_PER_DRAW_IF_LARGE * draws)
+        let sample = subject.budget().one_per(PASSES_PER_MUTANT, MUTANTS);
+        (self == Self::Auto).then_some(sample.saturating_mul(draws) / USUAL_DRAWS)
     }
 
-    pub(crate) fn search_size(self, subject: &Subject) -> SearchSize {
+    pub(crate) fn max_release_faults(self, subject: &Subject) -> usize {
+        self.budget(subject)
+            .one_per(PASSES_PER_RELEASE_FAULT, MIN_RELEASE_FAULTS..=usize::MAX)
+    }
+
+    pub(crate) fn budget(self, subject: &Subject) -> Budget {
         match self {
-            Self::Auto => SearchSize::fitted(subject),
-            Self::Full => SearchSize::full(subject),
+            Self::Auto => subject.budget(),
+            Self::Full => Budget::FULL,
         }
     }
 }

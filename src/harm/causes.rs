@@ -81,25 +81,23 @@ fn similarities<'a>(
     observed: Observed,
 ) -> Vec<(&'a KnownFault, f64)> {
     let is_regression = real.tolerance.is_some();
-    let own = match observed {
-        Observed::Scores(response) => shifts::pattern(reference, response, is_regression),
-        Observed::TopClasses(right) => {
-            let flipped = FlippedProbes::new(reference, right.iter().copied());
-            if flipped.count() < MIN_FLIPS {
-                return Vec::new();
-            }
-            flipped.pattern(real.deviation)
-        }
-    };
     let mut similarities = Vec::new();
     for fault in &reference.faults {
-        let pattern = match observed {
-            Observed::Scores(_) => shifts::pattern(reference, &fault.response, is_regression),
-            Observed::TopClasses(_) => {
-                FlippedProbes::new(reference, fault.response.right()).pattern(real.deviation)
+        let known = &fault.response;
+        let [own, of_fault] = match observed {
+            Observed::Scores(response) => [&response.on_probes_of(known), known]
+                .map(|response| shifts::pattern(reference, response, is_regression)),
+            Observed::TopClasses(right) => {
+                let met = known.right().zip(right);
+                let own = FlippedProbes::new(reference, met.map(|(met, &own)| met.and(Some(own))));
+                if own.count() < MIN_FLIPS {
+                    continue;
+                }
+                [own, FlippedProbes::new(reference, known.right())]
+                    .map(|flipped| flipped.pattern(real.deviation))
             }
         };
-        similarities.extend(cosine(&own, &pattern).map(|cosine| (fault, cosine)));
+        similarities.extend(cosine(&own, &of_fault).map(|cosine| (fault, cosine)));
     }
     similarities
 }

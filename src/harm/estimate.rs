@@ -11,6 +11,8 @@ use crate::stats::{mean, median};
 
 /// With fewer, one image decides too much.
 pub const MIN_GRADED_IMAGES: usize = 20;
+/// A mutant may have met fewer, since it is one of many.
+pub const MIN_GRADED_PER_MUTANT: usize = 16;
 /// On seven models, nine in ten harmful versions lost within this factor of their estimate.
 const UNCERTAINTY_FACTOR: f64 = 2.5;
 /// An error rate that is only assumed adds this factor.
@@ -81,15 +83,6 @@ impl<'a> Estimator<'a> {
         estimator
     }
 
-    /// The same, for models that have met only the probes of another `reference`.
-    pub fn with_probes_of<'b>(&self, reference: &'b Reference) -> Estimator<'b> {
-        Estimator {
-            reference,
-            real: self.real,
-            graded_factor: self.graded_factor,
-        }
-    }
-
     /// `flips` are those on all the original tests.
     pub fn estimate(&self, observed: Observed, flips: Flips) -> EstimatedDrop {
         self.estimate_from_sample(observed, flips, self.reference.margins.tests)
@@ -153,12 +146,12 @@ impl<'a> Estimator<'a> {
         let on_graded = self.real.loss_from_shifts(&shifts.on_graded);
         [
             self.real.loss_from_shifts(&shifts.on_tests),
-            on_graded.filter(|_| shifts.on_graded.len() >= MIN_GRADED_IMAGES),
+            on_graded.filter(|_| shifts.on_graded.len() >= MIN_GRADED_PER_MUTANT),
         ]
     }
 
     fn estimate_from_flips(&self, right: &[bool]) -> EstimatedDrop {
-        let flipped = FlippedProbes::new(self.reference, right.iter().copied());
+        let flipped = FlippedProbes::new(self.reference, right.iter().copied().map(Some));
         let noise = flipped.noise(self.real.deviation);
         let factor = self.calibration(|response| self.flip_factor(response));
         let loss = |noise: f64| self.real.loss_from_noise(factor * noise);

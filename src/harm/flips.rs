@@ -30,12 +30,12 @@ pub struct FlippedProbes {
 }
 
 impl FlippedProbes {
-    /// `right` says whether the changed model is right on each probe.
-    pub fn new(reference: &Reference, right: impl IntoIterator<Item = bool>) -> Self {
+    /// `right` says whether the changed model is right on each probe, if it has met it.
+    pub fn new(reference: &Reference, right: impl IntoIterator<Item = Option<bool>>) -> Self {
         let margins = reference.probes().map(|(_, probe)| probe.leads.margin);
         let passed = margins.zip(right).filter(|(margin, _)| *margin > 0.0);
         let (margins, is_flipped) = passed
-            .map(|(margin, is_right)| (f64::from(margin), !is_right))
+            .filter_map(|(margin, is_right)| Some((f64::from(margin), !is_right?)))
             .unzip();
         Self {
             margins,

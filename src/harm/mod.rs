@@ -16,7 +16,9 @@ mod tests;
 mod weights;
 
 pub use causes::{Cause, causes};
-pub use estimate::{EstimatedDrop, Estimator, Flips, MIN_GRADED_IMAGES, Observed};
+pub use estimate::{
+    EstimatedDrop, Estimator, Flips, MIN_GRADED_IMAGES, MIN_GRADED_PER_MUTANT, Observed,
+};
 pub use real_margins::{ErrorRateSource, RealMargins, TestMargins};
 pub use reference::{ImageProbe, KnownFault, Reference, Response};
 pub use weights::{WeightChange, WeightSample};

@@ -38,11 +38,12 @@ pub struct KnownFault {
     pub response: Response,
 }
 
-/// The leads of a changed model, in the order of a [`Reference`]'s tests and images.
+/// The leads of a changed model, in the order of a [`Reference`]'s tests and images. A mutant need
+/// not have met them all.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Response {
-    pub on_tests: Vec<Leads>,
-    pub on_images: Vec<Leads>,
+    pub on_tests: Vec<Option<Leads>>,
+    pub on_images: Vec<Option<Leads>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,13 +99,28 @@ impl Reference {
 
 impl Response {
     /// In the order of [`Reference::probes`].
-    pub fn leads(&self) -> impl Iterator<Item = &Leads> + Clone {
-        self.on_tests.iter().chain(&self.on_images)
+    pub fn leads(&self) -> impl Iterator<Item = Option<&Leads>> + Clone {
+        self.on_tests
+            .iter()
+            .chain(&self.on_images)
+            .map(Option::as_ref)
     }
 
     /// Whether the model is right on each probe.
-    pub fn right(&self) -> impl Iterator<Item = bool> {
-        self.leads().map(|leads| leads.margin > 0.0)
+    pub fn right(&self) -> impl Iterator<Item = Option<bool>> {
+        self.leads().map(|leads| Some(leads?.margin > 0.0))
+    }
+
+    /// The same on only the probes that the `other` has met.
+    pub fn on_probes_of(&self, other: &Self) -> Self {
+        let common = |own: &[Option<Leads>], others: &[Option<Leads>]| {
+            let pairs = own.iter().zip(others);
+            Vec::from_iter(pairs.map(|(own, other)| other.as_ref().and(own.clone())))
+        };
+        Self {
+            on_tests: common(&self.on_tests, &other.on_tests),
+            on_images: common(&self.on_images, &other.on_images),
+        }
     }
 
     pub fn with_images(&self, positions: &[usize]) -> Self {

@@ -22,6 +22,7 @@ impl Shifts {
     pub fn of(reference: &Reference, response: &Response, is_regression: bool) -> Self {
         // Images that were made for a mutant react more than real ones do.
         let probes = reference.probes().zip(response.leads());
+        let probes = probes.filter_map(|(old, new)| Some((old, new?)));
         let probes = probes.filter(|((kind, _), _)| *kind != ProbeKind::Kill);
         let pairs = probes.clone().map(|((_, old), new)| (&old.leads, new));
         let scale = scale_of(&over_rivals(pairs));
@@ -50,7 +51,8 @@ impl Shifts {
 /// The change of every lead of every probe. Its pattern is particular to a fault.
 pub fn pattern(reference: &Reference, response: &Response, is_regression: bool) -> Vec<f64> {
     let old = reference.probes().map(|(_, probe)| &probe.leads);
-    let pairs = over_rivals(old.zip(response.leads()));
+    let met = old.zip(response.leads());
+    let pairs = over_rivals(met.filter_map(|(old, new)| Some((old, new?))));
     let scale = if is_regression { 1.0 } else { scale_of(&pairs) };
     pairs.iter().map(|(old, new)| new - scale * old).collect()
 }

@@ -72,7 +72,7 @@ fn real(reference: &Reference) -> RealMargins {
 
 fn response(reference: &Reference, mut change: impl FnMut(f32) -> f32) -> Response {
     let margins = reference.probes().map(|(_, probe)| probe.leads.margin);
-    let mut on_tests: Vec<Leads> = margins.map(|margin| leads(change(margin))).collect();
+    let mut on_tests = Vec::from_iter(margins.map(|margin| Some(leads(change(margin)))));
     let on_images = on_tests.split_off(reference.tests.len());
     Response {
         on_tests,
@@ -105,7 +105,7 @@ fn the_estimate_is_near_the_true_loss_with_scores_and_with_top_classes() {
         for noise in [1.5, 2.0, 2.5] {
             let truth = true_loss(noise);
             let response = response(&reference, with_noise(noise, "version"));
-            let right = Vec::from_iter(response.right());
+            let right = Vec::from_iter(response.right().flatten());
             let mut flips = Flips::default();
             for (old, &is_right) in reference.tests.iter().zip(&right) {
                 flips.broken += usize::from(old.leads.margin > 0.0 && !is_right);
@@ -222,7 +222,7 @@ proptest! {
         let real = RealMargins::new(&reference.margins, accuracy, tolerance);
         let mut change = with_noise(noise, "version");
         let response = response(&reference, |margin| scale * change(margin));
-        let right = Vec::from_iter(response.right());
+        let right = Vec::from_iter(response.right().flatten());
         let flips = Flips { broken: broken.min(tests.len()), fixed: 0 };
         for observed in [Observed::Scores(&response), Observed::TopClasses(&right)] {
             let drop = Estimator::new(&reference, real).estimate(observed, flips);

@@ -3,6 +3,44 @@
 use std::collections::BTreeSet;
 
 use super::graph::{Graph, NodeId, Op};
+use super::stream::Stream;
+
+/// The bits of a mantissa that are stored.
+pub const BFLOAT16_BITS: u32 = 7;
+pub const FLOAT16_BITS: u32 = 10;
+const FLOAT32_BITS: u32 = 23;
+/// No power of two, so weights that are multiplied by it no longer lie on their precision's grid.
+const OFF_GRID: f32 = std::f32::consts::SQRT_2;
+
+/// Rounds the weights and biases to `bits` of mantissa, if float32 has more.
+///
+/// Weights that are stored at that precision would not change, although running at it does round.
+/// So they are rounded on a scaled grid, as happens when a converter folds a factor into them.
+pub fn round_mantissas(mut graph: Graph, bits: u32, mut stream: Stream) -> Option<Graph> {
+    let dropped = FLOAT32_BITS
+        .checked_sub(bits)
+        .filter(|&dropped| dropped > 0)?;
+    let low_bits = (1 << dropped) - 1;
+    let weights_and_biases: BTreeSet<NodeId> = graph
+        .nodes
+        .iter()
+        .filter(|node| matches!(node.op, Op::Conv { .. } | Op::Dense))
+        .flat_map(|node| node.inputs[1..].iter().copied())
+        .collect();
+    for id in weights_and_biases {
+        if let Op::Constant(values) = &mut graph.nodes[id].op {
+            let is_on_grid = values.iter().all(|value| value.to_bits() & low_bits == 0);
+            let scale = if is_on_grid { OFF_GRID } else { 1.0 };
+            // With random low bits added, the nearer neighbour is the likelier, and there is no bias.
+            let round = |&value: &f32| {
+                let noise = (stream.next() >> (u64::BITS - dropped)) as u32;
+                f32::from_bits(((scale * value).to_bits() + noise) & !low_bits) / scale
+            };
+            *values = values.iter().map(round).collect();
+        }
+    }
+    Some(graph)
+}
 
 /// Rounds to whole multiples of a step, with the largest weight at the end of a signed range of
 /// `bits`. The step is that of the whole tensor, or one for each output channel.

@@ -17,6 +17,7 @@ mod stream;
 mod view;
 
 pub use backbone::Backbone;
+pub use compression::{BFLOAT16_BITS, FLOAT16_BITS};
 pub use elementwise::{Binary, Unary, exp};
 pub use extent::Extent;
 pub use framing::{CropRounding, Framing};

@@ -1,20 +1,16 @@
 //! Small, storable descriptions of a change to a graph.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::compression::{prune_weights, quantise_weights};
+use super::compression::{BFLOAT16_BITS, prune_weights, quantise_weights, round_mantissas};
 use super::stream::Stream;
 use super::{Binary, Graph, NodeId, Op, Unary};
 use crate::{Error, Result};
 
 type Name = Arc<str>;
-
-/// The bits of a float32 that bfloat16 keeps.
-const BFLOAT16_BITS: u32 = 0xffff_0000;
 
 /// One change. Nodes are given by name. `rows` are positions on the first axis of a weight tensor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,8 +37,14 @@ pub enum Edit {
         rows: Vec<usize>,
         step: f32,
     },
-    /// Rounds the weights and biases of every linear layer to bfloat16, up or down at random.
-    RoundToBfloat16 { seed: u64 },
+    /// Rounds the weights and biases of every linear layer to `bits` of mantissa, up or down at
+    /// random.
+    #[serde(alias = "round_to_bfloat16")]
+    RoundMantissas {
+        #[serde(default = "bits_of_bfloat16")]
+        bits: u32,
+        seed: u64,
+    },
     /// Gives some of the neurons along `axis` other values.
     Rewire {
         after: Name,
@@ -84,6 +86,10 @@ pub enum Edit {
     },
     /// Moves a pixel of a convolution's or a pooling's padding from the start to the end.
     MovePadding { node: Name },
+}
+
+fn bits_of_bfloat16() -> u32 {
+    BFLOAT16_BITS
 }
 
 /// A channel takes the values of the channel `source`, times `gain` and plus `offset`.
@@ -167,7 +173,7 @@ impl Edit {
             Self::ShuffleWeights { .. }
             | Self::QuantiseWeights { .. }
             | Self::MovePadding { .. }
-            | Self::RoundToBfloat16 { .. }
+            | Self::RoundMantissas { .. }
             | Self::Replace { .. }
             | Self::Repeat { .. }
             | Self::Activate { .. } => true,
@@ -256,7 +262,7 @@ fn apply(graph: Graph, edit: &Edit, name: &str) -> Option<Graph> {
             positions,
             values,
         } => set_weights(graph, weights, positions, values),
-        Edit::RoundToBfloat16 { seed } => Some(round_to_bfloat16(graph, Stream(*seed))),
+        Edit::RoundMantissas { bits, seed } => round_mantissas(graph, *bits, Stream(*seed)),
         Edit::Rewire {
             after,
             axis,
@@ -356,31 +362,6 @@ fn set_weights(
     }
     tensor.op = Op::Constant(values.into());
     Some(graph)
-}
-
-fn round_to_bfloat16(mut graph: Graph, mut stream: Stream) -> Graph {
-    let weights_and_biases: BTreeSet<NodeId> = graph
-        .nodes
-        .iter()
-        .filter(|node| matches!(node.op, Op::Conv { .. } | Op::Dense))
-        .flat_map(|node| node.inputs[1..].iter().copied())
-        .collect();
-    for id in weights_and_biases {
-        if let Op::Constant(values) = &mut graph.nodes[id].op {
-            *values = values
-                .iter()
-                .map(|&value| round_at_random(value, &mut stream))
-                .collect();
-        }
-    }
-    graph
-}
-
-/// Adds 16 random bits below those that are kept. The nearer of the two neighbours in bfloat16 is
-/// then the likelier, and the rounding has no bias.
-fn round_at_random(value: f32, stream: &mut Stream) -> f32 {
-    let noise = (stream.next() >> 48) as u32;
-    f32::from_bits((value.to_bits() + noise) & BFLOAT16_BITS)
 }
 
 /// Lets `insert` add nodes behind the node `after`. Later nodes read what it returns instead.

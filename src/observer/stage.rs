@@ -6,7 +6,6 @@ pub const SCORING: &str = "Scoring mutants";
 pub const AUDITING: &str = "Auditing survivors";
 pub const SCORING_RELEASE: &str = "Scoring release faults";
 pub const CALIBRATING_GATE: &str = "Calibrating the gate";
-pub const CALIBRATING_MARGIN: &str = "Calibrating the margin";
 pub const SEARCHING_RETRAINED: &str = "Searching with retrainings";
 pub const SEARCHING: &str = "Searching";
 pub const SEARCHING_RELEASE: &str = "Searching for release faults";
@@ -17,7 +16,6 @@ pub const BASELINES: &str = "Making baselines";
 pub const JUDGING_BASELINE: &str = "Judging baselines";
 pub const RANDOM_BASELINES: &str = "Trying random images";
 pub const PLACEBOS: &str = "Searching against placebos";
-pub const PLACEBOS_RETRAINED: &str = "Searching against retrained placebos";
 pub const WRITING: &str = "Writing";
 /// The names of all stages that train begin with this.
 pub const TRAINING: &str = "Training";

@@ -2,18 +2,24 @@
 //!
 //! Everything here may see the judges, so nothing here may change the images.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::generated::Generated;
-use super::harm::{self, BaselineSurvivors};
+use super::harm::{self, BaselineKills};
 use super::prepare::PreparedRun;
 use super::write::ReportBuilder;
 use crate::Result;
 use crate::config::Phase;
-use crate::family::{Baselines, Evaluation, HealthyJudges, MutantFamily, Outcomes, Searcher};
+use crate::family::{Baselines, Evaluation, Family, HealthyJudges, MutantFamily, Outcomes};
 use crate::observer::{Observer, stage};
 use crate::search::GeneratedTest;
 use crate::stats::mean;
+
+/// Random images kill little, so their survivors meet them all, and their score need only be known
+/// to a few points. One survivor for this many passes of the budget meets them, and at least this
+/// many.
+const PASSES_PER_RANDOM_CONTROL: usize = 200;
+const MIN_RANDOM_CONTROLS: usize = 24;
 
 /// Enters the mutants and the controls in the report, and returns the outcomes of the images.
 pub fn evaluate(
@@ -40,7 +46,7 @@ pub fn evaluate(
         responses.append(&mut evaluation.responses);
         evaluations.push((family, evaluation));
     }
-    let survivors = match run.search_setup {
+    let kills = match run.search_setup {
         Some(_) => Some(score_baselines(
             run,
             generated.accepted.len(),
@@ -48,21 +54,14 @@ pub fn evaluate(
         )?),
         None => None,
     };
-    // The searches against placebos come last, since they can stop when the time is up.
     for (family, mut evaluation) in evaluations {
-        if run.search_setup.is_some() {
-            let searcher = Searcher {
-                search: run.search(Phase::Placebos)?,
-                strategy: &run.options.strategy()?,
-            };
-            family.test_placebos(Some(searcher), &mut evaluation, &mut outcomes)?;
-        } else {
-            family.test_placebos(None, &mut evaluation, &mut outcomes)?;
+        if family.kind() == Family::PreTraining {
+            evaluation.scores.trainings = run.instances.as_ref().and_then(|all| all.used_count());
         }
         results.add_family(family.kind(), evaluation);
     }
     let report = &mut results.report;
-    results.reference = harm::measure(run, generated, &responses, survivors, report)?;
+    results.reference = harm::measure(run, generated, &responses, kills, report)?;
     Ok(outcomes)
 }
 
@@ -71,31 +70,38 @@ fn score_baselines(
     run: &PreparedRun,
     count: usize,
     evaluations: &mut [(&dyn MutantFamily, Evaluation)],
-) -> Result<BaselineSurvivors> {
+) -> Result<BaselineKills> {
     let search = run.search(Phase::Baselines)?;
-    let mut survivors = BaselineSurvivors::default();
+    let mut kills = BaselineKills::default();
     let boundary = Baselines::boundary(&search, count)?;
     run.context.log.stage(stage::JUDGING_BASELINE, 0);
     for (family, evaluation) in &mut *evaluations {
-        let result = family.baseline_result(&boundary)?;
+        let result = family.baseline_result(&boundary, usize::MAX)?;
         evaluation.scores.boundary_after = result.score;
-        survivors.boundary.extend(result.survivors);
+        kills.boundary.extend(result.kills);
     }
     drop(boundary);
 
+    let budget = run.options.search.sizing.budget(search.subject);
+    let sample = budget.one_per(PASSES_PER_RANDOM_CONTROL, MIN_RANDOM_CONTROLS..=usize::MAX);
     let mut scores = vec![Vec::new(); evaluations.len()];
     Baselines::for_each_random_draw(&search, count, |images| {
-        let mut of_draw = BTreeSet::new();
-        for ((family, _), scores) in evaluations.iter().zip(&mut scores) {
-            let result = family.baseline_result(&images)?;
+        let mut of_draw = BTreeMap::new();
+        let mut largest_gain: f64 = 0.0;
+        for ((family, evaluation), scores) in evaluations.iter().zip(&mut scores) {
+            let result = family.baseline_result(&images, sample)?;
             scores.extend(result.score);
-            of_draw.extend(result.survivors);
+            of_draw.extend(result.kills);
+            let [before, _] = evaluation.scores.judged();
+            if let Some((before, after)) = before.zip(mean(scores.iter().copied())) {
+                largest_gain = largest_gain.max(after - before);
+            }
         }
-        survivors.random.push(of_draw);
-        Ok(())
+        kills.random.push(of_draw);
+        Ok(largest_gain)
     })?;
     for ((_, evaluation), scores) in evaluations.iter_mut().zip(scores) {
         evaluation.scores.random_after = mean(scores);
     }
-    Ok(survivors)
+    Ok(kills)
 }

@@ -35,7 +35,7 @@ pub fn generate(
         return Ok(Generated::default());
     };
     let inputs = &run.context.inputs;
-    let mut stored = reviewed.unwrap_or_else(|| StoredImages::new(setup.bounds()));
+    let mut stored = reviewed.unwrap_or_else(|| StoredImages::new(setup.bounds));
     let kept = stored.load_accepted(inputs, folder.root())?;
     let found = search_for_each_family(run, kept.into_iter().map(|image| image.test).collect())?;
 
@@ -75,6 +75,12 @@ fn search_for_each_family(run: &PreparedRun, kept: Vec<GeneratedTest>) -> Result
         targets: Vec::new(),
         cut_short: false,
     };
+    let room = |images: &[GeneratedTest]| {
+        max_new.map_or(usize::MAX, |max_new| max_new.saturating_sub(images.len()))
+    };
+    let wanted = run.graded.saturating_sub(kept_graded);
+    let graded = found.graded(run, wanted.min(room(&found.images)))?;
+
     // The pre-training family goes first, since its images kill many post-training mutants too.
     let mut families = run.families();
     families.retain(|family| family.kind() != Family::Release);
@@ -98,13 +104,8 @@ fn search_for_each_family(run: &PreparedRun, kept: Vec<GeneratedTest>) -> Result
         let max_images = max_new.unwrap_or(found.images.len() + quota);
         found.add_kills(run, family, targets, max_images)?;
     }
-    let room = max_new.map_or(usize::MAX, |max_new| {
-        max_new.saturating_sub(found.images.len())
-    });
-    found.add_graded(
-        run,
-        run.options.graded.saturating_sub(kept_graded).min(room),
-    )?;
+    let search = run.search(Phase::GradedImages)?;
+    search.extend_distinct(&mut found.images, graded, max_new.unwrap_or(usize::MAX));
 
     if found.cut_short {
         run.context.log.note("The time limit ended the search.");
@@ -141,30 +142,26 @@ impl Found {
         Ok(())
     }
 
-    fn add_graded(&mut self, run: &PreparedRun, mut count: usize) -> Result<()> {
+    /// Up to `count` further graded images.
+    fn graded(&mut self, run: &PreparedRun, mut count: usize) -> Result<Vec<GeneratedTest>> {
         let Some(harm) = &run.harm else {
-            return Ok(());
+            return Ok(Vec::new());
         };
         let search = run.search(Phase::GradedImages)?;
         if let Some(seconds) = run.options.budget.seconds_for(Phase::Evaluation) {
             let affordable = run
                 .edited_families()
-                .map(|family| affordable_images(family, search.size, seconds));
-            let useful = count.min(MIN_GRADED_IMAGES);
-            count = affordable.fold(count, usize::min);
-            if count < useful {
-                run.context.log.note(
-                    "The time limit leaves no room for enough graded images, so none are made. To \
-                     estimate harm, allow more time, or use --family release.",
-                );
-                return Ok(());
-            }
+                .map(|family| affordable_images(family, seconds));
+            count = affordable
+                .fold(count, usize::min)
+                .max(count.min(MIN_GRADED_IMAGES));
         }
         run.context.log.stage(stage::GRADED, count as u64);
         let grades = harm.real_margins.grades(search.least_margin);
-        add_graded(&search, &grades, count, &mut self.images)?;
+        let mut images = self.images.clone();
+        add_graded(&search, &grades, count, &mut images)?;
         self.cut_short |= search.is_out_of_time();
-        Ok(())
+        Ok(images.split_off(self.images.len()))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The part of a run that concerns harm: which tests are probed, how much accuracy each mutant
 //! costs, and what `verify` will compare the next version with.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::generated::Generated;
 use super::prepare::PreparedRun;
@@ -13,14 +13,14 @@ use crate::harm::{
 use crate::observer::Observer;
 use crate::report::{HarmReport, MutantReport, Report};
 use crate::search::GeneratedTest;
-use crate::stats::{mean, share};
+use crate::stats::{Verdict, mean, score_from_sample};
 use crate::subject::Row;
 
-/// The ids of the held-out mutants that survive the tests with the images of each baseline.
+/// For the ids of held-out survivors, whether each baseline's images kill them.
 #[derive(Default)]
-pub struct BaselineSurvivors {
-    pub boundary: BTreeSet<String>,
-    pub random: Vec<BTreeSet<String>>,
+pub struct BaselineKills {
+    pub boundary: BTreeMap<String, bool>,
+    pub random: Vec<BTreeMap<String, bool>>,
 }
 
 /// Enters each mutant's loss and the harm in the `report`, and returns the reference for `verify`.
@@ -29,7 +29,7 @@ pub fn measure(
     run: &PreparedRun,
     generated: &Generated,
     responses: &BTreeMap<String, Response>,
-    survivors: Option<BaselineSurvivors>,
+    baselines: Option<BaselineKills>,
     report: &mut Report,
 ) -> Result<Option<Reference>> {
     let Some(basis) = &run.harm else {
@@ -42,25 +42,12 @@ pub fn measure(
 
     let mut drops = BTreeMap::new();
     for family in run.edited_families() {
-        // After adaptive scoring, a family has fewer probes, and some mutants have met no new
-        // image.
-        let with_images = Reference {
-            tests: family.probes.clone(),
-            faults: Vec::new(),
-            ..in_use.clone()
-        };
-        let without_images = with_images.with_images(&[]);
         for scored in &family.mutants {
             let Some(response) = responses.get(&scored.mutant.id) else {
                 continue;
             };
-            let (probes, images) = match response.on_images.is_empty() {
-                true => (&without_images, &[][..]),
-                false => (&with_images, &accepted[..]),
-            };
-            let response = response.with_images(images);
+            let response = response.with_images(&accepted);
             let (flips, tests) = flips_among(&scored.row);
-            let estimator = estimator.with_probes_of(probes);
             let drop = estimator.estimate_from_sample(Observed::Scores(&response), flips, tests);
             drops.insert(&scored.mutant.id, drop.value);
         }
@@ -73,7 +60,7 @@ pub fn measure(
 
     let allowed_drop = run.options.allowed_drop;
     let mut harm = HarmReport::new(&basis.real_margins, &estimator, allowed_drop);
-    if let Some(BaselineSurvivors { boundary, random }) = survivors {
+    if let Some(BaselineKills { boundary, random }) = baselines {
         let harmful = Vec::from_iter(report.harmful(allowed_drop));
         harm.boundary_after = share_caught(&harmful, &boundary);
         harm.random_after = mean(
@@ -92,14 +79,20 @@ pub fn measure(
 /// A mutant's flips, and the number of tests among which they were counted.
 fn flips_among(row: &Row) -> (Flips, usize) {
     let (broken, fixed, tests) = match row.estimate {
-        Some(estimate) => (estimate.sampled_kills, 0, estimate.sampled),
-        None => (row.kill_count(), row.fixes, row.tests_met),
+        Some(estimate) => (estimate.sampled_errors, 0, estimate.sampled),
+        None => (row.error_count(), row.fixes, row.tests_met),
     };
     (Flips { broken, fixed }, tests)
 }
 
-fn share_caught(mutants: &[&MutantReport], survivors: &BTreeSet<String>) -> Option<f64> {
-    share(mutants.iter().map(|mutant| !survivors.contains(&mutant.id)))
+fn share_caught(mutants: &[&MutantReport], kills: &BTreeMap<String, bool>) -> Option<f64> {
+    let survivors = mutants
+        .iter()
+        .filter(|mutant| mutant.before == Verdict::Survived);
+    let sample = survivors
+        .clone()
+        .filter_map(|mutant| kills.get(&mutant.id).copied());
+    score_from_sample(mutants.len(), survivors.count(), sample)
 }
 
 fn reference(
@@ -119,12 +112,7 @@ fn reference(
     });
 
     let mut faults = Vec::new();
-    // A run that only scores stores no reference, so its release faults may lack some probes.
-    let release = run
-        .release
-        .iter()
-        .filter(|family| family.probes == run.probes());
-    for scored in release.flat_map(|family| &family.mutants) {
+    for scored in run.release.iter().flat_map(|family| &family.mutants) {
         let mutant = &scored.mutant;
         if let Some(response) = responses.get(&mutant.id).filter(|_| scored.is_faulty()) {
             faults.push(KnownFault {

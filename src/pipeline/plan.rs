@@ -1,103 +1,186 @@
 //! What a run will do, before it does any of it.
 
+use super::pilot::Pilot;
 use crate::Result;
 use crate::config::{FamilyOptions, Options};
 use crate::family::post_training::Drawn;
-use crate::family::{Context, Retrainings, RunPlan, Workload};
+use crate::family::{Context, Family, KillRule, RunPlan, Scoring, SearchSetup};
+use crate::harm::{MIN_GRADED_PER_MUTANT, RealMargins};
+use crate::mutate::Role;
 use crate::mutate::post::Mutant;
-use crate::mutate::pre::Selection;
 use crate::observer::{Observer, StageTime, stage};
+use crate::store::StoredImages;
+use crate::subject::TestOrder;
 
-pub struct Planned {
-    /// The post-training mutants and then the release faults, as far as the run has them.
-    pub drawn: Vec<Drawn>,
-    pub plan: RunPlan,
-    pub stages: Vec<StageTime>,
+/// Of every hundred graded images that are asked for, a run makes one for this many passes of its
+/// budget, and at least this many.
+const PASSES_PER_GRADED_IMAGE: usize = 150;
+const MIN_PERCENT_GRADED: usize = 26;
+/// The release faults spend one part in this many of the budget on the probes, and another on the
+/// graded images.
+const BUDGET_PARTS_FOR_PROBING: usize = 10;
+
+/// What a run is prepared for.
+pub enum Purpose<'a> {
+    Score,
+    Search,
+    /// A search that adds to the reviewed `images` of an earlier run, against its `mutants`.
+    Refill {
+        images: &'a StoredImages,
+        mutants: Vec<Mutant>,
+    },
 }
 
-impl Planned {
-    /// The `stored` mutants of an earlier run take the place of those that are drawn.
+pub struct Planned<'a> {
+    pub real_margins: RealMargins,
+    pub rule: KillRule,
+    /// The post-training mutants and then the release faults, as far as the run has them.
+    pub drawn: Vec<Drawn>,
+    /// Never `auto`.
+    pub scoring: Scoring,
+    /// The order in which adaptive scoring takes the tests.
+    pub order: TestOrder<'a>,
+    /// Absent for a run that only scores. It has no healthy guides yet.
+    pub setup: Option<SearchSetup<'a>>,
+    /// The number of graded images.
+    pub graded: usize,
+    /// The probes and the graded images that each release fault meets, for `verify`.
+    pub probed_per_fault: usize,
+}
+
+impl<'a> Planned<'a> {
     pub fn new(
         options: &Options,
         families: &FamilyOptions,
-        context: &Context,
-        stored: Option<Vec<Mutant>>,
-        searches: bool,
+        context: &'a Context,
+        purpose: Purpose,
     ) -> Result<Self> {
+        let (subject, given) = (context.subject(), &options.given);
+        let searches = !matches!(purpose, Purpose::Score);
+        let second_opinion = match searches {
+            true => options.open_second_opinion(context)?,
+            false => None,
+        };
         context.log.stage(stage::PLANNING, 0);
-        let mut post_training = families
-            .post_training
-            .as_ref()
-            .map(|options| Drawn::post_training(context, options))
-            .transpose()?;
-        let mut release = families
-            .release
-            .as_ref()
-            .map(|options| Drawn::release(context, options))
-            .transpose()?;
+        let mut drawn = Vec::new();
+        if let Some(options) = &families.post_training {
+            drawn.push(Drawn::post_training(context, options)?);
+        }
+        if let Some(options) = &families.release {
+            drawn.push(Drawn::release(context, options)?);
+        }
         // It is decided before a time limit or a stored run has a say in the mutants.
-        let mutants = post_training
-            .iter()
-            .chain(&release)
-            .map(|drawn| drawn.mutants.len());
-        let scoring =
-            options
-                .scoring
-                .resolved(context.subject(), mutants.sum(), context.tests().len());
-        if let Some(mut stored) = stored {
-            if let Some(drawn) = &mut post_training {
-                drawn.replace(
-                    stored
-                        .extract_if(.., |mutant| !mutant.is_release_fault())
-                        .collect(),
-                );
-            }
-            if let Some(drawn) = &mut release {
-                drawn.replace(stored);
-            }
+        let mutants = drawn.iter().map(|drawn| drawn.mutants.len()).sum();
+        let scoring = options
+            .scoring
+            .resolved(subject, mutants, context.tests().len());
+
+        let mut reviewed = None;
+        if let Purpose::Refill { images, mutants } = purpose {
+            reviewed = Some(images);
+            use_stored(&mut drawn, mutants);
+        }
+        let real_margins =
+            RealMargins::new(&context.test_margins(), given.accuracy, given.tolerance);
+        let rule = KillRule::new(
+            context,
+            &real_margins,
+            given.margin.map(|margin| margin as f32),
+        )?;
+        for drawn in &mut drawn {
+            drawn.add_placebos(rule.rounding.bits, context.random_seed);
+        }
+        let mut setup = None;
+        if searches {
+            let barred = reviewed.map(StoredImages::barred_seeds).unwrap_or_default();
+            setup = Some(SearchSetup::prepare(
+                context,
+                &options.search,
+                second_opinion,
+                &barred,
+                rule,
+            )?);
+        }
+        if let Some((setup, images)) = setup.as_mut().zip(reviewed) {
+            // All recipes of a run are shares of the same bounds.
+            setup.bounds = images.bounds;
+            setup.basis.profile = images.search.unwrap_or(setup.basis).profile;
         }
 
-        let drawn = Vec::from_iter(post_training.into_iter().chain(release));
-        let retrainings = match &families.pre_training {
-            Some(family) => Some(Retrainings {
-                operators: Selection::parse(&family.selected)?.operator_count(),
-                placebos: family.placebos,
-                judges: options.judges,
-            }),
-            None => None,
-        };
-        let workload = Workload {
-            context,
-            drawn: &drawn,
-            scoring,
-            search: searches.then(|| options.search.size(context.subject())),
-            graded: options.graded,
-            max_new: options.given.max_new,
-            retrainings: retrainings.filter(|_| options.given.mutants.is_none()),
-        };
-        let (plan, stages) = workload.plan(options.budget.seconds_left())?;
+        let budget = options.search.sizing.budget(subject);
+        let percent = budget.one_per(PASSES_PER_GRADED_IMAGE, MIN_PERCENT_GRADED..=100);
+        let passes_per_probe = BUDGET_PARTS_FOR_PROBING * faulty(&drawn, Family::Release).max(1);
         Ok(Self {
+            real_margins,
+            rule,
+            scoring,
+            order: TestOrder::new(subject, &context.predictions, rule.margin),
+            setup,
+            graded: (options.graded.saturating_mul(percent) / 100)
+                .max(options.graded.min(MIN_PERCENT_GRADED)),
+            probed_per_fault: match searches && options.graded > 0 {
+                true => budget.one_per(passes_per_probe, MIN_GRADED_PER_MUTANT..=usize::MAX),
+                false => 0,
+            },
             drawn,
-            plan,
-            stages,
         })
     }
 
-    /// The time that the margin's calibration would take without a time limit.
-    pub fn calibration_seconds(&self) -> f64 {
-        let mut stages = self.stages.iter();
-        let calibration = stages.find(|planned| planned.name == stage::CALIBRATING_MARGIN);
-        let shortened = calibration.map_or(0.0, |planned| planned.seconds);
-        // A limit shortens all planned stages by the same factor.
-        match self.plan.seconds_without_limit {
-            Some(needed) => shortened * needed / self.plan.seconds.max(f64::MIN_POSITIVE),
-            None => shortened,
+    /// The plan, and the time of each stage. Those come from timing a piece of the work.
+    pub fn forecast(
+        &self,
+        options: &Options,
+        families: &FamilyOptions,
+        context: &Context,
+    ) -> Result<(RunPlan, Vec<StageTime>)> {
+        context.log.stage(stage::PLANNING, 0);
+        let pilot = Pilot {
+            options,
+            context,
+            drawn: &self.drawn,
+            order: (self.scoring == Scoring::Adaptive).then_some(&self.order),
+            kill_margin: self.rule.margin,
+            graded: self.graded,
+            probed_per_fault: self.probed_per_fault,
+        };
+        let mut stages = pilot.stages(families, self.setup.as_ref())?;
+        let needed: f64 = stages.iter().map(|stage| stage.seconds).sum();
+        let seconds = needed.min(options.budget.seconds_left().unwrap_or(f64::INFINITY));
+        for stage in &mut stages {
+            stage.seconds *= seconds / needed.max(f64::MIN_POSITIVE);
         }
+        let mutants = self.drawn.iter().flat_map(|drawn| &drawn.mutants);
+        let plan = RunPlan {
+            operations: context.subject().model.graph.operations(),
+            tests: context.tests().len(),
+            mutants: faulty(&self.drawn, Family::PostTraining),
+            release_faults: faulty(&self.drawn, Family::Release),
+            placebos: mutants
+                .filter(|mutant| mutant.role == Role::Placebo)
+                .count(),
+            scoring: self.scoring,
+            seconds,
+            seconds_without_limit: (seconds < needed).then_some(needed),
+        };
+        Ok((plan, stages))
     }
+}
 
-    /// The time of the searches, if they are all that the plan has.
-    pub fn search_seconds(&self) -> Option<f64> {
-        let seconds = self.plan.seconds;
-        (self.drawn.is_empty() && seconds > 0.0).then_some(seconds)
+/// The `stored` mutants of an earlier run take the place of those that are drawn. The first family
+/// has the placebos.
+fn use_stored(families: &mut [Drawn], mut stored: Vec<Mutant>) {
+    for drawn in families {
+        let is_own =
+            |mutant: &mut Mutant| drawn.kind == Family::Release || !mutant.is_release_fault();
+        let own = stored.extract_if(.., is_own).collect();
+        drawn.replace(own);
     }
+}
+
+fn faulty(families: &[Drawn], kind: Family) -> usize {
+    let of_kind = families.iter().filter(|drawn| drawn.kind == kind);
+    let mutants = of_kind.flat_map(|drawn| &drawn.mutants);
+    mutants
+        .filter(|mutant| mutant.role != Role::Placebo)
+        .count()
 }

@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use super::Task;
-use super::prepare::Purpose;
+use super::plan::Purpose;
 use crate::config::{Extension, ExtensionKind, FamilyOptions, Options};
 use crate::family::Context;
 use crate::observer::Observer;

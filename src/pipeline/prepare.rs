@@ -2,34 +2,22 @@
 
 use std::rc::Rc;
 
-use super::plan::Planned;
+use super::plan::{Planned, Purpose};
 use crate::config::{FamilyOptions, Options, Phase};
 use crate::family::instances::{InstanceOptions, Instances};
-use crate::family::post_training::{Drawn, PostTraining, Probing};
+use crate::family::post_training::{Drawn, Method, PostTraining};
 use crate::family::pre_training::{Forecast, Plan, PreTraining};
 use crate::family::{
-    Baselines, Context, Family, HarmBasis, MutantFamily, Scoring, ScoringReport, SearchSetup,
+    Baselines, Context, Family, HarmBasis, KillRule, MutantFamily, Scoring, ScoringReport,
+    SearchSetup,
 };
 use crate::memo::Memo;
-use crate::mutate::post::{Mutant, rounding_margin};
-use crate::observer::{Observer, stage};
+use crate::observer::Observer;
 use crate::search::{Panel, Search};
-use crate::store::{Identity, InputPaths, RunFolder, StoredImages};
-use crate::subject::{Probe, check_tolerance};
+use crate::store::{Identity, InputPaths, RunFolder};
+use crate::subject::{Probe, TestOrder};
 use crate::train::TrainCommand;
-use crate::validity::SecondOpinion;
 use crate::{Error, Result};
-
-/// What a run is prepared for.
-pub enum Purpose<'a> {
-    Score,
-    Search,
-    /// A search that adds to the reviewed `images` of an earlier run, against its `mutants`.
-    Refill {
-        images: &'a StoredImages,
-        mutants: Vec<Mutant>,
-    },
-}
 
 /// The parts of a run. Those that the options do not call for are absent.
 pub struct PreparedRun<'a> {
@@ -47,8 +35,9 @@ pub struct PreparedRun<'a> {
     pub instances: Option<Rc<Instances<'a>>>,
     /// The healthy guides and screens.
     pub healthy: Panel,
-    /// The least margin that rounding cannot undo.
-    pub noise: f32,
+    pub rule: KillRule,
+    /// The number of graded images.
+    pub graded: usize,
     pub search_setup: Option<SearchSetup<'a>>,
     pub memo: Memo,
 }
@@ -62,51 +51,49 @@ impl<'a> PreparedRun<'a> {
         memo: Memo,
     ) -> Result<Self> {
         let searches = !matches!(purpose, Purpose::Score);
-        let (reviewed, stored_mutants) = match purpose {
-            Purpose::Refill { images, mutants } => (Some(images), Some(mutants)),
-            Purpose::Score | Purpose::Search => (None, None),
+        let barred_seeds = match &purpose {
+            Purpose::Refill { images, .. } => images.barred_seeds(),
+            Purpose::Score | Purpose::Search => Vec::new(),
         };
-        let subject = context.subject();
-        let second_opinion = match searches {
-            true => options.open_second_opinion(context)?,
-            false => None,
-        };
-        let planned = Planned::new(options, &families, context, stored_mutants, searches)?;
-        if !planned.drawn.is_empty() {
-            context.log.mention(&planned.plan.to_string());
+        let planned = Planned::new(options, &families, context, purpose)?;
+        let (plan, stages) = planned.forecast(options, &families, context)?;
+        let mut search_seconds = None;
+        if planned.drawn.is_empty() {
+            search_seconds = searches.then_some(plan.seconds);
+        } else {
+            context.log.mention(&plan.to_string());
         }
-        let search_seconds = planned.search_seconds();
-        let calibration_seconds = planned.calibration_seconds();
-        context.log.expect(planned.stages, options.budget.end());
-        context.log.stage(stage::MEASURING_NOISE, 0);
-        let noise = rounding_margin(subject, context.tests(), context.random_seed, &context.log)?;
-        check_tolerance(options.given.tolerance, noise)?;
+        context.log.expect(stages, options.budget.end());
 
         let mut run = Self {
             options,
             context,
-            scoring: planned.plan.scoring,
+            scoring: planned.scoring,
             post_training: None,
             pre_training: None,
             release: None,
             harm: None,
             instances: None,
             healthy: Panel::default(),
-            noise,
-            search_setup: None,
+            rule: planned.rule,
+            graded: planned.graded,
+            search_setup: planned.setup,
             memo,
         };
         if let Some(instances) = open_instances(options, &families, context)? {
             run.add_instances(instances, &families, searches, search_seconds)?;
         }
+        if let Some(setup) = &mut run.search_setup {
+            setup.require(run.healthy.clone())?;
+        }
+        let order = (planned.scoring == Scoring::Adaptive).then_some(&planned.order);
         if options.graded > 0 {
-            let given = &options.given;
-            run.harm = Some(HarmBasis::new(context, given.accuracy, given.tolerance)?);
+            let first_round = order.map(TestOrder::first_round).unwrap_or_default();
+            run.harm = Some(HarmBasis::new(context, planned.real_margins, &first_round)?);
         }
-        run.score_edited_families(planned.drawn, searches)?;
-        if searches {
-            run.set_up_search(reviewed, second_opinion, calibration_seconds)?;
-        }
+        run.score_edited_families(planned.drawn, order, planned.probed_per_fault)?;
+        // Searches with other seeds find other images, so they must not be taken for these.
+        run.memo = run.memo.within(&format!("{barred_seeds:?}"));
         for family in run.post_training.iter_mut().chain(&mut run.release) {
             let profile = match &run.search_setup {
                 Some(setup) => setup.basis.profile,
@@ -180,21 +167,29 @@ impl<'a> PreparedRun<'a> {
         report
     }
 
-    fn score_edited_families(&mut self, mut families: Vec<Drawn>, searches: bool) -> Result<()> {
+    fn score_edited_families(
+        &mut self,
+        mut families: Vec<Drawn>,
+        order: Option<&TestOrder>,
+        probed_per_fault: usize,
+    ) -> Result<()> {
+        let searches = self.search_setup.is_some();
         let budget = self.options.budget;
         for drawn in &mut families {
             let time = drawn.scoring_time;
             drawn.scoring_time = time.and_then(|time| budget.scoring_time_from_now(time, searches));
         }
-        for drawn in families {
+        // The release faults go first, since `verify` needs them.
+        for drawn in families.into_iter().rev() {
             let is_release = drawn.kind == Family::Release;
-            let probing = match &self.harm {
-                None => Probing::None,
-                // `verify` compares the next version with the release faults on all probes.
-                Some(basis) if is_release && searches => Probing::Complete(&basis.probes),
-                Some(basis) => Probing::Usual(&basis.probes),
+            let method = Method {
+                order,
+                scoring: self.options.scoring,
+                kill_margin: self.rule.margin,
+                probes: self.probes(),
+                fewest_probed: if is_release { probed_per_fault } else { 0 },
             };
-            let scored = Some(drawn.score(self.context, self.scoring, probing, &self.memo)?);
+            let scored = Some(drawn.score(self.context, method, &self.memo)?);
             match is_release {
                 true => self.release = scored,
                 false => self.post_training = scored,
@@ -250,37 +245,6 @@ impl<'a> PreparedRun<'a> {
                 "Trainings are never cut short, so this run may take longer than its time limit.",
             );
         }
-    }
-
-    fn set_up_search(
-        &mut self,
-        reviewed: Option<&StoredImages>,
-        second_opinion: Option<SecondOpinion>,
-        calibration_seconds: f64,
-    ) -> Result<()> {
-        let mut barred_seeds = Vec::new();
-        if let Some(images) = reviewed {
-            barred_seeds.extend(images.rejected_images().map(|image| image.origin.seed));
-        }
-        // Searches with other seeds find other images, so they must not be taken for these.
-        self.memo = self.memo.within(&format!("{barred_seeds:?}"));
-        let mut setup = SearchSetup::prepare(
-            self.context,
-            &self.options.search,
-            self.healthy.clone(),
-            second_opinion,
-            &barred_seeds,
-            self.noise,
-        )?;
-        if let Some(basis) = reviewed.and_then(|images| images.search) {
-            // What the report says of the new images must hold for the kept ones too.
-            setup.adopt(basis);
-        } else if self.edited_families().next().is_some() {
-            let deadline = self.options.budget.deadline(Phase::MarginCalibration);
-            setup.calibrate_margin(&self.memo, deadline, calibration_seconds)?;
-        }
-        self.search_setup = Some(setup);
-        Ok(())
     }
 }
 

@@ -53,6 +53,8 @@ impl ReportBuilder {
                 sufficient: None,
                 wrong: WrongTest::all_in(context),
             },
+            kill_margin: run.rule.margin,
+            placebo_bits: run.rule.rounding.bits,
             scores: Scores::default(),
             scoring: run.scoring_report(),
             harm: None,
@@ -209,15 +211,16 @@ impl ReportBuilder {
 /// What the model does on the original tests. The set's digest is replaced if images are added.
 fn expectations(run: &PreparedRun) -> Result<Expectations> {
     let predictions = &run.context.predictions;
+    let noise = run.rule.rounding.noise;
     let passed = (0..predictions.right.len()).filter(|&test| predictions.right[test]);
-    let borderline = passed.filter(|&test| predictions.margins[test] < run.noise);
+    let borderline = passed.filter(|&test| predictions.margins[test] < noise);
     let seen_by_search = run.healthy.guides.iter().chain(&run.healthy.screens);
     Ok(Expectations {
         failed: failed_tests(&predictions.right),
         borderline: borderline.collect(),
         healthy: Vec::new(),
         guides: seen_by_search.map(constants_digest).collect(),
-        noise: Some(run.noise),
+        noise: Some(noise),
         set: Some(set_digest(run.context.tests())?),
     })
 }

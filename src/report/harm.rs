@@ -28,7 +28,7 @@ pub struct HarmReport {
     pub before: Option<f64>,
     /// The same with the enlarged set.
     pub after: Option<f64>,
-    /// The same with as many random transformations instead: the mean of ten draws.
+    /// The same with as many random transformations instead: the mean of up to ten draws.
     pub random_after: Option<f64>,
     /// The same with as many images from a search that looked at no mutant.
     pub boundary_after: Option<f64>,

@@ -22,6 +22,17 @@ pub struct Finding {
 }
 
 impl Report {
+    /// The lower end of the 95% interval of [`Self::judged_score`], which `--min-score` tests.
+    pub fn proven_score(&self) -> Option<f64> {
+        let has_others = self.scores.post_training.is_some() || self.scores.pre_training.is_some();
+        let mut families = self.judged_families();
+        families.retain(|judged| judged.family != Family::Release || !has_others);
+        families
+            .iter()
+            .filter_map(JudgedFamily::lowest_after)
+            .reduce(f64::min)
+    }
+
     /// The most realistic faults come first.
     pub(super) fn judged_families(&self) -> Vec<JudgedFamily<'_>> {
         let scores = &self.scores;

@@ -43,7 +43,7 @@ pub use crate::validity::Figures;
 use crate::config::Options;
 use crate::engine::Engine;
 use crate::family::{Context, Outcomes, SearchBasis};
-use crate::model::Layout;
+use crate::model::{BFLOAT16_BITS, Layout};
 use crate::search::{Profile, Strategy};
 use crate::{Error, Result, mutate};
 
@@ -64,6 +64,14 @@ pub struct Report {
     pub model: ModelReport,
     /// The test set, before and after.
     pub tests: TestsReport,
+    /// A test kills a mutant only if the model is right on it by this margin. Older runs lack it,
+    /// and had none.
+    #[serde(default)]
+    pub kill_margin: f32,
+    /// The bits of mantissa that the placebos are rounded to: from 7, as in bfloat16, to 10, as in
+    /// float16. The kill margin is the rounding noise at that precision, unless `--margin` gave it.
+    #[serde(default = "bits_of_bfloat16")]
+    pub placebo_bits: u32,
     /// The scores of each family, with their controls.
     pub scores: Scores,
     /// Whether every mutant met every test, and if not, how reliable the verdicts are.
@@ -95,6 +103,10 @@ pub struct Report {
     /// The operators, strategy and checks from outside mutaug that the run used.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extensions: Vec<Extension>,
+}
+
+fn bits_of_bfloat16() -> u32 {
+    BFLOAT16_BITS
 }
 
 /// A device.
@@ -289,7 +301,7 @@ pub struct ImageReport {
     pub figures: Figures,
     /// The share of healthy judges that are right on it.
     pub healthy_pass_rate: Option<f64>,
-    /// The positions in [`Report::mutants`] of the former survivors that it kills. For a
+    /// The positions in [`Report::mutants`] of the former survivors that it is known to kill. For a
     /// pre-training mutant, that means that at least half of its judges fail on it.
     pub kills: Vec<usize>,
     /// Why it was made.
@@ -395,8 +407,8 @@ impl Report {
             .unwrap_or(self.tests.generated)
     }
 
-    /// The lowest final score among the families' judges, which `--min-score` tests. Release faults
-    /// count only if they are the run's one family.
+    /// The lowest final score among the families' judges. Release faults count only if they are the
+    /// run's one family.
     pub fn judged_score(&self) -> Option<f64> {
         let families = match &self.scores {
             Scores {

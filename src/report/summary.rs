@@ -9,6 +9,7 @@ use super::{Extension, Family, FamilyScores, HarmReport, ImagePurpose, Report, R
 
 use crate::family::Scoring;
 use crate::harm::MIN_GRADED_IMAGES;
+use crate::mutate::post::precision_in_words;
 
 /// The summary warns if new images kill more than one placebo in this many.
 const PLACEBOS_PER_ALLOWED_KILL: usize = 10;
@@ -25,9 +26,13 @@ impl Display for Report {
         if self.search.is_some() {
             self.write_additions(f)?;
         }
-        for sentence in [self.extensions_used(), self.adaptive_scoring()]
-            .into_iter()
-            .flatten()
+        for sentence in [
+            self.extensions_used(),
+            self.kill_rule(),
+            self.adaptive_scoring(),
+        ]
+        .into_iter()
+        .flatten()
         {
             writeln!(f, "{sentence}")?;
         }
@@ -103,6 +108,19 @@ impl Report {
         ))
     }
 
+    /// A sentence on the kill margin, if it decides any verdict.
+    pub(super) fn kill_rule(&self) -> Option<String> {
+        let has_edited = self.scores.post_training.is_some() || self.scores.release.is_some();
+        (has_edited && self.kill_margin > 0.0).then(|| {
+            format!(
+                "A test counts only if the model is right on it by a margin of {:.3}. Placebos are \
+                 rounded to {}.",
+                self.kill_margin,
+                precision_in_words(self.placebo_bits)
+            )
+        })
+    }
+
     /// A sentence on adaptive scoring and its audit, if the run used it.
     pub(super) fn adaptive_scoring(&self) -> Option<String> {
         let scoring = &self.scoring;
@@ -120,6 +138,9 @@ impl Report {
                 "\nAn audit ran {survivors} on every test, and found {} killed after all.",
                 scoring.missed
             );
+            if scoring.missed > 0 {
+                text += " So the other survivors met more tests, until an audit found none.";
+            }
         }
         Some(text)
     }

@@ -15,6 +15,7 @@ use super::generated::{ImagePurpose, Origin};
 use super::guides::{Guides, MutantGuides};
 use super::objective::{Margins, Objective};
 use super::ranking::{RatedSeed, rank_seeds};
+use super::size::STARTS;
 use crate::observer::keep_going;
 use crate::seeding::{Random, generator};
 use crate::validity::Seed;
@@ -24,8 +25,6 @@ use crate::{Error, Result};
 const RATED_VALUES: usize = 1 << 20;
 const MIN_RATED: usize = 16;
 const MAX_RATED: usize = 128;
-/// The number of seeds that an attempt starts from, unless it is told otherwise.
-const STARTS: usize = 8;
 
 /// Without a mutant, an image is near enough to the decision boundary if its margin is below the
 /// sum of this multiple of the least margin and this share of a typical one.
@@ -49,11 +48,10 @@ pub struct Effort {
 impl Effort {
     pub fn usual(search: &Search) -> Self {
         let subject = search.subject;
-        let factor = search.size.breadth;
         let rated = RATED_VALUES / subject.view.preprocessing.input_size();
         Self {
-            rated: rated.clamp(MIN_RATED, MAX_RATED) * factor,
-            starts: STARTS * factor,
+            rated: rated.clamp(MIN_RATED, MAX_RATED),
+            starts: STARTS,
             among: (0..search.seeds.len()).collect(),
         }
     }
@@ -203,8 +201,7 @@ impl<'a> Attempt<'a> {
         let healthy = &search.healthy.guides;
         let width = subject.model.graph.output_size();
         // Retrained instances have features of their own.
-        let joint = search.size.joint.filter(|_| mutants.graphs.len() == 1);
-        let activity_weight = joint.map(|joint| joint.activity_weight);
+        let activity_weight = (mutants.graphs.len() == 1).then_some(search.size.activity_weight);
         Ok(Self {
             search,
             guides: Guides::load(subject, healthy, mutants, activity_weight.is_some())?,
@@ -263,6 +260,7 @@ impl<'a> Attempt<'a> {
             figures,
             margin: self.margins(image, outputs).lowest,
             target: None,
+            kills: Vec::new(),
             purpose: ImagePurpose::Kill,
         })
     }

@@ -8,6 +8,7 @@ use super::context::Search;
 use super::driver::run_attempt;
 use super::generated::GeneratedTest;
 use super::guides::MutantGuides;
+use super::size::ROUND;
 use super::strategies::{Boundary, Strategy, StrategyChoice};
 use super::strategy::SearchStrategy;
 use crate::Result;
@@ -51,11 +52,7 @@ fn gather(
         && kept.len() < count
         && !search.is_out_of_time()
     {
-        let mut round = search.size.round;
-        if search.size.joint.is_some() {
-            // These attempts cost too much to make any to spare.
-            round = round.min((count - kept.len()).div_ceil(effort.starts));
-        }
+        let round = ROUND.min((count - kept.len()).div_ceil(effort.starts));
         let found = search.side_by_side(&Vec::from_iter(attempts..attempts + round), |nth| {
             let name = format!("{prefix} {nth}");
             run_attempt(search, strategy, &name, MutantGuides::NONE, effort.clone())

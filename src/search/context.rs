@@ -10,7 +10,8 @@ use super::transforms::Changes;
 use crate::engine::Outputs;
 use crate::memo::Memo;
 use crate::model::Graph;
-use crate::observer::{Muted, Observer};
+use crate::mutate::post::Mutant;
+use crate::observer::Observer;
 use crate::parallel::side_by_side;
 use crate::subject::{Subject, Tests};
 use crate::validity::{Gate, SecondOpinion, Seed};
@@ -25,12 +26,21 @@ pub struct Panel {
     pub screens: Vec<Graph>,
 }
 
+/// Copies of the model that are only rounded, and are not the placebos.
+#[derive(Default)]
+pub struct RoundedScreens {
+    pub copies: Vec<Mutant>,
+    /// The rounding noise at their precision.
+    pub noise: f32,
+}
+
 /// All that a search may see, apart from the mutants that it aims at.
 #[derive(Clone, Copy)]
 pub struct Search<'a> {
     pub subject: &'a Subject,
     /// Independently trained models, which must be right on every new image, as the subject must.
     pub healthy: &'a Panel,
+    pub rounded: &'a RoundedScreens,
     pub gate: &'a Gate,
     pub second_opinion: Option<&'a SecondOpinion>,
     pub seeds: &'a [Seed],
@@ -62,6 +72,14 @@ impl Search<'_> {
     pub fn as_control(&self) -> Self {
         Self {
             size: self.size.without_shrinking(),
+            ..*self
+        }
+    }
+
+    /// The search with changes as large as the bounds allow.
+    pub(super) fn bold(&self) -> Self {
+        Self {
+            size: self.size.bold(),
             ..*self
         }
     }
@@ -123,32 +141,6 @@ impl Search<'_> {
         origin.replay(seed, &self.bounds, self.subject)
     }
 
-    /// The tests on which the second opinion is right, and every healthy screen by the least
-    /// margin.
-    pub(super) fn screened(&self, mut tests: Vec<GeneratedTest>) -> Result<Vec<GeneratedTest>> {
-        if let Some(opinion) = self.second_opinion {
-            let images = Vec::from_iter(tests.iter().map(|test| (&test.image, test.label)));
-            let mut agrees = opinion.agrees(&images, &Muted(self.observer))?.into_iter();
-            tests.retain(|_| agrees.next() == Some(true));
-        }
-        let screens = &self.healthy.screens;
-        if screens.is_empty() {
-            return Ok(tests);
-        }
-        let rule = self.subject.rule;
-        let mut passed = Vec::new();
-        self.run_on(screens, &tests, |test, outputs, image| {
-            passed.push((0..screens.len()).all(|screen| {
-                rule.is_clearly_right(outputs.row(image, screen), test.label, self.least_margin)
-            }));
-        })?;
-        Ok(tests
-            .into_iter()
-            .zip(passed)
-            .filter_map(|(test, passed)| passed.then_some(test))
-            .collect())
-    }
-
     /// For each test, the margin of each graph.
     pub(super) fn margins(
         &self,
@@ -165,7 +157,7 @@ impl Search<'_> {
     }
 
     /// Hands `take` each test in turn, with the outputs of its batch and its position in those.
-    fn run_on(
+    pub(super) fn run_on(
         &self,
         graphs: &[Graph],
         tests: &[GeneratedTest],

@@ -1,5 +1,7 @@
 //! A greedy set cover. It chooses few images that kill much, since someone has to look at each.
 
+use std::ops::RangeInclusive;
+
 /// Each image of a class that is chosen adds this much to the divisor of the next one's worth, so
 /// that among near-equals the rarer classes go first.
 const CLASS_PENALTY: f32 = 0.25;
@@ -16,24 +18,26 @@ pub struct Offer {
     pub margin: f32,
 }
 
-/// Picks at most `max` offers, the most useful first, until each goal is met `times` over. Meeting
-/// a goal for the first time comes before meeting any other again. After each pick, `admissible`
-/// gets its position, and says for each offer whether it may be picked next.
+/// Picks offers, the most useful first, until each goal is met `times` over. Meeting a goal for the
+/// first time comes before meeting any other again. Then it picks one of each class that has none,
+/// and further ones if the `count` asks for more. After each pick, `admissible` gets its position,
+/// and says for each offer whether it may be picked next.
 pub fn cover(
     offers: &[Offer],
     times: usize,
-    max: usize,
+    count: RangeInclusive<usize>,
     mut admissible: impl FnMut(usize) -> Vec<bool>,
 ) -> Vec<usize> {
     let last_goal = offers.iter().flat_map(|offer| &offer.meets).max();
     let mut times_met = vec![0; last_goal.map_or(0, |goal| goal + 1)];
     let mut open: Vec<usize> = (0..offers.len()).collect();
     let mut chosen: Vec<usize> = Vec::new();
-    for level in 1..=times {
-        while chosen.len() < max {
+    let needs = (1..=times).map(Need::Level);
+    for need in needs.chain([Need::NewClass, Need::Images(*count.start())]) {
+        while chosen.len() < *count.end() {
             let best = open
                 .iter()
-                .filter_map(|&at| rate(offers, at, &chosen, &times_met, level))
+                .filter_map(|&at| rate(offers, at, &chosen, &times_met, need))
                 .max_by(|a, b| {
                     a.worth
                         .total_cmp(&b.worth)
@@ -54,34 +58,45 @@ pub fn cover(
     chosen
 }
 
+/// What the next pick is for.
+#[derive(Clone, Copy)]
+enum Need {
+    /// A goal that is met fewer times than this.
+    Level(usize),
+    NewClass,
+    /// This many picks in all.
+    Images(usize),
+}
+
 struct Rating {
     offer: usize,
     worth: f32,
     margin: f32,
 }
 
-/// Rates the offer `at`, unless all its goals are met `level` times already.
+/// Rates the offer `at`, if it serves the `need`.
 fn rate(
     offers: &[Offer],
     at: usize,
     chosen: &[usize],
     times_met: &[usize],
-    level: usize,
+    need: Need,
 ) -> Option<Rating> {
     let offer = &offers[at];
-    let gain = offer
-        .meets
-        .iter()
-        .filter(|&&goal| times_met[goal] < level)
-        .count();
-    if gain == 0 {
-        return None;
-    }
-    let bonus: f32 = offer.meets.iter().map(|&goal| bonus(times_met[goal])).sum();
     let of_same_class = chosen
         .iter()
         .filter(|&&other| offer.class.is_some() && offers[other].class == offer.class)
         .count();
+    let goals = offer.meets.iter();
+    let gain = match need {
+        Need::Level(level) => goals.filter(|&&goal| times_met[goal] < level).count(),
+        Need::NewClass => usize::from(offer.class.is_some() && of_same_class == 0),
+        Need::Images(count) => usize::from(chosen.len() < count),
+    };
+    if gain == 0 {
+        return None;
+    }
+    let bonus: f32 = offer.meets.iter().map(|&goal| bonus(times_met[goal])).sum();
     Some(Rating {
         offer: at,
         worth: (gain as f32 + bonus) / (1.0 + CLASS_PENALTY * of_same_class as f32) / offer.cost,
@@ -109,7 +124,7 @@ pub fn smallest_subset(meets: &[Vec<usize>]) -> Vec<usize> {
             margin: 0.0,
         })
         .collect();
-    let chosen = cover(&offers, 1, usize::MAX, |_| vec![true; offers.len()]);
+    let chosen = cover(&offers, 1, 0..=usize::MAX, |_| vec![true; offers.len()]);
     chosen.into_iter().map(|at| useful[at]).collect()
 }
 
@@ -141,15 +156,18 @@ mod tests {
         })]
 
         #[test]
-        fn every_goal_that_can_be_met_is_and_no_pick_is_idle(offers in vec(any_offer(), 0..=30)) {
+        fn every_goal_and_class_is_served_and_no_pick_is_idle(offers in vec(any_offer(), 0..=30)) {
             let mut met = BTreeSet::<usize>::new();
-            for at in cover(&offers, 1, usize::MAX, |_| vec![true; offers.len()]) {
-                prop_assert!(offers[at].meets.iter().any(|goal| !met.contains(goal)));
+            let mut classes = BTreeSet::new();
+            for at in cover(&offers, 1, 0..=usize::MAX, |_| vec![true; offers.len()]) {
+                let is_new_class = classes.insert(offers[at].class);
+                prop_assert!(is_new_class || offers[at].meets.iter().any(|goal| !met.contains(goal)));
                 met.extend(&offers[at].meets);
             }
             for goal in offers.iter().flat_map(|offer| &offer.meets) {
                 prop_assert!(met.contains(goal));
             }
+            prop_assert!(offers.iter().all(|offer| classes.contains(&offer.class)));
         }
     }
 
@@ -162,7 +180,7 @@ mod tests {
                 cost,
                 margin: 1.0,
             });
-            cover(&offers, 1, 1, |_| vec![true; 2])
+            cover(&offers, 1, 0..=1, |_| vec![true; 2])
         };
         assert_eq!([first_pick(3), first_pick(5)], [[0], [1]]);
     }
@@ -175,7 +193,10 @@ mod tests {
             cost: 1.0,
             margin,
         });
-        assert_eq!(cover(&offers, 3, 2, |_| vec![true; 3]), [1, 2]);
-        assert_eq!(cover(&offers, 3, 9, |_| vec![true, true, false]), [1, 0]);
+        assert_eq!(cover(&offers, 3, 0..=2, |_| vec![true; 3]), [1, 2]);
+        assert_eq!(
+            cover(&offers, 3, 0..=9, |_| vec![true, true, false]),
+            [1, 0]
+        );
     }
 }

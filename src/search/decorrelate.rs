@@ -15,13 +15,12 @@ use super::driver::run_attempt;
 use super::generated::GeneratedTest;
 use super::guides::MutantGuides;
 use super::seed_use::SeedUse;
+use super::size::{ATTEMPTS_PER_BOLD_ONE, STARTS};
 use super::strategies::StrategyChoice;
 use crate::Result;
 
 /// One image cannot move an accuracy enough for a statistical kill, so each target gets many.
 pub const IMAGES_PER_TARGET: usize = 30;
-/// The number of starts is rounded up to a multiple of this, since images are run in groups.
-const STARTS_MULTIPLE: usize = 8;
 /// The search has fitted the guides, so a screen says this much more about unseen instances.
 const SCREEN_WEIGHT: f32 = 3.0;
 /// One panel is too small to tell which images fail together, so up to this many mutants' panels
@@ -142,18 +141,37 @@ fn tests_with_gains(
     if quota.images == 0 {
         return Ok(Vec::new());
     }
-    let effort = Effort {
-        rated: search.seeds.len(),
-        starts: (search.size.starts_per_image * quota.images).next_multiple_of(STARTS_MULTIPLE),
-        ..Effort::usual(search)
-    };
-    let tests = run_attempt(
-        search,
-        strategy.implementation(),
-        quota.name,
-        MutantGuides::of(&mutant.guides),
-        effort,
-    )?;
+    let starts = (search.size.starts_per_image * quota.images).next_multiple_of(STARTS);
+    let bold_starts = (starts / ATTEMPTS_PER_BOLD_ONE).next_multiple_of(STARTS);
+    let attempts = [
+        (
+            search.with_time_share(ATTEMPTS_PER_BOLD_ONE).bold(),
+            "bold",
+            bold_starts,
+        ),
+        (
+            *search,
+            "gentle",
+            starts.saturating_sub(bold_starts).max(STARTS),
+        ),
+    ];
+    let mut tests = Vec::new();
+    for (search, manner, starts) in attempts {
+        let effort = Effort {
+            rated: search.seeds.len(),
+            starts,
+            ..Effort::usual(&search)
+        };
+        let name = format!("{} {manner}", quota.name);
+        let guides = MutantGuides::of(&mutant.guides);
+        tests.extend(run_attempt(
+            &search,
+            strategy.implementation(),
+            &name,
+            guides,
+            effort,
+        )?);
+    }
     let tests = search.screened(tests)?;
     let healthy = distributions(search, search.healthy, &tests)?;
     let faulty = distributions(search, mutant, &tests)?;

@@ -21,27 +21,8 @@ pub fn run_attempt(
     mutants: MutantGuides,
     effort: Effort,
 ) -> Result<Vec<GeneratedTest>> {
-    Ok(attempt_in_time(search, strategy, name, mutants, effort)?.tests)
-}
-
-pub struct Attempted {
-    pub tests: Vec<GeneratedTest>,
-    /// Whether the time limit let it take all its steps.
-    pub is_complete: bool,
-}
-
-/// The same as [`run_attempt`], for a caller that must know if time ran short.
-pub fn attempt_in_time(
-    search: &Search,
-    strategy: &dyn SearchStrategy,
-    name: &str,
-    mutants: MutantGuides,
-    effort: Effort,
-) -> Result<Attempted> {
-    let mut is_complete = true;
     let origins: Vec<Origin> = search.memo.remember(name, || {
         if search.is_out_of_time() {
-            is_complete = false;
             return Ok((Vec::new(), false));
         }
         let mut attempt = Attempt::new(search, name, mutants, effort)?;
@@ -52,14 +33,11 @@ pub fn attempt_in_time(
             Some(shrinking) => shrink(&attempt, admitted, shrinking)?,
             None => admitted.into_iter().map(|(_, origin)| origin).collect(),
         };
-        is_complete = !search.is_out_of_time() && !attempt.has_skipped_steps.into_inner();
+        let is_complete = !search.is_out_of_time() && !attempt.has_skipped_steps.into_inner();
         Ok((origins, is_complete))
     })?;
     let tests = origins.into_iter().map(|origin| search.replay(origin));
-    Ok(Attempted {
-        tests: tests.collect::<Result<_>>()?,
-        is_complete,
-    })
+    tests.collect()
 }
 
 /// The valid candidates with their origins, in order.

@@ -43,6 +43,9 @@ pub struct Origin {
     pub margin: f32,
     /// The id of the mutant that it was sought for.
     pub target: Option<String>,
+    /// The ids of the targets that the search saw it kill.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kills: Vec<String>,
     #[serde(default)]
     pub purpose: ImagePurpose,
 }

@@ -13,7 +13,7 @@ use super::context::Search;
 use super::generated::{GeneratedTest, ImagePurpose, Origin};
 use super::guides::MutantGuides;
 use super::seed_use::SeedUse;
-use super::size::WHOLE_IMAGE_RATE;
+use super::size::{BOLD_WHOLE_IMAGE_RATE, ROUND};
 use super::strategies::Step;
 use crate::Result;
 use crate::validity::{Figures, Seed};
@@ -26,9 +26,13 @@ const MAX_TRIES_PER_IMAGE: usize = 3;
 /// deviation as a share of their bounds.
 const RANDOM_STARTS: usize = 4;
 const START_DEVIATION: f32 = 0.4;
-/// Gradient steps, of which the first ones leave single pixels alone.
-const STEPS: usize = 24;
-const SMOOTH_STEPS: usize = 16;
+/// Gradient steps, of which all but the last ones leave single pixels alone.
+const MAX_STEPS: usize = 24;
+const LAST_STEPS: usize = 8;
+/// Smooth changes are given up sooner, once this many steps have not taken the margin this much
+/// nearer to its aim. On a large model they often only jump about.
+const MAX_IDLE_STEPS: usize = 2;
+const MIN_PROGRESS: f32 = 0.9;
 /// The longest step, as a share of the bounds.
 const STEP_LENGTH: f32 = 0.25;
 /// A margin within this factor of its aim is near enough.
@@ -43,6 +47,9 @@ struct Task<'a> {
     seed_figures: Figures,
     /// The valid image whose margin is nearest to the aim.
     best: Option<Origin>,
+    /// The least distance of any margin from the aim, and the steps that did not lower it.
+    nearest: f32,
+    idle_steps: usize,
 }
 
 /// How a random start fares.
@@ -59,7 +66,7 @@ pub fn add_graded(
     tests: &mut Vec<GeneratedTest>,
 ) -> Result<()> {
     let wanted = tests.len() + count;
-    let most_tries = MAX_TRIES_PER_IMAGE * count + search.size.round * BATCH;
+    let most_tries = MAX_TRIES_PER_IMAGE * count + ROUND * BATCH;
     // Seeds come from every class in turn, the hardest first.
     let queue = SeedUse::new(search, tests).queue(search.seeds, most_tries);
     let mut tried = 0;
@@ -67,9 +74,7 @@ pub fn add_graded(
         if search.is_out_of_time() || search.seeds.is_empty() {
             break;
         }
-        let batches = (wanted - tests.len())
-            .div_ceil(BATCH)
-            .min(search.size.round);
+        let batches = (wanted - tests.len()).div_ceil(BATCH).min(ROUND);
         let found = search.side_by_side(&Vec::from_iter(0..batches), |batch| {
             let first = tried + batch * BATCH;
             search_batch(search, grades, first, &queue[first..][..BATCH])
@@ -138,7 +143,8 @@ fn aim(grades: &RangeInclusive<f32>, nth: usize) -> f32 {
 /// Takes gradient steps until each task has a valid image near its aim.
 fn approach(attempt: &Attempt, tasks: &mut [Task]) -> Result<()> {
     let search = attempt.search;
-    for step in 0..STEPS {
+    let steps = search.size.descent.steps.min(MAX_STEPS);
+    for step in 0..steps {
         let mut open: Vec<&mut Task> = tasks.iter_mut().filter(|task| !task.is_done()).collect();
         if open.is_empty() || !attempt.may_continue()? {
             break;
@@ -158,12 +164,12 @@ fn approach(attempt: &Attempt, tasks: &mut [Task]) -> Result<()> {
                     .gate
                     .constraints(image.seed, &task.seed_figures, &image.framed);
             let mut gradients = pass.gradients(nth, &task.current, image, constraints);
-            if step < SMOOTH_STEPS {
+            if step + LAST_STEPS < steps && task.idle_steps < MAX_IDLE_STEPS {
                 let [.., residual] = gradients.healthy.groups_mut();
                 residual.fill(0.0);
             }
             let step = Step {
-                whole_image_rate: WHOLE_IMAGE_RATE,
+                whole_image_rate: BOLD_WHOLE_IMAGE_RATE,
                 length: STEP_LENGTH,
                 lowers_mutant_margin: false,
                 spare_margin: margin - task.aim,
@@ -190,12 +196,17 @@ impl<'a> Task<'a> {
             current,
             seed_figures: attempt.search.gate.measure_from(seed, &seed.framed),
             best: None,
+            nearest: f32::INFINITY,
+            idle_steps: 0,
         }
     }
 
     /// Returns the healthy margin of an image, and keeps it if it is valid and the best yet.
     fn observe(&mut self, attempt: &Attempt, image: &Rendered, outputs: &[f32]) -> f32 {
         let margins = attempt.margins(image, outputs);
+        let distance = (margins.healthy_margin - self.aim).abs();
+        self.idle_steps += usize::from(distance > MIN_PROGRESS * self.nearest);
+        self.nearest = self.nearest.min(distance);
         let is_better = self
             .best
             .as_ref()

@@ -1,6 +1,6 @@
 //! Spreads the new images over their seeds. Several from one seed are much the same test.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::context::Search;
 use super::generated::GeneratedTest;
@@ -57,16 +57,28 @@ impl SeedUse {
         }
     }
 
-    /// `count` seeds to try in turn: those with room in their order, and then again.
+    /// `count` seeds to try. The classes take turns, in the order of their first seeds, and each
+    /// goes round its own seeds that have room.
     pub fn queue(mut self, seeds: &[Seed], count: usize) -> Vec<&Seed> {
+        let mut classes: Vec<VecDeque<&Seed>> = Vec::new();
+        for seed in seeds {
+            let is_own =
+                |class: &&mut VecDeque<&Seed>| class[0].label.class() == seed.label.class();
+            match classes.iter_mut().find(is_own) {
+                Some(class) => class.push_back(seed),
+                None => classes.push([seed].into()),
+            }
+        }
         let mut queue = Vec::new();
-        for seed in seeds.iter().cycle() {
+        for turn in (0..classes.len()).cycle() {
             if queue.len() == count {
                 break;
             }
-            if self.has_room(seed.position) {
-                self.add(seed.position);
-                queue.push(seed);
+            let class = &mut classes[turn];
+            if let Some(at) = class.iter().position(|seed| self.has_room(seed.position)) {
+                self.add(class[at].position);
+                queue.push(class[at]);
+                class.rotate_left(at + 1);
             }
         }
         queue

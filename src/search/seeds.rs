@@ -1,6 +1,6 @@
 //! Chooses the real images that a run makes new ones from.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mutaug_datasets::Label;
 use mutaug_transforms::Statistics;
@@ -31,8 +31,8 @@ pub struct UsableImage {
     pub margin: f32,
 }
 
-/// Seeds from every class in turn, the nearest to the decision boundary first, since they need the
-/// least change. `labels` and `load` go by position.
+/// Seeds from every class in turn, the rarest class first. Within a class, those nearest to the
+/// decision boundary go first, since they need the least change. `labels` and `load` go by position.
 pub fn choose_seeds(
     subject: &Subject,
     gate: &Gate,
@@ -47,7 +47,11 @@ pub fn choose_seeds(
     for UsableImage { position, .. } in usable {
         queue.push((classes.take(labels[position].class()), position));
     }
-    queue.sort_by_key(|&(turn, _)| turn);
+    let mut sizes: BTreeMap<Option<usize>, usize> = BTreeMap::new();
+    for label in labels {
+        *sizes.entry(label.class()).or_default() += 1;
+    }
+    queue.sort_by_key(|&(turn, position)| (turn, sizes[&labels[position].class()]));
     let affordable = MAX_SEED_BYTES / subject.view.preprocessing.input_size();
     queue.truncate(affordable.clamp(1, MAX_SEEDS));
     let seeds = queue

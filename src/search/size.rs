@@ -1,33 +1,58 @@
-//! How much work a search does.
+//! How much work a search does. All of it follows from the run's [`Budget`].
+//!
+//! Most settings have a lean value and an ample one. A lean search takes few, long steps. It is for
+//! large models, which react to faint noise, so the picture as a whole need hardly move.
 
-use crate::subject::Subject;
+use crate::subject::Budget;
+
+/// The seeds that an attempt starts from. The CPU runs this many at once.
+pub const STARTS: usize = 8;
+/// The attempts that are made before their results are looked at. It is not the number of threads,
+/// so that results do not depend on that.
+pub(super) const ROUND: usize = 8;
+/// One attempt in this many makes large changes. Small ones miss the faults that only show on
+/// zoomed or blurred images, such as training at the wrong size.
+pub(super) const ATTEMPTS_PER_BOLD_ONE: usize = 4;
+/// Steps aim at this multiple of the least margin, so that one that misses a little is valid. The
+/// chance to kill an unseen mutant falls quickly with it.
+pub(super) const MARGIN_HEADROOM: f32 = 1.07;
+/// A descent has at most one step for this many passes of the budget.
+const PASSES_PER_STEP: usize = 400;
+/// The first step's length times the number of steps, so that fewer steps go as far.
+const TRAVEL: f32 = 4.0;
+/// Longer steps overshoot.
+const MAX_STEP_LENGTH: f32 = 0.3;
+/// With much less, images fit their own targets and kill few others. With much more, rounding
+/// moves them so far that the screens drop them.
+const ACTIVITY_WEIGHT: f32 = 20.0;
+/// As in [`SearchSize::start_deviation`] and [`Descent::whole_image_rate`], for small changes and for
+/// large ones. A faster rate kills hardly more, and takes images further from their seeds.
+const START_DEVIATION: f32 = 0.15;
+const LEAN_WHOLE_IMAGE_RATE: f32 = 0.06;
+const AMPLE_WHOLE_IMAGE_RATE: f32 = 0.2;
+const BOLD_START_DEVIATION: f32 = 0.4;
+pub(super) const BOLD_WHOLE_IMAGE_RATE: f32 = 0.5;
 
 /// What one attempt does, and how many there are.
 #[derive(Clone, Copy, Debug)]
 pub struct SearchSize {
-    /// The seeds that an attempt rates and starts from, as a multiple of the usual number.
-    pub breadth: usize,
+    /// The most attempts on post-training mutants.
+    pub attempts: usize,
     /// Of random changes, before the gradient steps of the hybrid strategy.
     pub generations: usize,
+    /// A start is moved at random by this share of the bounds. Gradient steps alone change a photo
+    /// so little that it stays a near-duplicate of its seed.
+    pub start_deviation: f32,
     pub descent: Descent,
     /// Absent if images stay as the strategy has made them.
     pub shrinking: Option<Shrinking>,
-    /// Without generations, a start is moved at random by this share of the bounds. Gradient steps
-    /// alone change a photo so little that it stays a near-duplicate of its seed.
-    pub start_deviation: f32,
-    /// The attempts that are made before their results are looked at. It is not the number of
-    /// threads, so that results do not depend on that.
-    pub round: usize,
-    /// The rounded copies of the model that the margin is calibrated against.
-    pub roundings: usize,
-    /// The same on photos.
-    pub photo_roundings: usize,
-    /// The score of one draw of random images varies, so their baseline is the mean of this many.
-    pub random_draws: usize,
+    /// What a unit of [activity](super::activity) is worth, in least margins.
+    pub activity_weight: f32,
+    /// A target meets the images that are found until this many have killed it. More give a better
+    /// choice of images.
+    pub kills_recorded: usize,
     /// An attempt on retrained instances starts from this many seeds for each image that is wanted.
     pub starts_per_image: usize,
-    /// Present if attempts are too costly to make some for each mutant.
-    pub joint: Option<Joint>,
 }
 
 /// The gradient steps of one attempt.
@@ -40,8 +65,6 @@ pub struct Descent {
     pub first_length: f32,
     /// The speed of the few parameters that each change the whole image, relative to the residual.
     pub whole_image_rate: f32,
-    /// Steps aim at this multiple of the least margin, so that one that misses a little is valid.
-    pub margin_headroom: f32,
 }
 
 /// The steps that make one image's change smaller.
@@ -50,151 +73,36 @@ pub struct Shrinking {
     pub steps: usize,
     /// The last steps shrink nothing, and only settle on the margins.
     pub settling_steps: usize,
-    /// The share of the recipe that each of the others keeps.
-    pub factor: f32,
 }
-
-/// A search in which each attempt aims at several mutants.
-#[derive(Clone, Copy, Debug)]
-pub struct Joint {
-    pub max_attempts: usize,
-    pub mutants_per_attempt: usize,
-    /// What a unit of [activity](super::activity) is worth, in least margins.
-    pub activity_weight: f32,
-}
-
-const START_DEVIATION: f32 = 0.4;
-/// They move the picture most, so they are the slowest.
-pub(super) const WHOLE_IMAGE_RATE: f32 = 0.5;
-/// Without `--sizing auto`, a GPU is given this many times the candidates.
-const FULL_GPU_BREADTH: usize = 8;
-/// A step costs far more on a heavy model.
-const HEAVY_STEPS: usize = 12;
-/// They are few, since each costs an attempt.
-const ROUNDINGS: usize = 4;
-/// After this many attempts, others rarely find a much larger shift in margin.
-pub(super) const MANY_ROUNDINGS: usize = 16;
 
 impl SearchSize {
-    /// For a small model on the CPU.
-    pub const USUAL: Self = Self {
-        breadth: 1,
-        // They only pick a start for the gradient steps, so a few do.
-        generations: 4,
-        descent: Descent {
-            steps: 30,
-            settling_steps: 5,
-            first_length: 0.12,
-            whole_image_rate: WHOLE_IMAGE_RATE,
-            margin_headroom: 1.15,
-        },
-        // Eleven steps at this factor can take a part down to a twentieth.
-        shrinking: Some(Shrinking {
-            steps: 16,
-            settling_steps: 5,
-            factor: 0.75,
-        }),
-        start_deviation: START_DEVIATION,
-        round: 4,
-        roundings: ROUNDINGS,
-        photo_roundings: ROUNDINGS,
-        random_draws: 10,
-        // That leaves a choice.
-        starts_per_image: 5,
-        joint: None,
-    };
-
-    /// For a small model on a GPU. Each step waits for it, however many candidates there are. So it
-    /// does about the usual work in fewer, wider and longer steps.
-    const ON_A_GPU: Self = Self {
-        breadth: 3,
-        generations: 1,
-        descent: Descent {
-            steps: 12,
-            settling_steps: 3,
-            first_length: 0.22,
-            ..Self::USUAL.descent
-        },
-        // Six steps at this factor go as far as the usual eleven.
-        shrinking: Some(Shrinking {
-            steps: 10,
-            settling_steps: 4,
-            factor: 0.6,
-        }),
-        ..Self::USUAL
-    };
-
-    pub(super) const LARGE: Self = Self {
-        breadth: 1,
-        // A generation costs as much as two gradient steps, and gains less.
-        generations: 0,
-        // Half the steps, each twice as long, go as far as the usual ones.
-        descent: Descent {
-            steps: 16,
-            settling_steps: 4,
-            first_length: 0.25,
-            // A large model reacts to faint noise, so the picture as a whole need hardly move.
-            whole_image_rate: 0.1,
-            // Held-out mutants are killed by chance, and that chance falls quickly with the margin.
-            margin_headroom: 1.07,
-        },
-        // The noise fits one geometry, and needs several steps to recover from each change of it.
-        // So the change starts small, and is shrunk only once.
-        shrinking: Some(Shrinking {
-            steps: 5,
-            settling_steps: 4,
-            factor: 0.7,
-        }),
-        start_deviation: 0.15,
-        round: 8,
-        roundings: ROUNDINGS,
-        photo_roundings: ROUNDINGS,
-        // Ten would take a fifth of the run, and with hundreds of mutants the draws hardly differ.
-        random_draws: 3,
-        // Each placebo needs the same search as a target, and together they take most of a run.
-        starts_per_image: 1,
-        joint: Some(Joint {
-            // They find about the hundred images that a run may keep.
-            max_attempts: 16,
-            // So that those attempts reach most targets.
-            mutants_per_attempt: 8,
-            // With much less, images fit their own targets and kill few others.
-            activity_weight: 40.0,
-        }),
-    };
-
-    /// The search of `--sizing full`, which attacks every mutant by itself.
-    pub fn full(subject: &Subject) -> Self {
-        let mut size = Self::USUAL;
-        if subject.engine.is_hardware_gpu() {
-            size.breadth = FULL_GPU_BREADTH;
+    pub fn new(budget: Budget) -> Self {
+        let steps = budget.one_per(PASSES_PER_STEP, 10..=budget.count_between(16, 30));
+        let settling_steps = (steps / 4).clamp(3, 5);
+        Self {
+            // Further attempts find ever less, so they grow with the root of the budget. They come
+            // in pairs, since most machines have an even number of cores.
+            attempts: 2 * budget.one_per(PASSES_PER_STEP, 4..=usize::MAX).isqrt(),
+            // A generation costs as much as two gradient steps, and only picks their start.
+            generations: budget.count_between(0, 4),
+            start_deviation: START_DEVIATION,
+            descent: Descent {
+                steps,
+                settling_steps,
+                first_length: (TRAVEL / steps as f32).min(MAX_STEP_LENGTH),
+                whole_image_rate: budget.between(LEAN_WHOLE_IMAGE_RATE, AMPLE_WHOLE_IMAGE_RATE),
+            },
+            // Noise fits one geometry, and needs several steps to recover from each change of it. So
+            // a lean search starts small and shrinks once, where an ample one can take a part down
+            // to a twentieth.
+            shrinking: Some(Shrinking {
+                steps: settling_steps + budget.count_between(1, 11),
+                settling_steps,
+            }),
+            activity_weight: ACTIVITY_WEIGHT,
+            kills_recorded: budget.count_between(4, 48),
+            starts_per_image: budget.count_between(1, 5),
         }
-        if subject.is_heavy() {
-            size.descent.steps = HEAVY_STEPS;
-            size.round = 1;
-            size.roundings = 1;
-            size.photo_roundings = 1;
-        }
-        size
-    }
-
-    /// The search of `--sizing auto`.
-    pub fn fitted(subject: &Subject) -> Self {
-        if subject.is_large() {
-            return Self::LARGE;
-        }
-        let mut size = if subject.engine.is_hardware_gpu() {
-            Self::ON_A_GPU
-        } else {
-            Self::USUAL
-        };
-        // On photos, the best of a few attempts varies twofold with the seed. A small model can
-        // afford many.
-        size.photo_roundings = MANY_ROUNDINGS;
-        if subject.is_heavy() {
-            size.descent.steps = HEAVY_STEPS;
-        }
-        size
     }
 
     /// The same for a search whose images nobody looks at.
@@ -205,25 +113,22 @@ impl SearchSize {
         }
     }
 
-    /// The same for `--changes full`.
-    pub fn with_full_changes(self) -> Self {
+    /// The same with changes as large as the bounds allow.
+    pub fn bold(self) -> Self {
         let descent = Descent {
-            whole_image_rate: WHOLE_IMAGE_RATE,
+            whole_image_rate: BOLD_WHOLE_IMAGE_RATE,
             ..self.descent
         };
         Self {
             descent,
-            start_deviation: START_DEVIATION,
+            start_deviation: BOLD_START_DEVIATION,
             ..self.without_shrinking()
         }
     }
 
-    /// The same with at most `attempts`, if attempts are costly.
-    pub fn with_at_most(self, attempts: usize) -> Self {
-        let joint = self.joint.map(|joint| Joint {
-            max_attempts: joint.max_attempts.min(attempts),
-            ..joint
-        });
-        Self { joint, ..self }
+    /// The work of one attempt, in gradient steps.
+    pub fn steps_per_attempt(self) -> usize {
+        let shrinking = self.shrinking.map_or(0, |shrinking| shrinking.steps);
+        2 * self.generations + self.descent.steps + shrinking
     }
 }

@@ -8,9 +8,8 @@ use crate::Result;
 ///
 /// A run calls [`search`](Self::search) many times, from several threads at once. Each call is one
 /// [`Attempt`] on one mutant. A post-training mutant gets up to three attempts with a few seeds
-/// each. On a large model there are fewer attempts, and the mutant of one has the faults of
-/// several. A pre-training mutant gets one attempt with many seeds. Placebos are searched against
-/// in the same way, and a strategy cannot tell them from mutants.
+/// each. Where attempts are too few for that, the mutant of one has the faults of several. A
+/// pre-training mutant gets two attempts with many seeds.
 ///
 /// A strategy only proposes. The run renders what it returns, applies the validity checks, runs the
 /// healthy models and the mutants, and keeps the images that are valid and useful.

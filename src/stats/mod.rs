@@ -15,4 +15,4 @@ pub use bisection::{
 pub use health::{Performance, defects};
 pub use intervals::{max_failures, variance, wilson};
 pub use significance::{Comparison, KillTest};
-pub use verdict::{Verdict, is_trivial, mutant_score};
+pub use verdict::{Verdict, is_trivial, mutant_score, score_from_sample};

@@ -25,7 +25,7 @@ impl Verdict {
     pub(crate) fn of(row: &Row, right: usize) -> Self {
         if row.non_finite || is_trivial(row.error_rate(right)) {
             Self::Trivial
-        } else if row.kill_count() > 0 {
+        } else if row.is_killed() {
             Self::Killed
         } else if row.changed {
             Self::Survived
@@ -51,6 +51,20 @@ pub fn mutant_score(verdicts: impl IntoIterator<Item = Verdict>) -> Option<f64> 
     share(counted.map(|verdict| verdict == Verdict::Killed))
 }
 
+/// The score of `total` mutants, of which `surviving` are left for some images. `sample` says for
+/// some of those whether the images kill them.
+pub fn score_from_sample(
+    total: usize,
+    surviving: usize,
+    sample: impl IntoIterator<Item = bool>,
+) -> Option<f64> {
+    let sample = Vec::from_iter(sample);
+    let killed = sample.iter().filter(|&&is_killed| is_killed).count();
+    let gained = (killed * surviving) as f64 / sample.len().max(1) as f64;
+    let is_known = total > 0 && (surviving == 0 || !sample.is_empty());
+    is_known.then(|| ((total - surviving) as f64 + gained) / total as f64)
+}
+
 #[cfg(test)]
 mod tests {
     use mutaug_datasets::Label;
@@ -58,12 +72,13 @@ mod tests {
     use super::Verdict::{Equivalent, Killed, Survived, Trivial};
     use super::*;
     use crate::model::Head;
-    use crate::subject::Rule;
+    use crate::subject::{Rule, Standing};
 
     const TESTS: usize = 100;
     const CLASSES: usize = 4;
     /// The one test that the model fails.
     const FAILED: usize = 7;
+    const NEAR_TIE: usize = 29;
 
     fn labels() -> Vec<Label> {
         (0..TESTS)
@@ -83,7 +98,12 @@ mod tests {
             } else {
                 model
             };
-            row.record(test, rule, label, test != FAILED, &model, &mutant);
+            let standing = match test {
+                FAILED => Standing::Wrong,
+                NEAR_TIE => Standing::NearTie,
+                _ => Standing::Clear,
+            };
+            row.record(test, rule, label, standing, &model, &mutant);
         }
         row
     }
@@ -97,6 +117,7 @@ mod tests {
         assert_eq!(verdict(&[], 0.0), Equivalent);
         assert_eq!(verdict(&[3], 0.5), Survived);
         assert_eq!(verdict(&[FAILED], -1.0), Survived);
+        assert_eq!(verdict(&[NEAR_TIE], -1.0), Survived);
         assert_eq!(verdict(&[3], 0.0), Killed);
         assert_eq!(verdict(&[FAILED], f32::NAN), Trivial);
         assert_eq!(verdict(&Vec::from_iter(10..29), -1.0), Killed);
@@ -113,5 +134,8 @@ mod tests {
             Some(0.5)
         );
         assert_eq!(mutant_score([Trivial]), None);
+        assert_eq!(score_from_sample(10, 4, [true, false]), Some(0.8));
+        assert_eq!(score_from_sample(10, 0, []), Some(1.0));
+        assert_eq!(score_from_sample(10, 4, []), None);
     }
 }

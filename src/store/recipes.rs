@@ -72,6 +72,13 @@ impl StoredImages {
         self.rejected.iter().map(|rejection| &rejection.image)
     }
 
+    /// The seeds that have had an image rejected, and are not used again.
+    pub fn barred_seeds(&self) -> Vec<usize> {
+        self.rejected_images()
+            .map(|image| image.origin.seed)
+            .collect()
+    }
+
     /// Appends an image, with a number that no other one has had.
     pub fn accept(&mut self, file: String, origin: Origin) {
         let all = self.accepted.iter().chain(self.rejected_images());

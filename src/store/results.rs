@@ -16,9 +16,9 @@ use crate::report::html::Page;
 use crate::report::{self, Report, Shown, tables};
 use crate::{Error, Result};
 
-const MUTANTS_VERSION: u32 = 1;
-const OUTCOMES_VERSION: u32 = 1;
-const REFERENCE_VERSION: u32 = 1;
+const MUTANTS_VERSION: u32 = 2;
+const OUTCOMES_VERSION: u32 = 2;
+const REFERENCE_VERSION: u32 = 2;
 /// Three rows of the page.
 const MAX_WRONG_TESTS_SHOWN: usize = 18;
 

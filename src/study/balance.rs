@@ -7,7 +7,7 @@ use rand::seq::IndexedRandom;
 use serde_json::json;
 
 use super::chart::{Bar, Bars};
-use super::context::for_a_study;
+use super::context::as_in_the_papers;
 use super::estimate::mean_with_interval;
 use super::findings::{Findings, SUMMARY, Table, name_of};
 use super::folder::StudyFolder;
@@ -82,7 +82,7 @@ pub fn balance(
     samples: &Samples,
     observer: &dyn Observer,
 ) -> Result<Findings> {
-    Options::run(&for_a_study(settings), |options| {
+    Options::run(&as_in_the_papers(settings), |options| {
         let families = options.families()?;
         let context = options.open_context(observer)?;
         let samples = samples.draw(context.tests().labels(), options.random_seed)?;

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use super::findings::Findings;
 use super::folder::StudyFolder;
 use crate::config::{Options, Settings};
-use crate::family::{Inputs, MutantFamily, Request, Scoring, Searcher, Survivor};
+use crate::family::{Inputs, MutantFamily, Request, Scoring, Searcher, Sizing, Survivor};
 use crate::model::Graph;
 use crate::observer::Observer;
 use crate::pipeline::{PreparedRun, Purpose};
-use crate::search::GeneratedTest;
+use crate::search::{Changes, GeneratedTest};
 use crate::{Error, Result};
 
 pub struct StudyContext<'a> {
@@ -17,7 +17,7 @@ pub struct StudyContext<'a> {
     pub run: PreparedRun<'a>,
 }
 
-/// Prepares a run as `augment` does, and hands it to the `study`.
+/// Prepares a run with these `settings` as `augment` does, and hands it to the `study`.
 pub fn with_prepared_run(
     name: &'static str,
     settings: &Settings,
@@ -28,7 +28,7 @@ pub fn with_prepared_run(
         let rule = "--time-limit would bias a study; `study strategies` has --search-times";
         return Err(Error::Input(rule.into()));
     }
-    Options::run(&for_a_study(settings), |options| {
+    Options::run(settings, |options| {
         let families = options.families()?;
         let context = options.open_context(observer)?;
         let folder = StudyFolder::claim(options, name)?;
@@ -38,14 +38,27 @@ pub fn with_prepared_run(
     })
 }
 
-/// No study reports placebos or graded images, so they would only cost time. Release faults take
-/// part only where `--family` or `--operators` asks for them.
+/// Placebos and graded images would only cost time. Release faults take part only where `--family`
+/// or `--operators` asks for them.
 pub fn for_a_study(settings: &Settings) -> Settings {
     Settings {
         placebos: Some(0),
+        graded: Some(0),
+        no_release: true,
         // Their figures rest on the whole matrix.
         scoring: Some(Scoring::Exact),
-        ..settings.with_version_1_defaults()
+        ..settings.clone()
+    }
+}
+
+/// The same as the papers have it: all mutants, any lost answer as a kill, and images as the search
+/// leaves them.
+pub fn as_in_the_papers(settings: &Settings) -> Settings {
+    Settings {
+        margin: settings.margin.or(Some(0.0)),
+        sizing: settings.sizing.or(Some(Sizing::Full)),
+        changes: settings.changes.or(Some(Changes::Full)),
+        ..for_a_study(settings)
     }
 }
 

@@ -143,7 +143,8 @@ fn baselines_of_run(
     let no_mutants = FamilyOptions::default();
     let mut run = PreparedRun::new(options, no_mutants, context, Purpose::Search, memo)?;
     if let (Some(setup), Some(search)) = (&mut run.search_setup, &report.search) {
-        setup.adopt(search.basis());
+        setup.basis = search.basis();
+        setup.bounds = options.search.transforms.bounds(search.profile);
     }
     run.baselines(report.images.len())
 }

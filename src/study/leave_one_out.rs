@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::chart::{Bar, Bars};
-use super::context::{StudyContext, with_prepared_run};
+use super::context::{StudyContext, as_in_the_papers, with_prepared_run};
 use super::findings::{Findings, SUMMARY, Table, name_of};
 use crate::Result;
 use crate::config::{Phase, Settings};
@@ -41,7 +41,7 @@ struct Tally {
 /// For each operator that has survivors, augments for all the others and judges its survivors on
 /// the result.
 pub fn leave_one_out(settings: &Settings, observer: &dyn Observer) -> Result<Findings> {
-    with_prepared_run(NAME, settings, observer, |study| {
+    with_prepared_run(NAME, &as_in_the_papers(settings), observer, |study| {
         let mut verdicts = Table::new(NAME, ["family", "operator", "mutant", "images", "killed"]);
         let columns = [
             "family",

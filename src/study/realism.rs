@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::chart::{Bar, Bars};
+use super::context::as_in_the_papers;
 use super::context::read_graphs;
 use super::findings::{Findings, SUMMARY, Table, name_of};
 use super::folder::{StudyFolder, check_outside};
@@ -18,7 +19,7 @@ use crate::memo::Memo;
 use crate::mutate::post::{Mutant, sites, summary};
 use crate::observer::Observer;
 use crate::store::given_mutants;
-use crate::subject::{Subject, Tests};
+use crate::subject::{Recording, Subject, Tests};
 use crate::{Error, Result};
 
 const NAME: &str = "realism";
@@ -58,7 +59,7 @@ fn measure(settings: &Settings, faults: &Path, observer: &dyn Observer) -> Resul
     let healthy = onnx_files(required(&settings.healthy, "healthy")?)?;
     let faults = given_programs(faults)?;
     let given = given_mutants(settings)?;
-    let mut settings = settings.with_version_1_defaults();
+    let mut settings = as_in_the_papers(settings);
     settings.model = settings.model.or(healthy.first().cloned());
     if !given.is_empty() && settings.operators.is_empty() {
         settings.family.get_or_insert(Families::Pre);
@@ -93,8 +94,15 @@ fn measure(settings: &Settings, faults: &Path, observer: &dyn Observer) -> Resul
                 probabilities: memo.get_or(program.id(), compute)?,
             });
         }
+        let kill_margin = options.given.margin.unwrap_or_default() as f32;
         if let Some(options) = &families.post_training {
-            mutants.extend(post_training_profiles(&context, options, &healthy, &memo)?);
+            mutants.extend(post_training_profiles(
+                &context,
+                options,
+                kill_margin,
+                &healthy,
+                &memo,
+            )?);
         }
         write_findings(&folder, &mutants, &fault_profiles)
     })
@@ -119,6 +127,7 @@ fn probabilities(context: &Context, healthy: &[Vec<bool>], files: &[PathBuf]) ->
 fn post_training_profiles(
     context: &Context,
     options: &PostTrainingOptions,
+    kill_margin: f32,
     healthy: &[PathBuf],
     memo: &Memo,
 ) -> Result<Vec<KillingProfile>> {
@@ -126,7 +135,7 @@ fn post_training_profiles(
     context.log.stage("Scoring mutants", mutated.len() as u64);
     let mut killers: BTreeMap<String, Vec<Vec<usize>>> = BTreeMap::new();
     for (index, file) in mutated.iter().enumerate() {
-        let compute = || killers_in_instance(context, options, file);
+        let compute = || killers_in_instance(context, options, kill_margin, file);
         for (id, tests) in memo.get_or(&format!("instance {index}"), compute)? {
             killers.entry(id).or_default().push(tests);
         }
@@ -148,6 +157,7 @@ fn post_training_profiles(
 fn killers_in_instance(
     context: &Context,
     options: &PostTrainingOptions,
+    kill_margin: f32,
     file: &Path,
 ) -> Result<Vec<(String, Vec<usize>)>> {
     let model = context.inputs.read_instance(file)?;
@@ -160,7 +170,16 @@ fn killers_in_instance(
         model,
         ..context.subject().clone()
     };
-    let matrix = instance.matrix(&mutants, Tests::Set(context.tests()), &context.muted())?;
+    let recording = Recording {
+        kill_margin,
+        ..Recording::default()
+    };
+    let matrix = instance.matrix(
+        &mutants,
+        Tests::Set(context.tests()),
+        recording,
+        &context.muted(),
+    )?;
     let mut killers = Vec::new();
     for (mutant, row) in mutants.iter().zip(matrix.rows) {
         killers.push((mutant.id.clone(), row.killers().collect()));

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::chart::{Lines, Series};
-use super::context::{StudyContext, with_prepared_run};
+use super::context::{StudyContext, for_a_study, with_prepared_run};
 use super::estimate::{Estimate, mean_with_interval};
 use super::findings::{Findings, SUMMARY, Table, name_of};
 use crate::config::{Phase, Settings};
@@ -96,7 +96,7 @@ pub fn strategies(
         let rule = "--repeats, --strategies and --search-times must each give at least one";
         return Err(Error::Input(rule.into()));
     }
-    with_prepared_run(NAME, settings, observer, |study| {
+    with_prepared_run(NAME, &for_a_study(settings), observer, |study| {
         let mut tables = Tables::new();
         for family in study.run.families() {
             let experiment = Experiment {

@@ -1,6 +1,8 @@
 //! Mutants are run in groups, which share the layers before their faults and fit in memory.
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use mutaug_datasets::Image;
 use rayon::prelude::*;
@@ -10,6 +12,7 @@ use super::test_set::Tests;
 use crate::engine::Outputs;
 use crate::model::{Edit, Graph, InputFault, Node};
 use crate::observer::{Observer, keep_going};
+use crate::parallel::side_by_side;
 use crate::{Error, Result};
 
 /// To bound memory, a group is closed at this many nodes.
@@ -25,6 +28,8 @@ const MAX_GROUP_WEIGHTS_ON_GPU: usize = 128 << 20;
 const MAX_LOADED_WEIGHTS: usize = 256 << 20;
 /// Faults in the input need each image at its own size, and a batch holds this many bytes of them.
 const MAX_DECODED_BYTES: usize = 192 << 20;
+/// The model's outputs are kept up to this many values. Further ones are computed again.
+const MAX_KEPT_OUTPUTS: usize = 16 << 20;
 
 /// A change to the model or to its input.
 pub trait Mutation: Sync {
@@ -44,20 +49,31 @@ impl<T: Mutation> Mutation for &T {
     }
 }
 
+/// Runs groups of mutants on one sequence of tests.
+pub struct Groups<'a> {
+    pub(super) subject: &'a Subject,
+    pub(super) tests: Tests<'a>,
+    /// The model's, by test, for the groups that share no layer with it.
+    outputs: Mutex<HashMap<usize, Vec<f32>>>,
+}
+
 /// Mutants that are ready to run.
 pub struct Group<'a> {
-    subject: &'a Subject,
+    pub(super) all: &'a Groups<'a>,
     members: Members,
 }
 
 enum Members {
-    Graphs(Vec<Graph>),
+    /// They share the layers before their faults with the model.
+    Edited(Vec<Graph>),
+    /// All their weights differ from the model's.
+    Replaced(Vec<Graph>),
     InputFaults(Vec<InputFault>),
 }
 
 impl Subject {
     /// The positions of the `mutants` of each group.
-    pub fn groups(&self, mutants: &[impl Mutation]) -> Vec<Range<usize>> {
+    fn groups(&self, mutants: &[impl Mutation]) -> Vec<Range<usize>> {
         let base = &self.model.graph;
         let max_graphs = (MAX_GROUP_NODES / base.nodes.len()).max(MIN_GROUP_GRAPHS);
         let max_weights = match self.engine.gpu_memory() {
@@ -93,72 +109,132 @@ impl Subject {
             None => MAX_LOADED_WEIGHTS / weights.max(MAX_GROUP_WEIGHTS),
         }
     }
+}
 
-    /// The `mutants` must be those of one of the [`Self::groups`].
-    pub fn group(&self, mutants: &[impl Mutation]) -> Result<Group<'_>> {
+impl<'a> Groups<'a> {
+    pub fn new(subject: &'a Subject, tests: Tests<'a>) -> Self {
+        Self {
+            subject,
+            tests,
+            outputs: Mutex::default(),
+        }
+    }
+
+    /// The result of `work` for each group of the `mutants`, which it gets by their positions.
+    pub fn each<T: Send>(
+        &self,
+        mutants: &[impl Mutation],
+        work: impl Fn(Range<usize>) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let groups = self.subject.groups(mutants);
+        side_by_side(&groups, self.subject.max_side_by_side(), |group| {
+            work(group.clone())
+        })
+    }
+
+    /// The `mutants` must be those of one group.
+    pub fn load(&self, mutants: &[impl Mutation]) -> Result<Group<'_>> {
         let members = match mutants.iter().map(Mutation::input_fault).collect() {
             Some(faults) => Members::InputFaults(faults),
             None => {
                 let patched = mutants
                     .par_iter()
-                    .map(|mutant| self.model.graph.patched(mutant.edits()));
-                Members::Graphs(patched.collect::<Result<_>>()?)
+                    .map(|mutant| self.subject.model.graph.patched(mutant.edits()));
+                let graphs = patched.collect::<Result<_>>()?;
+                let mut edits = mutants.iter().map(Mutation::edits);
+                match edits.all(|edits| edits.iter().any(changes_all_weights)) {
+                    true => Members::Replaced(graphs),
+                    false => Members::Edited(graphs),
+                }
             }
         };
-        Ok(Group {
-            subject: self,
-            members,
-        })
+        Ok(Group { all: self, members })
+    }
+
+    /// The unmutated model's outputs on the tests at these `positions`.
+    fn model_outputs(&self, positions: &[usize], observer: &dyn Observer) -> Result<Outputs> {
+        let kept = || self.outputs.lock().unwrap_or_else(PoisonError::into_inner);
+        let model = &self.subject.model.graph;
+        let width = model.output_size();
+        let known = |test: &usize| kept().get(test).cloned();
+        if let Some(rows) = positions.iter().map(known).collect::<Option<Vec<_>>>() {
+            return Ok(Outputs::of_one_member(rows.concat(), width));
+        }
+        let mut values = Vec::new();
+        let tests = Tests::Chosen(&self.tests, positions);
+        let graphs = std::slice::from_ref(model);
+        self.subject.run(graphs, tests, observer, |_, outputs| {
+            values.extend(&outputs.values)
+        })?;
+        let mut kept = kept();
+        if kept.len() * width < MAX_KEPT_OUTPUTS {
+            let rows = values.chunks(width).map(<[f32]>::to_vec);
+            kept.extend(positions.iter().copied().zip(rows));
+        }
+        Ok(Outputs::of_one_member(values, width))
     }
 }
 
 impl Group<'_> {
-    pub fn subject(&self) -> &Subject {
-        self.subject
-    }
-
     pub fn len(&self) -> usize {
         match &self.members {
-            Members::Graphs(graphs) => graphs.len(),
+            Members::Edited(graphs) | Members::Replaced(graphs) => graphs.len(),
             Members::InputFaults(faults) => faults.len(),
         }
     }
 
-    /// Runs the `chosen` mutants on the `tests`. For each batch, `take` gets the position of its
-    /// first test and its outputs. Member 0 of those is the unmutated model.
+    /// Runs the `chosen` mutants on the tests at these `positions`. For each batch, `take` gets the
+    /// positions of its tests and its outputs. Member 0 of those is the unmutated model.
     pub fn run(
         &self,
         chosen: &[usize],
-        tests: Tests,
+        positions: &[usize],
         observer: &dyn Observer,
-        take: impl FnMut(usize, &Outputs),
+        mut take: impl FnMut(&[usize], &Outputs),
     ) -> Result<()> {
-        if chosen.is_empty() || tests.len() == 0 {
+        if chosen.is_empty() || positions.is_empty() {
             return Ok(());
         }
+        let subject = self.all.subject;
+        let tests = Tests::Chosen(&self.all.tests, positions);
+        let batch = |first: usize, outputs: &Outputs| &positions[first..][..outputs.images()];
+        let pick = |graphs: &[Graph]| Vec::from_iter(chosen.iter().map(|&at| graphs[at].clone()));
+        let mut after_the_model = |first: usize, outputs: &Outputs| {
+            let batch = batch(first, outputs);
+            take(
+                batch,
+                &self.all.model_outputs(batch, observer)?.joined(outputs),
+            );
+            Ok(())
+        };
         match &self.members {
-            Members::Graphs(graphs) => {
-                let mut running = vec![self.subject.model.graph.clone()];
-                running.extend(chosen.iter().map(|&at| graphs[at].clone()));
-                self.subject.run(&running, tests, observer, take)
+            Members::Edited(graphs) => {
+                let running = [vec![subject.model.graph.clone()], pick(graphs)].concat();
+                subject.run(&running, tests, observer, |first, outputs| {
+                    take(batch(first, outputs), outputs)
+                })
+            }
+            Members::Replaced(graphs) => {
+                subject.try_run(&pick(graphs), tests, observer, &mut after_the_model)
             }
             Members::InputFaults(faults) => {
                 let faults = Vec::from_iter(chosen.iter().map(|&at| faults[at]));
-                self.run_input_faults(&faults, tests, observer, take)
+                self.run_input_faults(&faults, tests, observer, after_the_model)
             }
         }
     }
 
-    /// Runs the model on the right input, and then on that of each of the `faults`.
+    /// Runs the model on the input of each of the `faults`, of which there is at least one.
     fn run_input_faults(
         &self,
         faults: &[InputFault],
         tests: Tests,
         observer: &dyn Observer,
-        mut take: impl FnMut(usize, &Outputs),
+        mut take: impl FnMut(usize, &Outputs) -> Result<()>,
     ) -> Result<()> {
-        let Subject { view, engine, .. } = self.subject;
-        let model = engine.load(std::slice::from_ref(&self.subject.model.graph))?;
+        let subject = self.all.subject;
+        let Subject { view, engine, .. } = subject;
+        let model = engine.load(std::slice::from_ref(&subject.model.graph))?;
         let framed_bytes = faults.len() * view.preprocessing.input_size();
         let batch_size = model
             .batch_size()
@@ -168,17 +244,19 @@ impl Group<'_> {
             let batch = first..tests.len().min(first + batch_size);
             // An image is decoded once for all faults, and only the threads' images are held.
             let by_image: Vec<Vec<Vec<u8>>> = batch
-                .clone()
                 .into_par_iter()
                 .map(|test| self.framed_by_each(faults, &tests.image(test)?, observer))
                 .collect::<Result<_>>()?;
-            let mut outputs = model.forward(&self.subject.inputs(tests, batch)?)?;
-            for fault in 0..faults.len() {
+            let outputs_of = |fault: usize| {
                 keep_going(observer)?;
                 let framed = Vec::from_iter(by_image.iter().map(|by_fault| &by_fault[fault]));
-                outputs = outputs.joined(&model.forward(&view.encode(&framed))?);
+                model.forward(&view.encode(&framed))
+            };
+            let mut outputs = outputs_of(0)?;
+            for fault in 1..faults.len() {
+                outputs = outputs.joined(&outputs_of(fault)?);
             }
-            take(first, &outputs);
+            take(first, &outputs)?;
         }
         Ok(())
     }
@@ -192,7 +270,7 @@ impl Group<'_> {
         let mut framed = Vec::new();
         for fault in faults {
             keep_going(observer)?;
-            let pixels = fault.frame(&self.subject.view, image);
+            let pixels = fault.frame(&self.all.subject.view, image);
             framed.push(pixels.map_err(|cause| Error::Input(format!("a test image: {cause}")))?);
         }
         Ok(framed)
@@ -204,6 +282,13 @@ fn all_weights(graph: &Graph) -> usize {
     constants.map(|values| values.len()).sum()
 }
 
+fn changes_all_weights(edit: &Edit) -> bool {
+    matches!(
+        edit,
+        Edit::RoundMantissas { .. } | Edit::QuantiseWeights { .. } | Edit::PruneWeights { .. }
+    )
+}
+
 /// The number of weights that a mutant with these `edits` does not share with the `base`.
 fn copied_weights(base: &Graph, edits: &[Edit]) -> usize {
     let of_edits = edits.iter().map(|edit| match edit {
@@ -213,9 +298,7 @@ fn copied_weights(base: &Graph, edits: &[Edit]) -> usize {
         | Edit::SetWeights { weights, .. } => {
             base.find(weights).map_or(0, |id| base.nodes[id].size())
         }
-        Edit::RoundToBfloat16 { .. } | Edit::QuantiseWeights { .. } | Edit::PruneWeights { .. } => {
-            all_weights(base)
-        }
+        _ if changes_all_weights(edit) => all_weights(base),
         _ => 0,
     });
     of_edits.sum()

@@ -4,16 +4,15 @@ use mutaug_datasets::Label;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::groups::{Group, Mutation};
+use super::groups::{Group, Groups, Mutation};
 use super::leads::{Leads, Probe};
 use super::model_under_test::Subject;
-use super::row::Row;
+use super::row::{Row, Standing};
 use super::rule::Rule;
 use super::test_set::Tests;
 use crate::Result;
 use crate::engine::Outputs;
 use crate::observer::Observer;
-use crate::parallel::side_by_side;
 
 /// What each mutant did on each test.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -41,23 +40,22 @@ impl Matrix {
     }
 }
 
+/// What is entered in the rows. By default every lost answer is a kill, and no leads are kept.
+#[derive(Clone, Copy, Default)]
+pub struct Recording<'a> {
+    /// A test kills only if the model is right on it by this much.
+    pub kill_margin: f32,
+    /// The tests on which leads are kept, in their order.
+    pub probes: &'a [Probe],
+}
+
 impl Subject {
     /// Runs every mutant on every test. Progress is counted in pairs of a mutant and a test.
     pub fn matrix(
         &self,
         mutants: &[impl Mutation],
         tests: Tests,
-        observer: &dyn Observer,
-    ) -> Result<Matrix> {
-        self.matrix_with_leads(mutants, tests, &[], observer)
-    }
-
-    /// The same, with each mutant's leads on the `probes`, which are in the order of the tests.
-    pub fn matrix_with_leads(
-        &self,
-        mutants: &[impl Mutation],
-        tests: Tests,
-        probes: &[Probe],
+        recording: Recording,
         observer: &dyn Observer,
     ) -> Result<Matrix> {
         if tests.len() == 0 {
@@ -66,9 +64,9 @@ impl Subject {
                 disagreements: Vec::new(),
             });
         }
-        let parts = side_by_side(&self.groups(mutants), self.max_side_by_side(), |group| {
-            self.group(&mutants[group.clone()])?
-                .matrix(tests, probes, observer)
+        let groups = Groups::new(self, tests);
+        let parts = groups.each(mutants, |group| {
+            groups.load(&mutants[group])?.matrix(recording, observer)
         })?;
         Ok(Matrix::of_parts(parts, tests.len()))
     }
@@ -80,18 +78,46 @@ impl Subject {
         tests: Tests,
         observer: &dyn Observer,
     ) -> Result<Vec<Vec<f32>>> {
-        let parts = side_by_side(&self.groups(mutants), self.max_side_by_side(), |group| {
+        self.map_margins(mutants, tests, observer, |_, mutant| mutant)
+    }
+
+    /// How far each mutant moves the margin of each test.
+    pub fn shifts_of(
+        &self,
+        mutants: &[impl Mutation],
+        tests: Tests,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Vec<f32>>> {
+        self.map_margins(mutants, tests, observer, |model, mutant| mutant - model)
+    }
+
+    /// `figure` gets the model's margin and the mutant's.
+    fn map_margins(
+        &self,
+        mutants: &[impl Mutation],
+        tests: Tests,
+        observer: &dyn Observer,
+        figure: fn(f32, f32) -> f32,
+    ) -> Result<Vec<Vec<f32>>> {
+        if tests.len() == 0 {
+            return Ok(vec![Vec::new(); mutants.len()]);
+        }
+        let groups = Groups::new(self, tests);
+        let parts = groups.each(mutants, |group| {
             let mut margins = vec![Vec::new(); group.len()];
-            let all = Vec::from_iter(0..group.len());
-            let group = self.group(&mutants[group.clone()])?;
-            group.run(&all, tests, observer, |first, outputs| {
-                for (member, margins) in (1..).zip(&mut margins) {
-                    for image in 0..outputs.images() {
-                        let label = tests.label(first + image);
-                        margins.push(self.rule.margin(outputs.row(image, member), label));
+            groups
+                .load(&mutants[group])?
+                .run_all(observer, |batch, outputs| {
+                    for (member, margins) in (1..).zip(&mut margins) {
+                        for (image, &test) in batch.iter().enumerate() {
+                            let margin = |member| {
+                                self.rule
+                                    .margin(outputs.row(image, member), tests.label(test))
+                            };
+                            margins.push(figure(margin(0), margin(member)));
+                        }
                     }
-                }
-            })?;
+                })?;
             Ok(margins)
         })?;
         Ok(parts.concat())
@@ -99,20 +125,20 @@ impl Subject {
 }
 
 impl Group<'_> {
-    /// As [`Subject::matrix_with_leads`].
-    pub fn matrix(
-        &self,
-        tests: Tests,
-        probes: &[Probe],
-        observer: &dyn Observer,
-    ) -> Result<Matrix> {
-        let mut recorder = Recorder::new(self, tests, probes);
+    /// As [`Subject::matrix`].
+    pub fn matrix(&self, recording: Recording, observer: &dyn Observer) -> Result<Matrix> {
+        let mut recorder = Recorder::new(self, recording);
         let all = Vec::from_iter(0..self.len());
-        self.run(&all, tests, observer, |first, outputs| {
-            recorder.record(&all, first..first + outputs.images(), outputs);
-            observer.advance((all.len() * outputs.images()) as u64);
+        self.run_all(observer, |batch, outputs| {
+            recorder.record(&all, batch, outputs);
+            observer.advance((all.len() * batch.len()) as u64);
         })?;
         Ok(recorder.finish())
+    }
+
+    fn run_all(&self, observer: &dyn Observer, take: impl FnMut(&[usize], &Outputs)) -> Result<()> {
+        let [mutants, tests] = [self.len(), self.all.tests.len()].map(|len| Vec::from_iter(0..len));
+        self.run(&mutants, &tests, observer, take)
     }
 }
 
@@ -120,8 +146,7 @@ impl Group<'_> {
 pub(super) struct Recorder<'a> {
     rule: Rule,
     tests: Tests<'a>,
-    /// A mutant must meet them in their order.
-    probes: &'a [Probe],
+    recording: Recording<'a>,
     pub rows: Vec<Row>,
     pub disagreements: Vec<f32>,
     /// For each mutant, one bit for each test.
@@ -129,12 +154,15 @@ pub(super) struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(group: &Group, tests: Tests<'a>, probes: &'a [Probe]) -> Self {
+    pub fn new(group: &Group<'a>, recording: Recording<'a>) -> Self {
+        let tests = group.all.tests;
+        let mut blank = Row::default();
+        blank.leads = vec![None; recording.probes.len()];
         Self {
-            rule: group.subject().rule,
+            rule: group.all.subject.rule,
             tests,
-            probes,
-            rows: vec![Row::default(); group.len()],
+            recording,
+            rows: vec![blank; group.len()],
             disagreements: vec![0.0; tests.len()],
             met: vec![vec![0; tests.len().div_ceil(8)]; group.len()],
         }
@@ -145,21 +173,20 @@ impl<'a> Recorder<'a> {
     }
 
     /// Enters the `outputs` of the model and the `mutants`, which are in order, on the `tests`.
-    pub fn record(
-        &mut self,
-        mutants: &[usize],
-        tests: impl Iterator<Item = usize>,
-        outputs: &Outputs,
-    ) {
+    pub fn record(&mut self, mutants: &[usize], tests: &[usize], outputs: &Outputs) {
         let rule = self.rule;
-        let batch = Vec::from_iter(tests.enumerate().map(|(image, test)| {
+        let Recording {
+            kill_margin,
+            probes,
+        } = self.recording;
+        let batch = Vec::from_iter(tests.iter().enumerate().map(|(image, &test)| {
             let label = self.tests.label(test);
-            let probe = self.probes.binary_search_by_key(&test, |probe| probe.test);
+            let probe = probes.binary_search_by_key(&test, |probe| probe.test);
             BatchTest {
                 test,
                 label,
-                model_is_right: rule.is_right(outputs.row(image, 0), label),
-                probe: probe.ok().map(|at| &self.probes[at]),
+                standing: Standing::of(rule, outputs.row(image, 0), label, kill_margin),
+                probe: probe.ok().map(|nth| (nth, &probes[nth])),
             }
         }));
         let rows = self.rows.par_iter_mut().zip(&mut self.met).enumerate();
@@ -186,8 +213,9 @@ impl<'a> Recorder<'a> {
 struct BatchTest<'a> {
     test: usize,
     label: Label,
-    model_is_right: bool,
-    probe: Option<&'a Probe>,
+    standing: Standing,
+    /// With its position among the probes.
+    probe: Option<(usize, &'a Probe)>,
 }
 
 /// Fills in the `row` of one `member` of the outputs, and returns the tests on which it disagrees
@@ -209,13 +237,12 @@ fn record_mutant(
         met[test / 8] |= bit_of(test);
         let model = outputs.row(image, 0);
         let mutant = outputs.row(image, member);
-        row.record(test, rule, label, entry.model_is_right, model, mutant);
+        row.record(test, rule, label, entry.standing, model, mutant);
         if rule.disagree(model, mutant) {
             disagreements.push(test);
         }
-        if let Some(probe) = entry.probe {
-            row.leads
-                .push(Leads::of(rule, mutant, label, &probe.rivals));
+        if let Some((nth, probe)) = entry.probe {
+            row.leads[nth] = Some(Leads::of(rule, mutant, label, &probe.rivals));
         }
     }
     disagreements

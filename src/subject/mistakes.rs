@@ -18,20 +18,10 @@ const MIN_STANDARD_ERRORS: f64 = 2.4;
 /// that is mostly of one class has too few of them for the two limits above.
 const MIN_SHARE_OF_ERRORS: f64 = 0.5;
 /// Each preprocessing first meets this many failed tests, and goes on only if it mends a third.
-const FIRST_SAMPLE: SampleLen = SampleLen {
-    light: 32,
-    heavy: 6,
-};
+/// Both samples have a size for a lean budget, and one for an ample one.
+const FIRST_SAMPLE: [usize; 2] = [6, 32];
 const MIN_MENDED_SHARE: f64 = 1.0 / 3.0;
-const SECOND_SAMPLE: SampleLen = SampleLen {
-    light: 256,
-    heavy: 48,
-};
-
-struct SampleLen {
-    light: usize,
-    heavy: usize,
-}
+const SECOND_SAMPLE: [usize; 2] = [48, 256];
 
 /// Preprocessing that many models are trained with.
 struct Preset {
@@ -198,9 +188,8 @@ impl OriginalPredictions {
         if has_few_errors && suspicion == Suspicion::MayBeRight {
             return Ok(None);
         }
-        let sample = |len: usize, sample: SampleLen| match subject.is_heavy() {
-            true => even_positions(len, sample.heavy),
-            false => even_positions(len, sample.light),
+        let sample = |len: usize, [lean, ample]: [usize; 2]| {
+            even_positions(len, subject.budget().count_between(lean, ample))
         };
         let first = Vec::from_iter(
             sample(failed.len(), FIRST_SAMPLE)

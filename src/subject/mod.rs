@@ -1,6 +1,7 @@
 //! The model under test, what a right answer is, and the answers that it and its mutants give.
 
 mod adaptive;
+mod budget;
 mod groups;
 mod leads;
 mod matrix;
@@ -15,14 +16,17 @@ mod skill;
 mod steps;
 mod test_set;
 
-pub use adaptive::TestOrder;
-pub use groups::Mutation;
+pub use adaptive::{Errand, TestOrder};
+pub use budget::Budget;
+pub use groups::{Groups, Mutation};
 pub use leads::{Leads, Probe};
-pub use matrix::Matrix;
+pub use matrix::{Matrix, Recording};
 pub use mistakes::Suspicion;
 pub use model_under_test::Subject;
 pub use output_kind::OutputKind;
 pub use predictions::OriginalPredictions;
+#[cfg(test)]
+pub use row::Standing;
 pub use row::{MAX_ERROR_RATE, Row};
 pub use rule::{Rule, check_tolerance};
 pub use steps::kscore2;

@@ -9,6 +9,7 @@ use mutaug_datasets::Dataset;
 use mutaug_datasets::system::memory;
 use rayon::prelude::*;
 
+use super::budget::Budget;
 use super::leads::Probe;
 use super::photos::Photos;
 use super::rule::Rule;
@@ -21,10 +22,6 @@ use crate::{Error, Result};
 /// To bound memory, a group of graphs that are loaded together is closed once it holds this many
 /// weights of its own (64 MiB).
 pub(super) const MAX_GROUP_WEIGHTS: usize = 16 << 20;
-/// A model that computes more values than this for one image is heavy.
-const MAX_LIGHT_ACTIVATIONS: usize = 1 << 20;
-/// About a millisecond of one core. With more for each image, a full run would take an hour.
-const MAX_SMALL_OPERATIONS: u64 = 100_000_000;
 /// A batch of features can be far longer than one of images, so its images are framed in parts.
 const MAX_FRAMED_AT_ONCE: usize = 256;
 
@@ -67,16 +64,8 @@ impl Subject {
         }
     }
 
-    /// Whether the model is so large that samples must be small and jobs must run one at a time.
-    pub fn is_heavy(&self) -> bool {
-        let nodes = self.model.graph.nodes.iter();
-        let computed = nodes.filter(|node| node.constant().is_none());
-        computed.map(Node::size).sum::<usize>() > MAX_LIGHT_ACTIVATIONS
-    }
-
-    /// Whether a pass takes so long that a run must do fewer of them.
-    pub fn is_large(&self) -> bool {
-        self.model.graph.operations() > MAX_SMALL_OPERATIONS
+    pub fn budget(&self) -> Budget {
+        Budget::of(&self.model.graph)
     }
 
     /// The pixels of one image of a set as the model sees them.
@@ -123,6 +112,20 @@ impl Subject {
         observer: &dyn Observer,
         mut take: impl FnMut(usize, &Outputs),
     ) -> Result<()> {
+        self.try_run(graphs, tests, observer, &mut |first, outputs| {
+            take(first, outputs);
+            Ok(())
+        })
+    }
+
+    /// The same with a `take` that can fail.
+    pub fn try_run(
+        &self,
+        graphs: &[Graph],
+        tests: Tests,
+        observer: &dyn Observer,
+        take: &mut dyn FnMut(usize, &Outputs) -> Result<()>,
+    ) -> Result<()> {
         let behind_backbone = self.features.as_deref().and_then(|features| {
             let parts = graphs.iter().map(|graph| features.part_of(graph));
             Some((features, parts.collect::<Option<Vec<Graph>>>()?))
@@ -139,7 +142,7 @@ impl Subject {
                 Some((features, _)) => self.features_of(features, tests, first..end, observer)?,
                 None => self.inputs(tests, first..end)?,
             };
-            take(first, &ensemble.forward(&inputs)?);
+            take(first, &ensemble.forward(&inputs)?)?;
         }
         Ok(())
     }

@@ -17,26 +17,28 @@ const MAX_UNCHANGED_SHIFT: f32 = 2e-6;
 /// On other tests, a mutant is taken to shift a margin by at most this many times the largest shift
 /// that it has shown.
 const REACH_PER_SHIFT: f32 = 3.0;
-/// The same for the largest change in the gap between any two classes. That also shows a fault
-/// which harms only a class that the mutant has not met.
+/// The same for the largest change in the gap between two of the likeliest classes. That also shows
+/// a fault which harms only a class that the mutant has not met. Among a thousand classes, some
+/// would always move far.
+const MAX_SPREAD_CLASSES: usize = 10;
 const REACH_PER_SPREAD: f32 = 1.5;
 const WORD_BITS: usize = u64::BITS as usize;
 
 /// What one mutant did on a sequence of tests.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {
-    /// One bit for each test, set where the model is right and the mutant is wrong.
-    kills: Vec<u64>,
+    /// The tests on which the model is right and the mutant is wrong.
+    errors: Bits,
+    /// Those of them on which the model is right by the kill margin.
+    kills: Bits,
     /// Whether any output differed from the model's.
     pub changed: bool,
     /// Whether any output was infinite or NaN.
     pub non_finite: bool,
     /// The number of tests on which the model is wrong and the mutant is right.
-    #[serde(default)]
     pub fixes: usize,
-    /// On each of the probes, if there were any.
-    #[serde(default)]
-    pub leads: Vec<Leads>,
+    /// On each of the probes that it has met.
+    pub leads: Vec<Option<Leads>>,
     pub tests_met: usize,
     /// The widest margin that it is taken to be able to undo.
     pub reach: f32,
@@ -47,12 +49,61 @@ pub struct Row {
 /// What a mutant would do on the tests that it has not met.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {
-    pub further_kills: f64,
+    pub further_errors: f64,
     /// Classes in which only those tests kill it.
     pub further_classes: f64,
-    /// The size of the even sample that it has met, and the kills in that.
+    /// The size of the even sample that it has met, and its errors in that.
     pub sampled: usize,
-    pub sampled_kills: usize,
+    pub sampled_errors: usize,
+}
+
+/// How the model itself does on a test.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Wrong,
+    /// Right, but by so little that harmless rounding could undo it.
+    NearTie,
+    Clear,
+}
+
+impl Standing {
+    pub fn of(rule: Rule, row: &[f32], label: Label, kill_margin: f32) -> Self {
+        if !rule.is_right(row, label) {
+            Self::Wrong
+        } else if rule.margin(row, label) < kill_margin {
+            Self::NearTie
+        } else {
+            Self::Clear
+        }
+    }
+}
+
+/// A set of tests, with one bit for each.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Bits(Vec<u64>);
+
+impl Bits {
+    fn insert(&mut self, test: usize) {
+        let word = test / WORD_BITS;
+        if word >= self.0.len() {
+            self.0.resize(word + 1, 0);
+        }
+        self.0[word] |= 1 << (test % WORD_BITS);
+    }
+
+    fn contains(&self, test: usize) -> bool {
+        let word = self.0.get(test / WORD_BITS).copied().unwrap_or(0);
+        (word >> (test % WORD_BITS)) & 1 == 1
+    }
+
+    fn iter(&self) -> impl Iterator<Item = usize> {
+        let words = self.0.iter().enumerate().filter(|(_, bits)| **bits != 0);
+        words.flat_map(|(word, &bits)| set_bits(bits).map(move |bit| word * WORD_BITS + bit))
+    }
+
+    fn len(&self) -> usize {
+        self.0.iter().map(|bits| bits.count_ones() as usize).sum()
+    }
 }
 
 impl Row {
@@ -62,7 +113,7 @@ impl Row {
         test: usize,
         rule: Rule,
         label: Label,
-        model_is_right: bool,
+        standing: Standing,
         model: &[f32],
         mutant: &[f32],
     ) {
@@ -73,50 +124,47 @@ impl Row {
         }
         if !rule.is_right(mutant, label) {
             self.non_finite |= mutant.iter().any(|value| !value.is_finite());
-            if model_is_right {
-                self.add_killer(test);
+            if standing != Standing::Wrong {
+                self.errors.insert(test);
             }
-        } else if !model_is_right {
+            if standing == Standing::Clear {
+                self.kills.insert(test);
+            }
+        } else if standing == Standing::Wrong {
             self.fixes += 1;
         }
     }
 
-    fn add_killer(&mut self, test: usize) {
-        let word = test / WORD_BITS;
-        if word >= self.kills.len() {
-            self.kills.resize(word + 1, 0);
-        }
-        self.kills[word] |= 1 << (test % WORD_BITS);
-    }
-
     /// The tests that kill the mutant, in order.
     pub fn killers(&self) -> impl Iterator<Item = usize> {
-        self.kills
-            .iter()
-            .enumerate()
-            .filter(|(_, bits)| **bits != 0)
-            .flat_map(|(word, &bits)| set_bits(bits).map(move |bit| word * WORD_BITS + bit))
+        self.kills.iter()
     }
 
-    pub fn kill_count(&self) -> usize {
-        self.kills
-            .iter()
-            .map(|bits| bits.count_ones() as usize)
-            .sum()
+    pub fn is_killed(&self) -> bool {
+        !self.kills.0.is_empty()
+    }
+
+    /// Whether it has survived without meeting every test.
+    pub fn may_have_missed_a_kill(&self) -> bool {
+        self.estimate.is_some() && !self.is_killed()
+    }
+
+    /// The number of the model's right answers that the mutant is known to lose.
+    pub fn error_count(&self) -> usize {
+        self.errors.len()
     }
 
     /// The mutant's error rate on the tests that the model passes, of which there are `right`.
     pub fn error_rate(&self, right: usize) -> f64 {
-        let further = self.estimate.map_or(0.0, |estimate| estimate.further_kills);
-        (self.kill_count() as f64 + further) / right.max(1) as f64
+        let further = self
+            .estimate
+            .map_or(0.0, |estimate| estimate.further_errors);
+        (self.error_count() as f64 + further) / right.max(1) as f64
     }
 
-    pub fn kills_among(&self, tests: &[usize]) -> usize {
-        let kills = |&&test: &&usize| {
-            let word = self.kills.get(test / WORD_BITS).copied().unwrap_or(0);
-            (word >> (test % WORD_BITS)) & 1 == 1
-        };
-        tests.iter().filter(kills).count()
+    pub fn errors_among(&self, tests: &[usize]) -> usize {
+        let errors = tests.iter().filter(|&&test| self.errors.contains(test));
+        errors.count()
     }
 
     /// The classes in which some test kills the mutant, in order.
@@ -131,7 +179,11 @@ impl Row {
 
 fn reach(rule: Rule, label: Label, model: &[f32], mutant: &[f32]) -> f32 {
     let shift = rule.margin(mutant, label) - rule.margin(model, label);
-    let changes = mutant.iter().zip(model).map(|(new, old)| new - old);
+    let mut scores = model.to_vec();
+    let last = MAX_SPREAD_CLASSES.min(scores.len()) - 1;
+    let (_, &mut lowest, _) = scores.select_nth_unstable_by(last, |a, b| b.total_cmp(a));
+    let likeliest = mutant.iter().zip(model).filter(|(_, old)| **old >= lowest);
+    let changes = likeliest.map(|(new, old)| new - old);
     let spread = changes.clone().fold(f32::MIN, f32::max) - changes.fold(f32::MAX, f32::min);
     let reach = (REACH_PER_SHIFT * shift.abs()).max(REACH_PER_SPREAD * spread);
     // JSON can store no other numbers than finite ones.

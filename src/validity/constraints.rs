@@ -76,7 +76,7 @@ pub fn near(
 
     if let Some(ratio) = figures.class_ratio
         && let Some(seed_ratio) = seed_figures.class_ratio
-        && let Some(slack) = slack(ratio, seed_ratio, limits.typical_ratio)
+        && let Some(slack) = slack(ratio, seed_ratio, limits.typical_ratio_of(seed.label))
     {
         // The quotient rule.
         let divisor = neighbours.distance_to_other_labels();

@@ -33,11 +33,11 @@ impl Gate {
         let limits = Limits::calibrate(&real);
         let passing = real
             .iter()
-            .filter(|figures| {
-                limits.is_in_distribution(figures) && limits.is_label_plausible(figures)
+            .filter(|(label, figures)| {
+                limits.is_in_distribution(figures) && limits.is_label_plausible(figures, *label)
             })
             .count();
-        let ratios = real.iter().filter_map(|figures| figures.class_ratio);
+        let ratios = real.iter().filter_map(|(_, figures)| figures.class_ratio);
         Ok(Self {
             class_separation: share(ratios.map(|ratio| ratio < 1.0)),
             references,
@@ -81,7 +81,8 @@ impl Gate {
 
     /// Whether the `seed`, or an image made from it, is within the limits for new images.
     pub fn is_typical(&self, seed: &Seed, framed: &[u8]) -> bool {
-        self.limits.is_typical(&self.measure_from(seed, framed))
+        self.limits
+            .is_typical(&self.measure_from(seed, framed), seed.label)
     }
 
     /// The limits that an image made from the `seed` is nearing, with gradients by `framed`.
@@ -108,8 +109,8 @@ impl Gate {
         self.limits.is_in_distribution(figures)
     }
 
-    pub fn is_label_plausible(&self, figures: &Figures) -> bool {
-        self.limits.is_label_plausible(figures)
+    pub fn is_label_plausible(&self, figures: &Figures, label: Label) -> bool {
+        self.limits.is_label_plausible(figures, label)
     }
 
     /// Whether the class check is skipped for some or all images.
@@ -122,7 +123,7 @@ impl Gate {
         self.limits.distance()
     }
 
-    /// The highest [`Figures::class_ratio`] of a new image.
+    /// The highest [`Figures::class_ratio`] of a new image, unless most of its class is above that.
     pub fn class_ratio_limit(&self) -> f32 {
         self.limits.typical_ratio
     }

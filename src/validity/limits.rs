@@ -1,5 +1,9 @@
 //! The limits on an image's figures, chosen so that nearly all real images are within them.
 
+use std::collections::BTreeMap;
+
+use mutaug_datasets::Label;
+
 use super::figures::{Figures, Quantity};
 
 /// The shares of real images that the distribution check and the class check may reject. Together
@@ -44,11 +48,25 @@ pub struct Limits {
     plausible_ratio: f32,
     /// The highest class ratio of a new image.
     pub typical_ratio: f32,
+    /// The median ratio of each class. A rare class has few neighbours of its own, so all its images
+    /// can be beyond the limits of the others. No class's limit is below its median.
+    median_ratios: BTreeMap<usize, f32>,
 }
 
 impl Limits {
-    /// `real` holds the figures of at least one real image.
-    pub fn calibrate(real: &[Figures]) -> Self {
+    /// `labelled` holds the figures of at least one real image.
+    pub fn calibrate(labelled: &[(Label, Figures)]) -> Self {
+        let mut by_class: BTreeMap<usize, Vec<f32>> = BTreeMap::new();
+        for (label, figures) in labelled {
+            if let Some((class, ratio)) = label.class().zip(figures.class_ratio) {
+                by_class.entry(class).or_default().push(ratio);
+            }
+        }
+        let median = |ratios: Vec<f32>| ratio_limit(&descending(ratios.into_iter()), 0.5, 0.0);
+        let medians = by_class
+            .into_iter()
+            .map(|(class, own)| (class, median(own)));
+        let real = &Vec::from_iter(labelled.iter().map(|(_, figures)| *figures));
         let ratios = descending(real.iter().filter_map(|figures| figures.class_ratio));
         // An image that is nearer to its own class is never refused for its class.
         let plausible_ratio = ratio_limit(&ratios, CLASS_REJECTS, EVEN_RATIO);
@@ -57,6 +75,7 @@ impl Limits {
             distribution: joint_limits(real),
             plausible_ratio,
             typical_ratio: typical_ratio.min(plausible_ratio),
+            median_ratios: medians.collect(),
         }
     }
 
@@ -73,19 +92,30 @@ impl Limits {
             .all(|limit| limit.with_tone_slack().allows(figures))
     }
 
-    pub fn is_label_plausible(&self, figures: &Figures) -> bool {
-        figures
-            .class_ratio
-            .is_none_or(|ratio| ratio <= self.plausible_ratio)
+    pub fn is_label_plausible(&self, figures: &Figures, label: Label) -> bool {
+        let limit = self.plausible_ratio.max(self.median_ratio(label));
+        figures.class_ratio.is_none_or(|ratio| ratio <= limit)
+    }
+
+    /// The highest class ratio of a new image with this `label`.
+    pub fn typical_ratio_of(&self, label: Label) -> f32 {
+        self.typical_ratio.max(self.median_ratio(label))
+    }
+
+    fn median_ratio(&self, label: Label) -> f32 {
+        let median = label
+            .class()
+            .and_then(|class| self.median_ratios.get(&class));
+        median.copied().unwrap_or(0.0)
     }
 
     /// Whether an image passes with no slack in tone, and is not among the most doubtful of its
     /// class. A search goes right up to any limit, so its images are held to this stricter one.
-    pub fn is_typical(&self, figures: &Figures) -> bool {
+    pub fn is_typical(&self, figures: &Figures, label: Label) -> bool {
         is_within(&self.distribution, figures)
             && figures
                 .class_ratio
-                .is_none_or(|ratio| ratio <= self.typical_ratio)
+                .is_none_or(|ratio| ratio <= self.typical_ratio_of(label))
     }
 }
 

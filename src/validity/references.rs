@@ -89,13 +89,16 @@ impl References {
     }
 
     /// The figures of a sample of the references, each without itself as a neighbour.
-    pub fn own_figures(&self) -> Vec<Figures> {
+    pub fn own_figures(&self) -> Vec<(Label, Figures)> {
         evenly_spaced(self.images.len(), MAX_CALIBRATED)
             .map(|index| {
                 let image = &self.images[index];
                 let label = Some(image.label);
                 let neighbours = self.neighbours(&image.signature, label, Some(image.position));
-                self.figures(&neighbours, image.statistics, label)
+                (
+                    image.label,
+                    self.figures(&neighbours, image.statistics, label),
+                )
             })
             .collect()
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use mutaug::Scoring;
 use mutaug::report::{Report, Role, Verdict};
 
-use crate::support::{SMALL, TestDir, assert_same_verdicts, post_training};
+use crate::support::{SMALL, TestDir, assert_same_verdicts, file_names, post_training};
 
 /// The tests that kills.csv lists for each mutant.
 fn listed_kills(dir: &TestDir, run: &str) -> BTreeMap<String, BTreeSet<String>> {
@@ -18,6 +18,13 @@ fn listed_kills(dir: &TestDir, run: &str) -> BTreeMap<String, BTreeSet<String>> 
     rows.collect()
 }
 
+fn verdicts(report: &Report) -> Vec<[Verdict; 2]> {
+    let mutants = report.mutants.iter();
+    mutants
+        .map(|mutant| [mutant.before, mutant.after])
+        .collect()
+}
+
 fn count(report: &Report, verdict: Verdict) -> usize {
     let mutants = report.mutants.iter();
     mutants.filter(|mutant| mutant.before == verdict).count()
@@ -28,7 +35,7 @@ fn adaptive_scoring_gives_the_exact_verdicts_from_a_part_of_the_pairs() {
     let dir = TestDir::new();
     for (tests, max_share) in [("digits.npz", 0.2), ("weak.npz", 0.5)] {
         let line = format!("score --model lenet5.onnx --tests {tests} --no-release --overwrite");
-        let exact = dir.report(&format!("{line} --out exact"));
+        let exact = dir.report(&format!("{line} --scoring exact --out exact"));
         assert_eq!(exact.scoring.method, Scoring::Exact);
         assert_eq!(exact.scoring.share_of_pairs, 1.0);
         let adaptive = dir.report(&format!("{line} --scoring adaptive --out adaptive"));
@@ -55,7 +62,7 @@ fn adaptive_scoring_gives_the_exact_verdicts_from_a_part_of_the_pairs() {
 }
 
 #[test]
-fn an_adaptive_run_judges_its_images_in_full_with_any_number_of_threads() {
+fn an_adaptive_run_gives_its_images_the_exact_verdicts_with_any_number_of_threads() {
     let dir = TestDir::new();
     let line = format!("augment {SMALL} --operators GF,NEB,NI");
     let exact = dir.report(&format!("{line} --out exact"));
@@ -66,7 +73,8 @@ fn an_adaptive_run_judges_its_images_in_full_with_any_number_of_threads() {
     assert_same_verdicts(&adaptive, &other);
     assert!(dir.results("one") == dir.results("three"));
 
-    assert_eq!(adaptive.images, exact.images);
+    assert_eq!(file_names(&adaptive.images), file_names(&exact.images));
+    assert_eq!(verdicts(&adaptive), verdicts(&exact));
     assert!(!exact.images.is_empty());
     let [truth, found] = [&exact, &adaptive].map(post_training);
     assert_eq!(found.held_out_after, truth.held_out_after);
@@ -77,6 +85,30 @@ fn an_adaptive_run_judges_its_images_in_full_with_any_number_of_threads() {
             .iter()
             .all(|mutant| mutant.estimated_drop.is_some())
     );
+}
+
+#[test]
+fn a_review_finds_the_killers_that_an_adaptive_run_stopped_before() {
+    let dir = TestDir::new();
+    let line = "augment --model lenet5.onnx --tests weak.npz --draws 1 --graded 24 --placebos 2";
+    let exact = dir.report(&format!("{line} --scoring exact --out exact"));
+    let adaptive = dir.report(&format!("{line} --scoring adaptive --out adaptive"));
+    let known_kills = |report: &Report| {
+        report
+            .images
+            .iter()
+            .map(|image| image.kills.len())
+            .sum::<usize>()
+    };
+    assert!(known_kills(&adaptive) < known_kills(&exact));
+
+    let names = file_names(&exact.images);
+    dir.write("list", names[..names.len() - 20].join("\n"));
+    let [truth, found] =
+        ["exact", "adaptive"].map(|run| dir.report(&format!("review {run} --reject list")));
+    assert_eq!(verdicts(&found), verdicts(&truth));
+    assert!(post_training(&found).held_out_after > post_training(&found).held_out_before);
+    assert_same_verdicts(&dir.report("review adaptive --undo"), &adaptive);
 }
 
 #[test]

@@ -98,18 +98,6 @@ fn held_out_mutants_have_no_say_in_the_images() {
 }
 
 #[test]
-fn without_time_to_calibrate_photos_get_three_times_the_rounding_noise() {
-    let dir = TestDir::new();
-    let [glyphs, photos] = ["glyphs", "photos"].map(|profile| {
-        let flags = format!("--profile {profile} --time-limit 1ms --out {profile}");
-        let report = dir.report(&format!("augment {SMALL} {flags}"));
-        report.search.unwrap().least_margin
-    });
-    assert!(glyphs > 0.0);
-    assert_eq!(photos, 3.0 * glyphs);
-}
-
-#[test]
 fn equivalent_mutants_are_probed_with_the_runs_own_transformations() {
     let dir = TestDir::new();
     dir.write("corner.onnx", Net::lenet().with_corner_layer().bytes());
@@ -152,7 +140,7 @@ fn every_strategy_and_goal_kills_survivors() {
         "--goal classes",
     ];
     let inputs = "--model lenet5.onnx --tests weak.npz \
-                  --operators NEB,WS --max-mutants 8 --placebos 0 --max-new 6";
+                  --operators NEB,WS --max-mutants 16 --placebos 0 --max-new 6";
     for (nth, choice) in choices.iter().enumerate() {
         let report = dir.report(&format!("augment {inputs} {choice} --out run{nth}"));
         let scores = post_training(&report);

@@ -13,6 +13,7 @@ mod images;
 #[cfg(unix)]
 mod interruptions;
 #[cfg(unix)]
+mod kill_margin;
 mod limits;
 mod models;
 #[cfg(unix)]

@@ -141,7 +141,7 @@ fn a_softmax_of_one_output_is_judged_as_the_constant_that_it_is() {
     assert!(!passes(&dir, "run --model constant.onnx"));
 }
 
-fn score_years(set: &str, tolerance: u32) -> String {
+fn score_years(set: &str, tolerance: f32) -> String {
     let flags = format!("--tolerance {tolerance} --max-mutants 4 --placebos 0");
     format!("score --model year.onnx --tests {set}.npz {flags} --out {set}")
 }
@@ -149,7 +149,7 @@ fn score_years(set: &str, tolerance: u32) -> String {
 #[test]
 fn being_borderline_excuses_only_a_small_move() {
     let dir = TestDir::new();
-    // Rounding to 16 bits moves 2001 by 1 or by 7, so the noise is 14.
+    // Rounding moves 2001 by a few units, or by a tenth at float16's precision.
     dir.write("year.onnx", Net::lenet().near(2001.0).bytes());
     let exact = Label::Target(2001.0);
     let borderline = Label::Target(2099.0);
@@ -158,10 +158,10 @@ fn being_borderline_excuses_only_a_small_move() {
     dir.save_images("all.npz", images, vec![borderline; 40]);
 
     dir.refuses_untouched(
-        &score_years("half", 1),
-        &["--tolerance 1", "rounding noise"],
+        &score_years("half", 0.1),
+        &["--tolerance 0.1", "rounding noise"],
     );
-    dir.report(&score_years("half", 100));
+    dir.report(&score_years("half", 100.0));
     dir.refuses(
         "verify half --model year.onnx --tolerance 1",
         2,
@@ -176,7 +176,7 @@ fn being_borderline_excuses_only_a_small_move() {
         );
     }
 
-    dir.report(&score_years("all", 100));
+    dir.report(&score_years("all", 100.0));
     dir.refuses_untouched(
         "verify all --model year.onnx --junit verdict.xml",
         &["cannot fail"],

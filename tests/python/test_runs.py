@@ -12,6 +12,7 @@ import mutaug
 import numpy as np
 import onnxruntime as ort
 import pytest
+import torch
 from conftest import LENET, MNIST_TEST, ROOT, SHARED, WEAK, run, weaken
 
 
@@ -142,3 +143,27 @@ def test_the_python_api_returns_arrays_in_kind_and_raises_the_programs_errors():
     with pytest.raises(mutaug.MutaugError, match="near chance") as failure:
         mutaug.score(LENET, x, np.roll(y, 1, axis=1))
     assert failure.value.exit_code == 3
+
+
+@pytest.mark.parametrize("activation", ["ReLU", "Softplus"])
+def test_adaptive_scoring_finds_the_kills_in_neurons_that_answer_to_one_class(tmp_path, activation):
+    random, classes = np.random.default_rng(1), 60
+    templates = random.choice([-1.0, 1.0], (classes, 20 * 20))
+    y = random.permutation(np.arange(5 * classes) % classes)
+    x = 128 + 90 * templates[y] * random.uniform(0.7, 1, (len(y), 1))
+    np.savez(tmp_path / "tests.npz", x=x.astype(np.uint8).reshape(-1, 20, 20), y=y)
+    detect, decide = torch.nn.Linear(20 * 20, classes), torch.nn.Linear(classes, classes)
+    detect.weight.data = torch.tensor(templates / 8).float()
+    detect.bias.data = -detect.weight.data.sum(1) / 2 - 7
+    decide.weight.data = torch.tensor(2 * np.eye(classes) + random.normal(0, 0.02, (classes, classes))).float()
+    decide.bias.data = torch.tensor(random.normal(0, 0.1, classes)).float()
+    model = torch.nn.Sequential(torch.nn.Flatten(), detect, getattr(torch.nn, activation)(), decide)
+    torch.onnx.export(model, (torch.zeros(1, 1, 20, 20),), tmp_path / "model.onnx", dynamo=False)
+
+    inputs = ["--model", tmp_path / "model.onnx", "--tests", tmp_path / "tests.npz", "--no-release"]
+    exact, adaptive = (
+        run("score", *inputs, "--scoring", way, "--out", tmp_path / way) for way in ("exact", "adaptive")
+    )
+    assert exact["scores"]["post_training"]["held_out_before"] > 0.2
+    assert [mutant["before"] for mutant in adaptive["mutants"]] == [mutant["before"] for mutant in exact["mutants"]]
+    assert adaptive["scoring"]["share_of_pairs"] < 0.5

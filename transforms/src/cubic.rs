@@ -34,19 +34,15 @@ impl Cubic {
         is_mirrored: bool,
     ) -> [f32; CHANNELS] {
         let [columns, rows] = self.taps(place, is_mirrored);
-        let across = columns.weights();
-        let mut pixel = [0.0; CHANNELS];
+        let across = columns.weights().map(Lanes::splat);
+        let mut pixel = Lanes::ZERO;
         for (row, along) in rows.pixels.into_iter().zip(rows.weights()) {
             let line = &image[row * self.width..][..self.width];
-            let [a, b, c, d] = columns.pixels;
-            let [a, b, c, d] = [line[a], line[b], line[c], line[d]];
-            for at in 0..CHANNELS {
-                let left = across[0] * a[at] + across[1] * b[at];
-                let right = across[2] * c[at] + across[3] * d[at];
-                pixel[at] += along * (left + right);
-            }
+            let tap = |nth: usize| across[nth] * as_vector(line[columns.pixels[nth]]);
+            pixel += along * ((tap(0) + tap(1)) + (tap(2) + tap(3)));
         }
-        pixel
+        let pixel = pixel.to_array();
+        std::array::from_fn(|channel| pixel[channel])
     }
 
     /// Adds the `slopes` by that value to `by_image`, and returns the gradient by the place.
@@ -90,6 +86,14 @@ impl Cubic {
         }
         [columns, Taps::around(row, self.height, self.reflects)]
     }
+}
+
+/// A pixel of at most four channels.
+#[inline(always)]
+fn as_vector<const CHANNELS: usize>(pixel: [f32; CHANNELS]) -> Lanes {
+    Lanes::from_array(std::array::from_fn(|at| {
+        pixel.get(at).copied().unwrap_or(0.0)
+    }))
 }
 
 impl Taps {

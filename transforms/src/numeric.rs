@@ -21,20 +21,21 @@ macro_rules! with_channels {
 }
 pub(crate) use with_channels;
 
-/// The lowest grey level that more than `share` of the pixels are at or below.
-pub(crate) fn quantile(pixels: &[u8], share: f32) -> f32 {
+/// For each of the `shares`, the lowest grey level that more than that share of the pixels are at or
+/// below.
+pub(crate) fn quantiles<const N: usize>(pixels: &[u8], shares: [f32; N]) -> [f32; N] {
     let mut counts = [0usize; 256];
     for &pixel in pixels {
         counts[usize::from(pixel)] += 1;
     }
-    let mut at_or_below = 0;
-    for (level, count) in counts.iter().enumerate() {
-        at_or_below += count;
-        if at_or_below as f32 > share * pixels.len() as f32 {
-            return level as f32;
-        }
-    }
-    255.0
+    shares.map(|share| {
+        let mut at_or_below = 0;
+        let level = counts.iter().position(|count| {
+            at_or_below += count;
+            at_or_below as f32 > share * pixels.len() as f32
+        });
+        level.map_or(255.0, |level| level as f32)
+    })
 }
 
 #[inline(always)]

@@ -1,12 +1,13 @@
 //! An image's brightness, contrast, range and roughness.
 
-use crate::numeric::quantile;
+use crate::numeric::quantiles;
 
 /// The ends of the range are quantiles, so that a few stray pixels do not decide them.
-const LOW_QUANTILE: f32 = 0.01;
-const HIGH_QUANTILE: f32 = 0.99;
+const RANGE_QUANTILES: [f32; 2] = [0.01, 0.99];
 /// Keeps a blank image from causing a division by zero.
 const MIN_CONTRAST: f32 = 1e-3;
+/// The squares of this many pixels fit 32 bits, whose sums are vectorised better than longer ones.
+const SUMMED_AT_ONCE: usize = 1 << 16;
 
 /// What a [`Signature`](crate::Signature) ignores, in grey levels.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,10 +31,11 @@ impl Statistics {
         let mean_square = sum_of_powers(pixels, 2) / count;
         let differences =
             sum_of_differences(pixels, channels) + sum_of_differences(pixels, width * channels);
+        let [low, high] = quantiles(pixels, RANGE_QUANTILES);
         Self {
             brightness: mean as f32,
             contrast: (mean_square - mean.powi(2)).max(0.0).sqrt() as f32,
-            range: quantile(pixels, HIGH_QUANTILE) - quantile(pixels, LOW_QUANTILE),
+            range: high - low,
             roughness: (differences / (2.0 * count)) as f32,
         }
     }
@@ -59,24 +61,27 @@ impl Statistics {
 
 #[inline(always)]
 fn sum_of_powers(pixels: &[u8], power: u32) -> f64 {
-    pixels
-        .iter()
-        .map(|&pixel| u64::from(pixel).pow(power))
-        .sum::<u64>() as f64
+    let sums = pixels.chunks(SUMMED_AT_ONCE).map(|block| {
+        let powers = block.iter().map(|&pixel| u32::from(pixel).pow(power));
+        u64::from(powers.sum::<u32>())
+    });
+    sums.sum::<u64>() as f64
 }
 
 /// The sum of the differences between values that lie `step` apart.
 fn sum_of_differences(pixels: &[u8], step: usize) -> f64 {
-    pixels
-        .iter()
-        .zip(&pixels[step..])
-        .map(|(a, b)| u64::from(a.abs_diff(*b)))
-        .sum::<u64>() as f64
+    let blocks = pixels
+        .chunks(SUMMED_AT_ONCE)
+        .zip(pixels[step..].chunks(SUMMED_AT_ONCE));
+    let sums = blocks.map(|(a, b)| {
+        let differences = a.iter().zip(b).map(|(a, b)| u32::from(a.abs_diff(*b)));
+        u64::from(differences.sum::<u32>())
+    });
+    sums.sum::<u64>() as f64
 }
 
 fn range_gradient(pixels: &[u8]) -> Vec<f32> {
-    let low = quantile(pixels, LOW_QUANTILE);
-    let high = quantile(pixels, HIGH_QUANTILE);
+    let [low, high] = quantiles(pixels, RANGE_QUANTILES);
     let values = pixels.iter().map(|&pixel| f32::from(pixel));
     let darkest: f32 = values.clone().map(|value| f32::from(value <= low)).sum();
     let brightest: f32 = values.clone().map(|value| f32::from(value >= high)).sum();

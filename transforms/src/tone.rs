@@ -1,6 +1,6 @@
 //! Gamma, contrast, brightness and colour balance.
 
-use crate::numeric::quantile;
+use crate::numeric::quantiles;
 use crate::recipe::TONE_CONTROLS;
 use crate::{Bounds, Recipe};
 
@@ -18,7 +18,7 @@ pub struct Tone {
 impl Tone {
     pub fn new(seed: &[u8], channels: usize, bounds: &Bounds) -> Self {
         let balance = if channels == 3 { bounds.balance } else { 0.0 };
-        let pivot = quantile(seed, 0.5) / 255.0;
+        let [pivot] = quantiles(seed, [0.5]).map(|median| median / 255.0);
         Self {
             bounds: [
                 bounds.tone,

@@ -66,11 +66,18 @@ impl Warp {
         }
     }
 
+    fn is_elastic(&self) -> bool {
+        self.elastic_bound != 0.0
+    }
+
     pub fn places(&self, recipe: &Recipe) -> Places {
         let [height, width, _] = self.size;
         let [rotate, zoom, stretch, shear, right, down] =
             std::array::from_fn(|at| recipe.affine[at] * self.affine_bounds[at]);
-        let mut coordinates = self.elastic.field(&recipe.elastic);
+        let mut coordinates = match self.is_elastic() {
+            true => self.elastic.field(&recipe.elastic),
+            false => vec![0.0; 2 * height * width],
+        };
         let (pairs, _) = coordinates.as_chunks_mut();
         let columns =
             Vec::from_iter((0..width).map(|column| [column as f32, from_centre(column, width)]));
@@ -186,7 +193,7 @@ impl Warp {
             std::array::from_fn(|lane| upstreams.get(lane).unwrap_or(&upstreams[0]).as_chunks().0);
         let (coordinates, _) = places.coordinates.as_chunks();
         let mut by_image = vec![[Lanes::ZERO; CHANNELS]; image.len()];
-        let mut by_field = vec![[Lanes::ZERO; 2]; image.len()];
+        let mut by_field = vec![[Lanes::ZERO; 2]; image.len() * usize::from(self.is_elastic())];
         let mut by_affine = [Lanes::ZERO; AFFINE_CONTROLS];
         let cubic = self
             .cubic
@@ -207,7 +214,9 @@ impl Warp {
                         .sample(place, is_mirrored)
                         .backward(image, slopes, &mut by_image),
                 };
-                by_field[at] = [gx * self.elastic_bound, gy * self.elastic_bound];
+                if let Some(by_field) = by_field.get_mut(at) {
+                    *by_field = [gx * self.elastic_bound, gy * self.elastic_bound];
+                }
                 let x = from_centre(column, width);
                 // By rotation, zoom, stretch, shear and the two shifts.
                 let parts = [
@@ -228,8 +237,11 @@ impl Warp {
             let of_lane = |lanes: &Lanes| lanes.as_array()[lane];
             gradient.affine =
                 std::array::from_fn(|at| of_lane(&by_affine[at]) * self.affine_bounds[at]);
-            let by_field = Vec::from_iter(by_field.as_flattened().iter().map(of_lane));
-            gradient.elastic = self.elastic.adjoint(&by_field);
+            gradient.elastic.fill(0.0);
+            if self.is_elastic() {
+                let by_field = Vec::from_iter(by_field.as_flattened().iter().map(of_lane));
+                gradient.elastic = self.elastic.adjoint(&by_field);
+            }
             upstream.clear();
             upstream.extend(by_image.as_flattened().iter().map(of_lane));
         }

@@ -10,7 +10,7 @@ use crate::family::post_training::killers;
 use crate::family::pre_training::PreTraining;
 use crate::family::{Family, HealthyJudges, MutantReport, Outcomes};
 use crate::mutate::Role;
-use crate::mutate::post::rounding_margin;
+use crate::mutate::post::Rounding;
 use crate::observer::Observer;
 use crate::pipeline::{open_instances, plan_for};
 use crate::report::Report;
@@ -64,13 +64,14 @@ pub fn rejudge(
         search.control_images.get_or_insert(report.tests.generated);
         outcomes.pre_training_curve = search.pre_training_curve.clone();
     }
-    let noise = rounding_margin(
+    let rounding = Rounding::measure(
+        report.placebo_bits,
         context.subject(),
         context.tests(),
         options.random_seed,
         observer,
     )?;
-    expected.noise = Some(noise);
+    expected.noise = Some(rounding.noise);
     Ok((identity, outcomes))
 }
 

@@ -8,12 +8,13 @@ use super::rejudge::rejudge;
 use crate::Result;
 use crate::config::{Options, Settings};
 use crate::engine::Device;
+use crate::family::post_training::complete_killers;
 use crate::family::{Inputs, Outcomes};
 use crate::observer::{Observer, keep_going};
 use crate::report::{Report, rescore};
 use crate::store::{
-    Author, Expectations, FileList, Identity, Receipt, RunFolder, StoredImages, Update,
-    check_set_folder, files_of_run, names, read_outcomes, read_report, read_settings,
+    Author, Expectations, FileList, Identity, Receipt, RunFolder, SavedImage, StoredImages, Update,
+    check_set_folder, files_of_run, names, read_mutants, read_outcomes, read_report, read_settings,
     write_enlarged_set, write_outcomes, write_png, write_reports,
 };
 
@@ -67,7 +68,9 @@ pub fn rewrite(
         if let Some(search) = &mut report.search {
             search.rejected = after.rejected.len();
         }
-        for note in rescore(&mut report, &outcomes, options.kill_test)? {
+        // What this finds is not stored, so that an undo gives the earlier report exactly.
+        let completed = completed(&outcomes, &report, &inputs, &images, run, observer)?;
+        for note in rescore(&mut report, &completed, options.kill_test)? {
             observer.note(&note);
             report.notes.push(note);
         }
@@ -91,6 +94,32 @@ pub fn rewrite(
     })
 }
 
+/// The `outcomes`, after running the mutants whose known killers are all rejected on the `images`.
+fn completed(
+    outcomes: &Outcomes,
+    report: &Report,
+    inputs: &Inputs,
+    images: &[SavedImage],
+    run: &Path,
+    observer: &dyn Observer,
+) -> Result<Outcomes> {
+    let mut completed = outcomes.clone();
+    if !outcomes.stopped_early.is_empty() {
+        let tests = Vec::from_iter(images.iter().map(|image| image.test.clone()));
+        let positions = report.positions_in(outcomes)?;
+        let mutants = read_mutants(run)?;
+        complete_killers(
+            &inputs.subject,
+            &mutants,
+            &tests,
+            &positions,
+            &mut completed,
+            observer,
+        )?;
+    }
+    Ok(completed)
+}
+
 /// The run's identity and outcomes, if it has kept both and they cover every image that is needed.
 fn stored_outcomes(
     run: &Path,
@@ -105,7 +134,7 @@ fn stored_outcomes(
 }
 
 fn open_unchanged_inputs(options: &Options, identity: &Identity, run: &Path) -> Result<Inputs> {
-    // No model runs from here on, so no GPU is looked for.
+    // Few mutants run from here on, so no GPU is looked for.
     let on_cpu = Options::resolve(&Settings {
         device: Some(Device::Cpu),
         ..options.given.clone()

@@ -29,8 +29,8 @@ pub fn assess(run: &StoredRun, next: &NextVersion, options: &Options) -> Assessm
     let original = run.report.tests.original;
     let leads = answers.leads.split_at_checked(reference.tests.len());
     let response = leads.map(|(on_tests, on_images)| Response {
-        on_tests: on_tests.to_vec(),
-        on_images: on_images.to_vec(),
+        on_tests: on_tests.iter().cloned().map(Some).collect(),
+        on_images: on_images.iter().cloned().map(Some).collect(),
     });
     let right: Vec<bool> = run
         .probes()

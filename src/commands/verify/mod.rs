@@ -21,7 +21,8 @@ use self::next_version::{NextVersion, Source};
 use self::stored_run::StoredRun;
 use crate::config::{Options, Settings, Setup};
 use crate::family::first_images;
-use crate::mutate::post::rounding_margin;
+use crate::model::BFLOAT16_BITS;
+use crate::mutate::post::Rounding;
 use crate::observer::Observer;
 use crate::report::{NoEstimate, Provenance, ReleaseRule, TestGroup, Verification};
 use crate::store::InputPaths;
@@ -221,12 +222,14 @@ fn old_model_noise(
             .map_or(0.0, |search| search.least_margin));
     };
     let originals = first_images(&next.tests, run.report.tests.original);
-    let mut noise = rounding_margin(
+    let mut noise = Rounding::measure(
+        BFLOAT16_BITS,
         &model.inputs.subject,
         &originals,
         options.random_seed,
         observer,
-    )?;
+    )?
+    .noise;
     if let Some(search) = &run.report.search {
         noise = noise.min(search.least_margin);
     }

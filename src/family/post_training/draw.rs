@@ -1,5 +1,7 @@
 //! Draws the mutants and the placebos.
 
+use std::ops::RangeInclusive;
+
 use mutaug_datasets::Dataset;
 
 use super::waves::ScoringTime;
@@ -9,17 +11,16 @@ use crate::family::results::{Family, NotApplicable};
 use crate::family::sizing::Sizing;
 use crate::model::Graph;
 use crate::mutate::post::{
-    Catalogue, Mutant, Operators, Selection, Site, liveness, placebos, sites,
+    Catalogue, Mutant, Operators, Selection, Site, liveness, rounded_copies, sites,
 };
-use crate::mutate::release;
+use crate::mutate::{Role, release};
 use crate::observer::Observer;
 use crate::search::Goal;
 use crate::subject::{Tests, even_sample};
 
-/// The number of tests on which live neurons are found, and from which probes are made.
-const PROBED_TESTS: usize = 256;
-/// A large model would need too much time and memory for that many.
-const PROBED_TESTS_IF_HEAVY: usize = 16;
+/// Live neurons are found on one test for this many passes of the budget, within these limits.
+const PASSES_PER_PROBED_TEST: usize = 256;
+const PROBED_TESTS: RangeInclusive<usize> = 16..=256;
 
 pub struct PostTrainingOptions {
     /// Our own operators and any from outside.
@@ -41,6 +42,7 @@ pub struct PostTrainingOptions {
 pub struct ReleaseOptions {
     /// The ids of the operators to use. All are used if it is empty.
     pub selected: Vec<String>,
+    pub sizing: Sizing,
     pub placebos: usize,
     /// Present under a time limit.
     pub scoring_time: Option<ScoringTime>,
@@ -49,10 +51,11 @@ pub struct ReleaseOptions {
 /// Mutants that have not met the tests yet.
 pub struct Drawn {
     pub kind: Family,
-    /// The faulty ones, and then the placebos.
+    /// The faulty ones, and then the placebos once they are added.
     pub mutants: Vec<Mutant>,
     /// Under a time limit, only as many are used as can be scored in this time.
     pub scoring_time: Option<ScoringTime>,
+    placebos: usize,
     pub(super) goal: Goal,
     pub(super) sites: Vec<Site>,
     pub(super) not_applicable: Vec<NotApplicable>,
@@ -99,8 +102,7 @@ impl Drawn {
         {
             catalogue.thin(count, context.random_seed);
             context.log.note(&format!(
-                "The model is large, so {} of its {total} mutants are used. --max-mutants \
-                 changes that.",
+                "A sample of {} of the model's {total} mutants is used. --max-mutants changes that.",
                 catalogue.mutants.len()
             ));
         }
@@ -108,23 +110,33 @@ impl Drawn {
             scoring_time: options.scoring_time,
             goal: options.goal,
             sites,
-            ..Self::new(context, Family::PostTraining, catalogue, options.placebos)
+            ..Self::new(Family::PostTraining, catalogue, options.placebos)
         })
     }
 
     pub fn release(context: &Context, options: &ReleaseOptions) -> Result<Self> {
         let sample = probed_tests(context);
         let subject = context.subject();
-        let catalogue = release::draw(subject, &sample, &options.selected, context.random_seed)?;
+        let mut catalogue =
+            release::draw(subject, &sample, &options.selected, context.random_seed)?;
+        let (total, count) = (
+            catalogue.mutants.len(),
+            options.sizing.max_release_faults(subject),
+        );
+        if count < total {
+            catalogue.thin(count, context.random_seed);
+            context.log.note(&format!(
+                "A sample of {count} of the model's {total} release faults is used. --sizing full \
+                 uses all."
+            ));
+        }
         Ok(Self {
             scoring_time: options.scoring_time,
-            ..Self::new(context, Family::Release, catalogue, options.placebos)
+            ..Self::new(Family::Release, catalogue, options.placebos)
         })
     }
 
-    fn new(context: &Context, kind: Family, catalogue: Catalogue, placebo_count: usize) -> Self {
-        let mut mutants = catalogue.mutants;
-        mutants.extend(placebos(placebo_count, context.random_seed, "placebos"));
+    fn new(kind: Family, catalogue: Catalogue, placebos: usize) -> Self {
         let not_applicable = catalogue
             .not_applicable
             .into_iter()
@@ -134,7 +146,8 @@ impl Drawn {
             });
         Self {
             kind,
-            mutants,
+            mutants: catalogue.mutants,
+            placebos,
             scoring_time: None,
             goal: Goal::Mutants,
             sites: Vec::new(),
@@ -142,18 +155,26 @@ impl Drawn {
         }
     }
 
-    /// Uses the `mutants` of an earlier run instead, however long they take.
-    pub fn replace(&mut self, mutants: Vec<Mutant>) {
+    /// Uses the `mutants` of an earlier run instead, however long they take. Of its placebos only the
+    /// number is kept, since their precision goes with the kill margin.
+    pub fn replace(&mut self, mut mutants: Vec<Mutant>) {
+        let placebos = mutants.extract_if(.., |mutant| mutant.role == Role::Placebo);
+        self.placebos = placebos.count();
         self.mutants = mutants;
         self.scoring_time = None;
+    }
+
+    /// Adds the placebos, with `bits` of mantissa.
+    pub fn add_placebos(&mut self, bits: u32, random_seed: u64) {
+        let placebos = rounded_copies(bits, self.placebos, random_seed, "placebos");
+        self.mutants.extend(placebos);
     }
 }
 
 pub(super) fn probed_tests(context: &Context) -> Dataset {
-    let count = if context.subject().is_heavy() {
-        PROBED_TESTS_IF_HEAVY
-    } else {
-        PROBED_TESTS
-    };
+    let count = context
+        .subject()
+        .budget()
+        .one_per(PASSES_PER_PROBED_TEST, PROBED_TESTS);
     even_sample(context.tests(), count)
 }

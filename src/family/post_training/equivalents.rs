@@ -11,7 +11,7 @@ use crate::mutate::post::Mutant;
 use crate::search::{Profile, Transforms};
 use crate::seeding::generator;
 use crate::stats::Verdict;
-use crate::subject::{FramedTest, Tests};
+use crate::subject::{FramedTest, Recording, Tests};
 use crate::validity::Seed;
 
 impl PostTraining<'_> {
@@ -40,7 +40,12 @@ impl PostTraining<'_> {
             .collect();
         let mutants: Vec<&Mutant> = candidates.iter().map(|scored| &scored.mutant).collect();
         let subject = context.subject();
-        let matrix = subject.matrix(&mutants, Tests::Framed(&probes), &context.muted())?;
+        let matrix = subject.matrix(
+            &mutants,
+            Tests::Framed(&probes),
+            Recording::default(),
+            &context.muted(),
+        )?;
         for (scored, row) in candidates.iter_mut().zip(matrix.rows) {
             // A placebo always stays in play, since it is there to count false kills.
             if row.changed || !scored.is_faulty() {

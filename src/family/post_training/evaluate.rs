@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rand::seq::index;
+
+use super::first_kills::FirstKills;
 use super::{PostTraining, ScoredMutant};
 use crate::Result;
 use crate::family::context::Context;
@@ -12,13 +15,10 @@ use crate::harm::Response;
 use crate::mutate::Role;
 use crate::mutate::post::Mutant;
 use crate::observer::{Observer, stage};
-use crate::parallel::side_by_side;
 use crate::search::{GeneratedTest, as_tests};
-use crate::stats::{Verdict, mean, mutant_score};
-use crate::subject::{OriginalPredictions, TestOrder, Tests};
-
-/// A baseline's images are run this many at a time, and a mutant is left out once it is killed.
-const BASELINE_BATCH: usize = 32;
+use crate::seeding::generator;
+use crate::stats::{Verdict, mean, mutant_score, score_from_sample};
+use crate::subject::{Errand, Probe, Recording, Row, Tests, even_positions};
 
 pub fn evaluate(
     family: &PostTraining,
@@ -26,37 +26,27 @@ pub fn evaluate(
     outcomes: &mut Outcomes,
 ) -> Result<Evaluation> {
     let context = family.context;
-    let mut mutants = Vec::new();
-    for scored in &family.mutants {
-        mutants.extend(family.meets_new_images(scored).then_some(&scored.mutant));
-    }
-    context
-        .log
-        .stage(stage::JUDGING, (mutants.len() * images.len()) as u64);
-    let measures_harm = !family.probes.is_empty();
-    let probes = if measures_harm {
-        context.probes_of(images)?
-    } else {
-        Vec::new()
+    let probes = match family.measures_harm {
+        true => context.probes_of(images)?,
+        false => Vec::new(),
     };
-    let tests = as_tests(images);
-    let subject = context.subject();
-    let matrix =
-        subject.matrix_with_leads(&mutants, Tests::Framed(&tests), &probes, &context.log)?;
+    let rows = match family.is_exact_on(images.len()) {
+        true => on_every_image(family, images, &probes, outcomes)?,
+        false => until_killed(family, images, &probes, outcomes)?,
+    };
     let mut responses = BTreeMap::new();
-    let mut rows = matrix.rows.into_iter();
-    for scored in &family.mutants {
-        let row = family.meets_new_images(scored).then(|| rows.next());
-        let row = row.flatten().unwrap_or_default();
-        let id = &scored.mutant.id;
-        outcomes.killers.insert(id.clone(), row.killers().collect());
-        if measures_harm {
-            let response = Response {
-                on_tests: scored.row.leads.clone(),
-                on_images: row.leads,
-            };
-            responses.insert(id.clone(), response);
-        }
+    for (scored, mut row) in family
+        .mutants
+        .iter()
+        .zip(rows)
+        .filter(|_| family.measures_harm)
+    {
+        row.leads.resize(images.len(), None);
+        let response = Response {
+            on_tests: scored.row.leads.clone(),
+            on_images: row.leads,
+        };
+        responses.insert(scored.mutant.id.clone(), response);
     }
 
     let reports: Vec<MutantReport> = family
@@ -76,6 +66,82 @@ pub fn evaluate(
     })
 }
 
+/// Runs each mutant on each image, and enters its killers in the `outcomes`.
+fn on_every_image(
+    family: &PostTraining,
+    images: &[GeneratedTest],
+    probes: &[Probe],
+    outcomes: &mut Outcomes,
+) -> Result<Vec<Row>> {
+    let (subject, log) = (family.context.subject(), &family.context.log);
+    let mutants = Vec::from_iter(family.mutants.iter().map(|scored| &scored.mutant));
+    log.stage(stage::JUDGING, (mutants.len() * images.len()) as u64);
+    let recording = Recording {
+        probes,
+        ..Recording::default()
+    };
+    let matrix = subject.matrix(&mutants, Tests::Framed(&as_tests(images)), recording, log)?;
+    for (mutant, row) in mutants.iter().zip(&matrix.rows) {
+        outcomes
+            .killers
+            .insert(mutant.id.clone(), row.killers().collect());
+    }
+    Ok(matrix.rows)
+}
+
+/// Runs each survivor until an image kills it, and enters its known killers in the `outcomes`.
+fn until_killed(
+    family: &PostTraining,
+    images: &[GeneratedTest],
+    probes: &[Probe],
+    outcomes: &mut Outcomes,
+) -> Result<Vec<Row>> {
+    let (subject, log) = (family.context.subject(), &family.context.log);
+    log.stage(stage::JUDGING, family.mutants.len() as u64);
+    let (accepted, rejected) = images.split_at(outcomes.scored);
+    let mut killers: Vec<BTreeSet<usize>> = Vec::new();
+    let mut errands = Vec::new();
+    for scored in &family.mutants {
+        let is_known = |&image: &usize| accepted[image].origin.kills.contains(&scored.mutant.id);
+        let known = BTreeSet::from_iter((0..accepted.len()).filter(is_known));
+        let errand = Errand {
+            surviving: (scored.needs_a_killer() && known.is_empty()).then_some(&scored.row),
+            // A blatant fault shows enough on the tests.
+            is_probed: scored.is_faulty() && scored.verdict.counts(),
+        };
+        errands.push((&scored.mutant, errand));
+        killers.push(known);
+    }
+    let graded = Vec::from_iter((0..accepted.len()).filter(|&image| accepted[image].is_graded()));
+    let required = even_positions(graded.len(), family.fewest_probed);
+    let required = Vec::from_iter(required.into_iter().map(|nth| graded[nth]));
+    let rows =
+        FirstKills::of_new_images(subject, accepted).rows(&errands, probes, &required, log)?;
+    for (killers, row) in killers.iter_mut().zip(&rows) {
+        killers.extend(row.killers());
+    }
+
+    // An undo can bring the rejected images back.
+    let mut open = Vec::from_iter(0..family.mutants.len());
+    open.retain(|&at| family.mutants[at].needs_a_killer() && killers[at].is_empty());
+    let survivors = Vec::from_iter(open.iter().map(|&at| family.mutants[at].with_row()));
+    let on_rejected = FirstKills::of_new_images(subject, rejected).of_survivors(&survivors, log)?;
+    for (at, row) in open.into_iter().zip(on_rejected) {
+        killers[at].extend(row.killers().map(|image| accepted.len() + image));
+    }
+
+    for (scored, killers) in family.mutants.iter().zip(killers) {
+        let id = &scored.mutant.id;
+        if scored.needs_a_killer() && !killers.is_empty() {
+            outcomes.stopped_early.insert(id.clone());
+        }
+        outcomes
+            .killers
+            .insert(id.clone(), killers.into_iter().collect());
+    }
+    Ok(rows)
+}
+
 /// For the id of each of the `mutants`, the positions of the `images` that kill it.
 pub fn killers(
     context: &Context,
@@ -84,7 +150,12 @@ pub fn killers(
 ) -> Result<BTreeMap<String, Vec<usize>>> {
     let tests = as_tests(images);
     let subject = context.subject();
-    let matrix = subject.matrix(mutants, Tests::Framed(&tests), &context.muted())?;
+    let matrix = subject.matrix(
+        mutants,
+        Tests::Framed(&tests),
+        Recording::default(),
+        &context.muted(),
+    )?;
     let mut killers = BTreeMap::new();
     for (mutant, row) in mutants.iter().zip(matrix.rows) {
         killers.insert(mutant.id.clone(), row.killers().collect());
@@ -100,7 +171,7 @@ pub fn kills(family: &PostTraining, mutants: &[Survivor], evidence: Evidence) ->
     let scored = family.named(mutants);
     let mut killed = BTreeSet::new();
     for (scored, row) in scored.iter().zip(family.rows_on(&scored, images)?) {
-        if scored.verdict == Verdict::Killed || row.kill_count() > 0 {
+        if scored.verdict == Verdict::Killed || row.is_killed() {
             killed.insert(&scored.mutant.id);
         }
     }
@@ -131,66 +202,34 @@ pub fn held_out_curve(family: &PostTraining, images: &[GeneratedTest]) -> Result
     Ok(curve)
 }
 
-pub fn baseline_result(family: &PostTraining, images: &[GeneratedTest]) -> Result<BaselineResult> {
+pub fn baseline_result(
+    family: &PostTraining,
+    images: &[GeneratedTest],
+    max_mutants: usize,
+) -> Result<BaselineResult> {
     let held_out = family.with_role(Role::HeldOut);
-    let mut survivors: Vec<&ScoredMutant> =
-        held_out.filter(|scored| scored.verdict.counts()).collect();
+    let mut survivors = Vec::from_iter(held_out.filter(|scored| scored.verdict.counts()));
     let total = survivors.len();
     survivors.retain(|scored| scored.verdict == Verdict::Survived);
-    if family.is_adaptive {
-        let mut is_killed = killed_adaptively(family.context, &survivors, images)?.into_iter();
-        survivors.retain(|_| is_killed.next() == Some(false));
+    let surviving = survivors.len();
+    let rows = if family.is_exact_on(images.len()) {
+        family.rows_on(&survivors, images)?
     } else {
-        for batch in images.chunks(BASELINE_BATCH) {
-            let mut rows = family.rows_on(&survivors, batch)?.into_iter();
-            survivors.retain(|_| rows.next().is_some_and(|row| row.kill_count() == 0));
-        }
-    }
-    let ids = survivors.iter().map(|scored| scored.mutant.id.clone());
-    Ok(BaselineResult {
-        score: (total > 0).then(|| (total - survivors.len()) as f64 / total as f64),
-        survivors: ids.collect(),
-    })
-}
-
-/// Whether one of the `images` kills each of the `survivors`.
-fn killed_adaptively(
-    context: &Context,
-    survivors: &[&ScoredMutant],
-    images: &[GeneratedTest],
-) -> Result<Vec<bool>> {
-    let subject = context.subject();
-    let framed = as_tests(images);
-    let tests = Tests::Framed(&framed);
-    let predictions =
-        OriginalPredictions::of_right_answers(images.iter().map(|image| image.origin.margin));
-    let order = TestOrder::new(subject, tests, &predictions);
-    // A mutant that changed nothing on the original tests has shown no reach.
-    let reach_of = |scored: &ScoredMutant| match scored.row.changed {
-        true => scored.row.reach,
-        false => f32::MAX,
+        let context = family.context;
+        let mut random = generator(context.random_seed, "survivors for a baseline");
+        let mut sample =
+            index::sample(&mut random, surviving, surviving.min(max_mutants)).into_vec();
+        sample.sort_unstable();
+        survivors = sample.into_iter().map(|at| survivors[at]).collect();
+        let with_rows = Vec::from_iter(survivors.iter().map(|scored| scored.with_row()));
+        FirstKills::of_baseline(context.subject(), images).of_survivors(&with_rows, &context.log)?
     };
-    let mut candidates = survivors.to_vec();
-    candidates.retain(|scored| order.is_within(reach_of(scored)));
-    let mutants = Vec::from_iter(candidates.iter().map(|scored| &scored.mutant));
-    let reaches = Vec::from_iter(candidates.iter().map(|scored| reach_of(scored)));
-    let by_group = side_by_side(
-        &subject.groups(&mutants),
-        subject.max_side_by_side(),
-        |group| {
-            let reaches = &reaches[group.clone()];
-            let group = subject.group(&mutants[group.clone()])?;
-            group.is_killed(&order, reaches, &context.muted())
-        },
-    )?;
-    let killed = mutants.iter().zip(by_group.concat());
-    let killed = BTreeSet::from_iter(
-        killed.filter_map(|(mutant, is_killed)| is_killed.then_some(&mutant.id)),
-    );
-    Ok(survivors
-        .iter()
-        .map(|scored| killed.contains(&scored.mutant.id))
-        .collect())
+    let ids = survivors.iter().map(|scored| scored.mutant.id.clone());
+    let kills = BTreeMap::from_iter(ids.zip(rows.iter().map(Row::is_killed)));
+    Ok(BaselineResult {
+        score: score_from_sample(total, surviving, kills.values().copied()),
+        kills,
+    })
 }
 
 fn mutant_report(context: &Context, family: Family, scored: &ScoredMutant) -> MutantReport {

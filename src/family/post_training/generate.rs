@@ -1,20 +1,22 @@
 //! The search's side of the family. Only targeted mutants have a say in it.
 
-use super::waves::HELD_OUT_PER_TARGETED;
-use super::{PostTraining, ScoredMutant};
+use super::first_kills::FirstKills;
+use super::{DEFAULT_MAX_IMAGES, PostTraining, ScoredMutant};
 use crate::Result;
 use crate::family::{Family, Request, Searcher};
 use crate::mutate::Role;
+use crate::mutate::post::HELD_OUT_PER_TARGETED;
 use crate::observer::{Observer, stage};
-use crate::search::{GeneratedTest, Goal, SearchSize, against_targets};
+use crate::search::{GeneratedTest, Goal, against_targets};
 use crate::stats::Verdict;
 
 /// However short the time, a run should have something to show.
 const MIN_IMAGES: usize = 8;
-/// Besides its mutants, each baseline loads and runs the model, which costs about this many more.
-const BASELINE_OVERHEAD: usize = 2;
-/// Where attempts are costly. The images for post-training mutants kill most release faults.
-const MAX_RELEASE_ATTEMPTS: usize = 4;
+/// The images for post-training mutants kill most release faults, so those get one attempt for
+/// this many.
+const ATTEMPTS_PER_RELEASE_ATTEMPT: usize = 6;
+/// Making an image of each baseline takes about as long as running this many mutants on it.
+const BASELINE_OVERHEAD: usize = 40;
 
 /// Images that kill the targets which the tests and the kept images miss.
 pub fn against_survivors(
@@ -24,10 +26,15 @@ pub fn against_survivors(
 ) -> Result<Vec<GeneratedTest>> {
     let mut max_new = request.max_images.saturating_sub(request.kept.len());
     if let Some(seconds) = request.evaluation_seconds {
-        max_new = max_new.min(affordable_images(family, searcher.search.size, seconds));
+        max_new = max_new.min(affordable_images(family, seconds));
     }
 
     let by_class = family.goal == Goal::Classes;
+    let stage = match family.kind {
+        Family::Release => stage::SEARCHING_RELEASE,
+        _ => stage::SEARCHING,
+    };
+    family.context.log.stage(stage, 0);
     let survivors = family.named(request.targets);
     let killed_in = killing_classes(family, &survivors, request.kept)?;
     let mut targets = Vec::new();
@@ -45,10 +52,14 @@ pub fn against_survivors(
         mut search,
         strategy,
     } = searcher;
-    let mut stage = stage::SEARCHING;
-    if family.kind == Family::Release {
-        stage = stage::SEARCHING_RELEASE;
-        search.size = search.size.with_at_most(MAX_RELEASE_ATTEMPTS);
+    // The attempts are sized for the usual number of images.
+    search.size.attempts *= (max_new / DEFAULT_MAX_IMAGES).clamp(1, targets.len().max(1));
+    if family.kind == Family::Release && !request.kept.is_empty() {
+        search.size.attempts = search
+            .size
+            .attempts
+            .div_ceil(ATTEMPTS_PER_RELEASE_ATTEMPT)
+            .next_multiple_of(2);
     }
     family.context.log.stage(stage, targets.len() as u64);
     against_targets(
@@ -69,8 +80,15 @@ fn killing_classes(
     kept: &[GeneratedTest],
 ) -> Result<Vec<Vec<usize>>> {
     let labels = family.context.tests().labels();
+    let rows = if family.is_exact_on(kept.len()) {
+        family.rows_on(mutants, kept)?
+    } else {
+        let survivors = Vec::from_iter(mutants.iter().map(|scored| scored.with_row()));
+        let context = family.context;
+        FirstKills::of_new_images(context.subject(), kept).of_survivors(&survivors, &context.log)?
+    };
     let mut killed_in = Vec::new();
-    for (scored, on_kept) in mutants.iter().zip(family.rows_on(mutants, kept)?) {
+    for (scored, on_kept) in mutants.iter().zip(rows) {
         let mut classes = scored.row.killed_classes(labels);
         for image in on_kept.killers() {
             classes.push(kept[image].label.class().unwrap_or(0));
@@ -84,33 +102,15 @@ fn killing_classes(
 ///
 /// The baselines run on held-out mutants. But how many of those there are, or survive, must not
 /// decide which images are made. Targeted mutants are drawn alike, so they stand in for them.
-pub fn affordable_images(family: &PostTraining, size: SearchSize, seconds: f64) -> usize {
-    let targeted = family.with_role(Role::Targeted).count();
+pub fn affordable_images(family: &PostTraining, seconds: f64) -> usize {
     let survivors = family
         .with_role(Role::Targeted)
         .filter(|scored| scored.verdict == Verdict::Survived)
         .count();
     let placebos = family.with_role(Role::Placebo).count();
 
-    let held_out_per_targeted = if family.is_sample {
-        HELD_OUT_PER_TARGETED
-    } else {
-        1
-    };
-    let held_out_survivors = held_out_per_targeted * survivors;
-
-    let baselines = size.random_draws + 1;
-    let mut baseline_runs = baselines * (held_out_survivors + BASELINE_OVERHEAD);
-    if family.is_adaptive {
-        // The random images are mostly out of reach, and together cost about as much as one draw.
-        baseline_runs = 2 * held_out_survivors + baselines * BASELINE_OVERHEAD;
-    }
-    let meeting = if family.runs_all_on_new_images {
-        targeted
-    } else {
-        survivors
-    };
-    let own_runs = (1 + held_out_per_targeted) * meeting + placebos;
-    let seconds_per_image = family.seconds_per_pair * (baseline_runs + own_runs) as f64;
+    // About half of the survivors meet a typical new image, and as many a baseline's.
+    let runs = (1 + HELD_OUT_PER_TARGETED) * survivors + placebos + BASELINE_OVERHEAD;
+    let seconds_per_image = family.seconds_per_pair * runs as f64;
     ((seconds / seconds_per_image) as usize).max(MIN_IMAGES)
 }

@@ -3,11 +3,15 @@
 //! Every fault is drawn twice, on different neurons. One draw is targeted, so the search may aim at
 //! it. The other is held out, and the held-out mutants are this family's judges.
 
+mod attack;
+mod audit;
 mod draw;
 mod equivalents;
 mod evaluate;
+mod excitement;
+mod first_kills;
 mod generate;
-mod placebos;
+mod pace;
 mod score;
 mod scorer;
 #[cfg(test)]
@@ -16,27 +20,30 @@ mod waves;
 
 use std::collections::HashSet;
 
+pub use audit::Audit;
 pub use draw::{Drawn, PostTrainingOptions, ReleaseOptions};
 pub use evaluate::killers;
+pub use first_kills::complete_killers;
 pub use generate::affordable_images;
-pub use score::Probing;
-pub use scorer::Audit;
+pub use pace::Pace;
+pub use score::Method;
 pub use waves::ScoringTime;
 
 use super::context::Context;
 use super::outcomes::Outcomes;
 use super::results::{Family, NotApplicable};
+use super::sizing::Scoring;
 use super::{BaselineResult, Evaluation, Evidence, MutantFamily, Request, Searcher, Survivor};
 use crate::Result;
 use crate::mutate::Role;
 use crate::mutate::post::{Mutant, Site};
 use crate::search::{GeneratedTest, Goal, as_tests};
 use crate::stats::Verdict;
-use crate::subject::{Probe, Row, Tests};
+use crate::subject::{Recording, Row, Tests};
 
 /// The most images for this family, unless `--max-new` says otherwise. A person has to look at
 /// each.
-const DEFAULT_MAX_IMAGES: usize = 100;
+pub const DEFAULT_MAX_IMAGES: usize = 100;
 /// The same for release faults, which are fewer, and which those images kill many of.
 const DEFAULT_MAX_RELEASE_IMAGES: usize = 30;
 
@@ -45,13 +52,11 @@ pub struct PostTraining<'a> {
     /// `PostTraining` or `Release`.
     kind: Family,
     goal: Goal,
-    is_adaptive: bool,
-    /// Whether a time limit has left out some of the mutants.
-    is_sample: bool,
-    /// Otherwise those that the tests kill do not meet the new images.
-    runs_all_on_new_images: bool,
-    /// The tests on which the mutants' rows hold leads. There are none unless harm is measured.
-    pub probes: Vec<Probe>,
+    /// As the user has asked for it.
+    scoring: Scoring,
+    measures_harm: bool,
+    /// As in [`Method`].
+    fewest_probed: usize,
     sites: Vec<Site>,
     /// Targeted, held-out and placebo ones.
     pub mutants: Vec<ScoredMutant>,
@@ -75,18 +80,26 @@ impl ScoredMutant {
         self.mutant.role != Role::Placebo
     }
 
+    /// Whether it matters if a new image kills it.
+    fn needs_a_killer(&self) -> bool {
+        self.verdict == Verdict::Survived || !self.is_faulty()
+    }
+
+    fn with_row(&self) -> (&Mutant, &Row) {
+        (&self.mutant, &self.row)
+    }
+
     fn is(&self, role: Role, verdict: Verdict) -> bool {
         self.mutant.role == role && self.verdict == verdict
     }
 }
 
 impl PostTraining<'_> {
-    /// Whether a mutant is run on the new images.
-    fn meets_new_images(&self, scored: &ScoredMutant) -> bool {
-        self.runs_all_on_new_images
-            || self.goal == Goal::Classes
-            || scored.verdict == Verdict::Survived
-            || !scored.is_faulty()
+    /// Whether each mutant meets all of this many `images`, and not only those up to its first kill.
+    fn is_exact_on(&self, images: usize) -> bool {
+        let subject = self.context.subject();
+        let scoring = self.scoring.resolved(subject, self.mutants.len(), images);
+        scoring == Scoring::Exact || self.goal == Goal::Classes
     }
 
     fn with_role(&self, role: Role) -> impl Iterator<Item = &ScoredMutant> {
@@ -109,7 +122,12 @@ impl PostTraining<'_> {
         let mutants: Vec<&Mutant> = mutants.iter().map(|scored| &scored.mutant).collect();
         let tests = as_tests(images);
         let subject = self.context.subject();
-        let matrix = subject.matrix(&mutants, Tests::Framed(&tests), &self.context.muted())?;
+        let matrix = subject.matrix(
+            &mutants,
+            Tests::Framed(&tests),
+            Recording::default(),
+            &self.context.muted(),
+        )?;
         Ok(matrix.rows)
     }
 }
@@ -165,23 +183,15 @@ impl MutantFamily for PostTraining<'_> {
         evaluate::held_out_curve(self, images)
     }
 
-    fn baseline_result(&self, images: &[GeneratedTest]) -> Result<BaselineResult> {
-        evaluate::baseline_result(self, images)
+    fn baseline_result(
+        &self,
+        images: &[GeneratedTest],
+        max_mutants: usize,
+    ) -> Result<BaselineResult> {
+        evaluate::baseline_result(self, images, max_mutants)
     }
 
-    fn test_placebos(
-        &self,
-        searcher: Option<Searcher>,
-        _evaluation: &mut Evaluation,
-        outcomes: &mut Outcomes,
-    ) -> Result<()> {
-        // The placebos are among the mutants, so they have met the tests and the new images
-        // already.
-        if let Some(searcher) = searcher
-            && self.with_role(Role::Placebo).next().is_some()
-        {
-            outcomes.placebos_killed_by_search = placebos::killed_by_search(self, searcher)?;
-        }
-        Ok(())
+    fn attack_placebos(&self, searcher: Searcher) -> Result<Vec<(String, bool)>> {
+        attack::on_placebos(self, searcher)
     }
 }

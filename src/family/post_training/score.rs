@@ -2,7 +2,9 @@
 
 use std::time::Instant;
 
+use super::audit::{Audit, audit};
 use super::draw::Drawn;
+use super::excitement::follow_excitement;
 use super::scorer::Scorer;
 use super::waves::score_in_time;
 use super::{PostTraining, ScoredMutant};
@@ -13,42 +15,45 @@ use crate::family::sizing::Scoring;
 use crate::memo::Memo;
 use crate::observer::{Observer, stage};
 use crate::stats::Verdict;
-use crate::subject::{Probe, TestOrder, Tests};
+use crate::subject::{Probe, Recording, TestOrder, even_positions};
 
-/// The tests on which the mutants' leads are kept, for the estimate of their harm.
+/// How a family's mutants are run.
 #[derive(Clone, Copy)]
-pub enum Probing<'a> {
-    None,
-    /// These, unless scoring is adaptive. Then they are the tests that every mutant meets anyway.
-    Usual(&'a [Probe]),
-    /// These and all new images, however the mutants are scored.
-    Complete(&'a [Probe]),
+pub struct Method<'a> {
+    /// Present if scoring on the original tests is adaptive.
+    pub order: Option<&'a TestOrder<'a>>,
+    /// As the user has asked for it. It is resolved anew for the new images.
+    pub scoring: Scoring,
+    pub kill_margin: f32,
+    /// The tests on which the mutants' leads are kept, for the estimate of their harm.
+    pub probes: &'a [Probe],
+    /// Each mutant meets at least this many of the probes, and as many graded images.
+    pub fewest_probed: usize,
+}
+
+impl Method<'_> {
+    /// The probes that make up `fewest_probed` with those of the first round.
+    fn required(&self) -> Vec<usize> {
+        let first_round = self.order.map(TestOrder::first_round).unwrap_or_default();
+        let mut others = Vec::from_iter(self.probes.iter().map(|probe| probe.test));
+        others.retain(|test| !first_round.contains(test));
+        let missing = self.fewest_probed.saturating_sub(first_round.len());
+        Vec::from_iter(
+            even_positions(others.len(), missing)
+                .into_iter()
+                .map(|at| others[at]),
+        )
+    }
 }
 
 impl Drawn {
-    /// `scoring` must be resolved.
     pub fn score<'a>(
         self,
         context: &'a Context,
-        scoring: Scoring,
-        probing: Probing,
+        method: Method,
         memo: &Memo,
     ) -> Result<PostTraining<'a>> {
-        let tests = Tests::Set(context.tests());
-        let is_adaptive = scoring == Scoring::Adaptive;
-        let order =
-            is_adaptive.then(|| TestOrder::new(context.subject(), tests, &context.predictions));
-        let probes = match (probing, &order) {
-            (Probing::None, _) => Vec::new(),
-            (Probing::Usual(_), Some(order)) => {
-                let positions = order.first_round();
-                let chosen = Tests::Chosen(&tests, &positions);
-                context
-                    .subject()
-                    .probes(chosen, &positions, &context.muted())?
-            }
-            (Probing::Usual(probes) | Probing::Complete(probes), _) => probes.to_vec(),
-        };
+        let tests = context.tests();
         let stage = match self.kind {
             Family::Release => stage::SCORING_RELEASE,
             _ => stage::SCORING,
@@ -58,12 +63,15 @@ impl Drawn {
             .stage(stage, (self.mutants.len() * tests.len()) as u64);
         let scorer = Scorer {
             context,
-            order: order.as_ref(),
-            probes: &probes,
+            order: method.order,
+            recording: Recording {
+                kill_margin: method.kill_margin,
+                probes: method.probes,
+            },
+            required: &method.required(),
             memo: &memo.within(stage),
         };
 
-        let drawn = self.mutants.len();
         let start = Instant::now();
         let (mutants, mut matrix) = match self.scoring_time {
             Some(time) => score_in_time(&scorer, self.mutants, time)?,
@@ -76,9 +84,13 @@ impl Drawn {
         let seconds: f64 = scorer
             .memo
             .get_or("seconds", || Ok(start.elapsed().as_secs_f64()))?;
-        let audit = scorer.audit(&mutants, &mut matrix.rows)?;
+        let mut audited = Audit::default();
+        if let Some(order) = method.order {
+            context.log.stage(stage::AUDITING, 0);
+            follow_excitement(&scorer, order, &self.sites, &mutants, &mut matrix.rows)?;
+            audited = audit(&scorer, order, &mutants, &mut matrix.rows)?;
+        }
 
-        let is_sample = mutants.len() < drawn;
         let right_count = context.predictions.right_count();
         let scored = mutants
             .into_iter()
@@ -92,14 +104,13 @@ impl Drawn {
             context,
             kind: self.kind,
             goal: self.goal,
-            is_adaptive,
-            is_sample,
-            runs_all_on_new_images: !is_adaptive || matches!(probing, Probing::Complete(_)),
-            probes,
+            scoring: method.scoring,
+            measures_harm: !method.probes.is_empty(),
+            fewest_probed: method.fewest_probed,
             sites: self.sites,
             mutants: scored.collect(),
             disagreements: matrix.disagreements,
-            audit,
+            audit: audited,
             not_applicable: self.not_applicable,
             seconds_per_pair: seconds / pairs.max(1) as f64,
         })

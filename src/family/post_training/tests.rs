@@ -8,8 +8,15 @@ use mutaug_datasets::sample;
 use super::*;
 use crate::config::Options;
 use crate::memo::Memo;
-use crate::search::SearchSize;
 use crate::{Device, Observer, Scoring, Settings, Silent};
+
+const EXACT: Method = Method {
+    order: None,
+    scoring: Scoring::Exact,
+    kill_margin: 0.0,
+    probes: &[],
+    fewest_probed: 0,
+};
 
 /// LeNet-5 and a few digits, in `folder`.
 fn settings_in(folder: &Path) -> Settings {
@@ -59,7 +66,7 @@ fn interrupted_scoring_runs_only_the_groups_that_it_had_not_finished() {
             let context = options.open_context(&observer)?;
             let drawn =
                 Drawn::post_training(&context, &options.families()?.post_training.unwrap())?;
-            let family = drawn.score(&context, Scoring::Exact, Probing::None, memo)?;
+            let family = drawn.score(&context, EXACT, memo)?;
             Ok(Vec::from_iter(
                 family.mutants.into_iter().map(|scored| scored.row),
             ))
@@ -85,26 +92,23 @@ fn held_out_mutants_have_no_say_in_the_number_of_images_that_a_time_limit_allows
     let family_options = options.families().unwrap().post_training.unwrap();
     let mut family = Drawn::post_training(&context, &family_options)
         .unwrap()
-        .score(&context, Scoring::Exact, Probing::None, &Memo::default())
+        .score(&context, EXACT, &Memo::default())
         .unwrap();
     family.seconds_per_pair = 1e-4;
     assert!(family.with_role(Role::HeldOut).count() > 0);
 
-    let budget = affordable_images(&family, SearchSize::USUAL, 60.0);
-    assert!(
-        affordable_images(&family, SearchSize::USUAL, 30.0) < budget,
-        "the limit binds"
-    );
+    let budget = affordable_images(&family, 60.0);
+    assert!(affordable_images(&family, 30.0) < budget, "the limit binds");
     for verdict in [Verdict::Killed, Verdict::Survived, Verdict::Trivial] {
         for scored in &mut family.mutants {
             if scored.mutant.role == Role::HeldOut {
                 scored.verdict = verdict;
             }
         }
-        assert_eq!(affordable_images(&family, SearchSize::USUAL, 60.0), budget);
+        assert_eq!(affordable_images(&family, 60.0), budget);
     }
     family
         .mutants
         .retain(|scored| scored.mutant.role != Role::HeldOut);
-    assert_eq!(affordable_images(&family, SearchSize::USUAL, 60.0), budget);
+    assert_eq!(affordable_images(&family, 60.0), budget);
 }

@@ -10,7 +10,7 @@ use rand::seq::SliceRandom;
 use super::scorer::Scorer;
 use crate::Result;
 use crate::mutate::Role;
-use crate::mutate::post::Mutant;
+use crate::mutate::post::{HELD_OUT_PER_TARGETED, Mutant};
 use crate::observer::Observer;
 use crate::seeding::generator;
 use crate::subject::Matrix;
@@ -18,9 +18,6 @@ use crate::subject::Matrix;
 // However short the time, a run should have a score and a control to show.
 const MIN_MUTANTS: usize = 4;
 const MIN_PLACEBOS: usize = 2;
-/// A sample has this many held-out mutants for each targeted one. The held-out ones decide how
-/// surely a gain is known, and a few targets are enough to guide a short search.
-pub(super) const HELD_OUT_PER_TARGETED: usize = 2;
 /// A wave is at most this many times as large as all before it, since they only hint at its time.
 const MAX_GROWTH: usize = 3;
 
@@ -111,10 +108,19 @@ fn queue(mutants: &[Mutant], random_seed: u64) -> (Vec<usize>, usize) {
     let mut random = generator(random_seed, "order of scoring");
     let mut places: Vec<(f64, usize)> = Vec::new();
     let mut first_wave = 0;
+    let count = |role| mutants.iter().filter(|mutant| mutant.role == role).count() as f64;
     for (role, fewest, spacing) in [
-        (Role::Targeted, MIN_MUTANTS / 2, HELD_OUT_PER_TARGETED),
-        (Role::HeldOut, MIN_MUTANTS / 2, 1),
-        (Role::Placebo, MIN_PLACEBOS, 1),
+        (
+            Role::Targeted,
+            MIN_MUTANTS / 2,
+            HELD_OUT_PER_TARGETED as f64,
+        ),
+        (Role::HeldOut, MIN_MUTANTS / 2, 1.0),
+        (
+            Role::Placebo,
+            MIN_PLACEBOS,
+            count(Role::HeldOut) / count(Role::Placebo),
+        ),
     ] {
         let mut members = Vec::from_iter((0..mutants.len()).filter(|&at| mutants[at].role == role));
         members.shuffle(&mut random);
@@ -123,7 +129,7 @@ fn queue(mutants: &[Mutant], random_seed: u64) -> (Vec<usize>, usize) {
             let place = if nth < fewest {
                 0.0
             } else {
-                (spacing * nth) as f64 / members.len() as f64
+                spacing * nth as f64
             };
             places.push((place, at));
         }
@@ -162,7 +168,7 @@ fn has_photos_too_large(scorer: &Scorer, mutants: &[Mutant], time: ScoringTime) 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::mutate::post::placebos;
+    use crate::mutate::post::rounded_copies;
 
     const TIME: ScoringTime = ScoringTime {
         max_seconds: 60.0,
@@ -183,8 +189,8 @@ mod tests {
     }
 
     #[test]
-    fn a_sample_has_two_held_out_mutants_for_each_targeted_one() {
-        let mut mutants = placebos(820, 0, "any");
+    fn a_sample_has_three_held_out_mutants_for_each_targeted_one() {
+        let mut mutants = rounded_copies(7, 820, 0, "any");
         for (at, mutant) in mutants[..800].iter_mut().enumerate() {
             mutant.role = [Role::Targeted, Role::HeldOut][at % 2];
         }
@@ -198,7 +204,7 @@ mod tests {
             })
         };
         assert_eq!(roles_in(first_wave), [2, 2, 2]);
-        assert_eq!(roles_in(93), [30, 60, 3]);
+        assert_eq!(roles_in(83), [20, 60, 3]);
         assert_eq!(roles_in(820), [400, 400, 20]);
     }
 

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::family::context::Context;
 use crate::family::gate::{CaughtFrom, GatedSet};
 use crate::family::instances::{Judges, Program};
-use crate::family::outcomes::{Grid, GridPoint, Outcomes};
+use crate::family::outcomes::{Grid, GridPoint, Judge, Outcomes};
 use crate::family::results::{Family, FamilyScores, MutantReport, OperatorReport};
 use crate::family::{Evaluation, Evidence, Survivor};
 use crate::mutate::Role;
@@ -248,10 +248,10 @@ impl<'a> Evaluator<'a> {
         id: &str,
         judges: &Judges,
         images: &[GeneratedTest],
-    ) -> Result<MutantReport> {
+    ) -> Result<(MutantReport, Vec<Judge>)> {
         let images = self.kill_test.register(images);
-        let comparisons = self.kill_test.compare_placebo(judges, &images)?;
-        Ok(report(id, "placebo", Role::Placebo, comparisons))
+        let (comparisons, judges) = self.kill_test.compare_placebo(judges, &images)?;
+        Ok((report(id, "placebo", Role::Placebo, comparisons), judges))
     }
 
     fn mutant_report(

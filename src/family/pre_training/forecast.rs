@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::plan::Plan;
 use crate::Result;
 use crate::family::instances::Instances;
-use crate::family::plan::RunPlan;
+use crate::family::run_plan::RunPlan;
 use crate::observer::roughly;
 
 /// The work that a run needs. Bisection decides the exact number of trainings as it goes.

@@ -140,20 +140,21 @@ impl<'a> SequentialKillTest<'a> {
         }
     }
 
-    /// The comparisons of a placebo's `judges`, without and with the `images`.
+    /// The comparisons of a placebo's `judges`, without and with the `images`, and their answers.
     pub fn compare_placebo(
         &mut self,
         judges: &Judges,
         images: &[ImageId],
-    ) -> Result<BeforeAndAfter> {
+    ) -> Result<(BeforeAndAfter, Vec<Judge>)> {
         let mut answers = StageAnswers::new(self.context, judges)?;
         answers.add_images(self.context, judges, &self.images, images)?;
         let before = answers.accuracies(self.context, &[]);
         let after = answers.accuracies(self.context, images);
-        Ok(BeforeAndAfter {
+        let comparisons = BeforeAndAfter {
             before: self.against_healthy(Sample::TestsWith(&[]), &before)?,
             after: self.against_healthy(Sample::TestsWith(images), &after)?,
-        })
+        };
+        Ok((comparisons, answers.judges(images)))
     }
 
     pub fn has_all_judges(&self, program: &Program) -> bool {
@@ -169,14 +170,10 @@ impl<'a> SequentialKillTest<'a> {
     pub fn outcomes(&mut self, program: &Program, images: &[ImageId]) -> Result<Vec<Judge>> {
         // This runs the judges on whatever they have not seen yet.
         self.accuracies(program, Sample::TestsWith(images), self.stages.len())?;
-        let mut judges = Vec::new();
-        for stage in self.answers_of(program) {
-            for (judge, &passed_tests) in stage.right_on_tests.iter().enumerate() {
-                let answers = images.iter().map(|image| stage.on_images[image][judge]);
-                judges.push(Judge::new(passed_tests, &Vec::from_iter(answers)));
-            }
-        }
-        Ok(judges)
+        Ok(self
+            .answers_of(program)
+            .flat_map(|stage| stage.judges(images))
+            .collect())
     }
 
     fn answers_of(&self, program: &Program) -> impl Iterator<Item = &StageAnswers> {
@@ -269,6 +266,14 @@ impl StageAnswers {
             on_images: HashMap::new(),
             diverged: judges.diverged_count(),
         })
+    }
+
+    fn judges(&self, images: &[ImageId]) -> Vec<Judge> {
+        let judge = |(judge, &passed_tests): (usize, &usize)| {
+            let answers = images.iter().map(|image| self.on_images[image][judge]);
+            Judge::new(passed_tests, &Vec::from_iter(answers))
+        };
+        self.right_on_tests.iter().enumerate().map(judge).collect()
     }
 
     fn has_seen(&self, images: &[ImageId]) -> bool {

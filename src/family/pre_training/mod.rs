@@ -147,10 +147,11 @@ impl MutantFamily for PreTraining<'_> {
             let mut evaluator = self.evaluator.borrow_mut();
             evaluator.bisect_by_gate(self.context, scored)?;
         }
-        let evaluation = self.evaluator.borrow_mut().evaluate(scored, targets)?;
+        let mut evaluation = self.evaluator.borrow_mut().evaluate(scored, targets)?;
         outcomes.pre_training_curve = self.evaluator.borrow_mut().curve(scored)?;
         log.stage("Judging", 0);
         self.record_outcomes(&evaluation.mutants, &evaluation.operators, images, outcomes)?;
+        placebos::evaluate(self, images, &mut evaluation, outcomes)?;
         Ok(evaluation)
     }
 
@@ -164,7 +165,11 @@ impl MutantFamily for PreTraining<'_> {
 
     /// Unless trainings are quick, it makes none. An untrained mutant then counts as killed, which
     /// can only favour the baseline.
-    fn baseline_result(&self, images: &[GeneratedTest]) -> Result<BaselineResult> {
+    fn baseline_result(
+        &self,
+        images: &[GeneratedTest],
+        _max_mutants: usize,
+    ) -> Result<BaselineResult> {
         let mut evaluator = self.evaluator.borrow_mut();
         let untrained = match self.instances.training().is_some_and(Training::is_quick) {
             true => Untrained::Train,
@@ -172,19 +177,11 @@ impl MutantFamily for PreTraining<'_> {
         };
         Ok(BaselineResult {
             score: evaluator.score(images, untrained)?,
-            survivors: Vec::new(),
+            kills: Default::default(),
         })
     }
 
-    fn test_placebos(
-        &self,
-        searcher: Option<Searcher>,
-        evaluation: &mut Evaluation,
-        _outcomes: &mut Outcomes,
-    ) -> Result<()> {
-        placebos::test(self, searcher, evaluation)?;
-        // The placebos are the last to need instances.
-        evaluation.scores.trainings = self.instances.used_count();
-        Ok(())
+    fn attack_placebos(&self, searcher: Searcher) -> Result<Vec<(String, bool)>> {
+        placebos::attack(self, searcher)
     }
 }

@@ -2,17 +2,63 @@
 
 use super::PreTraining;
 use crate::Result;
-use crate::family::{Evaluation, Searcher};
+use crate::family::instances::Judges;
+use crate::family::{Evaluation, Outcomes, Searcher};
 use crate::observer::{Muted, Observer, stage};
 use crate::search::{GeneratedTest, IMAGES_PER_TARGET, Panel, Quota, Search, against_instances};
 use crate::seeding::generator;
 use crate::stats::Verdict;
 
-/// Adds the placebos to the `evaluation`, each after a search of its own if there is a `searcher`.
-pub fn test(
+/// Adds the placebos to the `evaluation`, and what they make of the `images` to the `outcomes`.
+pub fn evaluate(
     family: &PreTraining,
-    searcher: Option<Searcher>,
+    images: &[GeneratedTest],
     evaluation: &mut Evaluation,
+    outcomes: &mut Outcomes,
+) -> Result<()> {
+    for_each_placebo(family, stage::JUDGING, |id, _, judges| {
+        let mut evaluator = family.evaluator.borrow_mut();
+        let (report, judges) = evaluator.placebo_report(id, judges, images)?;
+        evaluation.scores.placebos += 1;
+        evaluation.scores.placebos_killed_before += usize::from(report.before == Verdict::Killed);
+        evaluation.mutants.push(report);
+        outcomes.mutant_judges.insert(id.into(), judges);
+        Ok(())
+    })
+}
+
+/// For the id of each placebo, whether the images of a search that is aimed at it kill it.
+pub fn attack(family: &PreTraining, searcher: Searcher) -> Result<Vec<(String, bool)>> {
+    let Searcher { search, strategy } = searcher;
+    let search = Search {
+        observer: &Muted(search.observer),
+        ..search.as_control()
+    };
+    let mut verdicts = Vec::new();
+    for_each_placebo(family, stage::PLACEBOS, |id, panel, judges| {
+        let quota = Quota {
+            name: id,
+            images: IMAGES_PER_TARGET,
+        };
+        let images = against_instances(&search, strategy, &[quota], |_| Ok(panel.clone()), &[])?;
+        let (report, _) = family
+            .evaluator
+            .borrow_mut()
+            .placebo_report(id, judges, &images)?;
+        verdicts.push((
+            id.into(),
+            report.after == Verdict::Killed && !images.is_empty(),
+        ));
+        Ok(())
+    })?;
+    Ok(verdicts)
+}
+
+/// Hands `take` the id, the guides and screens, and the judges of each placebo.
+fn for_each_placebo(
+    family: &PreTraining,
+    stage: &str,
+    mut take: impl FnMut(&str, &Panel, &Judges) -> Result<()>,
 ) -> Result<()> {
     let log = &family.context.log;
     let roles = &family.instances.roles;
@@ -28,54 +74,15 @@ pub fn test(
     }
     log.stage("Training", roles.spare.len() as u64);
     let mut spares = family.instances.spares()?;
-
-    // All searches come before the verdicts, so that the verdicts take none of their time.
-    log.stage(stage::PLACEBOS_RETRAINED, count as u64);
-    let mut placebos = Vec::new();
+    log.stage(stage, count as u64);
     for index in 0..count {
-        let name = format!("retrained placebo {index}");
-        let mut random = generator(family.context.random_seed, &name);
+        let mut random = generator(
+            family.context.random_seed,
+            &format!("retrained placebo {index}"),
+        );
         let (panel, judges) = spares.draw_placebo(&mut random);
-        let images = match searcher {
-            Some(searcher) => search_against(searcher, &name, &panel, count - index)?,
-            None => Vec::new(),
-        };
-        placebos.push((judges, images));
+        take(&format!("retrained-placebo-{}", index + 1), &panel, &judges)?;
         log.advance(1);
     }
-
-    let mut evaluator = family.evaluator.borrow_mut();
-    for (index, (judges, images)) in placebos.iter().enumerate() {
-        let id = format!("retrained-placebo-{}", index + 1);
-        let report = evaluator.placebo_report(&id, judges, images)?;
-        let scores = &mut evaluation.scores;
-        scores.placebos += 1;
-        if report.before == Verdict::Killed {
-            scores.placebos_killed_before += 1;
-        }
-        if report.after == Verdict::Killed && !images.is_empty() {
-            scores.placebos_killed += 1;
-        }
-        evaluation.mutants.push(report);
-    }
     Ok(())
-}
-
-/// The time that is left is shared equally among the `placebos_left`.
-fn search_against(
-    searcher: Searcher,
-    name: &str,
-    panel: &Panel,
-    placebos_left: usize,
-) -> Result<Vec<GeneratedTest>> {
-    let Searcher { search, strategy } = searcher;
-    let search = Search {
-        observer: &Muted(search.observer),
-        ..search.as_control().with_time_share(placebos_left)
-    };
-    let quota = Quota {
-        name,
-        images: IMAGES_PER_TARGET,
-    };
-    against_instances(&search, strategy, &[quota], |_| Ok(panel.clone()), &[])
 }

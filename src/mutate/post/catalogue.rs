@@ -22,6 +22,9 @@ const NEURON_SHARE: f32 = 0.01;
 const TRIES_PER_MUTANT: usize = 8;
 /// Each role needs two neurons to switch, so a layer with fewer live ones uses its dead ones too.
 const MIN_LIVE_UNITS: usize = 4;
+/// A sample has this many held-out mutants for each targeted one. The held-out ones decide how
+/// surely a score is known, and fewer targets are enough to guide a search.
+pub const HELD_OUT_PER_TARGETED: usize = 3;
 const ROLES: [Role; 2] = [Role::Targeted, Role::HeldOut];
 
 /// Which mutants to draw.
@@ -95,17 +98,21 @@ impl Catalogue {
         })
     }
 
-    /// Keeps a uniform sample of `count` mutants, half of each role.
+    /// Keeps a uniform sample of each role, with `count` mutants in all.
     pub fn thin(&mut self, count: usize, seed: u64) {
+        let members = ROLES.map(|role| {
+            Vec::from_iter((0..self.mutants.len()).filter(|&at| self.mutants[at].role == role))
+        });
+        let [targeted, held_out] = &members;
+        let share = count.div_ceil(1 + HELD_OUT_PER_TARGETED);
+        let targets = share.max(count.saturating_sub(held_out.len()));
+        let judges = count - targets.min(targeted.len());
         let mut is_kept = vec![false; self.mutants.len()];
-        for (role, purpose) in [
-            (Role::Targeted, "thinning Targeted"),
-            (Role::HeldOut, "thinning HeldOut"),
+        for (members, count, purpose) in [
+            (targeted, targets, "thinning Targeted"),
+            (held_out, judges, "thinning HeldOut"),
         ] {
-            let members: Vec<usize> = (0..self.mutants.len())
-                .filter(|&at| self.mutants[at].role == role)
-                .collect();
-            for &at in members.sample(&mut generator(seed, purpose), count.div_ceil(2)) {
+            for &at in members.sample(&mut generator(seed, purpose), count) {
                 is_kept[at] = true;
             }
         }

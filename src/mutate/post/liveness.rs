@@ -1,9 +1,12 @@
-//! Finds the neurons that are ever active. A fault in any other neuron would change nothing.
+//! How strongly images excite each neuron. A fault in a silent neuron changes nothing.
+
+use std::collections::BTreeSet;
 
 use super::layers::{Layer, Site};
+use super::mutant::Mutant;
 use crate::Result;
 use crate::engine::Engine;
-use crate::model::{Graph, NodeId, Op, Reduction, Unary};
+use crate::model::{Edit, Graph, NodeId, Op, Reduction, Unary};
 
 /// For each unit of each site, whether it is ever active on `inputs`. Time steps always are.
 pub fn liveness(
@@ -12,7 +15,17 @@ pub fn liveness(
     sites: &[Site],
     inputs: &[f32],
 ) -> Result<Vec<Vec<bool>>> {
-    let mut neurons = active_neurons(engine, graph, sites, inputs)?.into_iter();
+    let mut active = Vec::new();
+    if let Some(peaks) = Peaks::of(graph, sites) {
+        active.resize(peaks.graph.output_size(), false);
+        let outputs = engine.load(&[peaks.graph])?.forward(inputs)?;
+        for image in 0..outputs.images() {
+            for (active, &peak) in active.iter_mut().zip(outputs.image(image)) {
+                *active |= peak > 0.0;
+            }
+        }
+    }
+    let mut neurons = active.into_iter();
     let mut live = Vec::new();
     for site in sites {
         live.push(match site {
@@ -23,34 +36,53 @@ pub fn liveness(
     Ok(live)
 }
 
-/// For the neurons of all convolutions and dense layers in turn, whether each is ever nonzero.
-fn active_neurons(
-    engine: &Engine,
-    graph: &Graph,
-    sites: &[Site],
-    inputs: &[f32],
-) -> Result<Vec<bool>> {
-    let mut probe = graph.clone();
-    let mut peaks = Vec::new();
-    for site in sites {
-        if let Site::Layer(layer) = site {
-            peaks.push(push_peaks(&mut probe, layer));
-        }
-    }
-    if peaks.is_empty() {
-        return Ok(Vec::new());
-    }
-    let count: usize = peaks.iter().map(|&node| probe.nodes[node].size()).sum();
-    probe.push("", Op::Concat { axis: 1 }, &peaks, &[1, count, 1]);
+/// The model, with the largest magnitude of each neuron as its outputs.
+pub struct Peaks<'a> {
+    pub graph: Graph,
+    /// Each with the position of its first neuron among those outputs.
+    layers: Vec<(&'a Layer, usize)>,
+}
 
-    let outputs = engine.load(&[probe])?.forward(inputs)?;
-    let mut active = vec![false; count];
-    for image in outputs.values.chunks_exact(count) {
-        for (active, &peak) in active.iter_mut().zip(image) {
-            *active |= peak > 0.0;
+impl<'a> Peaks<'a> {
+    /// Nothing if the model has no convolution or dense layer.
+    pub fn of(model: &Graph, sites: &'a [Site]) -> Option<Self> {
+        let mut graph = model.clone();
+        let (mut layers, mut peaks, mut count) = (Vec::new(), Vec::new(), 0);
+        for site in sites {
+            if let Site::Layer(layer) = site {
+                peaks.push(push_peaks(&mut graph, layer));
+                layers.push((layer, count));
+                count += layer.neurons;
+            }
         }
+        graph.push("", Op::Concat { axis: 1 }, &peaks, &[1, count, 1]);
+        (count > 0).then_some(Self { graph, layers })
     }
-    Ok(active)
+
+    /// The outputs for the neurons that a `mutant` rewires or whose weights it shuffles.
+    pub fn neurons_of(&self, mutant: &Mutant) -> BTreeSet<usize> {
+        let mut outputs = BTreeSet::new();
+        for edit in &mutant.edits {
+            let (name, neurons) = match edit {
+                Edit::ShuffleWeights { weights, rows, .. } => (weights, rows.clone()),
+                Edit::Rewire { after, neurons, .. } => {
+                    (after, neurons.iter().map(|wire| wire.neuron).collect())
+                }
+                _ => continue,
+            };
+            let owner = self.layers.iter().find(|(layer, _)| {
+                let nodes = [layer.weights, layer.summed, layer.output];
+                nodes
+                    .iter()
+                    .any(|&node| self.graph.nodes[node].name == *name)
+            });
+            if let Some((layer, first)) = owner {
+                let own = neurons.into_iter().filter(|&neuron| neuron < layer.neurons);
+                outputs.extend(own.map(|neuron| first + neuron));
+            }
+        }
+        outputs
+    }
 }
 
 /// Adds a node of shape `[1, neurons, 1]` that holds the largest magnitude of each neuron.

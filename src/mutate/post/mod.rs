@@ -20,12 +20,12 @@ mod tests;
 mod words;
 
 pub use built_in::summary;
-pub use catalogue::{Catalogue, Inapplicable, Selection};
+pub use catalogue::{Catalogue, HELD_OUT_PER_TARGETED, Inapplicable, Selection};
 pub use draw::{Draw, LayerKind};
 pub use fault::{Fault, Misfit, Scope, Strength};
 pub use layers::{Site, sites};
-pub use liveness::liveness;
+pub use liveness::{Peaks, liveness};
 pub use mutant::{Mutant, Target};
 pub use operator::MutationOperator;
-pub use placebo::{placebos, rounding_margin};
+pub use placebo::{Rounding, precision_in_words, rounded_copies};
 pub use registry::Operators;

@@ -50,6 +50,7 @@ pub(super) fn rescore(report: &mut Report, selection: &Selection, test: KillTest
             lower_bounds.push(operator.operator.clone());
         }
     }
+    rescore_placebos(report, lookup);
     let curve = lookup.curve(report);
     if let Some(search) = &mut report.search {
         search.pre_training_curve = curve;
@@ -60,9 +61,30 @@ pub(super) fn rescore(report: &mut Report, selection: &Selection, test: KillTest
     notes(report, &lower_bounds)
 }
 
+/// Placebos whose answers are not stored keep their count.
+fn rescore_placebos(report: &mut Report, lookup: KillLookup) {
+    let placebos = report
+        .mutants
+        .iter()
+        .filter(|mutant| mutant.role == Role::Placebo);
+    let kills = Vec::from_iter(placebos.filter_map(|placebo| lookup.kills(&placebo.id)));
+    if let Some(scores) = report
+        .scores
+        .pre_training
+        .as_mut()
+        .filter(|_| !kills.is_empty())
+    {
+        let has_images = !lookup.images.is_empty();
+        scores.placebos_killed = kills
+            .into_iter()
+            .filter(|&kills| kills && has_images)
+            .count();
+    }
+}
+
 fn rescore_mutant(report: &mut Report, position: usize, lookup: KillLookup) {
     let mutant = &mut report.mutants[position];
-    if mutant.family != Family::PreTraining || mutant.role == Role::Placebo {
+    if mutant.family != Family::PreTraining {
         return;
     }
     let Some(judges) = lookup.outcomes.mutant_judges.get(&mutant.id) else {

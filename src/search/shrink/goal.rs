@@ -2,8 +2,11 @@
 
 use crate::search::attempt::Attempt;
 use crate::search::objective::Margins;
-use crate::search::post_training::KILL_SLACK;
+use crate::search::size::MARGIN_HEADROOM;
 
+/// A mutant must be wrong by this share of the least margin. A kill must not depend on the last
+/// bits, which differ between runtimes.
+pub const KILL_SLACK: f32 = 0.05;
 /// An image near the boundary ends at this multiple of the least margin. The search aims higher,
 /// since its long steps miss by more.
 const MARGIN_AIM: f32 = 1.05;
@@ -15,8 +18,8 @@ const AIMED_GAP_LOSS: f32 = 0.15;
 /// An image may miss that aim by this further share. With much less, most images stay as they are.
 const GAP_TOLERANCE: f32 = 0.35;
 /// The same two for the activity, which is a logarithm.
-const AIMED_ACTIVITY_LOSS: f32 = 0.05;
-const ACTIVITY_TOLERANCE: f32 = 0.05;
+const AIMED_ACTIVITY_LOSS: f32 = 0.25;
+const ACTIVITY_TOLERANCE: f32 = 0.2;
 /// Steps aim for a kill by this share of the least margin, so that one that misses a little still
 /// kills.
 const KILL_AIM: f32 = 0.25;
@@ -56,7 +59,7 @@ pub struct Goal {
 impl Goal {
     pub fn of(attempt: &Attempt, found: Standing) -> Self {
         let least_margin = attempt.least_margin();
-        let aim_of_search = attempt.search.size.descent.margin_headroom * least_margin;
+        let aim_of_search = MARGIN_HEADROOM * least_margin;
         let excess = (found.margins.healthy_margin - aim_of_search).max(0.0);
         let healthy_margin = MARGIN_AIM * least_margin + excess;
         let has_mutant = !attempt.objective.mutants.is_empty();

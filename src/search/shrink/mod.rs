@@ -10,6 +10,7 @@ mod projection;
 use mutaug_transforms::Recipe;
 use rayon::prelude::*;
 
+pub use self::goal::KILL_SLACK;
 use self::goal::{Goal, Standing};
 use self::parts::{Part, costs};
 use self::projection::{Condition, nearest};
@@ -23,6 +24,8 @@ use crate::validity::Figures;
 
 /// A change of fewer grey levels is hard to see, and making it smaller would only cost kills.
 const FAINT_CHANGE: f32 = 8.0;
+/// The share of the recipe that a shrinking step keeps.
+const SHRINKING_FACTOR: f32 = 0.75;
 /// The parts that together do less than this share of the work are dropped.
 const IDLE_SHARE: f32 = 0.1;
 
@@ -118,7 +121,7 @@ fn take_steps<'a>(
             if !is_settling && !is_faint {
                 start
                     .values_mut()
-                    .for_each(|value| *value *= shrinking.factor);
+                    .for_each(|value| *value *= SHRINKING_FACTOR);
             }
             if step + 1 == first_settling {
                 task.drop_idle_parts(&mut start, &gradients);

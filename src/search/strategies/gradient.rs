@@ -14,18 +14,15 @@ use super::trajectory::{self, Trajectory};
 use crate::Result;
 use crate::search::attempt::Attempt;
 use crate::search::candidate::{Candidate, Rendered};
-use crate::search::context::Search;
-use crate::search::objective::Margins;
+use crate::search::size::MARGIN_HEADROOM;
 use crate::search::strategy::SearchStrategy;
 use crate::validity::Figures;
 
 /// The share of the first step's length that is lost evenly until the settling steps. Long steps
 /// cover ground, and short ones are more exact.
 const SHRINKAGE: f32 = 0.7;
-/// Once a lone mutant is wrong by this share of a typical margin, more change would only make the
-/// image stranger. Retrained instances have no such limit, since their images must expose milder
-/// mutants too.
-const ENOUGH_DEPTH: f32 = 0.1;
+/// Rounding to 8 bits moves a margin at random, so this multiple of the least one counts as the aim.
+const NEAR_ENOUGH: f32 = 1.2;
 
 pub struct Gradient;
 
@@ -50,6 +47,9 @@ pub fn descend(attempt: &Attempt, trajectories: &mut [Trajectory]) -> Result<()>
         .map(|seed| search.gate.measure_from(seed, &seed.framed))
         .collect();
     let activity_worth = attempt.activity_worth.unwrap_or(0.0);
+    if attempt.activity_worth.is_some() {
+        trajectories.iter_mut().for_each(Trajectory::forget_cost);
+    }
     let mut earlier = None;
     let mut step = 0;
     while step < descent.steps && !is_finished(attempt, trajectories) && attempt.may_continue()? {
@@ -70,12 +70,9 @@ pub fn descend(attempt: &Attempt, trajectories: &mut [Trajectory]) -> Result<()>
             .enumerate()
             .for_each(|(nth, trajectory)| {
                 let image = &images[nth];
-                let margins = trajectory.observe(
-                    attempt,
-                    image,
-                    pass.outputs.image(nth),
-                    activity_worth * pass.activities[nth],
-                );
+                let outputs = pass.outputs.image(nth);
+                let margins =
+                    trajectory.observe(attempt, image, outputs, Some(pass.activities[nth]));
                 let candidate = &mut trajectory.current;
                 let constraints =
                     search
@@ -84,9 +81,8 @@ pub fn descend(attempt: &Attempt, trajectories: &mut [Trajectory]) -> Result<()>
                 let step = Step {
                     length: descent.first_length * (1.0 - SHRINKAGE * progress),
                     whole_image_rate: descent.whole_image_rate,
-                    lowers_mutant_margin: progress < 1.0 && !is_deep_enough(attempt, margins),
-                    spare_margin: margins.healthy_margin
-                        - descent.margin_headroom * search.least_margin,
+                    lowers_mutant_margin: progress < 1.0,
+                    spare_margin: margins.healthy_margin - MARGIN_HEADROOM * search.least_margin,
                     gradients: pass.gradients(nth, candidate, image, constraints),
                 };
                 step.take(candidate.recipe_mut());
@@ -106,20 +102,10 @@ pub fn descend(attempt: &Attempt, trajectories: &mut [Trajectory]) -> Result<()>
     Ok(())
 }
 
-/// Where steps are costly, an attempt without a mutant ends once all its images are at their aim.
+/// An attempt without a mutant ends once all its images are at their aim.
 fn is_finished(attempt: &Attempt, trajectories: &[Trajectory]) -> bool {
-    let Search {
-        size, least_margin, ..
-    } = attempt.search;
-    let aim = size.descent.margin_headroom * least_margin;
-    let ends_early = size.joint.is_some() && attempt.objective.mutants.is_empty();
-    trajectories
-        .iter()
-        .all(|trajectory| ends_early && trajectory.has_reached(aim))
-}
-
-fn is_deep_enough(attempt: &Attempt, margins: Margins) -> bool {
-    attempt.objective.mutants.len() == 1
-        && attempt.activity_worth.is_none()
-        && margins.mutant_margin < -ENOUGH_DEPTH * attempt.search.typical_margin
+    let aim = NEAR_ENOUGH * attempt.least_margin();
+    let is_at_aim = |trajectory: &Trajectory| trajectory.has_reached(aim);
+    let has_mutant = !attempt.objective.mutants.is_empty();
+    trajectories.is_empty() || (!has_mutant && trajectories.iter().all(is_at_aim))
 }

@@ -11,6 +11,9 @@ const WARP_RATE: f32 = 0.7;
 /// If less than this share of the mutant gradient's squared length differs from the healthy
 /// gradient, the difference is taken for rounding error.
 const MIN_SIDEWAYS_SHARE: f32 = 1e-8;
+/// Below this cosine between the two gradients, a step down the mutant's would raise the activity
+/// more than it lowers the margin, and the image would never reach the decision boundary.
+const MIN_ALIGNMENT: f32 = 0.5;
 /// Backing away from one limit may cross another, so all are visited this many times.
 const CONSTRAINT_PASSES: usize = 2;
 
@@ -64,9 +67,11 @@ impl Step {
             return None;
         }
 
-        // Go straight down the mutant's gradient while the healthy margin can afford it.
+        // Go straight down the mutant's gradient while that leads towards the decision boundary, and
+        // the healthy margin can afford it.
         let whole_step = metric.whole_step(mutant_square);
-        if self.lowers_mutant_margin && whole_step * overlap < self.spare_margin {
+        let is_aligned = overlap > MIN_ALIGNMENT * (healthy_square * mutant_square).sqrt();
+        if self.lowers_mutant_margin && is_aligned && whole_step * overlap < self.spare_margin {
             return Some(Mixture {
                 mutant: whole_step,
                 healthy: 0.0,

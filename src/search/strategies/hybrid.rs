@@ -15,15 +15,12 @@ impl SearchStrategy for Hybrid {
 
     fn search<'a>(&self, attempt: &mut Attempt<'a>) -> Result<Vec<Candidate<'a>>> {
         let mut trajectories = trajectory::start(attempt)?;
-        let generations = attempt.search.size.generations;
-        if generations == 0 {
-            let deviation = attempt.search.size.start_deviation;
-            for trajectory in &mut trajectories {
-                let start = &mut trajectory.current;
-                *start = start.smoothly_changed(deviation, &mut attempt.random);
-            }
+        let size = attempt.search.size;
+        for trajectory in &mut trajectories {
+            let start = &mut trajectory.current;
+            *start = start.smoothly_changed(size.start_deviation, &mut attempt.random);
         }
-        random::evolve(attempt, &mut trajectories, generations)?;
+        random::evolve(attempt, &mut trajectories, size.generations)?;
         gradient::descend(attempt, &mut trajectories)?;
         Ok(trajectory::best_candidates(trajectories))
     }

@@ -15,8 +15,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use boundary::Boundary;
+pub use gradient::descend;
 pub use gradient_step::Step;
 pub use hybrid::Hybrid;
+pub use trajectory::trajectories_from;
 
 use super::strategy::SearchStrategy;
 use crate::{Error, Result};

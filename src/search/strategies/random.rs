@@ -59,7 +59,7 @@ pub fn evolve<'a>(
             .for_each(|(nth, (trajectory, lowest_cost))| {
                 for child in nth * CHILDREN..(nth + 1) * CHILDREN {
                     let margins =
-                        trajectory.observe(attempt, &images[child], outputs.image(child), 0.0);
+                        trajectory.observe(attempt, &images[child], outputs.image(child), None);
                     let cost = margins.cost(attempt.least_margin());
                     if cost < *lowest_cost {
                         *lowest_cost = cost;

@@ -1,8 +1,8 @@
-//! The search that large models get, on a small one.
+//! Attempts on several mutants at once, the activity, and the rounded screens.
 
 use super::*;
 use crate::model::Connection;
-use crate::search::size::Joint;
+use crate::mutate::post::rounded_copies;
 
 /// Each blocks one neuron of the last hidden layer.
 fn blocked_neurons(graph: &Graph, count: usize) -> Vec<Mutant> {
@@ -30,18 +30,9 @@ fn search_jointly(
     mutants: &[Mutant],
     activity_weight: f32,
 ) -> Vec<GeneratedTest> {
-    let joint = Joint {
-        max_attempts: 2,
-        mutants_per_attempt: 8,
-        activity_weight,
-    };
-    let search = Search {
-        size: SearchSize {
-            joint: Some(joint),
-            ..SearchSize::LARGE
-        },
-        ..fixture.search()
-    };
+    let mut search = fixture.search();
+    search.size.attempts = 2;
+    search.size.activity_weight = activity_weight;
     let targets = Vec::from_iter(mutants.iter().filter_map(Mutant::as_target));
     against_targets(&search, &hybrid(), &targets, None, 100, &[]).unwrap()
 }
@@ -80,4 +71,20 @@ fn the_weight_of_activity_raises_it() {
         outputs.take_last_outputs().iter().sum::<f32>() / tests.len() as f32
     });
     assert!(with > without + 0.1, "{with} against {without}");
+}
+
+#[test]
+fn the_screens_drop_the_images_that_rounding_moves_far() {
+    let mut fixture = Fixture::new();
+    let mutants = blocked_neurons(&fixture.subject.model.graph, 16);
+    let tests = search_jointly(&fixture, &mutants, 1.0);
+    assert!(!tests.is_empty());
+    let passing = [10, 1].map(|bits| {
+        fixture.rounded = RoundedScreens {
+            copies: rounded_copies(bits, 4, 0, "screens"),
+            noise: 100.0,
+        };
+        fixture.search().screened(tests.clone()).unwrap().len()
+    });
+    assert_eq!(passing, [tests.len(), 0]);
 }

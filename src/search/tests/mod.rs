@@ -31,6 +31,7 @@ struct Fixture {
     gate: Gate,
     seeds: Vec<Seed>,
     healthy: Panel,
+    rounded: RoundedScreens,
     mutant: Mutant,
     memo: Memo,
 }
@@ -52,6 +53,7 @@ impl Fixture {
             subject,
             gate,
             healthy: Panel::default(),
+            rounded: RoundedScreens::default(),
             memo: Memo::default(),
         }
     }
@@ -60,12 +62,13 @@ impl Fixture {
         Search {
             subject: &self.subject,
             healthy: &self.healthy,
+            rounded: &self.rounded,
             gate: &self.gate,
             seeds: &self.seeds,
             second_opinion: None,
             bounds: Bounds::GLYPHS,
             changes: Changes::Least,
-            size: SearchSize::USUAL,
+            size: SearchSize::new(self.subject.budget()),
             least_margin: LEAST_MARGIN,
             typical_margin: 5.0,
             random_seed: 0,

@@ -8,26 +8,34 @@
 mod estimate;
 mod order;
 
-use order::REACH_ON_OTHER_IMAGES;
 pub use order::TestOrder;
 
 use super::groups::Group;
-use super::leads::Probe;
-use super::matrix::{Matrix, Recorder};
+use super::matrix::{Matrix, Recorder, Recording};
 use super::row::{MAX_ERROR_RATE, Row};
-use super::test_set::Tests;
 use crate::Result;
 use crate::observer::Observer;
 
 /// A sample decides whether a mutant is trivial once it is this many standard errors from the
 /// limit.
 const STANDARD_ERRORS: f64 = 2.5;
+/// Generated images can react more strongly than the tests on which a reach was measured. So until
+/// a mutant has met some, its reach counts this many times.
+const REACH_ON_OTHER_IMAGES: f32 = 2.0;
+
+/// What a mutant is to do on images other than the original tests.
+#[derive(Clone, Copy)]
+pub struct Errand<'a> {
+    /// Its row on the original tests, if its first kill is to be found.
+    pub surviving: Option<&'a Row>,
+    /// Whether it is to meet the probes.
+    pub is_probed: bool,
+}
 
 /// Where one mutant stands.
 #[derive(Clone, Default)]
 struct Progress {
-    /// It has met this many of the hardest tests, and this many of the sample.
-    hardest: usize,
+    /// It has met this many tests of the sample.
     sampled: usize,
     /// How much its margin was below the model's on the first tests that it met.
     losses: Vec<f32>,
@@ -43,46 +51,77 @@ struct Scoring<'a> {
 }
 
 impl Group<'_> {
-    /// Every mutant also meets all the `probes`. Progress is counted as if it met every test.
+    /// Every mutant meets the first round and the `required` tests. Progress is counted as if it met
+    /// every test.
     pub fn adaptive_matrix(
         &self,
         order: &TestOrder,
-        probes: &[Probe],
+        required: &[usize],
+        recording: Recording,
         observer: &dyn Observer,
     ) -> Result<Matrix> {
-        let mut scoring = Scoring::new(self, order, probes, observer);
-        let mut first_round = order.first_round();
-        first_round.extend(probes.iter().map(|probe| probe.test));
+        let mut scoring = Scoring::new(self, order, recording, observer);
+        let mut first_round = [&order.first_round(), required].concat();
         first_round.sort_unstable();
         first_round.dedup();
-        scoring.run(&Vec::from_iter(0..self.len()), &first_round)?;
+        let all = Vec::from_iter(0..self.len());
+        scoring.run(&all, &first_round)?;
         for progress in &mut scoring.progress {
-            progress.hardest = order.round;
-            progress.sampled = order.round;
+            progress.sampled = order.sampled_first;
         }
-        scoring.look_for_kills()?;
+        scoring.look_for_kills(all, order.round)?;
         scoring.look_for_trivial_mutants()?;
         Ok(estimate::completed(
             scoring.recorder,
+            self.all.tests,
             order,
             &scoring.progress,
         ))
     }
 
-    /// Whether a test kills each mutant. `reaches` says how far each is known to reach already.
-    pub fn is_killed(
+    /// Does the `errands` of the mutants. A search for a kill stops at the first. The mutants that
+    /// are probed meet the `required` images.
+    pub fn first_kills(
         &self,
         order: &TestOrder,
-        reaches: &[f32],
+        errands: &[Errand],
+        required: &[usize],
+        recording: Recording,
         observer: &dyn Observer,
-    ) -> Result<Vec<bool>> {
-        let mut scoring = Scoring::new(self, order, &[], observer);
-        for (row, &reach) in scoring.recorder.rows.iter_mut().zip(reaches) {
-            row.reach = reach;
+    ) -> Result<Vec<Row>> {
+        let mut scoring = Scoring::new(self, order, recording, observer);
+        let (mut surviving, mut probed) = (Vec::new(), Vec::new());
+        for (mutant, errand) in errands.iter().enumerate() {
+            if let Some(on_tests) = errand.surviving {
+                let row = &mut scoring.recorder.rows[mutant];
+                (row.reach, row.changed) = (on_tests.reach, on_tests.changed);
+                surviving.push(mutant);
+            }
+            probed.extend(errand.is_probed.then_some(mutant));
         }
-        scoring.look_for_kills()?;
-        let rows = scoring.recorder.rows.iter();
-        Ok(rows.map(|row| row.kill_count() > 0).collect())
+        scoring.look_for_kills(surviving, 0)?;
+        scoring.run(&probed, required)?;
+        Ok(scoring.recorder.rows)
+    }
+}
+
+impl TestOrder<'_> {
+    /// Whether a mutant with this `row` on the original tests could be killed by any of these.
+    pub fn may_kill(&self, row: &Row) -> bool {
+        self.is_worth_meeting(0, row)
+    }
+
+    /// Whether a mutant goes on after this many of the tests that can kill it. One that has changed
+    /// nothing has shown no reach, so it meets them all.
+    fn is_worth_meeting(&self, done: usize, row: &Row) -> bool {
+        let factor = if done == 0 {
+            REACH_ON_OTHER_IMAGES
+        } else {
+            1.0
+        };
+        self.able_to_kill().get(done).is_some_and(|&next| {
+            done < self.fewest || !row.changed || self.is_within(next, factor * row.reach)
+        })
     }
 }
 
@@ -90,49 +129,41 @@ impl<'a> Scoring<'a> {
     fn new(
         group: &'a Group,
         order: &'a TestOrder,
-        probes: &'a [Probe],
+        recording: Recording<'a>,
         observer: &'a dyn Observer,
     ) -> Self {
         Self {
             group,
             order,
             observer,
-            recorder: Recorder::new(group, order.tests, probes),
+            recorder: Recorder::new(group, recording),
             progress: vec![Progress::default(); group.len()],
         }
     }
 
-    fn look_for_kills(&mut self) -> Result<()> {
+    /// The `open` mutants have met the first `done` of the tests that can kill.
+    fn look_for_kills(&mut self, mut open: Vec<usize>, mut done: usize) -> Result<()> {
         let order = self.order;
-        let mut done = self.progress[0].hardest;
-        while let Some(&next) = order.hardest_first.get(done) {
-            let factor = if done == 0 {
-                REACH_ON_OTHER_IMAGES
-            } else {
-                1.0
-            };
-            let is_open =
-                |row: &Row| row.kill_count() == 0 && order.margins[next] <= factor * row.reach;
-            let mut open = Vec::from_iter(0..self.group.len());
-            open.retain(|&mutant| is_open(&self.recorder.rows[mutant]));
+        let tests = order.able_to_kill();
+        loop {
+            open.retain(|&mutant| {
+                let row = &self.recorder.rows[mutant];
+                !row.is_killed() && order.is_worth_meeting(done, row)
+            });
             if open.is_empty() {
-                break;
+                return Ok(());
             }
             // Rounds grow by half, so that there are few of them and little is run in vain.
             let length = (done / 2 / order.round).max(1) * order.round;
-            let end = order.hardest_first.len().min(done + length);
-            self.run(&open, &order.hardest_first[done..end])?;
+            let end = tests.len().min(done + length);
+            self.run(&open, &tests[done..end])?;
             done = end;
-            for mutant in open {
-                self.progress[mutant].hardest = done;
-            }
         }
-        Ok(())
     }
 
     fn look_for_trivial_mutants(&mut self) -> Result<()> {
         let sample = &self.order.sample;
-        let mut done = self.order.round;
+        let mut done = self.order.sampled_first;
         loop {
             let mut open = Vec::new();
             for mutant in 0..self.group.len() {
@@ -143,13 +174,13 @@ impl<'a> Scoring<'a> {
                     open.push(mutant);
                 } else {
                     self.progress[mutant].is_settled = true;
-                    self.observer.advance(self.order.tests.len() as u64);
+                    self.observer.advance(self.group.all.tests.len() as u64);
                 }
             }
             if open.is_empty() {
                 return Ok(());
             }
-            let end = sample.len().min(2 * done);
+            let end = sample.len().min(self.order.round.max(2 * done));
             self.run(&open, &sample[done..end])?;
             done = end;
             for mutant in open {
@@ -162,19 +193,18 @@ impl<'a> Scoring<'a> {
         let row = &self.recorder.rows[mutant];
         let passed = self.order.sample.len();
         let limit = MAX_ERROR_RATE * passed as f64;
-        let is_clear_by_count = row.kill_count() == 0
-            || row.non_finite
-            || row.kill_count() as f64 > limit
-            || self.order.within(row.reach) as f64 <= limit;
+        let most_errors = self.order.most_errors(row);
+        let is_clear_by_count =
+            row.non_finite || row.error_count() as f64 > limit || most_errors as f64 <= limit;
         if is_clear_by_count {
             return false;
         }
         let sample = &self.order.sample[..self.progress[mutant].sampled];
         let size = sample.len() as f64;
-        let rate = row.kills_among(sample) as f64 / size;
+        let rate = row.errors_among(sample) as f64 / size;
         let unseen_share = 1.0 - size / passed as f64;
         let variance = MAX_ERROR_RATE * (1.0 - MAX_ERROR_RATE) / size * unseen_share;
-        (rate - MAX_ERROR_RATE).abs() < STANDARD_ERRORS * variance.sqrt()
+        sample.is_empty() || (rate - MAX_ERROR_RATE).abs() < STANDARD_ERRORS * variance.sqrt()
     }
 
     /// Runs the `mutants` on those of the `tests` that any of them has not met.
@@ -186,23 +216,22 @@ impl<'a> Scoring<'a> {
                 .iter()
                 .any(|&mutant| !recorder.has_met(mutant, test))
         });
-        let chosen = Tests::Chosen(&self.order.tests, &tests);
-        let rule = self.group.subject().rule;
+        let all = self.group.all;
+        let rule = all.subject.rule;
         let progress = &mut self.progress;
         self.group
-            .run(mutants, chosen, self.observer, |first, outputs| {
-                let tests = &tests[first..][..outputs.images()];
+            .run(mutants, &tests, self.observer, |tests, outputs| {
                 for (member, &mutant) in (1..).zip(mutants) {
                     for (image, &test) in tests.iter().enumerate() {
                         let losses = &mut progress[mutant].losses;
                         if losses.len() < estimate::MAX_LOSSES {
-                            let label = self.order.tests.label(test);
+                            let label = all.tests.label(test);
                             let [model, mutant] = [0, member].map(|nth| outputs.row(image, nth));
                             losses.push(rule.margin(model, label) - rule.margin(mutant, label));
                         }
                     }
                 }
-                recorder.record(mutants, tests.iter().copied(), outputs);
+                recorder.record(mutants, tests, outputs);
             })
     }
 }

@@ -4,66 +4,97 @@ use mutaug_kernels::LANES;
 
 use crate::subject::model_under_test::Subject;
 use crate::subject::predictions::OriginalPredictions;
-use crate::subject::test_set::Tests;
+use crate::subject::row::Row;
 
 /// The first round has this many of the hardest tests, and as many from the sample. No round has
 /// fewer. It is what the CPU runs at once.
 const ROUND: usize = LANES;
 /// A GPU takes as long for a few images as for this many.
 const GPU_ROUND: usize = 128;
-/// Generated images can react more strongly than those on which a reach was measured. So until a
-/// mutant has met some, its reach counts this many times.
-pub(super) const REACH_ON_OTHER_IMAGES: f32 = 2.0;
+/// With under half this budget, the first round has only the hardest tests.
+const PASSES_FOR_FIRST_SAMPLE: usize = 10_000;
+/// Each widening multiplies a mutant's reach by the first, and the tests that it meets whatever its
+/// reach by the second.
+const WIDER_REACH: f32 = 2.0;
+const WIDER_START: usize = 4;
 
-/// Only the tests that the model passes can kill, so it leaves the others out.
+/// Only the tests that the model passes can be lost, so it leaves the others out.
+#[derive(Clone)]
 pub struct TestOrder<'a> {
-    pub(super) tests: Tests<'a>,
     /// The model's margin on each test.
     pub(super) margins: &'a [f32],
     pub(super) hardest_first: Vec<usize>,
+    /// How many of the hardest tests are below the kill margin.
+    pub(super) near_ties: usize,
     /// The same tests, so that every beginning of the list is spread evenly over their margins.
     pub(super) sample: Vec<usize>,
     pub(super) round: usize,
+    /// The tests of the sample that the first round has.
+    pub(super) sampled_first: usize,
+    /// A mutant that is not killed meets at least this many of the tests that can kill.
+    pub(super) fewest: usize,
+    reach_factor: f32,
 }
 
 impl<'a> TestOrder<'a> {
-    /// The `predictions` are the model's on the `tests`.
-    pub fn new(subject: &Subject, tests: Tests<'a>, predictions: &'a OriginalPredictions) -> Self {
+    /// The `predictions` are the model's on the tests.
+    pub fn new(subject: &Subject, predictions: &'a OriginalPredictions, kill_margin: f32) -> Self {
         let OriginalPredictions { right, margins, .. } = predictions;
-        let mut hardest_first = Vec::from_iter((0..tests.len()).filter(|&test| right[test]));
+        let mut hardest_first = Vec::from_iter((0..right.len()).filter(|&test| right[test]));
         hardest_first.sort_by(|&a, &b| margins[a].total_cmp(&margins[b]));
+        let round = match subject.engine.is_hardware_gpu() {
+            true => GPU_ROUND,
+            false => ROUND,
+        };
         let ranks = spread_out(hardest_first.len());
         Self {
-            tests,
             margins,
+            near_ties: hardest_first.partition_point(|&test| margins[test] < kill_margin),
             sample: ranks.into_iter().map(|rank| hardest_first[rank]).collect(),
             hardest_first,
-            round: if subject.engine.is_hardware_gpu() {
-                GPU_ROUND
-            } else {
-                ROUND
-            },
+            round,
+            sampled_first: round * subject.budget().one_per(PASSES_FOR_FIRST_SAMPLE, 0..=1),
+            fewest: 0,
+            reach_factor: 1.0,
         }
+    }
+
+    /// The order for mutants whose reach has been shown to mislead.
+    pub fn widened(&self) -> Self {
+        Self {
+            fewest: WIDER_START * self.fewest.max(self.round),
+            reach_factor: WIDER_REACH * self.reach_factor,
+            ..self.clone()
+        }
+    }
+
+    /// The tests that can kill, the hardest first.
+    pub fn able_to_kill(&self) -> &[usize] {
+        &self.hardest_first[self.near_ties..]
     }
 
     /// The tests that every mutant meets, in their own order.
     pub fn first_round(&self) -> Vec<usize> {
-        let mut tests = Vec::from_iter(self.hardest_first.iter().copied().take(self.round));
+        let mut tests = Vec::from_iter(self.able_to_kill().iter().copied().take(self.round));
         let others = self.sample.iter().filter(|test| !tests.contains(test));
-        tests.extend(Vec::from_iter(others.take(self.round)));
+        tests.extend(Vec::from_iter(others.take(self.sampled_first)));
         tests.sort_unstable();
         tests
     }
 
-    /// Whether a mutant with this `reach` on other images could kill any of these.
-    pub fn is_within(&self, reach: f32) -> bool {
-        self.within(REACH_ON_OTHER_IMAGES * reach) > 0
+    /// Whether a mutant with this `reach` could kill the `test`.
+    pub fn is_within(&self, test: usize, reach: f32) -> bool {
+        self.margins[test] <= self.reach_factor * reach
     }
 
-    /// The number of tests whose margin is at most `reach`.
-    pub(super) fn within(&self, reach: f32) -> usize {
-        self.hardest_first
-            .partition_point(|&test| self.margins[test] <= reach)
+    /// The number of the hardest tests that a mutant could lose, once the search for its kill is over.
+    pub(super) fn most_errors(&self, row: &Row) -> usize {
+        let hardest = &self.hardest_first;
+        let within = hardest.partition_point(|&test| self.is_within(test, row.reach));
+        match row.is_killed() {
+            true => within,
+            false => within.min(self.near_ties),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use crate::engine::Engine;
 use crate::model::{Activation, Edit, Graph, Model, Op, Unary};
 use crate::mutate::Role;
 use crate::mutate::post::catalogue::Inapplicable;
-use crate::mutate::post::{Catalogue, Mutant, Operators, Selection, Strength, placebos};
+use crate::mutate::post::{Catalogue, Mutant, Operators, Selection, Strength, rounded_copies};
 
 /// 3% of the 84 by 120 weights of LeNet's `dense2`.
 const CHANGED_IN_DENSE2: usize = 302;
@@ -180,7 +180,11 @@ fn mutants_can_span_all_layers() {
 fn placebos_are_unbiased_neighbours_in_bfloat16() {
     let graph = lenet().graph;
     let original = all_constants(&graph);
-    let rounded = all_constants(&graph.patched(&placebos(1, 0, "test")[0].edits).unwrap());
+    let rounded = all_constants(
+        &graph
+            .patched(&rounded_copies(7, 1, 0, "test")[0].edits)
+            .unwrap(),
+    );
     let mut total_error = 0.0;
     for (&new, old) in rounded.iter().zip(original) {
         assert_eq!(half::bf16::from_f32(new).to_f32(), new);
@@ -189,6 +193,26 @@ fn placebos_are_unbiased_neighbours_in_bfloat16() {
         total_error += error;
     }
     assert!((total_error / rounded.len() as f32).abs() < 1e-4);
+}
+
+#[test]
+fn weights_that_are_rounded_already_move_as_much_as_others() {
+    let rounded = |graph: &Graph, seed| {
+        let edits = &rounded_copies(9, 1, seed, "test")[0].edits;
+        graph.patched(edits).unwrap()
+    };
+    let original = lenet().graph;
+    let once = rounded(&original, 0);
+    let twice = rounded(&once, 1);
+    let [first, second] = [[&original, &once], [&once, &twice]].map(|graphs| {
+        let [old, new] = graphs.map(all_constants);
+        let errors = old
+            .iter()
+            .zip(new)
+            .map(|(old, new)| (new / old - 1.0).abs());
+        errors.sum::<f32>()
+    });
+    assert!((0.8..1.25).contains(&(second / first)), "{first} {second}");
 }
 
 #[test]
