@@ -15,7 +15,9 @@ use crate::subject::TestOrder;
 const STEPS_WITHOUT_A_MUTANT: f64 = 6.0;
 /// A survivor stops at its first kill, after about this share of the images. It meets the new ones,
 /// and as many of the baselines'.
-const SHARE_OF_IMAGES_MET: f64 = 0.2;
+const SHARE_OF_IMAGES_MET: f64 = 0.12;
+/// With an ample budget, the targets are usually killed after this share of the attempts.
+const SHARE_OF_AMPLE_ATTEMPTS: f32 = 0.4;
 
 pub struct Pilot<'a> {
     pub options: &'a Options,
@@ -111,7 +113,11 @@ impl Pilot<'_> {
         }
         if !mutants.is_empty() {
             let starts = STARTS * search.size.attempts.min(mutants.len());
-            stages.push((stage::SEARCHING, attempt * starts as f64));
+            let share = search
+                .subject
+                .budget()
+                .between(1.0, SHARE_OF_AMPLE_ATTEMPTS);
+            stages.push((stage::SEARCHING, attempt * starts as f64 * f64::from(share)));
             images += starts.min(DEFAULT_MAX_IMAGES);
         }
         let images = images.min(self.options.given.max_new.unwrap_or(usize::MAX)) as f64;

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use mutaug::report::{Report, Verdict};
 
-use crate::support::{TestDir, assert_same_verdicts, bare_images, files_below, post_training};
+use crate::support::{
+    TestDir, assert_same_verdicts, bare_images, file_names, files_below, post_training,
+};
 use crate::verify::verify;
 
 /// Copies a fixture to `run`. Each has its inputs and its config inside.
@@ -248,4 +250,26 @@ fn a_version_4_run_renders_its_images_again_and_is_refilled_within_its_bounds() 
     for image in &refilled.images {
         assert!(!image.recipe.contains("rotate"), "{}", image.recipe);
     }
+}
+
+#[test]
+fn a_run_whose_mutants_stopped_at_their_first_kills_is_reviewed_and_refilled() {
+    let dir = with_fixture("run-v4-kill-margin");
+    let stored = dir.stored_report("run");
+    assert!(stored.kill_margin > 0.0);
+    assert_eq!(
+        verify(&dir, "run --model run/inputs/model.onnx")["rule"],
+        "harm"
+    );
+    dir.ok("export run --to mutants");
+
+    let restored = dir.report("review run --undo");
+    assert_eq!(restored.images.len(), stored.images.len() + 1);
+    dir.write("list", &restored.images[0].file);
+    assert_same_verdicts(&dir.report("review run --reject list"), &stored);
+    let refilled = dir.report("augment --config run/config.toml");
+    assert_eq!(
+        file_names(&refilled.images)[..stored.images.len()],
+        file_names(&stored.images)
+    );
 }

@@ -1,7 +1,7 @@
 //! Finds the kills that adaptive scoring misses in selective neurons.
 //!
 //! A neuron that answers to one class is nearly silent on the first tests, so a fault in it shows
-//! little reach there. Its reach on another test grows with how much more that test excites it.
+//! little reach there. It shows on the tests that excite the neuron far more.
 
 use super::scorer::Scorer;
 use crate::Result;
@@ -39,7 +39,7 @@ pub fn follow_excitement(
     let killed: Vec<usize> = scorer.memo.get_or("killed by exciting tests", || {
         let suspects = suspects(scorer, order, sites, mutants, rows)?;
         let verdicts = side_by_side(&suspects, subject.max_side_by_side(), |suspect| {
-            let positions = suspect.tests_to_try(order, rows[suspect.at].reach);
+            let positions = suspect.tests_to_try();
             let tests = Tests::Chosen(&Tests::Set(context.tests()), &positions);
             let mutant = [&mutants[suspect.at]];
             let matrix = subject.matrix(&mutant, tests, Recording::default(), &context.muted())?;
@@ -66,7 +66,7 @@ fn suspects(
     let mut suspects = Vec::from_iter(survivors.map(|at| Suspect {
         at,
         neurons: peaks.neurons_of(&mutants[at]).into_iter().collect(),
-        usual: f32::MIN_POSITIVE,
+        usual: 0.0,
         strongest: Vec::new(),
     }));
     suspects.retain(|suspect| !suspect.neurons.is_empty());
@@ -101,12 +101,9 @@ impl Suspect {
         self.strongest.truncate(MAX_TRIED);
     }
 
-    fn tests_to_try(&self, order: &TestOrder, reach: f32) -> Vec<usize> {
-        let is_promising = |&&(excitement, test): &&(f32, usize)| {
-            let factor = excitement / self.usual;
-            factor > ALLOWED_FOR && order.is_within(test, factor * reach)
-        };
-        let promising = self.strongest.iter().filter(is_promising);
-        promising.map(|&(_, test)| test).collect()
+    fn tests_to_try(&self) -> Vec<usize> {
+        let strongest = self.strongest.iter();
+        let unusual = strongest.filter(|(excitement, _)| *excitement > ALLOWED_FOR * self.usual);
+        unusual.map(|&(_, test)| test).collect()
     }
 }

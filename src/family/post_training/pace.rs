@@ -15,6 +15,8 @@ use crate::subject::{Groups, Recording, TestOrder, Tests, even_positions};
 /// The piece has one mutant in this many, and at least this many for each thread.
 const MUTANTS_PER_TIMED_ONE: usize = 25;
 const MIN_TIMED_PER_THREAD: usize = 2;
+/// A release fault takes a whole pass, and another mutant half of one.
+const MUTANTS_PER_PASS: f64 = 1.5;
 /// Exact scoring takes the same time on every test, so a piece of it needs few.
 const MAX_TIMED_TESTS: usize = 128;
 
@@ -78,7 +80,9 @@ impl Drawn {
                 }
             })
         })?;
-        let seconds = start.elapsed().as_secs_f64();
+        // In the run, far more mutants share the model's own pass.
+        let own_part = each as f64 / (each as f64 + MUTANTS_PER_PASS);
+        let seconds = own_part * start.elapsed().as_secs_f64();
         let rows = Vec::from_iter(parts.into_iter().flatten().flat_map(|part| part.rows));
         let pairs: usize = rows.iter().map(|row| row.tests_met).sum();
         Ok(Pace {
