@@ -95,6 +95,10 @@ impl<'a> Candidate<'a> {
         self.with_recipe(recipe)
     }
 
+    pub(super) fn enlarged(&self) -> Self {
+        self.with_recipe(self.recipe.clone().enlarged())
+    }
+
     /// The transformation of the same seed that the gate admitted as `origin`.
     pub(super) fn admitted_as(&self, origin: Origin) -> Self {
         let mut candidate = self.with_recipe(origin.recipe.clone());

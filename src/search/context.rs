@@ -70,18 +70,11 @@ impl Search<'_> {
     /// The search for a control. Nobody looks at its images, so they are not made smaller, which
     /// also leaves the control at its strongest.
     pub fn as_control(&self) -> Self {
-        Self {
-            size: self.size.without_shrinking(),
-            ..*self
-        }
+        self.with_size(self.size.without_shrinking())
     }
 
-    /// The search with changes as large as the bounds allow.
-    pub(super) fn bold(&self) -> Self {
-        Self {
-            size: self.size.bold(),
-            ..*self
-        }
+    pub(super) fn with_size(&self, size: SearchSize) -> Self {
+        Self { size, ..*self }
     }
 
     pub fn time_left(&self) -> Option<Duration> {

@@ -15,7 +15,7 @@ use super::driver::run_attempt;
 use super::generated::GeneratedTest;
 use super::guides::MutantGuides;
 use super::seed_use::SeedUse;
-use super::size::{ATTEMPTS_PER_BOLD_ONE, STARTS};
+use super::size::STARTS;
 use super::strategies::StrategyChoice;
 use crate::Result;
 
@@ -142,18 +142,13 @@ fn tests_with_gains(
         return Ok(Vec::new());
     }
     let starts = (search.size.starts_per_image * quota.images).next_multiple_of(STARTS);
-    let bold_starts = (starts / ATTEMPTS_PER_BOLD_ONE).next_multiple_of(STARTS);
+    // Half of the starts look enlarged. They also show a fault that no target has: training on
+    // images that are too small.
+    let half = (starts / 2).next_multiple_of(STARTS);
+    let enlarged = search.with_time_share(2).with_size(search.size.enlarging());
     let attempts = [
-        (
-            search.with_time_share(ATTEMPTS_PER_BOLD_ONE).bold(),
-            "bold",
-            bold_starts,
-        ),
-        (
-            *search,
-            "gentle",
-            starts.saturating_sub(bold_starts).max(STARTS),
-        ),
+        (enlarged, "enlarged", half),
+        (*search, "gentle", starts.saturating_sub(half).max(STARTS)),
     ];
     let mut tests = Vec::new();
     for (search, manner, starts) in attempts {

@@ -7,7 +7,8 @@ use mutaug_datasets::Label;
 use crate::subject::Rule;
 
 /// Unseen healthy models are expected to stay within this many of the guides' standard deviations.
-const DEVIATIONS: f32 = 2.0;
+/// With ten guides, one in a hundred does not. Each such failure widens the limits of `verify`.
+const DEVIATIONS: f32 = 3.0;
 /// The weight of a healthy margin that falls short. Above 1, giving up healthy margin costs more
 /// than the same loss of the mutant's margin gains.
 pub const SHORTFALL_PENALTY: f32 = 2.0;

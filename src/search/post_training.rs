@@ -11,13 +11,16 @@ use super::generated::{GeneratedTest, as_tests};
 use super::guides::MutantGuides;
 use super::seed_use::SeedUse;
 use super::shrink::KILL_SLACK;
-use super::size::{ATTEMPTS_PER_BOLD_ONE, ROUND};
+use super::size::ROUND;
 use super::strategies::StrategyChoice;
 use super::tasks::{Task, Tasks};
 use crate::Result;
 use crate::mutate::post::{Mutant, Target};
 use crate::subject::Tests;
 
+/// One attempt in this many makes large changes. Small ones miss the faults that only show on
+/// zoomed or blurred images.
+const ATTEMPTS_PER_BOLD_ONE: usize = 4;
 /// An image that is changed by this many grey levels must kill twice as much as one that is hardly
 /// changed, to be chosen first. With much less, the held-out score falls.
 const CHANGE_THAT_DOUBLES_COST: f32 = 36.0;
@@ -134,9 +137,8 @@ impl Hunt<'_> {
     /// The `nth` attempt, on a model that has the faults of all the `tasks`. To first order, its
     /// margin moves by the sum of what each fault does, so one pass serves them all.
     fn attempt(&self, nth: usize, tasks: &[&Task], effort: Effort) -> Result<Vec<GeneratedTest>> {
-        let is_bold = (nth + 1).is_multiple_of(ATTEMPTS_PER_BOLD_ONE);
-        let search = &match is_bold {
-            true => self.search.bold(),
+        let search = &match (nth + 1).is_multiple_of(ATTEMPTS_PER_BOLD_ONE) {
+            true => self.search.with_size(self.search.size.bold()),
             false => *self.search,
         };
         if search.is_out_of_time() {

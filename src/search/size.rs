@@ -10,9 +10,6 @@ pub const STARTS: usize = 8;
 /// The attempts that are made before their results are looked at. It is not the number of threads,
 /// so that results do not depend on that.
 pub(super) const ROUND: usize = 8;
-/// One attempt in this many makes large changes. Small ones miss the faults that only show on
-/// zoomed or blurred images, such as training at the wrong size.
-pub(super) const ATTEMPTS_PER_BOLD_ONE: usize = 4;
 /// Steps aim at this multiple of the least margin, so that one that misses a little is valid. The
 /// chance to kill an unseen mutant falls quickly with it.
 pub(super) const MARGIN_HEADROOM: f32 = 1.07;
@@ -43,6 +40,8 @@ pub struct SearchSize {
     /// A start is moved at random by this share of the bounds. Gradient steps alone change a photo
     /// so little that it stays a near-duplicate of its seed.
     pub start_deviation: f32,
+    /// Whether each start is also zoomed and blurred as far as the bounds allow.
+    pub has_enlarged_starts: bool,
     pub descent: Descent,
     /// Absent if images stay as the strategy has made them.
     pub shrinking: Option<Shrinking>,
@@ -86,6 +85,7 @@ impl SearchSize {
             // A generation costs as much as two gradient steps, and only picks their start.
             generations: budget.count_between(0, 4),
             start_deviation: START_DEVIATION,
+            has_enlarged_starts: false,
             descent: Descent {
                 steps,
                 settling_steps,
@@ -121,6 +121,15 @@ impl SearchSize {
         };
         Self {
             descent,
+            start_deviation: BOLD_START_DEVIATION,
+            ..self.without_shrinking()
+        }
+    }
+
+    /// The same with images that look enlarged. Left to itself, a search rarely blurs.
+    pub fn enlarging(self) -> Self {
+        Self {
+            has_enlarged_starts: true,
             start_deviation: BOLD_START_DEVIATION,
             ..self.without_shrinking()
         }

@@ -94,6 +94,14 @@ impl Recipe {
         }
     }
 
+    /// The recipe with its zoom and blur at their bounds, so that the picture looks enlarged.
+    pub fn enlarged(mut self) -> Self {
+        let [_, blur] = &mut self.retouch;
+        let [_, zoom_out, ..] = &mut self.affine;
+        (*blur, *zoom_out) = (1.0, -1.0);
+        self
+    }
+
     /// The recipe, mirrored if `bounds` allow it.
     pub fn mirrored_if_allowed(self, bounds: &Bounds) -> Self {
         Self {

@@ -19,6 +19,9 @@ impl SearchStrategy for Hybrid {
         for trajectory in &mut trajectories {
             let start = &mut trajectory.current;
             *start = start.smoothly_changed(size.start_deviation, &mut attempt.random);
+            if size.has_enlarged_starts {
+                *start = start.enlarged();
+            }
         }
         random::evolve(attempt, &mut trajectories, size.generations)?;
         gradient::descend(attempt, &mut trajectories)?;
