@@ -13,11 +13,11 @@ const MAX_EXACT_OPERATIONS: f64 = 1e11;
 const PASSES_PER_MUTANT: usize = 33;
 /// The draws that this is for. More draws give a larger sample.
 const USUAL_DRAWS: usize = 4;
-/// The interval of the held-out score is then at most 11 points each way, or 4.
-const MUTANTS: RangeInclusive<usize> = 100..=800;
-/// A release fault shares nothing of a pass. The fewest are two of each operator, on average.
+/// The interval of the held-out score is then at most 14 points each way, or 4.
+const MUTANTS: RangeInclusive<usize> = 64..=800;
+/// A release fault shares nothing of a pass. The fewest are about one of each operator.
 const PASSES_PER_RELEASE_FAULT: usize = 120;
-const MIN_RELEASE_FAULTS: usize = 24;
+const MIN_RELEASE_FAULTS: usize = 16;
 
 /// How mutants are run on the tests.
 #[derive(

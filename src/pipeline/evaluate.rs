@@ -19,7 +19,7 @@ use crate::stats::mean;
 /// to a few points. One survivor for this many passes of the budget meets them, and at least this
 /// many.
 const PASSES_PER_RANDOM_CONTROL: usize = 200;
-const MIN_RANDOM_CONTROLS: usize = 24;
+const MIN_RANDOM_CONTROLS: usize = 16;
 
 /// Enters the mutants and the controls in the report, and returns the outcomes of the images.
 pub fn evaluate(

@@ -7,12 +7,14 @@ use crate::model::Graph;
 
 /// Rendering and checking an image takes about as long as this many operations for each value.
 const OPERATIONS_PER_INPUT_VALUE: f64 = 1000.0;
-/// About a ResNet-18 at 128 pixels. Its run takes about three minutes on two cores.
+/// About a ResNet-18 at 128 pixels. Its run takes a few minutes on two cores.
 const REFERENCE_OPERATIONS: f64 = 6.5e8;
 const REFERENCE_PASSES: f64 = 15_000.0;
 /// A model with ten times the operations gets 40% of the passes. Equal operations for all would leave a
 /// large model too few mutants and images for a score.
 const FALL_WITH_OPERATIONS: f64 = 0.4;
+/// A little more than ResNet-50 gets at 224 pixels. No run should take much longer than that one.
+const MAX_OPERATIONS: f64 = 3.3e13;
 /// The budgets of a small phone model and of a digit model. Beyond them, only counts change.
 const LEAN_PASSES: f64 = 37_000.0;
 const AMPLE_PASSES: f64 = 170_000.0;
@@ -35,7 +37,8 @@ impl Budget {
         let rendering = OPERATIONS_PER_INPUT_VALUE * model.input_size() as f64;
         let operations = model.operations() as f64 + rendering;
         let ratio = REFERENCE_OPERATIONS / operations;
-        Self::of_passes(REFERENCE_PASSES * ratio.powf(FALL_WITH_OPERATIONS))
+        let passes = REFERENCE_PASSES * ratio.powf(FALL_WITH_OPERATIONS);
+        Self::of_passes(passes.min(MAX_OPERATIONS / operations))
     }
 
     /// One for each `passes` of the budget, within the `limits`.
@@ -74,10 +77,10 @@ mod tests {
     #[test]
     fn a_slightly_larger_model_gets_slightly_less_of_everything() {
         let sizes = std::iter::successors(Some(100), |size| Some(size + size / 10));
-        let budgets = Vec::from_iter(sizes.take(140).map(|size| Budget::of(&dense(size))));
+        let budgets = Vec::from_iter(sizes.take(200).map(|size| Budget::of(&dense(size))));
         for pair in budgets.windows(2) {
             let [smaller, larger] = [pair[0], pair[1]];
-            assert!((1.0..1.05).contains(&(smaller.passes / larger.passes)));
+            assert!((1.0..1.11).contains(&(smaller.passes / larger.passes)));
             assert!((0.0..0.05).contains(&(smaller.between(0.0, 1.0) - larger.between(0.0, 1.0))));
         }
         assert!(budgets[0].passes < Budget::FULL.passes);

@@ -39,38 +39,45 @@ pub fn audit(
     rows: &mut [Row],
 ) -> Result<Audit> {
     let context = scorer.context;
+    let survivors = |role: Role, rows: &[Row]| {
+        let mut survivors = Vec::from_iter(0..mutants.len());
+        survivors.retain(|&at| mutants[at].role == role && rows[at].may_have_missed_a_kill());
+        survivors
+    };
+    // Each role has its own samples, so that no held-out mutant has a say in what is targeted.
+    let mut open = Vec::from([Role::Targeted, Role::HeldOut].map(|role| {
+        let random = generator(context.random_seed, &format!("audit {role:?}"));
+        (role, first_sample(survivors(role, rows).len()), random)
+    }));
     let mut audit = Audit::default();
-    // The roles are kept apart, so that no held-out mutant has a say in what is targeted.
-    for role in [Role::Targeted, Role::HeldOut] {
-        let survivors = |rows: &[Row]| {
-            let mut survivors = Vec::from_iter(0..mutants.len());
-            survivors.retain(|&at| mutants[at].role == role && rows[at].may_have_missed_a_kill());
-            survivors
-        };
-        let mut random = generator(context.random_seed, &format!("audit {role:?}"));
-        let mut count = first_sample(survivors(rows).len());
-        let mut order = order.clone();
-        while count > 0 {
-            let mut chosen = Vec::from_iter(survivors(rows).sample(&mut random, count).copied());
-            chosen.sort_unstable();
-            let pairs = chosen.len() * context.tests().len();
-            context.log.stage(stage::AUDITING, pairs as u64);
-            scorer.exact().score_again(&chosen, mutants, rows)?;
-            let missed = chosen.iter().filter(|&&at| rows[at].is_killed()).count();
-            audit.audited += chosen.len();
-            audit.missed += missed;
-            if missed == 0 {
-                break;
-            }
+    let mut order = order.clone();
+    for round in 1.. {
+        let mut chosen = Vec::new();
+        for (role, count, random) in &mut open {
+            chosen.extend(survivors(*role, rows).sample(random, *count));
             // The misses that are left after a widening are rarer, so the next sample is larger.
-            count *= 2;
-            order = order.widened();
-            let wider = Scorer {
-                order: Some(&order),
-                memo: &scorer.memo.within(&format!("widened for {count}")),
-                ..*scorer
-            };
-            wider.score_again(&survivors(rows), mutants, rows)?;
+            *count *= 2;
+        }
+        if chosen.is_empty() {
+            break;
+        }
+        chosen.sort_unstable();
+        let pairs = chosen.len() * context.tests().len();
+        context.log.stage(stage::AUDITING, pairs as u64);
+        scorer.exact().score_again(&chosen, mutants, rows)?;
+        audit.audited += chosen.len();
+        chosen.retain(|&at| rows[at].is_killed());
+        audit.missed += chosen.len();
+
+        open.retain(|(role, ..)| chosen.iter().any(|&at| mutants[at].role == *role));
+        order = order.widened();
+        let wider = Scorer {
+            order: Some(&order),
+            memo: &scorer.memo.within(&format!("widening {round}")),
+            ..*scorer
+        };
+        for (role, ..) in &open {
+            wider.score_again(&survivors(*role, rows), mutants, rows)?;
         }
     }
     Ok(audit)
