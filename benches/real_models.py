@@ -28,7 +28,9 @@ def network(name: str) -> nn.Module:
 
 def normalisation(name: str) -> list[tuple[float, ...]]:
     """The mean and the deviation."""
-    return [timm.get_pretrained_cfg_value(WEIGHTS[name], key) for key in ("mean", "std")]
+    config = timm.get_pretrained_cfg(WEIGHTS[name], allow_unregistered=False)
+    assert config is not None
+    return [config.mean, config.std]
 
 
 def export(name: str, path: Path) -> None:

@@ -62,6 +62,9 @@ def test_verdicts_on_other_exporters_models_hold_on_onnxruntime(tmp_path, model,
     out = tmp_path / "run"
     weaken(model, SHARED / f"data/{data}/weak.npz", 150, tests, *flags)
     small = ["--max-mutants=20", "--placebos=1", "--max-new=6"]
+    # The kill margin is in logits, which the recheck can get from a softmax but not from a sigmoid.
+    if "sigmoid" in model.name:
+        small.append("--margin=0")
     run("augment", "--model", model, "--tests", tests, "--out", out, *small, *flags)
     found = recheck(out, model, tests, *flags)
     assert found["after"] > found["before"]
