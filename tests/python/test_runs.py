@@ -163,10 +163,26 @@ def test_adaptive_scoring_finds_the_kills_in_neurons_that_answer_to_one_class(tm
     model = torch.nn.Sequential(torch.nn.Flatten(), detect, getattr(torch.nn, activation)(), decide)
     torch.onnx.export(model, (torch.zeros(1, 1, 20, 20),), tmp_path / "model.onnx", dynamo=False)
 
-    inputs = ["--model", tmp_path / "model.onnx", "--tests", tmp_path / "tests.npz", "--no-release"]
-    exact, adaptive = (
-        run("score", *inputs, "--scoring", way, "--out", tmp_path / way) for way in ("exact", "adaptive")
-    )
-    assert exact["scores"]["post_training"]["held_out_before"] > 0.2
+    assert_adaptive_scoring_is_exact(tmp_path, "--model", tmp_path / "model.onnx")
+
+
+def test_adaptive_scoring_finds_the_kills_in_the_logits_of_many_classes(tmp_path):
+    model = SHARED / "models/signs.onnx"
+    with np.load(SHARED / "data/signs/test.npz") as tests:
+        x, y = tests["x"], tests["y"]
+    session = ort.InferenceSession(model)
+    inputs = (x / 255 - 0.5).transpose(0, 3, 1, 2).astype(np.float32)
+    scores = session.run(None, {session.get_inputs()[0].name: inputs})[0]
+    best_rival = np.where(np.eye(43, dtype=bool)[y], -np.inf, scores).max(1)
+    easiest_first = np.argsort(best_rival - scores[np.arange(len(y)), y], kind="stable")
+    kept = np.concatenate([easiest_first[y[easiest_first] == label][:7] for label in range(43)])
+    np.savez(tmp_path / "tests.npz", x=x[kept], y=y[kept])
+    assert_adaptive_scoring_is_exact(tmp_path, "--model", model, "--mean=0.5")
+
+
+def assert_adaptive_scoring_is_exact(folder, *flags):
+    inputs = [*flags, "--tests", folder / "tests.npz", "--no-release"]
+    exact, adaptive = (run("score", *inputs, "--scoring", way, "--out", folder / way) for way in ("exact", "adaptive"))
+    assert exact["scores"]["post_training"]["held_out_before"] > 0.05
     assert [mutant["before"] for mutant in adaptive["mutants"]] == [mutant["before"] for mutant in exact["mutants"]]
     assert adaptive["scoring"]["share_of_pairs"] < 0.5

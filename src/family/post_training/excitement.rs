@@ -5,6 +5,7 @@
 
 use super::scorer::Scorer;
 use crate::Result;
+use crate::model::Unary;
 use crate::mutate::post::{Mutant, Peaks, Site};
 use crate::parallel::side_by_side;
 use crate::subject::{Recording, Row, TestOrder, Tests};
@@ -59,7 +60,8 @@ fn suspects(
 ) -> Result<Vec<Suspect>> {
     let context = scorer.context;
     let subject = context.subject();
-    let Some(peaks) = Peaks::of(&subject.model.graph, sites) else {
+    // Only the positive side counts, since a class's logit is far below zero on the other classes.
+    let Some(peaks) = Peaks::of(&subject.model.graph, sites, Unary::Relu) else {
         return Ok(Vec::new());
     };
     let survivors = (0..mutants.len()).filter(|&at| rows[at].may_have_missed_a_kill());

@@ -16,7 +16,7 @@ pub fn liveness(
     inputs: &[f32],
 ) -> Result<Vec<Vec<bool>>> {
     let mut active = Vec::new();
-    if let Some(peaks) = Peaks::of(graph, sites) {
+    if let Some(peaks) = Peaks::of(graph, sites, Unary::Abs) {
         active.resize(peaks.graph.output_size(), false);
         let outputs = engine.load(&[peaks.graph])?.forward(inputs)?;
         for image in 0..outputs.images() {
@@ -36,7 +36,7 @@ pub fn liveness(
     Ok(live)
 }
 
-/// The model, with the largest magnitude of each neuron as its outputs.
+/// The model, with the peak of each neuron as its outputs.
 pub struct Peaks<'a> {
     pub graph: Graph,
     /// Each with the position of its first neuron among those outputs.
@@ -44,13 +44,14 @@ pub struct Peaks<'a> {
 }
 
 impl<'a> Peaks<'a> {
-    /// Nothing if the model has no convolution or dense layer.
-    pub fn of(model: &Graph, sites: &'a [Site]) -> Option<Self> {
+    /// A peak is the largest `measure` of a neuron's values. Nothing if the model has no convolution
+    /// or dense layer.
+    pub fn of(model: &Graph, sites: &'a [Site], measure: Unary) -> Option<Self> {
         let mut graph = model.clone();
         let (mut layers, mut peaks, mut count) = (Vec::new(), Vec::new(), 0);
         for site in sites {
             if let Site::Layer(layer) = site {
-                peaks.push(push_peaks(&mut graph, layer));
+                peaks.push(push_peaks(&mut graph, layer, measure));
                 layers.push((layer, count));
                 count += layer.neurons;
             }
@@ -85,11 +86,11 @@ impl<'a> Peaks<'a> {
     }
 }
 
-/// Adds a node of shape `[1, neurons, 1]` that holds the largest magnitude of each neuron.
-fn push_peaks(probe: &mut Graph, layer: &Layer) -> NodeId {
+/// Adds a node of shape `[1, neurons, 1]` that holds the peak of each neuron.
+fn push_peaks(probe: &mut Graph, layer: &Layer, measure: Unary) -> NodeId {
     let mut shape = probe.nodes[layer.output].around(layer.axis);
     let mut node = probe.push("", Op::Reshape, &[layer.output], &shape);
-    node = probe.push("", Op::Unary(Unary::Abs), &[node], &shape);
+    node = probe.push("", Op::Unary(measure), &[node], &shape);
     for axis in [2, 0] {
         shape[axis] = 1;
         let kind = Reduction::Max;
