@@ -126,7 +126,7 @@ impl SearchSize {
         }
     }
 
-    /// The same with images that look enlarged. Left to itself, a search rarely blurs.
+    /// The same with images that look enlarged.
     pub fn enlarging(self) -> Self {
         Self {
             has_enlarged_starts: true,

@@ -13,7 +13,7 @@ const REFERENCE_PASSES: f64 = 15_000.0;
 /// A model with ten times the operations gets 40% of the passes. Equal operations for all would leave a
 /// large model too few mutants and images for a score.
 const FALL_WITH_OPERATIONS: f64 = 0.4;
-/// A little more than ResNet-50 gets at 224 pixels. No run should take much longer than that one.
+/// A little more than ResNet-50 gets at 224 pixels. It keeps larger models' runs to minutes.
 const MAX_OPERATIONS: f64 = 3.3e13;
 /// The budgets of a small phone model and of a digit model. Beyond them, only counts change.
 const LEAN_PASSES: f64 = 37_000.0;
@@ -66,6 +66,8 @@ mod tests {
     use super::*;
     use crate::model::Op;
 
+    const CAPPED_BELOW_PASSES: f64 = 6_700.0;
+
     fn dense(neurons: usize) -> Graph {
         let mut graph = Graph::default();
         let input = graph.push("x", Op::Input, &[], &[1, 1000]);
@@ -80,7 +82,10 @@ mod tests {
         let budgets = Vec::from_iter(sizes.take(200).map(|size| Budget::of(&dense(size))));
         for pair in budgets.windows(2) {
             let [smaller, larger] = [pair[0], pair[1]];
-            assert!((1.0..1.11).contains(&(smaller.passes / larger.passes)));
+            // At the cap on operations, a model that is a tenth larger gets a tenth fewer passes.
+            let is_capped = larger.passes < CAPPED_BELOW_PASSES;
+            let most = if is_capped { 1.101 } else { 1.05 };
+            assert!((1.0..most).contains(&(smaller.passes / larger.passes)));
             assert!((0.0..0.05).contains(&(smaller.between(0.0, 1.0) - larger.between(0.0, 1.0))));
         }
         assert!(budgets[0].passes < Budget::FULL.passes);

@@ -10,6 +10,7 @@ import tomllib
 import jsonschema
 import mutaug
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 import torch
@@ -18,6 +19,10 @@ from conftest import LENET, MNIST_TEST, ROOT, SHARED, WEAK, run, weaken
 
 def recheck(out, model, tests, *flags):
     run("export", out, "--to", out / "mutants")
+    return recheck_exported(out, model, tests, *flags)
+
+
+def recheck_exported(out, model, tests, *flags):
     inputs = [out, "--model", model, "--tests", tests, "--mutants", out / "mutants", *flags]
     done = subprocess.run([sys.executable, SHARED / "tools/recheck.py", *inputs], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -94,6 +99,23 @@ def test_kscore2_at_the_last_step_is_the_mean_l1_distance_on_onnxruntime(tmp_pat
     assert np.ptp(scores, axis=1).min() > 1e-3
 
 
+def test_the_kill_margin_of_a_sigmoid_model_holds_on_its_logits(tmp_path):
+    model = SHARED / "models/mnist_tf2onnx_sigmoid.onnx"
+    tests, out = tmp_path / "weak.npz", tmp_path / "run"
+    weaken(model, WEAK, 150, tests)
+    run("augment", "--model", model, "--tests", tests, "--out", out, "--max-mutants=20", "--max-new=6")
+    run("export", out, "--to", out / "mutants")
+    bare = tmp_path / "logits.onnx"
+    bare.write_bytes(model.read_bytes())
+    for path in [bare, *out.glob("mutants/*/*.onnx")]:
+        proto = onnx.load(path)
+        sigmoids = [node for node in proto.graph.node if node.op_type == "Sigmoid"]
+        sigmoids[-1].op_type = "Identity"
+        onnx.save(proto, path)
+    found = recheck_exported(out, bare, tests)
+    assert found["after"] > found["before"]
+
+
 def test_augment_raises_a_regression_models_held_out_score(tmp_path):
     model = tmp_path / "model.onnx"
     weak = tmp_path / "weak.npz"
@@ -163,7 +185,7 @@ def test_adaptive_scoring_finds_the_kills_in_neurons_that_answer_to_one_class(tm
     model = torch.nn.Sequential(torch.nn.Flatten(), detect, getattr(torch.nn, activation)(), decide)
     torch.onnx.export(model, (torch.zeros(1, 1, 20, 20),), tmp_path / "model.onnx", dynamo=False)
 
-    assert_adaptive_scoring_is_exact(tmp_path, "--model", tmp_path / "model.onnx")
+    assert_adaptive_scoring_is_exact(tmp_path, "--model", tmp_path / "model.onnx", min_score=0.2)
 
 
 def test_adaptive_scoring_finds_the_kills_in_the_logits_of_many_classes(tmp_path):
@@ -177,12 +199,12 @@ def test_adaptive_scoring_finds_the_kills_in_the_logits_of_many_classes(tmp_path
     easiest_first = np.argsort(best_rival - scores[np.arange(len(y)), y], kind="stable")
     kept = np.concatenate([easiest_first[y[easiest_first] == label][:7] for label in range(43)])
     np.savez(tmp_path / "tests.npz", x=x[kept], y=y[kept])
-    assert_adaptive_scoring_is_exact(tmp_path, "--model", model, "--mean=0.5")
+    assert_adaptive_scoring_is_exact(tmp_path, "--model", model, "--mean=0.5", min_score=0.05)
 
 
-def assert_adaptive_scoring_is_exact(folder, *flags):
+def assert_adaptive_scoring_is_exact(folder, *flags, min_score):
     inputs = [*flags, "--tests", folder / "tests.npz", "--no-release"]
     exact, adaptive = (run("score", *inputs, "--scoring", way, "--out", folder / way) for way in ("exact", "adaptive"))
-    assert exact["scores"]["post_training"]["held_out_before"] > 0.05
+    assert exact["scores"]["post_training"]["held_out_before"] > min_score
     assert [mutant["before"] for mutant in adaptive["mutants"]] == [mutant["before"] for mutant in exact["mutants"]]
     assert adaptive["scoring"]["share_of_pairs"] < 0.5
