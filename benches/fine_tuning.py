@@ -1,4 +1,4 @@
-"""Trains new heads for the flowers subject in PyTorch, and prints how many of each kind `verify` fails.
+"""Trains new heads for the flowers subject in PyTorch, and prints how many of each kind `verify` passes and fails.
 
 python benches/fine_tuning.py PROGRAM FLOWERS RUN
 
@@ -29,6 +29,7 @@ BATCH_SIZE = 32
 # false alarm.
 T_QUANTILE = 1.729
 ANSCOMBE_OFFSET = 3 / 8
+PASS, FAIL, UNDECIDED = 0, 1, 4
 
 Data = tuple[Tensor, Tensor]
 
@@ -109,7 +110,7 @@ def max_failures(healthy: list[int]) -> int:
     return round(float(limit**2 - ANSCOMBE_OFFSET))
 
 
-def is_failed_by_verify(program: str, run: Path, model: onnx.ModelProto, head: nn.Linear) -> bool:
+def exit_code_of_verify(program: str, run: Path, model: onnx.ModelProto, head: nn.Linear) -> int:
     for tensor in model.graph.initializer:
         if tensor.name.startswith("fc."):
             values = getattr(head, tensor.name.removeprefix("fc.")).detach().numpy()
@@ -118,9 +119,9 @@ def is_failed_by_verify(program: str, run: Path, model: onnx.ModelProto, head: n
         file = Path(folder) / "next.onnx"
         onnx.save(model, file)
         done = subprocess.run([program, "verify", run, "--model", file], capture_output=True, text=True)
-    if done.returncode not in (0, 1):
+    if done.returncode not in (PASS, FAIL, UNDECIDED):
         raise RuntimeError(done.stderr)
-    return done.returncode == 1
+    return done.returncode
 
 
 def main() -> None:
@@ -138,14 +139,16 @@ def main() -> None:
     splits = ("test", "truth")
     healthy = [trained_head(kinds["Resampled data"], seed) for seed in range(100, 100 + HEADS)]
     limits = {split: max_failures([failures(head, known, split) for head in healthy]) for split in splits}
-    print("| Head | True accuracy | `verify` fails | The 80 tests fail | 1,400 photos fail |\n|---|--:|--:|--:|--:|")
+    print("| Head | True accuracy | `verify` passes | `verify` fails | The 80 tests fail | 1,400 photos fail |")
+    print("|---|--:|--:|--:|--:|--:|")
     for nth, (name, data) in enumerate(kinds.items(), start=1):
         heads = [trained_head(data, 1000 * nth + seed) for seed in range(HEADS)]
         counts = {split: np.array([failures(head, known, split) for head in heads]) for split in splits}
         accuracy = 1 - counts["truth"].mean() / len(known["truth_y"])
-        failed = [sum(is_failed_by_verify(arguments.program, arguments.run, model, head) for head in heads)]
-        failed += [int((counts[split] > limits[split]).sum()) for split in splits]
-        print(f"| {name} | {accuracy:.1%} |", " | ".join(map(str, failed)), "|", flush=True)
+        codes = [exit_code_of_verify(arguments.program, arguments.run, model, head) for head in heads]
+        cells = [codes.count(PASS), codes.count(FAIL)]
+        cells += [int((counts[split] > limits[split]).sum()) for split in splits]
+        print(f"| {name} | {accuracy:.1%} |", " | ".join(map(str, cells)), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -46,7 +46,8 @@ def main(out: Path) -> None:
 
     for name, models in (("healthy", healthy), ("faulty", faulty)):
         for run in ("weak-run", "run"):
-            failed = [path for path in models if mutaug("verify", out / run, "--model", path, allowed=(0, 1))]
+            codes = {path: mutaug("verify", out / run, "--model", path, allowed=(0, 1, 4)) for path in models}
+            failed = [path for path in models if codes[path] == 1]
             print(f"{run} fails {len(failed)} of {len(models)} {name}:", *(path.parent.name for path in failed))
 
 

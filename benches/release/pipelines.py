@@ -173,16 +173,16 @@ def main(flowers: Path, run: Path, allowed_points: float) -> None:
             verdict = verdict_on(pipeline)
             cause = verdict.causes[0]["fault"] if verdict.causes else "unknown"
             estimate = 100 * (verdict.estimated_drop or {}).get("value", np.nan)
-            print(f"{name:32} loses {loss:5.1f}, estimated {estimate:5.1f}  {'pass' if verdict else 'FAIL'}  {cause}")
+            print(f"{name:32} loses {loss:5.1f}, estimated {estimate:5.1f}  {verdict.verdict}  {cause}")
             named_of_all += cause == fault
             if loss >= HARMFUL * allowed_points:
                 harmful += 1
-                failed += not verdict
+                failed += verdict.verdict == "fail"
                 named += cause == fault
     total = sum(map(len, BROKEN.values()))
     print(f"Of {harmful} harmful pipelines, {failed} fail, and {named} get the right cause first.")
     print(f"Of all {total}, {named_of_all} get the right cause first.")
-    print(f"The right pipeline {'passes' if verdict_on(RIGHT) else 'FAILS'}.")
+    print(f"The right pipeline: {verdict_on(RIGHT).verdict}.")
 
 
 if __name__ == "__main__":

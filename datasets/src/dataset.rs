@@ -142,6 +142,14 @@ impl Dataset {
         self.source.image_size(self.rows[index])
     }
 
+    /// The clockwise quarter turns by which an image's EXIF or XMP tag has made it upright.
+    ///
+    /// # Panics
+    /// If `index` is out of range.
+    pub fn quarter_turns(&self, index: usize) -> u8 {
+        self.source.store.quarter_turns(self.rows[index])
+    }
+
     /// A label for each image, or none at all if [`ReadOptions::labels_optional`] let a set without
     /// labels through.
     pub fn labels(&self) -> &[Label] {

@@ -42,6 +42,8 @@ pub(crate) struct Decoded {
 pub(crate) struct Quirks {
     /// Its EXIF or XMP tag asks for it to be turned or mirrored.
     pub exif_turn: bool,
+    /// The clockwise quarter turns that its tag has given it, if it asks for no mirroring.
+    pub quarter_turns: u8,
     pub transparency: bool,
     pub sixteen_bits: bool,
 }
@@ -113,6 +115,13 @@ fn decode_unguarded(bytes: &[u8], how: Decoding) -> Fallible<Decoded> {
     }
     let mut decoded = flatten(image, how.white)?;
     decoded.quirks.exif_turn = orientation != Orientation::NoTransforms;
+    decoded.quirks.quarter_turns = match orientation {
+        _ if how.ignores_orientation => 0,
+        Orientation::Rotate90 => 1,
+        Orientation::Rotate180 => 2,
+        Orientation::Rotate270 => 3,
+        _ => 0,
+    };
     Ok(decoded)
 }
 

@@ -176,6 +176,16 @@ impl Store {
         }
     }
 
+    pub fn quarter_turns(&self, row: usize) -> u8 {
+        match self {
+            Self::Array { .. } => 0,
+            Self::Files { files, .. } => {
+                let summary = files[row].summary.as_ref();
+                summary.map_or(0, |summary| summary.quirks.quarter_turns)
+            }
+        }
+    }
+
     pub fn encoded(&self, row: usize) -> Option<&Encoded> {
         match self {
             Self::Array { .. } => None,

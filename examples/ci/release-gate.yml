@@ -15,8 +15,16 @@ jobs:
           MUTAUG_URL: ${{ vars.MUTAUG_URL }}
       # To test your own runtime, give --predict-command in place of --model.
       # Unless the run had retrainings, add --healthy DIR for a model that was trained again.
+      # Without a run, give --baseline models/old.onnx --tests tests/images in place of its folder.
       - name: Verify
-        run: mutaug verify tests/mutaug-run --model models/next.onnx --junit verify.xml --markdown verify.md --html verify.html
+        run: |
+          code=0
+          mutaug verify tests/mutaug-run --model models/next.onnx --junit verify.xml --markdown verify.md --html verify.html || code=$?
+          # 1 is a regression. 4 is no evidence either way, which stops the release too.
+          if [ "$code" = 4 ]; then
+            echo "::error title=Undecided::The tests cannot tell. The job's summary says what would decide it."
+          fi
+          exit "$code"
       - name: Show the verdict
         if: always() && hashFiles('verify.md') != ''
         run: cat verify.md >> "$GITHUB_STEP_SUMMARY"

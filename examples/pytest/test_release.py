@@ -16,5 +16,5 @@ NEXT_MODEL = os.environ.get("NEXT_MODEL", "next.onnx")
 
 def test_the_next_model_keeps_its_accuracy() -> None:
     verdict = mutaug.verify(RUN, NEXT_MODEL)
-    # On a failure, pytest prints the estimated loss and its likely causes.
+    # An undecided verdict has not passed either. pytest then prints the loss, and its cause or the step to take.
     assert verdict.passed, verdict.summary

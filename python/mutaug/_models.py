@@ -14,11 +14,7 @@ from ._program import PathLike, Setting, dataset
 # A torch module is callable. Its own type cannot be named without importing torch.
 Model = PathLike | bytes | Callable[..., Any]
 
-_READING_SETTINGS = ("labels", "images", "split", "classes", "tolerance", "scale", "mean", "std", "skip_bad")
-
-
-class MisfitError(ValueError):
-    """A module fails on the input that it is to be exported for."""
+READING_SETTINGS = ("labels", "images", "split", "classes", "tolerance", "scale", "mean", "std", "skip_bad")
 
 
 def is_module(model: Any) -> bool:
@@ -61,14 +57,14 @@ def export(module: Any, shapes: list[tuple[int, ...]], folder: Path) -> Path:
         except ModuleNotFoundError as error:
             raise ModuleNotFoundError(f"exporting a module needs {error.name}; pip install 'mutaug[torch]'") from error
         return path
-    raise MisfitError(
+    raise ValueError(
         f"the module fails on an input of the shape {shapes[0]}: {errors[0]}. Give `resize` and `crop` as in training."
     ) from errors[0]
 
 
 def _input_shapes(settings: dict[str, Setting], image_size: Any) -> list[tuple[int, ...]]:
     """The tests' own number of channels is the likelier one."""
-    reading = {name: settings.get(name) for name in _READING_SETTINGS}
+    reading = {name: settings.get(name) for name in READING_SETTINGS}
     sizes = dataset("info", Path(str(settings["tests"])), **reading)["sizes"]
     height, width, channels = _sides(max(sizes, key=sizes.get))
     if given := image_size or settings.get("crop"):

@@ -1,10 +1,13 @@
-"""Checks a model on any runtime against a finished run."""
+"""Checks a model on any runtime against a finished run, or against the old model."""
 
+import contextlib
+import copy
 import csv
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,13 +15,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._models import MisfitError, export, is_module
-from ._program import PathLike, Setting, call, dataset, error_of
+from ._models import READING_SETTINGS, export, is_module
+from ._program import MutaugError, PathLike, Setting, call, dataset, error_of
 from ._results import Report
 
 Batch = NDArray[Any] | list[NDArray[Any]]
-# A regression exits with 1, and has a verdict all the same.
-_EXIT_CODES_WITH_A_VERDICT = (0, 1)
+# A pass, a regression, and a verdict that is undecided.
+_EXIT_CODES_WITH_A_VERDICT = (0, 1, 4)
+_OUTPUTS: dict[str, Setting] = {"html": None, "junit": None, "markdown": None}
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,6 +32,11 @@ class Verdict:
     report: dict[str, Any]
     """What `mutaug verify --json` prints."""
     summary: str
+
+    @property
+    def verdict(self) -> str:
+        """`pass`, `fail` or `undecided`."""
+        return str(self.report["verdict"])
 
     @property
     def passed(self) -> bool:
@@ -53,70 +62,124 @@ class Verdict:
 
 
 def verify(
-    run: PathLike, predict: Callable[[Any], ArrayLike] | PathLike, *, batch_size: int = 32, **settings: Setting
+    run: PathLike | None,
+    predict: Callable[[Any], ArrayLike] | PathLike,
+    *,
+    batch_size: int = 32,
+    **settings: Setting,
 ) -> Verdict:
-    """Estimates the accuracy that a new version loses, and fails it if that is more than `allowed_drop`.
+    """Estimates the accuracy that a new version loses, and passes it if that is surely within `allowed_drop`.
 
     `predict` gets the run's tests in batches, before any resizing or normalising. It returns a row of scores for each
     image, or else its class. For a set in a .npz file, a batch is a slice of its array of images. Other images are
     uint8, grey or RGB, and come as one array if they all have one size, and otherwise as a list.
 
     In place of a function, it may be the path of an ONNX file, or a torch module that takes what the run's model took.
+    A module is called as it is: in its own precision and mode, and on its own device.
+
+    Without a `run`, give the old model's ONNX file as `baseline`, and the path of the `tests`.
     """
+    if run is None and not (settings.get("baseline") and settings.get("tests")):
+        raise TypeError("without a run, give the paths `baseline` and `tests`")
     if isinstance(predict, str | os.PathLike):
         return _verdict(run, {**settings, "model": predict})
     if not callable(predict):
         raise TypeError(f"predict must be a function, a torch module or a path, and is {type(predict).__name__}")
-    if is_module(predict) and (verdict := _verdict_on_module(run, predict, settings)) is not None:
-        return verdict
     if batch_size < 1:
         raise ValueError("batch_size must be at least 1")
-    with tempfile.TemporaryDirectory() as scratch:
-        rows = []
-        for batch in _batches(Path(run), batch_size, Path(scratch)):
-            answers = np.asarray(predict(batch))
-            if answers.shape[:1] != (len(batch),):
-                raise ValueError(f"predict got {len(batch)} images, and returned the shape {answers.shape}")
-            # Class names from pandas are objects, which NumPy could only save by pickling them.
-            rows.append(np.array(answers.tolist()) if answers.dtype == object else answers)
-        predictions = Path(scratch, "predictions.npy")
-        np.save(predictions, np.concatenate(rows), allow_pickle=False)
-        verdict = _verdict(run, {**settings, "predictions": predictions})
-    return _renamed(verdict, predictions, getattr(predict, "__name__", "predict"))
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        if is_module(predict):
+            return _verdict_on_module(run, predict, batch_size, scratch, settings)
+        answers = _answers(predict, _batches(run, batch_size, scratch, settings))
+        return _verdict_on_answers(run, answers, getattr(predict, "__name__", "predict"), scratch, settings)
 
 
-def _verdict_on_module(run: PathLike, module: Any, settings: dict[str, Setting]) -> Verdict | None:
-    """None if the module does not take the model's input, and so is a function of raw images."""
-    model = Report.read(Path(run))["model"]
-    if not model.get("image_size"):
-        return None
-    height, width, channels = model["image_size"]
-    shape = (1, height, width, channels) if model["layout"] == "nhwc" else (1, channels, height, width)
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            path = export(module, [shape], Path(scratch))
-        except MisfitError:
-            return None
-        return _renamed(_verdict(run, {**settings, "model": path}), path, type(module).__name__)
+def _answers(predict: Callable[[Any], ArrayLike], batches: Iterable[Batch]) -> NDArray[Any]:
+    rows = []
+    for batch in batches:
+        answers = np.asarray(predict(batch))
+        if answers.shape[:1] != (len(batch),):
+            raise ValueError(f"predict got {len(batch)} images, and returned the shape {answers.shape}")
+        # Class names from pandas are objects, which NumPy could only save by pickling them.
+        rows.append(np.array(answers.tolist()) if answers.dtype == object else answers)
+    return np.concatenate(rows)
 
 
-def _renamed(verdict: Verdict, temporary: Path, name: str) -> Verdict:
-    return Verdict({**verdict.report, "model": name}, verdict.summary.replace(str(temporary), name))
+def _verdict_on_module(
+    run: PathLike | None, module: Any, batch_size: int, scratch: Path, settings: dict[str, Setting]
+) -> Verdict:
+    import torch
+
+    name = type(module).__name__
+    if any(part.training for part in module.modules()):
+        warnings.warn("the module is in training mode, and is judged in it; call its eval() first", stacklevel=3)
+        # A call would change the statistics of the user's batch norms.
+        module = copy.deepcopy(module)
+    tensors = (tensor for tensor in (*module.parameters(), *module.buffers()) if tensor.is_floating_point())
+    like = next(tensors, torch.zeros(0))
+
+    def logits(inputs: Any) -> NDArray[Any]:
+        with torch.no_grad():
+            output = module(inputs)
+        # Hugging Face models and some others return more than their logits, which come first.
+        output = output if isinstance(output, torch.Tensor | np.ndarray) else output[0]
+        output = torch.as_tensor(output).cpu()
+        return np.asarray((output.dequantize() if output.is_quantized else output).float().numpy())
+
+    def on_inputs(inputs: NDArray[Any]) -> NDArray[Any]:
+        return logits(torch.from_numpy(inputs).to(like))
+
+    _call(run, {**settings, "save_inputs": scratch / "inputs", "batch_size": batch_size})
+    files = sorted((scratch / "inputs").iterdir())
+    first = np.load(files[0])
+    try:
+        on_inputs(first)
+    except Exception:  # A module that does not take the model's input is a function of raw images.
+        answers = _answers(logits, _batches(run, batch_size, scratch, settings))
+    else:
+        answers = _answers(on_inputs, map(np.load, files))
+
+    verdict = _verdict_on_answers(run, answers, name, scratch, settings)
+    if verdict or verdict.causes or verdict.report["retrained"]:
+        return verdict
+    # Only its weights can show that a module was trained anew. One that cannot be exported keeps its verdict.
+    with contextlib.suppress(MutaugError, ImportError, RuntimeError, ValueError):
+        file = export(module, [(1, *first.shape[1:])], scratch)
+        if _verdict(run, {**settings, **_OUTPUTS, "model": file}).report["retrained"]:
+            return _verdict_on_answers(run, answers, name, scratch, {**settings, "retrained": True})
+    return verdict
 
 
-def _verdict(run: PathLike, settings: dict[str, Setting]) -> Verdict:
-    printed = []
-    for form in ({"json": True}, {"html": None, "junit": None, "markdown": None}):
-        done = call("verify", Path(run).absolute(), settings={**settings, **form})
-        if done.returncode not in _EXIT_CODES_WITH_A_VERDICT:
-            raise error_of(done)
-        printed.append(done.stdout)
-    return Verdict(json.loads(printed[0]), printed[1].strip())
+def _verdict_on_answers(
+    run: PathLike | None, answers: NDArray[Any], name: str, scratch: Path, settings: dict[str, Setting]
+) -> Verdict:
+    np.save(scratch / "predictions.npy", answers, allow_pickle=False)
+    return _verdict(run, {**settings, "predictions": scratch / "predictions.npy", "name": name})
 
 
-def _batches(run: Path, size: int, scratch: Path) -> Iterator[Batch]:
-    report = Report.read(run)
-    tests = run / report["tests"]["path"]
+def _verdict(run: PathLike | None, settings: dict[str, Setting]) -> Verdict:
+    report = json.loads(_call(run, {**settings, "json": True}))
+    return Verdict(report, report["summary"])
+
+
+def _call(run: PathLike | None, settings: dict[str, Setting]) -> str:
+    done = call("verify", *([] if run is None else [Path(run).absolute()]), settings=settings)
+    if done.returncode not in _EXIT_CODES_WITH_A_VERDICT:
+        raise error_of(done)
+    return done.stdout
+
+
+def _batches(run: PathLike | None, size: int, scratch: Path, settings: dict[str, Setting]) -> Iterator[Batch]:
+    if run is None:
+        tests = Path(str(settings["tests"]))
+        reading = {name: settings.get(name) for name in READING_SETTINGS}
+        turns = not settings.get("ignore_exif")
+    else:
+        report = Report.read(Path(run))
+        tests = Path(run, report["tests"]["path"])
+        reading = {"tolerance": report["model"]["tolerance"]}
+        turns = "ignore-exif = true" not in Path(run, "config.toml").read_text(encoding="utf-8").splitlines()
     if tests.suffix == ".npz":
         with np.load(tests) as arrays:
             images = arrays.get("x")
@@ -126,12 +189,10 @@ def _batches(run: Path, size: int, scratch: Path) -> Iterator[Batch]:
 
     # The program reads every format, and a list of files keeps the order and the sizes.
     listing = scratch / "tests.csv"
-    tolerance = report["model"]["tolerance"]
-    dataset("convert", tests.absolute(), listing, format="csv", tolerance=tolerance)
-    has_one_size = len(dataset("info", listing, tolerance=tolerance)["sizes"]) == 1
+    dataset("convert", tests.absolute(), listing, format="csv", **reading)
+    has_one_size = len(dataset("info", listing, tolerance=reading["tolerance"])["sizes"]) == 1
     with listing.open(newline="", encoding="utf-8") as file:
         paths = [scratch / row["path"] for row in csv.DictReader(file)]
-    turns = "ignore-exif = true" not in (run / "config.toml").read_text(encoding="utf-8").splitlines()
     for start in range(0, len(paths), size):
         batch = [_decoded(path, turns) for path in paths[start : start + size]]
         yield np.stack(batch) if has_one_size else batch

@@ -190,17 +190,21 @@ const PAGES: &[Page] = &[
         command: &["verify"],
         common: &[
             "model",
+            "baseline",
+            "tests",
             "predictions",
             "predict-command",
             "allowed-drop",
             "accuracy",
             "strict",
+            "tested-classes-only",
+            "retrained",
             "healthy",
             "html",
             "junit",
             "markdown",
         ],
-        others: &[READING, FITTING, INFERENCE, &["tests"]],
+        others: &[READING, FITTING, INFERENCE, &["time-limit"]],
         rewordings: &[
             Rewording::new("model", "The new model, as ONNX"),
             Rewording::new(
@@ -211,7 +215,14 @@ const PAGES: &[Page] = &[
                 "accuracy",
                 "The old model's accuracy on real data, like 0.95 or 95% (default: the run's)",
             ),
-            Rewording::new("tests", "The run's test set, if it has been moved"),
+            Rewording::new(
+                "tests",
+                "The test set for --baseline, or the run's if it has been moved",
+            ),
+            Rewording::new(
+                "time-limit",
+                "For --predict-command, like 90s or 2h (default: 30m)",
+            ),
         ],
     },
     Page {

@@ -22,11 +22,13 @@ use mutaug_datasets::system::terminal as escaped;
 
 use commands::Command;
 use interruption::EXIT_INTERRUPTED;
+use outcome::Stop;
 use terminal::Terminal;
 
 const EXIT_GATE_FAILED: u8 = 1;
 const EXIT_BAD_INPUT: u8 = 2;
 const EXIT_NEAR_CHANCE: u8 = 3;
+const EXIT_UNDECIDED: u8 = 4;
 /// `EX_SOFTWARE` in sysexits.h.
 const EXIT_INTERNAL: u8 = 70;
 
@@ -55,7 +57,8 @@ pub fn main() -> ExitCode {
     };
     match result.and_then(|outcome| outcome.print(cli.json)) {
         Ok(None) => ExitCode::SUCCESS,
-        Ok(Some(failure)) => fail(EXIT_GATE_FAILED, &failure),
+        Ok(Some(Stop::Failed(message))) => fail(EXIT_GATE_FAILED, &message),
+        Ok(Some(Stop::Undecided(message))) => fail(EXIT_UNDECIDED, &message),
         Err(error) => fail(exit_code(&error), &error.to_string()),
     }
 }

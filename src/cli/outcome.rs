@@ -9,10 +9,16 @@ use mutaug_datasets::system::terminal;
 pub struct Outcome {
     pub text: String,
     json: serde_json::Value,
-    /// Why a gate failed, if one did.
-    pub failure: Option<String>,
+    /// Why a gate was not passed, if one was not.
+    pub stop: Option<Stop>,
     /// It is confirmed once the user has been told of it.
     pub review: Option<Review>,
+}
+
+/// With its message.
+pub enum Stop {
+    Failed(String),
+    Undecided(String),
 }
 
 impl Outcome {
@@ -24,13 +30,19 @@ impl Outcome {
         Self {
             text: text.to_string(),
             json,
-            failure: None,
+            stop: None,
             review: None,
         }
     }
 
-    /// Prints the result, and returns why a gate failed, if one did.
-    pub fn print(self, as_json: bool) -> Result<Option<String>> {
+    /// Puts the text into the JSON too, as `summary`.
+    pub fn with_summary(mut self) -> Self {
+        self.json["summary"] = self.text.trim_end().into();
+        self
+    }
+
+    /// Prints the result, and returns why a gate was not passed, if one was not.
+    pub fn print(self, as_json: bool) -> Result<Option<Stop>> {
         let text = if as_json {
             format!("{:#}", self.json)
         } else {
@@ -45,6 +57,6 @@ impl Outcome {
         if let Some(review) = self.review {
             review.confirm()?;
         }
-        Ok(self.failure)
+        Ok(self.stop)
     }
 }

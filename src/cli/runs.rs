@@ -6,7 +6,7 @@ use mutaug::{Observer, Report, Result, Review, Settings, Shard};
 use mutaug_datasets::system::terminal;
 
 use super::flags::Flags;
-use super::outcome::Outcome;
+use super::outcome::{Outcome, Stop};
 
 #[derive(clap::Args)]
 pub struct RunFlags {
@@ -91,7 +91,7 @@ fn finished(settings: &Settings, report: &Report) -> Outcome {
 
     let mut outcome = Outcome::new(text, report);
     if let Some(min_score) = settings.min_score {
-        outcome.failure = shortfall(report, min_score);
+        outcome.stop = shortfall(report, min_score).map(Stop::Failed);
     }
     outcome
 }

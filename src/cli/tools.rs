@@ -7,7 +7,7 @@ use mutaug_datasets::system::terminal;
 use serde_json::json;
 
 use super::flags::Flags;
-use super::outcome::Outcome;
+use super::outcome::{Outcome, Stop};
 
 pub fn check(
     flags: &Flags,
@@ -77,7 +77,7 @@ pub fn train(flags: &Flags, observer: &dyn Observer) -> Result<Outcome> {
     if trained.diverged {
         let text = "The training diverged, so no model was written. Try a lower learning rate.";
         let mut outcome = Outcome::new(text, &trained);
-        outcome.failure = Some("diverged".into());
+        outcome.stop = Some(Stop::Failed("diverged".into()));
         return Ok(outcome);
     }
     let mut text = String::from("Trained.");

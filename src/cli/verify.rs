@@ -2,25 +2,36 @@
 
 use std::path::PathBuf;
 
+use mutaug::report::Decision;
 use mutaug::{Observer, Result, Verifier};
 
 use super::flags::Flags;
-use super::outcome::Outcome;
+use super::outcome::{Outcome, Stop};
 
 #[derive(clap::Args)]
 pub struct VerifyFlags {
     /// The run folder
-    run: PathBuf,
-    /// In place of --model, its answers on the run's set: a .npy file or a table
+    #[arg(required_unless_present = "baseline")]
+    run: Option<PathBuf>,
+    /// In place of a run, the old model as ONNX. It needs --tests
+    #[arg(long, value_name = "FILE", conflicts_with = "run")]
+    baseline: Option<PathBuf>,
+    /// In place of --model, its answers on the set: a .npy file, a table or JSON
     #[arg(long, value_name = "FILE", conflicts_with_all = ["model", "predict_command"])]
     predictions: Option<PathBuf>,
     /// Or a program that writes such a file. It is given the set's path and the file's
     #[arg(long, value_name = "COMMAND", conflicts_with = "model")]
     predict_command: Option<String>,
-    /// Fail on any changed answer beyond rounding noise, however little accuracy is lost
+    /// The new model was trained anew. Its file shows that, but its answers seldom do
+    #[arg(long)]
+    retrained: bool,
+    /// Limit the verdict to the classes that have tests
+    #[arg(long)]
+    tested_classes_only: bool,
+    /// Also fail on any changed answer beyond rounding noise, however little accuracy is lost
     #[arg(long)]
     strict: bool,
-    /// Write the verdict as a page that shows the broken tests
+    /// Write a release record: a page with the verdict and the broken tests
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     /// Write the verdict as JUnit XML
@@ -29,12 +40,24 @@ pub struct VerifyFlags {
     /// Write the verdict as Markdown
     #[arg(long, value_name = "FILE")]
     markdown: Option<PathBuf>,
+    /// What the verdict and its page call the new version (default: its path)
+    #[arg(long)]
+    name: Option<String>,
+    /// For the Python module: only write the tests as the old model takes them, into this new folder
+    #[arg(long, hide = true, requires = "batch_size")]
+    save_inputs: Option<PathBuf>,
+    #[arg(long, hide = true, requires = "save_inputs")]
+    batch_size: Option<usize>,
     #[command(flatten)]
     flags: Flags,
 }
 
 impl VerifyFlags {
     pub fn run(&self, observer: &dyn Observer) -> Result<Outcome> {
+        if let Some((folder, batch_size)) = self.save_inputs.as_ref().zip(self.batch_size) {
+            self.verifier()?.save_inputs(folder, batch_size, observer)?;
+            return Ok(Outcome::new("", ()));
+        }
         let outputs = [&self.junit, &self.markdown, &self.html].map(Option::as_deref);
         for output in outputs {
             self.flags.protect_config(output)?;
@@ -42,10 +65,12 @@ impl VerifyFlags {
         let verification = self.verifier()?.verify(observer)?;
         let [junit, markdown, html] = outputs;
         verification.write_with_page(junit, markdown, html)?;
-        let mut outcome = Outcome::new(&verification, &verification);
-        if !verification.passed {
-            outcome.failure = Some("the new model has regressed".into());
-        }
+        let mut outcome = Outcome::new(&verification, &verification).with_summary();
+        outcome.stop = match verification.verdict {
+            Decision::Pass => None,
+            Decision::Undecided => Some(Stop::Undecided("the verdict is undecided".into())),
+            Decision::Fail => Some(Stop::Failed("the new model has regressed".into())),
+        };
         Ok(outcome)
     }
 
@@ -55,7 +80,10 @@ impl VerifyFlags {
             // A config file may name one, and flags win.
             settings.model = None;
         }
-        let mut verifier = Verifier::new(&self.run, settings);
+        let mut verifier = match &self.baseline {
+            Some(model) => Verifier::with_baseline(model, settings),
+            None => Verifier::new(self.run.clone().unwrap_or_default(), settings),
+        };
         if let Some(file) = &self.predictions {
             verifier = verifier.predictions(file);
         }
@@ -64,6 +92,15 @@ impl VerifyFlags {
         }
         if self.strict {
             verifier = verifier.strict();
+        }
+        if let Some(name) = &self.name {
+            verifier = verifier.name(name);
+        }
+        if self.retrained {
+            verifier = verifier.retrained();
+        }
+        if self.tested_classes_only {
+            verifier = verifier.tested_classes_only();
         }
         Ok(verifier)
     }

@@ -10,10 +10,10 @@ use serde::Serialize;
 use crate::Result;
 use crate::config::{Options, Settings, class_mapping};
 use crate::family::{Context, LayerReport};
-use crate::model::{Head, Layout, Preprocessing, View, onnx};
+use crate::model::{Head, Layout, onnx};
 use crate::mutate::post::sites;
 use crate::observer::Observer;
-use crate::report::{DeviceReport, ModelReport};
+use crate::report::{DeviceReport, ModelReport, class_names, without_tests};
 use crate::store::InputPaths;
 use crate::subject::{OutputKind, Subject, Suspicion, Tests};
 
@@ -48,10 +48,14 @@ pub struct Check {
     pub outputs: usize,
     /// The name of each class index, if the set has names.
     pub class_names: Vec<String>,
+    /// The model's classes that have no test.
+    pub untested_classes: Vec<usize>,
     /// The layers that can be mutated.
     pub layers: Vec<LayerReport>,
     #[serde(skip)]
     class_mapping: String,
+    #[serde(skip)]
+    untested_in_words: Option<String>,
 }
 
 /// Runs the model on the tests. With `save_outputs`, writes its own outputs there as a .npy file.
@@ -91,13 +95,15 @@ pub fn check(
             format: tests.format().to_string(),
             input_size: subject.view.preprocessing.size,
             layout: subject.view.preprocessing.layout,
-            preprocessing: formula(&subject.view, options.reading.normalisation.scale),
+            preprocessing: options.preprocessing_in_words(),
             sources: options.setup.sources.clone(),
             output_kind: output_kind(subject, options).into(),
             threshold: options.given.threshold.map(|cut| cut as f32).or(threshold),
             advice: remedy.map(|remedy| remedy.advice),
             outputs: model.graph.output_size(),
             class_names: tests.class_names().to_vec(),
+            untested_classes: context.untested_classes(),
+            untested_in_words: without_tests(&class_names(&context.untested_classes(), tests)),
             layers: layers.collect(),
             class_mapping: class_mapping(subject, tests),
         })
@@ -122,23 +128,6 @@ fn write_outputs(context: &Context, path: &Path) -> Result<()> {
         &values,
         &[tests.len(), outputs],
     )?)
-}
-
-/// `scale` is the user's, which applies to the stored values.
-fn formula(view: &View, scale: f32) -> String {
-    let mut steps = Vec::new();
-    if let Some(size) = view.framing.resize {
-        steps.push(format!("resize to {size}"));
-    }
-    if let Some(size) = view.framing.crop {
-        steps.push(format!("crop to {size}"));
-    }
-    let Preprocessing { mean, std, bgr, .. } = &view.preprocessing;
-    steps.push(format!("(pixel / {scale} - {mean:?}) / {std:?}"));
-    if *bgr {
-        steps.push("as BGR".into());
-    }
-    steps.join(", ")
 }
 
 fn output_kind(subject: &Subject, options: &Options) -> &'static str {
@@ -199,6 +188,9 @@ impl Display for Check {
             None => writeln!(f)?,
         }
         writeln!(f, "Classes        {}", self.class_mapping)?;
+        if let Some(sentence) = &self.untested_in_words {
+            writeln!(f, "Warning        {sentence}")?;
+        }
         writeln!(f, "Device         {} ({})", device.backend, device.name)?;
         write!(f, "Mutable layers")?;
         for layer @ LayerReport { id, units, .. } in &self.layers {

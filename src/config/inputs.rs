@@ -54,14 +54,21 @@ impl Options {
 
     /// The inputs without their training set.
     pub fn open_model_and_tests(&self) -> Result<Inputs> {
+        self.open_model_with(|classes| self.reading.open_main_set(self.tests_path()?, classes))
+    }
+
+    /// The same with the tests that `open_tests` gives for the model's number of classes.
+    pub fn open_model_with(
+        &self,
+        open_tests: impl FnOnce(Option<usize>) -> Result<Dataset>,
+    ) -> Result<Inputs> {
         let model_path = self.model_path()?;
-        let tests_path = self.tests_path()?;
-        let model = self.read_model_for(model_path, tests_path)?;
+        let model = self.read_model_for(model_path, self.tests_path()?)?;
         let outputs = model.graph.output_size();
         let is_regression = self.given.tolerance.is_some();
         // One output tells two classes apart.
         let classes = (!is_regression).then_some(outputs.max(2));
-        let tests = self.reading.open_main_set(tests_path, classes)?;
+        let tests = open_tests(classes)?;
         if is_regression && outputs > 1 {
             let cause =
                 format!("--tolerance needs a model with one output value, and this has {outputs}");

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mutaug_datasets::Filter;
+use mutaug_datasets::{Filter, Normalisation};
 
 use super::budget::TimeBudget;
 use super::defaults;
@@ -13,7 +13,7 @@ use super::setup::Setup;
 use super::validation::validate;
 use crate::engine::DeviceChoice;
 use crate::family::{Scoring, SearchOptions, SeedSource};
-use crate::model::Framing;
+use crate::model::{CropRounding, Framing};
 use crate::search::{Goal, Strategy, StrategyChoice, Transforms};
 use crate::stats::KillTest;
 use crate::{Error, Result};
@@ -135,6 +135,32 @@ impl Options {
             Some(strategy) => Ok(StrategyChoice::custom(strategy.clone())),
             None => StrategyChoice::built_in(self.strategy),
         }
+    }
+
+    /// The steps from an image to the model's input.
+    pub fn preprocessing_in_words(&self) -> String {
+        let mut steps = Vec::new();
+        if self.given.ignore_exif {
+            steps.push("ignore EXIF tags".into());
+        }
+        match (self.framing.resize, self.framing.filter) {
+            (Some(size), Filter::Bilinear) => steps.push(format!("resize to {size}")),
+            (Some(size), filter) => {
+                steps.push(format!("resize to {size} with the {filter} filter"))
+            }
+            (None, _) => {}
+        }
+        match (self.framing.crop, self.framing.crop_rounding) {
+            (Some(size), CropRounding::Even) => steps.push(format!("crop to {size}")),
+            (Some(size), CropRounding::Down) => steps.push(format!("crop to {size} rounding down")),
+            (None, _) => {}
+        }
+        let Normalisation { scale, mean, std } = &self.reading.normalisation;
+        steps.push(format!("(pixel / {scale} - {mean:?}) / {std:?}"));
+        if self.given.bgr {
+            steps.push("as BGR".into());
+        }
+        steps.join(", ")
     }
 
     pub fn model_path(&self) -> Result<&Path> {

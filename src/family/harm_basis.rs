@@ -1,10 +1,14 @@
 //! What a run needs before it can measure harm.
 
+use std::collections::BTreeSet;
+
+use mutaug_datasets::Label;
+
 use super::context::Context;
 use crate::Result;
-use crate::harm::{RealMargins, TestMargins};
+use crate::harm::{RealMargins, Reference, TestMargins, WeightSample};
 use crate::search::{GeneratedTest, as_tests};
-use crate::subject::{Probe, Tests, even_positions};
+use crate::subject::{OriginalPredictions, Probe, Tests, even_positions};
 
 /// Leads are kept for every mutant on this many tests. More add little to an estimate.
 const MAX_PROBES: usize = 200;
@@ -17,21 +21,18 @@ pub struct HarmBasis {
 
 impl HarmBasis {
     /// The tests that every mutant meets anyway, the `first_round`, are probed too.
-    pub fn new(
-        context: &Context,
-        real_margins: RealMargins,
-        first_round: &[usize],
-    ) -> Result<Self> {
+    pub fn new(context: &Context, real_margins: RealMargins, first_round: &[usize]) -> Self {
         let mut positions = probed_positions(&context.predictions.margins);
         positions.extend(first_round);
         positions.sort_unstable();
         positions.dedup();
-        let tests = context.tests().subset(&positions);
-        let subject = context.subject();
-        Ok(Self {
+        let probes = positions
+            .iter()
+            .map(|&test| context.predictions.probes[test].clone());
+        Self {
             real_margins,
-            probes: subject.probes(Tests::Set(&tests), &positions, &context.muted())?,
-        })
+            probes: probes.collect(),
+        }
     }
 }
 
@@ -58,9 +59,39 @@ impl Context<'_> {
 
     /// A probe for each of the `images`.
     pub fn probes_of(&self, images: &[GeneratedTest]) -> Result<Vec<Probe>> {
-        let positions = Vec::from_iter(0..images.len());
         let tests = as_tests(images);
-        self.subject()
-            .probes(Tests::Framed(&tests), &positions, &self.muted())
+        Ok(OriginalPredictions::on(self.subject(), Tests::Framed(&tests), &self.muted())?.probes)
     }
+
+    /// The record of the model on the original tests, of which mutants meet the `probed` ones.
+    pub fn reference(&self, probed: &[Probe]) -> Reference {
+        let model = &self.subject().model;
+        let mut other_tests = self.predictions.probes.clone();
+        other_tests.retain(|other| {
+            probed
+                .binary_search_by_key(&other.test, |probe| probe.test)
+                .is_err()
+        });
+        Reference {
+            outputs: model.graph.output_size(),
+            head: model.head,
+            margins: self.test_margins(),
+            tests: probed.to_vec(),
+            other_tests,
+            scores: self.predictions.outputs.clone(),
+            images: Vec::new(),
+            faults: Vec::new(),
+            weights: WeightSample::of(&model.graph),
+        }
+    }
+
+    pub fn untested_classes(&self) -> Vec<usize> {
+        untested_classes(self.tests().labels(), self.subject().classes())
+    }
+}
+
+/// Those of a model's `classes` that none of the `labels` has.
+pub fn untested_classes(labels: &[Label], classes: Option<usize>) -> Vec<usize> {
+    let tested = BTreeSet::from_iter(labels.iter().filter_map(|label| label.class()));
+    Vec::from_iter((0..classes.unwrap_or(0)).filter(|class| !tested.contains(class)))
 }

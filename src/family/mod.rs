@@ -26,7 +26,7 @@ mod sizing;
 pub use baselines::{BaselineResult, Baselines};
 pub use context::{Context, Inputs, SeedSource, first_images};
 pub use gate::{CAUGHT_SHARE, CaughtFrom, GateGroup, GatedSet, MIN_HEALTHY};
-pub use harm_basis::HarmBasis;
+pub use harm_basis::{HarmBasis, untested_classes};
 pub use healthy::{HealthyJudges, failed_tests};
 pub use kill_rule::KillRule;
 pub use outcomes::{Grid, Judge, Outcomes};

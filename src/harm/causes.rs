@@ -1,12 +1,12 @@
-//! What has changed in a model: the release mutants that move its probes alike, and what its
-//! weights show.
+//! What has changed in a model: what its outputs and its weights show, and the release mutants that
+//! move its probes alike.
 
 use serde::Serialize;
 
-use super::estimate::Observed;
-use super::flips::FlippedProbes;
+use super::flips::{self, top_gaps};
+use super::observation::{Evidence, Observation};
 use super::real_margins::RealMargins;
-use super::reference::{KnownFault, Reference};
+use super::reference::{KnownFault, Reference, Response};
 use super::shifts;
 use super::weights::WeightChange;
 use crate::mutate::{FaultKind, ReleaseOperator};
@@ -14,6 +14,8 @@ use crate::mutate::{FaultKind, ReleaseOperator};
 /// Random noise in the weights stays below this similarity to every release mutant in 19 of 20
 /// cases. At this one a mutant explains half of the change.
 const MIN_SIMILARITY: f64 = 0.7;
+/// A fault in some outputs is named if it leaves under a fifth of the change.
+const MIN_SIMILARITY_OF_OUTPUTS: f64 = 0.9;
 /// A further cause is named only if it is this near the first in similarity.
 const MAX_SIMILARITY_GAP: f64 = 0.1;
 /// Fewer flips match some mutant by chance.
@@ -25,7 +27,10 @@ const MIN_FLIPS: usize = 3;
 pub struct Cause {
     /// The kind.
     pub fault: FaultKind,
-    /// The id of the most alike release mutant. There is none if only the weights show the fault.
+    /// The classes that it concerns, if it is a fault in some of them.
+    pub classes: Vec<usize>,
+    /// The id of the most alike release mutant. There is none if the outputs or the weights show
+    /// the fault by themselves.
     pub mutant: Option<String>,
     /// That mutant's strength, in words.
     pub strength: Option<String>,
@@ -33,14 +38,19 @@ pub struct Cause {
     pub similarity: Option<f64>,
 }
 
-/// The likeliest first. `weights` is known if the version is a model file.
+/// The likeliest first. The version has this `response` on the probes that the mutants have met.
+/// `weights` is known if it is a model file.
 pub fn causes(
     reference: &Reference,
     real: &RealMargins,
-    observed: Observed,
+    observation: &Observation,
+    response: &Response,
     weights: Option<WeightChange>,
 ) -> Vec<Cause> {
-    let mut alike = similarities(reference, real, observed);
+    if let Some(cause) = shown_by_outputs(observation) {
+        return vec![cause];
+    }
+    let mut alike = similarities(reference, real, response, observation.evidence);
     alike.sort_by(|(_, a), (_, b)| b.total_cmp(a));
 
     let mut causes: Vec<Cause> = Vec::new();
@@ -54,6 +64,7 @@ pub fn causes(
             least = least.max(similarity - MAX_SIMILARITY_GAP);
             causes.push(Cause {
                 fault,
+                classes: Vec::new(),
                 mutant: Some(known.id.clone()),
                 strength: Some(known.strength.clone()),
                 similarity: Some(similarity),
@@ -66,6 +77,7 @@ pub fn causes(
             Some(position) => causes[..=position].rotate_right(1),
             None => causes.push(Cause {
                 fault,
+                classes: Vec::new(),
                 mutant: None,
                 strength: None,
                 similarity: None,
@@ -75,27 +87,40 @@ pub fn causes(
     causes
 }
 
+fn shown_by_outputs(observation: &Observation) -> Option<Cause> {
+    if observation.evidence == Evidence::TopClasses && observation.count.flips.broken < MIN_FLIPS {
+        return None;
+    }
+    let fault = observation.outputs.as_ref()?.fault()?;
+    // A ruined model moves some output more than the others too. Among top classes, half of the
+    // change is in the classes that take the answers.
+    let least = match observation.evidence {
+        Evidence::Logits => MIN_SIMILARITY_OF_OUTPUTS,
+        _ => MIN_SIMILARITY,
+    };
+    (fault.similarity >= least).then_some(Cause {
+        fault: fault.kind,
+        classes: fault.classes,
+        mutant: None,
+        strength: None,
+        similarity: Some(fault.similarity),
+    })
+}
+
 fn similarities<'a>(
     reference: &'a Reference,
     real: &RealMargins,
-    observed: Observed,
+    response: &Response,
+    evidence: Evidence,
 ) -> Vec<(&'a KnownFault, f64)> {
-    let is_regression = real.tolerance.is_some();
     let mut similarities = Vec::new();
     for fault in &reference.faults {
-        let known = &fault.response;
-        let [own, of_fault] = match observed {
-            Observed::Scores(response) => [&response.on_probes_of(known), known]
-                .map(|response| shifts::pattern(reference, response, is_regression)),
-            Observed::TopClasses(right) => {
-                let met = known.right().zip(right);
-                let own = FlippedProbes::new(reference, met.map(|(met, &own)| met.and(Some(own))));
-                if own.count() < MIN_FLIPS {
-                    continue;
-                }
-                [own, FlippedProbes::new(reference, known.right())]
-                    .map(|flipped| flipped.pattern(real.deviation))
-            }
+        let own = response.on_probes_of(&fault.response);
+        let pairs = [&own, &fault.response].map(|response| reference.pairs(response));
+        let [own, of_fault] = match evidence {
+            Evidence::Logits => pairs.map(|pairs| shifts::pattern(&pairs, real)),
+            _ if pairs[0].iter().filter(|pair| pair.is_lost()).count() < MIN_FLIPS => continue,
+            _ => pairs.map(|pairs| flips::pattern(&top_gaps(&pairs), real.deviation)),
         };
         similarities.extend(cosine(&own, &of_fault).map(|cosine| (fault, cosine)));
     }

@@ -1,37 +1,35 @@
 //! The accuracy that a changed model loses, with an interval.
 
 use serde::Serialize;
-use statrs::distribution::{Continuous, Normal};
+use statrs::distribution::{ChiSquared, Continuous, ContinuousCDF, Normal};
 
-use super::flips::FlippedProbes;
-use super::real_margins::{Difficulty, ErrorRateSource, RealMargins};
-use super::reference::{Reference, Response};
-use super::shifts::Shifts;
-use crate::stats::{mean, median};
+use super::flips::{Gap, Noise, gaps_in_order, top_gaps};
+use super::observation::{Evidence, Observation, Pair};
+use super::real_margins::{ErrorRateSource, RealMargins};
+use super::reference::ProbeKind;
+use super::shifts::{self, Shifts};
 
-/// With fewer, one image decides too much.
+/// With fewer, top classes say little.
 pub const MIN_GRADED_IMAGES: usize = 20;
-/// A mutant may have met fewer, since it is one of many.
+/// With fewer, one image decides too much of an estimate from scores.
 pub const MIN_GRADED_PER_MUTANT: usize = 16;
-/// On seven models, nine in ten harmful versions lost within this factor of their estimate.
-const UNCERTAINTY_FACTOR: f64 = 2.5;
+/// Nine in ten versions lose from their estimate divided by the first to it times the second.
+const FACTOR_BELOW: f64 = 2.5;
+const FACTOR_ABOVE: f64 = 2.0;
+/// That holds from this many images on. With fewer, the upper end grows as a standard error does.
+const MIN_IMAGES_FOR_FACTORS: f64 = 40.0;
 /// An error rate that is only assumed adds this factor.
 const ASSUMED_RATE_FACTOR: f64 = 2.0;
 /// A change also helps or hurts by luck, in proportion to its size. This is that share of the loss
 /// that it would cause if it lowered every margin.
 const LUCK_SHARE: f64 = 0.06;
-/// The tests' own count of lost answers is trusted to this many of its standard errors.
-const COUNT_STANDARD_ERRORS: f64 = 2.0;
-/// A retraining moves margins by about half their deviation. A model that moves them by less than
-/// this share of it is the old one, whatever its weights look like.
-const MAX_NOISE_OF_COPY: f64 = 0.15;
-/// Flips are calibrated on the release mutants that flip this many probes, and lose less than this.
-const MIN_CALIBRATION_FLIPS: usize = 3;
-const MAX_CALIBRATION_LOSS: f64 = 0.1;
-/// The median of fewer mutants would add more noise than it removes.
-const MIN_CALIBRATION_MUTANTS: usize = 5;
+/// The tests are real, but may be far from the decision boundary. The graded images are near it,
+/// but are not real, and may lack a class. They have this weight.
+const GRADED_WEIGHT: f64 = 0.4;
+/// Each end of a 90% interval leaves this chance outside.
+const TAIL: f64 = 0.05;
 /// The round numbers that are suggested as an allowed drop.
-const ROUND_DROPS: [f64; 10] = [
+pub const ROUND_DROPS: [f64; 10] = [
     0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1,
 ];
 
@@ -47,114 +45,123 @@ pub struct EstimatedDrop {
     pub high: f64,
 }
 
-/// The tests whose answer has turned wrong, and those whose answer has turned right.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Flips {
-    pub broken: usize,
-    pub fixed: usize,
-}
-
-/// What is known of a changed model on a [`Reference`]'s probes.
-#[derive(Clone, Copy)]
-pub enum Observed<'a> {
-    Scores(&'a Response),
-    /// Whether it is right on each.
-    TopClasses(&'a [bool]),
-}
-
-pub struct Estimator<'a> {
-    reference: &'a Reference,
+pub struct Estimator {
     real: RealMargins,
-    /// How many times more the release mutants lose by the tests than by the graded images.
-    graded_factor: f64,
+    /// A version within the allowed drop hardly ever loses a lead of this size.
+    sure_lead: f32,
 }
 
-impl<'a> Estimator<'a> {
-    pub fn new(reference: &'a Reference, real: RealMargins) -> Self {
-        let mut estimator = Self {
-            reference,
+impl EstimatedDrop {
+    pub(super) fn times(self, factor: f64) -> Self {
+        self.combined(self, |own, _| factor * own)
+    }
+
+    fn plus(self, loss: f64) -> Self {
+        self.combined(self, |own, _| own + loss)
+    }
+
+    pub(super) fn at_least(self, other: Self) -> Self {
+        self.combined(other, f64::max)
+    }
+
+    fn combined(self, other: Self, combine: impl Fn(f64, f64) -> f64) -> Self {
+        Self {
+            value: combine(self.value, other.value),
+            low: combine(self.low, other.low),
+            high: combine(self.high, other.high),
+        }
+    }
+}
+
+impl Estimator {
+    pub fn new(real: RealMargins, allowed_drop: f64) -> Self {
+        Self {
             real,
-            graded_factor: 1.0,
-        };
-        estimator.graded_factor = estimator.calibration(|response| {
-            let [on_tests, on_graded] = estimator.losses(response);
-            Some(on_tests? / on_graded?)
-        });
-        estimator
-    }
-
-    /// `flips` are those on all the original tests.
-    pub fn estimate(&self, observed: Observed, flips: Flips) -> EstimatedDrop {
-        self.estimate_from_sample(observed, flips, self.reference.margins.tests)
-    }
-
-    /// `flips` are those on this many `tests`.
-    pub fn estimate_from_sample(
-        &self,
-        observed: Observed,
-        flips: Flips,
-        tests: usize,
-    ) -> EstimatedDrop {
-        let [least, most] = self.bounds_from_count(flips, tests);
-        let from_margins = match observed {
-            Observed::Scores(response) => self.around(self.loss_from_scores(response)),
-            Observed::TopClasses(right) => self.estimate_from_flips(right),
-        };
-        let value = from_margins.value.clamp(least, most);
-        let around_value = self.around(value);
-        EstimatedDrop {
-            value,
-            low: from_margins.low.min(around_value.low).max(least),
-            high: from_margins.high.max(around_value.high).min(most),
+            sure_lead: real.safe_margin(allowed_drop),
         }
     }
 
-    /// Whether the model answers so like the old one that it cannot be a retraining.
-    pub fn is_near_copy(&self, observed: Observed) -> bool {
-        let loss = self.estimate(observed, Flips::default()).value;
-        loss < self
-            .real
-            .loss_from_noise(MAX_NOISE_OF_COPY * self.real.deviation)
+    pub fn estimate(&self, observation: &Observation) -> EstimatedDrop {
+        let pairs = &observation.pairs;
+        let mut drop = observation
+            .count
+            .applied_to(self.by_margins(observation), &self.real);
+
+        // However many the tests are, they do not measure what follows.
+        let mut images = pairs.clone();
+        images.retain(|pair| pair.kind != ProbeKind::Test);
+        let gain = (-drop.value).max(0.0);
+        drop = self
+            .with_sure_losses(drop.plus(gain), &images, pairs.len())
+            .plus(-gain);
+        if let Some(outputs) = &observation.outputs {
+            let untested = outputs.untested_loss(&self.real);
+            drop.value += untested;
+            drop.low += untested / FACTOR_BELOW;
+            drop.high += untested * FACTOR_ABOVE;
+        }
+        let accuracy = 1.0 - self.real.error_rate;
+        drop.combined(drop, |loss, _| loss.clamp(-1.0, accuracy))
     }
 
-    /// The smallest round drop that can be told from no loss.
-    pub fn smallest_drop(&self, has_scores: bool) -> f64 {
-        let all_right = vec![true; self.reference.probes().count()];
-        let unseen = if has_scores {
-            0.0
-        } else {
-            self.estimate_from_flips(&all_right).high
+    /// Before the tests' own count has a say. It takes every change for a loss.
+    pub fn by_margins(&self, observation: &Observation) -> EstimatedDrop {
+        let pairs = &observation.pairs;
+        let drop = match observation.evidence {
+            Evidence::Logits => {
+                let drop = self.around(self.loss_from_scores(pairs));
+                let doubt = (MIN_IMAGES_FOR_FACTORS / pairs.len().max(1) as f64)
+                    .sqrt()
+                    .max(1.0);
+                EstimatedDrop {
+                    high: drop.high.max(drop.high * doubt),
+                    ..drop
+                }
+            }
+            Evidence::Order => self.estimate_from_flips(&gaps_in_order(pairs)),
+            Evidence::TopClasses => self.estimate_from_flips(&top_gaps(pairs)),
         };
-        let is_resolved =
-            |&drop: &f64| drop >= unseen && self.luck(drop) < drop / UNCERTAINTY_FACTOR;
+        let tests = Vec::from_iter(observation.of_kind(ProbeKind::Test));
+        self.with_sure_losses(drop, &tests, tests.len())
+    }
+
+    /// The smallest round drop that scores can tell from no loss.
+    pub fn smallest_drop(&self) -> f64 {
+        self.smallest_drop_from(0.0)
+    }
+
+    /// The same for the kind of evidence in an `observation`.
+    pub fn smallest_drop_in(&self, observation: &Observation) -> f64 {
+        let mut gaps = match observation.evidence {
+            Evidence::Logits => return self.smallest_drop(),
+            Evidence::Order => gaps_in_order(&observation.pairs),
+            Evidence::TopClasses => top_gaps(&observation.pairs),
+        };
+        gaps.iter_mut().for_each(|gap| gap.is_flipped = false);
+        self.smallest_drop_from(self.estimate_from_flips(&gaps).high)
+    }
+
+    fn smallest_drop_from(&self, least: f64) -> f64 {
+        let is_resolved = |&drop: &f64| drop >= least && self.luck(drop) < drop / FACTOR_BELOW;
         let largest = ROUND_DROPS[ROUND_DROPS.len() - 1];
         ROUND_DROPS.into_iter().find(is_resolved).unwrap_or(largest)
     }
 
-    /// The tests are real, but may be far from the decision boundary. The graded images are near
-    /// it, but are not real. They err in different ways, so their geometric mean is taken.
-    fn loss_from_scores(&self, response: &Response) -> f64 {
-        let [on_tests, on_graded] = self.losses(response);
-        let on_graded = on_graded.map(|loss| self.graded_factor * loss);
-        let logs = on_tests.into_iter().chain(on_graded).map(f64::ln);
-        mean(logs).map_or(0.0, f64::exp)
+    fn loss_from_scores(&self, pairs: &[Pair]) -> f64 {
+        let shifts = Shifts::of(pairs, &self.real);
+        let on_tests = shifts::loss_from(&shifts.on_tests, &self.real);
+        let on_graded = shifts::loss_from(&shifts.graded_without_rise(&self.real), &self.real);
+        match (on_tests, on_graded) {
+            (Some(tests), Some(graded)) if shifts.on_graded.len() >= MIN_GRADED_PER_MUTANT => {
+                tests + GRADED_WEIGHT * (graded - tests)
+            }
+            _ => on_tests.unwrap_or(0.0),
+        }
     }
 
-    /// By the shifts on the tests, and by those on the graded images.
-    fn losses(&self, response: &Response) -> [Option<f64>; 2] {
-        let shifts = Shifts::of(self.reference, response, self.real.tolerance.is_some());
-        let on_graded = self.real.loss_from_shifts(&shifts.on_graded);
-        [
-            self.real.loss_from_shifts(&shifts.on_tests),
-            on_graded.filter(|_| shifts.on_graded.len() >= MIN_GRADED_PER_MUTANT),
-        ]
-    }
-
-    fn estimate_from_flips(&self, right: &[bool]) -> EstimatedDrop {
-        let flipped = FlippedProbes::new(self.reference, right.iter().copied().map(Some));
-        let noise = flipped.noise(self.real.deviation);
-        let factor = self.calibration(|response| self.flip_factor(response));
-        let loss = |noise: f64| self.real.loss_from_noise(factor * noise);
+    fn estimate_from_flips(&self, gaps: &[Gap]) -> EstimatedDrop {
+        let noise = Noise::behind(gaps, self.real.deviation);
+        let loss = |noise: f64| self.real.loss_from_noise(noise);
         let drop = self.around(loss(noise.likeliest));
         // The doubt about the noise and that about its cost are independent.
         let below = (drop.value - drop.low).hypot(drop.value - loss(noise.low));
@@ -166,32 +173,33 @@ impl<'a> Estimator<'a> {
         }
     }
 
-    /// How many times more noise a mutant's scores show than its flips alone.
-    fn flip_factor(&self, response: &Response) -> Option<f64> {
-        let flipped = FlippedProbes::new(self.reference, response.right());
-        let loss = self.loss_from_scores(response);
-        (flipped.count() >= MIN_CALIBRATION_FLIPS && loss < MAX_CALIBRATION_LOSS)
-            .then(|| self.real.noise_for_loss(loss) / flipped.noise(self.real.deviation).likeliest)
-    }
-
-    /// The median `factor` of the release mutants, or 1 if too few have one.
-    fn calibration(&self, factor: impl Fn(&Response) -> Option<f64>) -> f64 {
-        let faults = self.reference.faults.iter();
-        let mut factors = Vec::from_iter(faults.filter_map(|fault| factor(&fault.response)));
-        factors.retain(|factor| factor.is_normal());
-        if factors.len() < MIN_CALIBRATION_MUTANTS {
-            return 1.0;
+    /// Each sure answer that is lost among the `pairs` counts in full, as one of `total` images.
+    fn with_sure_losses(&self, drop: EstimatedDrop, pairs: &[Pair], total: usize) -> EstimatedDrop {
+        let lost = pairs
+            .iter()
+            .filter(|pair| pair.lost_lead() > self.sure_lead);
+        let lost = lost.count() as f64;
+        if lost == 0.0 {
+            return drop;
         }
-        median(factors).unwrap_or(1.0)
+        // This gives the exact upper end for a Poisson count.
+        let most =
+            ChiSquared::new(2.0 * (lost + 1.0)).map_or(lost, |of| of.inverse_cdf(1.0 - TAIL) / 2.0);
+        let count = EstimatedDrop {
+            value: lost,
+            low: lost / FACTOR_BELOW,
+            high: most,
+        };
+        drop.at_least(count.times((total as f64).recip()))
     }
 
     /// The interval around an estimate.
     fn around(&self, value: f64) -> EstimatedDrop {
-        let factor = match self.real.source {
-            ErrorRateSource::Assumed => UNCERTAINTY_FACTOR * ASSUMED_RATE_FACTOR,
-            _ => UNCERTAINTY_FACTOR,
+        let doubt = match self.real.source {
+            ErrorRateSource::Assumed => ASSUMED_RATE_FACTOR,
+            _ => 1.0,
         };
-        let [smaller, larger] = [value / factor, value * factor];
+        let [smaller, larger] = [value / (FACTOR_BELOW * doubt), value * FACTOR_ABOVE * doubt];
         EstimatedDrop {
             value,
             low: smaller.min(larger) - self.luck(value),
@@ -201,24 +209,7 @@ impl<'a> Estimator<'a> {
 
     /// The accuracy that a change which costs `loss` may gain or lose by luck.
     fn luck(&self, loss: f64) -> f64 {
-        let noise = self.real.noise_for_loss(loss) / self.real.deviation;
+        let noise = self.real.noise_for_loss(loss.abs()) / self.real.deviation;
         LUCK_SHARE * Normal::standard().pdf(self.real.depth) * noise.min(1.0)
-    }
-
-    /// The least and the most that can be lost, by the answers that the original tests have lost.
-    /// Easier tests lose fewer than real data does, and harder ones more.
-    fn bounds_from_count(&self, Flips { broken, fixed }: Flips, tests: usize) -> [f64; 2] {
-        let tests = tests.max(1) as f64;
-        let lost = (broken as f64 - fixed as f64) / tests;
-        // Even tests with no flip leave room for one.
-        let standard_error = ((broken + fixed + 1) as f64).sqrt() / tests;
-        let range = COUNT_STANDARD_ERRORS * standard_error;
-        let accuracy = 1.0 - self.real.error_rate;
-        let [least, most] = match self.real.tests {
-            Difficulty::Easier => [lost - range, accuracy],
-            Difficulty::Alike => [lost - range, lost + range],
-            Difficulty::Harder(times) => [(lost - range) / times, accuracy],
-        };
-        [least.min(accuracy), most.min(accuracy)]
     }
 }

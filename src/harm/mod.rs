@@ -1,24 +1,35 @@
 //! How much accuracy a changed model loses on real data, and why. Nothing here runs a model.
 //!
 //! A change moves the model's margins. Only real images near the decision boundary can lose their
-//! answer by that, and a small test set has few of them. So the moves are measured on the tests and
-//! the graded images, and then applied to the margins that real data is taken to have.
-//! docs/release.md gives the formulas.
+//! answer by a small move, and a small test set has few of them. So the moves are measured on the
+//! tests and the graded images, and then applied to the margins that real data is taken to have.
+//! docs/harm.md gives the formulas.
 
 mod causes;
+mod count;
 mod estimate;
 mod flips;
+mod observation;
+mod order;
+mod outputs;
 mod real_margins;
 mod reference;
 mod shifts;
 #[cfg(test)]
 mod tests;
+mod training;
 mod weights;
 
 pub use causes::{Cause, causes};
+pub use count::{Count, Flips};
 pub use estimate::{
-    EstimatedDrop, Estimator, Flips, MIN_GRADED_IMAGES, MIN_GRADED_PER_MUTANT, Observed,
+    EstimatedDrop, Estimator, MIN_GRADED_IMAGES, MIN_GRADED_PER_MUTANT, ROUND_DROPS,
 };
+pub use flips::failures_of_worse_model;
+pub use observation::{Evidence, Observation, Pair};
+pub use order::are_logits;
+pub use outputs::Outputs;
 pub use real_margins::{ErrorRateSource, RealMargins, TestMargins};
-pub use reference::{ImageProbe, KnownFault, Reference, Response};
+pub use reference::{ImageProbe, KnownFault, ProbeKind, Reference, Response};
+pub use training::Training;
 pub use weights::{WeightChange, WeightSample};

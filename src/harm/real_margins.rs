@@ -16,6 +16,8 @@ use crate::subject::even_positions;
 const MAX_SAMPLED_MARGINS: usize = 500;
 /// Fewer errors leave the error rate open by more than a factor of two.
 const MIN_ERRORS: usize = 5;
+/// Tests that are like real data have more than this share of its errors.
+const MIN_SHARE_OF_ERRORS: f64 = 0.25;
 /// For true error rates from 1% to 12%, this one changes an estimate by about a factor of two at
 /// most.
 const ASSUMED_ERROR_RATE: f64 = 0.02;
@@ -32,7 +34,7 @@ const LEAD_OF_EASY_TESTS: f64 = 1.4;
 /// Hard tests have a mean margin near zero. Real margins spread at least this share of theirs.
 const MIN_SHARE_OF_TEST_DEVIATION: f64 = 0.7;
 /// An image can lose its answer to several classes, and the formula has only the nearest.
-const RIVALS_FACTOR: f64 = 1.15;
+const RIVALS_FACTOR: f64 = 1.25;
 /// A regression value can leave the tolerance on either side.
 const SIDES_OF_TOLERANCE: f64 = 2.0;
 /// The margins of graded images, in deviations. Few faults that matter move a margin by less than
@@ -100,6 +102,12 @@ impl TestMargins {
         }
     }
 
+    /// Whether they were evidently chosen for being right.
+    fn lacks_errors(&self, error_rate: f64) -> bool {
+        let expected = error_rate * self.tests as f64;
+        expected >= MIN_ERRORS as f64 && (self.errors as f64) < MIN_SHARE_OF_ERRORS * expected
+    }
+
     fn error_rate(&self, accuracy: Option<f64>) -> (f64, ErrorRateSource) {
         let on_tests = self.errors as f64 / self.tests.max(1) as f64;
         match accuracy {
@@ -137,7 +145,7 @@ impl RealMargins {
             error_rate,
             source,
             tests: match difficulty {
-                _ if ease > 0.0 => Difficulty::Easier,
+                _ if ease > 0.0 || tests.lacks_errors(error_rate) => Difficulty::Easier,
                 MIN_DIFFICULTY_FACTOR.. => Difficulty::Harder(difficulty),
                 _ => Difficulty::Alike,
             },
@@ -147,14 +155,23 @@ impl RealMargins {
         }
     }
 
-    /// The accuracy lost if real margins move like these `shifts`, each as often up as down. The
-    /// tests were chosen for being right, so their own direction would mislead.
-    pub fn loss_from_shifts(&self, shifts: &[f64]) -> Option<f64> {
-        let error_rates = shifts.iter().map(|shift| {
-            let step = shift / self.deviation;
-            f64::midpoint(tail(self.depth - step), tail(self.depth + step))
-        });
-        mean(error_rates).map(|error_rate| self.loss_at(error_rate))
+    /// Whether the tests are like real data, so that they measure a loss.
+    pub fn has_real_tests(&self) -> bool {
+        self.tests == Difficulty::Alike
+    }
+
+    /// The accuracy lost if every real margin moves by `shift`.
+    pub fn loss_from_shift(&self, shift: f64) -> f64 {
+        tail(self.depth + shift / self.deviation) - tail(self.depth)
+    }
+
+    /// The same if each moves by that as often up as down.
+    pub fn loss_from_either_way(&self, shift: f64) -> f64 {
+        let step = shift / self.deviation;
+        self.loss_at(f64::midpoint(
+            tail(self.depth - step),
+            tail(self.depth + step),
+        ))
     }
 
     /// The same for normal shifts with the deviation `noise`.

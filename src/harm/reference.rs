@@ -3,10 +3,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::observation::Pair;
 use super::real_margins::TestMargins;
 use super::weights::WeightSample;
 use crate::model::Head;
-use crate::subject::{Leads, Probe};
+use crate::subject::{Leads, Probe, TestOutputs};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reference {
@@ -14,8 +15,14 @@ pub struct Reference {
     pub outputs: usize,
     pub head: Head,
     pub margins: TestMargins,
-    /// A sample of the original tests.
+    /// A sample of the original tests, which the mutants have met.
     pub tests: Vec<Probe>,
+    /// The rest of them. Version 2 lacks these.
+    #[serde(default)]
+    pub other_tests: Vec<Probe>,
+    /// Every output on some of the tests. Version 2 lacks these too.
+    #[serde(default)]
+    pub scores: Vec<TestOutputs>,
     pub images: Vec<ImageProbe>,
     /// The release mutants.
     pub faults: Vec<KnownFault>,
@@ -63,6 +70,19 @@ impl Reference {
         }))
     }
 
+    /// Each of those that a changed model has met, with its leads in the `response`.
+    pub fn pairs<'a>(&'a self, response: &'a Response) -> Vec<Pair<'a>> {
+        let met = self.probes().zip(response.leads());
+        let pairs = met.filter_map(|((kind, probe), new)| {
+            Some(Pair {
+                kind,
+                old: &probe.leads,
+                new: new?,
+            })
+        });
+        pairs.collect()
+    }
+
     /// The same with only the images at these `positions`, in that order.
     pub fn with_images(&self, positions: &[usize]) -> Self {
         let mut chosen = self.clone();
@@ -75,7 +95,7 @@ impl Reference {
 
     /// Whether all its lists have the lengths that belong together.
     pub fn is_consistent(&self) -> bool {
-        let has_rivals = |(_, probe): (ProbeKind, &Probe)| {
+        let has_rivals = |probe: &Probe| {
             let rivals = &probe.rivals;
             rivals.len() == probe.leads.over_rivals.len()
                 && rivals.iter().all(|&rival| rival < self.outputs.max(2))
@@ -84,11 +104,13 @@ impl Reference {
             response.on_tests.len() == self.tests.len()
                 && response.on_images.len() == self.images.len()
         };
-        self.probes().all(has_rivals)
-            && self
-                .tests
-                .iter()
-                .all(|probe| probe.test < self.margins.tests)
+        let is_test = |test: usize| test < self.margins.tests;
+        let is_row =
+            |row: &TestOutputs| is_test(row.test) && row.scores.len() == self.outputs.max(2);
+        let mut tests = self.tests.iter().chain(&self.other_tests);
+        tests.all(|probe| is_test(probe.test) && has_rivals(probe))
+            && self.images.iter().all(|image| has_rivals(&image.probe))
+            && self.scores.iter().all(is_row)
             && self.faults.iter().all(has_all_leads)
     }
 
@@ -104,11 +126,6 @@ impl Response {
             .iter()
             .chain(&self.on_images)
             .map(Option::as_ref)
-    }
-
-    /// Whether the model is right on each probe.
-    pub fn right(&self) -> impl Iterator<Item = Option<bool>> {
-        self.leads().map(|leads| Some(leads?.margin > 0.0))
     }
 
     /// The same on only the probes that the `other` has met.

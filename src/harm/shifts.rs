@@ -1,15 +1,21 @@
-//! How a changed model has moved the leads of the probes.
+//! How a changed model has moved the margins of the probes, and what that costs.
 //!
 //! Multiplying all logits by one number changes no answer. So that scale is estimated first, and
 //! only what it leaves over counts as a change.
 
-use super::reference::{ProbeKind, Reference, Response};
-use crate::stats::mean;
-use crate::subject::Leads;
+use super::observation::Pair;
+use super::real_margins::RealMargins;
+use super::reference::ProbeKind;
+use crate::stats::median;
 
-/// Leads that correlate less with the old ones have lost all their answers. They get this much, so
-/// that their scale stays positive.
-const MIN_CORRELATION: f64 = 0.05;
+/// Leads that follow the old ones less than this have lost all their answers. They get this much,
+/// so that their scale stays positive.
+const MIN_AGREEMENT: f64 = 0.05;
+/// The deviation of a normal distribution, in medians of its distance from zero.
+const DEVIATION_PER_MEDIAN: f64 = 1.48;
+/// A shift is no noise if it is this many times the noise, and more than the real margins'
+/// deviation.
+const MIN_LOCAL_SHIFT_IN_NOISES: f64 = 3.0;
 
 /// The changes of the margins of the original tests, and of the graded images.
 #[derive(Default)]
@@ -19,56 +25,85 @@ pub struct Shifts {
 }
 
 impl Shifts {
-    pub fn of(reference: &Reference, response: &Response, is_regression: bool) -> Self {
+    pub fn of(pairs: &[Pair], real: &RealMargins) -> Self {
         // Images that were made for a mutant react more than real ones do.
-        let probes = reference.probes().zip(response.leads());
-        let probes = probes.filter_map(|(old, new)| Some((old, new?)));
-        let probes = probes.filter(|((kind, _), _)| *kind != ProbeKind::Kill);
-        let pairs = probes.clone().map(|((_, old), new)| (&old.leads, new));
-        let scale = scale_of(&over_rivals(pairs));
-
+        let pairs = pairs.iter().filter(|pair| pair.kind != ProbeKind::Kill);
+        let scale = scale_of(&over_rivals(pairs.clone()));
         let mut shifts = Self::default();
-        for ((kind, old), new) in probes {
-            let shift = match (old.leads.over_rivals.first(), new.over_rivals.first()) {
+        for &Pair { kind, old, new } in pairs {
+            let shift = match (old.over_rivals.first(), new.over_rivals.first()) {
                 // The lead over one side moves just as the value does, and no scale is harmless.
-                (Some(old), Some(new)) if is_regression => f64::from(new - old),
-                _ => f64::from(new.margin) / scale - f64::from(old.leads.margin),
+                (Some(old), Some(new)) if real.tolerance.is_some() => f64::from(new - old),
+                _ => f64::from(new.margin) / scale - f64::from(old.margin),
             };
             match kind {
                 ProbeKind::Test => shifts.on_tests.push(shift),
                 _ => shifts.on_graded.push(shift),
             }
         }
-        // Any fault undoes a part of what the search did to lower these margins. That common rise
-        // says nothing about real images.
-        if !is_regression && let Some(rise) = mean(shifts.on_graded.iter().copied()) {
-            shifts.on_graded.iter_mut().for_each(|shift| *shift -= rise);
-        }
         shifts
+    }
+
+    /// Any fault undoes a part of what the search did to lower the graded images' margins. That
+    /// common rise says nothing about real images.
+    pub fn graded_without_rise(&self, real: &RealMargins) -> Vec<f64> {
+        let rise = median(self.on_graded.iter().copied()).filter(|_| real.tolerance.is_none());
+        let shifts = self.on_graded.iter();
+        shifts.map(|shift| shift - rise.unwrap_or(0.0)).collect()
     }
 }
 
+/// The deviation of the part of the `shifts` that all images share. A local fault leaves it alone.
+pub fn noise_in(shifts: &[f64]) -> f64 {
+    DEVIATION_PER_MEDIAN * median(shifts.iter().map(|shift| shift.abs())).unwrap_or(0.0)
+}
+
+/// The accuracy lost if real margins move like these `shifts`. Each image stands for as many real
+/// ones as any other, so a class weighs as much as it does among them.
+pub fn loss_from(shifts: &[f64], real: &RealMargins) -> Option<f64> {
+    let most_noise = (MIN_LOCAL_SHIFT_IN_NOISES * noise_in(shifts)).max(real.deviation);
+    let losses = shifts.iter().map(|&shift| {
+        // The tests were chosen for being right, so the direction of their noise would mislead.
+        if shift.abs() <= most_noise || real.tolerance.is_some() {
+            real.loss_from_either_way(shift)
+        } else {
+            real.loss_from_shift(shift)
+        }
+    });
+    crate::stats::mean(losses)
+}
+
 /// The change of every lead of every probe. Its pattern is particular to a fault.
-pub fn pattern(reference: &Reference, response: &Response, is_regression: bool) -> Vec<f64> {
-    let old = reference.probes().map(|(_, probe)| &probe.leads);
-    let met = old.zip(response.leads());
-    let pairs = over_rivals(met.filter_map(|(old, new)| Some((old, new?))));
-    let scale = if is_regression { 1.0 } else { scale_of(&pairs) };
-    pairs.iter().map(|(old, new)| new - scale * old).collect()
+pub fn pattern(pairs: &[Pair], real: &RealMargins) -> Vec<f64> {
+    let leads = over_rivals(pairs.iter());
+    let scale = real.tolerance.map_or_else(|| scale_of(&leads), |_| 1.0);
+    leads.iter().map(|(old, new)| new - scale * old).collect()
 }
 
 /// Each old lead with the new one.
-fn over_rivals<'a>(pairs: impl Iterator<Item = (&'a Leads, &'a Leads)>) -> Vec<(f64, f64)> {
-    let leads = pairs.flat_map(|(old, new)| old.over_rivals.iter().zip(&new.over_rivals));
+fn over_rivals<'a>(pairs: impl Iterator<Item = &'a Pair<'a>>) -> Vec<(f64, f64)> {
+    let leads = pairs.flat_map(|pair| pair.old.over_rivals.iter().zip(&pair.new.over_rivals));
     leads.map(|(&old, &new)| (old.into(), new.into())).collect()
 }
 
-/// The factor that takes the old leads to the new ones, by least squares.
-fn scale_of(pairs: &[(f64, f64)]) -> f64 {
-    let products: f64 = pairs.iter().map(|(old, new)| old * new).sum();
-    let old_squares: f64 = pairs.iter().map(|(old, _)| old * old).sum();
-    let new_squares: f64 = pairs.iter().map(|(_, new)| new * new).sum();
-    let least = MIN_CORRELATION * (old_squares * new_squares).sqrt();
-    let scale = products.max(least) / old_squares;
+/// The factor that takes the old leads to the new ones with the least absolute error, so that a
+/// local fault does not move it.
+fn scale_of(leads: &[(f64, f64)]) -> f64 {
+    let mut ratios = Vec::from_iter(leads.iter().map(|(old, new)| (new / old, old.abs())));
+    ratios.retain(|(ratio, _)| ratio.is_finite());
+    let size = weighted_median(ratios.iter().map(|&(ratio, weight)| (ratio.abs(), weight)));
+    let scale = weighted_median(ratios.into_iter()).max(MIN_AGREEMENT * size);
     if scale.is_normal() { scale } else { 1.0 }
+}
+
+/// Of pairs of a value and its weight.
+fn weighted_median(values: impl Iterator<Item = (f64, f64)>) -> f64 {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+    let mut remaining = values.iter().map(|(_, weight)| weight).sum::<f64>() / 2.0;
+    let middle = values.into_iter().find(|(_, weight)| {
+        remaining -= weight;
+        remaining <= 0.0
+    });
+    middle.map_or(0.0, |(value, _)| value)
 }

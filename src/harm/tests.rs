@@ -16,6 +16,7 @@ const MEAN: f32 = 8.0;
 const DEVIATION: f32 = 4.0;
 /// scipy.stats.norm.cdf(2)
 const ACCURACY: f64 = 0.977_249_868;
+const ALLOWED_DROP: f64 = 0.005;
 const TRUTH_SIZE: usize = 100_000;
 
 fn normal(random: &mut Random) -> f32 {
@@ -56,6 +57,8 @@ fn reference(tests: &[f32]) -> Reference {
         head: Head::Logits,
         margins: TestMargins::of(tests, errors),
         tests: tests.iter().copied().enumerate().map(probe).collect(),
+        other_tests: Vec::new(),
+        scores: Vec::new(),
         images: images.collect(),
         faults: Vec::new(),
         weights: WeightSample::default(),
@@ -92,8 +95,30 @@ fn true_loss(noise: f32) -> f64 {
     ACCURACY - right.count() as f64 / TRUTH_SIZE as f64
 }
 
+fn observed<'a>(
+    reference: &'a Reference,
+    response: &'a Response,
+    evidence: Evidence,
+    flips: Flips,
+) -> Observation<'a> {
+    Observation {
+        pairs: reference.pairs(response),
+        evidence,
+        count: Count {
+            flips,
+            tests: reference.margins.tests,
+        },
+        outputs: None,
+    }
+}
+
 fn from_scores(reference: &Reference, response: &Response, flips: Flips) -> EstimatedDrop {
-    Estimator::new(reference, real(reference)).estimate(Observed::Scores(response), flips)
+    Estimator::new(real(reference), ALLOWED_DROP).estimate(&observed(
+        reference,
+        response,
+        Evidence::Logits,
+        flips,
+    ))
 }
 
 #[test]
@@ -101,18 +126,18 @@ fn the_estimate_is_near_the_true_loss_with_scores_and_with_top_classes() {
     let mut easiest = real_margins(2000, "tests");
     easiest.sort_by(|a, b| b.total_cmp(a));
     for reference in [on_random_tests(), reference(&easiest[..400])] {
-        let estimator = Estimator::new(&reference, real(&reference));
+        let estimator = Estimator::new(real(&reference), ALLOWED_DROP);
         for noise in [1.5, 2.0, 2.5] {
             let truth = true_loss(noise);
             let response = response(&reference, with_noise(noise, "version"));
-            let right = Vec::from_iter(response.right().flatten());
+            let right = Vec::from_iter(response.leads().flatten().map(|leads| leads.margin > 0.0));
             let mut flips = Flips::default();
             for (old, &is_right) in reference.tests.iter().zip(&right) {
                 flips.broken += usize::from(old.leads.margin > 0.0 && !is_right);
                 flips.fixed += usize::from(old.leads.margin <= 0.0 && is_right);
             }
-            for observed in [Observed::Scores(&response), Observed::TopClasses(&right)] {
-                let drop = estimator.estimate(observed, flips);
+            for evidence in [Evidence::Logits, Evidence::TopClasses] {
+                let drop = estimator.estimate(&observed(&reference, &response, evidence, flips));
                 assert!(drop.low < truth && truth < drop.high, "{drop:?} {truth}");
                 assert!((drop.value / truth).ln().abs() < 1.0, "{drop:?} {truth}");
             }
@@ -148,7 +173,7 @@ fn a_regression_value_that_moves_either_way_loses_what_scipy_says() {
     // Errors with the deviation 0.5 are within 1 with the chance 0.9545. Moved by 0.5, it is 0.84.
     let real = RealMargins::new(&tests, Some(0.954_499_7), Some(1.0));
     for shift in [0.5, -0.5] {
-        let loss = real.loss_from_shifts(&[shift]).unwrap();
+        let loss = real.loss_from_either_way(shift);
         assert!((loss - 0.114_505).abs() < 1e-5, "{loss}");
     }
     assert!(*real.grades(0.01).end() < 1.0);
@@ -171,7 +196,8 @@ fn a_cause_is_named_only_if_a_mutant_or_the_weights_fit() {
         let found = causes(
             &reference,
             &real(&reference),
-            Observed::Scores(&response),
+            &observed(&reference, &response, Evidence::Logits, Flips::default()),
+            &response,
             weights,
         );
         Vec::from_iter(found.into_iter().map(|cause| cause.fault))
@@ -210,6 +236,14 @@ proptest! {
     }
 
     #[test]
+    fn a_power_of_the_margins_is_no_logit_and_noise_is(power in 0.1f32..0.6, noise in 0f32..3.0) {
+        let reference = on_random_tests();
+        let are_logits = |response: Response| are_logits(&reference.pairs(&response), &[0; 300]);
+        prop_assert!(!are_logits(response(&reference, |margin| margin.abs().powf(power).copysign(margin))));
+        prop_assert!(are_logits(response(&reference, with_noise(noise, "version"))));
+    }
+
+    #[test]
     fn an_estimate_is_finite_and_within_its_interval(
         tests in prop::collection::vec(-5f32..20.0, 1..40),
         accuracy in prop::option::of(0.01..0.9999),
@@ -222,10 +256,10 @@ proptest! {
         let real = RealMargins::new(&reference.margins, accuracy, tolerance);
         let mut change = with_noise(noise, "version");
         let response = response(&reference, |margin| scale * change(margin));
-        let right = Vec::from_iter(response.right().flatten());
         let flips = Flips { broken: broken.min(tests.len()), fixed: 0 };
-        for observed in [Observed::Scores(&response), Observed::TopClasses(&right)] {
-            let drop = Estimator::new(&reference, real).estimate(observed, flips);
+        for evidence in [Evidence::Logits, Evidence::Order, Evidence::TopClasses] {
+            let observation = observed(&reference, &response, evidence, flips);
+            let drop = Estimator::new(real, ALLOWED_DROP).estimate(&observation);
             prop_assert!(-1.0 <= drop.low && drop.low <= drop.value, "{drop:?}");
             prop_assert!(drop.value <= drop.high && drop.high <= 1.0, "{drop:?}");
         }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::extent::Extent;
 use super::framing::Framing;
+use super::rearrangement::Rearrangement;
 use super::view::View;
 
 /// One difference from the user's own resizing and cropping.
@@ -28,6 +29,12 @@ pub enum InputFault {
     Shift { down: isize, right: isize },
     /// Compresses the image as a JPEG, before or after it is resized and cropped.
     Jpeg { quality: u8, after_resizing: bool },
+    /// Turns the image clockwise by `quarters`, after any mirroring.
+    Turn { quarters: u8, mirrored: bool },
+    /// Applies the EXIF tag this many `times`, and not once. A new image has no tag.
+    Tag { times: u8 },
+    /// Takes values that have their channels last for values that have them first, or the reverse.
+    Layout { is_given_last: bool },
 }
 
 /// The first five are Pillow's. The others are like OpenCV's, which do not antialias.
@@ -69,6 +76,18 @@ struct Geometry {
 }
 
 impl InputFault {
+    /// What it does to an image that its tag has turned by these `quarter_turns`.
+    pub fn with_tag(self, quarter_turns: u8) -> Self {
+        match self {
+            // Three more turns undo one.
+            Self::Tag { times } => Self::Turn {
+                quarters: quarter_turns * (times % 4 + 3) % 4,
+                mirrored: false,
+            },
+            other => other,
+        }
+    }
+
     /// The pixels that the model sees under this fault. `image` must fit the `view`.
     pub fn frame(self, view: &View, image: &Image) -> Result<Vec<u8>, String> {
         let [_, _, channels] = view.preprocessing.size;
@@ -80,6 +99,9 @@ impl InputFault {
         {
             image = through_jpeg(&image, quality)?;
         }
+        if let Some(turn) = self.turn(image.size()) {
+            image = turn.apply(&image);
+        }
         let geometry = self.geometry(view, [image.height, image.width]);
         let framed = geometry.frame(&image);
         let framed = match self {
@@ -88,6 +110,9 @@ impl InputFault {
                 after_resizing: true,
             } => through_jpeg(&framed, quality)?,
             Self::LowResolution { share } => through_smaller_size(&framed, share),
+            Self::Layout { is_given_last } => {
+                Rearrangement::misread(framed.size(), is_given_last).apply(&framed)
+            }
             _ => framed,
         };
         Ok(framed.pixels)
@@ -97,9 +122,28 @@ impl InputFault {
     pub fn gradient(self, view: &View, size: [usize; 3], by_input: &[f32]) -> Vec<f32> {
         let [height, width, image_channels] = size;
         let [_, _, channels] = view.preprocessing.size;
-        let by_framed = view.preprocessing.pixel_gradient(by_input);
+        let mut by_framed = view.preprocessing.pixel_gradient(by_input);
+        if let Self::Layout { is_given_last } = self {
+            let misread = Rearrangement::misread(view.preprocessing.size, is_given_last);
+            by_framed = misread.adjoint(&by_framed);
+        }
+        let turn = self.turn([height, width, channels]);
+        let [height, width, _] = turn.as_ref().map_or(size, |turn| turn.size);
         let geometry = self.geometry(view, [height, width]);
-        view.unconverted_gradient(image_channels, geometry.adjoint(&by_framed, channels))
+        let mut by_image = geometry.adjoint(&by_framed, channels);
+        if let Some(turn) = turn {
+            by_image = turn.adjoint(&by_image);
+        }
+        view.unconverted_gradient(image_channels, by_image)
+    }
+
+    fn turn(self, size: [usize; 3]) -> Option<Rearrangement> {
+        match self {
+            Self::Turn { quarters, mirrored } => {
+                Some(Rearrangement::turn(size, quarters, mirrored))
+            }
+            _ => None,
+        }
     }
 
     fn geometry(self, view: &View, original: [usize; 2]) -> Geometry {
@@ -272,6 +316,8 @@ mod tests {
             InputFault::Zoom { factor: 1.0 },
             InputFault::Shift { down: 0, right: 0 },
             InputFault::LowResolution { share: 1.0 },
+            InputFault::Tag { times: 0 }.with_tag(0),
+            InputFault::Tag { times: 1 }.with_tag(3),
         ] {
             assert_eq!(fault.frame(&view(), &image()).unwrap(), right, "{fault:?}");
         }
@@ -292,6 +338,13 @@ mod tests {
                 right: 1.0,
             },
             InputFault::Shift { down: 3, right: -5 },
+            InputFault::Turn {
+                quarters: 1,
+                mirrored: true,
+            },
+            InputFault::Layout {
+                is_given_last: true,
+            },
         ] {
             let input = view.encode(&[fault.frame(&view, &image()).unwrap()]);
             let forward: f32 = input.iter().zip(&weights).map(|(a, b)| a * b).sum();

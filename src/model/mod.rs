@@ -12,6 +12,7 @@ mod network;
 pub mod onnx;
 mod patch;
 mod preprocessing;
+mod rearrangement;
 mod recurrent;
 mod stream;
 mod view;

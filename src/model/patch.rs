@@ -78,6 +78,8 @@ pub enum Edit {
     PruneWeights { share: f32 },
     /// Keeps each value from `low` to `high`.
     ClipValues { after: Name, low: f32, high: f32 },
+    /// A value above `limit` comes back in from `-limit`, as an integer that overflows does.
+    WrapValues { after: Name, limit: f32 },
     /// Gives all the slices along `axis` other values.
     MapChannels {
         after: Name,
@@ -166,6 +168,7 @@ impl Edit {
             Self::Rewire { neurons, .. } => neurons.iter().all(|neuron| neuron.factor.is_finite()),
             Self::SetWeights { values, .. } => values.iter().all(|value| value.is_finite()),
             Self::PruneWeights { share } => share.is_finite(),
+            Self::WrapValues { limit, .. } => limit.is_finite(),
             Self::ClipValues { low, high, .. } => low.is_finite() && high.is_finite(),
             Self::MapChannels { channels, .. } => channels
                 .iter()
@@ -307,6 +310,13 @@ fn apply(graph: Graph, edit: &Edit, name: &str) -> Option<Graph> {
                 max: *high,
             });
             Some(push_elementwise(graph, name, op, &[input]))
+        }),
+        Edit::WrapValues { after, limit } => splice(graph, after, |graph, input| {
+            let relu = Op::Unary(Unary::Relu);
+            let positive = push_elementwise(graph, format!("{name}/positive"), relu, &[input]);
+            let turns = push_rounding(graph, &format!("{name}/turns"), positive, 2.0 * limit);
+            let subtract = Op::Binary(Binary::Sub);
+            Some(push_elementwise(graph, name, subtract, &[input, turns]))
         }),
         Edit::MapChannels {
             after,

@@ -23,6 +23,22 @@ pub enum FaultKind {
     Pruning,
     /// A converter has changed what an operator computes.
     Operator,
+    /// One class is never the answer.
+    DeadClass,
+    /// One class's output is higher or lower on every image.
+    BiasedLogit,
+    /// Two classes have changed places.
+    SwappedClasses,
+    /// More classes have.
+    ClassOrder,
+    /// The highest logits overflow, as in a cast to int8.
+    WrappedLogits,
+    /// Values with their channels last are read as if those came first, or the reverse.
+    Layout,
+    /// Images are turned or mirrored.
+    Turn,
+    /// Photos are not turned as their EXIF tag asks.
+    Exif,
     /// Weights have changed in a way that rounding and pruning do not explain.
     Weights,
 }
@@ -39,6 +55,14 @@ impl FaultKind {
             Self::Quantisation => "quantisation",
             Self::Pruning => "pruning",
             Self::Operator => "a wrongly converted operator",
+            Self::DeadClass => "a class that is never predicted",
+            Self::BiasedLogit => "a biased logit",
+            Self::SwappedClasses => "two swapped classes",
+            Self::ClassOrder => "classes in another order",
+            Self::WrappedLogits => "logits that overflow and wrap around",
+            Self::Layout => "a wrong layout, such as HWC read as CHW",
+            Self::Turn => "turned or mirrored images",
+            Self::Exif => "an EXIF tag that is ignored or applied twice",
             Self::Weights => "changed weights",
         }
     }
@@ -55,13 +79,21 @@ pub enum ReleaseOperator {
     Padding,
     CeilMode,
     Relu6,
+    DeadClass,
+    Bias,
+    Swap,
+    Order,
+    Wrap,
     Resize,
     Crop,
     Jpeg,
+    Layout,
+    Turn,
+    Exif,
 }
 
 /// Those that change the input come last, since they run together.
-pub const OPERATORS: [ReleaseOperator; 12] = [
+pub const OPERATORS: [ReleaseOperator; 20] = [
     ReleaseOperator::Rounding,
     ReleaseOperator::Quantisation,
     ReleaseOperator::Calibration,
@@ -71,9 +103,17 @@ pub const OPERATORS: [ReleaseOperator; 12] = [
     ReleaseOperator::Padding,
     ReleaseOperator::CeilMode,
     ReleaseOperator::Relu6,
+    ReleaseOperator::DeadClass,
+    ReleaseOperator::Bias,
+    ReleaseOperator::Swap,
+    ReleaseOperator::Order,
+    ReleaseOperator::Wrap,
     ReleaseOperator::Resize,
     ReleaseOperator::Crop,
     ReleaseOperator::Jpeg,
+    ReleaseOperator::Layout,
+    ReleaseOperator::Turn,
+    ReleaseOperator::Exif,
 ];
 
 impl ReleaseOperator {
@@ -97,6 +137,14 @@ impl ReleaseOperator {
             Self::Resize => "resize",
             Self::Crop => "crop",
             Self::Jpeg => "jpeg",
+            Self::DeadClass => "dead",
+            Self::Bias => "bias",
+            Self::Swap => "swap",
+            Self::Order => "order",
+            Self::Wrap => "wrap",
+            Self::Layout => "layout",
+            Self::Turn => "turn",
+            Self::Exif => "exif",
         }
     }
 
@@ -114,6 +162,14 @@ impl ReleaseOperator {
             Self::Resize => "Resize in another way",
             Self::Crop => "Crop another part of the image",
             Self::Jpeg => "Compress the image as a JPEG",
+            Self::DeadClass => "Never predict one class",
+            Self::Bias => "Add to one class's logit",
+            Self::Swap => "Swap two classes",
+            Self::Order => "Put classes in another order",
+            Self::Wrap => "Let the highest logits overflow",
+            Self::Layout => "Read the image in another layout",
+            Self::Turn => "Turn or mirror the image",
+            Self::Exif => "Mishandle the EXIF tag",
         }
     }
 
@@ -127,6 +183,14 @@ impl ReleaseOperator {
             Self::Resize => FaultKind::Resize,
             Self::Crop => FaultKind::Crop,
             Self::Jpeg => FaultKind::Jpeg,
+            Self::DeadClass => FaultKind::DeadClass,
+            Self::Bias => FaultKind::BiasedLogit,
+            Self::Swap => FaultKind::SwappedClasses,
+            Self::Order => FaultKind::ClassOrder,
+            Self::Wrap => FaultKind::WrappedLogits,
+            Self::Layout => FaultKind::Layout,
+            Self::Turn => FaultKind::Turn,
+            Self::Exif => FaultKind::Exif,
         }
     }
 }

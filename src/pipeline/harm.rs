@@ -8,7 +8,7 @@ use super::prepare::PreparedRun;
 use crate::Result;
 use crate::family::Family;
 use crate::harm::{
-    Estimator, Flips, ImageProbe, KnownFault, Observed, Reference, Response, WeightSample,
+    Count, Estimator, Evidence, Flips, ImageProbe, KnownFault, Observation, Reference, Response,
 };
 use crate::observer::Observer;
 use crate::report::{HarmReport, MutantReport, Report};
@@ -38,7 +38,8 @@ pub fn measure(
     let reference = reference(run, generated, responses)?;
     let accepted = Vec::from_iter(0..generated.accepted.len());
     let in_use = reference.with_images(&accepted);
-    let estimator = Estimator::new(&in_use, basis.real_margins);
+    let allowed_drop = run.options.allowed_drop;
+    let estimator = Estimator::new(basis.real_margins, allowed_drop);
 
     let mut drops = BTreeMap::new();
     for family in run.edited_families() {
@@ -47,8 +48,12 @@ pub fn measure(
                 continue;
             };
             let response = response.with_images(&accepted);
-            let (flips, tests) = flips_among(&scored.row);
-            let drop = estimator.estimate_from_sample(Observed::Scores(&response), flips, tests);
+            let drop = estimator.estimate(&Observation {
+                pairs: in_use.pairs(&response),
+                evidence: Evidence::Logits,
+                count: count_in(&scored.row),
+                outputs: None,
+            });
             drops.insert(&scored.mutant.id, drop.value);
         }
     }
@@ -58,7 +63,6 @@ pub fn measure(
         }
     }
 
-    let allowed_drop = run.options.allowed_drop;
     let mut harm = HarmReport::new(&basis.real_margins, &estimator, allowed_drop);
     if let Some(BaselineKills { boundary, random }) = baselines {
         let harmful = Vec::from_iter(report.harmful(allowed_drop));
@@ -76,13 +80,13 @@ pub fn measure(
     Ok(Some(reference))
 }
 
-/// A mutant's flips, and the number of tests among which they were counted.
-fn flips_among(row: &Row) -> (Flips, usize) {
+fn count_in(row: &Row) -> Count {
     let (broken, fixed, tests) = match row.estimate {
         Some(estimate) => (estimate.sampled_errors, 0, estimate.sampled),
         None => (row.error_count(), row.fixes, row.tests_met),
     };
-    (Flips { broken, fixed }, tests)
+    let flips = Flips { broken, fixed };
+    Count { flips, tests }
 }
 
 fn share_caught(mutants: &[&MutantReport], kills: &BTreeMap<String, bool>) -> Option<f64> {
@@ -101,7 +105,6 @@ fn reference(
     responses: &BTreeMap<String, Response>,
 ) -> Result<Reference> {
     let context = run.context;
-    let model = &context.subject().model;
     let saved = generated.accepted.iter().chain(&generated.rejected);
     let tests: Vec<GeneratedTest> = saved.clone().map(|image| image.test.clone()).collect();
     let images = saved.zip(context.probes_of(&tests)?);
@@ -124,12 +127,8 @@ fn reference(
         }
     }
     Ok(Reference {
-        outputs: model.graph.output_size(),
-        head: model.head,
-        margins: context.test_margins(),
-        tests: run.probes().to_vec(),
         images: images.collect(),
         faults,
-        weights: WeightSample::of(&model.graph),
+        ..context.reference(run.probes())
     })
 }

@@ -203,9 +203,9 @@ impl<'a> Preflight<'a> {
         }
         if self.task == Task::Augment {
             results.extend([names::RECIPES, names::OUTCOMES, names::CONTACT_SHEET]);
-            if self.options.graded > 0 {
-                results.push(names::REFERENCE);
-            }
+        }
+        if self.options.graded > 0 {
+            results.push(names::REFERENCE);
         }
         let mut paths: Vec<PathBuf> = results.into_iter().map(PathBuf::from).collect();
         if self.task == Task::Augment {

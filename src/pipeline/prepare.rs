@@ -89,7 +89,7 @@ impl<'a> PreparedRun<'a> {
         let order = (planned.scoring == Scoring::Adaptive).then_some(&planned.order);
         if options.graded > 0 {
             let first_round = order.map(TestOrder::first_round).unwrap_or_default();
-            run.harm = Some(HarmBasis::new(context, planned.real_margins, &first_round)?);
+            run.harm = Some(HarmBasis::new(context, planned.real_margins, &first_round));
         }
         run.score_edited_families(planned.drawn, order, planned.probed_per_fault)?;
         // Searches with other seeds find other images, so they must not be taken for these.

@@ -8,17 +8,15 @@ use super::preflight::Preflight;
 use super::prepare::PreparedRun;
 use crate::Result;
 use crate::family::post_training::PostTraining;
-use crate::family::{
-    Context, Evaluation, Family, LayerReport, Outcomes, failed_tests, first_images,
-};
+use crate::family::{Context, Evaluation, Family, LayerReport, Outcomes, first_images};
 use crate::files::write_staged;
 use crate::harm::Reference;
 use crate::mutate::Role;
 use crate::mutate::post::Mutant;
 use crate::observer::{Observer, stage};
 use crate::report::{
-    self, DeviceReport, ModelReport, Report, Scores, TestsReport, WrongTest, classes_before,
-    rescore, tables,
+    self, DeviceReport, ModelReport, Report, Scores, TestsReport, WrongTest, class_names,
+    classes_before, rescore, tables,
 };
 use crate::store::{
     Expectations, Identity, RunFolder, constants_digest, names, set_digest, write_config,
@@ -62,6 +60,8 @@ impl ReportBuilder {
             mutants: Vec::new(),
             images: Vec::new(),
             classes: Vec::new(),
+            untested_classes: context.untested_classes(),
+            untested_class_names: class_names(&context.untested_classes(), context.tests()),
             layers: Vec::new(),
             operators: Vec::new(),
             not_applicable: Vec::new(),
@@ -119,9 +119,9 @@ impl ReportBuilder {
         write_mutants(staging, mutants)?;
         if self.report.search.is_some() {
             write_outcomes(staging, outcomes)?;
-            if let Some(reference) = &self.reference {
-                write_reference(staging, reference)?;
-            }
+        }
+        if let Some(reference) = &self.reference {
+            write_reference(staging, reference)?;
         }
         write_config(staging, config, folder.root())?;
         self.identity.write(staging)?;
@@ -210,17 +210,10 @@ impl ReportBuilder {
 
 /// What the model does on the original tests. The set's digest is replaced if images are added.
 fn expectations(run: &PreparedRun) -> Result<Expectations> {
-    let predictions = &run.context.predictions;
-    let noise = run.rule.rounding.noise;
-    let passed = (0..predictions.right.len()).filter(|&test| predictions.right[test]);
-    let borderline = passed.filter(|&test| predictions.margins[test] < noise);
     let seen_by_search = run.healthy.guides.iter().chain(&run.healthy.screens);
     Ok(Expectations {
-        failed: failed_tests(&predictions.right),
-        borderline: borderline.collect(),
-        healthy: Vec::new(),
         guides: seen_by_search.map(constants_digest).collect(),
-        noise: Some(noise),
         set: Some(set_digest(run.context.tests())?),
+        ..Expectations::of(&run.context.predictions, run.rule.rounding.noise)
     })
 }

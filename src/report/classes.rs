@@ -2,9 +2,47 @@
 
 use std::collections::BTreeMap;
 
+use mutaug_datasets::Dataset;
+use mutaug_datasets::system::terminal;
+
 use super::{ClassReport, Report};
 use crate::family::{Context, Family};
 use crate::stats::share;
+
+/// A longer list of classes would bury the sentence that it is in.
+const MAX_CLASSES_NAMED: usize = 20;
+
+/// The set's name for each of the `classes`, or else its index.
+pub fn class_names(classes: &[usize], tests: &Dataset) -> Vec<String> {
+    let name = |&class: &usize| {
+        tests
+            .class_names()
+            .get(class)
+            .cloned()
+            .unwrap_or(class.to_string())
+    };
+    classes.iter().map(name).collect()
+}
+
+/// Like `class cat`, or `classes 3, 5 and 7`.
+pub fn classes_in_words(names: &[String]) -> String {
+    let mut shown = Vec::from_iter(names.iter().take(MAX_CLASSES_NAMED).map(terminal::name));
+    if names.len() > shown.len() {
+        shown.push(format!("{} more", names.len() - shown.len()));
+    }
+    match &shown[..] {
+        [earlier @ .., last] if !earlier.is_empty() => {
+            format!("classes {} and {last}", earlier.join(", "))
+        }
+        _ => format!("class {}", shown.concat()),
+    }
+}
+
+/// A sentence on the classes with these `names`, if there are any.
+pub fn without_tests(names: &[String]) -> Option<String> {
+    let verb = if names.len() == 1 { "has" } else { "have" };
+    (!names.is_empty()).then(|| format!("The model's {} {verb} no tests.", classes_in_words(names)))
+}
 
 /// The classes that the tests have, for a `report` that lists its mutants already. What the new
 /// images add is filled in later, from their outcomes.
@@ -20,12 +58,11 @@ pub fn classes_before(context: &Context, report: &Report) -> Vec<ClassReport> {
 
     let mut classes = Vec::new();
     for (index, members) in tests_by_class {
-        let name = tests.class_names().get(index).cloned();
         let rivals = members.iter().map(|&test| predictions.rivals[test]);
         let mutants = report.counted(Family::PostTraining);
         classes.push(ClassReport {
             index,
-            name: name.unwrap_or_else(|| index.to_string()),
+            name: class_names(&[index], tests).concat(),
             tests: members.len(),
             generated: 0,
             accuracy: share(members.iter().map(|&test| predictions.right[test])).unwrap_or(0.0),

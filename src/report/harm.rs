@@ -39,7 +39,7 @@ impl HarmReport {
     pub(crate) fn new(real: &RealMargins, estimator: &Estimator, allowed_drop: f64) -> Self {
         Self {
             allowed_drop,
-            smallest_drop: estimator.smallest_drop(true),
+            smallest_drop: estimator.smallest_drop(),
             error_rate: real.error_rate,
             error_rate_source: real.source,
             safe_margin: real.safe_margin(allowed_drop),
@@ -71,8 +71,8 @@ impl HarmReport {
 pub(crate) fn unresolved(allowed_drop: f64, smallest_drop: f64) -> Option<String> {
     (allowed_drop < smallest_drop).then(|| {
         format!(
-            "This data cannot resolve a drop of {}, so harmless versions may fail `verify`. It can \
-             resolve --allowed-drop {smallest_drop}.",
+            "This data cannot resolve a drop of {}, so `verify` may leave harmless versions \
+             undecided. It can resolve --allowed-drop {smallest_drop}.",
             points(allowed_drop)
         )
     })

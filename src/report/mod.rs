@@ -17,15 +17,15 @@ mod wrong_tests;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use classes::classes_before;
+pub(crate) use classes::{class_names, classes_before, classes_in_words, without_tests};
 pub use harm::HarmReport;
 pub(crate) use rescore::rescore;
 pub(crate) use shown::{Pair, Shown};
 pub use verification::{
-    EstimateBasis, FailedTest, ReleaseRule, Resemblance, TestChanges, TestGroup, TestKind,
-    Verification,
+    Accuracies, Decision, EstimateBasis, FailedTest, ModelRecord, ReleaseCheck, ReleaseRule,
+    Resemblance, TestChanges, TestGroup, TestKind, Verification,
 };
-pub(crate) use verification::{NoEstimate, Provenance};
+pub(crate) use verification::{Provenance, loss_in_words};
 pub use wrong_tests::WrongTest;
 
 pub use crate::config::{Extension, ExtensionKind};
@@ -88,6 +88,12 @@ pub struct Report {
     pub images: Vec<ImageReport>,
     /// The classes that the tests have; empty for regression.
     pub classes: Vec<ClassReport>,
+    /// The model's classes that have no test. Older runs lack it.
+    #[serde(default)]
+    pub untested_classes: Vec<usize>,
+    /// The set's name for each of those, or else its index.
+    #[serde(default)]
+    pub untested_class_names: Vec<String>,
     /// The layers that post-training mutants are in.
     pub layers: Vec<LayerReport>,
     /// The score of each pre-training operator.

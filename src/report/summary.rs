@@ -56,6 +56,9 @@ impl Display for Report {
         {
             write!(f, "\n{}", finding.text)?;
         }
+        if let Some(advice) = self.advice_on_classes() {
+            write!(f, "\n{advice}")?;
+        }
         write!(f, "\n{}", self.advice())
     }
 }
@@ -284,6 +287,11 @@ impl Report {
             text += " That many casts doubt on the gain; raise --margin.";
         }
         Some(text)
+    }
+
+    pub(super) fn advice_on_classes(&self) -> Option<String> {
+        let sentence = super::without_tests(&self.untested_class_names)?;
+        Some(sentence + " Add a real image of each, since no new image can be made without one.")
     }
 
     /// What to make of the run, or what to try next.

@@ -5,8 +5,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::names::EXPECTATIONS;
-use crate::family::Outcomes;
+use crate::family::{Outcomes, failed_tests};
 use crate::report::Report;
+use crate::subject::OriginalPredictions;
 use crate::{Result, files};
 
 const VERSION: u32 = 1;
@@ -31,6 +32,19 @@ pub struct Expectations {
 }
 
 impl Expectations {
+    /// Those for a model with these `predictions` and this rounding `noise`.
+    pub fn of(predictions: &OriginalPredictions, noise: f32) -> Self {
+        let passed = (0..predictions.right.len()).filter(|&test| predictions.right[test]);
+        Self {
+            failed: failed_tests(&predictions.right),
+            borderline: passed
+                .filter(|&test| predictions.margins[test] < noise)
+                .collect(),
+            noise: Some(noise),
+            ..Self::default()
+        }
+    }
+
     pub fn read(run: &Path) -> Result<Self> {
         files::read_versioned(&run.join(EXPECTATIONS), VERSION)
     }

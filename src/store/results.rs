@@ -16,9 +16,9 @@ use crate::report::html::Page;
 use crate::report::{self, Report, Shown, tables};
 use crate::{Error, Result};
 
-const MUTANTS_VERSION: u32 = 2;
+const MUTANTS_VERSION: u32 = 3;
 const OUTCOMES_VERSION: u32 = 2;
-const REFERENCE_VERSION: u32 = 2;
+const REFERENCE_VERSION: u32 = 3;
 /// Three rows of the page.
 const MAX_WRONG_TESTS_SHOWN: usize = 18;
 
@@ -141,7 +141,7 @@ pub fn write_outcomes(staging: &Path, outcomes: &Outcomes) -> Result<()> {
     files::write_versioned(&staging.join(OUTCOMES), OUTCOMES_VERSION, outcomes)
 }
 
-/// Only a run that has made graded images has one.
+/// Only a run that measures harm has one.
 pub fn read_reference(run: &Path) -> Result<Reference> {
     let path = run.join(REFERENCE);
     let reference: Reference = files::read_versioned(&path, REFERENCE_VERSION)?;

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use mutaug_datasets::Image;
 use rayon::prelude::*;
 
 use super::model_under_test::{MAX_GROUP_WEIGHTS, Subject};
@@ -245,7 +244,7 @@ impl Group<'_> {
             // An image is decoded once for all faults, and only the threads' images are held.
             let by_image: Vec<Vec<Vec<u8>>> = batch
                 .into_par_iter()
-                .map(|test| self.framed_by_each(faults, &tests.image(test)?, observer))
+                .map(|test| self.framed_by_each(faults, tests, test, observer))
                 .collect::<Result<_>>()?;
             let outputs_of = |fault: usize| {
                 keep_going(observer)?;
@@ -264,12 +263,15 @@ impl Group<'_> {
     fn framed_by_each(
         &self,
         faults: &[InputFault],
-        image: &Image,
+        tests: Tests,
+        test: usize,
         observer: &dyn Observer,
     ) -> Result<Vec<Vec<u8>>> {
+        let image = &tests.image(test)?;
         let mut framed = Vec::new();
         for fault in faults {
             keep_going(observer)?;
+            let fault = fault.with_tag(tests.quarter_turns(test));
             let pixels = fault.frame(&self.all.subject.view, image);
             framed.push(pixels.map_err(|cause| Error::Input(format!("a test image: {cause}")))?);
         }

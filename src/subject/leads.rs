@@ -33,15 +33,27 @@ pub struct Leads {
     pub over_rivals: Vec<f32>,
 }
 
+/// All of a classifier's outputs on one test.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TestOutputs {
+    pub test: usize,
+    /// As [`Rule::class_scores`] gives them.
+    pub scores: Vec<f32>,
+}
+
 impl Probe {
     /// `row` holds the outputs of the model under test.
     pub fn new(test: usize, rule: Rule, row: &[f32], label: Label) -> Self {
         let mut rivals: Vec<usize> = rule.rivals(row.len(), label).collect();
-        rivals.sort_by(|&a, &b| {
-            rule.lead(row, label, a)
-                .total_cmp(&rule.lead(row, label, b))
-        });
-        rivals.truncate(MAX_RIVALS);
+        let nearest_first = |a: &usize, b: &usize| {
+            let [lead, other] = [*a, *b].map(|rival| rule.lead(row, label, rival));
+            lead.total_cmp(&other).then(a.cmp(b))
+        };
+        if rivals.len() > MAX_RIVALS {
+            rivals.select_nth_unstable_by(MAX_RIVALS, nearest_first);
+            rivals = rivals[..MAX_RIVALS].to_vec();
+        }
+        rivals.sort_by(nearest_first);
         Self {
             test,
             leads: Leads::of(rule, row, label, &rivals),

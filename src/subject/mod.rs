@@ -19,7 +19,7 @@ mod test_set;
 pub use adaptive::{Errand, TestOrder};
 pub use budget::Budget;
 pub use groups::{Groups, Mutation};
-pub use leads::{Leads, Probe};
+pub use leads::{Leads, Probe, TestOutputs};
 pub use matrix::{Matrix, Recording};
 pub use mistakes::Suspicion;
 pub use model_under_test::Subject;

@@ -10,7 +10,6 @@ use mutaug_datasets::system::memory;
 use rayon::prelude::*;
 
 use super::budget::Budget;
-use super::leads::Probe;
 use super::photos::Photos;
 use super::rule::Rule;
 use super::test_set::Tests;
@@ -61,6 +60,13 @@ impl Subject {
             rule,
             photos: self.photos.clone(),
             features: self.features.clone(),
+        }
+    }
+
+    /// Uses the photos that `other` has decoded. Both must have the same framing.
+    pub fn share_photos_of(&mut self, other: &Self) {
+        if self.view.preprocessing.size == other.view.preprocessing.size {
+            self.photos = other.photos.clone();
         }
     }
 
@@ -170,30 +176,6 @@ impl Subject {
             values.extend(features.of(&images, &|_| !observer.should_stop())?.concat());
         }
         Ok(values)
-    }
-
-    /// The model's own leads on the `tests`. Each probe gets the next of the `positions`.
-    pub fn probes(
-        &self,
-        tests: Tests,
-        positions: &[usize],
-        observer: &dyn Observer,
-    ) -> Result<Vec<Probe>> {
-        let mut probes = Vec::new();
-        let graphs = std::slice::from_ref(&self.model.graph);
-        self.run(graphs, tests, observer, |first, outputs| {
-            for image in 0..outputs.images() {
-                let test = first + image;
-                let row = outputs.row(image, 0);
-                probes.push(Probe::new(
-                    positions[test],
-                    self.rule,
-                    row,
-                    tests.label(test),
-                ));
-            }
-        })?;
-        Ok(probes)
     }
 
     /// For each graph, whether it is right on each test.

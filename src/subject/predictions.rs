@@ -2,12 +2,16 @@
 
 use mutaug_datasets::Dataset;
 
+use super::leads::{Probe, TestOutputs};
 use super::model_under_test::Subject;
-use super::test_set::Tests;
+use super::test_set::{Tests, even_positions};
 use crate::Result;
 use crate::observer::Observer;
 
-/// The unmutated model's answers. Each list has one entry for each test.
+/// All outputs are kept on this many tests, which is enough to show what happens to each.
+const MAX_TESTS_WITH_OUTPUTS: usize = 200;
+
+/// The unmutated model's answers. Each list but the last has one entry for each test.
 #[derive(Default)]
 pub struct OriginalPredictions {
     pub right: Vec<bool>,
@@ -15,6 +19,8 @@ pub struct OriginalPredictions {
     /// The nearest wrong answer.
     pub rivals: Vec<usize>,
     pub(super) top_classes: Vec<usize>,
+    pub probes: Vec<Probe>,
+    pub outputs: Vec<TestOutputs>,
 }
 
 impl OriginalPredictions {
@@ -27,14 +33,23 @@ impl OriginalPredictions {
         let rule = subject.rule;
         let graphs = std::slice::from_ref(&subject.model.graph);
         let mut predictions = Self::default();
+        let with_outputs = even_positions(tests.len(), MAX_TESTS_WITH_OUTPUTS);
         subject.run(graphs, tests, observer, |first, outputs| {
             for image in 0..outputs.images() {
-                let label = tests.label(first + image);
+                let test = first + image;
+                let label = tests.label(test);
                 let row = outputs.row(image, 0);
                 predictions.right.push(rule.is_right(row, label));
                 predictions.margins.push(rule.margin(row, label));
                 predictions.rivals.push(rule.rival(row, label));
                 predictions.top_classes.push(rule.top_class(row));
+                predictions.probes.push(Probe::new(test, rule, row, label));
+                if with_outputs.binary_search(&test).is_ok()
+                    && row.iter().all(|output| output.is_finite())
+                    && let Some(scores) = rule.class_scores(row)
+                {
+                    predictions.outputs.push(TestOutputs { test, scores });
+                }
             }
             observer.advance(outputs.images() as u64);
         })?;

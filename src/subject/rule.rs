@@ -144,6 +144,16 @@ impl Rule {
         }
     }
 
+    /// A logit for each class, also where a single output stands for two. There are none for
+    /// regression.
+    pub fn class_scores(self, row: &[f32]) -> Option<Vec<f32>> {
+        match (self, row) {
+            (Self::Within(..), _) => None,
+            (Self::TopClass(_, cut), [logit]) => Some(vec![0.0, logit - cut]),
+            _ => Some(row.to_vec()),
+        }
+    }
+
     /// The logit at which a single output changes its class.
     pub fn cut(self) -> f32 {
         match self {

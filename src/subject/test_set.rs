@@ -39,6 +39,15 @@ impl Tests<'_> {
         }
     }
 
+    /// Those that its EXIF tag has given it.
+    pub fn quarter_turns(self, test: usize) -> u8 {
+        match self {
+            Self::Set(set) => set.quarter_turns(test),
+            Self::Framed(_) => 0,
+            Self::Chosen(all, positions) => all.quarter_turns(positions[test]),
+        }
+    }
+
     /// The image before it is resized and cropped.
     pub fn image(self, test: usize) -> Result<Image> {
         match self {

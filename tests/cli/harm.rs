@@ -85,6 +85,12 @@ fn a_version_fails_for_harm_and_not_for_change() {
     biases[3] = 12.0;
     dir.write("biased.onnx", Net::lenet().plus(&biases).bytes());
     let output = dir.run("verify run --model biased.onnx --device cpu");
+    assert!(
+        output.stdout.contains("a biased logit: class 3"),
+        "{output}"
+    );
+    dir.write("bent.onnx", Net::lenet().then("Abs", &[]).bytes());
+    let output = dir.run("verify run --model bent.onnx --device cpu");
     assert!(output.stdout.contains("The cause is unknown"), "{output}");
 }
 
@@ -124,8 +130,11 @@ fn graded_images_are_spread_and_come_after_the_kills() {
             .iter()
             .all(|image| image.purpose == ImagePurpose::Kill)
     );
-    let output = dir.ok("verify few --model lenet5.onnx --device cpu");
-    assert!(output.stdout.contains("so the rule is strict"), "{output}");
+    let verdict = verify(&dir, "few --model lenet5.onnx");
+    assert_eq!(verdict["rule"], "harm", "scores need no graded images");
+    dir.write("right.csv", table(&rows_of(&dir, "few", |_| false)));
+    let verdict = verify(&dir, "few --predictions right.csv --allowed-drop 0.001%");
+    assert_eq!(verdict["verdict"], "undecided", "{verdict}");
 }
 
 #[test]
@@ -153,6 +162,7 @@ fn a_retraining_gets_no_estimate() {
     );
     dir.train("again.onnx", "--seed 5");
     let verdict = verify(&dir, "run --model again.onnx");
+    assert_eq!(verdict["verdict"], "undecided");
     assert_eq!(verdict["estimated_drop"], Value::Null);
     assert_eq!(verdict["causes"], Value::Array(Vec::new()));
     assert_eq!(verdict["resembles"], Value::Array(Vec::new()));
@@ -161,9 +171,14 @@ fn a_retraining_gets_no_estimate() {
 }
 
 /// A row `index,prediction` for each test of the run. Those that `is_wrong` picks get another class.
-fn rows(dir: &TestDir, is_wrong: impl Fn(usize) -> bool) -> Vec<String> {
+fn rows_of(dir: &TestDir, run: &str, is_wrong: impl Fn(usize) -> bool) -> Vec<String> {
     let mut rows = Vec::new();
-    for (test, label) in dir.set("run/tests.npz").labels().iter().enumerate() {
+    for (test, label) in dir
+        .set(&format!("{run}/tests.npz"))
+        .labels()
+        .iter()
+        .enumerate()
+    {
         let class = (label.class().unwrap() + usize::from(is_wrong(test))) % 10;
         rows.push(format!("{test},{class}"));
     }
@@ -178,7 +193,7 @@ fn table(rows: &[String]) -> String {
 fn predictions_from_any_runtime_are_judged() {
     let (dir, report) = with_run();
     dir.remove("lenet5.onnx");
-    let mut right = rows(&dir, |_| false);
+    let mut right = rows_of(&dir, "run", |_| false);
     right.reverse();
     dir.write("right.csv", table(&right));
     assert!(passes(&dir, "run --predictions right.csv"));
@@ -190,7 +205,7 @@ fn predictions_from_any_runtime_are_judged() {
         Some(image) => report.images[image].margin < 3.0,
         None => test == 7,
     };
-    dir.write("wrong.csv", table(&rows(&dir, is_wrong)));
+    dir.write("wrong.csv", table(&rows_of(&dir, "run", is_wrong)));
     let verdict = verify(&dir, "run --predictions wrong.csv");
     assert_eq!(verdict["passed"], false, "{verdict}");
     assert_eq!(verdict["estimate_basis"]["has_scores"], false);

@@ -19,10 +19,12 @@ mod models;
 #[cfg(unix)]
 mod ownership;
 mod pre_training;
+mod predictions;
 mod review;
 mod setup;
 mod stored;
 mod studies;
 mod support;
 mod transactions;
+mod verdicts;
 mod verify;

@@ -198,11 +198,11 @@ fn a_models_own_files_set_it_up_and_flags_win() {
     let cases = [
         (
             "hub",
-            "resize to 31, crop to 28x28, (pixel / 255 - [0.01]) / [0.9]",
+            "resize to 31 with the bicubic filter, crop to 28x28 rounding down, (pixel / 255 - [0.01]) / [0.9]",
         ),
         (
             "hub/config.json --std 1",
-            "resize to 31, crop to 28x28, (pixel / 255 - [0.01]) / [1.0]",
+            "resize to 31 with the bicubic filter, crop to 28x28 rounding down, (pixel / 255 - [0.01]) / [1.0]",
         ),
         (
             "timm.json",

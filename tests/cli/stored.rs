@@ -246,7 +246,12 @@ fn a_version_4_run_renders_its_images_again_and_is_refilled_within_its_bounds() 
     dir.write("list", &restored.images[0].file);
     assert_same_verdicts(&dir.report("review run --reject list"), &stored);
     let refilled = dir.report("augment --config run/config.toml");
-    assert!(bare_images(&refilled).starts_with(&bare_images(&stored)));
+    let mut kept = bare_images(&refilled);
+    // Which images must pass follows today's estimate.
+    for (image, earlier) in kept.iter_mut().zip(&stored.images) {
+        image.must_pass = earlier.must_pass;
+    }
+    assert!(kept.starts_with(&bare_images(&stored)));
     for image in &refilled.images {
         assert!(!image.recipe.contains("rotate"), "{}", image.recipe);
     }
@@ -272,4 +277,29 @@ fn a_run_whose_mutants_stopped_at_their_first_kills_is_reviewed_and_refilled() {
         file_names(&refilled.images)[..stored.images.len()],
         file_names(&stored.images)
     );
+}
+
+#[test]
+fn a_run_with_every_output_and_local_faults_is_verified_and_exported() {
+    let dir = with_fixture("run-v4-outputs");
+    let stored = dir.stored_report("run");
+    dir.ok("verify run --model run/inputs/model.onnx");
+    dir.ok("export run --to mutants");
+    for (operator, cause) in [("dead", "dead-class"), ("swap", "swapped-classes")] {
+        let mutant = stored
+            .mutants
+            .iter()
+            .find(|mutant| mutant.operator == operator);
+        let verdict = verify(
+            &dir,
+            &format!("run --model mutants/{}/0.onnx", mutant.unwrap().id),
+        );
+        assert_eq!(verdict["verdict"], "fail");
+        assert_eq!(verdict["causes"][0]["fault"], cause);
+        assert_eq!(
+            verdict["untested_classes"],
+            serde_json::json!(stored.untested_classes)
+        );
+    }
+    assert_same_verdicts(&dir.report("augment --config run/config.toml"), &stored);
 }

@@ -1,18 +1,57 @@
 //! The release gate.
 
 use mutaug::report::{Role, Verdict};
-use mutaug_datasets::Label;
+use mutaug_datasets::{Label, Predictions, write_npy};
 use serde_json::Value;
 
 use crate::models::Net;
-use crate::support::{SMALL, TRAINED, TestDir, WEAK_TESTS, images_of, part_of};
+use crate::support::{SMALL, TRAINED, TestDir, images_of, part_of};
 
 /// The verdict as JSON. The exit code must agree with it.
 pub fn verify(dir: &TestDir, flags: &str) -> Value {
     let output = dir.run(&format!("verify {flags} --device cpu --json"));
     let verdict: Value = serde_json::from_str(&output.stdout).expect(&output.stderr);
-    assert_eq!(output.code, Some(i32::from(verdict["passed"] == false)));
+    let code = match verdict["verdict"].as_str() {
+        Some("pass") => 0,
+        Some("fail") => 1,
+        _ => 4,
+    };
+    assert_eq!(output.code, Some(code));
+    assert_eq!(verdict["passed"], code == 0);
     verdict
+}
+
+/// The verdict on predictions with these `rows`.
+pub fn verdict_on(dir: &TestDir, flags: &str, rows: &[Vec<f32>]) -> Value {
+    write_npy(
+        &dir.path("rows.npy"),
+        &rows.concat(),
+        &[rows.len(), rows[0].len()],
+    )
+    .unwrap();
+    verify(dir, &format!("{flags} --predictions rows.npy"))
+}
+
+/// A row for each test. They are left in outputs.npy too.
+pub fn outputs(dir: &TestDir, model: &str, tests: &str) -> Vec<Vec<f32>> {
+    // They are written for a model near chance too.
+    dir.run(&format!(
+        "check --model {model} --tests {tests} --save-outputs outputs.npy --device cpu"
+    ));
+    let read = Predictions::read(&dir.path("outputs.npy"), &dir.set(tests)).unwrap();
+    read.rows().map(<[f32]>::to_vec).collect()
+}
+
+pub fn top_class(row: &[f32]) -> usize {
+    (0..row.len()).fold(0, |best, at| if row[at] > row[best] { at } else { best })
+}
+
+pub fn softmax_of(logits: &[f32]) -> Vec<f32> {
+    let powers = logits
+        .iter()
+        .map(|logit| (logit - logits[top_class(logits)]).exp());
+    let sum: f32 = powers.clone().sum();
+    powers.map(|power| power / sum).collect()
 }
 
 pub fn passes(dir: &TestDir, flags: &str) -> bool {
@@ -36,7 +75,8 @@ fn a_derivative_must_keep_the_old_models_answers() {
         .filter(|mutant| mutant.role == Role::HeldOut)
         .find(|mutant| mutant.before == Verdict::Survived && mutant.after == Verdict::Killed);
     let id = &newly_killed.unwrap().id;
-    let flags = format!("moved --model mutants/{id}/0.onnx --junit out/j.xml --markdown out/s.md");
+    let flags =
+        format!("moved --strict --model mutants/{id}/0.onnx --junit out/j.xml --markdown out/s.md");
     let verdict = verify(&dir, &flags);
     assert_eq!(verdict["passed"], false, "{verdict}");
     assert_eq!(verdict["groups"][0]["failed"], 0, "{verdict}");
@@ -44,14 +84,11 @@ fn a_derivative_must_keep_the_old_models_answers() {
     assert_eq!(verdict["resembles"][0]["overlap"], 1.0);
     assert!(verdict["failures"][0]["file"].is_string());
     let junit = dir.text("out/j.xml");
-    assert!(junit.contains(r#"tests="2" failures="1""#));
+    assert!(junit.contains(r#"tests="3" failures=""#));
     for line in junit.lines().filter(|line| line.contains("<test")) {
         assert!(line.contains(" time=\""), "{line}");
     }
-    assert!(
-        dir.text("out/s.md")
-            .contains("A retrained model needs --healthy")
-    );
+    assert!(dir.text("out/s.md").contains("The strict rule holds it"));
 }
 
 /// How many of the ten models in `healthy` pass.
@@ -73,9 +110,22 @@ fn a_retraining_is_held_to_the_spread_of_healthy_ones() {
     dir.train_healthy(10);
     dir.train("starved.onnx", "--train-size 400");
     // Without healthy models, borderline images suit one model only.
-    assert!(count_healthy_passes(&dir, "post") <= 2);
-    assert!(count_healthy_passes(&dir, "post --healthy healthy") >= 9);
-    assert!(count_healthy_passes(&dir, "pre") >= 9);
+    assert_eq!(
+        verify(&dir, "post --model healthy/0.onnx")["verdict"],
+        "undecided"
+    );
+    // These limits could not catch the loss of one point, which is twice the default.
+    for flags in ["post --healthy healthy", "pre"] {
+        let verdict = verify(&dir, &format!("{flags} --model healthy/0.onnx"));
+        assert_eq!(verdict["verdict"], "undecided", "{verdict}");
+        assert!(count_healthy_passes(&dir, &format!("{flags} --allowed-drop 1%")) >= 9);
+    }
+    let rows = outputs(&dir, "healthy/0.onnx", "pre/tests.npz");
+    let as_file = verify(&dir, "pre --allowed-drop 1% --model healthy/0.onnx");
+    assert_eq!(
+        verdict_on(&dir, "pre --allowed-drop 1%", &rows)["checks"],
+        as_file["checks"]
+    );
     let verdict = verify(&dir, "pre --model starved.onnx");
     assert_eq!(verdict["passed"], false, "{verdict}");
     assert_eq!(verdict["healthy_models"], 12, "{verdict}");
@@ -142,7 +192,7 @@ fn a_softmax_of_one_output_is_judged_as_the_constant_that_it_is() {
 }
 
 fn score_years(set: &str, tolerance: f32) -> String {
-    let flags = format!("--tolerance {tolerance} --max-mutants 4 --placebos 0");
+    let flags = format!("--tolerance {tolerance} --max-mutants 4 --placebos 0 --graded 0");
     format!("score --model year.onnx --tests {set}.npz {flags} --out {set}")
 }
 
@@ -188,18 +238,6 @@ fn being_borderline_excuses_only_a_small_move() {
     );
 }
 
-/// Of LeNet-5 on the weak set.
-fn largest_output(dir: &TestDir) -> f32 {
-    dir.ok("check --model lenet5.onnx --tests weak.npz --save-outputs outputs.npy");
-    let file = std::fs::read(dir.path("outputs.npy")).unwrap();
-    let header_length = file.len() - WEAK_TESTS * size_of::<[f32; 10]>();
-    let (values, _) = file[header_length..].as_chunks();
-    values
-        .iter()
-        .map(|&bytes| f32::from_le_bytes(bytes))
-        .fold(0.0, f32::max)
-}
-
 #[test]
 fn healthy_models_cannot_make_the_gate_vacuous() {
     let dir = TestDir::new();
@@ -227,7 +265,8 @@ fn healthy_models_cannot_make_the_gate_vacuous() {
     assert!(dir.text("verdict.xml").contains("<skipped"));
 
     // One NaN fails, though the limit allows a few wrong answers.
-    let limit = largest_output(&dir) - 1e-3;
+    let logits = outputs(&dir, "lenet5.onnx", "weak.npz").concat();
+    let limit = logits.into_iter().fold(0.0, f32::max) - 1e-3;
     dir.write("once.onnx", Net::lenet().nan_above(limit).bytes());
     let verdict = verify(&dir, "run --model once.onnx --healthy healthy");
     let original = &verdict["groups"][0];
@@ -255,9 +294,7 @@ fn healthy_models_cannot_make_the_gate_vacuous() {
     dir.remove("healthy/broken.onnx");
     dir.save("one.npz", &dir.set("weak.npz").subset(&[0]));
     dir.report("score --model lenet5.onnx --tests one.npz --max-mutants 4 --placebos 0 --out tiny");
-    dir.refuses(
-        "verify tiny --model lenet5.onnx --healthy healthy",
-        2,
-        &["healthy", "cannot fail"],
-    );
+    dir.write("copy.onnx", Net::lenet().times(2.0).bytes());
+    let verdict = verify(&dir, "tiny --model copy.onnx --healthy healthy");
+    assert_eq!(verdict["verdict"], "undecided", "{verdict}");
 }

@@ -1,5 +1,6 @@
 """The Python API on torch modules and on other libraries' data sets."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -98,14 +99,50 @@ def test_a_module_and_a_folder_become_a_reviewed_run_that_pytest_checks(tmp_path
     assert mutaug.review(run, []).images == report.images[2:]
     assert mutaug.review(run, undo=True).images == report.images
 
-    assert mutaug.verify(run, module)
-    assert not mutaug.verify(run, nn.Sequential(nn.Hardtanh(0, 0.01), module))
+    assert mutaug.verify(run, copy.deepcopy(module).eval())
+    assert not mutaug.verify(run, nn.Sequential(nn.Hardtanh(0, 0.01), copy.deepcopy(module)).eval())
     example = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", ROOT / "examples/pytest/test_release.py"]
     (exported,) = tmp_path.glob("run-inputs/*/*.onnx")
     done = subprocess.run(
         example, env={**os.environ, "RUN": str(run), "NEXT_MODEL": str(exported)}, capture_output=True
     )
     assert done.returncode == 0, done.stdout
+
+
+class Scaled(nn.Module):
+    """Exact in float32, and lost to underflow in float16."""
+
+    def forward(self, x):
+        return x * 1e-4 * 1e-4 * 1e4 * 1e4
+
+
+def test_a_module_is_judged_as_it_is_given(tmp_path, module, folder):
+    run = tmp_path / "run"
+    mutaug.augment(module, ImageFolder(folder, NORMALISED), out=run, family="release", placebos=0, device="cpu")
+    sound = copy.deepcopy(module).eval()
+    assert mutaug.verify(run, copy.deepcopy(sound).half())
+    assert mutaug.verify(run, nn.Sequential(Scaled(), sound).eval())
+    assert mutaug.verify(run, nn.Sequential(Scaled(), copy.deepcopy(sound)).eval().half()).verdict == "fail"
+
+    quantised = torch.ao.quantization.quantize_dynamic(sound, {nn.Linear})
+    verdict = mutaug.verify(run, quantised, html=tmp_path / "verdict.html")
+    assert verdict, verdict
+    assert "No regression in Sequential" in (tmp_path / "verdict.html").read_text()
+
+    training = nn.Sequential(copy.deepcopy(module), nn.BatchNorm1d(10)).train()
+    with pytest.warns(UserWarning, match="training mode"):
+        assert not mutaug.verify(run, training, batch_size=1000)
+    assert training.training and training[1].num_batches_tracked == 0
+
+    torch.manual_seed(1)
+    again = nn.Sequential(nn.Flatten(), nn.Linear(196, 32), nn.ReLU(), nn.Linear(32, 10))
+    x, y = as_tensors(ImageFolder(folder, NORMALISED))
+    optimiser = torch.optim.Adam(again.parameters(), 0.01)
+    for _ in range(8):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(again(x), y).backward()
+        optimiser.step()
+    assert mutaug.verify(run, again.eval()).report["retrained"]
 
 
 def test_a_layer_is_retrained_by_the_name_of_its_module(tmp_path, folder):

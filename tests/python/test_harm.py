@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 from conftest import LENET, MNIST_TEST, ROOT, SHARED, WEAK, run, weaken
-from PIL import Image
+from PIL import ExifTags, Image
 
 SIGNS = SHARED / "models/signs.onnx"
 RELEASE = ["--family=release", "--placebos=0", "--device=cpu"]
@@ -23,7 +23,9 @@ def test_the_release_bench_fails_harmful_versions_and_passes_harmless_ones(tmp_p
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     result = json.loads(output.splitlines()[-1])
     share = {name: pair[0] / pair[1] for name, pair in result.items() if isinstance(pair, list)}
+    assert share["harmless_passed"] >= 0.85, output
     assert share["harmless_failed"] <= 0.1, output
+    assert share["harmful_passed"] == 0, output
     assert share["harmful_failed"] >= 0.9, output
     assert share["inside_interval"] >= 0.8, output
 
@@ -122,6 +124,8 @@ def through_jpeg(image):
         (with_opencv(cv2.INTER_CUBIC), "resize", "bicubic without antialiasing"),
         (through_jpeg, "jpeg", "quality 15, before resizing"),
         (lambda image: with_pillow(Image.Resampling.BILINEAR)(image)[..., ::-1], "channel-order", "red and blue"),
+        (lambda image: with_pillow(Image.Resampling.BILINEAR)(cv2.flip(image, 1)), "turn", "mirrored"),
+        (lambda image: with_pillow(Image.Resampling.BILINEAR)(np.rot90(image)), "turn", "turned to the left"),
     ],
 )
 def test_faults_in_the_input_act_like_the_real_libraries(photos_run, resize, fault, strength):
@@ -139,6 +143,66 @@ def test_faults_in_the_input_act_like_the_real_libraries(photos_run, resize, fau
     assert cause["fault"] == fault
     assert cause["strength"].startswith(strength)
     assert cause["similarity"] > 0.9
+
+
+def test_an_ignored_exif_tag_is_named(tmp_path):
+    with np.load(WEAK) as weak:
+        for index, (pixels, label) in enumerate(zip(weak["x"][::10], weak["y"][::10], strict=True)):
+            # A camera that is held upright stores its photo on its side, with the tag 6.
+            is_tagged = index % 4 == 0
+            exif = Image.Exif()
+            exif[ExifTags.Base.Orientation] = 6 if is_tagged else 1
+            (tmp_path / f"tests/{label}").mkdir(parents=True, exist_ok=True)
+            stored = Image.fromarray(np.rot90(pixels) if is_tagged else pixels)
+            stored.save(tmp_path / f"tests/{label}/{index}.png", exif=exif)
+    run("augment", "--model", LENET, "--tests", tmp_path / "tests", "--out", tmp_path / "run", "--graded=20", *RELEASE)
+    session = ort.InferenceSession(LENET)
+    records = []
+    for file in (tmp_path / "run/tests").glob("*/*.png"):
+        inputs = np.asarray(Image.open(file), np.float32).reshape(1, 1, 28, 28) / 255
+        records.append({"file": str(file), "logits": session.run(None, {"image": inputs})[0][0].tolist()})
+    (tmp_path / "answers.json").write_text(json.dumps(records))
+    command = [mutaug.program(), "verify", tmp_path / "run", "--predictions", tmp_path / "answers.json", "--json"]
+    cause = json.loads(subprocess.run(command, capture_output=True).stdout)["causes"][0]
+    assert (cause["fault"], cause["strength"]) == ("exif", "the tag is ignored")
+    assert cause["similarity"] > 0.99
+
+
+def test_a_function_is_verified_against_the_old_model_with_no_run():
+    session = ort.InferenceSession(LENET)
+
+    def logits(images):
+        return session.run(None, {"image": images.reshape(-1, 1, 28, 28) / np.float32(255)})[0]
+
+    assert mutaug.verify(None, logits, baseline=LENET, tests=WEAK).verdict == "pass"
+    classes = mutaug.verify(None, lambda images: logits(images).argmax(1), baseline=LENET, tests=WEAK)
+    assert (classes.verdict, bool(classes)) == ("undecided", False)
+    moved = mutaug.verify(None, lambda images: logits(np.roll(images, (2, 2), (1, 2))), baseline=LENET, tests=WEAK)
+    assert (moved.verdict, moved.causes[0]["fault"]) == ("fail", "crop")
+
+
+def test_the_situations_from_public_reports_are_all_judged_rightly():
+    command = [sys.executable, "-B", SHARED / "cases/verify/try_reports.py", mutaug.program()]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("number", "expected"),
+    [
+        ("02", {"expected FAIL: FAIL": 6}),
+        ("03", {": FAIL by harm": 4}),
+        ("04", {"expected FAIL: FAIL": 1}),
+        ("05", {" : FAIL by": 3, ": PASS by healthy, estimate": 4}),
+        ("07", {"expected PASS: PASS": 5, "a warning: UNDECIDED": 1, "trained on it": 1}),
+        ("13", {"--time-limit: True": 1, "Its child had ended": 1}),
+    ],
+)
+def test_the_stress_scripts_give_their_expected_results(number, expected):
+    (script,) = (SHARED / "cases/stress").glob(f"{number}_*.py")
+    command = [sys.executable, "-B", script, mutaug.program(), SHARED]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert {words: output.count(words) for words in expected} == expected, output
 
 
 def test_the_onnxruntime_example_serves_as_a_predict_command(digits_run, photos_run):

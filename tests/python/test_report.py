@@ -6,6 +6,7 @@ import shlex
 import shutil
 from xml.etree import ElementTree
 
+import mutaug
 import numpy as np
 import pytest
 from conftest import LENET, WEAK, run
@@ -181,6 +182,23 @@ def test_a_phone_gets_legible_text_and_no_focus_under_the_save_bar(page, out):
     for key in ["Shift+Tab"] * 9 + ["ArrowLeft"] * 3:
         page.keyboard.press(key)
         assert page.evaluate(FOCUS_IS_CLEAR), key
+
+
+def test_a_release_record_fits_a_phone_keeps_names_as_text_and_shows_its_verdict(page, out, tmp_path):
+    page.set_viewport_size({"width": 375, "height": 667})
+    record = tmp_path / "record.html"
+    borders = set()
+    for verdict, flags in (("pass", {}), ("undecided", {"std": 1.3, "allowed_drop": 0.0005}), ("fail", {"mean": 0.5})):
+        name = MARKUP + "x" * 80
+        report = mutaug.verify(out, LENET, name=name, html=record, **flags)
+        assert report.verdict == verdict
+        page.goto(record.as_uri())
+        assert page.locator(".stamp").text_content() == verdict
+        assert name in page.locator("h1").inner_text()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        borders.add(page.evaluate("getComputedStyle(document.querySelector('.verdict')).border"))
+    assert len(borders) == 3
+    assert page.locator("h3").first.inner_text().startswith("Class ")
 
 
 def test_the_first_screen_has_the_steps_and_print_has_the_file_names(page, out):

@@ -98,7 +98,7 @@ pub(super) fn number_of(job: &Job, index: usize) -> u64 {
 }
 
 /// The number in a name that was made up for an image file.
-pub(super) fn number_in_name(path: &Path) -> Option<u64> {
+pub(crate) fn number_in_name(path: &Path) -> Option<u64> {
     let digits = path.file_stem()?.to_str()?.strip_prefix(NUMBERED)?;
     digits.parse::<u32>().ok().map(u64::from)
 }

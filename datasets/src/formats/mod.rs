@@ -21,6 +21,8 @@ mod pixel_csv;
 mod shards;
 mod webdataset;
 
+pub(crate) use files::number_in_name;
+
 use std::path::{Path, PathBuf};
 
 pub(crate) use detect::from_name;

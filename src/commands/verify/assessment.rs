@@ -1,86 +1,195 @@
-//! What the run's reference says about the next version: its loss, and what has changed in it.
+//! What the reference says about the next version: its loss, and what has changed in it.
 
-use super::next_version::NextVersion;
-use super::stored_run::StoredRun;
+use super::baseline::Baseline;
+use super::counts::flips;
+use super::next_version::{NextVersion, Scores};
 use crate::config::Options;
 use crate::harm::{
-    self, Estimator, Flips, MIN_GRADED_IMAGES, Observed, RealMargins, Response, WeightChange,
+    self, Count, Estimator, Evidence, Observation, Outputs, Pair, RealMargins, Reference, Response,
+    Training, WeightChange,
 };
-use crate::report::{Cause, EstimateBasis, EstimatedDrop, NoEstimate};
+use crate::report::{Cause, EstimateBasis, EstimatedDrop};
+use crate::subject::Leads;
+
+/// Scores are clipped if this share of the tests, and at least three, reach the highest one.
+const MIN_CLIPPED_SHARE: f64 = 0.05;
+const MIN_CLIPPED_TESTS: usize = 3;
+/// A retraining can favour a class too. A fault in the outputs rules one out only if it is this
+/// alike, and so leaves little else.
+const MIN_SIMILARITY_OF_WHOLE_CAUSE: f64 = 0.9;
 
 pub struct Assessment {
-    pub estimate: Result<Estimate, NoEstimate>,
-    pub causes: Vec<Cause>,
-}
-
-pub struct Estimate {
-    pub drop: EstimatedDrop,
+    pub real: RealMargins,
+    /// It holds for a changed copy of the old model, and not for a retraining.
+    pub estimate: EstimatedDrop,
     pub basis: EstimateBasis,
+    pub count: Count,
+    pub evidence: Evidence,
+    pub causes: Vec<Cause>,
+    /// Known for a model file.
+    pub weights: Option<WeightChange>,
+    training: Training,
+    /// What the size of the change alone would cost.
+    by_margins: EstimatedDrop,
 }
 
-pub fn assess(run: &StoredRun, next: &NextVersion, options: &Options) -> Assessment {
-    let Some(reference) = &run.reference else {
-        return Assessment {
-            estimate: Err(NoEstimate::TooFewGraded(0)),
-            causes: Vec::new(),
-        };
-    };
-    let answers = &next.answers;
-    let original = run.report.tests.original;
-    let leads = answers.leads.split_at_checked(reference.tests.len());
-    let response = leads.map(|(on_tests, on_images)| Response {
-        on_tests: on_tests.iter().cloned().map(Some).collect(),
-        on_images: on_images.iter().cloned().map(Some).collect(),
-    });
-    let right: Vec<bool> = run
-        .probes()
-        .iter()
-        .map(|probe| answers.right[probe.test])
-        .collect();
-    let observed = match &response {
-        Some(response) => Observed::Scores(response),
-        None => Observed::TopClasses(&right),
-    };
-    let weights = match &next.model {
-        Some(model) if model.has_other_classes => Some(WeightChange::Retrained),
-        Some(model) => Some(reference.weights.change_in(&model.weights)),
-        None => None,
-    };
+/// There is none without a reference. The `untested` classes are in the old model's order.
+pub fn assess(
+    baseline: &Baseline,
+    next: &NextVersion,
+    untested: &[usize],
+    options: &Options,
+) -> Option<Assessment> {
+    let reference = baseline.reference.as_ref()?;
     let given = &options.given;
     let real = RealMargins::new(&reference.margins, given.accuracy, given.tolerance);
-    let estimator = Estimator::new(reference, real);
-    let causes = harm::causes(reference, &real, observed, weights);
-
-    let graded = reference.graded_count();
-    let estimate = if graded < MIN_GRADED_IMAGES {
-        Err(NoEstimate::TooFewGraded(graded))
-    } else if weights == Some(WeightChange::Retrained) && !estimator.is_near_copy(observed) {
-        Err(NoEstimate::Retrained)
-    } else {
-        Ok(Estimate {
-            drop: estimator.estimate(observed, flips(run, next, 0..original)),
-            basis: EstimateBasis {
-                allowed_drop: options.allowed_drop,
-                smallest_drop: estimator.smallest_drop(response.is_some()),
-                error_rate: real.error_rate,
-                error_rate_source: real.source,
-                graded,
-                has_scores: response.is_some(),
-            },
-        })
+    let scores = &next.scores;
+    let labels = scores.tests.labels();
+    let probes = baseline.probes();
+    let leads = Vec::from_iter(probes.iter().map(|&(test, _, probe)| {
+        let mut leads = Leads::of(scores.rule, &scores.rows[test], labels[test], &probe.rivals);
+        // The model's final function or its type can make a tie of a lead.
+        if !next.answers.right[test] {
+            leads.margin = leads.margin.min(0.0);
+        }
+        leads
+    }));
+    let pairs = probes.iter().zip(&leads);
+    let pairs = Vec::from_iter(pairs.map(|(&(_, kind, old), new)| Pair {
+        kind,
+        old: &old.leads,
+        new,
+    }));
+    let classes: Option<Vec<usize>> = probes
+        .iter()
+        .map(|&(test, ..)| labels[test].class())
+        .collect();
+    let evidence = match classes {
+        _ if !scores.are_given => Evidence::TopClasses,
+        Some(classes) if !harm::are_logits(&pairs, &classes) => match are_clipped(&scores.rows) {
+            // The order of the lower classes cannot show where the best two would tie.
+            true => Evidence::TopClasses,
+            false => Evidence::Order,
+        },
+        _ => Evidence::Logits,
     };
-    Assessment { estimate, causes }
+    let observation = Observation {
+        pairs,
+        evidence,
+        count: Count {
+            flips: flips(baseline, next, 0..baseline.original),
+            tests: baseline.original,
+        },
+        outputs: outputs(reference, scores, evidence, untested),
+    };
+
+    let mut met = leads.iter().cloned().map(Some);
+    let response = Response {
+        on_tests: met.by_ref().take(reference.tests.len()).collect(),
+        on_images: met.take(reference.images.len()).collect(),
+    };
+    let weights = next
+        .model
+        .as_ref()
+        .map(|model| reference.weights.change_in(&model.weights));
+    let estimator = Estimator::new(real, options.allowed_drop);
+    Some(Assessment {
+        estimate: estimator.estimate(&observation),
+        basis: EstimateBasis {
+            allowed_drop: options.allowed_drop,
+            smallest_drop: estimator.smallest_drop_in(&observation),
+            error_rate: real.error_rate,
+            error_rate_source: real.source,
+            graded: reference.graded_count(),
+            has_scores: evidence == Evidence::Logits,
+        },
+        by_margins: estimator.by_margins(&observation),
+        count: observation.count,
+        causes: harm::causes(reference, &real, &observation, &response, weights),
+        training: Training::shown_by(&observation, &real, reference.margins.errors),
+        real,
+        evidence,
+        weights,
+    })
 }
 
-/// The `tests` whose answer has turned wrong, and those whose answer has turned right.
-pub fn flips(run: &StoredRun, next: &NextVersion, tests: impl Iterator<Item = usize>) -> Flips {
-    let mut flips = Flips::default();
-    for test in tests {
-        match (run.had_failed(test), next.answers.right[test]) {
-            (false, false) => flips.broken += 1,
-            (true, true) => flips.fixed += 1,
-            _ => {}
-        }
+impl Assessment {
+    /// Where the weights are unknown or say nothing clear, the answers decide. With `has_judges`,
+    /// the user expects retrainings.
+    pub fn shows_retraining(&self, has_judges: bool) -> bool {
+        let Training {
+            is_copy,
+            looks_retrained,
+            looks_memorised,
+        } = self.training;
+        let is_suspected = self.weights == Some(WeightChange::Retrained)
+            || has_judges
+            || looks_retrained
+            || looks_memorised;
+        is_suspected && !is_copy && self.may_be_retrained()
     }
-    flips
+
+    pub fn shows_memorising(&self) -> bool {
+        self.training.looks_memorised && self.may_be_retrained()
+    }
+
+    /// Whether its scores are so near the old ones that it does not matter how it was made.
+    pub fn is_harmless_copy(&self) -> bool {
+        let is_seen_closely = self.evidence == Evidence::Logits || self.training.is_copy;
+        is_seen_closely && self.by_margins.high <= self.basis.allowed_drop
+    }
+
+    pub fn may_be_retrained(&self) -> bool {
+        let is_explained = self.causes.iter().any(|cause| {
+            cause.mutant.is_some() || cause.similarity >= Some(MIN_SIMILARITY_OF_WHOLE_CAUSE)
+        });
+        !is_explained
+            && self
+                .weights
+                .is_none_or(|change| change >= WeightChange::Other)
+    }
+}
+
+fn outputs(
+    reference: &Reference,
+    scores: &Scores,
+    evidence: Evidence,
+    untested: &[usize],
+) -> Option<Outputs> {
+    let classes = reference.scores.first()?.scores.len();
+    let rows = reference.scores.iter();
+    let (old, new): (_, Vec<_>) = rows
+        .map(|old| {
+            (
+                old.scores.clone(),
+                scores.rows[old.test][..classes].to_vec(),
+            )
+        })
+        .unzip();
+    let has_floor = have_floor(&new);
+    let outputs = Outputs::of_logits(old, new, untested.to_vec());
+    Some(match evidence {
+        Evidence::Logits if !has_floor => outputs,
+        _ if scores.are_given => outputs.by_order(),
+        _ => outputs.by_top_class(),
+    })
+}
+
+/// Whether the low scores run together, as probabilities do that are rounded to 0.
+fn have_floor(rows: &[Vec<f32>]) -> bool {
+    let lowest = rows.iter().flatten().copied().fold(f32::INFINITY, f32::min);
+    let counts = rows
+        .iter()
+        .map(|row| row.iter().filter(|&&score| score == lowest).count());
+    // Dead classes are at the floor on every image.
+    counts.clone().max() > counts.min().max(Some(1))
+}
+
+/// Logarithms of probabilities end at 0 without being clipped.
+fn are_clipped(rows: &[Vec<f32>]) -> bool {
+    let highest = rows.iter().flatten().copied().fold(0.0, f32::max);
+    let at_limit = rows.iter().filter(|row| row.contains(&highest)).count();
+    highest > 0.0
+        && at_limit >= MIN_CLIPPED_TESTS
+        && at_limit as f64 > MIN_CLIPPED_SHARE * rows.len() as f64
 }

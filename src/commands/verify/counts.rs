@@ -2,18 +2,31 @@
 
 use mutaug_datasets::Label;
 
-use super::assessment::flips;
+use super::baseline::Baseline;
 use super::next_version::NextVersion;
-use super::stored_run::StoredRun;
+use crate::harm::Flips;
 use crate::report::{FailedTest, ImagePurpose, ImageReport, TestChanges, TestKind, label_value};
 
-/// For each kind of test that the run has.
-pub fn changes(run: &StoredRun, next: &NextVersion) -> Vec<TestChanges> {
+/// The `tests` whose answer has turned wrong, and those whose answer has turned right.
+pub fn flips(baseline: &Baseline, next: &NextVersion, tests: impl Iterator<Item = usize>) -> Flips {
+    let mut flips = Flips::default();
+    for test in tests {
+        match (baseline.had_failed(test), next.answers.right[test]) {
+            (false, false) => flips.broken += 1,
+            (true, true) => flips.fixed += 1,
+            _ => {}
+        }
+    }
+    flips
+}
+
+/// For each kind of test that the set has.
+pub fn changes(baseline: &Baseline, next: &NextVersion) -> Vec<TestChanges> {
     let mut changes = Vec::new();
     for kind in TestKind::ALL {
-        let tests = (0..next.tests.len()).filter(|&test| kind_of(run, test) == kind);
+        let tests = (0..next.tests.len()).filter(|&test| kind_of(baseline, test) == kind);
         let count = tests.clone().count();
-        let flips = flips(run, next, tests);
+        let flips = flips(baseline, next, tests);
         if count > 0 {
             changes.push(TestChanges {
                 kind,
@@ -27,14 +40,14 @@ pub fn changes(run: &StoredRun, next: &NextVersion) -> Vec<TestChanges> {
 }
 
 /// The tests that the new model fails and the old one passed, and all with a non-finite answer.
-pub fn new_failures(run: &StoredRun, next: &NextVersion) -> Vec<FailedTest> {
+pub fn new_failures(baseline: &Baseline, next: &NextVersion) -> Vec<FailedTest> {
     let answers = &next.answers;
     let mut failures = Vec::new();
     for test in answers.failures() {
-        if run.had_failed(test) && answers.is_finite(test) {
+        if baseline.had_failed(test) && answers.is_finite(test) {
             continue;
         }
-        let file = image_of(run, test).map(|image| image.file.clone());
+        let file = image_of(baseline, test).map(|image| image.file.clone());
         let answer = answers.is_finite(test).then_some(answers.values[test]);
         failures.push(FailedTest {
             test,
@@ -44,20 +57,20 @@ pub fn new_failures(run: &StoredRun, next: &NextVersion) -> Vec<FailedTest> {
                 None => next.tests.origin(test),
             },
             file,
-            kind: kind_of(run, test),
+            kind: kind_of(baseline, test),
             answer: answer.map(|answer| label_value(Label::Target(answer))),
         });
     }
     failures
 }
 
-fn image_of<'a>(run: &'a StoredRun, test: usize) -> Option<&'a ImageReport> {
-    let position = test.checked_sub(run.report.tests.original)?;
-    run.report.images.get(position)
+fn image_of<'a>(baseline: &'a Baseline, test: usize) -> Option<&'a ImageReport> {
+    let position = test.checked_sub(baseline.original)?;
+    baseline.images().get(position)
 }
 
-fn kind_of(run: &StoredRun, test: usize) -> TestKind {
-    match image_of(run, test) {
+fn kind_of(baseline: &Baseline, test: usize) -> TestKind {
+    match image_of(baseline, test) {
         None => TestKind::Original,
         Some(image) if image.must_pass => TestKind::MustPass,
         Some(image) if image.purpose == ImagePurpose::Graded => TestKind::Graded,

@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::answers::Answers;
+use super::answers::{Answers, outputs_of};
+use super::baseline::Baseline;
 use super::next_version::NextVersion;
-use super::stored_run::StoredRun;
 use crate::config::{Options, Settings};
 use crate::family::instances::{not_healthy, onnx_files};
 use crate::family::{Inputs, MIN_HEALTHY};
 use crate::model::Graph;
 use crate::observer::Observer;
-use crate::report::Report;
 use crate::stats::{Performance, defects};
 use crate::store::{Expectations, constants_digest, version1};
 use crate::{Error, Result};
@@ -22,15 +21,13 @@ const LEFT_OUT: &str =
 /// The models in `folder`.
 pub fn from_files(
     folder: &Path,
-    run: &StoredRun,
+    baseline: &Baseline,
     next: &NextVersion,
     options: &Options,
     observer: &dyn Observer,
 ) -> Result<Vec<Vec<usize>>> {
     let files = onnx_files(folder)?;
-    let StoredRun {
-        report, expected, ..
-    } = run;
+    let expected = &baseline.expected;
     let of_first_file;
     let inputs = match &next.model {
         Some(model) => &model.inputs,
@@ -39,22 +36,23 @@ pub fn from_files(
             &of_first_file
         }
     };
-    let mut seen = BTreeSet::from([next.answers.digest()]);
+    let mut seen = BTreeSet::from([next.answers.digest]);
     let mut kept = Vec::new();
     observer.stage("Running healthy models", files.len() as u64);
     for file in &files {
         let subject = inputs.subject.with_model(inputs.read_instance(file)?);
         // The images were made to suit the guides, which would therefore understate the spread.
         if !guided_the_search(&subject.model.graph, expected) {
-            let answers = Answers::of(&subject, &inputs.tests, |output| output, &[], observer)?;
-            if seen.insert(answers.digest()) {
+            let rows = outputs_of(&subject, &inputs.tests, observer)?;
+            let answers = Answers::new(subject.rule, &rows, inputs.tests.labels(), |output| output);
+            if seen.insert(answers.digest) {
                 kept.push((file, answers));
             }
         }
         observer.advance(1);
     }
 
-    let original = report.tests.original;
+    let original = baseline.original;
     let performances: Vec<Performance> = kept
         .iter()
         .map(|(_, answers)| performance(answers, original))
@@ -109,12 +107,8 @@ fn count_below(tests: &[usize], end: usize) -> usize {
 
 /// The run's own healthy judges, or none if they are too few. One whose training went wrong has no
 /// file that the user could take away, so it is left out here.
-pub fn from_run(
-    report: &Report,
-    expected: &Expectations,
-    observer: &dyn Observer,
-) -> Vec<Vec<usize>> {
-    let original = report.tests.original;
+pub fn from_run(baseline: &Baseline, observer: &dyn Observer) -> Vec<Vec<usize>> {
+    let (original, expected) = (baseline.original, &baseline.expected);
     let mut performances = Vec::new();
     for failed in &expected.healthy {
         performances.push(Performance {

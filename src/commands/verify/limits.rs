@@ -1,8 +1,15 @@
 //! The groups of tests, and how many failures each may have.
 
 use super::answers::Answers;
-use crate::family::GateGroup;
-use crate::report::{Report, TestGroup};
+use super::baseline::Baseline;
+use super::next_version::NextVersion;
+use crate::Result;
+use crate::config::Options;
+use crate::family::{GateGroup, first_images};
+use crate::model::BFLOAT16_BITS;
+use crate::mutate::post::Rounding;
+use crate::observer::Observer;
+use crate::report::TestGroup;
 use crate::stats::mean;
 use crate::store::Expectations;
 
@@ -15,27 +22,65 @@ pub enum Standard<'a> {
     Healthy(&'a [Vec<usize>]),
 }
 
+/// The verdict on each group, with the group's tests.
 pub fn judge(
-    report: &Report,
-    expected: &Expectations,
+    baseline: &Baseline,
     answers: &Answers,
     standard: Standard,
-) -> Vec<TestGroup> {
-    let operators = match standard {
-        Standard::Healthy(_) => report.operators_of_images(),
-        Standard::OldModel { .. } => vec![None; report.images.len()],
+) -> Vec<(TestGroup, Vec<usize>)> {
+    let operators = match (standard, baseline.report()) {
+        (Standard::Healthy(_), Some(report)) => report.operators_of_images(),
+        _ => vec![None; baseline.images().len()],
     };
     let mut verdicts = Vec::new();
-    for group in GateGroup::all(report.tests.original, &operators) {
+    for group in GateGroup::all(baseline.original, &operators) {
         let mut verdict = match standard {
-            Standard::OldModel { noise } => against_old_model(&group, answers, expected, noise),
+            Standard::OldModel { noise } => {
+                against_old_model(&group, answers, &baseline.expected, noise)
+            }
             Standard::Healthy(healthy) => against_healthy(&group, answers, healthy),
         };
         // A group that has failed, by a non-finite answer, was evidently tested.
         verdict.untested &= verdict.passed();
-        verdicts.push(verdict);
+        verdicts.push((verdict, group.tests));
     }
     verdicts
+}
+
+/// The old model's rounding noise. If a run did not store it, the new model's own stands in for it,
+/// up to what the run's margin and tolerance show that it cannot have exceeded.
+pub fn old_model_noise(
+    baseline: &Baseline,
+    next: &NextVersion,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<f32> {
+    if let Some(noise) = baseline.expected.noise {
+        return Ok(noise);
+    }
+    // Only borderline tests are excused by it.
+    if baseline.expected.borderline.is_empty() {
+        return Ok(0.0);
+    }
+    let search = baseline.report().and_then(|report| report.search.as_ref());
+    let least_margin = search.map(|search| search.least_margin);
+    let Some(model) = &next.model else {
+        return Ok(least_margin.unwrap_or(0.0));
+    };
+    let originals = first_images(&next.tests, baseline.original);
+    let subject = &model.inputs.subject;
+    let own = Rounding::measure(
+        BFLOAT16_BITS,
+        subject,
+        &originals,
+        options.random_seed,
+        observer,
+    )?;
+    let tolerance = options.given.tolerance.map(|tolerance| tolerance as f32);
+    Ok(least_margin
+        .into_iter()
+        .chain(tolerance)
+        .fold(own.noise, f32::min))
 }
 
 fn against_old_model(

@@ -3,20 +3,26 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use mutaug_datasets::Dataset;
+use mutaug_datasets::{Dataset, Label};
 
-use super::answers::Answers;
-use super::predictions::{self, COMMAND_FLAG, Expected};
+use super::answers::{Answers, outputs_of};
+use super::baseline::{Baseline, Origin};
+use super::predictions::{self, COMMAND_FLAG, Expected, FAR, Predicted};
+use super::scale::Scale;
 use super::set;
-use super::stored_run::StoredRun;
 use crate::Result;
 use crate::config::{Options, device_note};
 use crate::family::Inputs;
 use crate::harm::WeightSample;
-use crate::model::onnx;
+use crate::model::{Head, onnx};
 use crate::observer::Observer;
 use crate::process::UserProgram;
-use crate::subject::Probe;
+use crate::report::ModelRecord;
+use crate::store::version1;
+use crate::subject::Rule;
+
+/// For a command. It is far more than any test set takes, and ends a job that hangs.
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_mins(30);
 
 /// Where the answers come from.
 #[derive(Clone, Debug)]
@@ -28,13 +34,15 @@ pub enum Source {
 }
 
 pub struct NextVersion {
-    /// What the verdict calls it.
-    pub name: String,
-    /// The run's final set, labelled in this version's order of classes.
+    pub record: ModelRecord,
+    /// The whole set, labelled in this version's order of classes.
     pub tests: Dataset,
     pub answers: Answers,
+    pub scores: Scores,
     /// Only a model file has these.
     pub model: Option<ModelFile>,
+    /// Whether only their order has said which test the answers are for.
+    pub is_by_position: bool,
     /// The files that were read besides those that the settings name.
     pub files: Vec<PathBuf>,
 }
@@ -43,134 +51,217 @@ pub struct ModelFile {
     pub inputs: Inputs,
     pub weights: WeightSample,
     pub is_quantised: bool,
-    /// Whether it lacks a class of the old model, so that their leads cannot be compared.
-    pub has_other_classes: bool,
+}
+
+/// The version's outputs in the old model's terms: with its order of classes, and on its scale as
+/// far as that can be told.
+pub struct Scores {
+    pub rule: Rule,
+    pub rows: Vec<Vec<f32>>,
+    /// The same tests, labelled in that order.
+    pub tests: Dataset,
+    /// Otherwise the rows only stand for top classes.
+    pub are_given: bool,
+    /// The version's own number. There is none for regression.
+    pub classes: Option<usize>,
 }
 
 impl NextVersion {
-    /// `time_limit` applies to a command.
+    /// `open_tests` are the tests, if they need not be opened again.
     pub fn run(
         source: &Source,
-        run: &StoredRun,
+        baseline: &Baseline,
+        open_tests: Option<&Dataset>,
         options: &Options,
-        time_limit: Option<Duration>,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        match source {
-            Source::Model => Self::of_model(run, options, observer),
-            Source::Predictions(path) => {
-                let files = vec![path.clone()];
-                Self::of_predictions(
-                    path.display().to_string(),
-                    files,
-                    run,
-                    options,
-                    observer,
-                    |tests, expected| predictions::from_file(path, tests, expected, observer),
-                )
+        let open = |classes| match open_tests {
+            Some(tests) => Ok(tests.clone()),
+            None => options
+                .reading
+                .open_main_set(options.tests_path()?, classes),
+        };
+        let expected = Expected {
+            settings: &options.given,
+            outputs: baseline.outputs(),
+        };
+        let classes = expected
+            .outputs
+            .filter(|_| options.given.tolerance.is_none());
+        let classes = classes.map(|outputs| outputs.max(2));
+        let (name, files, program) = match source {
+            Source::Model => {
+                return Self::of_model(options.open_model_with(open)?, baseline, options, observer);
             }
+            Source::Predictions(path) => (path.display().to_string(), vec![path.clone()], None),
             Source::Command(line) => {
-                let program =
-                    UserProgram::new(COMMAND_FLAG, line, time_limit.unwrap_or(Duration::MAX))?;
+                let time_limit = options.given.time_limit.unwrap_or(DEFAULT_TIME_LIMIT);
+                let program = UserProgram::new(COMMAND_FLAG, line, time_limit)?;
                 let files = program.files().map(Path::to_path_buf).collect();
-                let set_path = options.tests_path()?;
-                Self::of_predictions(
-                    line.clone(),
-                    files,
-                    run,
-                    options,
-                    observer,
-                    |tests, expected| {
-                        predictions::from_program(&program, set_path, tests, expected, observer)
-                    },
-                )
+                (program.name(), files, Some(program))
             }
-        }
+        };
+        let tests = open(classes)?;
+        let old_tests = as_old_model_reads(&tests, classes, baseline, options, observer)?;
+        let Predicted {
+            rule,
+            rows,
+            has_scores,
+            is_by_position,
+            digest,
+        } = match program {
+            Some(program) => predictions::from_program(
+                &program,
+                options.tests_path()?,
+                &tests,
+                expected,
+                observer,
+            )?,
+            None => predictions::from_file(&files[0], &tests, expected)?,
+        };
+        Ok(Self {
+            record: ModelRecord {
+                name,
+                digest,
+                preprocessing: None,
+            },
+            answers: Answers::new(rule, &rows, tests.labels(), |output| output),
+            scores: Scores {
+                are_given: has_scores,
+                ..Scores::new(rule, rows, &tests, old_tests, baseline)
+            },
+            tests,
+            model: None,
+            is_by_position,
+            files,
+        })
     }
 
-    fn of_model(run: &StoredRun, options: &Options, observer: &dyn Observer) -> Result<Self> {
-        let inputs = options.open_model_and_tests()?;
-        let Inputs { subject, tests, .. } = &inputs;
-        observer.note(&device_note(&subject.engine));
-        let classes = subject.classes();
-        let probes = checked_probes(run, options, tests, classes, observer)?;
+    pub fn is_file_of(&self, old: &ModelRecord) -> bool {
+        self.model.as_ref().is_some_and(|model| {
+            let graph = &model.inputs.subject.model.graph;
+            self.record.digest == old.digest || version1::weights_digest(graph) == old.digest
+        })
+    }
 
-        observer.stage("Running the model", 0);
+    fn of_model(
+        mut inputs: Inputs,
+        baseline: &Baseline,
+        options: &Options,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        match &baseline.origin {
+            Origin::Model(context) => inputs.subject.share_photos_of(context.subject()),
+            Origin::Run(_) => observer.note(&device_note(&inputs.subject.engine)),
+        }
+        let Inputs { subject, tests, .. } = &inputs;
+        let old_tests = as_old_model_reads(tests, subject.classes(), baseline, options, observer)?;
+        observer.stage("Running the new model", 0);
         let path = options.model_path()?;
         let contents = onnx::contents(path)?;
         let rounding = contents.output_rounding(&subject.model.output.name);
-        let comparable = probes.as_deref().unwrap_or_default();
+        let rows = outputs_of(subject, tests, observer)?;
         Ok(Self {
-            name: path.display().to_string(),
+            record: ModelRecord {
+                name: path.display().to_string(),
+                digest: contents.digest,
+                preprocessing: Some(options.preprocessing_in_words()),
+            },
+            answers: Answers::new(subject.rule, &rows, tests.labels(), rounding),
+            scores: Scores::new(subject.rule, rows, tests, old_tests, baseline),
             tests: tests.clone(),
-            answers: Answers::of(subject, tests, rounding, comparable, observer)?,
+            is_by_position: false,
             files: Vec::new(),
             model: Some(ModelFile {
                 weights: WeightSample::of(&subject.model.graph),
                 is_quantised: contents.is_quantised,
-                has_other_classes: probes.is_none(),
                 inputs,
             }),
         })
     }
+}
 
-    fn of_predictions(
-        name: String,
-        files: Vec<PathBuf>,
-        run: &StoredRun,
-        options: &Options,
-        observer: &dyn Observer,
-        read: impl FnOnce(&Dataset, Expected) -> Result<Answers>,
-    ) -> Result<Self> {
-        let tolerance = options.given.tolerance;
-        let outputs = run.reference.as_ref().map(|reference| reference.outputs);
-        let classes = outputs
-            .filter(|_| tolerance.is_none())
-            .map(|outputs| outputs.max(2));
-        let tests = options
-            .reading
-            .open_main_set(options.tests_path()?, classes)?;
-        let probes = checked_probes(run, options, &tests, classes, observer)?;
-        let expected = Expected {
-            tolerance,
-            threshold: options.given.threshold,
-            outputs,
-            probes: probes.as_deref().unwrap_or_default(),
+impl Scores {
+    /// The `rows` are in the order of the classes of `tests`.
+    fn new(
+        rule: Rule,
+        mut rows: Vec<Vec<f32>>,
+        tests: &Dataset,
+        old_tests: Dataset,
+        baseline: &Baseline,
+    ) -> Self {
+        if let Rule::Within(..) = rule {
+            return Self {
+                rule,
+                rows,
+                tests: old_tests,
+                are_given: true,
+                classes: None,
+            };
+        }
+        let old_scores = baseline
+            .reference
+            .iter()
+            .flat_map(|reference| &reference.scores);
+        let old_rows = Vec::from_iter(old_scores.map(|row| row.scores.clone()));
+        let has_old_logits = old_rows.is_empty() || Scale::of(&old_rows) == Scale::Logits;
+        if has_old_logits && rows[0].len() > 1 {
+            Scale::of(&rows).convert(&mut rows);
+        }
+
+        let classes = rows[0].len().max(2);
+        let (old_names, names) = (old_tests.class_names(), tests.class_names());
+        let column_of = |class: usize| {
+            let name = old_names.get(class).filter(|_| old_names != names);
+            name.and_then(|name| names.iter().position(|new| new == name))
+                .unwrap_or(class)
         };
-        Ok(Self {
-            name,
-            answers: read(&tests, expected)?,
-            tests,
-            model: None,
-            files,
-        })
+        let labelled = old_tests
+            .labels()
+            .iter()
+            .filter_map(|label| Label::class(*label));
+        let old_classes = baseline
+            .outputs()
+            .into_iter()
+            .chain(labelled.map(|class| class + 1));
+        let mut columns = Vec::from_iter((0..old_classes.fold(2, usize::max)).map(column_of));
+        let added = Vec::from_iter((0..classes).filter(|column| !columns.contains(column)));
+        columns.extend(added);
+        for row in &mut rows {
+            let scores = rule.class_scores(row).unwrap_or_default();
+            let score = |&column: &usize| scores.get(column).copied().unwrap_or(-FAR);
+            *row = columns.iter().map(score).collect();
+        }
+        Self {
+            rule: Rule::TopClass(Head::Logits, 0.0),
+            rows,
+            tests: old_tests,
+            are_given: true,
+            classes: Some(classes),
+        }
     }
 }
 
-/// Makes sure that the `tests` are the run's. Returns the run's probes with their rivals in this
-/// version's order of classes, if it has all of them.
-fn checked_probes(
-    run: &StoredRun,
-    options: &Options,
+/// The `tests` with the old model's labels. It makes sure that they are those of a run.
+fn as_old_model_reads(
     tests: &Dataset,
     classes: Option<usize>,
+    baseline: &Baseline,
+    options: &Options,
     observer: &dyn Observer,
-) -> Result<Option<Vec<Probe>>> {
-    let as_stored = set::as_stored(tests, classes, options, &run.settings);
-    set::check(&as_stored, run, options.tests_path()?, observer)?;
-
-    let mut probes = run.probes();
-    let Some(classes) = classes else {
-        return Ok(Some(probes));
-    };
-    let (old_names, new_names) = (as_stored.class_names(), tests.class_names());
-    for rival in probes.iter_mut().flat_map(|probe| &mut probe.rivals) {
-        let name = old_names.get(*rival).filter(|_| old_names != new_names);
-        let renamed = name.and_then(|name| new_names.iter().position(|new| new == name));
-        *rival = renamed.unwrap_or(*rival);
-        if *rival >= classes {
-            return Ok(None);
+) -> Result<Dataset> {
+    match &baseline.origin {
+        Origin::Model(context) => Ok(context.tests().clone()),
+        Origin::Run(run) => {
+            let as_stored = set::as_stored(tests, classes, options, &run.settings);
+            set::check(
+                &as_stored,
+                run,
+                &baseline.expected,
+                options.tests_path()?,
+                observer,
+            )?;
+            Ok(as_stored)
         }
     }
-    Ok(Some(probes))
 }

@@ -66,11 +66,15 @@ impl Verification {
 
     /// What this check read, and what the run was made from.
     fn protected_from(&self, output: &Path) -> InputPaths {
-        let run = &self.provenance.run;
-        let settings = read_settings(run).unwrap_or_default();
+        let run = self.provenance.run.as_deref();
+        let settings = run
+            .and_then(|run| read_settings(run).ok())
+            .unwrap_or_default();
         let mut paths = InputPaths::named_in(&settings);
         paths.files.extend_from_slice(&self.provenance.inputs);
-        if let Ok(Some(list)) = Author::Run.files(run) {
+        if let Some(run) = run
+            && let Ok(Some(list)) = Author::Run.files(run)
+        {
             paths.files.extend(list.paths().map(|path| run.join(path)));
         }
         // Only opening the run's own sets tells which files they use. That is slow, and needless

@@ -7,7 +7,7 @@ use mutaug_datasets::Dataset;
 use super::stored_run::StoredRun;
 use crate::config::{Options, Reading, Settings};
 use crate::observer::Observer;
-use crate::store::{read_settings, set_digest, version1};
+use crate::store::{Expectations, read_settings, set_digest, version1};
 use crate::{Error, Result};
 
 /// The tests as the run's `own` settings read them. The `options` of the new model may give its
@@ -37,13 +37,14 @@ pub fn as_stored(
 }
 
 /// Fails unless `set`, which was read from `path`, has the images and labels that the run recorded.
-pub fn check(set: &Dataset, run: &StoredRun, path: &Path, observer: &dyn Observer) -> Result<()> {
-    let StoredRun {
-        folder,
-        report,
-        expected,
-        ..
-    } = run;
+pub fn check(
+    set: &Dataset,
+    run: &StoredRun,
+    expected: &Expectations,
+    path: &Path,
+    observer: &dyn Observer,
+) -> Result<()> {
+    let StoredRun { folder, report, .. } = run;
     let has_length = set.len() == report.tests.original + report.images.len();
     let is_same = match &expected.set {
         Some(digest) => Some(set_digest(set)? == *digest && has_length),

@@ -7,54 +7,34 @@ use mutaug_datasets::ReadOptions;
 use crate::config::Settings;
 use crate::harm::Reference;
 use crate::report::Report;
-use crate::store::{Expectations, names, read_reference, read_report};
-use crate::subject::Probe;
+use crate::store::{names, read_reference, read_report};
 use crate::{Error, Result};
 
 pub struct StoredRun<'a> {
     pub folder: &'a Path,
     pub report: Report,
-    pub expected: Expectations,
     /// Those that read its final set.
     pub settings: Settings,
-    /// With the images that the run has now, in their order. Only a run that measures harm and has
-    /// searched has one.
-    pub reference: Option<Reference>,
 }
 
 impl<'a> StoredRun<'a> {
     pub fn read(folder: &'a Path) -> Result<Self> {
         let report = read_report(folder)?;
-        let expected = Expectations::read(folder)?;
-        let has_reference = report.harm.is_some() && report.search.is_some();
-        let reference = has_reference.then(|| reference_of(folder, &report));
         Ok(Self {
             folder,
             settings: settings_of(folder, &report)?,
-            reference: reference.transpose()?,
             report,
-            expected,
         })
     }
 
-    /// The reference's probes, by their positions in the final set.
-    pub fn probes(&self) -> Vec<Probe> {
-        let Some(reference) = &self.reference else {
-            return Vec::new();
-        };
-        let mut probes = reference.tests.clone();
-        for (test, image) in (self.report.tests.original..).zip(&reference.images) {
-            probes.push(Probe {
-                test,
-                ..image.probe.clone()
-            });
-        }
-        probes
-    }
-
-    /// Whether the old model failed this test of the final set.
-    pub fn had_failed(&self, test: usize) -> bool {
-        self.expected.failed.binary_search(&test).is_ok()
+    /// With the images that the run has now, in their order. Only a run that measures harm has one.
+    pub fn reference(&self) -> Result<Option<Reference>> {
+        // Before version 3 of the reference, a run that only scored stored none.
+        let is_stored = self.report.search.is_some() || self.folder.join(names::REFERENCE).exists();
+        let has_one = self.report.harm.is_some() && is_stored;
+        has_one
+            .then(|| reference_of(self.folder, &self.report))
+            .transpose()
     }
 }
 
@@ -73,6 +53,7 @@ fn settings_of(run: &Path, report: &Report) -> Result<Settings> {
     Ok(Settings {
         tests: Some(run.join(&report.tests.path)),
         labels: own.labels.clone().filter(|_| report.search.is_none()),
+        model: None,
         recipe: None,
         retrain: None,
         train: None,
@@ -82,6 +63,7 @@ fn settings_of(run: &Path, report: &Report) -> Result<Settings> {
         seeds: None,
         device: None,
         threads: None,
+        time_limit: None,
         ..own
     })
 }

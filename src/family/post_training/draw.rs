@@ -117,8 +117,8 @@ impl Drawn {
     pub fn release(context: &Context, options: &ReleaseOptions) -> Result<Self> {
         let sample = probed_tests(context);
         let subject = context.subject();
-        let mut catalogue =
-            release::draw(subject, &sample, &options.selected, context.random_seed)?;
+        let (tests, seed) = (context.tests(), context.random_seed);
+        let mut catalogue = release::draw(subject, tests, &sample, &options.selected, seed)?;
         let (total, count) = (
             catalogue.mutants.len(),
             options.sizing.max_release_faults(subject),

@@ -48,7 +48,7 @@ impl Mutant {
                     | Edit::Rewire { .. }
             )
         };
-        self.input.is_none() && self.edits.iter().all(is_local)
+        !self.is_release_fault() && self.edits.iter().all(is_local)
     }
 
     /// Whether it comes from one of the built-in operators on LSTM and GRU layers.

@@ -1,4 +1,4 @@
-//! Faults in resizing, cropping and compressing an image.
+//! Faults in resizing, cropping, compressing and turning an image.
 
 use mutaug_datasets::Filter;
 
@@ -119,6 +119,43 @@ pub fn cropped(setting: &Setting) -> Vec<Pair> {
 pub fn compressed() -> Vec<Pair> {
     let pairs = JPEG_QUALITIES.map(|[before, after]| [jpeg(before, false), jpeg(after, true)]);
     pairs.into()
+}
+
+pub fn misread(setting: &Setting) -> Result<Vec<Pair>, &'static str> {
+    let [_, _, channels] = setting.view.preprocessing.size;
+    if channels == 1 {
+        return Err("the model takes grey images");
+    }
+    let faults = [("HWC read as CHW", true), ("CHW read as HWC", false)];
+    Ok(vec![faults.map(|(strength, is_given_last)| {
+        Offer::of_input(strength, InputFault::Layout { is_given_last })
+    })])
+}
+
+pub fn turned() -> Vec<Pair> {
+    let turn = |strength, quarters, mirrored| {
+        Offer::of_input(strength, InputFault::Turn { quarters, mirrored })
+    };
+    vec![
+        [
+            turn("mirrored", 0, true),
+            turn("turned upside down", 2, false),
+        ],
+        [
+            turn("turned to the right", 1, false),
+            turn("turned to the left", 3, false),
+        ],
+    ]
+}
+
+pub fn untagged(setting: &Setting) -> Result<Vec<Pair>, &'static str> {
+    if !setting.has_tags {
+        return Err("no test is turned by an EXIF tag");
+    }
+    let faults = [("the tag is ignored", 0), ("the tag is applied twice", 2)];
+    Ok(vec![faults.map(|(strength, times)| {
+        Offer::of_input(strength, InputFault::Tag { times })
+    })])
 }
 
 fn jpeg(quality: u8, after_resizing: bool) -> Option<Offer> {

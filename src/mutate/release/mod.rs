@@ -3,6 +3,7 @@
 //! Each operator lists its faults in pairs of like strength, from mild to severe. One of each pair
 //! is targeted, and the other is held out.
 
+mod classes;
 mod converter;
 mod input;
 mod normalisation;
@@ -21,14 +22,15 @@ use crate::subject::Subject;
 use mutaug_datasets::Dataset;
 
 /// The mutants of the `selected` operators, or of all if there are none. Quantisation is calibrated
-/// on the `sample` of the tests.
+/// on the `sample` of the `tests`.
 pub fn draw(
     subject: &Subject,
+    tests: &Dataset,
     sample: &Dataset,
     selected: &[String],
     random_seed: u64,
 ) -> Result<Catalogue> {
-    let setting = Setting::new(subject, sample)?;
+    let setting = Setting::new(subject, tests, sample, random_seed)?;
     let mut catalogue = Catalogue {
         mutants: Vec::new(),
         not_applicable: Vec::new(),
@@ -61,6 +63,14 @@ fn pairs_of(operator: ReleaseOperator, setting: &Setting) -> Result<Vec<Pair>, &
         ReleaseOperator::Padding => converter::moved_padding(setting),
         ReleaseOperator::CeilMode => converter::ceil_mode(setting),
         ReleaseOperator::Relu6 => converter::clipped_relu(setting),
+        ReleaseOperator::DeadClass => classes::dead(setting),
+        ReleaseOperator::Bias => classes::biased(setting),
+        ReleaseOperator::Swap => classes::swapped(setting),
+        ReleaseOperator::Order => classes::reordered(setting),
+        ReleaseOperator::Wrap => classes::wrapped(setting),
+        ReleaseOperator::Layout => input::misread(setting),
+        ReleaseOperator::Turn => Ok(input::turned()),
+        ReleaseOperator::Exif => input::untagged(setting),
         ReleaseOperator::Resize => Ok(input::resized(setting)),
         ReleaseOperator::Crop => Ok(input::cropped(setting)),
         ReleaseOperator::Jpeg => Ok(input::compressed()),

@@ -49,6 +49,11 @@ pub struct Setting<'a> {
     pub activations: Vec<ActivationRange>,
     /// The height and width of each image of the sample, as it is stored.
     pub image_sizes: Vec<[usize; 2]>,
+    /// Whether any test is turned by its EXIF tag.
+    pub has_tags: bool,
+    /// The values of a classifier's logits.
+    pub logits: Option<ActivationRange>,
+    pub random_seed: u64,
 }
 
 /// The values of one node on the sample. The range always includes zero.
@@ -59,18 +64,31 @@ pub struct ActivationRange {
 }
 
 impl<'a> Setting<'a> {
-    pub fn new(subject: &'a Subject, sample: &Dataset) -> Result<Self> {
+    pub fn new(
+        subject: &'a Subject,
+        tests: &Dataset,
+        sample: &Dataset,
+        random_seed: u64,
+    ) -> Result<Self> {
         let sizes = (0..sample.len()).map(|test| sample.image_size(test));
+        let (activations, logits) = activation_ranges(subject, sample)?;
         Ok(Self {
             graph: &subject.model.graph,
             view: &subject.view,
-            activations: activation_ranges(subject, sample)?,
+            activations,
+            has_tags: (0..tests.len()).any(|test| tests.quarter_turns(test) > 0),
+            logits: logits.filter(|_| subject.classes().is_some()),
+            random_seed,
             image_sizes: sizes.map(|[height, width, _]| [height, width]).collect(),
         })
     }
 }
 
-fn activation_ranges(subject: &Subject, sample: &Dataset) -> Result<Vec<ActivationRange>> {
+/// The ranges of the activations, and that of the output.
+fn activation_ranges(
+    subject: &Subject,
+    sample: &Dataset,
+) -> Result<(Vec<ActivationRange>, Option<ActivationRange>)> {
     let graph = &subject.model.graph;
     let mut nodes = BTreeSet::new();
     for site in sites(&subject.model) {
@@ -80,9 +98,7 @@ fn activation_ranges(subject: &Subject, sample: &Dataset) -> Result<Vec<Activati
         }
     }
     nodes.retain(|&node| graph.nodes[node].constant().is_none());
-    if nodes.is_empty() {
-        return Ok(Vec::new());
-    }
+    let nodes = Vec::from_iter(nodes.into_iter().chain([graph.output]));
 
     let mut probe = graph.clone();
     let peaks: Vec<NodeId> = nodes
@@ -106,11 +122,10 @@ fn activation_ranges(subject: &Subject, sample: &Dataset) -> Result<Vec<Activati
             range.high = range.high.max(highest);
             range.low = range.low.min(-highest_negated);
         }
-        if (range.high - range.low).is_normal() {
-            ranges.push(range);
-        }
+        ranges.push(Some(range).filter(|range| (range.high - range.low).is_normal()));
     }
-    Ok(ranges)
+    let of_output = ranges.pop().flatten();
+    Ok((ranges.into_iter().flatten().collect(), of_output))
 }
 
 /// Adds nodes for the largest value of `node`, and for the largest of its negation.

@@ -1,16 +1,20 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites tests="{{ cases.len() }}" failures="{{ failures }}" errors="0" time="{{ seconds|fmt("{:.3}") }}">
-  <testsuite name="{{ model|printable }}" tests="{{ cases.len() }}" failures="{{ failures }}" errors="0" time="{{ seconds|fmt("{:.3}") }}" skipped="{{ skipped }}">
-    {%- for case in cases %}
-    <testcase classname="mutaug.verify" name="{{ case.name|printable }}" time="{{ case.seconds|fmt("{:.3}") }}">
-      {%- if case.has_failed -%}
-        <failure message="{{ case.message|printable }}">{{ details|printable }}</failure>
-      {%- else if case.is_skipped -%}
-        <skipped message="untested: {{ case.message|printable }}"/>
+{%- let seconds = verdict.provenance.seconds %}
+<testsuites tests="{{ cases }}" failures="{{ failures }}" errors="0" time="{{ seconds|fmt("{:.3}") }}">
+  <testsuite name="{{ verdict.model|printable }}" tests="{{ cases }}" failures="{{ failures }}" errors="0" time="{{ seconds|fmt("{:.3}") }}" skipped="{{ skipped.len() }}">
+    {#- The checks run together, so they share the time. #}
+    {%- let share = seconds / verdict.checks.len() as f64 %}
+    {%- for check in verdict.checks %}
+    <testcase classname="mutaug.verify" name="{{ check.name|printable }}" time="{{ share|fmt("{:.3}") }}">
+      {%- if check.verdict == Decision::Pass -%}
+        <system-out>{{ check.finding|printable }}</system-out>
       {%- else -%}
-        <system-out>{{ case.message|printable }}</system-out>
+        <failure type="{{ check.verdict.name() }}" message="{{ check.finding|printable }}">{{ details|printable }}</failure>
       {%- endif -%}
     </testcase>
+    {%- endfor %}
+    {%- for group in skipped %}
+    <testcase classname="mutaug.verify" name="{{ group.name|printable }}" time="0"><skipped message="untested: it cannot fail"/></testcase>
     {%- endfor %}
     <system-out>{{ details|printable }}</system-out>
   </testsuite>

@@ -2,34 +2,54 @@
 
 mod junit;
 mod page;
+mod record;
 mod remarks;
 mod tables;
 mod text;
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use mutaug_datasets::Dataset;
 use serde::Serialize;
 
-use crate::harm::{Cause, ErrorRateSource, EstimatedDrop};
+use crate::harm::{Cause, ErrorRateSource, EstimatedDrop, Evidence};
 
-/// How a new model did on a run's tests. It displays as a summary.
+pub(crate) use remarks::loss_in_words;
+
+/// How a new model did on the tests. It displays as a summary.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Verification {
-    /// Whether the new model meets the `rule`.
+    /// The worst result among the `checks`.
+    pub verdict: Decision,
+    /// Whether that is a pass.
     pub passed: bool,
-    /// The new model's path, or the file or command that gave its predictions.
+    /// The new model's path, or the file or program that gave its predictions.
     pub model: String,
-    /// What decided.
+    /// What the new model was held to.
     pub rule: ReleaseRule,
-    /// The accuracy that it loses on real data. There is none for a retraining, or if the run has
-    /// too few graded images.
+    /// All that had a say in the verdict.
+    pub checks: Vec<ReleaseCheck>,
+    /// The model that it was compared with.
+    pub old_model: ModelRecord,
+    /// The new one, or its predictions.
+    pub new_model: ModelRecord,
+    /// Whether it was taken for a retraining.
+    pub retrained: bool,
+    /// On the original tests.
+    pub accuracy: Accuracies,
+    /// The accuracy that it loses on real data. For a retraining it is what the tests measure, and
+    /// there is none unless they are like real data.
     pub estimated_drop: Option<EstimatedDrop>,
     /// What that estimate rests on.
     pub estimate_basis: Option<EstimateBasis>,
     /// What has changed in it, the likeliest first. It is empty if nothing fits well.
     pub causes: Vec<Cause>,
+    /// The old model's classes that have no test.
+    pub untested_classes: Vec<usize>,
+    /// Whether the user has left those out of the verdict.
+    pub tested_classes_only: bool,
     /// The healthy models whose spread set the limits. With none, the new model was held to the
     /// old one's answers.
     pub healthy_models: usize,
@@ -46,14 +66,85 @@ pub struct Verification {
     pub(crate) provenance: Provenance,
 }
 
+/// A verdict. They are listed from the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    /// The evidence shows that the version is good enough.
+    Pass,
+    /// It shows neither.
+    Undecided,
+    /// It shows a regression.
+    Fail,
+}
+
+impl Decision {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Undecided => "undecided",
+            Self::Fail => "fail",
+        }
+    }
+}
+
+/// One thing that a version is checked for.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ReleaseCheck {
+    /// Like `estimated loss of accuracy`, or the name of a group of tests.
+    pub name: String,
+    /// Its result.
+    pub verdict: Decision,
+    /// What was found, in words.
+    pub finding: String,
+    /// If it is undecided, what would decide it.
+    pub next_steps: Vec<String>,
+}
+
+impl ReleaseCheck {
+    pub(crate) fn new(name: &str, verdict: Decision, finding: String) -> Self {
+        Self {
+            name: name.into(),
+            verdict,
+            finding,
+            next_steps: Vec::new(),
+        }
+    }
+}
+
+/// One of the two models that are compared.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ModelRecord {
+    /// Its path, or the file or program that gave its predictions.
+    pub name: String,
+    /// A SHA-256 of its operators and weights, or of the file with its predictions.
+    pub digest: String,
+    /// The steps from an image to its input. They are unknown for predictions.
+    pub preprocessing: Option<String>,
+}
+
+/// The shares of some tests that the two models are right on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Accuracies {
+    /// The number of tests.
+    pub tests: usize,
+    /// The old model's.
+    pub before: f64,
+    /// The new model's.
+    pub after: f64,
+}
+
 /// What a new model must do to pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ReleaseRule {
-    /// Lose no more than the allowed drop, by the estimate.
+    /// Lose no more than the allowed drop, by the whole interval of the estimate.
     Harm,
-    /// Keep the old model's right answers, but for rounding noise.
+    /// Also keep the old model's right answers, but for rounding noise.
     Strict,
     /// Fail no more tests than healthy retrainings do.
     Healthy,
@@ -73,17 +164,8 @@ pub struct EstimateBasis {
     pub error_rate_source: ErrorRateSource,
     /// The number of graded images.
     pub graded: usize,
-    /// Whether the new model's scores were used, and not only its top classes.
+    /// Whether the sizes of the new model's scores were used, and not only their order.
     pub has_scores: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum NoEstimate {
-    /// With their number.
-    TooFewGraded(usize),
-    Retrained,
-    /// Nothing shows it, but the user has given healthy models.
-    TakenForRetraining,
 }
 
 /// Why a test is in the set. A failure on an earlier kind says more.
@@ -131,15 +213,23 @@ pub struct TestChanges {
 /// How a verdict came about, which is no part of the verdict.
 #[derive(Clone, Debug)]
 pub(crate) struct Provenance {
-    pub run: PathBuf,
+    pub run: Option<PathBuf>,
     /// The files that were read.
     pub inputs: Vec<PathBuf>,
+    pub time: SystemTime,
     pub seconds: f64,
     pub tests: Dataset,
-    pub no_estimate: Option<NoEstimate>,
-    pub is_quantised: bool,
-    /// Whether nothing shows that the new model is no retraining.
+    /// The same, with the old model's order of classes.
+    pub old_tests: Dataset,
+    pub allowed_drop: f64,
+    /// There is none for a run that did not measure harm.
+    pub evidence: Option<Evidence>,
+    pub has_retrained_weights: bool,
+    /// Whether it was taken for a changed copy, although nothing shows that it is one.
     pub may_be_retrained: bool,
+    pub is_quantised: bool,
+    /// Whether only their order has said which test the predictions are for.
+    pub is_by_position: bool,
 }
 
 impl PartialEq for Provenance {

@@ -2,51 +2,65 @@
 
 use mutaug_datasets::system::terminal;
 
-use super::{Cause, EstimateBasis, NoEstimate, ReleaseRule, Resemblance, Verification};
-use crate::harm::MIN_GRADED_IMAGES;
+use super::{Cause, Decision, EstimateBasis, ReleaseRule, Resemblance, Verification};
+use crate::harm::Evidence;
 use crate::report::harm::unresolved;
 use crate::report::markup::{count, in_points, percent, points};
-use crate::report::{ErrorRateSource, EstimatedDrop};
+use crate::report::{ErrorRateSource, EstimatedDrop, class_names, classes_in_words, without_tests};
 
-/// The original and the generated tests come first. Any later group is a part of those.
-const DISJOINT_GROUPS: usize = 2;
+/// Below this share of the old accuracy, predictions may simply be for other images.
+const MAX_ACCURACY_IF_MISPLACED: f64 = 0.7;
 
 impl Verification {
+    /// The model's name follows it.
     pub(super) fn headline(&self) -> &'static str {
-        if self.passed {
-            "No regression"
-        } else {
-            "Regression"
+        match self.verdict {
+            Decision::Pass => "No regression in",
+            Decision::Undecided => "Undecided on",
+            Decision::Fail => "Regression in",
         }
     }
 
-    /// The loss and its cause, which come before the tables.
+    /// What decided, the loss and its cause, which come before the tables.
     pub(super) fn findings(&self) -> Vec<String> {
-        let mut findings = Vec::new();
-        if let (Some(drop), Some(basis)) = (self.estimated_drop, &self.estimate_basis) {
-            findings.push(loss_in_words(drop, basis));
+        let deciding = self
+            .checks
+            .iter()
+            .filter(|check| check.verdict == self.verdict);
+        let mut findings = Vec::from_iter(deciding.map(|check| check.finding.clone()));
+        if let Some(drop) = self.estimated_drop {
+            let loss = loss_in_words(drop, self.provenance.allowed_drop);
+            if !findings.iter().any(|finding| finding.starts_with(&loss)) {
+                findings.push(loss);
+            }
         }
+        let has_looked = self.provenance.evidence.is_some() && !self.retrained;
         match &self.causes[..] {
-            [] if self.passed || self.provenance.no_estimate.is_some() => {}
-            [] => findings.push("The cause is unknown: no release fault behaves like this.".into()),
-            [first, others @ ..] => findings.push(causes_in_words(first, others)),
+            [first, others @ ..] => findings.push(self.causes_in_words(first, others)),
+            [] if has_looked && self.verdict == Decision::Fail => {
+                findings.push("The cause is unknown: no release fault behaves like this.".into());
+            }
+            [] => {}
         }
         findings
     }
 
+    /// There are none unless the verdict is undecided.
+    pub(super) fn steps_to_decide(&self) -> Vec<String> {
+        let open = self
+            .checks
+            .iter()
+            .filter(|check| check.verdict == self.verdict);
+        open.flat_map(|check| check.next_steps.clone()).collect()
+    }
+
     /// The sentences that follow the tables.
     pub(super) fn remarks(&self) -> Vec<String> {
-        let mut remarks = Vec::new();
-        let disjoint = self.groups.iter().take(DISJOINT_GROUPS);
-        let non_finite: usize = disjoint.map(|group| group.non_finite).sum();
-        if non_finite > 0 {
-            remarks.push(format!(
-                "The model gives NaN or infinity on {}, which always fails.",
-                count(non_finite, "test")
-            ));
-        }
-        remarks.extend(self.provenance.no_estimate.map(why_no_estimate));
-        if let (Some(drop), Some(basis)) = (self.estimated_drop, &self.estimate_basis) {
+        let mut remarks = Vec::from_iter(self.remark_on_classes());
+        remarks.extend(self.remark_on_kind().map(String::from));
+        if let (Some(drop), Some(basis), false) =
+            (self.estimated_drop, &self.estimate_basis, self.retrained)
+        {
             remarks.extend(self.remarks_on_estimate(drop, basis));
         }
         remarks.extend(self.remark_on_limits());
@@ -57,6 +71,16 @@ impl Verification {
             };
             remarks.push(format!("An untested group shows nothing: {reason}"));
         }
+        let accuracy = self.accuracy;
+        if self.provenance.is_by_position
+            && accuracy.after < MAX_ACCURACY_IF_MISPLACED * accuracy.before
+        {
+            remarks.push(
+                "Only their order says which image these predictions are for. Make sure that it is \
+                 the set's, and that no loader has shuffled them."
+                    .into(),
+            );
+        }
         if self.provenance.is_quantised {
             remarks.push(
                 "This model is quantised. mutaug computes it exactly, and your runtime may not: some \
@@ -66,105 +90,131 @@ impl Verification {
             );
         }
         // The causes rest on more than which images fail, so they take the place of these.
-        if self.estimated_drop.is_none() {
+        if self.retrained || self.estimated_drop.is_none() {
             remarks.extend(self.resembles.iter().map(remark_on_resemblance));
         }
         remarks
     }
 
+    pub(super) fn remark_on_classes(&self) -> Option<String> {
+        let sentence = without_tests(&class_names(
+            &self.untested_classes,
+            &self.provenance.old_tests,
+        ))?;
+        Some(
+            sentence
+                + match self.provenance.evidence {
+                    _ if self.tested_classes_only => " The verdict leaves those out.",
+                    Some(Evidence::Logits) if !self.retrained => {
+                        " Their outputs show only on other classes' images."
+                    }
+                    _ => " Little or nothing is known of them.",
+                },
+        )
+    }
+
+    fn remark_on_kind(&self) -> Option<&'static str> {
+        let provenance = &self.provenance;
+        match self.retrained {
+            true if provenance.has_retrained_weights => Some(
+                "Its weights show that this model was trained anew. The loss of a retraining can \
+                 only be measured, and not estimated.",
+            ),
+            true => Some(
+                "This version was taken for a retraining, whose loss can only be measured, and not \
+                 estimated.",
+            ),
+            false if provenance.may_be_retrained && !self.passed => Some(
+                "If this version was trained anew, the estimate does not hold for it; give \
+                 --retrained.",
+            ),
+            false => None,
+        }
+    }
+
     fn remarks_on_estimate(&self, drop: EstimatedDrop, basis: &EstimateBasis) -> Vec<String> {
         let mut remarks = Vec::new();
-        if drop.low <= basis.allowed_drop && basis.allowed_drop < drop.high {
+        if drop.low <= basis.allowed_drop && basis.allowed_drop < drop.value {
             remarks.push(
-                "The interval holds the allowed drop, so it cannot tell for sure on which side this \
-                 version is."
+                "The interval holds the allowed drop, so the loss may be within it after all."
                     .into(),
             );
         }
-        remarks.extend(unresolved(basis.allowed_drop, basis.smallest_drop));
+        if !self.passed {
+            remarks.extend(unresolved(basis.allowed_drop, basis.smallest_drop));
+        }
         if basis.error_rate_source == ErrorRateSource::Assumed {
             remarks.push(format!(
                 "The tests show too few errors to tell the model's error rate, so {} is assumed. \
-                 Whatever it is, this version makes about {:.0}% more errors. Give --accuracy for \
-                 a loss in points that you can rely on.",
+                 Give --accuracy for a loss in points that you can rely on.",
                 percent(Some(basis.error_rate)),
-                100.0 * drop.value.max(0.0) / basis.error_rate
             ));
         }
-        if !basis.has_scores {
-            remarks.push("Only top classes were used. Scores give a closer estimate.".into());
-        }
-        if self.provenance.may_be_retrained && !self.passed {
-            remarks.push(
-                "If this version was trained anew, the estimate does not hold for it; give --healthy."
-                    .into(),
-            );
+        match self.provenance.evidence {
+            Some(Evidence::Order) => {
+                remarks.push("The scores are no logits, so only their order was used.".into())
+            }
+            Some(Evidence::TopClasses) => {
+                remarks.push("Only top classes were used. Logits give a closer estimate.".into())
+            }
+            _ => {}
         }
         remarks
     }
 
     fn remark_on_limits(&self) -> Option<String> {
-        let is_retrained = self.provenance.no_estimate == Some(NoEstimate::Retrained);
         match self.rule {
             ReleaseRule::Harm => None,
             ReleaseRule::Healthy => {
                 let models = count(self.healthy_models, "healthy model");
-                Some(format!("The limits come from the spread of {models}."))
+                let mut remark = format!("The limits come from the spread of {models}.");
+                if self.passed && !self.groups.iter().all(|group| group.passed()) {
+                    remark += " They do not decide here, since the tests measure the loss.";
+                }
+                Some(remark)
             }
-            ReleaseRule::Strict if is_retrained => Some(
-                "Without healthy models it is held to the old model's answers, which a good \
-                 retraining fails too. Give --healthy."
+            ReleaseRule::Strict if self.provenance.evidence.is_none() => Some(
+                "This run has no record of its model's scores, so no loss can be estimated, and the \
+                 rule is strict. A harmless quantisation can fail that, and a retrained model needs \
+                 --healthy."
                     .into(),
             ),
             ReleaseRule::Strict => Some(
-                "The spread of healthy models is unknown, so this model was taken for a conversion \
-                 of the old one, which must keep its answers. A harmless quantisation or pruning \
-                 can fail that. A retrained model needs --healthy."
+                "The strict rule holds it to the old model's answers, which a harmless quantisation \
+                 or a sound retraining can fail."
                     .into(),
             ),
         }
     }
+
+    fn causes_in_words(&self, first: &Cause, others: &[Cause]) -> String {
+        let mut sentence = format!("It looks like {}", first.fault.in_words());
+        if let Some(strength) = &first.strength {
+            sentence += &format!(" (nearest: {})", terminal::name(strength));
+        }
+        if !first.classes.is_empty() {
+            let names = class_names(&first.classes, &self.provenance.old_tests);
+            sentence += &format!(": {}", classes_in_words(&names));
+        }
+        for other in others {
+            sentence += &format!(", or else {}", other.fault.in_words());
+        }
+        sentence + "."
+    }
 }
 
-pub(super) fn loss_in_words(drop: EstimatedDrop, basis: &EstimateBasis) -> String {
+pub fn loss_in_words(drop: EstimatedDrop, allowed_drop: f64) -> String {
+    let (verb, [value, low, high]) = match drop.value < 0.0 {
+        true => ("gains", [-drop.value, -drop.high, -drop.low]),
+        false => ("loses", [drop.value, drop.low, drop.high]),
+    };
     format!(
-        "This version loses about {} of accuracy ({} to {}), and {} is allowed.",
-        points(drop.value),
-        in_points(drop.low),
-        in_points(drop.high),
-        in_points(basis.allowed_drop)
+        "This version {verb} about {} of accuracy ({} to {}), and may lose {}.",
+        points(value),
+        in_points(low),
+        in_points(high),
+        in_points(allowed_drop)
     )
-}
-
-fn causes_in_words(first: &Cause, others: &[Cause]) -> String {
-    let mut sentence = format!("It looks like {}", first.fault.in_words());
-    if let Some(strength) = &first.strength {
-        sentence += &format!(" (nearest: {})", terminal::name(strength));
-    }
-    for other in others {
-        sentence += &format!(", or else {}", other.fault.in_words());
-    }
-    sentence + "."
-}
-
-fn why_no_estimate(reason: NoEstimate) -> String {
-    match reason {
-        NoEstimate::TooFewGraded(graded) => format!(
-            "The run has {}, and an estimate of the loss takes {MIN_GRADED_IMAGES}, so the rule is \
-             strict. `augment` makes them if --graded, --max-new and --time-limit leave room.",
-            count(graded, "graded image")
-        ),
-        NoEstimate::Retrained => {
-            "Its weights show that this model was trained anew, and the loss of a retraining \
-             cannot be estimated."
-                .into()
-        }
-        NoEstimate::TakenForRetraining => {
-            "There are healthy models to compare it with, so this version was taken for a \
-             retraining, whose loss cannot be estimated."
-                .into()
-        }
-    }
 }
 
 fn remark_on_resemblance(resemblance: &Resemblance) -> String {

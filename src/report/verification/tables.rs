@@ -15,7 +15,7 @@ impl Verification {
         let mut tables = Vec::new();
         if self.rule != ReleaseRule::Harm {
             tables.push(Table {
-                header: &["Tests", "Count", "Failed", "Healthy", "Allowed", "Verdict"],
+                header: &["Tests", "Count", "Failed", "Healthy", "Allowed", "Limit"],
                 rows: self.groups.iter().map(group_cells).collect(),
             });
         }
@@ -33,13 +33,15 @@ impl Verification {
         failures
     }
 
+    /// A class's name, or else the number itself.
+    pub(super) fn name_of(&self, value: f64) -> String {
+        let name = self.provenance.tests.class_names().get(value as usize);
+        name.map_or_else(|| value.to_string(), terminal::name)
+    }
+
     /// Like `cat, taken for dog`.
     pub(super) fn mistake(&self, failure: &FailedTest) -> String {
-        let names = self.provenance.tests.class_names();
-        let name = |value: f64| match names.get(value as usize) {
-            Some(name) => terminal::name(name),
-            None => value.to_string(),
-        };
+        let name = |value| self.name_of(value);
         let label = name(failure.label);
         match failure.answer {
             None => format!("{label}, with no finite answer"),
@@ -69,11 +71,11 @@ fn group_cells(group: &TestGroup) -> Vec<String> {
         None => "-".into(),
     };
     let verdict = if !group.passed() {
-        "REGRESSION"
+        "EXCEEDED"
     } else if group.untested {
         "untested"
     } else {
-        "pass"
+        "kept"
     };
     vec![
         terminal::name(&group.name),

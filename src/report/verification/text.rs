@@ -18,7 +18,7 @@ const NUMBER_WIDTHS: [usize; 4] = [8, 8, 9, 9];
 impl Display for Verification {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let model = terminal::name(&self.model);
-        writeln!(f, "{} in {model}.", self.headline())?;
+        writeln!(f, "{} {model}.", self.headline())?;
         for finding in self.findings() {
             writeln!(f, "{finding}")?;
         }
@@ -35,14 +35,22 @@ impl Display for Verification {
         for line in self.failure_lines(MAX_NAMED_IN_TEXT) {
             writeln!(f, "  {line}")?;
         }
-        write!(f, "\n{}", self.remarks().join("\n"))
+        writeln!(f)?;
+        for remark in self.remarks() {
+            writeln!(f, "{remark}")?;
+        }
+        let steps = self.steps_to_decide();
+        if !steps.is_empty() {
+            writeln!(f, "To decide:")?;
+        }
+        steps.iter().try_for_each(|step| writeln!(f, "  {step}"))
     }
 }
 
 impl Verification {
     /// A summary for a pull request or a CI job's page.
     pub fn to_markdown(&self) -> String {
-        let mut text = format!("## {} in {}\n\n", self.headline(), Markdown(&self.model));
+        let mut text = format!("## {} {}\n\n", self.headline(), Markdown(&self.model));
         for finding in self.findings() {
             text += &format!("{}\n\n", Markdown(&finding));
         }
@@ -59,6 +67,11 @@ impl Verification {
             text += "\n";
         }
         text += &markdown_list(self.remarks());
+        let steps = self.steps_to_decide();
+        if !steps.is_empty() {
+            text += "\n### To decide\n\n";
+            text += &markdown_list(steps);
+        }
         if !self.failures.is_empty() {
             text += "\n### Broken tests\n\n";
             text += &markdown_list(self.failure_lines(MAX_NAMED_IN_MARKDOWN));

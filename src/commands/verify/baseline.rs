@@ -1,0 +1,178 @@
+//! What the next version is compared with: a finished run, or the old model itself.
+
+use std::path::Path;
+
+use mutaug_datasets::Dataset;
+
+use super::stored_run::StoredRun;
+use crate::Result;
+use crate::config::Options;
+use crate::family::post_training::{Drawn, ReleaseOptions};
+use crate::family::{Context, KillRule};
+use crate::harm::{KnownFault, ProbeKind, RealMargins, Reference, Response};
+use crate::model::onnx;
+use crate::observer::Observer;
+use crate::report::{ImageReport, ModelRecord, Report};
+use crate::store::Expectations;
+use crate::subject::{Probe, Recording, Tests, even_positions};
+
+/// Without a run, the release mutants meet this many tests, which is enough to tell them apart.
+const PROBES_FOR_CAUSES: usize = 12;
+
+pub struct Baseline<'a> {
+    pub model: ModelRecord,
+    /// The number of original tests. Any others follow them.
+    pub original: usize,
+    pub expected: Expectations,
+    /// A run lacks it if it did not measure harm.
+    pub reference: Option<Reference>,
+    pub origin: Origin<'a>,
+}
+
+pub enum Origin<'a> {
+    Run(Box<StoredRun<'a>>),
+    Model(Box<Context<'a>>),
+}
+
+impl<'a> Baseline<'a> {
+    pub fn of_run(folder: &'a Path) -> Result<Self> {
+        let run = StoredRun::read(folder)?;
+        Ok(Self {
+            model: ModelRecord {
+                name: run.report.model.path.clone(),
+                digest: run.report.model.digest.clone(),
+                preprocessing: Some(Options::resolve(&run.settings)?.preprocessing_in_words()),
+            },
+            original: run.report.tests.original,
+            expected: Expectations::read(folder)?,
+            reference: run.reference()?,
+            origin: Origin::Run(Box::new(run)),
+        })
+    }
+
+    /// Runs the model of the `options` on their tests. Only the strict rule needs its rounding noise.
+    pub fn of_model(
+        options: &Options,
+        is_strict: bool,
+        observer: &'a dyn Observer,
+    ) -> Result<Self> {
+        let path = options.model_path()?;
+        let context = options.open_context(observer)?;
+        let predictions = &context.predictions;
+        let original = context.tests().len();
+        let probed = even_positions(original, PROBES_FOR_CAUSES).into_iter();
+        let probed = Vec::from_iter(probed.map(|test| predictions.probes[test].clone()));
+        let reference = context.reference(&probed);
+        let mut noise = 0.0;
+        if is_strict {
+            let given = &options.given;
+            let real = RealMargins::new(&reference.margins, given.accuracy, given.tolerance);
+            noise = KillRule::new(&context, &real, None)?.rounding.noise;
+        }
+        Ok(Self {
+            model: ModelRecord {
+                name: path.display().to_string(),
+                digest: onnx::contents(path)?.digest,
+                preprocessing: Some(options.preprocessing_in_words()),
+            },
+            original,
+            expected: Expectations::of(predictions, noise),
+            reference: Some(reference),
+            origin: Origin::Model(Box::new(context)),
+        })
+    }
+
+    /// Makes the release mutants, unless a run has done so. Returns whether it has made any.
+    pub fn add_release_faults(&mut self, options: &Options) -> Result<bool> {
+        let (Origin::Model(context), Some(reference)) = (&self.origin, &mut self.reference) else {
+            return Ok(false);
+        };
+        let all = ReleaseOptions {
+            selected: Vec::new(),
+            sizing: options.search.sizing,
+            placebos: 0,
+            scoring_time: None,
+        };
+        let mutants = Drawn::release(context, &all)?.mutants;
+        let positions = Vec::from_iter(reference.tests.iter().map(|probe| probe.test));
+        let probes = Vec::from_iter((0..).zip(&reference.tests).map(|(test, probe)| Probe {
+            test,
+            ..probe.clone()
+        }));
+        let recording = Recording {
+            probes: &probes,
+            ..Recording::default()
+        };
+        let tests = context.tests().subset(&positions);
+        context.log.stage(
+            "Looking for the cause",
+            (mutants.len() * tests.len()) as u64,
+        );
+        let matrix =
+            context
+                .subject()
+                .matrix(&mutants, Tests::Set(&tests), recording, &context.log)?;
+        for (mutant, row) in mutants.into_iter().zip(matrix.rows) {
+            reference.faults.push(KnownFault {
+                id: mutant.id,
+                operator: mutant.operator,
+                strength: mutant.strength,
+                response: Response {
+                    on_tests: row.leads,
+                    on_images: Vec::new(),
+                },
+            });
+        }
+        Ok(true)
+    }
+
+    pub fn run(&self) -> Option<&StoredRun<'a>> {
+        match &self.origin {
+            Origin::Run(run) => Some(run),
+            Origin::Model(_) => None,
+        }
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        self.run().map(|run| &run.report)
+    }
+
+    /// The new images, in their order in the set.
+    pub fn images(&self) -> &[ImageReport] {
+        self.report().map_or(&[], |report| &report.images)
+    }
+
+    /// The tests, if they are open already and the `options` would read them in the same way.
+    pub fn open_tests(&self, own: &Options, options: &Options) -> Option<&Dataset> {
+        let Origin::Model(context) = &self.origin else {
+            return None;
+        };
+        let [own, other] = [own, options].map(|options| &options.reading.common);
+        let reads_alike = own.model_class_names == other.model_class_names
+            && own.normalisation == other.normalisation;
+        reads_alike.then(|| context.tests())
+    }
+
+    /// Each probe with its position in the set. Those that the mutants have met come first.
+    pub fn probes(&self) -> Vec<(usize, ProbeKind, &Probe)> {
+        let Some(reference) = &self.reference else {
+            return Vec::new();
+        };
+        let sampled = reference.tests.iter().map(|probe| probe.test);
+        let met = sampled.chain(self.original..).zip(reference.probes());
+        let others = reference.other_tests.iter();
+        met.map(|(test, (kind, probe))| (test, kind, probe))
+            .chain(others.map(|probe| (probe.test, ProbeKind::Test, probe)))
+            .collect()
+    }
+
+    /// The number of the old model's outputs, if that is known.
+    pub fn outputs(&self) -> Option<usize> {
+        self.reference.as_ref().map(|reference| reference.outputs)
+    }
+
+    /// Whether the old model failed this test.
+    pub fn had_failed(&self, test: usize) -> bool {
+        self.expected.failed.binary_search(&test).is_ok()
+    }
+}

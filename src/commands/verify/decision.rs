@@ -1,0 +1,280 @@
+//! The checks that a version meets. The worst of their results is the verdict, and nothing else
+//! decides anything.
+
+use super::assessment::Assessment;
+use crate::harm::{Evidence, MIN_GRADED_IMAGES, ROUND_DROPS};
+use crate::report::markup::{count, points};
+use crate::report::{
+    Decision, ErrorRateSource, EstimatedDrop, ReleaseCheck, TestGroup, loss_in_words,
+};
+
+/// With fewer, the scale of the logits cannot be told from a change in them.
+pub const MIN_IMAGES: usize = 10;
+const LOSS: &str = "estimated loss of accuracy";
+/// The square of the standard errors on one side of a 90% interval.
+const SQUARED_INTERVAL_ERRORS: f64 = 2.7;
+/// A change of the margins flips about this many answers, either way, for each one of its net loss.
+const FLIPS_PER_LOSS: f64 = 4.0;
+
+/// All that the verdict rests on.
+pub struct Grounds<'a> {
+    /// There is none for a run that did not measure harm.
+    pub assessment: Option<&'a Assessment>,
+    pub allowed_drop: f64,
+    pub is_strict: bool,
+    pub is_retrained: bool,
+    pub groups: &'a [TestGroup],
+    /// Present if healthy models have set the groups' limits, with the smallest drop that those
+    /// resolve.
+    pub healthy_limits: Option<Option<f64>>,
+    pub non_finite: usize,
+    /// The old model's number of classes and the new one's, if that is lower.
+    pub lost_classes: Option<[usize; 2]>,
+    /// The classes without tests in words, if nothing has shown what became of them.
+    pub unchecked_classes: Option<String>,
+    pub has_scores: bool,
+    /// Their number, if it is too low.
+    pub too_few_images: Option<usize>,
+}
+
+impl Grounds<'_> {
+    /// The estimate for a changed copy, and the tests' own measurement for a retraining.
+    pub fn drop(&self) -> Option<EstimatedDrop> {
+        let assessment = self.assessment?;
+        match self.goes_by_estimate() {
+            _ if assessment.shows_memorising() => None,
+            true => Some(assessment.estimate),
+            false => assessment.count.measurement(&assessment.real),
+        }
+    }
+
+    pub fn checks(&self) -> Vec<ReleaseCheck> {
+        let loss = self
+            .assessment
+            .map(|assessment| match self.goes_by_estimate() {
+                true => self.estimated_loss(assessment),
+                false => self.measured_loss(assessment),
+            });
+        let is_decided = loss
+            .as_ref()
+            .is_some_and(|loss| loss.verdict != Decision::Undecided);
+        let has_limits = self.healthy_limits.is_some();
+        let mut checks = Vec::new();
+        if self.is_strict || loss.is_none() || (has_limits && !is_decided) {
+            let tested = self.groups.iter().filter(|group| !group.untested);
+            checks.extend(tested.map(group_check));
+        }
+        match self.healthy_limits {
+            Some(smallest) if !is_decided => checks.push(self.reach_of_limits(smallest)),
+            _ => checks.extend(loss),
+        }
+        let others = [
+            self.finite_outputs(),
+            self.all_classes(),
+            self.untested_classes(),
+            self.unseen_tests(),
+            self.enough_images(),
+        ];
+        checks.extend(others.into_iter().flatten());
+        checks
+    }
+
+    fn goes_by_estimate(&self) -> bool {
+        !self.is_retrained || self.assessment.is_some_and(Assessment::is_harmless_copy)
+    }
+
+    fn estimated_loss(&self, assessment: &Assessment) -> ReleaseCheck {
+        let Assessment {
+            estimate, basis, ..
+        } = assessment;
+        let finding = loss_in_words(*estimate, self.allowed_drop);
+        if estimate.value > self.allowed_drop {
+            return ReleaseCheck::new(LOSS, Decision::Fail, finding);
+        }
+        if estimate.high <= self.allowed_drop {
+            return ReleaseCheck::new(LOSS, Decision::Pass, finding);
+        }
+        let mut steps = Vec::new();
+        if assessment.evidence != Evidence::Logits {
+            steps.push("Give the version's logits, which show far more than its answers.".into());
+            if basis.graded < MIN_GRADED_IMAGES {
+                steps.push(
+                    "Or verify against a run of `mutaug augment`, which has graded images.".into(),
+                );
+            }
+        }
+        if basis.error_rate_source == ErrorRateSource::Assumed {
+            steps.push("Give --accuracy, which makes the interval half as wide.".into());
+        }
+        steps.push(self.more_tests(assessment, estimate.high));
+        if let Some(drop) = ROUND_DROPS.into_iter().find(|&drop| drop >= estimate.high) {
+            steps.push(format!(
+                "If you can afford to lose {}, give --allowed-drop {drop}.",
+                points(drop)
+            ));
+        }
+        undecided(LOSS, finding + " The interval reaches beyond that.", steps)
+    }
+
+    /// A sound retraining loses many answers and gains as many, so only a sure loss fails it.
+    fn measured_loss(&self, assessment: &Assessment) -> ReleaseCheck {
+        let Assessment {
+            count: counted,
+            real,
+            ..
+        } = assessment;
+        let drop = self.drop();
+        let finding = match drop {
+            Some(drop) => loss_in_words(drop, self.allowed_drop),
+            None => format!(
+                "This version breaks {} of the {} original tests, and fixes {}.",
+                counted.flips.broken, counted.tests, counted.flips.fixed
+            ),
+        };
+        if counted.least_loss(real) > self.allowed_drop {
+            return ReleaseCheck::new(LOSS, Decision::Fail, finding);
+        }
+        if drop.is_some_and(|drop| drop.high <= self.allowed_drop) {
+            return ReleaseCheck::new(LOSS, Decision::Pass, finding);
+        }
+        let steps = vec![
+            "Give --healthy a folder of about 20 sound retrainings, or make a run with --train and \
+             --retrain."
+                .into(),
+            self.more_tests(assessment, 0.0),
+        ];
+        undecided(
+            LOSS,
+            finding + " For a retraining, that is too little evidence either way.",
+            steps,
+        )
+    }
+
+    /// The number of tests whose own interval is as wide as the allowed drop on each side.
+    fn more_tests(&self, assessment: &Assessment, loss: f64) -> String {
+        let counted = assessment.count;
+        let seen = (counted.flips.broken + counted.flips.fixed + 1) as f64 / counted.tests as f64;
+        let share_flipped = seen.max(FLIPS_PER_LOSS * loss).min(1.0);
+        let tests = SQUARED_INTERVAL_ERRORS * share_flipped / self.allowed_drop.powi(2);
+        let tests = tests.max(2.0 * counted.tests as f64);
+        let unit = 10f64.powf(tests.log10().floor());
+        format!(
+            "About {} labelled images, drawn at random from real data, would measure the loss: give \
+             them to `verify --baseline` as --tests.",
+            (tests / unit).ceil() * unit
+        )
+    }
+
+    fn reach_of_limits(&self, smallest_drop: Option<f64>) -> ReleaseCheck {
+        const NAME: &str = "reach of the limits";
+        let loss = points(2.0 * self.allowed_drop);
+        if smallest_drop.is_some_and(|smallest| smallest <= self.allowed_drop) {
+            let finding = format!("The healthy models' limits would catch a loss of {loss}.");
+            return ReleaseCheck::new(NAME, Decision::Pass, finding);
+        }
+        let is_ruled_out = |drop: EstimatedDrop| {
+            drop.value <= self.allowed_drop && drop.high <= 2.0 * self.allowed_drop
+        };
+        if self.drop().is_some_and(is_ruled_out) {
+            let finding = format!("The original tests rule out a loss of {loss}.");
+            return ReleaseCheck::new(NAME, Decision::Pass, finding);
+        }
+        let mut steps =
+            vec!["More healthy models, about 20, and more tests give narrower limits.".into()];
+        steps.extend(smallest_drop.map(|drop| {
+            format!(
+                "If you can afford to lose {}, give --allowed-drop {drop}.",
+                points(drop)
+            )
+        }));
+        let finding = format!("The healthy models' limits are too wide to catch a loss of {loss}.");
+        undecided(NAME, finding, steps)
+    }
+
+    fn finite_outputs(&self) -> Option<ReleaseCheck> {
+        (self.non_finite > 0).then(|| {
+            let tests = count(self.non_finite, "test");
+            let finding =
+                format!("The model gives NaN or infinity on {tests}, which always fails.");
+            ReleaseCheck::new("finite outputs", Decision::Fail, finding)
+        })
+    }
+
+    fn all_classes(&self) -> Option<ReleaseCheck> {
+        let [old, new] = self.lost_classes?;
+        let finding =
+            format!("The model has {new} outputs where the old one had {old}, which always fails.");
+        Some(ReleaseCheck::new(
+            "number of outputs",
+            Decision::Fail,
+            finding,
+        ))
+    }
+
+    fn untested_classes(&self) -> Option<ReleaseCheck> {
+        let classes = self.unchecked_classes.as_ref()?;
+        let (reason, remedy) = match self.has_scores {
+            true => (
+                "the run has stored no scores",
+                "Make the run again, or use --baseline.",
+            ),
+            false => (
+                "top classes show nothing",
+                "Give the version's scores for every class.",
+            ),
+        };
+        let steps = vec![
+            remedy.into(),
+            "Or add tests for every class.".into(),
+            "Or give --tested-classes-only, to limit the verdict to the classes that have tests."
+                .into(),
+        ];
+        let finding =
+            format!("Nothing checks {classes}: there are no tests, and {reason} of them.");
+        Some(undecided("classes without tests", finding, steps))
+    }
+
+    fn enough_images(&self) -> Option<ReleaseCheck> {
+        let finding = format!(
+            "With {}, little of a change shows.",
+            count(self.too_few_images?, "image")
+        );
+        let step = format!("Give at least {MIN_IMAGES} tests, and better a hundred.");
+        Some(undecided("number of tests", finding, vec![step]))
+    }
+
+    fn unseen_tests(&self) -> Option<ReleaseCheck> {
+        self.assessment?.shows_memorising().then(|| {
+            let finding = "This version does so well on the enlarged set that it seems to have been \
+                           trained on it. Then these tests say nothing about it.";
+            let step = "Keep the tests out of training, or give other tests to `verify --baseline`.";
+            undecided("unseen tests", finding.into(), vec![step.into()])
+        })
+    }
+}
+
+fn group_check(group: &TestGroup) -> ReleaseCheck {
+    let TestGroup {
+        name,
+        tests,
+        failed,
+        allowed,
+        ..
+    } = group;
+    let verdict = if group.passed() {
+        Decision::Pass
+    } else {
+        Decision::Fail
+    };
+    let finding = format!(
+        "It fails {failed} of the {tests} tests in the group `{name}`, and may fail {allowed}."
+    );
+    ReleaseCheck::new(name, verdict, finding)
+}
+
+fn undecided(name: &str, finding: String, next_steps: Vec<String>) -> ReleaseCheck {
+    ReleaseCheck {
+        next_steps,
+        ..ReleaseCheck::new(name, Decision::Undecided, finding)
+    }
+}
