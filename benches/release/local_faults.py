@@ -62,7 +62,7 @@ def faults(logits: Array, seed: int) -> Iterator[tuple[str, list[Step]]]:
     for size in (-3, -1.5, -0.2, 0.2, 1.5, 3):
         yield f"two-biases{size:+}", linear(same, size * spread * only(some(2)))
     for size in (0.05, 0.3, 1):
-        yield f"class-priors-{size}", linear(same, size * spread * random.standard_normal(classes))
+        yield f"class-priors-{size}", linear(same, random.normal(none, size * spread))
     for gain in (0.25, 0.95, 2.5):
         yield f"class-gain-{gain}", linear(np.diag(1 + (gain - 1) * only(some(1))), none)
     order, moved = np.arange(classes), some(4)

@@ -112,8 +112,9 @@ def _verdict_on_module(
     import torch
 
     name = type(module).__name__
-    if any(part.training for part in module.modules()):
+    if module.training:
         warnings.warn("the module is in training mode, and is judged in it; call its eval() first", stacklevel=3)
+    if any(part.training for part in module.modules()):
         # A call would change the statistics of the user's batch norms.
         module = copy.deepcopy(module)
     tensors = (tensor for tensor in (*module.parameters(), *module.buffers()) if tensor.is_floating_point())
@@ -141,7 +142,7 @@ def _verdict_on_module(
         answers = _answers(on_inputs, map(np.load, files))
 
     verdict = _verdict_on_answers(run, answers, name, scratch, settings)
-    if verdict or verdict.causes or verdict.report["retrained"]:
+    if verdict or verdict.report["retrained"] or verdict.causes:
         return verdict
     # Only its weights can show that a module was trained anew. One that cannot be exported keeps its verdict.
     with contextlib.suppress(MutaugError, ImportError, RuntimeError, ValueError):

@@ -15,6 +15,7 @@ mod harm_basis;
 mod healthy;
 pub mod instances;
 mod kill_rule;
+mod known_faults;
 mod outcomes;
 pub mod post_training;
 pub mod pre_training;
@@ -29,6 +30,7 @@ pub use gate::{CAUGHT_SHARE, CaughtFrom, GateGroup, GatedSet, MIN_HEALTHY};
 pub use harm_basis::{HarmBasis, untested_classes};
 pub use healthy::{HealthyJudges, failed_tests};
 pub use kill_rule::KillRule;
+pub use known_faults::PROBES_FOR_CAUSES;
 pub use outcomes::{Grid, Judge, Outcomes};
 pub use results::{
     Family, FamilyScores, LayerReport, MildestCaught, MutantReport, NotApplicable, OperatorReport,

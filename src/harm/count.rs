@@ -1,6 +1,6 @@
 //! What the original tests measure by themselves: the answers lost, less the answers gained.
 
-use super::estimate::EstimatedDrop;
+use super::drop::EstimatedDrop;
 use super::real_margins::{Difficulty, RealMargins};
 
 /// The standard errors on each side of a 90% interval.

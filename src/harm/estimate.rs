@@ -1,12 +1,11 @@
 //! The accuracy that a changed model loses, with an interval.
 
-use serde::Serialize;
 use statrs::distribution::{ChiSquared, Continuous, ContinuousCDF, Normal};
 
+use super::drop::EstimatedDrop;
 use super::flips::{Gap, Noise, gaps_in_order, top_gaps};
-use super::observation::{Evidence, Observation, Pair};
+use super::observation::{Evidence, Observation, Pair, ProbeKind};
 use super::real_margins::{ErrorRateSource, RealMargins};
-use super::reference::ProbeKind;
 use super::shifts::{self, Shifts};
 
 /// With fewer, top classes say little.
@@ -33,44 +32,10 @@ pub const ROUND_DROPS: [f64; 10] = [
     0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1,
 ];
 
-/// The accuracy that a version loses on real data, as a fraction. A gain is negative.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct EstimatedDrop {
-    /// The estimate.
-    pub value: f64,
-    /// The lower end of its 90% interval.
-    pub low: f64,
-    /// The upper end.
-    pub high: f64,
-}
-
 pub struct Estimator {
     real: RealMargins,
     /// A version within the allowed drop hardly ever loses a lead of this size.
     sure_lead: f32,
-}
-
-impl EstimatedDrop {
-    pub(super) fn times(self, factor: f64) -> Self {
-        self.combined(self, |own, _| factor * own)
-    }
-
-    fn plus(self, loss: f64) -> Self {
-        self.combined(self, |own, _| own + loss)
-    }
-
-    pub(super) fn at_least(self, other: Self) -> Self {
-        self.combined(other, f64::max)
-    }
-
-    fn combined(self, other: Self, combine: impl Fn(f64, f64) -> f64) -> Self {
-        Self {
-            value: combine(self.value, other.value),
-            low: combine(self.low, other.low),
-            high: combine(self.high, other.high),
-        }
-    }
 }
 
 impl Estimator {

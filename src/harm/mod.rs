@@ -7,6 +7,7 @@
 
 mod causes;
 mod count;
+mod drop;
 mod estimate;
 mod flips;
 mod observation;
@@ -14,6 +15,7 @@ mod order;
 mod outputs;
 mod real_margins;
 mod reference;
+mod separation;
 mod shifts;
 #[cfg(test)]
 mod tests;
@@ -22,14 +24,13 @@ mod weights;
 
 pub use causes::{Cause, causes};
 pub use count::{Count, Flips};
-pub use estimate::{
-    EstimatedDrop, Estimator, MIN_GRADED_IMAGES, MIN_GRADED_PER_MUTANT, ROUND_DROPS,
-};
+pub use drop::EstimatedDrop;
+pub use estimate::{Estimator, MIN_GRADED_IMAGES, MIN_GRADED_PER_MUTANT, ROUND_DROPS};
 pub use flips::failures_of_worse_model;
-pub use observation::{Evidence, Observation, Pair};
+pub use observation::{Evidence, Observation, Pair, ProbeKind};
 pub use order::are_logits;
 pub use outputs::Outputs;
 pub use real_margins::{ErrorRateSource, RealMargins, TestMargins};
-pub use reference::{ImageProbe, KnownFault, ProbeKind, Reference, Response};
+pub use reference::{ImageProbe, KnownFault, Reference, Response};
 pub use training::Training;
 pub use weights::{WeightChange, WeightSample};

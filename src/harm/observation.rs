@@ -2,7 +2,6 @@
 
 use super::count::Count;
 use super::outputs::Outputs;
-use super::reference::ProbeKind;
 use crate::subject::Leads;
 
 /// What a version's leads can be trusted for.
@@ -14,6 +13,13 @@ pub enum Evidence {
     Order,
     /// Only which class is first.
     TopClasses,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProbeKind {
+    Test,
+    Graded,
+    Kill,
 }
 
 /// One image, as the old model and the changed one see it.

@@ -6,8 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::flips::{Gap, gaps_in_order};
-use super::observation::Pair;
-use super::reference::ProbeKind;
+use super::observation::{Pair, ProbeKind};
 use crate::stats::mean;
 
 /// Scores are no logits if under this share of the expected changes of place happen.

@@ -1,6 +1,7 @@
 //! What has happened to each class's output. It shows on every image, so a class needs no test.
 
 use super::real_margins::RealMargins;
+use super::separation::is_other_training;
 use crate::mutate::FaultKind;
 use crate::stats::{mean, median, variance};
 
@@ -25,6 +26,7 @@ const MIN_WRAPPED_TESTS: usize = 2;
 pub struct Outputs {
     old: Vec<Vec<f32>>,
     new: Vec<Vec<f32>>,
+    labels: Vec<usize>,
     untested: Vec<usize>,
 }
 
@@ -43,13 +45,35 @@ struct Columns {
 }
 
 impl Outputs {
-    /// Both have a score for each class, in the same order.
-    pub fn of_logits(old: Vec<Vec<f32>>, new: Vec<Vec<f32>>, untested: Vec<usize>) -> Self {
-        let rows = old.into_iter().zip(new);
-        let (old, new) = rows
-            .filter(|(_, new)| new.iter().all(|score| score.is_finite()))
-            .unzip();
-        Self { old, new, untested }
+    /// Each of the `tests` is a label with the old and the new logits, in the same order of classes.
+    pub fn of_logits(
+        tests: impl Iterator<Item = (usize, Vec<f32>, Vec<f32>)>,
+        untested: Vec<usize>,
+    ) -> Self {
+        let finite = tests.filter(|(_, _, new)| new.iter().all(|score| score.is_finite()));
+        let (labels, old, new) = finite.collect();
+        Self {
+            old,
+            new,
+            labels,
+            untested,
+        }
+    }
+
+    /// Whether the low scores run together, as probabilities do that are rounded to 0.
+    pub fn have_floor(&self) -> bool {
+        let lowest = self
+            .new
+            .iter()
+            .flatten()
+            .copied()
+            .fold(f32::INFINITY, f32::min);
+        let counts = self
+            .new
+            .iter()
+            .map(|row| row.iter().filter(|&&score| score == lowest).count());
+        // Dead classes are at the floor on every image.
+        counts.clone().max() > counts.min().max(Some(1))
     }
 
     /// Gives each class the old score that its new rank has. Ties keep their old order.
@@ -75,6 +99,10 @@ impl Outputs {
         }
         self.untested.clear();
         self
+    }
+
+    pub(super) fn look_retrained(&self) -> bool {
+        is_other_training(&self.old, &self.new, &self.labels)
     }
 
     /// The accuracy lost in the classes that have no test.

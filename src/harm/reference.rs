@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::observation::Pair;
+use super::observation::{Pair, ProbeKind};
 use super::real_margins::TestMargins;
 use super::weights::WeightSample;
 use crate::model::Head;
@@ -51,13 +51,6 @@ pub struct KnownFault {
 pub struct Response {
     pub on_tests: Vec<Option<Leads>>,
     pub on_images: Vec<Option<Leads>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ProbeKind {
-    Test,
-    Graded,
-    Kill,
 }
 
 impl Reference {

@@ -3,9 +3,8 @@
 //! Multiplying all logits by one number changes no answer. So that scale is estimated first, and
 //! only what it leaves over counts as a change.
 
-use super::observation::Pair;
+use super::observation::{Pair, ProbeKind};
 use super::real_margins::RealMargins;
-use super::reference::ProbeKind;
 use crate::stats::median;
 
 /// Leads that follow the old ones less than this have lost all their answers. They get this much,

@@ -1,9 +1,9 @@
 //! What a version's answers show of how it was made.
 
 use super::flips::flip_chance;
-use super::observation::{Evidence, Observation};
+use super::observation::{Evidence, Observation, ProbeKind};
+use super::outputs::Outputs;
 use super::real_margins::RealMargins;
-use super::reference::ProbeKind;
 use super::shifts::{Shifts, noise_in};
 use crate::stats::mean;
 
@@ -30,7 +30,8 @@ const MAX_IMAGES_LOST: f64 = 0.02;
 pub struct Training {
     /// Most of its margins are the old model's.
     pub is_copy: bool,
-    /// The search's changes, which were aimed at the old model, do little to it.
+    /// The search's changes, which were aimed at the old model, do little to it, or its outputs
+    /// differ much and are no worse.
     pub looks_retrained: bool,
     /// It does too well on the enlarged set for a version that has not seen it.
     pub looks_memorised: bool,
@@ -69,7 +70,11 @@ impl Training {
             && errors_left < MIN_TELLING_ERRORS;
         Self {
             is_copy: noise < MAX_NOISE_OF_COPY * real.deviation,
-            looks_retrained: rise > MIN_RISE_OF_RETRAINING,
+            looks_retrained: rise > MIN_RISE_OF_RETRAINING
+                || observation
+                    .outputs
+                    .as_ref()
+                    .is_some_and(Outputs::look_retrained),
             looks_memorised: has_learnt_errors || has_learnt_images,
         }
     }

@@ -126,9 +126,14 @@ fn reference(
             });
         }
     }
-    Ok(Reference {
+    let mut reference = Reference {
         images: images.collect(),
         faults,
         ..context.reference(run.probes())
-    })
+    };
+    // Healthy models' limits are for retrainings, so `verify` must know a conversion by its answers.
+    if run.instances.is_some() {
+        context.add_known_faults(&mut reference, run.options.search.sizing)?;
+    }
+    Ok(reference)
 }

@@ -120,6 +120,14 @@ fn a_retraining_is_held_to_the_spread_of_healthy_ones() {
         assert_eq!(verdict["verdict"], "undecided", "{verdict}");
         assert!(count_healthy_passes(&dir, &format!("{flags} --allowed-drop 1%")) >= 9);
     }
+    dir.report("score --model small.onnx --tests easy.npz --operators pruning --out pruned");
+    dir.ok("export pruned --to mutants --mutant pruning-4t");
+    let rows = outputs(&dir, "mutants/pruning-4t/0.onnx", "pre/tests.npz");
+    let converted = verdict_on(&dir, "pre", &rows);
+    assert_eq!(
+        (&converted["rule"], &converted["causes"][0]["fault"]),
+        (&"harm".into(), &"pruning".into())
+    );
     let rows = outputs(&dir, "healthy/0.onnx", "pre/tests.npz");
     let as_file = verify(&dir, "pre --allowed-drop 1% --model healthy/0.onnx");
     assert_eq!(

@@ -138,11 +138,12 @@ def test_a_module_is_judged_as_it_is_given(tmp_path, module, folder):
     again = nn.Sequential(nn.Flatten(), nn.Linear(196, 32), nn.ReLU(), nn.Linear(32, 10))
     x, y = as_tensors(ImageFolder(folder, NORMALISED))
     optimiser = torch.optim.Adam(again.parameters(), 0.01)
-    for _ in range(8):
+    for _ in range(6):
         optimiser.zero_grad()
         nn.functional.cross_entropy(again(x), y).backward()
         optimiser.step()
-    assert mutaug.verify(run, again.eval()).report["retrained"]
+    verdict = mutaug.verify(run, again.eval())
+    assert verdict.report["retrained"], verdict
 
 
 def test_a_layer_is_retrained_by_the_name_of_its_module(tmp_path, folder):

@@ -67,8 +67,13 @@ def test_a_function_is_verified_with_scores_probabilities_or_classes(digits_run)
         powers = np.exp(logits(images))
         return powers / powers.sum(1, keepdims=True)
 
-    for predict in (logits, probabilities, lambda images: logits(images).argmax(1), LENET):
-        verdict = mutaug.verify(digits_run, predict)
+    def classes(images):
+        return logits(images).argmax(1)
+
+    # The weakest tests lack some digits.
+    assert mutaug.verify(digits_run, classes).verdict == "undecided"
+    for predict in (logits, probabilities, classes, LENET):
+        verdict = mutaug.verify(digits_run, predict, tested_classes_only=predict is classes)
         assert verdict
         assert abs(verdict.estimated_drop["value"]) < 1e-6
 

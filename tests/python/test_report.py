@@ -188,7 +188,12 @@ def test_a_release_record_fits_a_phone_keeps_names_as_text_and_shows_its_verdict
     page.set_viewport_size({"width": 375, "height": 667})
     record = tmp_path / "record.html"
     borders = set()
-    for verdict, flags in (("pass", {}), ("undecided", {"std": 1.3, "allowed_drop": 0.0005}), ("fail", {"mean": 0.5})):
+    loss = mutaug.verify(out, LENET, mean=0.1).estimated_drop["value"]
+    for verdict, flags in (
+        ("pass", {}),
+        ("undecided", {"mean": 0.1, "allowed_drop": 1.1 * loss}),
+        ("fail", {"mean": 0.5}),
+    ):
         name = MARKUP + "x" * 80
         report = mutaug.verify(out, LENET, name=name, html=record, **flags)
         assert report.verdict == verdict

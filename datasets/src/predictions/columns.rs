@@ -182,7 +182,7 @@ fn score_columns(
         }
         // Of two classes, a broken model may well prefer the first on every image.
         let may_be_ranks = top_class.is_some() || numbered.len() > 2;
-        if numbered.len() > 1 && may_be_ranks && rows.iter().all(|row| descends(row, &numbered)) {
+        if numbered.len() > 1 && may_be_ranks && are_ranks(rows, &numbered) {
             if top_class.is_some() {
                 return Ok(None);
             }
@@ -215,6 +215,16 @@ fn score_columns(
         return Ok(Some(numbered));
     }
     Ok(None)
+}
+
+/// Scores that are all the same come from a broken model.
+fn are_ranks(rows: &[Row], columns: &[usize]) -> bool {
+    let varies = |row: &Row| {
+        columns
+            .iter()
+            .any(|&column| row.cell(column) != row.cell(columns[0]))
+    };
+    rows.iter().any(varies) && rows.iter().all(|row| descends(row, columns))
 }
 
 fn descends(row: &Row, columns: &[usize]) -> bool {

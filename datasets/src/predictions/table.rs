@@ -34,7 +34,7 @@ impl Places {
 pub(super) fn from_table(table: &Table, places: Places, set: &Dataset) -> Fallible<Predictions> {
     let mut rows = table.rows().collect::<Fallible<Vec<Row>>>()?;
     rows.retain(|row| !is_comment(row));
-    if rows.is_empty() {
+    if rows.len() < 2 {
         bail!("it has no rows; write a prediction for each image");
     }
     let titles = rows.iter().take(MAX_TITLE_ROWS).position(is_header);

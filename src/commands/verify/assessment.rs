@@ -157,32 +157,20 @@ fn outputs(
     untested: &[usize],
 ) -> Option<Outputs> {
     let classes = reference.scores.first()?.scores.len();
-    let rows = reference.scores.iter();
-    let (old, new): (_, Vec<_>) = rows
-        .map(|old| {
-            (
-                old.scores.clone(),
-                scores.rows[old.test][..classes].to_vec(),
-            )
-        })
-        .unzip();
-    let has_floor = have_floor(&new);
-    let outputs = Outputs::of_logits(old, new, untested.to_vec());
+    let tests = reference.scores.iter().filter_map(|old| {
+        let label = scores.tests.labels()[old.test].class()?;
+        Some((
+            label,
+            old.scores.clone(),
+            scores.rows[old.test][..classes].to_vec(),
+        ))
+    });
+    let outputs = Outputs::of_logits(tests, untested.to_vec());
     Some(match evidence {
-        Evidence::Logits if !has_floor => outputs,
+        Evidence::Logits if !outputs.have_floor() => outputs,
         _ if scores.are_given => outputs.by_order(),
         _ => outputs.by_top_class(),
     })
-}
-
-/// Whether the low scores run together, as probabilities do that are rounded to 0.
-fn have_floor(rows: &[Vec<f32>]) -> bool {
-    let lowest = rows.iter().flatten().copied().fold(f32::INFINITY, f32::min);
-    let counts = rows
-        .iter()
-        .map(|row| row.iter().filter(|&&score| score == lowest).count());
-    // Dead classes are at the floor on every image.
-    counts.clone().max() > counts.min().max(Some(1))
 }
 
 /// Logarithms of probabilities end at 0 without being clipped.

@@ -7,17 +7,13 @@ use mutaug_datasets::Dataset;
 use super::stored_run::StoredRun;
 use crate::Result;
 use crate::config::Options;
-use crate::family::post_training::{Drawn, ReleaseOptions};
-use crate::family::{Context, KillRule};
-use crate::harm::{KnownFault, ProbeKind, RealMargins, Reference, Response};
+use crate::family::{Context, KillRule, PROBES_FOR_CAUSES};
+use crate::harm::{ProbeKind, RealMargins, Reference};
 use crate::model::onnx;
 use crate::observer::Observer;
 use crate::report::{ImageReport, ModelRecord, Report};
 use crate::store::Expectations;
-use crate::subject::{Probe, Recording, Tests, even_positions};
-
-/// Without a run, the release mutants meet this many tests, which is enough to tell them apart.
-const PROBES_FOR_CAUSES: usize = 12;
+use crate::subject::{Probe, even_positions};
 
 pub struct Baseline<'a> {
     pub model: ModelRecord,
@@ -87,42 +83,7 @@ impl<'a> Baseline<'a> {
         let (Origin::Model(context), Some(reference)) = (&self.origin, &mut self.reference) else {
             return Ok(false);
         };
-        let all = ReleaseOptions {
-            selected: Vec::new(),
-            sizing: options.search.sizing,
-            placebos: 0,
-            scoring_time: None,
-        };
-        let mutants = Drawn::release(context, &all)?.mutants;
-        let positions = Vec::from_iter(reference.tests.iter().map(|probe| probe.test));
-        let probes = Vec::from_iter((0..).zip(&reference.tests).map(|(test, probe)| Probe {
-            test,
-            ..probe.clone()
-        }));
-        let recording = Recording {
-            probes: &probes,
-            ..Recording::default()
-        };
-        let tests = context.tests().subset(&positions);
-        context.log.stage(
-            "Looking for the cause",
-            (mutants.len() * tests.len()) as u64,
-        );
-        let matrix =
-            context
-                .subject()
-                .matrix(&mutants, Tests::Set(&tests), recording, &context.log)?;
-        for (mutant, row) in mutants.into_iter().zip(matrix.rows) {
-            reference.faults.push(KnownFault {
-                id: mutant.id,
-                operator: mutant.operator,
-                strength: mutant.strength,
-                response: Response {
-                    on_tests: row.leads,
-                    on_images: Vec::new(),
-                },
-            });
-        }
+        context.add_known_faults(reference, options.search.sizing)?;
         Ok(true)
     }
 

@@ -3,7 +3,7 @@
 
 use super::assessment::Assessment;
 use crate::harm::{Evidence, MIN_GRADED_IMAGES, ROUND_DROPS};
-use crate::report::markup::{count, points};
+use crate::report::markup::{count, in_points, points};
 use crate::report::{
     Decision, ErrorRateSource, EstimatedDrop, ReleaseCheck, TestGroup, loss_in_words,
 };
@@ -83,11 +83,19 @@ impl Grounds<'_> {
         !self.is_retrained || self.assessment.is_some_and(Assessment::is_harmless_copy)
     }
 
+    fn loss_beside_limit(&self, drop: EstimatedDrop) -> String {
+        let allowed = in_points(self.allowed_drop);
+        format!(
+            "This version {}, and a loss of {allowed} is allowed.",
+            loss_in_words(drop)
+        )
+    }
+
     fn estimated_loss(&self, assessment: &Assessment) -> ReleaseCheck {
         let Assessment {
             estimate, basis, ..
         } = assessment;
-        let finding = loss_in_words(*estimate, self.allowed_drop);
+        let finding = self.loss_beside_limit(*estimate);
         if estimate.value > self.allowed_drop {
             return ReleaseCheck::new(LOSS, Decision::Fail, finding);
         }
@@ -125,7 +133,7 @@ impl Grounds<'_> {
         } = assessment;
         let drop = self.drop();
         let finding = match drop {
-            Some(drop) => loss_in_words(drop, self.allowed_drop),
+            Some(drop) => self.loss_beside_limit(drop),
             None => format!(
                 "This version breaks {} of the {} original tests, and fixes {}.",
                 counted.flips.broken, counted.tests, counted.flips.fixed

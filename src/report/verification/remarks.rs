@@ -23,15 +23,20 @@ impl Verification {
 
     /// What decided, the loss and its cause, which come before the tables.
     pub(super) fn findings(&self) -> Vec<String> {
-        let deciding = self
-            .checks
-            .iter()
-            .filter(|check| check.verdict == self.verdict);
+        // The table shows the groups that are within their limits.
+        let is_in_table =
+            |name: &str| self.passed && self.groups.iter().any(|group| group.name == name);
+        let checks = self.checks.iter();
+        let deciding =
+            checks.filter(|check| check.verdict == self.verdict && !is_in_table(&check.name));
         let mut findings = Vec::from_iter(deciding.map(|check| check.finding.clone()));
         if let Some(drop) = self.estimated_drop {
-            let loss = loss_in_words(drop, self.provenance.allowed_drop);
-            if !findings.iter().any(|finding| finding.starts_with(&loss)) {
-                findings.push(loss);
+            let loss = loss_in_words(drop);
+            if !findings.iter().any(|finding| finding.contains(&loss)) {
+                findings.push(match self.retrained {
+                    true => format!("By the original tests alone, it {loss}."),
+                    false => format!("This version {loss}."),
+                });
             }
         }
         let has_looked = self.provenance.evidence.is_some() && !self.retrained;
@@ -140,7 +145,7 @@ impl Verification {
                     .into(),
             );
         }
-        if !self.passed {
+        if !self.passed && drop.low <= basis.allowed_drop {
             remarks.extend(unresolved(basis.allowed_drop, basis.smallest_drop));
         }
         if basis.error_rate_source == ErrorRateSource::Assumed {
@@ -203,17 +208,17 @@ impl Verification {
     }
 }
 
-pub fn loss_in_words(drop: EstimatedDrop, allowed_drop: f64) -> String {
+/// Like `loses about 1 point of accuracy (0.4 to 2)`.
+pub fn loss_in_words(drop: EstimatedDrop) -> String {
     let (verb, [value, low, high]) = match drop.value < 0.0 {
         true => ("gains", [-drop.value, -drop.high, -drop.low]),
         false => ("loses", [drop.value, drop.low, drop.high]),
     };
     format!(
-        "This version {verb} about {} of accuracy ({} to {}), and may lose {}.",
+        "{verb} about {} of accuracy ({} to {})",
         points(value),
         in_points(low),
         in_points(high),
-        in_points(allowed_drop)
     )
 }
 
