@@ -73,16 +73,7 @@ impl Estimator {
     pub fn by_margins(&self, observation: &Observation) -> EstimatedDrop {
         let pairs = &observation.pairs;
         let drop = match observation.evidence {
-            Evidence::Logits => {
-                let drop = self.around(self.loss_from_scores(pairs));
-                let doubt = (MIN_IMAGES_FOR_FACTORS / pairs.len().max(1) as f64)
-                    .sqrt()
-                    .max(1.0);
-                EstimatedDrop {
-                    high: drop.high.max(drop.high * doubt),
-                    ..drop
-                }
-            }
+            Evidence::Logits => self.estimate_from_scores(pairs),
             Evidence::Order => self.estimate_from_flips(&gaps_in_order(pairs)),
             Evidence::TopClasses => self.estimate_from_flips(&top_gaps(pairs)),
         };
@@ -112,15 +103,22 @@ impl Estimator {
         ROUND_DROPS.into_iter().find(is_resolved).unwrap_or(largest)
     }
 
-    fn loss_from_scores(&self, pairs: &[Pair]) -> f64 {
+    fn estimate_from_scores(&self, pairs: &[Pair]) -> EstimatedDrop {
         let shifts = Shifts::of(pairs, &self.real);
-        let on_tests = shifts::loss_from(&shifts.on_tests, &self.real);
-        let on_graded = shifts::loss_from(&shifts.graded_without_rise(&self.real), &self.real);
-        match (on_tests, on_graded) {
-            (Some(tests), Some(graded)) if shifts.on_graded.len() >= MIN_GRADED_PER_MUTANT => {
-                tests + GRADED_WEIGHT * (graded - tests)
-            }
-            _ => on_tests.unwrap_or(0.0),
+        let on_tests = shifts::loss_from(&shifts.on_tests, &self.real).unwrap_or(0.0);
+        let on_graded = shifts::loss_from(&shifts.graded_without_rise(&self.real), &self.real)
+            .filter(|_| shifts.on_graded.len() >= MIN_GRADED_PER_MUTANT)
+            .unwrap_or(on_tests);
+        let weighted = self.around(on_tests + GRADED_WEIGHT * (on_graded - on_tests));
+        let doubt = (MIN_IMAGES_FOR_FACTORS / pairs.len().max(1) as f64).sqrt();
+        let high = weighted.high.max(weighted.high * doubt.max(1.0));
+        match self.real.tolerance {
+            // A value that shrinks is often nearer to the truth, so both kinds must show a loss.
+            Some(_) => EstimatedDrop {
+                high,
+                ..self.around((on_tests * on_graded).sqrt().min(weighted.value))
+            },
+            None => EstimatedDrop { high, ..weighted },
         }
     }
 
