@@ -59,14 +59,19 @@ impl Estimator {
         drop = self
             .with_sure_losses(drop.plus(gain), &images, pairs.len())
             .plus(-gain);
-        if let Some(outputs) = &observation.outputs {
-            let untested = outputs.untested_loss(&self.real);
-            drop.value += untested;
-            drop.low += untested / FACTOR_BELOW;
-            drop.high += untested * FACTOR_ABOVE;
-        }
+        drop = drop.combined(self.in_untested_classes(observation), |a, b| a + b);
         let accuracy = 1.0 - self.real.error_rate;
         drop.combined(drop, |loss, _| loss.clamp(-1.0, accuracy))
+    }
+
+    pub fn in_untested_classes(&self, observation: &Observation) -> EstimatedDrop {
+        let outputs = observation.outputs.as_ref();
+        let value = outputs.map_or(0.0, |outputs| outputs.untested_loss(&self.real));
+        EstimatedDrop {
+            value,
+            low: value / FACTOR_BELOW,
+            high: value * FACTOR_ABOVE,
+        }
     }
 
     /// Before the tests' own count has a say. It takes every change for a loss.

@@ -159,6 +159,8 @@ fn classes_without_tests_are_named_and_never_pass_unchecked() {
         let verdict = verdict_on(&dir, "run", &changed(&rows, fault));
         assert_eq!(verdict["verdict"], "fail", "{verdict}");
         assert_eq!(verdict["untested_classes"], json!([6, 9]));
+        let retrained = verdict_on(&dir, "run --retrained", &changed(&rows, fault));
+        assert_eq!(retrained["verdict"], "fail", "{retrained}");
     }
     let verdict = verdict_on(&dir, "run", &top_classes(&rows));
     assert_eq!(verdict["verdict"], "undecided", "{verdict}");

@@ -22,6 +22,8 @@ pub struct Assessment {
     pub real: RealMargins,
     /// It holds for a changed copy of the old model, and not for a retraining.
     pub estimate: EstimatedDrop,
+    /// The part of it that is in classes without tests, which holds for a retraining too.
+    pub untested: EstimatedDrop,
     pub basis: EstimateBasis,
     pub count: Count,
     pub evidence: Evidence,
@@ -104,6 +106,7 @@ pub fn assess(
             has_scores: evidence == Evidence::Logits,
         },
         by_margins: estimator.by_margins(&observation),
+        untested: estimator.in_untested_classes(&observation),
         count: observation.count,
         causes: harm::causes(reference, &real, &observation, &response, weights),
         training: Training::shown_by(&observation, &real, reference.margins.errors),
@@ -127,6 +130,12 @@ impl Assessment {
             || looks_retrained
             || looks_memorised;
         is_suspected && !is_copy && self.may_be_retrained()
+    }
+
+    /// Whether release mutants could name a cause that the outputs do not show by themselves.
+    pub fn needs_mutants(&self) -> bool {
+        self.evidence == Evidence::Logits
+            && self.causes.iter().all(|cause| cause.similarity.is_none())
     }
 
     pub fn shows_memorising(&self) -> bool {

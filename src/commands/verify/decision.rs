@@ -2,6 +2,7 @@
 //! decides anything.
 
 use super::assessment::Assessment;
+use super::classes::Classes;
 use crate::harm::{Evidence, MIN_GRADED_IMAGES, ROUND_DROPS};
 use crate::report::markup::{count, in_points, points};
 use crate::report::{
@@ -11,6 +12,7 @@ use crate::report::{
 /// With fewer, the scale of the logits cannot be told from a change in them.
 pub const MIN_IMAGES: usize = 10;
 const LOSS: &str = "estimated loss of accuracy";
+const UNTESTED: &str = "classes without tests";
 /// The square of the standard errors on one side of a 90% interval.
 const SQUARED_INTERVAL_ERRORS: f64 = 2.7;
 /// A change of the margins flips about this many answers, either way, for each one of its net loss.
@@ -28,10 +30,7 @@ pub struct Grounds<'a> {
     /// resolve.
     pub healthy_limits: Option<Option<f64>>,
     pub non_finite: usize,
-    /// The old model's number of classes and the new one's, if that is lower.
-    pub lost_classes: Option<[usize; 2]>,
-    /// The classes without tests in words, if nothing has shown what became of them.
-    pub unchecked_classes: Option<String>,
+    pub classes: &'a Classes,
     pub has_scores: bool,
     /// Their number, if it is too low.
     pub too_few_images: Option<usize>,
@@ -72,6 +71,7 @@ impl Grounds<'_> {
             self.finite_outputs(),
             self.all_classes(),
             self.untested_classes(),
+            self.untested_in_retraining(),
             self.unseen_tests(),
             self.enough_images(),
         ];
@@ -209,7 +209,7 @@ impl Grounds<'_> {
     }
 
     fn all_classes(&self) -> Option<ReleaseCheck> {
-        let [old, new] = self.lost_classes?;
+        let [old, new] = self.classes.lost?;
         let finding =
             format!("The model has {new} outputs where the old one had {old}, which always fails.");
         Some(ReleaseCheck::new(
@@ -220,7 +220,7 @@ impl Grounds<'_> {
     }
 
     fn untested_classes(&self) -> Option<ReleaseCheck> {
-        let classes = self.unchecked_classes.as_ref()?;
+        let classes = self.classes.unchecked.as_ref()?;
         let (reason, remedy) = match self.has_scores {
             true => (
                 "the run has stored no scores",
@@ -239,7 +239,24 @@ impl Grounds<'_> {
         ];
         let finding =
             format!("Nothing checks {classes}: there are no tests, and {reason} of them.");
-        Some(undecided("classes without tests", finding, steps))
+        Some(undecided(UNTESTED, finding, steps))
+    }
+
+    /// Neither the tests' count nor the healthy models' limits see these classes.
+    fn untested_in_retraining(&self) -> Option<ReleaseCheck> {
+        let drop = self
+            .assessment
+            .filter(|_| !self.goes_by_estimate())?
+            .untested;
+        let finding = format!(
+            "By the outputs of its classes without tests, it {}.",
+            loss_in_words(drop)
+        );
+        if drop.value > self.allowed_drop {
+            return Some(ReleaseCheck::new(UNTESTED, Decision::Fail, finding));
+        }
+        let step = "Add tests for every class, or give --tested-classes-only.";
+        (drop.high > self.allowed_drop).then(|| undecided(UNTESTED, finding, vec![step.into()]))
     }
 
     fn enough_images(&self) -> Option<ReleaseCheck> {

@@ -4,18 +4,15 @@ use std::time::{Instant, SystemTime};
 
 use super::assessment::{Assessment, assess};
 use super::baseline::Baseline;
+use super::classes::Classes;
 use super::decision::{Grounds, MIN_IMAGES};
 use super::limits::{self, Standard};
 use super::next_version::NextVersion;
 use super::{Choices, counts, healthy, reach, resemblance};
 use crate::config::Options;
-use crate::family::untested_classes;
-use crate::harm::{Evidence, WeightChange};
+use crate::harm::WeightChange;
 use crate::observer::Observer;
-use crate::report::{
-    Accuracies, Decision, Provenance, ReleaseRule, TestGroup, Verification, class_names,
-    classes_in_words,
-};
+use crate::report::{Accuracies, Decision, Provenance, ReleaseRule, TestGroup, Verification};
 use crate::store::InputPaths;
 use crate::{Error, Result};
 
@@ -43,33 +40,11 @@ impl Judge<'_> {
             choices,
             ..
         } = *self;
-        let old_classes = next
-            .scores
-            .classes
-            .map(|own| baseline.outputs().map_or(own, |outputs| outputs.max(2)));
-        // Top classes do not say how many classes there are.
-        let known_classes =
-            old_classes.filter(|_| next.scores.are_given || baseline.reference.is_some());
-        let untested = untested_classes(
-            &next.scores.tests.labels()[..baseline.original],
-            known_classes,
-        );
-        let untested_names = class_names(&untested, &next.scores.tests);
-        let claimed = if choices.tested_classes_only {
-            &[][..]
-        } else {
-            &untested
-        };
-        let assessment = assess(baseline, next, claimed, options);
+        let classes = Classes::of(baseline, next, choices.tested_classes_only);
+        let assessment = assess(baseline, next, &classes.claimed, options);
         let is_retrained = self.is_retrained(baseline, assessment.as_ref());
         let limits = self.limits(baseline, is_retrained, assessment.as_ref())?;
 
-        let has_old_scores = baseline
-            .reference
-            .as_ref()
-            .is_some_and(|reference| !reference.scores.is_empty());
-        let is_old_model = next.is_file_of(&baseline.model);
-        let sees_untested = is_old_model || (next.scores.are_given && has_old_scores);
         let grounds = Grounds {
             assessment: assessment.as_ref(),
             allowed_drop: options.allowed_drop,
@@ -80,15 +55,10 @@ impl Judge<'_> {
             non_finite: (0..next.tests.len())
                 .filter(|&test| !next.answers.is_finite(test))
                 .count(),
-            lost_classes: old_classes
-                .zip(next.scores.classes)
-                .map(<[_; 2]>::from)
-                .filter(|[old, new]| new < old),
-            unchecked_classes: (!claimed.is_empty() && !sees_untested)
-                .then(|| classes_in_words(&untested_names)),
+            classes: &classes,
             has_scores: next.scores.are_given,
             too_few_images: Some(next.tests.len())
-                .filter(|&images| images < MIN_IMAGES && !is_old_model),
+                .filter(|&images| images < MIN_IMAGES && !next.is_file_of(&baseline.model)),
         };
         let (checks, drop) = (grounds.checks(), grounds.drop());
         let verdict = checks
@@ -100,23 +70,18 @@ impl Judge<'_> {
         let mut causes = Vec::new();
         if let Some(assessment) = assessment.as_ref().filter(|_| !is_retrained) {
             causes.clone_from(&assessment.causes);
-            let is_named = causes.iter().any(|cause| cause.similarity.is_some());
             if verdict == Decision::Fail
-                && !is_named
-                && assessment.evidence == Evidence::Logits
+                && assessment.needs_mutants()
                 && baseline.add_release_faults(options)?
             {
-                causes =
-                    assess(baseline, next, claimed, options).map_or(causes, |again| again.causes);
+                causes = assess(baseline, next, &classes.claimed, options)
+                    .map_or(causes, |again| again.causes);
             }
         }
         let mut resembles = Vec::new();
         if let Some(report) = baseline.report().filter(|_| verdict == Decision::Fail) {
             resembles = resemblance::closest(report, &next.answers.failures(), is_retrained);
         }
-        let mut read = InputPaths::named_in(&options.given);
-        read.add_set(&next.tests);
-        read.files.extend_from_slice(&next.files);
         let basis = assessment
             .as_ref()
             .map(|assessment| assessment.basis.clone());
@@ -137,34 +102,46 @@ impl Judge<'_> {
             estimated_drop: drop,
             estimate_basis: basis.filter(|_| drop.is_some()),
             causes,
-            untested_classes: untested,
+            untested_classes: classes.untested,
             tested_classes_only: choices.tested_classes_only,
             healthy_models: limits.healthy_models,
             groups: limits.groups,
             changes: counts::changes(baseline, next),
             failures: counts::new_failures(baseline, next),
             resembles,
-            provenance: Provenance {
-                run: baseline.run().map(|run| run.folder.into()),
-                inputs: read.files,
-                time: SystemTime::now(),
-                seconds: self.start.elapsed().as_secs_f64(),
-                tests: next.tests.clone(),
-                old_tests: next.scores.tests.clone(),
-                allowed_drop: options.allowed_drop,
-                evidence: assessment.as_ref().map(|assessment| assessment.evidence),
-                has_retrained_weights: assessment
-                    .as_ref()
-                    .is_some_and(|own| own.weights == Some(WeightChange::Retrained)),
-                may_be_retrained: !is_retrained
-                    && drop.is_some()
-                    && assessment
-                        .as_ref()
-                        .is_some_and(Assessment::may_be_retrained),
-                is_quantised: next.model.as_ref().is_some_and(|model| model.is_quantised),
-                is_by_position: next.is_by_position,
-            },
+            provenance: self.provenance(
+                baseline,
+                assessment.as_ref(),
+                !is_retrained && drop.is_some(),
+            ),
         })
+    }
+
+    fn provenance(
+        &self,
+        baseline: &Baseline,
+        assessment: Option<&Assessment>,
+        is_estimated: bool,
+    ) -> Provenance {
+        let Self { next, options, .. } = *self;
+        let mut read = InputPaths::named_in(&options.given);
+        read.add_set(&next.tests);
+        read.files.extend_from_slice(&next.files);
+        Provenance {
+            run: baseline.run().map(|run| run.folder.into()),
+            inputs: read.files,
+            time: SystemTime::now(),
+            seconds: self.start.elapsed().as_secs_f64(),
+            tests: next.tests.clone(),
+            old_tests: next.scores.tests.clone(),
+            allowed_drop: options.allowed_drop,
+            evidence: assessment.map(|own| own.evidence),
+            has_retrained_weights: assessment.and_then(|own| own.weights)
+                == Some(WeightChange::Retrained),
+            may_be_retrained: is_estimated && assessment.is_some_and(Assessment::may_be_retrained),
+            is_quantised: next.model.as_ref().is_some_and(|model| model.is_quantised),
+            is_by_position: next.is_by_position,
+        }
     }
 
     fn is_retrained(&self, baseline: &Baseline, assessment: Option<&Assessment>) -> bool {

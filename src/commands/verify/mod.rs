@@ -3,6 +3,7 @@
 mod answers;
 mod assessment;
 mod baseline;
+mod classes;
 mod counts;
 mod decision;
 mod healthy;

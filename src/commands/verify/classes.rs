@@ -1,0 +1,50 @@
+//! The old model's classes that the new version lacks, or that no test has.
+
+use super::baseline::Baseline;
+use super::next_version::NextVersion;
+use crate::family::untested_classes;
+use crate::report::{class_names, classes_in_words};
+
+pub struct Classes {
+    /// In the old model's order.
+    pub untested: Vec<usize>,
+    /// Those of them that the verdict is to cover.
+    pub claimed: Vec<usize>,
+    /// Those in words, if there are any and nothing shows what became of them.
+    pub unchecked: Option<String>,
+    /// The old model's number of classes and the new one's, if that is lower.
+    pub lost: Option<[usize; 2]>,
+}
+
+impl Classes {
+    pub fn of(baseline: &Baseline, next: &NextVersion, tested_only: bool) -> Self {
+        let scores = &next.scores;
+        let old = scores
+            .classes
+            .map(|own| baseline.outputs().map_or(own, |outputs| outputs.max(2)));
+        // Top classes do not say how many classes there are.
+        let known = old.filter(|_| scores.are_given || baseline.reference.is_some());
+        let untested = untested_classes(&scores.tests.labels()[..baseline.original], known);
+        let claimed = if tested_only {
+            Vec::new()
+        } else {
+            untested.clone()
+        };
+
+        let reference = baseline.reference.as_ref();
+        let has_old_scores = reference.is_some_and(|reference| !reference.scores.is_empty());
+        let is_checked = claimed.is_empty()
+            || (scores.are_given && has_old_scores)
+            || next.is_file_of(&baseline.model);
+        Self {
+            unchecked: (!is_checked)
+                .then(|| classes_in_words(&class_names(&claimed, &scores.tests))),
+            lost: old
+                .zip(scores.classes)
+                .map(<[_; 2]>::from)
+                .filter(|[old, new]| new < old),
+            untested,
+            claimed,
+        }
+    }
+}
