@@ -55,10 +55,16 @@ impl Estimator {
         // However many the tests are, they do not measure what follows.
         let mut images = pairs.clone();
         images.retain(|pair| pair.kind != ProbeKind::Test);
-        let gain = (-drop.value).max(0.0);
-        drop = self
-            .with_sure_losses(drop.plus(gain), &images, pairs.len())
-            .plus(-gain);
+        let with_losses = |drop| self.with_sure_losses(drop, &images, pairs.len());
+        drop = if drop.value < 0.0 {
+            // The losses come off the gain, which may still be as large as the tests allow.
+            EstimatedDrop {
+                low: drop.low,
+                ..with_losses(drop.plus(-drop.value)).plus(drop.value)
+            }
+        } else {
+            with_losses(drop)
+        };
         drop = drop.combined(self.in_untested_classes(observation), |a, b| a + b);
         let accuracy = 1.0 - self.real.error_rate;
         drop.combined(drop, |loss, _| loss.clamp(-1.0, accuracy))
