@@ -81,6 +81,8 @@ struct Interpolation {
     mode: Mode,
     coordinates: Coordinates,
     rounding: Rounding,
+    /// For an axis that shrinks.
+    shrinking_rounding: Rounding,
     cubic_slope: f32,
     antialias: bool,
     exclude_outside: bool,
@@ -156,10 +158,12 @@ fn stretches(call: &Call, shape: &[usize]) -> Result<Vec<Stretch>> {
 
 impl Interpolation {
     fn read(call: &Call) -> Result<Self> {
+        let rounding = call.choice("nearest_mode", ROUNDINGS)?;
         let mut interpolation = Self {
             mode: call.choice("mode", MODES)?,
             coordinates: call.choice("coordinate_transformation_mode", COORDINATES)?,
-            rounding: call.choice("nearest_mode", ROUNDINGS)?,
+            rounding,
+            shrinking_rounding: rounding,
             cubic_slope: call.float("cubic_coeff_a", -0.75)?,
             antialias: call.flag("antialias")?,
             exclude_outside: call.flag("exclude_outside")?,
@@ -168,6 +172,8 @@ impl Interpolation {
         if call.opset < COORDINATES_OPSET {
             interpolation.coordinates = Coordinates::Asymmetric;
             interpolation.rounding = f32::floor;
+            // The standard is silent here, and onnxruntime rounds up.
+            interpolation.shrinking_rounding = f32::ceil;
         }
         Ok(interpolation)
     }
@@ -215,8 +221,12 @@ impl Interpolation {
             return vec![(stretch.from, 1.0)];
         }
         let inside = |position: f32| position.clamp(0.0, last) as usize;
+        let round = match stretch.scale < 1.0 {
+            true => self.shrinking_rounding,
+            false => self.rounding,
+        };
         let radius = match self.mode {
-            Mode::Nearest => return vec![(inside((self.rounding)(centre)), 1.0)],
+            Mode::Nearest => return vec![(inside(round(centre)), 1.0)],
             Mode::Linear => 1.0,
             Mode::Cubic => 2.0,
         };

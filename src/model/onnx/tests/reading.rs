@@ -219,3 +219,17 @@ fn the_manual_lists_every_operator() {
         assert!(words.contains(&short_name), "{name}");
     }
 }
+
+#[test]
+fn opset_10_resizes_to_the_nearest_pixel_as_onnxruntime_does() {
+    let resized = |scale: f32| {
+        let mut model = TestModel::new(&[1, 1, 1, 5])
+            .tensor(TensorProto::floats("s", &[1.0, 1.0, 1.0, scale], &[4]))
+            .node("resized = Resize x s")
+            .node("y = Flatten resized");
+        model.opset = 10;
+        outputs(&model.read(), &[0.0, 1.0, 2.0, 3.0, 4.0])
+    };
+    assert_eq!(resized(0.75), [0.0, 2.0, 3.0]);
+    assert_eq!(resized(1.5), [0.0, 0.0, 1.0, 2.0, 2.0, 3.0, 4.0]);
+}
