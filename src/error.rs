@@ -14,8 +14,8 @@ pub enum Error {
     /// remedy.
     #[error("{0}")]
     Input(String),
-    /// The model is near chance on the tests, so its preprocessing or the labels are probably
-    /// wrong.
+    /// The model is near chance on the tests, or clearly better with another set-up, so its
+    /// preprocessing or the labels are probably wrong.
     #[error("{0}")]
     NearChance(String),
     /// The observer asked to stop. The same job resumes.

@@ -5,7 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use mutaug_datasets::system::{output, text};
+use mutaug_datasets::Encoding;
+use mutaug_datasets::system::output;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -62,9 +63,10 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).map_err(|source| Error::caused(path, "cannot read it", source))
 }
 
-/// Reads a file that a person has saved, in any of the usual encodings.
+/// Reads a file to which `--encoding` does not apply.
 pub fn read_text(path: &Path) -> Result<String> {
-    text::decode(&read(path)?).map_err(|source| Error::in_file(path, source))
+    let text = Encoding::default().decode(&read(path)?);
+    text.map_err(|_| Error::file(path, "it is not UTF-8 text; save it as UTF-8"))
 }
 
 /// Reads a JSON file of ours whose `format_version` is at most `newest`.

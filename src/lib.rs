@@ -61,13 +61,13 @@ mod commands;
 pub mod extend;
 pub mod study;
 
-#[doc(hidden)]
-pub use commands::benchmark::seconds_for;
 pub use commands::{Check, Filled, Job, Preview, Review, Shard, Trained, Validity, Verifier};
 pub use commands::{
     augment, check, demo, export, fill_cache, forecast, preview, review, score, train, undo_review,
     validate, verify, weaken,
 };
+#[doc(hidden)]
+pub use commands::{benchmark::seconds_for, sample_inputs};
 pub use config::{Families, Settings};
 pub use engine::Device;
 pub use error::{Error, Result};

@@ -59,7 +59,7 @@ pub fn run(
     if options.given.min_score == Some(0.0) {
         observer.note("No score is below --min-score 0, so that check cannot fail.");
     }
-    let context = options.open_context(observer)?;
+    let context = options.open_context_unchecked(observer)?;
     let preflight = Preflight::new(options, &families, &context, folder, task)?;
     let receipt = preflight.receipt(&config);
     if folder.unconfirmed(&receipt.command).is_some() {
@@ -69,6 +69,10 @@ pub fn run(
         return Ok(report);
     }
     let earlier = preflight.check_folder()?;
+    // A reviewed run can be refilled only as it was set up.
+    if earlier.reviewed.is_none() {
+        options.require_sound_setup(&context)?;
+    }
 
     // 1. Score: draw the mutants, and find those that the original tests miss.
     let memo = prepare::memo_for(options, &context, folder, &preflight.identity);

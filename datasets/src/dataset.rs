@@ -10,7 +10,7 @@ use crate::depth::White;
 use crate::error::{InFile, Result};
 use crate::formats::{self, Style};
 use crate::job::{Job, check_new_image};
-use crate::labels::Labels;
+use crate::labels::{Labels, imagenet_remedy};
 use crate::raster::describe_size;
 use crate::source::Source;
 use crate::store::Store;
@@ -41,6 +41,11 @@ impl Dataset {
             && named > 0
             && named != count.max(2)
         {
+            if let Some(remedy) = imagenet_remedy(&source.labels.class_names[0], Some(count)) {
+                let cause =
+                    format!("{named} classes are named and the model has {count}; {remedy}");
+                return Err(Error::file(path, cause));
+            }
             source.notes.push(format!(
                 "{named} classes are named and the model has {count}; check that the indices agree."
             ));
@@ -77,6 +82,7 @@ impl Dataset {
         }
         let pixels = images.into_iter().flat_map(|image| image.pixels).collect();
         let source = Source {
+            encoding: Default::default(),
             path: path.into(),
             format: Format::Npz,
             store: Store::Array {

@@ -55,3 +55,4 @@ pub use options::{Normalisation, Purpose, ReadOptions};
 pub use predictions::Predictions;
 pub use raster::Image;
 pub use resample::{Filter, Resampler};
+pub use system::text::Encoding;

@@ -15,6 +15,10 @@ pub(crate) const IMAGE_FILE_BYTES: u64 = 1 << 30;
 pub(crate) const ARRAY_BYTES: u64 = 16 << 30;
 /// The image files that come out of one Parquet set.
 pub(crate) const UNPACKED_IMAGE_BYTES: u64 = 256 << 30;
+/// What a tar archive says about one member, such as a long name.
+pub(crate) const TAR_HEADER_BYTES: u64 = 1 << 20;
+/// Levels of brackets in a classes file. The YAML parser's time grows with their square.
+pub(crate) const NESTING: usize = 100;
 /// One list, table or classes file.
 pub(crate) const TEXT_BYTES: u64 = 2 << 30;
 /// Images in one set.

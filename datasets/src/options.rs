@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::Encoding;
+
 /// How to read a set. Start from `default()` and set fields.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -10,6 +12,8 @@ pub struct ReadOptions {
     pub labels: Option<PathBuf>,
     /// A file of class names in the order of the model's outputs: lines, a table, JSON or YAML.
     pub classes: Option<PathBuf>,
+    /// That of the set's text files and of `classes`. The set is written back in it.
+    pub encoding: Encoding,
     /// Labels are regression targets, not classes.
     pub regression: bool,
     /// Leave out images that cannot be read, instead of refusing the set.

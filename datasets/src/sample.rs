@@ -29,6 +29,7 @@ fn read_mnist() -> Fallible<Source> {
     let labels = idx::parse(LABELS)?.array;
     let (labels, _) = ArrayLabels::read(labels, store.len(), None, &options, &mut notes)?;
     Ok(Source {
+        encoding: Default::default(),
         path: Path::new("the MNIST sample").into(),
         format: Format::Npz,
         store,

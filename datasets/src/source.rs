@@ -6,7 +6,7 @@ use crate::error::{InFile, Result};
 use crate::labels::Labels;
 use crate::store::{Place, Store};
 use crate::system::terminal;
-use crate::{Format, Image};
+use crate::{Encoding, Format, Image};
 
 /// Everything in a set as it was read, skipped images too.
 ///
@@ -22,6 +22,8 @@ pub(crate) struct Source {
     pub companions: Vec<PathBuf>,
     /// Whether the set says which split its images are in.
     pub is_split: bool,
+    /// That of its text files, which are written back in it.
+    pub encoding: Encoding,
 }
 
 impl Source {

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::Path;
 
 use csv::{Reader, ReaderBuilder, StringRecord, WriterBuilder};
 
 use crate::error::{Fallible, bail, some_of};
-use crate::{limits, text};
+use crate::limits;
 
 /// How many rows are looked at to tell what kind of table this is.
 pub(crate) const SAMPLE_ROWS: usize = 200;
@@ -65,10 +64,6 @@ impl Row<'_> {
 }
 
 impl Table {
-    pub fn read(path: &Path) -> Fallible<Self> {
-        Self::of_text(text::read(path)?)
-    }
-
     pub fn of_text(mut text: String) -> Fallible<Self> {
         let lines = text.lines().filter(|line| !line.trim().is_empty()).count();
         // One line may be the header.

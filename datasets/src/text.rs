@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::error::Fallible;
-use crate::limits;
-use crate::system::text::decode;
+use crate::{Encoding, limits};
 
 const UNICODE_MINUS: char = '\u{2212}';
 
-/// Reads a text file in any encoding that [`decode`] knows.
-pub(crate) fn read(path: &Path) -> Fallible<String> {
+pub(crate) fn read(path: &Path, encoding: Encoding) -> Fallible<String> {
     let bytes = limits::read_file(path, limits::TEXT_BYTES)?;
-    Ok(decode(&bytes)?)
+    Ok(encoding.decode(&bytes)?)
 }
 
 /// A finite number with a decimal point or a decimal comma.
@@ -25,6 +25,12 @@ pub(crate) fn number(text: &str) -> Option<f64> {
             .ok()?,
     };
     value.is_finite().then_some(value)
+}
+
+/// A whole number that is not negative, also as pandas writes one beside a missing value: `3.0`.
+pub(crate) fn index(text: &str) -> Option<usize> {
+    let value = number(text).filter(|value| *value >= 0.0 && value.fract() == 0.0)?;
+    Some(value as usize)
 }
 
 pub(crate) fn is_number(text: &str) -> bool {
@@ -43,7 +49,7 @@ pub(crate) fn truth(text: &str) -> Option<bool> {
 /// The name of a column or array without case, spaces and punctuation, so that "File Name" matches
 /// "filename".
 pub(crate) fn key(name: &str) -> String {
-    name.chars()
+    name.nfc()
         .filter(|c| c.is_alphanumeric())
         .flat_map(char::to_lowercase)
         .collect()

@@ -20,6 +20,11 @@ pub enum DatasetCommand {
     Info {
         /// The set to describe
         set: PathBuf,
+        /// For the Python module: only write a sample as a model would take it, into this file
+        #[arg(long, hide = true)]
+        sample_inputs: Option<PathBuf>,
+        #[arg(long, hide = true, requires = "sample_inputs")]
+        colour: bool,
         #[command(flatten)]
         flags: Flags,
     },
@@ -49,7 +54,18 @@ pub enum DatasetCommand {
 impl DatasetCommand {
     pub fn run(&self, observer: &dyn Observer) -> Result<Outcome> {
         match self {
-            Self::Info { set, flags } => info(&open(set, flags, observer)?),
+            Self::Info {
+                set,
+                sample_inputs: Some(path),
+                colour,
+                flags,
+            } => {
+                let set = open(set, flags, observer)?;
+                let channels = if *colour { 3 } else { 1 };
+                let positions = mutaug::sample_inputs(&flags.settings()?, &set, channels, path)?;
+                Ok(Outcome::new("", positions))
+            }
+            Self::Info { set, flags, .. } => info(&open(set, flags, observer)?),
             Self::Convert {
                 input,
                 target,

@@ -17,6 +17,7 @@ const READING: Names = &[
     "images",
     "split",
     "classes",
+    "encoding",
     "allow-unmatched-names",
     "tolerance",
     "skip-bad",
@@ -39,6 +40,8 @@ const FITTING: Names = &[
 ];
 /// What it takes to run the model on them.
 const INFERENCE: Names = &["bgr", "device", "gpu", "gpu-memory", "threads"];
+/// For the commands that stop on a doubtful set-up.
+const CONFIRMING: Names = &["confirm-setup"];
 /// Which mutants there are.
 const MUTANTS: Names = &[
     "operators",
@@ -147,6 +150,7 @@ const PAGES: &[Page] = &[
             READING,
             FITTING,
             INFERENCE,
+            CONFIRMING,
             MUTANTS,
             INSTANCES,
             RUN,
@@ -163,6 +167,7 @@ const PAGES: &[Page] = &[
             READING,
             FITTING,
             INFERENCE,
+            CONFIRMING,
             MUTANTS,
             INSTANCES,
             SEARCH,
@@ -204,7 +209,7 @@ const PAGES: &[Page] = &[
             "junit",
             "markdown",
         ],
-        others: &[READING, FITTING, INFERENCE, &["time-limit"]],
+        others: &[READING, FITTING, INFERENCE, CONFIRMING, &["time-limit"]],
         rewordings: &[
             Rewording::new("model", "The new model, as ONNX"),
             Rewording::new(
@@ -273,13 +278,13 @@ const PAGES: &[Page] = &[
     Page {
         command: &["dataset", "weaken"],
         common: &["model", "tests", "keep", "out"],
-        others: &[READING, FITTING, INFERENCE],
+        others: &[READING, FITTING, INFERENCE, CONFIRMING],
         rewordings: &[Rewording::new("out", "Where to write the smaller set")],
     },
     Page {
         command: &["study", "realism"],
         common: &["tests", "healthy", "faults", "mutants", "out"],
-        others: &[READING, FITTING, INFERENCE, MUTANTS, &["model"]],
+        others: &[READING, FITTING, INFERENCE, CONFIRMING, MUTANTS, &["model"]],
         rewordings: &[OUT_IS_A_STUDY, HEALTHY_IS_FIXED],
     },
     Page {
@@ -289,6 +294,7 @@ const PAGES: &[Page] = &[
             READING,
             FITTING,
             INFERENCE,
+            CONFIRMING,
             MUTANTS,
             INSTANCES,
             SEARCH,
@@ -304,6 +310,7 @@ const PAGES: &[Page] = &[
             READING,
             FITTING,
             INFERENCE,
+            CONFIRMING,
             INSTANCES,
             TRANSFORMS,
             &["family", "margin", "seed", "seeds", "kill-test", "strategy"],
@@ -325,6 +332,7 @@ const PAGES: &[Page] = &[
             READING,
             FITTING,
             INFERENCE,
+            CONFIRMING,
             MUTANTS,
             INSTANCES,
             SEARCH,
@@ -340,6 +348,7 @@ const PAGES: &[Page] = &[
             READING,
             FITTING,
             INFERENCE,
+            CONFIRMING,
             MUTANTS,
             INSTANCES,
             &["profile", "time-limit"],

@@ -12,9 +12,11 @@ mod terminal;
 mod tools;
 mod verify;
 
+use std::backtrace::Backtrace;
 use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, set_hook};
 use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use mutaug::Error;
@@ -49,11 +51,20 @@ struct Cli {
 pub fn main() -> ExitCode {
     let cli = parse().unwrap_or_else(|error| exit_with_usage(&error));
     let terminal = Terminal::new(cli.quiet);
+    // The readers turn a library's panic on a damaged file into an error, so it is kept back.
+    static PANIC: Mutex<String> = Mutex::new(String::new());
+    let last_panic = || PANIC.lock().unwrap_or_else(PoisonError::into_inner);
+    set_hook(Box::new(move |panic| {
+        *last_panic() = format!("{panic}\n{}", Backtrace::capture());
+    }));
     let result = catch_unwind(AssertUnwindSafe(|| cli.command.run(cli.json, &terminal)));
     terminal.clear();
     let Ok(result) = result else {
-        let message = "this is a fault in mutaug; please report it with the message above";
-        return fail(EXIT_INTERNAL, message);
+        let message = format!(
+            "this is a fault in mutaug; please report it: {}",
+            last_panic()
+        );
+        return fail(EXIT_INTERNAL, &message);
     };
     match result.and_then(|outcome| outcome.print(cli.json)) {
         Ok(None) => ExitCode::SUCCESS,

@@ -59,7 +59,12 @@ fn time_trainings(options: &Options, count: usize) -> Result<f64> {
     let set = reading.training_part(&reading.open_main_training_set(path)?);
     let view = options.view(options.framed_size(&set)?, Layout::Nchw, &set);
     let data = training_set(&view, &set)?;
-    let recipe = Recipe::read(required(&options.given.recipe, "recipe")?, None, None)?;
+    let recipe = Recipe::read(
+        required(&options.given.recipe, "recipe")?,
+        reading.common.encoding,
+        None,
+        None,
+    )?;
     let jobs: Vec<Job> = (0..count as u64)
         .map(|seed| Job::new(recipe.clone(), &data, seed))
         .collect();

@@ -13,9 +13,9 @@ use crate::family::{Context, LayerReport};
 use crate::model::{Head, Layout, onnx};
 use crate::mutate::post::sites;
 use crate::observer::Observer;
-use crate::report::{DeviceReport, ModelReport, class_names, without_tests};
+use crate::report::{DeviceReport, ModelReport, without_tests};
 use crate::store::InputPaths;
-use crate::subject::{OutputKind, Subject, Suspicion, Tests};
+use crate::subject::{OutputKind, Subject, Suspicion, Tests, class_names};
 
 /// What mutaug makes of a model and its tests. It displays as a summary.
 #[derive(Clone, Debug, Serialize)]

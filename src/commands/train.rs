@@ -45,7 +45,7 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
         observer.note(&device_note(&engine));
         let recipe = read_recipe(settings, template.as_ref())?;
         let tests = match &settings.tests {
-            Some(path) => Some(reading.for_white(data.white()).open_test_set(path)?),
+            Some(path) => Some(reading.for_white(data.white()).open_test_set(path, None)?),
             None => None,
         };
         protected.add_set(&data);
@@ -148,7 +148,12 @@ fn read_recipe(settings: &Settings, template: Option<&Model>) -> Result<Option<R
     let Some(path) = &settings.recipe else {
         return Ok(None);
     };
-    let recipe = Recipe::read(path, template, settings.retrain.as_deref())?;
+    let recipe = Recipe::read(
+        path,
+        settings.text_encoding(),
+        template,
+        settings.retrain.as_deref(),
+    )?;
     Ok(Some(match template {
         Some(model) if !recipe.is_imported() => recipe.with_architecture(model)?,
         _ => recipe,

@@ -128,6 +128,7 @@ impl Options {
         }
         Ok(Some(InstanceOptions::Training(TrainingOptions {
             recipe: given.recipe.clone(),
+            encoding: given.text_encoding(),
             retrain: given.retrain.clone(),
             cache: self.cache_path()?,
             is_cache_shared: given.cache.is_some(),
@@ -141,7 +142,7 @@ impl Options {
     /// The layer from which on instances are trained, by the flag or by the recipe.
     pub fn retrained_layer(&self) -> Result<Option<String>> {
         match (&self.given.retrain, &self.given.recipe) {
-            (None, Some(recipe)) => Recipe::retrained_layer(recipe),
+            (None, Some(recipe)) => Recipe::retrained_layer(recipe, self.given.text_encoding()),
             (layer, _) => Ok(layer.clone()),
         }
     }

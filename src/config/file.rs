@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mutaug_datasets::ReadOptions;
+use mutaug_datasets::{Encoding, ReadOptions};
 use toml::{Table, Value};
 
 use super::settings::Settings;
@@ -10,7 +10,7 @@ use super::{defaults, fraction};
 use crate::{Error, Result, files};
 
 const VERSION_KEY: &str = "format-version";
-const VERSION: i64 = 4;
+const VERSION: i64 = 5;
 const ABOUT_BACKSLASHES: &str = "between double quotes, TOML takes a backslash for an escape; put \
                                  the path in single quotes, or use forward slashes";
 
@@ -79,6 +79,19 @@ impl Settings {
         settings
     }
 
+    /// Up to version 4, no encoding was recorded.
+    pub(crate) fn text_encoding(&self) -> Encoding {
+        match self.stored_version {
+            Some(..=4) => self.encoding.unwrap_or(Encoding::UNRECORDED),
+            _ => self.encoding.unwrap_or_default(),
+        }
+    }
+
+    /// Up to version 4, that is what `train-size` stood for.
+    pub(crate) fn trains_on_first_images(&self) -> bool {
+        matches!(self.stored_version, Some(..=4))
+    }
+
     /// The version that they were stored in, if it can still say all that they do.
     fn version_to_write(&self) -> i64 {
         let fits_version_3 = self.transforms.is_empty()
@@ -93,7 +106,7 @@ impl Settings {
             && self.accuracy.is_none()
             && self.allowed_drop.is_none();
         let oldest = match (fits_version_3, fits_version_2, fits_version_1) {
-            (false, _, _) => VERSION,
+            (false, _, _) => 4,
             (_, false, _) => 3,
             (_, _, false) => 2,
             _ => 1,
@@ -167,6 +180,8 @@ impl Settings {
             time_limit: None,
             train_time_limit: None,
             min_score: None,
+            confirm_setup: false,
+            encoding: None,
             ..self.clone()
         };
         for path in settings.paths() {
@@ -370,9 +385,11 @@ mod tests {
     fn a_config_reads_alike_in_the_encodings_that_editors_save() {
         let text = "\u{feff}output = 'café'\r\n";
         let utf_16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [text.as_bytes(), &utf_16, b"output = 'caf\xE9'\r\n"] {
+        for bytes in [text.as_bytes(), &utf_16] {
             assert_eq!(read(bytes).unwrap().output.as_deref(), Some("café"));
         }
+        let refusal = read(b"output = 'caf\xE9'").unwrap_err().to_string();
+        assert!(refusal.ends_with("save it as UTF-8"), "{refusal}");
     }
 
     #[test]
@@ -395,7 +412,7 @@ mod tests {
         assert!(!written.contains("scoring"), "{written}");
 
         let new = read("allowed-drop = '1%'").unwrap().to_config().unwrap();
-        assert!(new.starts_with("format-version = 4\n"), "{new}");
+        assert!(new.starts_with("format-version = 5\n"), "{new}");
         for line in ["allowed-drop = 0.01", "graded = 100", "scoring = \"auto\""] {
             assert!(new.contains(line), "{new}");
         }

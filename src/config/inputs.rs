@@ -17,11 +17,10 @@ use crate::{Error, Result};
 const MAX_CLASSES_SHOWN: usize = 20;
 
 impl Options {
-    /// Opens the inputs and runs the model on the tests. A model near chance is an error.
+    /// Opens the inputs and runs the model on the tests. A wrong set-up is an error.
     pub fn open_context<'a>(&self, observer: &'a dyn Observer) -> Result<Context<'a>> {
         let context = self.open_context_unchecked(observer)?;
-        let predictions = &context.predictions;
-        predictions.require_skill(context.subject(), context.tests())?;
+        self.require_sound_setup(&context)?;
         Ok(context)
     }
 
@@ -169,17 +168,12 @@ impl Options {
 
     /// A model with open input axes can only be read once the size of the tests is known.
     fn read_model_for(&self, model: &Path, tests: &Path) -> Result<Model> {
-        let error = match self.read_model(model, None) {
-            Ok(model) => return Ok(model),
-            Err(error) => error,
-        };
-        if model.is_file()
-            && let Ok(tests) = self.reading.open_main_set(tests, None)
-            && self.framed_size(&tests).is_ok()
-        {
-            return self.read_model_for_set(model, &tests);
-        }
-        Err(error)
+        self.read_model(model, None).or_else(|error| {
+            if !onnx::declarations(model).is_ok_and(|declared| declared.has_open_size) {
+                return Err(error);
+            }
+            self.read_model_for_set(model, &self.reading.open_main_set(tests, None)?)
+        })
     }
 
     /// What counts as a right answer of a model that ends in `head`.

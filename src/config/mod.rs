@@ -17,6 +17,7 @@ mod reading;
 mod second_opinion;
 mod settings;
 mod setup;
+mod soundness;
 mod validation;
 
 pub use budget::Phase;

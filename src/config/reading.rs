@@ -7,6 +7,7 @@ use mutaug_datasets::{Dataset, Normalisation, Purpose, ReadOptions};
 use super::defaults;
 use super::settings::Settings;
 use crate::family::first_images;
+use crate::subject::sample_of_every_class;
 use crate::{Error, Result};
 
 /// The part of the options that concerns reading sets. It needs no checking, so the commands that
@@ -20,6 +21,7 @@ pub struct Reading {
     images: Option<PathBuf>,
     split: Option<String>,
     train_size: Option<usize>,
+    trains_on_first_images: bool,
     /// The model's input is `(pixel / scale - mean) / std`.
     pub normalisation: Normalisation,
 }
@@ -38,6 +40,7 @@ impl Reading {
         }
         common.classes.clone_from(&settings.classes);
         common.allow_unmatched_names = settings.allow_unmatched_names;
+        common.encoding = settings.text_encoding();
         common.bgr = settings.bgr;
         common.regression = settings.tolerance.is_some();
         common.skip_bad = settings.skip_bad;
@@ -48,6 +51,7 @@ impl Reading {
             images: settings.images.clone(),
             split: settings.split.clone(),
             train_size: settings.train_size,
+            trains_on_first_images: settings.trains_on_first_images(),
             normalisation,
         }
     }
@@ -87,9 +91,9 @@ impl Reading {
         open(path, &options)
     }
 
-    /// Opens the tests of such a command.
-    pub fn open_test_set(&self, path: &Path) -> Result<Dataset> {
-        let mut options = self.options(None);
+    /// Opens tests that are not the command's main set.
+    pub fn open_test_set(&self, path: &Path, model_classes: Option<usize>) -> Result<Dataset> {
+        let mut options = self.options(model_classes);
         options.purpose = Purpose::Tests;
         open(path, &options)
     }
@@ -113,7 +117,11 @@ impl Reading {
 
     /// The images of `train` that `--train-size` keeps.
     pub fn training_part(&self, train: &Dataset) -> Dataset {
-        first_images(train, self.train_size.unwrap_or(train.len()))
+        match self.train_size {
+            Some(size) if self.trains_on_first_images => first_images(train, size),
+            Some(size) => sample_of_every_class(train, size),
+            None => train.clone(),
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use mutaug_datasets::Encoding;
 use serde::{Deserialize, Serialize};
 
 use super::fraction;
@@ -52,6 +53,12 @@ pub struct Settings {
     /// Class names in the order of the model's outputs: one a line, or as CSV, JSON or YAML
     #[arg(long, value_name = "FILE", help_heading = INPUTS)]
     pub classes: Option<PathBuf>,
+    /// That of lists, class files, recipes and predictions, like windows-1251 (default: UTF-8, or
+    /// what a byte-order mark says)
+    #[arg(long, value_name = "NAME", help_heading = INPUTS)]
+    #[serde(with = "encoding")]
+    #[schemars(with = "Option<String>")]
+    pub encoding: Option<Encoding>,
     /// Go by indices or sorted names if the set's class names do not match the model's
     #[arg(long, help_heading = INPUTS)]
     pub allow_unmatched_names: bool,
@@ -105,6 +112,10 @@ pub struct Settings {
     /// The order of the input's axes (default: read from the model)
     #[arg(long, help_heading = PREPROCESSING)]
     pub layout: Option<Layout>,
+    /// Go on although other preprocessing does clearly better, or the model has outputs for classes
+    /// that neither the tests nor the training set have
+    #[arg(long, help_heading = PREPROCESSING)]
+    pub confirm_setup: bool,
 
     /// Operators and presets, like GF,NEB or deepmetis (default: all post-training and release
     /// ones, with finetuning for --retrain or quick for --recipe)
@@ -202,7 +213,7 @@ pub struct Settings {
     /// The training set
     #[arg(long, value_name = "SET", help_heading = TRAINING)]
     pub train: Option<PathBuf>,
-    /// Use only the first N training images
+    /// Use only N training images, taken from every class
     #[arg(long, value_name = "N", help_heading = TRAINING)]
     pub train_size: Option<usize>,
     /// The training recipe, as TOML
@@ -328,6 +339,28 @@ mod duration {
     ) -> Result<Option<Duration>, D::Error> {
         Option::<String>::deserialize(deserializer)?
             .map(|text| humantime::parse_duration(&text).map_err(serde::de::Error::custom))
+            .transpose()
+    }
+}
+
+/// Encodings by their names.
+mod encoding {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Encoding;
+
+    pub fn serialize<S: Serializer>(
+        value: &Option<Encoding>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        value.map(|value| value.to_string()).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Encoding>, D::Error> {
+        Option::<String>::deserialize(deserializer)?
+            .map(|name| name.parse().map_err(serde::de::Error::custom))
             .transpose()
     }
 }

@@ -15,14 +15,14 @@ use crate::mutate::Role;
 use crate::mutate::post::Mutant;
 use crate::observer::{Observer, stage};
 use crate::report::{
-    self, DeviceReport, ModelReport, Report, Scores, TestsReport, WrongTest, class_names,
-    classes_before, rescore, tables,
+    self, DeviceReport, ModelReport, Report, Scores, TestsReport, WrongTest, classes_before,
+    rescore, tables,
 };
 use crate::store::{
     Expectations, Identity, RunFolder, constants_digest, names, set_digest, write_config,
     write_mutants, write_outcomes, write_reference, write_reports,
 };
-use crate::subject::{Tests, kscore2};
+use crate::subject::{Tests, class_names, kscore2};
 
 /// The results of a run, which each step adds to.
 pub struct ReportBuilder {

@@ -17,7 +17,7 @@ mod wrong_tests;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use classes::{class_names, classes_before, classes_in_words, without_tests};
+pub(crate) use classes::{classes_before, without_tests};
 pub use harm::HarmReport;
 pub(crate) use rescore::rescore;
 pub(crate) use shown::{Pair, Shown};

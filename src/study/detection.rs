@@ -97,21 +97,25 @@ fn detect(
         ..of_run.given.clone()
     })?;
     of_run.on_threads(|| {
-        let context = of_run.open_context(observer)?;
+        let context = of_run.open_context_unchecked(observer)?;
         version1::require_unchanged(&of_run, &context, run)?;
         check_healthy(&context, &healthy)?;
         let folder = StudyFolder::claim(&of_study, NAME)?;
 
         let baselines = baselines_of_run(&of_run, &context, &folder, &report)?;
         let first_draw = baselines.random.into_iter().next().unwrap_or_default();
+        let classes = context.subject().classes();
+        let reading = of_run.reading.for_white(context.tests().white());
+        let enlarged = reading.open_enlarged_set(&run.join(&report.tests.path), classes)?;
         let mut sets = vec![
             TestSet::originals_with("original", Vec::new()),
             TestSet::originals_with("random", first_draw),
             TestSet::originals_with("boundary", baselines.boundary),
-            TestSet::open(ENLARGED, &run.join(&report.tests.path), &of_run, &context)?,
+            TestSet::whole(ENLARGED, enlarged, &context)?,
         ];
         if let Some(path) = reference {
-            sets.push(TestSet::open("reference", path, &of_run, &context)?);
+            let set = reading.open_test_set(path, classes)?;
+            sets.push(TestSet::whole("reference", set, &context)?);
         }
 
         observer.stage("Running instances", 1 + faults.len() as u64);
@@ -155,10 +159,8 @@ impl TestSet {
         Self { name, images }
     }
 
-    fn open(name: &'static str, path: &Path, options: &Options, context: &Context) -> Result<Self> {
-        let subject = context.subject();
-        let set = options.reading.open_enlarged_set(path, subject.classes())?;
-        check_labels(subject, &set)?;
+    fn whole(name: &'static str, set: Dataset, context: &Context) -> Result<Self> {
+        check_labels(context.subject(), &set)?;
         let images = Images::Whole(set);
         Ok(Self { name, images })
     }

@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod budget;
+mod class_names;
 mod groups;
 mod leads;
 mod matrix;
@@ -18,6 +19,7 @@ mod test_set;
 
 pub use adaptive::{Errand, TestOrder};
 pub use budget::Budget;
+pub use class_names::{class_names, classes_in_words};
 pub use groups::{Groups, Mutation};
 pub use leads::{Leads, Probe, TestOutputs};
 pub use matrix::{Matrix, Recording};
@@ -30,4 +32,4 @@ pub use row::Standing;
 pub use row::{MAX_ERROR_RATE, Row};
 pub use rule::{Rule, check_tolerance};
 pub use steps::kscore2;
-pub use test_set::{FramedTest, Tests, even_positions, even_sample};
+pub use test_set::{FramedTest, Tests, even_positions, even_sample, sample_of_every_class};

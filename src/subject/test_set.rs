@@ -1,5 +1,7 @@
 //! The labelled images that a model is run on.
 
+use std::collections::BTreeSet;
+
 use mutaug_datasets::{Dataset, Image, Label};
 
 use crate::Result;
@@ -63,8 +65,41 @@ pub fn even_sample(set: &Dataset, max_len: usize) -> Dataset {
     set.subset(&even_positions(set.len(), max_len))
 }
 
+/// At most `max_len` images of `set`, in its order: one of each class, and the rest in proportion.
+pub fn sample_of_every_class(set: &Dataset, max_len: usize) -> Dataset {
+    let class_of = |index: &usize| set.labels()[*index].class();
+    let mut seen = BTreeSet::new();
+    let (mut chosen, mut rest): (Vec<usize>, Vec<usize>) =
+        (0..set.len()).partition(|index| seen.insert(class_of(index)));
+    chosen.truncate(max_len);
+    rest.sort_by_key(class_of);
+    let positions = even_positions(rest.len(), max_len - chosen.len());
+    chosen.extend(positions.into_iter().map(|position| rest[position]));
+    chosen.sort_unstable();
+    set.subset(&chosen)
+}
+
 /// At most `max_len` of the positions below `len`, at even distances.
 pub fn even_positions(len: usize, max_len: usize) -> Vec<usize> {
     let count = len.min(max_len);
     (0..count).map(|nth| nth * len / count).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_has_a_rare_class_and_keeps_the_shares_of_the_others() {
+        let labels = [vec![0; 600], vec![1; 1], vec![2; 300]].concat();
+        let image = mutaug_datasets::sample::mnist().image(0).unwrap();
+        let images = vec![image; labels.len()];
+        let set = Dataset::from_images(images, labels.into_iter().map(Label::Class).collect());
+        let sample = sample_of_every_class(&set.unwrap(), 33);
+        let count = |class| {
+            let labels = sample.labels().iter();
+            labels.filter(|label| label.class() == Some(class)).count()
+        };
+        assert_eq!([0, 1, 2].map(count), [22, 1, 10]);
+    }
 }

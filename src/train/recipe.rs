@@ -4,6 +4,7 @@ use std::f32::consts::PI;
 use std::path::Path;
 use std::sync::Arc;
 
+use mutaug_datasets::Encoding;
 use serde::{Deserialize, Serialize};
 
 use super::imported::{Architecture, Start};
@@ -146,8 +147,9 @@ struct RecipeFile {
 }
 
 impl RecipeFile {
-    fn read(path: &Path) -> Result<Self> {
-        let text = crate::files::read_text(path)?;
+    fn read(path: &Path, encoding: Encoding) -> Result<Self> {
+        let text = encoding.decode(&crate::files::read(path)?);
+        let text = text.map_err(|source| Error::in_file(path, source))?;
         Self::parse(&text).map_err(|cause| Error::in_file(path, cause))
     }
 
@@ -161,8 +163,13 @@ impl RecipeFile {
 impl Recipe {
     /// Reads a recipe. One that describes no layers of its own takes the architecture of `model`.
     /// `retrain` takes the place of the file's own key.
-    pub fn read(path: &Path, model: Option<&Model>, retrain: Option<&str>) -> Result<Self> {
-        let mut file = RecipeFile::read(path)?;
+    pub fn read(
+        path: &Path,
+        encoding: Encoding,
+        model: Option<&Model>,
+        retrain: Option<&str>,
+    ) -> Result<Self> {
+        let mut file = RecipeFile::read(path, encoding)?;
         file.retrain = retrain.map(str::to_owned).or(file.retrain);
         Self::resolve(file, model).map_err(|cause| Error::in_file(path, cause))
     }
@@ -172,8 +179,8 @@ impl Recipe {
     }
 
     /// The `retrain` key of the recipe at `path`.
-    pub fn retrained_layer(path: &Path) -> Result<Option<String>> {
-        Ok(RecipeFile::read(path)?.retrain)
+    pub fn retrained_layer(path: &Path, encoding: Encoding) -> Result<Option<String>> {
+        Ok(RecipeFile::read(path, encoding)?.retrain)
     }
 
     fn resolve(file: RecipeFile, model: Option<&Model>) -> Result<Self> {
@@ -450,7 +457,13 @@ mod tests {
     #[test]
     fn a_missing_file_keeps_the_error_behind_it() {
         let folder = tempfile::tempdir().unwrap();
-        let error = Recipe::read(&folder.path().join("missing.toml"), None, None).unwrap_err();
+        let error = Recipe::read(
+            &folder.path().join("missing.toml"),
+            Encoding::default(),
+            None,
+            None,
+        )
+        .unwrap_err();
         let source = std::error::Error::source(&error).unwrap();
         assert!(source.is::<std::io::Error>(), "{source:?}");
     }

@@ -141,3 +141,19 @@ fn corrupt_images_are_all_named_or_skipped() {
     let skipping = dir.ok("check --model lenet5.onnx --tests folders --skip-bad");
     assert!(skipping.stdout.contains("100.00% of 300 tests"));
 }
+
+/// The Parquet library panics on about one in a hundred of these.
+#[test]
+fn a_damaged_parquet_file_shows_no_panic() {
+    let dir = TestDir::new();
+    dir.save("two.parquet", &sample::mnist().subset(&[0, 1]));
+    let whole = std::fs::read(dir.path("two.parquet")).unwrap();
+    for at in whole.len() - 700..whole.len() {
+        let mut damaged = whole.clone();
+        damaged[at] ^= 1;
+        dir.write("damaged.parquet", damaged);
+        let output = dir.run("dataset info damaged.parquet");
+        assert!(matches!(output.code, Some(0 | 2)), "{output}");
+        assert!(!output.stderr.contains("panicked"), "{output}");
+    }
+}

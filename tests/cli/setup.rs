@@ -266,6 +266,17 @@ fn an_open_channel_axis_is_decided_by_the_model() {
 }
 
 #[test]
+fn a_problem_in_the_tests_is_not_blamed_on_open_axes() {
+    let dir = TestDir::new();
+    dir.write("m.onnx", Net::lenet().with_open_axes().bytes());
+    dir.write("empty.npz", "");
+    for (tests, cause) in [("absent.npz", "no such file"), ("empty.npz", "is empty")] {
+        let check = format!("check --model m.onnx --tests {tests}");
+        dir.refuses(&check, 2, &[tests, cause]);
+    }
+}
+
+#[test]
 fn training_rows_are_neither_tests_nor_seeds() {
     let dir = TestDir::new();
     let weak = dir.set("weak.npz");

@@ -124,6 +124,7 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, Cifa
     );
     let (store, _) = ArrayImages::read_as(array, Layout::planar(SIZE), options, &mut notes)?;
     let source = Source {
+        encoding: options.encoding,
         path: path.into(),
         format: Format::Cifar,
         store,

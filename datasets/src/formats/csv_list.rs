@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::files::write_file;
+use super::files::write_text;
 use super::listed::{self, Finder, Item, Listing, PATH_NAMES};
 use super::one_hot::OneHot;
 use crate::decode::has_image_extension;
@@ -337,7 +337,7 @@ pub(super) fn write(job: &Job, style: Option<&CsvStyle>, target: &Path) -> Falli
     let paths = listed::write_images(job, &list)?;
     let plain = CsvStyle::plain(job);
     let style = style.unwrap_or(&plain);
-    write_file(&list, |out| {
+    write_text(job, &list, |out| {
         let mut out = table::writer(out, style.delimiter);
         if let Some(header) = &style.header {
             out.write_record(header)?;

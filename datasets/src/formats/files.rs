@@ -27,6 +27,20 @@ pub(super) fn write_file(
     Ok(file.sync_all()?)
 }
 
+/// The same for text, which `fill` gives as UTF-8 and which is stored in the set's own encoding.
+pub(super) fn write_text(
+    job: &Job,
+    path: &Path,
+    fill: impl FnOnce(&mut Vec<u8>) -> Fallible,
+) -> Fallible {
+    let mut bytes = Vec::new();
+    fill(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes);
+    write_file(path, |out| {
+        Ok(out.write_all(&job.source.encoding.encode(&text))?)
+    })
+}
+
 /// Writes every image below `root` and returns their paths from there.
 ///
 /// In the set's own format, a file below `source_root` keeps its path if that is free. Any other
@@ -143,7 +157,7 @@ pub(super) fn write_class_names(job: &Job, path: &Path, as_in_source: bool) -> F
     if names.is_empty() || (would_mislead && !as_in_source) {
         return Ok(());
     }
-    write_file(path, |out| {
+    write_text(job, path, |out| {
         for name in names {
             writeln!(out, "{name}")?;
         }

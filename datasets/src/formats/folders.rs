@@ -144,6 +144,7 @@ pub(super) fn read(root: &Path, options: &ReadOptions) -> Result<Source> {
         .collect();
     let store = Store::from_files(files, options, &mut notes).in_file(root)?;
     Ok(Source {
+        encoding: options.encoding,
         path: root.into(),
         format: Format::Folders,
         store,

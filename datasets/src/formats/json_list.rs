@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::files::write_file;
+use super::files::write_text;
 use super::listed::{self, Item, Listing, PATH_NAMES};
 use crate::decode::has_image_extension;
 use crate::error::{Fallible, Problem, bail, some_of};
@@ -104,7 +104,7 @@ fn find_path_key<'a>(keys: &[&'a str], first: &Entry) -> Option<&'a str> {
 }
 
 pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, JsonStyle)> {
-    let mut entries = parse(&text::read(path)?)?;
+    let mut entries = parse(&text::read(path, options.encoding)?)?;
     let Some(first) = entries.first() else {
         bail!("the set is empty: the list has no rows");
     };
@@ -200,7 +200,7 @@ pub(super) fn write(job: &Job, style: Option<&JsonStyle>, target: &Path) -> Fall
         split_key: None,
     };
     let style = style.unwrap_or(&plain);
-    write_file(&list, |out| {
+    write_text(job, &list, |out| {
         for (index, path) in paths.into_iter().enumerate() {
             let mut object = match job.row(index).and_then(|row| style.objects.get(row)) {
                 Some(object) => object.clone(),

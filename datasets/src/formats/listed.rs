@@ -240,6 +240,7 @@ impl Listing {
         let files = find_files(list, &self.items, options, &mut notes)?;
         let store = Store::from_files(files, options, &mut notes)?;
         Ok(Source {
+            encoding: options.encoding,
             path: list.into(),
             format,
             store,

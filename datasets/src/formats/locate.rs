@@ -218,8 +218,10 @@ impl Contents {
 }
 
 fn names_an_image(list: &Path) -> bool {
-    let start = limits::read_start(list, LIST_START_BYTES).unwrap_or_default();
-    let text = crate::system::text::decode(&start).unwrap_or_default();
+    let mut start = limits::read_start(list, LIST_START_BYTES).unwrap_or_default();
+    // A file's ending is ASCII, which without these is the same in every encoding.
+    start.retain(|&byte| byte != 0);
+    let text = String::from_utf8_lossy(&start);
     text.split(|c: char| !c.is_alphanumeric() && c != '.')
         .any(has_image_extension)
 }

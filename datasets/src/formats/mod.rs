@@ -112,7 +112,7 @@ fn wrap<S>((source, style): (Source, S), variant: fn(S) -> Style) -> (Source, St
 
 /// Reads any delimited text: a list, or a table of pixels.
 fn read_table(path: &Path, options: &ReadOptions) -> Fallible<(Source, Style)> {
-    let table = Table::read(path)?;
+    let table = Table::of_text(crate::text::read(path, options.encoding)?)?;
     if pixel_csv::holds_pixels(&table, &listed::Finder::new(path, options)) {
         Ok(wrap(pixel_csv::read(path, &table, options)?, Style::Pixels))
     } else {

@@ -274,6 +274,7 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, NpzS
         is_compressed,
     };
     let source = Source {
+        encoding: options.encoding,
         path: path.into(),
         format: Format::Npz,
         store,

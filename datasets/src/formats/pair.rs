@@ -142,6 +142,7 @@ fn read_pair(
         }
     };
     let source = Source {
+        encoding: options.encoding,
         path: path.into(),
         format,
         store,

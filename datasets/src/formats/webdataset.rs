@@ -1,5 +1,6 @@
 //! WebDataset: tar archives in which the files of a sample share a key, as `7.jpg` and `7.cls` do.
 
+use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
@@ -10,6 +11,7 @@ use tar::{Archive, Builder, Header};
 use super::files::{self, CLASSES_FILE, write_file};
 use super::idx::GZIP_MAGIC;
 use super::shards::Shards;
+use crate::Encoding;
 use crate::decode::{has_image_extension, sniff_extension};
 use crate::error::{Fallible, Problem, bail};
 use crate::job::Job;
@@ -17,7 +19,6 @@ use crate::labels::{self, Context, Labels, names_beside};
 use crate::source::Source;
 use crate::spool::Spool;
 use crate::store::{Encoded, Place, Store};
-use crate::system::text::decode;
 use crate::{Format, ReadOptions, limits, text};
 
 /// The endings of files that hold nothing but a label, best first.
@@ -51,15 +52,15 @@ impl Sample {
         fields.find(|(name, _)| has_image_extension(&format!(".{name}")))
     }
 
-    fn text(&self, name: &str) -> Fallible<String> {
+    fn text(&self, name: &str, encoding: Encoding) -> Fallible<String> {
         let Some(place) = self.field(name) else {
             bail!("the sample {:?} has no .{name} file; add it", self.key);
         };
-        Ok(decode(&place.bytes()?)?.trim().to_owned())
+        Ok(encoding.decode(&place.bytes()?)?.trim().to_owned())
     }
 
-    fn object(&self) -> Fallible<Map<String, Value>> {
-        serde_json::from_str(&self.text(JSON_FIELD)?).map_err(|error| {
+    fn object(&self, encoding: Encoding) -> Fallible<Map<String, Value>> {
+        serde_json::from_str(&self.text(JSON_FIELD, encoding)?).map_err(|error| {
             let message = format!("{:?}.json is no JSON object ({error}); mend it", self.key);
             Problem::caused(message, error)
         })
@@ -77,12 +78,14 @@ pub(super) fn read(
             .map_err(|problem| shards.blame(file, problem))?;
     }
     samples.retain(|sample| sample.image().is_some());
-    let style = WebDatasetStyle::of(samples)?;
+    let style = WebDatasetStyle::of(samples, options.encoding)?;
     let samples = &style.samples;
 
     let mut notes = std::mem::take(&mut shards.notes);
     let names_file = shards.path.with_extension(CLASSES_FILE);
-    let texts = samples.iter().map(|sample| style.label_of(sample));
+    let texts = samples
+        .iter()
+        .map(|sample| style.label_of(sample, options.encoding));
     let texts = texts.collect::<Fallible<Vec<String>>>()?;
     let context = Context {
         options,
@@ -101,6 +104,7 @@ pub(super) fn read(
     let store = Store::from_files(images.collect(), options, &mut notes)?;
     shards.files.push(names_file);
     let source = Source {
+        encoding: options.encoding,
         path: shards.path,
         format: Format::WebDataset,
         store,
@@ -118,9 +122,19 @@ fn read_archive(path: &Path, spool: &mut Spool, samples: &mut Vec<Sample>) -> Fa
         true => Box::new(MultiGzDecoder::new(file)),
         false => Box::new(file),
     };
-    let mut archive = Archive::new(input);
+    let left = &Cell::new(limits::TAR_HEADER_BYTES);
+    let mut archive = Archive::new(Rationed { input, left });
     for entry in archive.entries().map_err(damaged)? {
         let mut entry = entry.map_err(damaged)?;
+        limits::check_bytes(entry.size(), limits::IMAGE_FILE_BYTES)?;
+        left.set(u64::MAX);
+        let mut bytes = Vec::new();
+        entry.read_to_end(&mut bytes).map_err(damaged)?;
+        if bytes.len() as u64 != entry.size() {
+            return Err(damaged(io::ErrorKind::UnexpectedEof.into()));
+        }
+        left.set(limits::TAR_HEADER_BYTES);
+
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
         let start = name.rfind('/').map_or(0, |slash| slash + 1);
         // A hidden file has its first dot at the start.
@@ -129,12 +143,6 @@ fn read_archive(path: &Path, spool: &mut Spool, samples: &mut Vec<Sample>) -> Fa
             continue;
         };
         let (key, field) = (&name[..start + dot], &name[start + dot + 1..]);
-        limits::check_bytes(entry.size(), limits::IMAGE_FILE_BYTES)?;
-        let mut bytes = Vec::new();
-        entry.read_to_end(&mut bytes).map_err(damaged)?;
-        if bytes.len() as u64 != entry.size() {
-            return Err(damaged(io::ErrorKind::UnexpectedEof.into()));
-        }
         let field = (field.to_owned(), spool.add(&bytes)?);
         match samples.last_mut() {
             // Each shard may number its samples anew.
@@ -151,20 +159,43 @@ fn read_archive(path: &Path, spool: &mut Spool, samples: &mut Vec<Sample>) -> Fa
     Ok(())
 }
 
+/// Fails when `left` is spent, since the tar library reads a header of any length into memory.
+struct Rationed<'a> {
+    input: Box<dyn Read>,
+    left: &'a Cell<u64>,
+}
+
+impl Read for Rationed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        let left = self.left.get().checked_sub(count as u64);
+        self.left.set(left.ok_or(io::ErrorKind::QuotaExceeded)?);
+        Ok(count)
+    }
+}
+
 fn damaged(error: io::Error) -> Problem {
+    if error.kind() == io::ErrorKind::QuotaExceeded {
+        let mebibytes = limits::TAR_HEADER_BYTES >> 20;
+        return format!(
+            "a member's header is over the limit of {mebibytes} MiB; pack the files again, with \
+             short names and no extended attributes"
+        )
+        .into();
+    }
     let message = format!("the tar archive is damaged or cut short ({error}); copy it again");
     Problem::caused(message, error)
 }
 
 impl WebDatasetStyle {
     /// The first of the `samples` shows where the labels are.
-    fn of(samples: Vec<Sample>) -> Fallible<Self> {
+    fn of(samples: Vec<Sample>, encoding: Encoding) -> Fallible<Self> {
         const NOT_WEBDATASET: &str = "this tar archive has no images with a .cls or .json file \
                                       after each, as WebDataset has; unpack it, and give the folder";
         let first = samples.first().ok_or(NOT_WEBDATASET)?;
         let mut label_key = None;
         if first.field(JSON_FIELD).is_some() && first.field(LABEL_FIELDS[0]).is_none() {
-            let keys = Vec::from_iter(first.object()?.into_iter().map(|(key, _)| key));
+            let keys = Vec::from_iter(first.object(encoding)?.into_iter().map(|(key, _)| key));
             label_key = text::find_key(&keys, labels::COLUMN_NAMES).map(|at| keys[at].clone());
         }
         let mut plain_fields = LABEL_FIELDS.iter().copied();
@@ -180,11 +211,11 @@ impl WebDatasetStyle {
         })
     }
 
-    fn label_of(&self, sample: &Sample) -> Fallible<String> {
+    fn label_of(&self, sample: &Sample, encoding: Encoding) -> Fallible<String> {
         let Some(key) = &self.label_key else {
-            return sample.text(&self.label_field);
+            return sample.text(&self.label_field, encoding);
         };
-        Ok(match sample.object()?.get(key) {
+        Ok(match sample.object(encoding)?.get(key) {
             Some(Value::String(text)) => text.trim().to_owned(),
             other => other.map(Value::to_string).unwrap_or_default(),
         })
@@ -222,7 +253,8 @@ pub(super) fn write(job: &Job, style: Option<&WebDatasetStyle>, target: &Path) -
             let key = files::numbered_stem(first_number + files::number_of(job, index));
             add(&mut archive, &key, &style.image_field, &job.encoded(index)?)?;
             let label = style.label_file(job.spell(index)?);
-            add(&mut archive, &key, &style.label_field, label.as_bytes())?;
+            let label = job.source.encoding.encode(&label);
+            add(&mut archive, &key, &style.label_field, &label)?;
         }
         Ok(archive.finish()?)
     })?;

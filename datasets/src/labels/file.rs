@@ -42,7 +42,7 @@ const INDEX_KEYS: &[&str] = &["index", "idx", "classid", "labelid", "id"];
 
 /// A file's class names in the order of the model's outputs.
 pub fn read_class_names(path: &Path) -> Result<Vec<String>> {
-    text::read(path)
+    text::read(path, Default::default())
         .and_then(|text| parse(&text, &paths::extension(path)))
         .map_err(|problem| Error::file(path, problem))
 }
@@ -55,10 +55,12 @@ pub fn parse_class_names(text: &str) -> Result<Vec<String>> {
 pub(super) fn parse(text: &str, extension: &str) -> Fallible<Vec<String>> {
     let text = text.trim();
     let is_bracketed = text.starts_with(['{', '[']) && text.ends_with(['}', ']']);
-    let document = document(text);
-    let names = match (extension, document) {
-        ("json" | "yaml" | "yml", document) => from_document(&document?)?,
-        (_, Ok(document)) if is_bracketed => from_document(&document)?,
+    let is_document = matches!(extension, "json" | "yaml" | "yml");
+    if is_document || is_bracketed {
+        check_nesting(text)?;
+    }
+    let names = match (is_document || is_bracketed).then(|| document(text)) {
+        Some(document) if is_document || document.is_ok() => from_document(&document?)?,
         _ => from_text(text, matches!(extension, "csv" | "tsv"))?,
     };
     if let Some(index) = names.iter().position(|name| name.is_empty()) {
@@ -74,6 +76,25 @@ pub(super) fn parse(text: &str, extension: &str) -> Fallible<Vec<String>> {
         bail!("over the limit of {} classes", limits::CLASSES);
     }
     Ok(names)
+}
+
+fn check_nesting(text: &str) -> Fallible {
+    let mut depth: usize = 0;
+    for byte in text.bytes() {
+        match byte {
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => continue,
+        }
+        if depth > limits::NESTING {
+            bail!(
+                "its brackets are nested over the limit of {} levels; give a file with one name a \
+                 line",
+                limits::NESTING
+            );
+        }
+    }
+    Ok(())
 }
 
 /// YAML also covers Python's way to print a list or a dictionary.
@@ -127,7 +148,7 @@ impl Entry {
             return Some(Self { index: None, name });
         };
         Some(Self {
-            index: field(fields, INDEX_KEYS).and_then(|index| spelled(index)?.parse().ok()),
+            index: field(fields, INDEX_KEYS).and_then(|index| text::index(&spelled(index)?)),
             name: spelled(field(fields, NAME_KEYS)?)?,
         })
     }
@@ -218,10 +239,8 @@ fn from_rows(rows: &[Row], is_table: bool) -> Fallible<Option<Vec<String>>> {
     let header = Vec::from_iter(first.cells());
     let named_column = text::find_key(&header, NAME_KEYS);
     let is_numbered = |column: &usize| {
-        let mut cells = rows[1..]
-            .iter()
-            .map(|row| row.cell(*column).parse::<usize>());
-        rows.len() > 1 && cells.all(|index| index.is_ok())
+        let mut cells = rows[1..].iter().map(|row| text::index(row.cell(*column)));
+        rows.len() > 1 && cells.all(|index| index.is_some())
     };
     let (numbers, texts): (Vec<usize>, Vec<usize>) = (0..first.width()).partition(is_numbered);
     let has_header = match numbers.first() {
@@ -237,7 +256,7 @@ fn from_rows(rows: &[Row], is_table: bool) -> Fallible<Option<Vec<String>>> {
     };
     for &column in numbers.iter().filter(|_| !texts.is_empty()) {
         let entries = data.iter().map(|row| Entry {
-            index: row.cell(column).parse().ok(),
+            index: text::index(row.cell(column)),
             name: name_of(row),
         });
         if let Some(names) = in_order(&Vec::from_iter(entries)) {

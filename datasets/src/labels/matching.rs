@@ -70,6 +70,15 @@ impl ClassList {
         self.names.iter().all(|name| text::is_number(name))
     }
 
+    /// Whether the names stand after the numbers 1, 2, 3 and so on.
+    pub fn counts_from_one(&self) -> bool {
+        let numbers = self
+            .names
+            .iter()
+            .map(|name| split_identifier(name)?.0.parse().ok());
+        numbers.eq((1..=self.names.len()).map(Some))
+    }
+
     fn look_up(&self, spelling: &str) -> Option<usize> {
         *self.positions.get(spelling)?
     }
@@ -88,12 +97,12 @@ fn words(name: &str) -> Option<String> {
 
 /// A first word with a digit in it, such as `n01440764` in ImageNet's list, and the rest.
 fn split_identifier(name: &str) -> Option<(&str, &str)> {
-    let (word, rest) = name.split_once(char::is_whitespace)?;
+    let (word, rest) = name.split_once(|c: char| c.is_whitespace() || c == ',' || c == ';')?;
     word.contains(|c: char| c.is_ascii_digit())
-        .then_some((word, rest))
+        .then_some((word, rest.trim_start()))
 }
 
-fn without_identifier(name: &str) -> &str {
+pub(crate) fn without_identifier(name: &str) -> &str {
     split_identifier(name).map_or(name, |(_, rest)| rest)
 }
 

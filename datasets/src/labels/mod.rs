@@ -10,8 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use checks::check_texts;
 pub use file::{parse_class_names, read_class_names};
 use matching::ClassList;
+pub(crate) use matching::without_identifier;
 use names::sorted_names;
-pub(crate) use names::{given_classes, names_beside};
+pub(crate) use names::{given_classes, imagenet_remedy, names_beside};
 
 use crate::error::{Fallible, Problem, bail, some_of};
 use crate::{Label, ReadOptions, limits, text};
@@ -47,6 +48,8 @@ pub(crate) struct Labels {
     spellings: BTreeMap<usize, String>,
     /// The file holds names, not indices.
     pub by_name: bool,
+    /// The number that stands for the first class, if the file holds numbers.
+    first_number: f64,
     decimal_comma: bool,
     /// Present if the file's indices count through names that are in another order than the
     /// model's.
@@ -87,7 +90,7 @@ impl Context<'_> {
         })
     }
 
-    fn unmatched(&self, list: &ClassList) -> String {
+    fn unmatched(&self, label: &str, list: &ClassList) -> String {
         let remedy =
             match self.options.classes.is_some() || self.options.model_class_names.is_empty() {
                 true => "correct it or add it",
@@ -96,6 +99,7 @@ impl Context<'_> {
                       pass --classes FILE"
                 }
             };
+        let remedy = imagenet_remedy(label, self.model_classes()).unwrap_or(remedy.into());
         format!(
             "is not among the named classes ({}) of {}; {remedy}",
             some_of(&list.names),
@@ -132,13 +136,16 @@ impl Labels {
     }
 
     /// Reads labels that are stored as numbers. They are indices, unless the given classes are the
-    /// numbers themselves.
+    /// numbers themselves or count from 1.
     pub fn from_numbers(
         numbers: &[f64],
         context: &Context,
         notes: &mut Vec<String>,
     ) -> Fallible<Self> {
-        if !given_classes(context.options)?.is_some_and(|list| list.are_numbers()) {
+        let names_numbers = |list: ClassList| {
+            list.are_numbers() || (list.counts_from_one() && context.own_names.is_none())
+        };
+        if !given_classes(context.options)?.is_some_and(names_numbers) {
             return Self::from_own_indices(numbers, context, notes);
         }
         let texts: Vec<String> = numbers.iter().map(f64::to_string).collect();
@@ -182,9 +189,9 @@ impl Labels {
                     return Self::from_indices(numbers, context);
                 }
                 Some((name, None)) => bail!(
-                    "{place}: the class {name:?} {}. If the set's indices are the model's, pass \
-                     --allow-unmatched-names",
-                    context.unmatched(&list)
+                    "{place}: unless the set's indices are the model's (--allow-unmatched-names), \
+                     its classes go by name, and {name:?} {}",
+                    context.unmatched(name, &list)
                 ),
                 None => bail!(
                     "{place}: the label {number} is out of range: the set names {} classes; \
@@ -278,6 +285,13 @@ impl Labels {
         context: &Context,
         notes: &mut Vec<String>,
     ) -> Fallible<Self> {
+        let is_from_one = |number: &f64| number.fract() == 0.0 && *number >= 1.0;
+        if let Some(numbers) = &numbers
+            && list.counts_from_one()
+            && numbers.iter().all(is_from_one)
+        {
+            return Self::from_one(numbers, list, context, notes);
+        }
         let indices: Vec<f64> = texts
             .iter()
             .map_while(|text| list.position(text))
@@ -296,7 +310,33 @@ impl Labels {
             return Self::from_own_indices(&numbers, context, notes);
         }
         let first_unlisted = indices.len();
-        Err(context.bad_label(texts, first_unlisted, &context.unmatched(list)))
+        let cause = context.unmatched(texts[first_unlisted], list);
+        Err(context.bad_label(texts, first_unlisted, &cause))
+    }
+
+    /// Reads `numbers` that count from 1, as the `list` does.
+    fn from_one(
+        numbers: &[f64],
+        list: &ClassList,
+        context: &Context,
+        notes: &mut Vec<String>,
+    ) -> Fallible<Self> {
+        if let Some(row) = numbers
+            .iter()
+            .position(|&number| number > list.names.len() as f64)
+        {
+            let (place, label) = ((context.place)(row), numbers[row].to_string());
+            bail!(
+                "{place}: the label {label} {}",
+                context.unmatched(&label, list)
+            );
+        }
+        notes.push(format!("Labels count from 1, as {} does.", list.source));
+        let indices = Vec::from_iter(numbers.iter().map(|number| number - 1.0));
+        Ok(Self {
+            first_number: 1.0,
+            ..Self::from_indices(&indices, context)?
+        })
     }
 
     /// Numbers the classes in the sorted order of their names.
@@ -342,7 +382,7 @@ impl Labels {
             };
         }
         if !self.by_name {
-            return Ok(label.value());
+            return Ok(label.value() + self.first_number);
         }
         match text::number(&self.spell(label)?) {
             Some(number) => Ok(number),

@@ -5,10 +5,31 @@ use std::path::Path;
 
 use super::file;
 use super::matching::{ClassList, folded};
-use crate::error::{Fallible, bail, some_of};
+use crate::error::{Fallible, Problem, bail, some_of};
 use crate::{ReadOptions, paths, text};
 
 const REMEDY: &str = "list the class names in the model's order in a file and pass --classes FILE";
+
+const IMAGENET_CLASSES: usize = 1000;
+
+/// How to get a classes file, if the `name` is a WordNet id and the model is for ImageNet.
+pub(crate) fn imagenet_remedy(name: &str, model_classes: Option<usize>) -> Option<String> {
+    let digits = name.strip_prefix('n')?;
+    let is_wordnet_id = digits.len() == 8 && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let start = match model_classes?.checked_sub(IMAGENET_CLASSES)? {
+        0 => "",
+        1 => "print('background'); ",
+        _ => return None,
+    };
+    is_wordnet_id.then(|| {
+        format!(
+            "for an ImageNet model, pass --classes imagenet.txt, which this writes after `pip \
+             install timm`:\n\
+             python -c \"import timm; i = timm.data.ImageNetInfo(); {start}[print(n, \
+             i.label_name_to_description(n)) for n in i.label_names()]\" > imagenet.txt"
+        )
+    })
+}
 
 /// The names in sorted order. That is the model's order only if every class is there and all
 /// libraries sort them alike.
@@ -35,9 +56,13 @@ pub(super) fn sorted_names<'a>(
         } else {
             "An extra"
         };
+        let remedy = names
+            .first()
+            .and_then(|name| imagenet_remedy(name, model_classes));
+        let remedy = remedy.as_deref().unwrap_or(REMEDY);
         bail!(
             "the set names {} classes ({}) and the model has {count}. {cause} class would shift \
-             the indices of those after it; {REMEDY}",
+             the indices of those after it; {remedy}",
             names.len(),
             some_of(&names)
         );
@@ -94,10 +119,11 @@ fn natural_key(name: &str) -> Vec<Part> {
     parts
 }
 
-fn read_classes_file(path: &Path) -> Fallible<Vec<String>> {
-    text::read(path)
-        .and_then(|text| file::parse(&text, &paths::extension(path)))
-        .map_err(|problem| problem.context(format!("the classes file {}", path.display())))
+/// The outer error is about the bytes, and the inner one about what they say.
+fn read_classes_file(path: &Path, options: &ReadOptions) -> Fallible<Fallible<Vec<String>>> {
+    let blame = |problem: Problem| problem.context(format!("the classes file {}", path.display()));
+    let text = text::read(path, options.encoding).map_err(blame)?;
+    Ok(file::parse(&text, &paths::extension(path)).map_err(blame))
 }
 
 /// The classes as the user or else the model names them. Regression targets have none.
@@ -106,7 +132,7 @@ pub(crate) fn given_classes(options: &ReadOptions) -> Fallible<Option<ClassList>
     Ok(match &options.classes {
         _ if options.regression => None,
         Some(path) => Some(ClassList::new(
-            read_classes_file(path)?,
+            read_classes_file(path, options)??,
             paths::file_name(path),
         )),
         None if names.is_empty() => None,
@@ -125,11 +151,11 @@ pub(crate) fn names_beside(
     }
     if options.names_classes() {
         // It is then needed only for labels that are indices, and may be anything else.
-        return Ok(read_classes_file(path).ok());
+        return Ok(read_classes_file(path, options)?.ok());
     }
     notes.push(format!(
         "Class names and their order come from {}.",
         paths::file_name(path)
     ));
-    read_classes_file(path).map(Some)
+    read_classes_file(path, options)?.map(Some)
 }

@@ -2,6 +2,7 @@
 
 use crate::Dataset;
 use crate::error::{Fallible, bail, some_of};
+use crate::labels::without_identifier;
 use crate::text;
 
 /// NaN and infinity are read too, since a broken model gives them.
@@ -49,14 +50,32 @@ fn is_index(number: f32, len: usize) -> bool {
     number.fract() == 0.0 && (0.0..len as f32).contains(&number)
 }
 
-/// The class of exactly this `name`, or else the only one that differs from it in case, spaces or
-/// punctuation.
+/// The class of exactly this `name`, or else the only one that differs from it in case, spaces,
+/// punctuation or a number before it.
 pub(super) fn class_named(name: &str, names: &[String]) -> Option<usize> {
     if let Some(exact) = names.iter().position(|known| known == name) {
         return Some(exact);
     }
     let key = text::key(name);
-    let mut alike = (0..names.len()).filter(|&class| text::key(&names[class]) == key);
+    let is_alike = |known: &str| {
+        [known, without_identifier(known)]
+            .map(text::key)
+            .contains(&key)
+    };
+    let mut alike = (0..names.len()).filter(|&class| is_alike(&names[class]));
     let class = alike.next()?;
     (alike.next().is_none() && !text::is_number(name)).then_some(class)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_class_is_found_without_its_number_and_however_its_accents_are_encoded() {
+        let names = ["1 tea", "2 café", "3 cafe"].map(String::from);
+        assert_eq!(class_named("Tea", &names), Some(0));
+        assert_eq!(class_named("cafe\u{301}", &names), Some(1));
+        assert_eq!(class_named("2", &names), None);
+    }
 }

@@ -13,11 +13,11 @@ use std::path::Path;
 
 use self::cells::single_value;
 use self::table::{Places, from_table};
-use crate::Dataset;
 use crate::error::{Fallible, InFile, Result, bail, counted};
 use crate::formats::npy;
 use crate::table::Table;
 use crate::text;
+use crate::{Dataset, Encoding};
 
 /// A row of numbers for each image of a set, in the set's order.
 ///
@@ -33,7 +33,12 @@ impl Predictions {
     /// Reads a .npy file with a row for each image of `set`, or a table, JSON or JSON lines that
     /// name each image once by `file` or `index`. Class names become indices.
     pub fn read(path: &Path, set: &Dataset) -> Result<Self> {
-        read(path, set).in_file(path)
+        Self::read_encoded(path, Encoding::default(), set)
+    }
+
+    /// The same for a file whose text is in another `encoding` than UTF-8.
+    pub fn read_encoded(path: &Path, encoding: Encoding, set: &Dataset) -> Result<Self> {
+        read(path, encoding, set).in_file(path)
     }
 
     /// The number of values in a row.
@@ -52,7 +57,7 @@ impl Predictions {
     }
 }
 
-fn read(path: &Path, set: &Dataset) -> Fallible<Predictions> {
+fn read(path: &Path, encoding: Encoding, set: &Dataset) -> Fallible<Predictions> {
     if !path.is_file() {
         bail!("there is no such file; give a .npy file or a table of predictions");
     }
@@ -63,7 +68,7 @@ fn read(path: &Path, set: &Dataset) -> Fallible<Predictions> {
         [b'P', b'K', 3, 4, ..] => {
             bail!("it is a zip archive; save one array as .npy, or a CSV table")
         }
-        _ => from_text(text::read(path)?, set)?,
+        _ => from_text(text::read(path, encoding)?, set)?,
     };
     order::check(&predictions, set)?;
     Ok(predictions)

@@ -1,60 +1,97 @@
 //! Text as editors, shells and spreadsheets save it.
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
 
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// What is replaced in decoded text, in this order. Joined files carry a byte-order mark each, and
 /// DOS tools end a file with Ctrl-Z.
 const REPLACEMENTS: [(&str, &str); 5] = [
-    ("\u{feff}", ""),
+    (BYTE_ORDER_MARK, ""),
     ("\u{1a}", ""),
     ("\r\r\n", "\n"),
     ("\r\n", "\n"),
     ("\r", "\n"),
 ];
 
-/// Why bytes are not text.
+/// The bytes are no text in the encoding of this name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum DecodeError {
-    /// UTF-16 with half of a surrogate pair.
-    #[error("damaged UTF-16 text; save it as UTF-8")]
-    DamagedUtf16,
-    /// There is a NUL character, which no text file has.
-    #[error("not a text file in UTF-8 or UTF-16; save it as UTF-8")]
-    Binary,
-}
+#[error("it is not {0} text; save it as UTF-8, or name its encoding, like --encoding windows-1251")]
+pub struct DecodeError(&'static str);
 
-/// Decodes UTF-8, UTF-16 or, failing those, Windows-1252. The result has no byte-order marks, and
-/// its lines end in a plain line feed.
-pub fn decode(bytes: &[u8]) -> Result<String, DecodeError> {
-    let (encoding, bytes) = choose_encoding(bytes);
-    let mut text = encoding
-        .decode_without_bom_handling_and_without_replacement(bytes)
-        .ok_or(DecodeError::DamagedUtf16)?;
-    for (from, to) in REPLACEMENTS {
-        if text.contains(from) {
-            text = text.replace(from, to).into();
+/// The encoding of text files that have no byte-order mark. It is parsed from a name such as
+/// `windows-1251`, and the default is UTF-8.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Encoding(Option<&'static encoding_rs::Encoding>);
+
+impl Encoding {
+    /// For the inputs of a stored run that was made before runs recorded an encoding.
+    #[doc(hidden)]
+    pub const UNRECORDED: Self = Self(None);
+
+    /// The result has no byte-order marks, and its lines end in a plain line feed.
+    #[doc(hidden)]
+    pub fn decode(self, bytes: &[u8]) -> Result<String, DecodeError> {
+        let encoding = self.0.unwrap_or_else(|| as_stored_runs_read(bytes));
+        let (mut text, used, is_malformed) = encoding.decode(bytes);
+        if is_malformed || text.contains('\0') {
+            return Err(DecodeError(used.name()));
+        }
+        for (from, to) in REPLACEMENTS {
+            if text.contains(from) {
+                text = text.replace(from, to).into();
+            }
+        }
+        Ok(text.into_owned())
+    }
+
+    /// Bytes that [`Self::decode`] reads back. What this encoding cannot hold becomes UTF-8 with a
+    /// byte-order mark.
+    pub(crate) fn encode(self, text: &str) -> Cow<'_, [u8]> {
+        let encoding = self.0.unwrap_or(UTF_8);
+        match encoding.encode(text) {
+            (bytes, used, false) if used == encoding => bytes,
+            _ => [BYTE_ORDER_MARK, text].concat().into_bytes().into(),
         }
     }
-    if text.contains('\0') {
-        return Err(DecodeError::Binary);
-    }
-    Ok(text.into_owned())
 }
 
-/// The encoding, and the bytes to decode with it.
-///
-/// The crates that guess an encoding cannot replace this. They take some Windows-1252 or UTF-8
-/// labels, such as "10°", for another encoding, which would rename a class without a warning. Most
-/// also miss UTF-16 that has no byte-order mark.
-fn choose_encoding(bytes: &[u8]) -> (&'static Encoding, &[u8]) {
-    // A tool that appends a line feed to UTF-16 leaves an odd byte at the end.
-    let whole_pairs = &bytes[..bytes.len() / 2 * 2];
+/// Such a run took these encodings for its files, and must find the same labels in them today.
+fn as_stored_runs_read(bytes: &[u8]) -> &'static encoding_rs::Encoding {
     match bytes {
-        // A byte-order mark, or two Latin characters, whose high bytes are zero.
-        [0xFF, 0xFE, ..] | [1..=255, 0, 1..=255, 0, ..] => (UTF_16LE, whole_pairs),
-        [0xFE, 0xFF, ..] | [0, 1..=255, 0, 1..=255, ..] => (UTF_16BE, whole_pairs),
-        _ if str::from_utf8(bytes).is_ok() => (UTF_8, bytes),
-        _ => (WINDOWS_1252, bytes),
+        [1..=255, 0, 1..=255, 0, ..] => UTF_16LE,
+        [0, 1..=255, 0, 1..=255, ..] => UTF_16BE,
+        _ if str::from_utf8(bytes).is_ok() => UTF_8,
+        _ => WINDOWS_1252,
+    }
+}
+
+impl Default for Encoding {
+    fn default() -> Self {
+        Self(Some(UTF_8))
+    }
+}
+
+impl FromStr for Encoding {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match encoding_rs::Encoding::for_label_no_replacement(name.as_bytes()) {
+            Some(encoding) => Ok(Self(Some(encoding))),
+            None => Err(format!(
+                "{name:?} is no known encoding; give one like windows-1250 to windows-1258, \
+                 iso-8859-7, koi8-r, shift_jis, gbk, big5, euc-kr or utf-16le"
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Encoding {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.0.unwrap_or(UTF_8).name().to_lowercase())
     }
 }
 
@@ -62,77 +99,64 @@ fn choose_encoding(bytes: &[u8]) -> (&'static Encoding, &[u8]) {
 mod tests {
     use super::*;
 
-    fn little_endian(text: &str) -> Vec<u8> {
-        text.encode_utf16().flat_map(u16::to_le_bytes).collect()
-    }
-
-    fn big_endian(text: &str) -> Vec<u8> {
-        text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+    fn named(name: &str) -> Encoding {
+        name.parse().unwrap()
     }
 
     #[test]
-    fn utf_8_and_utf_16_are_read_with_or_without_a_byte_order_mark() {
-        for text in [
-            "",
-            "a\n",
-            "é\nb\n",
-            "ß\na\n",
-            "ñ\nn\n",
-            "10€\n",
-            "a,猫,🐈\n",
-        ] {
-            for saved in [text.to_owned(), format!("\u{feff}{text}")] {
-                assert_eq!(decode(saved.as_bytes()).unwrap(), text);
-                assert_eq!(decode(&little_endian(&saved)).unwrap(), text);
-                assert_eq!(decode(&big_endian(&saved)).unwrap(), text);
+    fn a_byte_order_mark_counts_before_the_name() {
+        let text = "a,猫,🐈\n";
+        let marked = format!("\u{feff}{text}");
+        let little: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for encoding in [Encoding::default(), named("cp1251"), Encoding::UNRECORDED] {
+            for bytes in [marked.as_bytes(), &little, &big] {
+                assert_eq!(encoding.decode(bytes).unwrap(), text);
             }
         }
     }
 
     #[test]
-    fn one_windows_1252_character_in_a_tiny_file_is_read() {
-        for (bytes, text) in [
-            (&b"caf\xE9\ntea\n"[..], "café\ntea\n"),
-            (b"\xE9", "é"),
-            (b"\xDF\na\n", "ß\na\n"),
-            (b"ni\xF1o\ngato\n", "niño\ngato\n"),
-            (b"Gr\xF6\xDFe\nklein\n", "Größe\nklein\n"),
-            (b"na\xEFve\nwise\n", "naïve\nwise\n"),
-            (b"\x80\nusd\n", "€\nusd\n"),
-            // A byte that the code page leaves undefined is its own code point.
-            (b"a\x81", "a\u{81}"),
+    fn a_code_page_is_refused_until_it_is_named() {
+        for (name, bytes, text) in [
+            ("windows-1251", &b"\xEA\xEE\xF2"[..], "кот"),
+            ("iso-8859-7", b"\xE3\xDC\xF4\xE1", "γάτα"),
+            ("latin1", b"caf\xE9", "café"),
+            ("shift_jis", b"\x94\x4C", "猫"),
+            ("utf-16le", b"a\0b\0", "ab"),
         ] {
-            assert_eq!(decode(bytes).unwrap(), text);
+            assert_eq!(Encoding::default().decode(bytes), Err(DecodeError("UTF-8")));
+            assert_eq!(named(name).decode(bytes).unwrap(), text);
+            let written = named(name).encode(text);
+            assert_eq!(named(name).decode(&written).unwrap(), text);
         }
     }
 
     #[test]
-    fn the_last_line_of_a_large_table_decides_the_encoding() {
-        let rows = "images/a.png,cat\n".repeat(100_000);
-        let text = format!("{rows}b.png,café\n");
-        let windows_1252 = [rows.as_bytes(), b"b.png,caf\xE9\n"].concat();
-        assert!(decode(text.as_bytes()).unwrap() == text);
-        assert!(decode(&windows_1252).unwrap() == text);
+    fn text_is_written_in_its_code_page_if_that_holds_it() {
+        let cyrillic = named("windows-1251");
+        assert_eq!(*cyrillic.encode("кот"), *b"\xEA\xEE\xF2");
+        assert_eq!(*cyrillic.encode("猫"), *"\u{feff}猫".as_bytes());
     }
 
     #[test]
-    fn a_repeated_symbol_is_not_taken_for_another_script() {
-        let text = "a.png,10°\nb.png,5µm\n".repeat(200);
-        let windows_1252 = b"a.png,10\xB0\nb.png,5\xB5m\n".repeat(200);
-        assert!(decode(text.as_bytes()).unwrap() == text);
-        assert!(decode(&windows_1252).unwrap() == text);
+    fn a_stored_run_reads_its_files_as_it_did() {
+        for bytes in ["café".as_bytes(), b"caf\xE9", b"c\0a\0f\0\xE9\0"] {
+            assert_eq!(Encoding::UNRECORDED.decode(bytes).unwrap(), "café");
+        }
     }
 
     #[test]
-    fn line_ends_inner_marks_and_stray_last_bytes_are_cleaned_up() {
+    fn line_ends_and_inner_marks_are_cleaned_up() {
         let joined = "\u{feff}a\r\nb\r\u{feff}c\r\r\nd\n\u{1a}";
-        assert_eq!(decode(joined.as_bytes()).unwrap(), "a\nb\nc\nd\n");
-        assert_eq!(decode(b"\xFF\xFEa\0b\0\n").unwrap(), "ab");
+        let text = Encoding::default().decode(joined.as_bytes());
+        assert_eq!(text.unwrap(), "a\nb\nc\nd\n");
     }
 
     #[test]
     fn what_is_not_text_is_refused() {
-        assert_eq!(decode(b"\xFF\xFE\0\xD8a\0"), Err(DecodeError::DamagedUtf16));
-        assert_eq!(decode(b"\x89PNG\0\0\0\0"), Err(DecodeError::Binary));
+        let decode = |bytes| named("latin1").decode(bytes);
+        assert_eq!(decode(b"\xFF\xFE\0\xD8a\0"), Err(DecodeError("UTF-16LE")));
+        assert_eq!(decode(b"\x89PNG\0\0"), Err(DecodeError("windows-1252")));
     }
 }

@@ -39,6 +39,7 @@ fn every_usual_form_of_a_classes_file_gives_the_same_order() {
             "names.csv",
             "count;name;index\n7;paper;1\n7;rock;0\n9;scissors;2",
         ),
+        ("names.csv", "id,name\n2.0,scissors\n0.0,rock\n1.0,paper"),
         ("names.csv", ",0\n0,rock\n1,paper\n2,scissors"),
         ("names.csv", "label\nrock\npaper\nscissors"),
         ("names.csv", "rock,paper,scissors"),
@@ -178,4 +179,76 @@ fn one_unmatched_name_is_refused_by_name_unless_that_is_allowed() {
     dir.options.allow_unmatched_names = true;
     assert_eq!(classes(&dir.open("t")), [0, 1, 2]);
     assert_eq!(classes(&dir.open("t.npz")), [0, 1, 2]);
+}
+
+#[test]
+fn a_class_is_found_by_its_identifier_or_its_name_whatever_parts_them() {
+    for folders in [
+        ["t/n02/a.png", "t/n01/a.png"],
+        ["t/goldfish/a.png", "t/tench/a.png"],
+    ] {
+        let mut dir = TestDir::with_images(&folders);
+        for name in ["synsets.txt", "synsets.csv"] {
+            for gap in [" ", "\t", ",", ", ", ";"] {
+                let text = format!("n03{gap}shark\nn01{gap}tench\nn02{gap}goldfish\n");
+                dir.options.classes = Some(dir.put(name, &text));
+                let set = dir.open("t");
+                let expected = if folders[0] == "t/n02/a.png" {
+                    [1, 2]
+                } else {
+                    [2, 1]
+                };
+                assert_eq!(classes(&set), expected, "{name}: {text}");
+            }
+        }
+    }
+}
+
+#[test]
+fn labels_count_from_one_in_every_format_if_the_classes_file_does() {
+    let mut dir = TestDir::with_images(&["t/1/a.png", "t/2/a.png"]);
+    let pixels = (0..2).flat_map(|seed| small(seed).pixels);
+    let images = npy("|u1", &[2, 4, 5, 3], pixels);
+    let archive = |labels: [u8; 2]| npz(&[("x", images.clone()), ("y", npy("|u1", &[2], labels))]);
+    dir.put("t.npz", archive([1, 2]));
+    dir.put("t.csv", "path,label\nt/1/a.png,1.0\nt/2/a.png,2.0");
+    dir.put(
+        "t.jsonl",
+        "{\"path\": \"t/1/a.png\", \"label\": 1}\n{\"path\": \"t/2/a.png\", \"label\": 2}",
+    );
+    dir.put("from-zero.npz", archive([0, 2]));
+    dir.put("beyond.npz", archive([1, 4]));
+    for names in [
+        "1 rock\n2 paper\n3 scissors",
+        "{3: scissors, 1: rock, 2: paper}",
+    ] {
+        dir.name_classes(names);
+        for name in ["t", "t.npz", "t.csv", "t.jsonl"] {
+            let set = dir.open(name);
+            assert_eq!(classes(&set), [0, 1], "{name}");
+            dir.enlarge(&set, &[(small(7), Label::Class(2))]);
+        }
+        assert_eq!(classes(&dir.open("from-zero.npz")), [0, 2]);
+        dir.refuses("beyond.npz", &["row 1", "label 4"]);
+    }
+}
+
+#[test]
+fn wordnet_ids_get_the_line_that_writes_imagenets_classes() {
+    let mut dir = TestDir::with_images(&["t/n01440764/a.png", "t/n02102040/a.png"]);
+    dir.options.model_classes = Some(1000);
+    dir.refuses("t", &["--classes imagenet.txt", "\npython -c"]);
+    dir.options.model_class_names = vec!["tench".into(); 1000];
+    dir.refuses("t", &["--classes imagenet.txt", "\npython -c"]);
+}
+
+#[test]
+fn labels_whose_bytes_are_no_text_are_not_merged() {
+    let dir = TestDir::new();
+    let images = npy("|u1", &[2, 4, 5, 3], [7; 120]);
+    dir.put(
+        "t.npz",
+        npz(&[("x", images), ("y", npy("|S1", &[2], [0xE0, 0xE1]))]),
+    );
+    dir.refuses("t.npz", &["row 0", "not UTF-8"]);
 }

@@ -1,7 +1,8 @@
 use std::fs;
 
 use mutaug_datasets::{Dataset, Format, Label};
-use parquet::data_type::{ByteArrayType, Int32Type};
+use parquet::data_type::{ByteArray, ByteArrayType, Int32Type};
+use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
@@ -205,4 +206,67 @@ fn a_set_with_too_many_images_is_refused_from_its_metadata() {
     bytes[4..40].fill(0xFF);
     dir.put("set.parquet", bytes);
     dir.refuses("set.parquet", &["20000001 images are over the limit"]);
+}
+
+#[test]
+fn a_parquet_file_may_repeat_an_image_but_not_fill_the_disk_with_it() {
+    let image = ByteArray::from([small(0).to_png(), vec![0; 1 << 20]].concat());
+    let dir = TestDir::new();
+    let put = |rows: usize| {
+        let schema = "message set { required binary image; required int32 label; }";
+        let schema = parse_message_type(schema).unwrap();
+        let properties = WriterProperties::builder().set_dictionary_page_size_limit(1 << 30);
+        let mut file =
+            SerializedFileWriter::new(Vec::new(), schema.into(), properties.build().into())
+                .unwrap();
+        let mut group = file.next_row_group().unwrap();
+        let mut images = group.next_column().unwrap().unwrap();
+        let writer = images.typed::<ByteArrayType>();
+        writer
+            .write_batch(&vec![image.clone(); rows], None, None)
+            .unwrap();
+        images.close().unwrap();
+        let mut labels = group.next_column().unwrap().unwrap();
+        let writer = labels.typed::<Int32Type>();
+        writer.write_batch(&vec![0; rows], None, None).unwrap();
+        labels.close().unwrap();
+        group.close().unwrap();
+        dir.put("set.parquet", file.into_inner().unwrap());
+    };
+    put(30);
+    assert_eq!(dir.open("set.parquet").len(), 30);
+    put(300);
+    dir.refuses(
+        "set.parquet",
+        &["set.parquet", "repeat", "use_dictionary=False"],
+    );
+}
+
+#[test]
+fn a_tar_member_may_have_a_long_name_but_no_endless_header() {
+    let dir = TestDir::new();
+    let put = |length: usize| {
+        let mut archive = tar::Builder::new(Vec::new());
+        for (field, bytes) in [("png", small(0).to_png()), ("cls", b"1".to_vec())] {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(bytes.len() as u64);
+            let name = format!("{}.{field}", "a".repeat(length));
+            archive.append_data(&mut header, name, &bytes[..]).unwrap();
+        }
+        dir.put("set.tar", archive.into_inner().unwrap());
+    };
+    put(5000);
+    assert_eq!(dir.open("set.tar").labels(), [Label::Class(1)]);
+    put(2 << 20);
+    dir.refuses("set.tar", &["set.tar", "header is over the limit of 1 MiB"]);
+}
+
+#[test]
+fn a_deeply_nested_classes_file_is_refused() {
+    let mut dir = TestDir::with_images(&["t/a/a.png"]);
+    let text = "{\"a\":".repeat(200_000) + "1" + &"}".repeat(200_000);
+    for name in ["deep.json", "deep.yaml", "deep.txt"] {
+        dir.options.classes = Some(dir.put(name, &text));
+        dir.refuses("t", &[name, "nested over the limit"]);
+    }
 }

@@ -34,10 +34,6 @@ fn byte_order_marks_encodings_and_line_ends_change_nothing() {
             .flat_map(u16::to_le_bytes)
             .collect::<Vec<_>>(),
     );
-    check(
-        "list.csv",
-        clean().chars().map(|latin| latin as u8).collect::<Vec<_>>(),
-    );
     check("list.csv", clean().replace('\n', "\r\n"));
     check("list.csv", clean().replace('\n', "\r"));
 }
@@ -239,4 +235,18 @@ fn doubtful_lists_are_refused_with_the_line_and_cause() {
         "{\"path\": \"img/a.png\", \"label\": 1}\n{\"path\": \"img/c.png\"}",
     );
     dir.refuses("list.jsonl", &["line 2", "\"label\" is missing"]);
+}
+
+#[test]
+fn a_list_in_a_code_page_is_read_and_written_in_it_once_it_is_named() {
+    let mut dir = with_three_images();
+    let latin = Vec::from_iter(clean().chars().map(|latin| latin as u8));
+    dir.put("list.csv", &latin);
+    dir.refuses("list.csv", &["not UTF-8", "--encoding"]);
+    dir.options.encoding = "latin1".parse().unwrap();
+    let set = dir.open("list.csv");
+    assert_eq!(classes(&set), [2, 0, 1]);
+    dir.enlarge(&set, &[(small(3), Label::Class(0))]);
+    let written = std::fs::read(dir.path("run/tests/list.csv")).unwrap();
+    assert!(written.starts_with(&latin));
 }

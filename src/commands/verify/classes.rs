@@ -3,7 +3,7 @@
 use super::baseline::Baseline;
 use super::next_version::NextVersion;
 use crate::family::untested_classes;
-use crate::report::{class_names, classes_in_words};
+use crate::subject::{class_names, classes_in_words};
 
 pub struct Classes {
     /// In the old model's order.

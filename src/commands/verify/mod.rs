@@ -145,7 +145,9 @@ impl Verifier {
             if let Some(noise) = baseline.expected.noise {
                 check_tolerance(options.given.tolerance, noise)?;
             }
-            let next = &mut NextVersion::run(&self.source, baseline, tests, options, observer)?;
+            let encoding = self.settings.text_encoding();
+            let next =
+                &mut NextVersion::run(&self.source, encoding, baseline, tests, options, observer)?;
             if let Some(name) = &self.name {
                 next.record.name.clone_from(name);
             }
@@ -191,6 +193,10 @@ impl Verifier {
                 // The next model's own files count before the run's settings.
                 let mut settings = Setup::default().with_model_config(&self.settings)?;
                 if let Some(run) = baseline.run() {
+                    // The run knows the encoding of its own files.
+                    if self.settings.classes.is_none() {
+                        settings.encoding = None;
+                    }
                     settings = settings.or(&run.settings)?;
                 }
                 let options = Options::resolve(&settings)?;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use mutaug_datasets::{Dataset, Label};
+use mutaug_datasets::{Dataset, Encoding, Label};
 
 use super::answers::{Answers, outputs_of};
 use super::baseline::{Baseline, Origin};
@@ -67,9 +67,11 @@ pub struct Scores {
 }
 
 impl NextVersion {
-    /// `open_tests` are the tests, if they need not be opened again.
+    /// `encoding` is that of any predictions. `open_tests` are the tests, if they need not be
+    /// opened again.
     pub fn run(
         source: &Source,
+        encoding: Encoding,
         baseline: &Baseline,
         open_tests: Option<&Dataset>,
         options: &Options,
@@ -83,6 +85,7 @@ impl NextVersion {
         };
         let expected = Expected {
             settings: &options.given,
+            encoding,
             outputs: baseline.outputs(),
         };
         let classes = expected

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::path::Path;
 
-use mutaug_datasets::{Dataset, Label, Predictions};
+use mutaug_datasets::{Dataset, Encoding, Label, Predictions};
 use sha2::{Digest, Sha256};
 
 use super::scale::Scale;
@@ -33,6 +33,8 @@ pub struct Predicted {
 #[derive(Clone, Copy)]
 pub struct Expected<'a> {
     pub settings: &'a Settings,
+    /// That of the predictions' text.
+    pub encoding: Encoding,
     /// The number of the old model's outputs, if it is known.
     pub outputs: Option<usize>,
 }
@@ -74,7 +76,7 @@ pub fn from_program(
 }
 
 pub fn from_file(path: &Path, tests: &Dataset, expected: Expected) -> Result<Predicted> {
-    let predictions = Predictions::read(path, tests)?;
+    let predictions = Predictions::read_encoded(path, expected.encoding, tests)?;
     let mut predicted = Predicted {
         rule: Rule::TopClass(Head::Logits, 0.0),
         rows: predictions.rows().map(<[f32]>::to_vec).collect(),

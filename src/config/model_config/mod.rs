@@ -1,6 +1,7 @@
 //! Takes the preprocessing and the class names from the files that come with a model.
 
 mod hugging_face;
+mod processor_kinds;
 
 use std::path::{Path, PathBuf};
 
@@ -74,6 +75,12 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     files.into_iter().filter(|file| file.is_file()).collect()
 }
 
+fn model_type_beside(file: &Path) -> Option<String> {
+    let text = files::read_text(&file.with_file_name(CONFIG_FILE)).ok()?;
+    let config: Value = serde_json::from_str(&text).ok()?;
+    Some(config["model_type"].as_str()?.into())
+}
+
 fn of_json(file: &Path) -> Result<Settings> {
     let text = files::read_text(file)?;
     let json: Value = serde_json::from_str(&text).map_err(|source| Error::in_file(file, source))?;
@@ -81,14 +88,17 @@ fn of_json(file: &Path) -> Result<Settings> {
     let settings = if timm.get("input_size").is_some() && timm.get("mean").is_some() {
         parsed(timm).and_then(Timm::settings)
     } else if Processor::is_described_by(&json) {
-        parsed(&json).and_then(Processor::settings)
+        parsed(&json).and_then(|own: Processor| own.settings(model_type_beside(file)))
     } else {
         Ok(Settings::default())
     };
     let settings = settings.map_err(|cause| {
         Error::file(
             file,
-            format!("{cause}; give the preprocessing as flags instead"),
+            format!(
+                "{cause}; in the place of --model-config, give what it does with --resize, --crop, \
+                 --filter, --mean, --std and --bgr"
+            ),
         )
     })?;
     let has_names = ["id2label", "label_names"]

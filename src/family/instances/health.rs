@@ -47,14 +47,9 @@ impl Instances<'_> {
             .stage("Training", self.roles.panel_size() as u64);
         let panel = self.panels().panel(&Program::Healthy)?;
 
-        let on_tests = Accuracies::measure(context, &panel, context.tests())?;
-        let mut is_much_worse = on_tests.is_much_worse();
-        // The tests alone may be those that suit the user's model best.
-        if is_much_worse && let Some(train) = &context.inputs.train {
-            is_much_worse = Accuracies::measure(context, &panel, train)?.is_much_worse();
-        }
-        if is_much_worse {
-            return Err(self.refuse(&on_tests));
+        let accuracies = Accuracies::measure(context, &panel)?;
+        if accuracies.model - accuracies.healthy > MAX_ACCURACY_LOSS {
+            return Err(self.refuse(&accuracies));
         }
         Ok(panel)
     }
@@ -88,19 +83,16 @@ impl Instances<'_> {
 }
 
 impl Accuracies {
-    fn measure(context: &Context, healthy: &Panel, set: &Dataset) -> Result<Self> {
+    fn measure(context: &Context, healthy: &Panel) -> Result<Self> {
         let mut graphs = vec![context.subject().model.graph.clone()];
         graphs.extend_from_slice(&healthy.guides);
-        let answers = context.answers(&graphs, Tests::Set(&even_sample(set, ACCURACY_SAMPLE)))?;
+        let tests = even_sample(context.tests(), ACCURACY_SAMPLE);
+        let answers = context.answers(&graphs, Tests::Set(&tests))?;
         let (model, guides) = answers.split_at(1);
         Ok(Self {
             model: share(model.concat()).unwrap_or(0.0),
             healthy: share(guides.concat()).unwrap_or(0.0),
         })
-    }
-
-    fn is_much_worse(&self) -> bool {
-        self.model - self.healthy > MAX_ACCURACY_LOSS
     }
 }
 

@@ -21,6 +21,8 @@ const MAX_QUICK_OPERATIONS: u64 = 1_000_000_000;
 pub struct TrainingOptions {
     /// Without one, a recipe that retrains from the layer `retrain` on is looked for.
     pub recipe: Option<PathBuf>,
+    /// That of the recipe's file.
+    pub encoding: mutaug_datasets::Encoding,
     pub retrain: Option<String>,
     pub cache: PathBuf,
     /// False for the cache in the run folder, which no other run uses.
@@ -59,7 +61,8 @@ impl Training {
         };
         let retrain = options.retrain.as_deref();
         let given = options.recipe.as_ref();
-        let given = given.map(|path| Recipe::read(path, Some(&subject.model), retrain));
+        let given =
+            given.map(|path| Recipe::read(path, options.encoding, Some(&subject.model), retrain));
         let given = given.transpose()?;
 
         let cache = Some(options.cache.as_path());

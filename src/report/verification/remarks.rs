@@ -6,7 +6,8 @@ use super::{Cause, Decision, EstimateBasis, ReleaseRule, Resemblance, Verificati
 use crate::harm::Evidence;
 use crate::report::harm::unresolved;
 use crate::report::markup::{count, in_points, percent, points};
-use crate::report::{ErrorRateSource, EstimatedDrop, class_names, classes_in_words, without_tests};
+use crate::report::{ErrorRateSource, EstimatedDrop, without_tests};
+use crate::subject::{class_names, classes_in_words};
 
 /// Below this share of the old accuracy, predictions may simply be for other images.
 const MAX_ACCURACY_IF_MISPLACED: f64 = 0.7;

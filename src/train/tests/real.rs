@@ -17,6 +17,7 @@ const STEERING_TRAIN: &str = "steering/train.npz";
 fn shipped_recipe(name: &str) -> Recipe {
     Recipe::read(
         Path::new(&format!("examples/recipes/{name}.toml")),
+        Default::default(),
         None,
         None,
     )

@@ -9,7 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 use parquet::column::reader::get_typed_column_reader;
-use parquet::data_type::DataType;
+use parquet::data_type::{AsBytes, DataType};
 use parquet::file::metadata::KeyValue;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::TypePtr;
@@ -24,6 +24,14 @@ use crate::{ReadOptions, limits};
 pub(super) const MAGIC: &[u8] = b"PAR1";
 /// The key under which Hugging Face describes the columns.
 const FEATURES_KEY: &str = "huggingface";
+
+/// A dictionary holds a repeated value once, so a tiny file could fill the disk. A column's values
+/// may take this many times its declared size, which covers sets that oversample rare classes.
+const REPEAT_FACTOR: u64 = 16;
+/// Beyond that, each row may repeat a label or a path.
+const REPEATED_BYTES_PER_ROW: u64 = 1 << 10;
+/// And a file may repeat this much in each column, which takes well under a second to unpack.
+const REPEATED_BYTES_PER_FILE: u64 = 128 << 20;
 
 type Reader = SerializedFileReader<File>;
 
@@ -68,6 +76,7 @@ fn each_record<T: DataType>(
     column: usize,
     mut visit: impl FnMut(Record<T::T>) -> Fallible,
 ) -> Fallible {
+    let mut left = most_bytes(reader, group, column)?;
     let group = reader.get_row_group(group)?;
     let mut column = get_typed_column_reader::<T>(group.get_column_reader(column)?);
     for _ in 0..group.metadata().num_rows() {
@@ -81,9 +90,24 @@ fn each_record<T: DataType>(
         if rows != 1 {
             bail!("a column has fewer rows than the file declares; copy or export it again");
         }
+        let sizes = record.values.iter().map(|value| value.as_bytes().len());
+        left = left.checked_sub(sizes.sum::<usize>() as u64).ok_or(
+            "its rows repeat a few large values, and unpack to far more than it declares; drop \
+             the repeats, or write it with use_dictionary=False",
+        )?;
         visit(record)?;
     }
     Ok(())
+}
+
+/// What the values of a column in a row group may unpack to.
+fn most_bytes(reader: &Reader, group: usize, column: usize) -> Fallible<u64> {
+    let groups = reader.metadata().row_groups();
+    let rows = u64::try_from(groups[group].num_rows())?;
+    let declared = u64::try_from(groups[group].column(column).uncompressed_size())?;
+    Ok(REPEAT_FACTOR * declared
+        + REPEATED_BYTES_PER_ROW * rows
+        + REPEATED_BYTES_PER_FILE / groups.len() as u64)
 }
 
 /// Turns a panic into an error, since the Parquet library panics on some damaged files.

@@ -222,6 +222,7 @@ pub(super) fn read(shards: &Shards, options: &ReadOptions) -> Fallible<(Source, 
     };
     let labels = read_labels(&rows.labels, &all_labels, &context, &mut notes)?;
     let source = Source {
+        encoding: options.encoding,
         path: shards.path.clone(),
         format: Format::Parquet,
         store: Store::from_files(rows.images, options, &mut notes)?,

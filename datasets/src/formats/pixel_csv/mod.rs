@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::Path;
 
 use self::columns::{Columns, makes_square, pixel_names};
-use super::files::write_file;
+use super::files::write_text;
 use super::listed::Finder;
 use crate::array::{Array, ArrayImages, Element, Layout};
 use crate::decode::has_image_extension;
@@ -242,6 +242,7 @@ pub(super) fn read(
         splits: body.splits,
     };
     let source = Source {
+        encoding: options.encoding,
         path: path.into(),
         format: Format::PixelCsv,
         store,
@@ -311,7 +312,7 @@ pub(super) fn write(job: &Job, style: Option<&PixelStyle>, target: &Path) -> Fal
         Some(style) => style,
         None => &PixelStyle::plain(job.common_size()?)?,
     };
-    write_file(target, |out| {
+    write_text(job, target, |out| {
         if let Some(header) = &style.header {
             writeln!(out, "{header}")?;
         }

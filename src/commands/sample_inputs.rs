@@ -1,0 +1,35 @@
+//! What a model would be fed, so that the Python module can compare it with a set's own items.
+
+use std::path::Path;
+
+use mutaug_datasets::{Dataset, write_npy};
+
+use crate::config::{Options, Settings};
+use crate::model::Layout;
+use crate::subject::even_positions;
+use crate::{Error, Result};
+
+/// Enough to meet most kinds of image in a set, and read in a moment.
+const SAMPLE: usize = 16;
+
+/// Writes a sample of the `set`, preprocessed and with its `channels` first, as a .npy file.
+/// Returns the positions of those images.
+pub fn sample_inputs(
+    settings: &Settings,
+    set: &Dataset,
+    channels: usize,
+    path: &Path,
+) -> Result<Vec<usize>> {
+    let options = Options::resolve(settings)?;
+    let [height, width, _] = options.framed_size(set)?;
+    let view = options.view([height, width, channels], Layout::Nchw, set);
+    let positions = even_positions(set.len(), SAMPLE);
+    let frame = |&index: &usize| {
+        let framed = view.frame(set.image(index)?);
+        framed.map_err(|cause| Error::Input(format!("{}: {cause}", set.origin(index))))
+    };
+    let framed = positions.iter().map(frame).collect::<Result<Vec<_>>>()?;
+    let shape = [framed.len(), channels, height, width];
+    write_npy(path, &view.encode(&framed), &shape)?;
+    Ok(positions)
+}
