@@ -21,7 +21,7 @@ _ERROR_START = "mutaug: "
 
 
 class MutaugError(RuntimeError):
-    """The program failed. `exit_code` is 1 for a missed `min_score`, 2 for bad input and 3 for a model near chance."""
+    """The program failed. `exit_code` is 1 for a missed `min_score`, 2 for bad input and 3 for a wrong set-up."""
 
     def __init__(self, message: str, exit_code: int) -> None:
         super().__init__(message, exit_code)

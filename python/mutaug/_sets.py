@@ -9,13 +9,16 @@ from typing import Any, Protocol
 import numpy as np
 
 from . import _torchvision
+from ._guard import feeds_alike, spanning
 from ._program import PathLike, Setting, dataset
 
-# The columns in which Hugging Face sets usually have these, the likeliest first.
-_IMAGE_KEYS = ("image", "img", "pixel_values")
+# The columns in which Hugging Face sets usually have these. A transform's result comes before its source.
+_IMAGE_KEYS = ("pixel_values", "image", "img")
 _LABEL_KEYS = ("label", "labels", "fine_label", "target")
 # The modes that PNG can hold. Pillow turns the others into RGB.
 _PNG_MODES = ("1", "L", "LA", "I;16", "P", "RGB", "RGBA")
+# With any of these, the user says what the tensors hold and what the model takes.
+_NORMALISING = ("scale", "mean", "std", "config", "model_config")
 _FORMS = "a path, a torch Dataset, a Hugging Face dataset, or arrays of images and of labels"
 
 
@@ -51,20 +54,22 @@ def _own_settings(x: Any, y: Any, folder: Path, given: dict[str, Setting]) -> di
         raise TypeError("the tests are an array, so give their labels as y")
     if not isinstance(x, Iterable) and not hasattr(x, "__getitem__"):
         raise TypeError(f"the tests must be {_FORMS}, and are {type(x).__name__}")
-    if (in_place := _torchvision.image_folder(x)) and _is_read_alike(x, in_place["tests"]):
+    if (in_place := _torchvision.image_folder(x)) and _is_read_alike(x, in_place):
         return in_place
-    return _write_items(x, folder, is_regression=given.get("tolerance") is not None)
+    return _write_items(x, folder, given)
 
 
-def _is_read_alike(image_folder: Any, root: Any) -> bool:
-    """A subclass or a filter may have left out files or classes."""
-    classes = dataset("info", Path(root), ignore_exif=True)["classes"]
+def _is_read_alike(image_folder: Any, settings: dict[str, Setting]) -> bool:
+    """A filter may have left out files or classes, and a step may work otherwise than its name says."""
+    classes = dataset("info", Path(str(settings["tests"])), ignore_exif=True)["classes"]
     found = [(item["name"], item["images"]) for item in classes]
     labels = [label for _, label in image_folder.samples]
-    return found == [(name, labels.count(index)) for index, name in enumerate(image_folder.classes)]
+    if found != [(name, labels.count(index)) for index, name in enumerate(image_folder.classes)]:
+        return False
+    return feeds_alike(settings, lambda index: _as_array(image_folder[index][0]))
 
 
-def _write_arrays(x: Any, y: Any, folder: Path) -> Path:
+def _write_arrays(x: Any, y: Any, folder: Path, **more: Any) -> Path:
     try:
         images, labels = _as_array(x), _as_array(y)
     except ValueError as error:
@@ -72,7 +77,7 @@ def _write_arrays(x: Any, y: Any, folder: Path) -> Path:
     if images.dtype == object or images.ndim == 0:
         raise TypeError(f"x must be an array of numbers when y is given, and is {type(x).__name__}")
     # Class names from pandas are objects, which NumPy could only save by pickling them.
-    np.savez(folder / "tests.npz", x=images, y=np.array(labels.tolist()) if labels.dtype == object else labels)
+    np.savez(folder / "tests.npz", x=images, y=np.array(labels.tolist()) if labels.dtype == object else labels, **more)
     return folder / "tests.npz"
 
 
@@ -80,7 +85,7 @@ def _as_array(values: Any) -> Any:
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
-def _write_items(tests: Any, folder: Path, is_regression: bool) -> dict[str, Setting]:
+def _write_items(tests: Any, folder: Path, given: dict[str, Setting]) -> dict[str, Setting]:
     """Pillow's images become files, so that each keeps its size. Tensors become one array."""
     is_indexed = hasattr(tests, "__len__") and hasattr(tests, "__getitem__")
     items = (tests[index] for index in range(len(tests))) if is_indexed else tests
@@ -88,25 +93,50 @@ def _write_items(tests: Any, folder: Path, is_regression: bool) -> dict[str, Set
     for index, item in enumerate(items):
         image, label = _image_and_label(item)
         labels.append(_as_array(label).tolist())
-        images.append(_write_png(image, folder / f"{index:06}.png") if hasattr(image, "save") else _as_array(image))
+        images.append(_write_png(image, folder / f"{index:06}.png") if hasattr(image, "save") else _pixels(image))
     if not images:
         raise ValueError("the set of tests is empty")
 
     settings: dict[str, Setting] = {}
-    names = None if is_regression else _class_names(tests)
+    names = None if given.get("tolerance") is not None else _class_names(tests)
     if names:
         settings["classes"] = _write_rows(folder / "classes.csv", [("index", "name"), *enumerate(names)])
     if not isinstance(images[0], str):
-        return {**settings, **_torchvision.normalisation(tests), "tests": _write_arrays(images, labels, folder)}
+        # The labels count through the set's names, which the user's file may put in another order.
+        own_names = {"classes": names} if names and given.get("classes") else {}
+        settings["tests"] = _write_arrays(images, labels, folder, **own_names)
+        return {**settings, **_normalisation(tests, images, settings["tests"], given)}
     if names:
         labels = [names[label] if label in range(len(names)) else label for label in labels]
     rows = [("path", "label"), *zip(images, labels, strict=True)]
     return {**settings, "tests": _write_rows(folder / "tests.csv", rows)}
 
 
+def _pixels(image: Any) -> Any:
+    """An image processor puts a single image into a batch of one."""
+    pixels = _as_array(image)
+    return pixels[0] if pixels.ndim == 4 and len(pixels) == 1 else pixels
+
+
+def _normalisation(tests: Any, images: list[Any], path: Setting, given: dict[str, Setting]) -> dict[str, Setting]:
+    """The first likely normalisation under which the model is fed the `images` themselves."""
+    stated = _torchvision.normalisation(tests)
+    if images[0].dtype.kind != "f" or any(given.get(name) is not None for name in _NORMALISING):
+        return stated
+    reading = {"tests": path, "tolerance": given.get("tolerance")}
+    for candidate in (stated, {**stated, "scale": 1}, {}, spanning(images)):
+        if feeds_alike({**reading, **candidate}, images.__getitem__):
+            return candidate
+    dataset("info", Path(str(path)), tolerance=given.get("tolerance"), **spanning(images))
+    raise ValueError("the set's tensors are not 8-bit images on any one scale; give their `scale`, `mean` and `std`")
+
+
 def _image_and_label(item: Any) -> tuple[Any, Any]:
     if isinstance(item, Mapping):
-        image_key = next((key for key in _IMAGE_KEYS if key in item), None)
+        tensors = [key for key, value in item.items() if getattr(value, "ndim", 0) >= 3]
+        keys = [key for key in _IMAGE_KEYS if key in item]
+        # A transform may leave the photo, and put its tensor in a column of any name.
+        image_key = next((key for key in [*keys, *tensors] if not hasattr(item[key], "save")), next(iter(keys), None))
         label_key = next((key for key in _LABEL_KEYS if key in item), None)
         if image_key is None or label_key is None:
             raise TypeError(f"a test has the columns {', '.join(map(str, item))}; rename two to `image` and `label`")

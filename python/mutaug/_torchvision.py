@@ -6,7 +6,6 @@ from ._program import Setting
 
 # The program does these by itself, from what the model takes.
 _CONVERSIONS = ("ToTensor", "ToImage", "PILToTensor", "ToPureTensor", "ConvertImageDtype", "RGB")
-_TO_FRACTIONS = ("ToTensor", "ConvertImageDtype", "ToDtype")
 _FILTERS = ("nearest", "box", "bilinear", "bicubic", "lanczos")
 
 
@@ -25,16 +24,13 @@ def image_folder(tests: Any) -> dict[str, Setting] | None:
         return None
     # torchvision does not turn photos.
     settings: dict[str, Setting] = {"tests": tests.root, "ignore_exif": True}
-    steps = _steps(tests.transform)
-    for step in steps:
+    for step in _steps(tests.transform):
         own = _settings_of(step)
         is_in_order = own is not None and not own.keys() & settings.keys()
         if own is None or not is_in_order or ("resize" in own and "crop" in settings):
             return None
         settings.update(own)
-    names = {_name(step) for step in steps}
-    stays_in_bytes = names & {"ToImage", "PILToTensor"} and not names & set(_TO_FRACTIONS)
-    return None if stays_in_bytes else settings
+    return settings
 
 
 def normalisation(tests: Any) -> dict[str, Setting]:

@@ -1,10 +1,12 @@
 """Checks a model on any runtime against a finished run, or against the old model."""
 
+import codecs
 import contextlib
 import copy
 import csv
 import json
 import os
+import re
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -179,8 +181,10 @@ def _batches(run: PathLike | None, size: int, scratch: Path, settings: dict[str,
     else:
         report = Report.read(Path(run))
         tests = Path(run, report["tests"]["path"])
-        reading = {"tolerance": report["model"]["tolerance"]}
-        turns = "ignore-exif = true" not in Path(run, "config.toml").read_text(encoding="utf-8").splitlines()
+        config = Path(run, "config.toml").read_text(encoding="utf-8")
+        encoding = re.search(r'^encoding = "(.+)"', config, re.MULTILINE)
+        reading = {"tolerance": report["model"]["tolerance"], "encoding": encoding and encoding[1]}
+        turns = "ignore-exif = true" not in config.splitlines()
     if tests.suffix == ".npz":
         with np.load(tests) as arrays:
             images = arrays.get("x")
@@ -191,8 +195,11 @@ def _batches(run: PathLike | None, size: int, scratch: Path, settings: dict[str,
     # The program reads every format, and a list of files keeps the order and the sizes.
     listing = scratch / "tests.csv"
     dataset("convert", tests.absolute(), listing, format="csv", **reading)
-    has_one_size = len(dataset("info", listing, tolerance=reading["tolerance"])["sizes"]) == 1
-    with listing.open(newline="", encoding="utf-8") as file:
+    has_one_size = (
+        len(dataset("info", listing, tolerance=reading["tolerance"], encoding=reading["encoding"])["sizes"]) == 1
+    )
+    is_marked = listing.read_bytes().startswith(codecs.BOM_UTF8)
+    with listing.open(newline="", encoding="utf-8-sig" if is_marked else str(reading["encoding"] or "utf-8")) as file:
         paths = [scratch / row["path"] for row in csv.DictReader(file)]
     for start in range(0, len(paths), size):
         batch = [_decoded(path, turns) for path in paths[start : start + size]]
