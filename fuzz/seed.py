@@ -1,22 +1,28 @@
-"""Writes small valid inputs for each target into corpus/. Needs numpy and pillow."""
+"""Writes small valid inputs for each target into corpus/. Needs numpy, pillow and pyarrow."""
 
 import gzip
 import io
 import os
 import struct
+import tarfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from PIL import Image
 
 # An input is one byte of switches, followed by files with dividers between them. See src/lib.rs.
 DIVIDER = b"@@@@"
 REGRESSION = 1 << 2
 NORMALISATION = 1 << 6
+CODE_PAGE = 1 << 7
 # The lowest two bits select one of the target's FILE_NAMES.
 NPY, IDX, CIFAR, NPZ = range(4)
 CSV, JSON_LINES, METADATA_CSV, TEXT = range(4)
+PARQUET, _, TAR, GZIPPED_TAR = range(4)
+LINES, TABLE, JSON, YAML = range(4)
 
 # The value of -max_len in the script `run`.
 MAX_INPUT_BYTES = 4096
@@ -77,8 +83,55 @@ def tables() -> list[bytes]:
         case(JSON_LINES, b'{"path": "a.png", "label": 1}\n{"path": "b.png", "label": "0", "more": [1]}\n'),
         case(METADATA_CSV, b"file_name,label\na.png,c2\nb.png,c10\n"),
         case(TEXT, b"a.png 1\nb.png 0\n"),
+        case(JSON_LINES, b'[{"file": "a.png", "label": 1}, {"file": "b.png", "label": 2}]', b"1 ant\n2 ox\n"),
+        case(CSV, b"path,ant,ox,split\na.png,1,0,test\nb.png,0,1,train\n"),
+        case(CSV | CODE_PAGE, "path,label\na.png,кит\nb.png,лев\n".encode("cp1251")),
         case(CSV, b"label,%b\n1,%b\n" % (names, pixels)),
         case(CSV, b"1,%b\n2,%b\n" % (pixels, pixels)),
+    ]
+
+
+def archives() -> list[bytes]:
+    png = encoded(Image.new("L", (1, 1)), "png")
+    cases = []
+    for labels in ([0, 1], ["ant", "ox"]):
+        for compression in ("none", "snappy"):
+            table = pa.table({"image": [{"bytes": png, "path": "a.png"}] * 2, "label": labels})
+            buffer = io.BytesIO()
+            pq.write_table(table, buffer, compression=compression, store_schema=False, write_statistics=False)
+            cases.append(case(PARQUET, buffer.getvalue()))
+    for name, label in (("a.cls", b"1"), ("a.json", b'{"label": "ox"}')):
+        # Without the padding that tarfile adds at the end, an archive fits the limit.
+        tar = b""
+        for member, contents in (("a.png", png), (name, label)):
+            header = tarfile.TarInfo(member)
+            header.size = len(contents)
+            tar += header.tobuf() + contents.ljust(tarfile.BLOCKSIZE, b"\0")
+        cases += [case(TAR, tar), case(GZIPPED_TAR, gzip.compress(tar))]
+    return cases
+
+
+def classes() -> list[bytes]:
+    return [
+        case(LINES, b"0: ant\n1: ox\n"),
+        case(LINES, b"n01,ant\nn02,ox\n"),
+        case(LINES, b"{0: 'ant', 1: 'ox'}"),
+        case(TABLE, b"id,name\n1,ant\n2,ox\n"),
+        case(JSON, b'{"id2label": {"0": "ant", "1": ["n02", "ox"]}}'),
+        case(JSON, b'{"categories": [{"id": 0, "name": "ant"}]}'),
+        case(YAML, b"names:\n  0: &a ant\n  1: *a\n"),
+    ]
+
+
+def predictions() -> list[bytes]:
+    return [
+        npy(np.eye(2, dtype="f4")),
+        npy(np.array(["ox", "ant"])),
+        b"file,ant,ox\nb.png,0.1,0.9\na.png,0.8,0.2\n",
+        b"index;prediction\n0;ox\n1;ant\n",
+        b'file,scores\na.png,"[0.5, 0.1]"\nb.png,"[0, 1]"\n',
+        b'{"a.png": [1, 0], "b.png": [0, 1]}',
+        b'{"file": "a.png", "label": "ant"}\n{"file": "b.png", "label": 1}\n',
     ]
 
 
@@ -97,7 +150,7 @@ def models() -> list[bytes]:
 
 
 if __name__ == "__main__":
-    for target in (arrays, tables, images, models):
+    for target in (arrays, tables, archives, classes, predictions, images, models):
         folder = Path(__file__).parent / "corpus" / target.__name__
         folder.mkdir(parents=True, exist_ok=True)
         for index, data in enumerate(target()):

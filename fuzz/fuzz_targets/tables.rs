@@ -4,8 +4,7 @@
 
 use std::fs;
 
-use mutaug_datasets::Image;
-use mutaug_fuzz::{check_dataset, divide, file_name, options};
+use mutaug_fuzz::{check_dataset, divide, file_name, options, write_two_images};
 
 const FILE_NAMES: [&str; 4] = ["set.csv", "set.jsonl", "metadata.csv", "set.txt"];
 
@@ -15,16 +14,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     };
     let (table, classes) = divide(files);
     let folder = tempfile::tempdir().unwrap();
-    // Images for a list to refer to.
-    for (shade, name) in [(0, "a.png"), (255, "b.png")] {
-        let image = Image {
-            width: 1,
-            height: 1,
-            channels: 1,
-            pixels: vec![shade],
-        };
-        fs::write(folder.path().join(name), image.to_png()).unwrap();
-    }
+    write_two_images(folder.path());
     let path = folder.path().join(file_name(switches, FILE_NAMES));
     fs::write(&path, table).unwrap();
     let mut options = options(switches);

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use mutaug_datasets::{Dataset, Normalisation, ReadOptions};
+use mutaug_datasets::{Dataset, Image, Normalisation, ReadOptions};
 
 const DIVIDER: &[u8] = b"@@@@";
 
@@ -16,6 +16,7 @@ const SKIP_BAD: u8 = 1 << 3;
 const LABELS_OPTIONAL: u8 = 1 << 4;
 const MODEL_CLASSES: u8 = 1 << 5;
 const NORMALISATION: u8 = 1 << 6;
+const CODE_PAGE: u8 = 1 << 7;
 
 /// The bytes before the first divider, and those after it.
 pub fn divide(bytes: &[u8]) -> (&[u8], &[u8]) {
@@ -47,7 +48,23 @@ pub fn options(switches: u8) -> ReadOptions {
             std: vec![0.25],
         });
     }
+    if switches & CODE_PAGE != 0 {
+        options.encoding = "windows-1251".parse().unwrap();
+    }
     options
+}
+
+/// Writes a.png and b.png, for a list to refer to.
+pub fn write_two_images(folder: &Path) {
+    for (shade, name) in [(0, "a.png"), (255, "b.png")] {
+        let image = Image {
+            width: 1,
+            height: 1,
+            channels: 1,
+            pixels: vec![shade],
+        };
+        std::fs::write(folder.join(name), image.to_png()).unwrap();
+    }
 }
 
 /// Opens a set, which may be refused. One that is not must give all its images, and an enlarged
