@@ -43,6 +43,10 @@ pub struct ReadOptions {
     pub bgr: bool,
     /// The [`white`](crate::Dataset::white) of another set, whose levels this one must share.
     pub white: Option<f32>,
+    /// The set belongs to a run with a config of version 4 or less, whose labels must stay as they
+    /// were: numbers count from 0, and bytes that are no text are let through.
+    #[doc(hidden)]
+    pub is_of_older_run: bool,
 }
 
 impl ReadOptions {

@@ -127,6 +127,7 @@ def _normalisation(tests: Any, images: list[Any], path: Setting, given: dict[str
     for candidate in (stated, {**stated, "scale": 1}, {}, spanning(images)):
         if feeds_alike({**reading, **candidate}, images.__getitem__):
             return candidate
+    # If the program cannot read the tensors at all, its own message says why.
     dataset("info", Path(str(path)), tolerance=given.get("tolerance"), **spanning(images))
     raise ValueError("the set's tensors are not 8-bit images on any one scale; give their `scale`, `mean` and `std`")
 

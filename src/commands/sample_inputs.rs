@@ -4,10 +4,10 @@ use std::path::Path;
 
 use mutaug_datasets::{Dataset, write_npy};
 
+use crate::Result;
 use crate::config::{Options, Settings};
 use crate::model::Layout;
-use crate::subject::even_positions;
-use crate::{Error, Result};
+use crate::subject::{even_positions, frame_from_set};
 
 /// Enough to meet most kinds of image in a set, and read in a moment.
 const SAMPLE: usize = 16;
@@ -24,10 +24,7 @@ pub fn sample_inputs(
     let [height, width, _] = options.framed_size(set)?;
     let view = options.view([height, width, channels], Layout::Nchw, set);
     let positions = even_positions(set.len(), SAMPLE);
-    let frame = |&index: &usize| {
-        let framed = view.frame(set.image(index)?);
-        framed.map_err(|cause| Error::Input(format!("{}: {cause}", set.origin(index))))
-    };
+    let frame = |&index: &usize| frame_from_set(&view, set, index);
     let framed = positions.iter().map(frame).collect::<Result<Vec<_>>>()?;
     let shape = [framed.len(), channels, height, width];
     write_npy(path, &view.encode(&framed), &shape)?;

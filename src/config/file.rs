@@ -79,17 +79,17 @@ impl Settings {
         settings
     }
 
-    /// Up to version 4, no encoding was recorded.
-    pub(crate) fn text_encoding(&self) -> Encoding {
-        match self.stored_version {
-            Some(..=4) => self.encoding.unwrap_or(Encoding::UNRECORDED),
-            _ => self.encoding.unwrap_or_default(),
-        }
+    /// Such a config recorded no encoding, and its `train-size` stood for the first images.
+    pub(crate) fn is_before_version_5(&self) -> bool {
+        self.stored_version.is_some_and(|version| version < 5)
     }
 
-    /// Up to version 4, that is what `train-size` stood for.
-    pub(crate) fn trains_on_first_images(&self) -> bool {
-        matches!(self.stored_version, Some(..=4))
+    pub(crate) fn text_encoding(&self) -> Encoding {
+        match self.encoding {
+            Some(encoding) => encoding,
+            None if self.is_before_version_5() => Encoding::UNRECORDED,
+            None => Encoding::default(),
+        }
     }
 
     /// The version that they were stored in, if it can still say all that they do.

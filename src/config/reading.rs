@@ -21,7 +21,6 @@ pub struct Reading {
     images: Option<PathBuf>,
     split: Option<String>,
     train_size: Option<usize>,
-    trains_on_first_images: bool,
     /// The model's input is `(pixel / scale - mean) / std`.
     pub normalisation: Normalisation,
 }
@@ -41,6 +40,7 @@ impl Reading {
         common.classes.clone_from(&settings.classes);
         common.allow_unmatched_names = settings.allow_unmatched_names;
         common.encoding = settings.text_encoding();
+        common.is_of_older_run = settings.is_before_version_5();
         common.bgr = settings.bgr;
         common.regression = settings.tolerance.is_some();
         common.skip_bad = settings.skip_bad;
@@ -51,7 +51,6 @@ impl Reading {
             images: settings.images.clone(),
             split: settings.split.clone(),
             train_size: settings.train_size,
-            trains_on_first_images: settings.trains_on_first_images(),
             normalisation,
         }
     }
@@ -118,7 +117,7 @@ impl Reading {
     /// The images of `train` that `--train-size` keeps.
     pub fn training_part(&self, train: &Dataset) -> Dataset {
         match self.train_size {
-            Some(size) if self.trains_on_first_images => first_images(train, size),
+            Some(size) if self.common.is_of_older_run => first_images(train, size),
             Some(size) => sample_of_every_class(train, size),
             None => train.clone(),
         }

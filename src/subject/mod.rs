@@ -26,6 +26,7 @@ pub use matrix::{Matrix, Recording};
 pub use mistakes::Suspicion;
 pub use model_under_test::Subject;
 pub use output_kind::OutputKind;
+pub use photos::frame_from_set;
 pub use predictions::OriginalPredictions;
 #[cfg(test)]
 pub use row::Standing;

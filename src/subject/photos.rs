@@ -36,7 +36,7 @@ impl Photos {
     pub fn framed(&self, view: &View, set: &Dataset, index: usize) -> Result<Vec<u8>> {
         match set.file_digest(index) {
             Some(digest) => Ok(self.reduced(view, set, index, digest)?.framed.clone()),
-            None => frame(view, set, index, set.image(index)?),
+            None => frame_from_set(view, set, index),
         }
     }
 
@@ -82,6 +82,11 @@ impl Photos {
     fn lock(&self) -> MutexGuard<'_, Kept> {
         self.kept.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// One image of a `set`, resized and cropped, with nothing kept for later.
+pub fn frame_from_set(view: &View, set: &Dataset, index: usize) -> Result<Vec<u8>> {
+    frame(view, set, index, set.image(index)?)
 }
 
 fn frame(view: &View, set: &Dataset, index: usize, image: Image) -> Result<Vec<u8>> {

@@ -303,3 +303,18 @@ fn a_run_with_every_output_and_local_faults_is_verified_and_exported() {
     }
     assert_same_verdicts(&dir.report("augment --config run/config.toml"), &stored);
 }
+
+#[test]
+fn a_version_5_run_keeps_its_encoding_through_a_review_and_a_refill() {
+    let dir = with_fixture("run-v5");
+    let stored = dir.stored_report("run");
+    dir.ok("verify run --model run/inputs/model.onnx");
+    dir.ok("export run --to mutants");
+    let restored = dir.report("review run --undo");
+    assert_eq!(restored.images.len(), stored.images.len() + 1);
+    dir.write("list", &restored.images[0].file);
+    assert_same_verdicts(&dir.report("review run --reject list"), &stored);
+    let refilled = dir.report("augment --config run/config.toml");
+    assert_eq!(refilled.classes[0].name, "цифра а");
+    assert!(file_names(&refilled.images).starts_with(&file_names(&stored.images)));
+}

@@ -39,7 +39,9 @@ impl ArrayLabels {
         let labels = if array.element.is_text() {
             let texts = array.texts();
             let is_garbled = |text: &String| text.contains(char::REPLACEMENT_CHARACTER);
-            if let Some(row) = texts.iter().position(is_garbled) {
+            if let Some(row) = texts.iter().position(is_garbled)
+                && !options.is_of_older_run
+            {
                 bail!("row {row}: the label is not UTF-8 text; save the labels as str, not bytes");
             }
             let texts: Vec<&str> = texts.iter().map(|text| text.trim()).collect();

@@ -107,6 +107,10 @@ impl Context<'_> {
         )
     }
 
+    fn counts_from_one(&self, list: &ClassList) -> bool {
+        list.counts_from_one() && !self.options.is_of_older_run
+    }
+
     fn model_classes(&self) -> Option<usize> {
         // A model with one output tells two classes apart.
         self.options.model_classes.map(|count| count.max(2))
@@ -143,7 +147,7 @@ impl Labels {
         notes: &mut Vec<String>,
     ) -> Fallible<Self> {
         let names_numbers = |list: ClassList| {
-            list.are_numbers() || (list.counts_from_one() && context.own_names.is_none())
+            list.are_numbers() || (context.counts_from_one(&list) && context.own_names.is_none())
         };
         if !given_classes(context.options)?.is_some_and(names_numbers) {
             return Self::from_own_indices(numbers, context, notes);
@@ -287,7 +291,7 @@ impl Labels {
     ) -> Fallible<Self> {
         let is_from_one = |number: &f64| number.fract() == 0.0 && *number >= 1.0;
         if let Some(numbers) = &numbers
-            && list.counts_from_one()
+            && context.counts_from_one(list)
             && numbers.iter().all(is_from_one)
         {
             return Self::from_one(numbers, list, context, notes);

@@ -252,3 +252,16 @@ fn labels_whose_bytes_are_no_text_are_not_merged() {
     );
     dir.refuses("t.npz", &["row 0", "not UTF-8"]);
 }
+
+#[test]
+fn an_older_run_keeps_the_labels_that_it_had() {
+    let mut dir = TestDir::new();
+    dir.options.is_of_older_run = true;
+    let images = npy("|u1", &[2, 4, 5, 3], [7; 120]);
+    let archive = |labels| npz(&[("x", images.clone()), ("y", labels)]);
+    dir.put("bytes.npz", archive(npy("|S2", &[2], *b"a\xE0b\xE0")));
+    assert_eq!(classes(&dir.open("bytes.npz")), [0, 1]);
+    dir.put("numbers.npz", archive(npy("|u1", &[2], [1, 2])));
+    dir.name_classes("1 rock\n2 paper\n3 scissors");
+    assert_eq!(classes(&dir.open("numbers.npz")), [1, 2]);
+}

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::baseline::{Baseline, Origin};
 use crate::config::Options;
 use crate::model::Layout;
+use crate::subject::frame_from_set;
 use crate::{Error, Result, files};
 
 /// Makes the `folder`, with a .npy file for each batch. Their names sort in the set's order.
@@ -41,10 +42,7 @@ pub fn save(
     std::fs::create_dir(folder).map_err(|cause| files::unwritable(folder, cause))?;
     for first in (0..tests.len()).step_by(batch_size.max(1)) {
         let batch = first..tests.len().min(first + batch_size.max(1));
-        let frame = |test: usize| {
-            let framed = view.frame(tests.image(test)?);
-            framed.map_err(|cause| Error::Input(format!("{}: {cause}", tests.origin(test))))
-        };
+        let frame = |test| frame_from_set(&view, &tests, test);
         let framed: Vec<Vec<u8>> = batch.into_par_iter().map(frame).collect::<Result<_>>()?;
         let shape = match layout {
             Layout::Nchw => [framed.len(), channels, height, width],

@@ -12,6 +12,7 @@ use crate::family::context::{Context, Inputs};
 use crate::model::{Backbone, Model, View};
 use crate::stats::share;
 use crate::subject::Tests;
+use crate::subject::frame_from_set;
 use crate::train::{Job, Recipe, TrainCommand, Trainer, TrainingSet};
 use crate::{Error, Result};
 
@@ -151,10 +152,7 @@ pub fn training_set(view: &View, set: &Dataset) -> Result<TrainingSet> {
     })?;
     let images: Vec<Vec<u8>> = (0..set.len())
         .into_par_iter()
-        .map(|index| {
-            view.frame(set.image(index)?)
-                .map_err(|cause| Error::Input(format!("{}: {cause}", set.origin(index))))
-        })
+        .map(|index| frame_from_set(view, set, index))
         .collect::<Result<_>>()?;
     TrainingSet::new(images.concat(), set.labels(), view.preprocessing.clone())
 }
