@@ -25,9 +25,6 @@ pub enum Error {
     #[error("{0}")]
     Internal(String),
     /// A file could not be read, understood or written, and `source` is the error behind that.
-    ///
-    /// Only a [`Job`](crate::Job) returns this. All other functions report the same message as
-    /// [`Error::Input`], which is what the programs that call them match on.
     #[error("{message}")]
     #[non_exhaustive]
     File {
@@ -73,27 +70,14 @@ impl Error {
             source: Box::new(source),
         }
     }
+}
 
-    /// A set could not be opened. The message of `source` names the file already.
-    pub(crate) fn of_set(source: mutaug_datasets::Error) -> Self {
+/// Its message names the file already.
+impl From<mutaug_datasets::Error> for Error {
+    fn from(source: mutaug_datasets::Error) -> Self {
         Self::File {
             message: source.to_string(),
             source: Box::new(source),
         }
-    }
-
-    /// The error as the public functions outside [`Job`](crate::Job) return it.
-    pub(crate) fn without_source(self) -> Self {
-        match self {
-            Self::File { message, .. } => Self::Input(message),
-            other => other,
-        }
-    }
-}
-
-/// Programs use this conversion too, and match on the kind that it gives.
-impl From<mutaug_datasets::Error> for Error {
-    fn from(error: mutaug_datasets::Error) -> Self {
-        Self::Input(error.to_string())
     }
 }

@@ -69,12 +69,18 @@ pub fn read_text(path: &Path) -> Result<String> {
     text.map_err(|_| Error::file(path, "it is not UTF-8 text; save it as UTF-8"))
 }
 
+#[derive(Deserialize)]
+struct Header {
+    format_version: u32,
+}
+
+/// That of a JSON file of ours.
+pub fn version_of(path: &Path) -> Result<u32> {
+    Ok(parse_json::<Header>(path, &read(path)?)?.format_version)
+}
+
 /// Reads a JSON file of ours whose `format_version` is at most `newest`.
 pub fn read_versioned<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Header {
-        format_version: u32,
-    }
     let bytes = read(path)?;
     let Header { format_version } = parse_json(path, &bytes)?;
     if format_version > newest {

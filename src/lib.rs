@@ -20,6 +20,7 @@
 #![warn(missing_docs)]
 
 // Each module uses only those above it. docs/development.md says what each is for.
+mod averages;
 mod error;
 mod files;
 mod memo;
@@ -29,6 +30,8 @@ mod process;
 mod seeding;
 
 mod model;
+
+mod task;
 
 mod engine;
 
@@ -50,6 +53,8 @@ mod family;
 
 mod config;
 
+mod open;
+
 pub mod report;
 
 mod store;
@@ -68,6 +73,8 @@ pub use commands::{
 };
 #[doc(hidden)]
 pub use commands::{benchmark::seconds_for, sample_inputs};
+#[doc(hidden)]
+pub use config::keys;
 pub use config::{Families, Settings};
 pub use engine::Device;
 pub use error::{Error, Result};
@@ -78,4 +85,4 @@ pub use observer::{Observer, Silent};
 pub use report::Report;
 pub use search::{Changes, Goal, Profile, Strategy};
 pub use stats::KillTest;
-pub use subject::OutputKind;
+pub use task::{OutputKind, TaskKind};

@@ -16,10 +16,11 @@ pub use prepare::{PreparedRun, memo_for, open_instances, plan_for};
 use self::preflight::Preflight;
 use self::write::ReportBuilder;
 use crate::Result;
-use crate::config::{Options, Settings};
+use crate::config::Options;
 use crate::observer::{Observer, keep_going};
+use crate::open;
 use crate::report::Report;
-use crate::store::{Author, FileList, InputPaths, RunFolder, Update, read_report, read_settings};
+use crate::store::{Author, FileList, InputPaths, RunFolder, Update, config_of, read_report};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
@@ -31,20 +32,8 @@ pub enum Task {
 /// Takes the folder `--out`, unless it would lie inside an input.
 pub fn claim_folder(options: &Options) -> Result<RunFolder> {
     let out = options.out_path()?;
-    InputPaths::folders_in(&options.given).check_output_folder(out)?;
+    InputPaths::folders_in(&options.settings).check_output_folder(out)?;
     RunFolder::claim(out)
-}
-
-/// The `settings`, with the defaults of the run that is in their folder already. The same command
-/// then repeats or refills that run, whichever version made it.
-pub fn with_stored_defaults(settings: &Settings) -> Settings {
-    let stored = settings.out.as_deref().map(read_settings);
-    match stored {
-        Some(Ok(stored)) if !settings.overwrite => {
-            settings.with_defaults_of_version(stored.stored_version)
-        }
-        _ => settings.clone(),
-    }
 }
 
 pub fn run(
@@ -54,12 +43,16 @@ pub fn run(
     observer: &dyn Observer,
 ) -> Result<Report> {
     // Open the inputs, and refuse now whatever would be refused after the work.
-    let families = options.families()?;
-    let config = options.given.to_config()?;
-    if options.given.min_score == Some(0.0) {
+    let families = open::families(options, &[])?;
+    if options.running.min_score == Some(0.0) {
         observer.note("No score is below --min-score 0, so that check cannot fail.");
     }
-    let context = options.open_context_unchecked(observer)?;
+    let context = open::context_unchecked(options, observer)?;
+    let config = config_of(
+        &options.settings,
+        context.subject().task.kind(),
+        folder.root(),
+    )?;
     let preflight = Preflight::new(options, &families, &context, folder, task)?;
     let receipt = preflight.receipt(&config);
     if folder.unconfirmed(&receipt.command).is_some() {
@@ -71,7 +64,7 @@ pub fn run(
     let earlier = preflight.check_folder()?;
     // A reviewed run can be refilled only as it was set up.
     if earlier.reviewed.is_none() {
-        options.require_sound_setup(&context)?;
+        open::require_sound_setup(options, &context)?;
     }
 
     // 1. Score: draw the mutants, and find those that the original tests miss.
@@ -95,6 +88,7 @@ pub fn run(
         kept: FileList::default(),
         receipt: Some(receipt),
     })?;
+    folder.record_origin()?;
     folder.confirm()?;
     Ok(report)
 }

@@ -13,7 +13,7 @@ use crate::job::{Job, check_new_image};
 use crate::labels::{Labels, imagenet_remedy};
 use crate::raster::describe_size;
 use crate::source::Source;
-use crate::store::Store;
+use crate::store::{Place, Store};
 use crate::{Error, Format, Image, Label, ReadOptions, writing};
 
 /// Images and their labels. Cloning is cheap.
@@ -75,8 +75,8 @@ impl Dataset {
                 format!("{} images have {} labels", images.len(), labels.len()),
             ));
         }
-        for (index, (image, &label)) in images.iter().zip(&labels).enumerate() {
-            check_new_image(image, label, Some(size), labels[0])
+        for (index, (image, label)) in images.iter().zip(&labels).enumerate() {
+            check_new_image(image, label, Some(size), &labels[0])
                 .map_err(|problem| problem.context(format!("image {index}")))
                 .in_file(path)?;
         }
@@ -109,7 +109,7 @@ impl Dataset {
     fn of_rows(source: Arc<Source>, style: Arc<Style>, rows: Arc<[usize]>) -> Self {
         let labels = rows
             .iter()
-            .filter_map(|&row| source.labels.values.get(row).copied())
+            .filter_map(|&row| source.labels.values.get(row).cloned())
             .collect();
         Self {
             source,
@@ -183,14 +183,23 @@ impl Dataset {
         self.file_name(index)?.rsplit(['/', '\\']).next()
     }
 
-    /// The path of an image, if it is a file.
+    /// Where an image lies, if it is a file of its own.
+    ///
+    /// # Panics
+    /// If `index` is out of range.
+    pub fn image_path(&self, index: usize) -> Option<&Path> {
+        match &self.source.store.encoded(self.rows[index])?.place {
+            Place::File(path) => Some(path),
+            _ => None,
+        }
+    }
+
+    /// The path of an image as its set gives it, if it is a file.
     pub(crate) fn file_name(&self, index: usize) -> Option<&str> {
         Some(&self.source.store.encoded(self.rows[index])?.origin)
     }
 
-    /// A digest of an image's pixels, if it is a file and so has to be decoded. It is no part of
-    /// the promised interface.
-    #[doc(hidden)]
+    /// A digest of an image's pixels, if it is a file and so has to be decoded.
     pub fn file_digest(&self, index: usize) -> Option<[u8; 32]> {
         let row = *self.rows.get(index)?;
         self.source.store.encoded(row)?;
@@ -233,8 +242,11 @@ impl Dataset {
             hash.update(self.source.store.digest(row).in_file(&self.source.path)?);
         }
         for label in self.labels() {
-            hash.update([u8::from(matches!(label, Label::Target(_)))]);
-            hash.update(label.value().to_le_bytes());
+            hash.update([label.kind() as u8]);
+            match label {
+                Label::Tags(_) => hash.update(format!("{label};")),
+                _ => hash.update(label.value().to_le_bytes()),
+            }
         }
         Ok(hash.finalize().into())
     }
@@ -260,24 +272,12 @@ impl Dataset {
         dir: &Path,
         stem: &str,
     ) -> Result<PathBuf> {
-        self.write_enlarged_numbered(new, &Vec::from_iter(0..new.len()), dir, stem)
+        self.write_enlarged_from_seeds(new, &Vec::from_iter(0..new.len()), &[], dir, stem)
     }
 
-    /// Like [`write_enlarged`](Self::write_enlarged), but with a rising number for each new image,
-    /// which decides the name of its file. An image then keeps its name when others are left out.
-    pub fn write_enlarged_numbered(
-        &self,
-        new: &[(Image, Label)],
-        numbers: &[usize],
-        dir: &Path,
-        stem: &str,
-    ) -> Result<PathBuf> {
-        self.write_enlarged_from_seeds(new, numbers, &[], dir, stem)
-    }
-
-    /// Like [`write_enlarged_numbered`](Self::write_enlarged_numbered), with the index of the image
-    /// that each new one was made from. A new image is put in its seed's split, or without `seeds`
-    /// in the first image's.
+    /// Like [`write_enlarged`](Self::write_enlarged), with a rising number for each new image and
+    /// the index of its seed. The number decides the name of its file, which it then keeps when
+    /// others are left out. It is put in its seed's split, or without `seeds` in the first image's.
     ///
     /// # Panics
     /// If a seed is out of range.

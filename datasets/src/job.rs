@@ -6,7 +6,16 @@ use crate::error::{Fallible, Result, bail};
 use crate::raster::describe_size;
 use crate::source::Source;
 use crate::store::{Encoded, Place};
-use crate::{Format, Image, Label, limits};
+use crate::{Format, Image, Label, LabelKind, limits};
+
+const FORMATS_WITH_TAGS: [Format; 6] = [
+    Format::Csv,
+    Format::Tsv,
+    Format::JsonLines,
+    Format::ImageFolder,
+    Format::Npz,
+    Format::Npy,
+];
 
 /// A set to write: the originals, then new images. An *index* counts through both.
 pub(crate) struct Job<'a> {
@@ -26,9 +35,9 @@ pub(crate) struct Job<'a> {
 /// Checks that an image fits a set whose images have `size` and whose labels are like `other`.
 pub(crate) fn check_new_image(
     image: &Image,
-    label: Label,
+    label: &Label,
     size: Option<[usize; 3]>,
-    other: Label,
+    other: &Label,
 ) -> Fallible {
     image.check()?;
     if let Some(size) = size
@@ -40,11 +49,12 @@ pub(crate) fn check_new_image(
             describe_size(size)
         );
     }
-    match (label, other) {
-        (Label::Class(class), Label::Class(_)) if class < limits::CLASSES => Ok(()),
-        (Label::Target(target), Label::Target(_)) if target.is_finite() => Ok(()),
-        _ => bail!("the label {label:?} does not fit a set with labels like {other:?}"),
+    let is_finite = !matches!(label, Label::Target(target) if !target.is_finite());
+    let is_in_range = label.classes().iter().all(|&class| class < limits::CLASSES);
+    if label.kind() != other.kind() || !is_finite || !is_in_range {
+        bail!("the label {label:?} does not fit a set with labels like {other:?}");
     }
+    Ok(())
 }
 
 impl<'a> Job<'a> {
@@ -57,11 +67,14 @@ impl<'a> Job<'a> {
         if rows.is_empty() && new.is_empty() {
             bail!("there are no images to write");
         }
-        let Some(&first_label) = source.labels.values.first() else {
+        let Some(first_label) = source.labels.values.first() else {
             bail!("a set without labels cannot be written");
         };
+        if first_label.kind() == LabelKind::Tags && !FORMATS_WITH_TAGS.contains(&format) {
+            bail!("{format} holds one label for each image; write a list or an .npz instead");
+        }
         for (index, (image, label)) in new.iter().enumerate() {
-            check_new_image(image, *label, source.fixed_size(), first_label)
+            check_new_image(image, label, source.fixed_size(), first_label)
                 .map_err(|problem| problem.context(format!("new image {index}")))?;
         }
         Ok(Self {
@@ -108,15 +121,15 @@ impl<'a> Job<'a> {
         self.row(index).or_else(seed).or(self.row(0)).unwrap_or(0)
     }
 
-    pub fn label(&self, index: usize) -> Label {
+    pub fn label(&self, index: usize) -> &'a Label {
         if let Some(row) = self.row(index) {
-            return self.source.labels.values[row];
+            return &self.source.labels.values[row];
         }
-        let (_, label) = self.new[index - self.rows.len()];
+        let (_, label) = &self.new[index - self.rows.len()];
         label
     }
 
-    pub fn labels(&self) -> impl Iterator<Item = Label> {
+    pub fn labels(&self) -> impl Iterator<Item = &'a Label> {
         (0..self.len()).map(|index| self.label(index))
     }
 

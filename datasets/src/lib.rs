@@ -1,6 +1,9 @@
 //! Reads labelled image sets in the formats that people keep them in, and writes them back in the
 //! same form.
 //!
+//! It is internal to mutaug. Only [`sample`], [`Image`], and the methods of [`Dataset`] that
+//! mutaug's examples use keep working from one release to the next.
+//!
 //! ```
 //! use mutaug_datasets::{Dataset, ReadOptions, sample};
 //!
@@ -38,7 +41,6 @@ mod source;
 mod splits;
 mod spool;
 mod store;
-#[doc(hidden)]
 pub mod system;
 mod table;
 mod text;
@@ -48,8 +50,7 @@ pub use dataset::Dataset;
 pub use error::{Error, Result};
 pub use format::Format;
 pub use formats::npy::write_npy;
-pub use label::Label;
-#[doc(hidden)]
+pub use label::{Label, LabelKind};
 pub use labels::{parse_class_names, read_class_names};
 pub use options::{Normalisation, Purpose, ReadOptions};
 pub use predictions::Predictions;

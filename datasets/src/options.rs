@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::Encoding;
+use crate::{Encoding, LabelKind};
 
 /// How to read a set. Start from `default()` and set fields.
 #[derive(Clone, Debug, Default)]
@@ -14,8 +14,8 @@ pub struct ReadOptions {
     pub classes: Option<PathBuf>,
     /// That of the set's text files and of `classes`. The set is written back in it.
     pub encoding: Encoding,
-    /// Labels are regression targets, not classes.
-    pub regression: bool,
+    /// What the labels are. By default they are classes, or tags if many images have several.
+    pub kind: Option<LabelKind>,
     /// Leave out images that cannot be read, instead of refusing the set.
     pub skip_bad: bool,
     /// The model's preprocessing, to undo it in float arrays that have already been through it.
@@ -43,15 +43,17 @@ pub struct ReadOptions {
     pub bgr: bool,
     /// The [`white`](crate::Dataset::white) of another set, whose levels this one must share.
     pub white: Option<f32>,
-    /// The set belongs to a run with a config of version 4 or less, whose labels must stay as they
-    /// were: numbers count from 0, and bytes that are no text are let through.
-    #[doc(hidden)]
-    pub is_of_older_run: bool,
+    /// Numeric labels count from 0 even if the `classes` file counts from 1.
+    pub labels_from_zero: bool,
 }
 
 impl ReadOptions {
     /// The `split` that keeps every row of a list or table.
     pub const ALL_SPLITS: &str = "all";
+
+    pub(crate) fn is_regression(&self) -> bool {
+        self.kind == Some(LabelKind::Target)
+    }
 
     /// Whether the user or the model names the classes.
     pub(crate) fn names_classes(&self) -> bool {

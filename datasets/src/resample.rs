@@ -181,9 +181,7 @@ impl Resampler {
         }
     }
 
-    /// Resizes much as OpenCV does, which mutaug needs only to imitate that as a fault. It is no
-    /// part of the promised interface.
-    #[doc(hidden)]
+    /// Resizes much as OpenCV does, which mutaug needs only to imitate that as a fault.
     pub fn without_antialiasing(from: [usize; 2], to: [usize; 2], filter: Filter) -> Self {
         Self {
             from,

@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let set = Dataset::open(&list, &ReadOptions::default()).unwrap();
     let path = folder.path().join("predictions");
     fs::write(&path, input).unwrap();
-    if let Ok(predictions) = Predictions::read(&path, &set) {
+    if let Ok(predictions) = Predictions::read(&path, Default::default(), &set) {
         let widths = predictions.rows().map(<[f32]>::len);
         assert!(widths.eq([predictions.width(); 2]));
     }

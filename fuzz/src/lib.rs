@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use mutaug_datasets::{Dataset, Image, Normalisation, ReadOptions};
+use mutaug_datasets::{Dataset, Image, LabelKind, Normalisation, ReadOptions};
 
 const DIVIDER: &[u8] = b"@@@@";
 
@@ -35,7 +35,7 @@ pub fn file_name(switches: u8, names: [&str; 4]) -> &str {
 /// The options that `switches` selects.
 pub fn options(switches: u8) -> ReadOptions {
     let mut options = ReadOptions::default();
-    options.regression = switches & REGRESSION != 0;
+    options.kind = (switches & REGRESSION != 0).then_some(LabelKind::Target);
     options.skip_bad = switches & SKIP_BAD != 0;
     options.labels_optional = switches & LABELS_OPTIONAL != 0;
     if switches & MODEL_CLASSES != 0 {

@@ -3,6 +3,8 @@
 //! Eight images sit side by side in the lanes of a vector, so a tensor is a plain array of
 //! [`Lanes`] and every kernel is the scalar algorithm on vectors. Narrow layers fill the vectors as
 //! well as wide ones do, and an image's result does not depend on its neighbours in the batch.
+//!
+//! This crate is internal to mutaug, and any release may change it.
 
 mod lanes;
 mod linear;

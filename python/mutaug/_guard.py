@@ -23,7 +23,7 @@ def feeds_alike(settings: dict[str, Setting], image_at: Callable[[int], NDArray[
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "inputs.npy")
         try:
-            positions = dataset("info", Path(str(settings["tests"])), sample_inputs=file, colour=is_colour, **flags)
+            positions = dataset("sample-inputs", Path(str(settings["tests"])), file, colour=is_colour, **flags)
         except MutaugError:
             return False
         fed = np.load(file)

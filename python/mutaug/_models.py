@@ -14,7 +14,19 @@ from ._program import PathLike, Setting, dataset
 # A torch module is callable. Its own type cannot be named without importing torch.
 Model = PathLike | bytes | Callable[..., Any]
 
-READING_SETTINGS = ("labels", "images", "split", "classes", "encoding", "tolerance", "scale", "mean", "std", "skip_bad")
+READING_SETTINGS = (
+    "labels",
+    "images",
+    "split",
+    "classes",
+    "encoding",
+    "task",
+    "tolerance",
+    "scale",
+    "mean",
+    "std",
+    "skip_bad",
+)
 
 
 def is_module(model: Any) -> bool:

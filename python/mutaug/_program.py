@@ -49,7 +49,7 @@ def call(
     *words: PathLike, settings: dict[str, Setting], progress: Progress = False
 ) -> subprocess.CompletedProcess[str]:
     show = _progress_function(progress)
-    command = [program(), *words, *_flags({**settings, "quiet": show is None})]
+    command = [program(), *words, *_flags({**settings, "quiet": show is None or None})]
     lines = []
     with tempfile.TemporaryFile() as stdout:
         with subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, encoding="utf-8") as process:
@@ -93,8 +93,8 @@ def _flags(settings: dict[str, Setting]) -> list[str]:
     flags = []
     for name, value in settings.items():
         flag = "--" + name.replace("_", "-")
-        if value is True:
-            flags.append(flag)
+        if isinstance(value, bool):
+            flags.append(flag if value else f"{flag}=false")
         elif isinstance(value, Mapping):
             flags.extend(f"{flag}={key}={item}" for key, item in value.items())
         elif isinstance(value, list | tuple | np.ndarray):
@@ -102,6 +102,6 @@ def _flags(settings: dict[str, Setting]) -> list[str]:
             flags.append(f"{flag}={separator.join(map(str, value))}")
         elif isinstance(value, os.PathLike):
             flags.append(f"{flag}={os.fspath(value)}")
-        elif value is not None and value is not False:
+        elif value is not None:
             flags.append(f"{flag}={value}")
     return flags

@@ -36,8 +36,8 @@ class NewImage:
     """The name that `review` takes."""
     path: Path | None
     """None if the run folder was not kept."""
-    label: float
-    """The class index or the regression target."""
+    label: float | list[int]
+    """The class index, the regression target, or the class indices of a multi-label image."""
     class_name: str | None
     seed: int
     """The position of the test that it was made from."""
@@ -95,7 +95,7 @@ class Report(dict[str, Any]):
                 file=image["file"],
                 path=self.folder / "generated" / image["file"] if self.folder else None,
                 label=image["label"],
-                class_name=names.get(image["label"]),
+                class_name=None if isinstance(image["label"], list) else names.get(image["label"]),
                 seed=image["seed"],
                 change=image.get("change") or image["recipe"],
                 purpose=image.get("purpose", "kill"),

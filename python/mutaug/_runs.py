@@ -66,7 +66,7 @@ def score(
     progress: Progress = None,
     **settings: Setting,
 ) -> Report:
-    """Finds the mutants that the tests miss. It takes what `augment` takes."""
+    """Finds the mutants that the tests miss. It takes the model and the tests as `augment` does."""
     with tempfile.TemporaryDirectory() as scratch:
         report = _run("score", model, x, y, Path(out or Path(scratch, "run")), progress, settings)
         return report if out else report.detached()
@@ -92,7 +92,7 @@ def review(run: PathLike, reject: Iterable[str | NewImage] | PathLike = (), *, u
         listing = reject if isinstance(reject, str | os.PathLike) else _write_list(reject, Path(scratch))
         if listing is None and not undo:
             return report
-        done = call("review", Path(run).absolute(), settings={"reject": listing, "undo": undo})
+        done = call("review", Path(run).absolute(), settings={"reject": listing, "undo": undo or None})
     if done.returncode:
         raise error_of(done)
     return Report.read(Path(run))

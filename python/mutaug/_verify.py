@@ -1,12 +1,9 @@
 """Checks a model on any runtime against a finished run, or against the old model."""
 
-import codecs
 import contextlib
 import copy
-import csv
 import json
 import os
-import re
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -17,9 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._models import READING_SETTINGS, export, is_module
-from ._program import MutaugError, PathLike, Setting, call, dataset, error_of
-from ._results import Report
+from ._models import export, is_module
+from ._program import MutaugError, PathLike, Setting, call, error_of
 
 Batch = NDArray[Any] | list[NDArray[Any]]
 # A pass, a regression, and a verdict that is undecided.
@@ -174,36 +170,17 @@ def _call(run: PathLike | None, settings: dict[str, Setting]) -> str:
 
 
 def _batches(run: PathLike | None, size: int, scratch: Path, settings: dict[str, Setting]) -> Iterator[Batch]:
-    if run is None:
-        tests = Path(str(settings["tests"]))
-        reading = {name: settings.get(name) for name in READING_SETTINGS}
-        turns = not settings.get("ignore_exif")
-    else:
-        report = Report.read(Path(run))
-        tests = Path(run, report["tests"]["path"])
-        config = Path(run, "config.toml").read_text(encoding="utf-8")
-        encoding = re.search(r'^encoding = "(.+)"', config, re.MULTILINE)
-        reading = {"tolerance": report["model"]["tolerance"], "encoding": encoding and encoding[1]}
-        turns = "ignore-exif = true" not in config.splitlines()
-    if tests.suffix == ".npz":
-        with np.load(tests) as arrays:
+    found = json.loads(_call(run, {**settings, "locate_images": scratch, "json": True}))
+    if found["set"].endswith(".npz"):
+        with np.load(found["set"]) as arrays:
             images = arrays.get("x")
         if images is not None:
             yield from (images[start : start + size] for start in range(0, len(images), size))
             return
-
-    # The program reads every format, and a list of files keeps the order and the sizes.
-    listing = scratch / "tests.csv"
-    dataset("convert", tests.absolute(), listing, format="csv", **reading)
-    has_one_size = (
-        len(dataset("info", listing, tolerance=reading["tolerance"], encoding=reading["encoding"])["sizes"]) == 1
-    )
-    is_marked = listing.read_bytes().startswith(codecs.BOM_UTF8)
-    with listing.open(newline="", encoding="utf-8-sig" if is_marked else str(reading["encoding"] or "utf-8")) as file:
-        paths = [scratch / row["path"] for row in csv.DictReader(file)]
-    for start in range(0, len(paths), size):
-        batch = [_decoded(path, turns) for path in paths[start : start + size]]
-        yield np.stack(batch) if has_one_size else batch
+    files = found["files"]
+    for start in range(0, len(files), size):
+        batch = [_decoded(Path(file), not found["ignores_exif"]) for file in files[start : start + size]]
+        yield np.stack(batch) if found["has_one_size"] else batch
 
 
 def _decoded(path: Path, turns: bool) -> NDArray[Any]:

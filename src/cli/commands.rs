@@ -7,6 +7,7 @@ use mutaug::{Observer, Result};
 
 use super::dataset::DatasetCommand;
 use super::flags::Flags;
+use super::help::with_pages;
 use super::outcome::Outcome;
 use super::runs::{self, RunFlags, Task};
 use super::study::StudyCommand;
@@ -43,7 +44,8 @@ pub enum Command {
         #[arg(long, group = "change")]
         undo: bool,
     },
-    /// Run a finished run's tests against the next model; exits with 1 on a regression
+    /// Run a finished run's tests against the next model; exits with 1 on a regression, and with 4 if
+    /// undecided
     Verify(VerifyFlags),
     /// Write a run's mutants as ONNX files
     Export {
@@ -57,7 +59,6 @@ pub enum Command {
         mutant: Option<String>,
     },
     /// Apply the validity gate, calibrated on the tests, to any images
-    #[command(mut_arg("images", |flag| flag.required(true).value_name("SET")))]
     Validate(Flags),
     /// Train a model from a recipe, or retrain the architecture of --model
     Train(Flags),
@@ -96,7 +97,9 @@ impl Command {
             Self::Train(flags) => tools::train(flags, observer),
             Self::Dataset(command) => command.run(observer),
             Self::Study(command) => command.run(observer),
-            Self::Completions { shell } => Ok(tools::completions(*shell, Cli::command())),
+            Self::Completions { shell } => {
+                Ok(tools::completions(*shell, with_pages(Cli::command())))
+            }
             Self::Schema { of } if of == "report" => Ok(tools::report_schema()),
             Self::Schema { .. } => Ok(tools::config_schema()),
         }

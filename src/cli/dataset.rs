@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use mutaug::{Observer, Result};
 use mutaug_datasets::system::terminal;
-use mutaug_datasets::{Dataset, Format, Label};
+use mutaug_datasets::{Dataset, Format};
 use serde_json::json;
 
 use super::flags::Flags;
@@ -20,10 +20,15 @@ pub enum DatasetCommand {
     Info {
         /// The set to describe
         set: PathBuf,
-        /// For the Python module: only write a sample as a model would take it, into this file
-        #[arg(long, hide = true)]
-        sample_inputs: Option<PathBuf>,
-        #[arg(long, hide = true, requires = "sample_inputs")]
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// For the Python module: write a sample of a set as a model would take it
+    #[command(hide = true)]
+    SampleInputs {
+        set: PathBuf,
+        file: PathBuf,
+        #[arg(long)]
         colour: bool,
         #[command(flatten)]
         flags: Flags,
@@ -54,18 +59,17 @@ pub enum DatasetCommand {
 impl DatasetCommand {
     pub fn run(&self, observer: &dyn Observer) -> Result<Outcome> {
         match self {
-            Self::Info {
+            Self::Info { set, flags } => info(&open(set, flags, observer)?),
+            Self::SampleInputs {
                 set,
-                sample_inputs: Some(path),
+                file,
                 colour,
                 flags,
             } => {
-                let set = open(set, flags, observer)?;
                 let channels = if *colour { 3 } else { 1 };
-                let positions = mutaug::sample_inputs(&flags.settings()?, &set, channels, path)?;
+                let positions = mutaug::sample_inputs(&flags.settings()?, set, channels, file)?;
                 Ok(Outcome::new("", positions))
             }
-            Self::Info { set, flags, .. } => info(&open(set, flags, observer)?),
             Self::Convert {
                 input,
                 target,
@@ -152,7 +156,7 @@ fn describe_sizes(sizes: &BTreeMap<String, usize>) -> String {
 fn count_classes(set: &Dataset) -> BTreeMap<usize, usize> {
     let mut counts = BTreeMap::new();
     for label in set.labels() {
-        if let Label::Class(class) = *label {
+        for &class in label.classes() {
             *counts.entry(class).or_default() += 1;
         }
     }

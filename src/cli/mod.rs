@@ -6,6 +6,7 @@ mod flags;
 mod help;
 mod interruption;
 mod outcome;
+mod pages;
 mod runs;
 mod study;
 mod terminal;
@@ -75,7 +76,7 @@ pub fn main() -> ExitCode {
 }
 
 fn parse() -> Result<Cli, clap::Error> {
-    let mut program = help::tailor(Cli::command());
+    let mut program = help::with_pages(Cli::command());
     let matches = program.try_get_matches_from_mut(std::env::args_os())?;
     Cli::from_arg_matches(&matches).map_err(|error| error.format(&mut program))
 }

@@ -48,6 +48,9 @@ pub struct VerifyFlags {
     save_inputs: Option<PathBuf>,
     #[arg(long, hide = true, requires = "save_inputs")]
     batch_size: Option<usize>,
+    /// For the Python module: only say where the images are, with copies in this folder if need be
+    #[arg(long, hide = true)]
+    locate_images: Option<PathBuf>,
     #[command(flatten)]
     flags: Flags,
 }
@@ -58,13 +61,19 @@ impl VerifyFlags {
             self.verifier()?.save_inputs(folder, batch_size, observer)?;
             return Ok(Outcome::new("", ()));
         }
+        if let Some(scratch) = &self.locate_images {
+            return Ok(Outcome::new(
+                "",
+                self.verifier()?.locate_images(scratch, observer)?,
+            ));
+        }
         let outputs = [&self.junit, &self.markdown, &self.html].map(Option::as_deref);
         for output in outputs {
             self.flags.protect_config(output)?;
         }
         let verification = self.verifier()?.verify(observer)?;
         let [junit, markdown, html] = outputs;
-        verification.write_with_page(junit, markdown, html)?;
+        verification.write(junit, markdown, html)?;
         let mut outcome = Outcome::new(&verification, &verification).with_summary();
         outcome.stop = match verification.verdict {
             Decision::Pass => None,

@@ -2,33 +2,31 @@
 
 use std::sync::Arc;
 
-use crate::config::{Extensions, Options, Settings};
+use crate::Result;
+use crate::config::{Extensions, Settings};
 use crate::mutate::post::MutationOperator;
 use crate::observer::Observer;
+use crate::open;
 use crate::pipeline::{self, Task};
 use crate::report::Report;
 use crate::search::SearchStrategy;
 use crate::validity::ValidityCheck;
-use crate::{Error, Result};
 
 /// Finds the mutants that survive the tests, and writes the run folder.
 pub fn score(settings: &Settings, observer: &dyn Observer) -> Result<Report> {
-    let job = Job::new(settings.clone());
-    job.score(observer).map_err(Error::without_source)
+    Job::new(settings.clone()).score(observer)
 }
 
 /// Scores the tests, generates images that kill the survivors, and writes the run folder with the
 /// enlarged set.
 pub fn augment(settings: &Settings, observer: &dyn Observer) -> Result<Report> {
-    let job = Job::new(settings.clone());
-    job.augment(observer).map_err(Error::without_source)
+    Job::new(settings.clone()).augment(observer)
 }
 
 /// A run with your own operators, strategy or checks. See [`extend`](crate::extend).
 ///
 /// Whatever they return is judged and gated like the work of the built-in ones, and the report
-/// lists them in [`Report::extensions`]. Unlike the plain functions, a job reports a fault in a
-/// file as [`Error::File`], which keeps the error behind it.
+/// lists them in [`Report::extensions`].
 #[derive(Clone)]
 #[must_use = "a job does nothing until `augment` or `score` is called"]
 pub struct Job {
@@ -75,8 +73,7 @@ impl Job {
     }
 
     fn run(&self, task: Task, observer: &dyn Observer) -> Result<Report> {
-        let settings = pipeline::with_stored_defaults(&self.settings);
-        let options = Options::with_extensions(&settings, self.extensions.clone())?;
+        let options = open::options_with(&self.settings, self.extensions.clone())?;
         options.on_threads(|| {
             let folder = pipeline::claim_folder(&options)?;
             pipeline::run(&folder, &options, task, observer)

@@ -7,6 +7,7 @@ use crate::engine::{Engine, Work};
 use crate::family::Inputs;
 use crate::family::instances::training_set;
 use crate::model::Layout;
+use crate::open;
 use crate::subject::Tests;
 use crate::train::{Job, Recipe, Trainer};
 use crate::{Error, Result};
@@ -20,7 +21,7 @@ enum Pass {
 /// The time for `count` passes of `inference` or `gradients` over the tests, or for `training`
 /// `count` instances.
 pub fn seconds_for(work: &str, count: usize, settings: &Settings) -> Result<f64> {
-    Options::run(settings, |options| match work {
+    open::with_options(settings, |options| match work {
         "inference" => time_passes(options, Pass::Inference, count),
         "gradients" => time_passes(options, Pass::Gradients, count),
         "training" => time_trainings(options, count),
@@ -29,7 +30,7 @@ pub fn seconds_for(work: &str, count: usize, settings: &Settings) -> Result<f64>
 }
 
 fn time_passes(options: &Options, pass: Pass, count: usize) -> Result<f64> {
-    let Inputs { subject, tests, .. } = options.open_model_and_tests()?;
+    let Inputs { subject, tests, .. } = open::inputs(options)?;
     let graph = &subject.model.graph;
     let ensemble = subject.engine.load(std::slice::from_ref(graph))?;
     let inputs = subject.inputs(Tests::Set(&tests), 0..tests.len())?;
@@ -55,12 +56,14 @@ fn time_passes(options: &Options, pass: Pass, count: usize) -> Result<f64> {
 
 fn time_trainings(options: &Options, count: usize) -> Result<f64> {
     let reading = &options.reading;
-    let path = required(&options.given.train, "train")?;
-    let set = reading.training_part(&reading.open_main_training_set(path)?);
-    let view = options.view(options.framed_size(&set)?, Layout::Nchw, &set);
+    let path = required(&reading.train, "train")?;
+    let set = open::main_training_set(reading, path)?;
+    let view = options
+        .model
+        .view(options.model.framed_size(&set)?, Layout::Nchw, &set);
     let data = training_set(&view, &set)?;
     let recipe = Recipe::read(
-        required(&options.given.recipe, "recipe")?,
+        required(&options.retraining.recipe, "recipe")?,
         reading.common.encoding,
         None,
         None,
@@ -68,7 +71,10 @@ fn time_trainings(options: &Options, count: usize) -> Result<f64> {
     let jobs: Vec<Job> = (0..count as u64)
         .map(|seed| Job::new(recipe.clone(), &data, seed))
         .collect();
-    let trainer = Trainer::built_in(&Engine::open_for(options.device, Work::Training)?, None)?;
+    let trainer = Trainer::built_in(
+        &Engine::open_for(options.running.device, Work::Training)?,
+        None,
+    )?;
 
     let start = Instant::now();
     let outcomes = trainer.run(&jobs, &|_| true)?;

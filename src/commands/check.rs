@@ -8,14 +8,17 @@ use mutaug_datasets::system::terminal;
 use serde::Serialize;
 
 use crate::Result;
-use crate::config::{Options, Settings, class_mapping};
+use crate::config::{Options, Settings};
 use crate::family::{Context, LayerReport};
 use crate::model::{Head, Layout, onnx};
 use crate::mutate::post::sites;
 use crate::observer::Observer;
+use crate::open;
+use crate::open::class_mapping;
 use crate::report::{DeviceReport, ModelReport, without_tests};
 use crate::store::InputPaths;
-use crate::subject::{OutputKind, Subject, Suspicion, Tests, class_names};
+use crate::subject::{Subject, Suspicion, Tests, class_names};
+use crate::task::{OutputKind, TaskKind};
 
 /// What mutaug makes of a model and its tests. It displays as a summary.
 #[derive(Clone, Debug, Serialize)]
@@ -40,7 +43,11 @@ pub struct Check {
     pub sources: BTreeMap<String, String>,
     /// `logits`, `softmax`, `log-softmax`, `sigmoid`, `probabilities` or `value`.
     pub output_kind: String,
-    /// For a classifier with one output, the value above which it means class 1.
+    /// What the model says of an image.
+    pub task: TaskKind,
+    /// For a binary or multi-label model, the value above which each output means yes.
+    pub thresholds: Vec<f32>,
+    /// The same, if it is one for all outputs.
     pub threshold: Option<f32>,
     /// Other preprocessing under which the model does clearly better, as a sentence.
     pub advice: Option<String>,
@@ -64,8 +71,8 @@ pub fn check(
     save_outputs: Option<&Path>,
     observer: &dyn Observer,
 ) -> Result<Check> {
-    Options::run(settings, |options| {
-        let context = options.open_context_unchecked(observer)?;
+    open::with_options(settings, |options| {
+        let context = open::context_unchecked(options, observer)?;
         let subject = context.subject();
         let tests = context.tests();
         // The outputs are written for a model near chance too, since they help to find out why it
@@ -83,8 +90,7 @@ pub fn check(
                 .better_preprocessing(subject, tests, Suspicion::MayBeRight)?;
 
         let model = &subject.model;
-        let is_binary = subject.classes().is_some() && model.graph.output_size() == 1;
-        let threshold = is_binary.then(|| subject.rule.outputs(&[subject.rule.cut()])[0]);
+        let thresholds = subject.task.thresholds(model.graph.output_size());
         let digest = onnx::contents(options.model_path()?)?.digest;
         let sites = sites(model);
         let layers = sites.iter().map(|site| LayerReport::of(site, &model.graph));
@@ -95,10 +101,15 @@ pub fn check(
             format: tests.format().to_string(),
             input_size: subject.view.preprocessing.size,
             layout: subject.view.preprocessing.layout,
-            preprocessing: options.preprocessing_in_words(),
-            sources: options.setup.sources.clone(),
+            preprocessing: options.model.preprocessing_in_words(),
+            sources: options.model.setup.sources.clone(),
             output_kind: output_kind(subject, options).into(),
-            threshold: options.given.threshold.map(|cut| cut as f32).or(threshold),
+            task: subject.task.kind(),
+            threshold: thresholds
+                .first()
+                .copied()
+                .filter(|&first| thresholds.iter().all(|&own| own == first)),
+            thresholds,
             advice: remedy.map(|remedy| remedy.advice),
             outputs: model.graph.output_size(),
             class_names: tests.class_names().to_vec(),
@@ -131,10 +142,10 @@ fn write_outputs(context: &Context, path: &Path) -> Result<()> {
 }
 
 fn output_kind(subject: &Subject, options: &Options) -> &'static str {
-    let given = &options.given;
-    let is_cut_by_values = given.threshold.is_none() && subject.rule.cut() != 0.0;
+    let is_cut_by_values = options.task.thresholds.is_empty()
+        && subject.task.thresholds(1).iter().any(|&cut| cut != 0.0);
     let has_probabilities =
-        given.output_kind == Some(OutputKind::Probabilities) || is_cut_by_values;
+        options.model.output_kind == Some(OutputKind::Probabilities) || is_cut_by_values;
     match subject.model.head {
         Head::Logits if subject.classes().is_none() => "value",
         Head::Logits if has_probabilities => "probabilities",
@@ -173,6 +184,11 @@ impl Display for Check {
             f,
             "Input          {height}x{width}, {channels} channel(s), channels {order}"
         )?;
+        write!(f, "Task           {}", self.task.name())?;
+        match &self.model.right_answer {
+            Some(words) => writeln!(f, ": tests pass if the model is right {words}")?,
+            None => writeln!(f)?,
+        }
         writeln!(f, "Preprocessing  {}", self.preprocessing)?;
         let mut by_source: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for (flag, source) in &self.sources {
@@ -183,9 +199,11 @@ impl Display for Check {
             writeln!(f, "               {} from {source}", flags.join(", "))?;
         }
         write!(f, "Output         {} x {}", self.outputs, self.output_kind)?;
-        match self.threshold {
-            Some(threshold) => writeln!(f, ", class 1 above {threshold}")?,
-            None => writeln!(f)?,
+        match (self.threshold, self.outputs) {
+            (Some(threshold), 1) => writeln!(f, ", class 1 above {threshold}")?,
+            (Some(threshold), _) => writeln!(f, ", each class above {threshold}")?,
+            _ if self.thresholds.is_empty() => writeln!(f)?,
+            _ => writeln!(f, ", each class above its own of {:?}", self.thresholds)?,
         }
         writeln!(f, "Classes        {}", self.class_mapping)?;
         if let Some(sentence) = &self.untested_in_words {

@@ -6,9 +6,10 @@ use mutaug_datasets::sample;
 use mutaug_datasets::system::output::NewFolders;
 
 use super::weaken::weaken;
-use crate::config::{Options, Settings, required};
+use crate::config::{Settings, required};
 use crate::engine::Device;
 use crate::observer::{Observer, Silent};
+use crate::open;
 use crate::pipeline::{self, Task};
 use crate::report::Report;
 use crate::{Error, Result, files};
@@ -33,12 +34,12 @@ pub fn demo(settings: &Settings, observer: &dyn Observer) -> Result<Report> {
     let mut settings = Settings {
         model: Some(demo.model.clone()),
         tests: Some(demo.weak_tests.clone()),
-        ..pipeline::with_stored_defaults(settings)
+        ..settings.clone()
     };
     if settings.graded != Some(0) {
         settings.accuracy.get_or_insert(ACCURACY);
     }
-    Options::run(&settings, |options| {
+    open::with_options(&settings, |options| {
         let folder = pipeline::claim_folder(options)?;
         let _new_folders =
             NewFolders::create(&inputs).map_err(|source| files::unwritable(&inputs, source))?;

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use crate::config::{Options, Settings};
 use crate::family::Family;
 use crate::family::instances::{Instances, Program};
 use crate::files::write_whole;
@@ -13,9 +12,10 @@ use crate::model::{Graph, Model, Op, onnx};
 use crate::mutate::Role;
 use crate::mutate::post::Mutant;
 use crate::observer::{Muted, Observer, keep_going};
+use crate::open;
 use crate::pipeline::{open_instances, plan_for};
 use crate::report::Report;
-use crate::store::{InputPaths, read_mutants, version1};
+use crate::store::{InputPaths, StoredRun, read_mutants};
 use crate::train::suggestion;
 use crate::{Error, Result};
 
@@ -24,13 +24,15 @@ const NO_FILE: &str = "changes the image before the model sees it, so it has no 
 /// Writes the run's mutants, or just the one called `only`, as `to/<id>/<instance>.onnx`, and
 /// returns how many there are. A pre-training mutant's instances are its judges.
 pub fn export(run: &Path, to: &Path, only: Option<&str>, observer: &dyn Observer) -> Result<usize> {
-    let report = Report::read(run)?;
-    let settings = Settings::of_run(run)?;
-    let wanted = wanted_ids(&report, only, run)?;
-    Options::run(&settings, |options| {
-        InputPaths::folders_in(&settings).check_output_folder(to)?;
-        let context = options.open_context_unchecked(observer)?;
-        version1::require_unchanged(options, &context, run)?;
+    let stored = StoredRun::open(run)?;
+    let StoredRun {
+        report, settings, ..
+    } = &stored;
+    let wanted = wanted_ids(report, only, run)?;
+    open::with_options(settings, |options| {
+        InputPaths::folders_in(settings).check_output_folder(to)?;
+        let context = open::context_unchecked(options, observer)?;
+        stored.require_unchanged(options, &context.inputs)?;
         let mut mutants = stored_mutants(run, &wanted)?;
         let of_input = mutants
             .extract_if(.., |mutant| mutant.input.is_some())
@@ -52,7 +54,7 @@ pub fn export(run: &Path, to: &Path, only: Option<&str>, observer: &dyn Observer
             programs: Vec::new(),
             to,
         };
-        let families = options.families_of_run(&report.extensions)?;
+        let families = open::families(options, &report.extensions)?;
         if families.pre_training.is_some()
             && let Some(instances) = open_instances(options, &families, &context)?
         {

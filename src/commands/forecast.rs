@@ -1,8 +1,9 @@
 //! Plans a run without doing it.
 
-use crate::config::{Options, Settings};
+use crate::config::Settings;
 use crate::family::pre_training::Forecast;
 use crate::observer::Observer;
+use crate::open;
 use crate::pipeline::{Planned, Purpose, open_instances, plan_for};
 use crate::{Error, Result};
 
@@ -15,9 +16,9 @@ pub fn forecast(settings: &Settings, searches: bool, observer: &dyn Observer) ->
         cache: Some(scratch.path().into()),
         ..settings.clone()
     };
-    Options::run(&settings, |options| {
-        let families = options.families()?;
-        let context = options.open_context(observer)?;
+    open::with_options(&settings, |options| {
+        let families = open::families(options, &[])?;
+        let context = open::context(options, observer)?;
         let mut forecast = match open_instances(options, &families, &context)? {
             Some(instances) => {
                 Forecast::new(&instances, &plan_for(&instances, &families)?, searches)?

@@ -1,7 +1,4 @@
 //! One file for each thing that a user can ask for. The program's commands only call these.
-//!
-//! The public functions here return [`Error::Input`](crate::Error::Input) for every fault in a
-//! file, since that is what their callers match on. Only a [`Job`] passes an error's source on.
 
 mod augment;
 pub mod benchmark;

@@ -9,7 +9,8 @@ use mutaug_transforms::{Bounds, Recipe};
 use rand::RngExt;
 use serde::Serialize;
 
-use crate::config::{Options, Settings};
+use crate::config::Settings;
+use crate::open;
 use crate::report::sheet::{self, Cell};
 use crate::search::{Profile, TransformKind};
 use crate::seeding::{Random, generator};
@@ -37,10 +38,10 @@ pub struct Preview {
 
 /// Draws a few tests with each transformation at both of its bounds, and writes that to `out`.
 pub fn preview(settings: &Settings) -> Result<Preview> {
-    Options::run(settings, |options| {
+    open::with_options(settings, |options| {
         let out = options.out_path()?;
-        let inputs = options.open_model_and_tests()?;
-        InputPaths::of(&options.given, &inputs).check_output_file(out)?;
+        let inputs = open::inputs(options)?;
+        InputPaths::of(&options.settings, &inputs).check_output_file(out)?;
         if !out
             .extension()
             .is_some_and(|own| own.eq_ignore_ascii_case("png"))
@@ -50,18 +51,18 @@ pub fn preview(settings: &Settings) -> Result<Preview> {
                 "a preview is a picture; end its name in .png",
             ));
         }
-        if out.exists() && !options.given.overwrite {
+        if out.exists() && !options.running.overwrite {
             return Err(Error::file(out, "it exists; add --overwrite to replace it"));
         }
 
         let positions = even_positions(inputs.tests.len(), SAMPLED_TESTS).into_iter();
         let seeds: Vec<Seed> = positions.map(|at| inputs.seed(at)).collect::<Result<_>>()?;
         let transforms = &options.search.transforms;
-        let profile = transforms.profile.resolved(&seeds);
+        let profile = transforms.profile.resolved(&seeds, &*inputs.subject.task);
         let bounds = transforms.bounds(profile);
         let shown = even_positions(seeds.len(), COLUMNS);
         let shown = Vec::from_iter(shown.into_iter().map(|at| &seeds[at]));
-        let mut random = generator(options.random_seed, "preview");
+        let mut random = generator(options.running.random_seed, "preview");
         files::write_whole(out, &draw(&shown, &bounds, &mut random).to_png())?;
 
         let allowed = allowed(&bounds).map(|(kind, bound)| (kind.name().into(), bound));

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use mutaug_datasets::{Dataset, write_npy};
+use mutaug_datasets::write_npy;
 
 use crate::Result;
-use crate::config::{Options, Settings};
+use crate::config::Settings;
 use crate::model::Layout;
+use crate::open;
 use crate::subject::{even_positions, frame_from_set};
 
 /// Enough to meet most kinds of image in a set, and read in a moment.
@@ -16,13 +17,16 @@ const SAMPLE: usize = 16;
 /// Returns the positions of those images.
 pub fn sample_inputs(
     settings: &Settings,
-    set: &Dataset,
+    set: &Path,
     channels: usize,
     path: &Path,
 ) -> Result<Vec<usize>> {
-    let options = Options::resolve(settings)?;
-    let [height, width, _] = options.framed_size(set)?;
-    let view = options.view([height, width, channels], Layout::Nchw, set);
+    let set = &settings.open_set(set)?;
+    let options = open::options(settings)?;
+    let [height, width, _] = options.model.framed_size(set)?;
+    let view = options
+        .model
+        .view([height, width, channels], Layout::Nchw, set);
     let positions = even_positions(set.len(), SAMPLE);
     let frame = |&index: &usize| frame_from_set(&view, set, index);
     let framed = positions.iter().map(frame).collect::<Result<Vec<_>>>()?;

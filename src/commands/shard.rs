@@ -4,9 +4,10 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use crate::config::{Options, Settings};
+use crate::config::Settings;
 use crate::family::instances::{Program, Roles};
 use crate::observer::Observer;
+use crate::open;
 use crate::pipeline::{open_instances, plan_for};
 use crate::{Error, Result};
 
@@ -54,9 +55,9 @@ pub fn fill_cache(
     if settings.cache.is_none() || !settings.trains() {
         return Err(incomplete());
     }
-    Options::run(settings, |options| {
-        let families = options.families()?;
-        let context = options.open_context(observer)?;
+    open::with_options(settings, |options| {
+        let families = open::families(options, &[])?;
+        let context = open::context(options, observer)?;
         let instances = open_instances(options, &families, &context)?.ok_or_else(incomplete)?;
         let plan = plan_for(&instances, &families)?;
 

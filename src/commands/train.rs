@@ -2,16 +2,18 @@
 
 use std::path::Path;
 
-use mutaug_datasets::Dataset;
 use mutaug_datasets::system::output::is_stream;
+use mutaug_datasets::{Dataset, Purpose};
 use serde::Serialize;
 
-use crate::config::{Options, Settings, check_labels, device_note, required};
+use crate::config::{Options, Settings, required};
 use crate::engine::{Engine, Work};
 use crate::family::instances::{matching_recipe, training_set, untrained_model};
 use crate::files::write_whole;
 use crate::model::{Layout, Model, View, onnx};
 use crate::observer::{Observer, Silent};
+use crate::open;
+use crate::open::{check_labels, device_note};
 use crate::store::InputPaths;
 use crate::subject::{OriginalPredictions, Subject};
 use crate::train::{Job, Recipe, Trainer};
@@ -36,16 +38,20 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
     };
     let data_path = required(&settings.train, "train")?;
     let out = required(&settings.out, "out")?;
-    let mut protected = check_outputs(settings, out).map_err(Error::without_source)?;
-    Options::run(settings, |options| {
+    let mut protected = check_outputs(settings, out)?;
+    open::with_options(settings, |options| {
         let reading = &options.reading;
-        let data = reading.training_part(&reading.open_main_training_set(data_path)?);
+        let data = open::main_training_set(reading, data_path)?;
+        let task = open::task_for(options, &data)?;
         let (template, view) = template_and_view(options, &data)?;
-        let engine = Engine::open_for(options.device, Work::Training)?;
+        let engine = Engine::open_for(options.running.device, Work::Training)?;
         observer.note(&device_note(&engine));
         let recipe = read_recipe(settings, template.as_ref())?;
         let tests = match &settings.tests {
-            Some(path) => Some(reading.for_white(data.white()).open_test_set(path, None)?),
+            Some(path) => Some(Dataset::open(
+                path,
+                &reading.like(&data).of_any_set(Purpose::Tests, None),
+            )?),
             None => None,
         };
         protected.add_set(&data);
@@ -58,16 +64,12 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
         let mut images = training_set(&view, &data)?;
         let mut fine_tuned = None;
         if let Some(model) = template
-            && let Some(features) = options.frozen_features(&model, &engine)?
+            && let Some(features) = open::frozen_features(&options.retraining, &model, &engine)?
         {
             images = images.behind(&features, cache, observer)?;
             fine_tuned = Some(Subject {
-                rule: options.rule(model.head),
-                model,
-                engine: engine.clone(),
-                view: view.clone(),
-                photos: Default::default(),
                 features: Some(features),
+                ..Subject::new(engine.clone(), model, view.clone(), &*task)
             });
         }
         let recipe = match (recipe, fine_tuned, &settings.retrain) {
@@ -80,19 +82,12 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
             }
             _ => return Err(Error::Internal("there is no recipe".into())),
         };
-        let job = Job::new(recipe, &images, options.random_seed);
+        let job = Job::new(recipe, &images, options.running.random_seed);
         let untrained = untrained_model(&job, recipe_path)?;
         engine
             .check_training(&untrained.graph)
             .map_err(|cause| Error::file(recipe_path, cause))?;
-        let subject = Subject {
-            rule: options.rule(untrained.head),
-            model: untrained,
-            engine,
-            view,
-            photos: Default::default(),
-            features: None,
-        };
+        let subject = Subject::new(engine, untrained, view, &*task);
         // Tests that do not fit should be refused before the training.
         if let Some(tests) = &tests {
             check_labels(&subject, tests)?;
@@ -134,13 +129,13 @@ fn check_outputs(settings: &Settings, out: &Path) -> Result<InputPaths> {
 
 /// The model whose architecture is to be trained, if one is given, and how the images reach it.
 fn template_and_view(options: &Options, data: &Dataset) -> Result<(Option<Model>, View)> {
-    let size = options.framed_size(data)?;
-    let Some(path) = &options.given.model else {
-        let layout = options.given.layout.unwrap_or(Layout::Nchw);
-        return Ok((None, options.view(size, layout, data)));
+    let size = options.model.framed_size(data)?;
+    let Some(path) = &options.model.path else {
+        let layout = options.model.layout.unwrap_or(Layout::Nchw);
+        return Ok((None, options.model.view(size, layout, data)));
     };
-    let model = options.read_model_for_set(path, data)?;
-    let view = options.view_for(&model, data, path)?;
+    let model = open::model_for_set(options, path, data)?;
+    let view = options.model.view_for(&model, data, path)?;
     Ok((Some(model), view))
 }
 
@@ -150,7 +145,7 @@ fn read_recipe(settings: &Settings, template: Option<&Model>) -> Result<Option<R
     };
     let recipe = Recipe::read(
         path,
-        settings.text_encoding(),
+        settings.encoding.unwrap_or_default(),
         template,
         settings.retrain.as_deref(),
     )?;

@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use mutaug_datasets::Dataset;
+use mutaug_datasets::{Dataset, Purpose};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::Result;
-use crate::config::{Options, Settings};
+use crate::config::Settings;
 use crate::family::Inputs;
 use crate::observer::Observer;
+use crate::open;
 use crate::subject::Subject;
 use crate::validity::{Figures, Gate};
 
@@ -31,12 +32,12 @@ pub fn validate(
     images: &Path,
     observer: &dyn Observer,
 ) -> Result<Vec<Validity>> {
-    Options::run(settings, |options| {
-        let Inputs { subject, tests, .. } = options.open_model_and_tests()?;
+    open::with_options(settings, |options| {
+        let Inputs { subject, tests, .. } = open::inputs(options)?;
         let mut read_options = options
             .reading
-            .for_white(tests.white())
-            .options(subject.classes());
+            .like(&tests)
+            .of_any_set(Purpose::Any, subject.classes());
         read_options.labels_optional = true;
         let set = Dataset::open(images, &read_options)?;
 
@@ -59,7 +60,7 @@ pub fn validate(
 }
 
 fn validity(subject: &Subject, gate: &Gate, set: &Dataset, index: usize) -> Result<Validity> {
-    let label = set.labels().get(index).copied();
+    let label = set.labels().get(index);
     let figures = gate.measure(&subject.frame(set, index)?, label, None);
     Ok(Validity {
         in_distribution: gate.is_in_distribution(&figures),

@@ -1,14 +1,15 @@
 //! Makes a test set that misses many faults, for experiments.
 
-use crate::config::{Options, Settings, required};
+use crate::config::{Settings, required};
 use crate::observer::Observer;
+use crate::open;
 use crate::{Error, Result};
 
 /// Writes the `keep` tests that the model gets right by the widest margin to `out`, in their order.
 pub fn weaken(settings: &Settings, keep: usize, observer: &dyn Observer) -> Result<()> {
     let out = required(&settings.out, "out")?;
-    Options::run(settings, |options| {
-        let context = options.open_context(observer)?;
+    open::with_options(settings, |options| {
+        let context = open::context(options, observer)?;
         let predictions = &context.predictions;
         let mut kept: Vec<usize> = (0..context.tests().len())
             .filter(|&test| predictions.right[test])

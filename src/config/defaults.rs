@@ -21,8 +21,6 @@ pub const TRAIN_TIME_LIMIT: Duration = Duration::from_secs(3600);
 pub const PRE_TRAINING_OPERATORS: &str = "quick";
 /// The same with a frozen backbone.
 pub const FINE_TUNING_OPERATORS: &str = "finetuning";
-/// Small enough to matter to most teams, and large enough to let ordinary int8 quantisation pass.
-pub const ALLOWED_DROP: f64 = 0.005;
 /// More make the estimate little better, and a person has to look at each.
 pub const GRADED: usize = 100;
 /// At twice the size that the model needs, resizers differ much as they do on larger photos.

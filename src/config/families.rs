@@ -1,22 +1,38 @@
 //! Which families of mutants a command uses, and the options of each.
 
-use std::path::PathBuf;
-
+use super::budget::TimeBudget;
 use super::defaults;
-use super::extensions::{Extension, ExtensionKind};
-use super::options::Options;
+use super::extensions::{Extension, ExtensionKind, Extensions};
 use super::settings::{Families, Settings};
-use crate::family::instances::{InstanceOptions, TrainingOptions};
 use crate::family::post_training::{PostTrainingOptions, ReleaseOptions};
 use crate::family::pre_training::PreTrainingOptions;
+use crate::family::{Scoring, Sizing};
 use crate::mutate::post::Operators;
 use crate::mutate::pre::Selection;
 use crate::mutate::{RELEASE_OPERATORS, ReleaseOperator};
-use crate::train::{Recipe, suggestion};
+use crate::search::Goal;
+use crate::stats::KillTest;
+use crate::train::suggestion;
 use crate::{Error, Result};
 
-/// Where trained instances are kept in a run folder, unless `--cache` says otherwise.
-pub const CACHE: &str = "cache";
+pub struct MutantOptions {
+    pub scoring: Scoring,
+    pub kill_margin: Option<f32>,
+    pub kill_test: KillTest,
+    pub kscore2_tests: usize,
+    operators: Vec<String>,
+    family: Option<Families>,
+    no_release: bool,
+    draws: usize,
+    subtle: bool,
+    all_layers: bool,
+    max_mutants: Option<usize>,
+    sizing: Sizing,
+    placebos: usize,
+    pub goal: Goal,
+    can_train: bool,
+    has_own_mutants: bool,
+}
 
 /// A family that is not in use is absent.
 #[derive(Default)]
@@ -34,44 +50,70 @@ struct Selected {
     release: Vec<String>,
 }
 
-impl Options {
-    /// Only the commands that use mutants ask for this, so that the others ignore `--operators`.
-    pub fn families(&self) -> Result<FamilyOptions> {
-        self.families_of_run(&[])
+impl MutantOptions {
+    pub(super) fn new(settings: &Settings) -> Self {
+        Self {
+            scoring: match (settings.scoring.unwrap_or_default(), settings.goal) {
+                // That goal rests on the classes in which each mutant is killed.
+                (Scoring::Auto, Some(Goal::Classes)) => Scoring::Exact,
+                (scoring, _) => scoring,
+            },
+            kill_margin: settings.margin.map(|margin| margin as f32),
+            kill_test: settings.kill_test.unwrap_or_default(),
+            kscore2_tests: settings.kscore2.unwrap_or(defaults::KSCORE2_TESTS),
+            operators: settings.operators.clone(),
+            family: settings.family,
+            no_release: settings.no_release,
+            draws: settings.draws.unwrap_or(defaults::DRAWS),
+            subtle: settings.subtle,
+            all_layers: settings.all_layers,
+            max_mutants: settings.max_mutants,
+            sizing: settings.sizing.unwrap_or_default(),
+            placebos: settings.placebos.unwrap_or(defaults::PLACEBOS),
+            goal: settings.goal.unwrap_or_default(),
+            can_train: settings.trains(),
+            has_own_mutants: settings.mutants.is_some(),
+        }
     }
 
-    /// The same for a stored run, whose `--operators` may name `recorded` operators from outside.
-    pub fn families_of_run(&self, recorded: &[Extension]) -> Result<FamilyOptions> {
-        let given = &self.given;
-        let operators = Operators::with_extra(&self.extensions.operators)?;
-        let mut selected = select(&given.operators, &operators, recorded)?;
-        let (uses_post_training, uses_pre_training) = match given.family {
+    /// `--operators` may name those of the `extensions`, and those `recorded` in a stored run.
+    pub fn families(
+        &self,
+        extensions: &Extensions,
+        recorded: &[Extension],
+        has_backbone: bool,
+        budget: TimeBudget,
+    ) -> Result<FamilyOptions> {
+        let has_faulty_instances = self.can_train || self.has_own_mutants;
+        let operators = Operators::with_extra(&extensions.operators)?;
+        let mut selected = select(&self.operators, &operators, recorded)?;
+        let (uses_post_training, uses_pre_training) = match self.family {
             Some(family) => (
                 matches!(family, Families::Post | Families::Both),
                 matches!(family, Families::Pre | Families::Both),
             ),
-            None if given.operators.is_empty() => (true, has_faulty_instances(given)),
+            None if self.operators.is_empty() => (true, has_faulty_instances),
             None => (
                 !selected.post_training.is_empty(),
-                !selected.pre_training.is_empty() || given.mutants.is_some(),
+                !selected.pre_training.is_empty() || self.has_own_mutants,
             ),
         };
-        let uses_release = match given.family {
+        let uses_release = match self.family {
             Some(family) => family == Families::Release,
-            None if given.operators.is_empty() => !given.no_release,
+            None if self.operators.is_empty() => !self.no_release,
             None => !selected.release.is_empty(),
         };
 
         let [post_training_time, release_time] = if uses_post_training && uses_release {
-            self.budget.shared_scoring_times()
+            budget.shared_scoring_times()
         } else {
-            [self.budget.scoring_time(); 2]
+            [budget.scoring_time(); 2]
         };
         let mut families = FamilyOptions::default();
         if uses_release {
             families.release = Some(ReleaseOptions {
                 selected: selected.release,
-                sizing: self.search.sizing,
+                sizing: self.sizing,
                 // The two families have the same placebos, so one set serves both.
                 placebos: if uses_post_training { 0 } else { self.placebos },
                 scoring_time: release_time,
@@ -82,25 +124,25 @@ impl Options {
                 operators,
                 selected: selected.post_training,
                 draws: self.draws,
-                subtle: given.subtle,
-                all_layers: given.all_layers,
-                max_mutants: given.max_mutants,
-                sizing: self.search.sizing,
+                subtle: self.subtle,
+                all_layers: self.all_layers,
+                max_mutants: self.max_mutants,
+                sizing: self.sizing,
                 placebos: self.placebos,
                 goal: self.goal,
                 scoring_time: post_training_time,
             });
         }
         if uses_pre_training {
-            if !has_faulty_instances(given) {
+            if !has_faulty_instances {
                 let rule = "pre-training mutants need --train with --recipe or --retrain, or \
                             --mutants with --healthy";
                 return Err(Error::Input(rule.into()));
             }
             if selected.pre_training.is_empty() {
-                let preset = match self.retrained_layer()? {
-                    Some(_) => defaults::FINE_TUNING_OPERATORS,
-                    None => defaults::PRE_TRAINING_OPERATORS,
+                let preset = match has_backbone {
+                    true => defaults::FINE_TUNING_OPERATORS,
+                    false => defaults::PRE_TRAINING_OPERATORS,
                 };
                 selected.pre_training = vec![preset.into()];
             }
@@ -112,51 +154,6 @@ impl Options {
         }
         Ok(families)
     }
-
-    /// Where instances come from, if the settings give a way to get healthy ones.
-    pub fn instances(&self, families: &FamilyOptions) -> Result<Option<InstanceOptions>> {
-        let given = &self.given;
-        let with_mutants = families.pre_training.is_some();
-        if let Some(healthy) = &given.healthy {
-            return Ok(Some(InstanceOptions::Files {
-                healthy: healthy.clone(),
-                mutants: given.mutants.clone().filter(|_| with_mutants),
-            }));
-        }
-        if !given.trains() {
-            return Ok(None);
-        }
-        Ok(Some(InstanceOptions::Training(TrainingOptions {
-            recipe: given.recipe.clone(),
-            encoding: given.text_encoding(),
-            retrain: given.retrain.clone(),
-            cache: self.cache_path()?,
-            is_cache_shared: given.cache.is_some(),
-            command: given.train_command.clone(),
-            command_time_limit: given.train_time_limit.unwrap_or(defaults::TRAIN_TIME_LIMIT),
-            judges: self.judges,
-            with_placebos: with_mutants && self.placebos > 0,
-        })))
-    }
-
-    /// The layer from which on instances are trained, by the flag or by the recipe.
-    pub fn retrained_layer(&self) -> Result<Option<String>> {
-        match (&self.given.retrain, &self.given.recipe) {
-            (None, Some(recipe)) => Recipe::retrained_layer(recipe, self.given.text_encoding()),
-            (layer, _) => Ok(layer.clone()),
-        }
-    }
-
-    fn cache_path(&self) -> Result<PathBuf> {
-        match &self.given.cache {
-            Some(cache) => Ok(cache.clone()),
-            None => Ok(self.out_path()?.join(CACHE)),
-        }
-    }
-}
-
-fn has_faulty_instances(settings: &Settings) -> bool {
-    settings.trains() || settings.mutants.is_some()
 }
 
 fn select(items: &[String], operators: &Operators, recorded: &[Extension]) -> Result<Selected> {

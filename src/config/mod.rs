@@ -1,8 +1,7 @@
-//! From what the user says to what a run uses.
+//! From what the user says to what a run uses. Nothing here opens a model or a set.
 //!
 //! [`Settings`] are flags, a config file or a Rust value, in which anything may be left out.
-//! [`Options`] are made from them once, checked and with every default filled in. The rest of the
-//! program reads only the options.
+//! [`Options`] are made from them once, checked and with every default filled in.
 
 mod budget;
 mod defaults;
@@ -10,21 +9,24 @@ mod extensions;
 mod families;
 mod file;
 mod fraction;
-mod inputs;
-mod model_config;
+pub mod keys;
+mod merging;
+mod migrate;
+mod model;
 mod options;
+mod paths;
 mod reading;
-mod second_opinion;
 mod settings;
-mod setup;
-mod soundness;
+mod training;
 mod validation;
 
 pub use budget::Phase;
 pub use extensions::{Extension, ExtensionKind, Extensions};
-pub use families::{CACHE, FamilyOptions};
-pub use inputs::{check_labels, class_mapping, device_note};
+pub use families::FamilyOptions;
+pub use file::format_version;
+pub use model::Setup;
 pub use options::{Options, required};
+pub use paths::{ORIGIN, portable_path};
 pub use reading::Reading;
 pub use settings::{Families, Settings};
-pub use setup::Setup;
+pub use training::{CACHE, Retraining};

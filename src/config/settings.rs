@@ -1,19 +1,20 @@
 //! Everything that a run can be told, as flags, as TOML and as a Rust value.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use mutaug_datasets::Encoding;
+use mutaug_datasets::{Encoding, Normalisation};
 use serde::{Deserialize, Serialize};
 
-use super::fraction;
+use super::{defaults, fraction};
 use crate::engine::Device;
 use crate::family::{Scoring, SeedSource, Sizing};
 use crate::model::{CropRounding, Extent, Layout};
 use crate::search::{Changes, Goal, Profile, Strategy};
 use crate::stats::KillTest;
-use crate::subject::OutputKind;
+use crate::task::{OutputKind, TaskKind, TaskOptions};
 
 const INPUTS: &str = "Inputs";
 const PREPROCESSING: &str = "Preprocessing: the model's input is (pixel / scale - mean) / std";
@@ -59,18 +60,28 @@ pub struct Settings {
     #[serde(with = "encoding")]
     #[schemars(with = "Option<String>")]
     pub encoding: Option<Encoding>,
+    /// Numeric labels count from 0, even if the classes file counts from 1
+    #[arg(long, help_heading = INPUTS)]
+    pub labels_from_zero: bool,
     /// Go by indices or sorted names if the set's class names do not match the model's
     #[arg(long, help_heading = INPUTS)]
     pub allow_unmatched_names: bool,
+    /// What the model says of an image (default: told from the labels and --tolerance)
+    #[arg(long, help_heading = INPUTS)]
+    pub task: Option<TaskKind>,
     /// The output to judge, if the model has several
     #[arg(long, value_name = "NAME", help_heading = INPUTS)]
     pub output: Option<String>,
     /// What a classifier's outputs are (default: told from the model and its values)
     #[arg(long, value_name = "KIND", help_heading = INPUTS)]
     pub output_kind: Option<OutputKind>,
-    /// A single output above this means class 1 (default: 0.5 for a probability, 0 for a logit)
+    /// For a binary or multi-label model: an output above this means yes (default: 0.5 for a probability, 0 for a logit)
     #[arg(long, value_name = "VALUE", allow_negative_numbers = true, help_heading = INPUTS)]
     pub threshold: Option<f64>,
+    /// The same with a value for each output of a multi-label model
+    #[arg(long, value_delimiter = ',', value_name = "VALUES", help_heading = INPUTS)]
+    #[arg(allow_hyphen_values = true)]
+    pub thresholds: Vec<f64>,
     /// For regression: the largest error that counts as right
     #[arg(long, value_name = "ERROR", help_heading = INPUTS)]
     pub tolerance: Option<f64>,
@@ -202,7 +213,8 @@ pub struct Settings {
     #[arg(long, value_name = "FRACTION", help_heading = HARM)]
     #[arg(value_parser = fraction::parse)]
     pub accuracy: Option<f64>,
-    /// The accuracy that the next version may lose, like 0.005 or 0.5% (default: 0.5%)
+    /// The accuracy that the next version may lose, like 0.005 or 0.5% (default: 0.5%, or 1% for
+    /// multi-label)
     #[arg(long, value_name = "FRACTION", help_heading = HARM)]
     #[arg(value_parser = fraction::parse)]
     pub allowed_drop: Option<f64>,
@@ -216,6 +228,9 @@ pub struct Settings {
     /// Use only N training images, taken from every class
     #[arg(long, value_name = "N", help_heading = TRAINING)]
     pub train_size: Option<usize>,
+    /// Take the first N for --train-size
+    #[arg(long, help_heading = TRAINING)]
+    pub train_from_start: bool,
     /// The training recipe, as TOML
     #[arg(long, value_name = "FILE", help_heading = TRAINING)]
     pub recipe: Option<PathBuf>,
@@ -275,10 +290,10 @@ pub struct Settings {
     /// Replace a finished run that had other inputs or settings
     #[arg(long, help_heading = RUNNING)]
     pub overwrite: bool,
-    /// The format version of the config file that they come from, if it is an older one.
+    /// The switches that were turned off, and not only left out.
     #[arg(skip)]
     #[serde(skip)]
-    pub(crate) stored_version: Option<i64>,
+    pub(crate) switched_off: BTreeSet<String>,
 }
 
 /// Which kinds of mutant a run uses.
@@ -302,6 +317,27 @@ impl Settings {
     /// Whether they say how to train instances.
     pub(crate) fn trains(&self) -> bool {
         self.recipe.is_some() || self.retrain.is_some()
+    }
+
+    pub(super) fn task_options(&self) -> TaskOptions {
+        let thresholds = self.threshold.iter().chain(&self.thresholds);
+        TaskOptions {
+            kind: self.task,
+            tolerance: self.tolerance,
+            thresholds: thresholds.map(|&value| value as f32).collect(),
+        }
+    }
+
+    pub(super) fn normalisation(&self) -> Normalisation {
+        let per_channel = |values: &[f64], default: f32| match values {
+            [] => vec![default],
+            _ => values.iter().map(|&value| value as f32).collect(),
+        };
+        Normalisation {
+            scale: self.scale.unwrap_or(defaults::SCALE) as f32,
+            mean: per_channel(&self.mean, defaults::MEAN),
+            std: per_channel(&self.std, defaults::STD),
+        }
     }
 
     /// Defaults for everything but the model, the test set and the run folder.

@@ -2,7 +2,6 @@
 
 use super::settings::Settings;
 use crate::family::SeedSource;
-use crate::search::Goal;
 use crate::{Error, Result};
 
 /// No model takes larger images, and a larger size is more likely a slip than a wish.
@@ -38,15 +37,17 @@ fn validate_preprocessing(settings: &Settings) -> Result<()> {
         settings.mean.iter().all(|&mean| (mean as f32).is_finite()),
         "--mean must be finite",
     )?;
+    let thresholds = settings.task_options().thresholds;
     require(
-        settings
-            .threshold
-            .is_none_or(|cut| (cut as f32).is_finite()),
+        thresholds.iter().all(|cut| cut.is_finite()),
         "--threshold must be finite",
     )?;
     require(
-        settings.tolerance.is_none()
-            || (settings.threshold.is_none() && settings.output_kind.is_none()),
+        settings.threshold.is_none() || settings.thresholds.is_empty(),
+        "give either --threshold or --thresholds",
+    )?;
+    require(
+        settings.tolerance.is_none() || (thresholds.is_empty() && settings.output_kind.is_none()),
         "--threshold and --output-kind are for classifiers, and --tolerance for regression",
     )?;
     for values in [&settings.mean, &settings.std] {
@@ -181,12 +182,12 @@ fn validate_combinations(settings: &Settings) -> Result<()> {
     if settings.seeds == Some(SeedSource::Train) {
         require(settings.train.is_some(), "--seeds train needs --train")?;
     }
-    if settings.goal == Some(Goal::Classes) {
-        require(
-            settings.tolerance.is_none(),
-            "--goal classes does not apply to regression",
-        )?;
-    }
+    // A set could only be misread under flags that contradict each other.
+    let task = settings.task_options();
+    task.labels()
+        .map(|labels| task.task(labels))
+        .transpose()
+        .map_err(Error::Input)?;
     Ok(())
 }
 

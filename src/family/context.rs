@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use mutaug_datasets::{Dataset, Image};
+use mutaug_datasets::{Dataset, Image, LabelKind};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Graph, Model, onnx};
@@ -76,7 +76,7 @@ impl Inputs {
         let options = onnx::ReadOptions {
             output: self.output_name.clone(),
             image: Some(self.subject.view.preprocessing.size),
-            is_regression: self.subject.classes().is_none(),
+            is_regression: self.subject.task.kind().labels() == LabelKind::Target,
         };
         let model = onnx::read(path, &options)?;
 

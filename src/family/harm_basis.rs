@@ -92,6 +92,6 @@ impl Context<'_> {
 
 /// Those of a model's `classes` that none of the `labels` has.
 pub fn untested_classes(labels: &[Label], classes: Option<usize>) -> Vec<usize> {
-    let tested = BTreeSet::from_iter(labels.iter().filter_map(|label| label.class()));
+    let tested = BTreeSet::from_iter(labels.iter().flat_map(Label::classes));
     Vec::from_iter((0..classes.unwrap_or(0)).filter(|class| !tested.contains(class)))
 }

@@ -5,7 +5,6 @@ use crate::Result;
 use crate::harm::RealMargins;
 use crate::mutate::post::Rounding;
 use crate::observer::{Observer, stage};
-use crate::subject::check_tolerance;
 
 /// Whatever the user's margin, new images keep this share of the noise. With none, another runtime
 /// could get them wrong.
@@ -27,7 +26,7 @@ impl KillRule {
         let (subject, tests) = (context.subject(), context.tests());
         let deviation = real.deviation as f32;
         let rounding = Rounding::harmless(subject, tests, deviation, context.random_seed, log)?;
-        check_tolerance(real.tolerance, rounding.noise)?;
+        subject.task.check_noise(rounding.noise)?;
         Ok(Self {
             rounding,
             margin: given.unwrap_or(rounding.noise),

@@ -107,13 +107,16 @@ impl<'a> SearchSetup<'a> {
             |position| inputs.seed(position),
         )?;
         if let Some(opinion) = &second_opinion {
-            let images = Vec::from_iter(seeds.iter().map(|seed| (&seed.image, seed.label)));
+            let images = Vec::from_iter(seeds.iter().map(|seed| (&seed.image, &seed.label)));
             let mut agrees = opinion.agrees(&images, &context.muted())?.into_iter();
             seeds.retain(|_| agrees.next() == Some(true));
         }
 
         let basis = SearchBasis {
-            profile: options.transforms.profile.resolved(&seeds),
+            profile: options
+                .transforms
+                .profile
+                .resolved(&seeds, &*context.subject().task),
             least_margin: rule.least_margin(),
         };
         let bounds = options.transforms.bounds(basis.profile);

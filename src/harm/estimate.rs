@@ -123,7 +123,7 @@ impl Estimator {
         let weighted = self.around(on_tests + GRADED_WEIGHT * (on_graded - on_tests));
         let doubt = (MIN_IMAGES_FOR_FACTORS / pairs.len().max(1) as f64).sqrt();
         let high = weighted.high.max(weighted.high * doubt.max(1.0));
-        match self.real.tolerance {
+        match self.real.band {
             // A value that shrinks is often nearer to the truth, so both kinds must show a loss.
             Some(_) => EstimatedDrop {
                 high,

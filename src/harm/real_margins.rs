@@ -85,8 +85,8 @@ pub struct RealMargins {
     pub deviation: f64,
     /// The number of deviations between their mean and zero.
     pub depth: f64,
-    /// Present for regression.
-    pub tolerance: Option<f64>,
+    /// As [`Task::band`](crate::task::Task::band) gives it.
+    pub band: Option<f64>,
 }
 
 impl TestMargins {
@@ -119,23 +119,23 @@ impl TestMargins {
 }
 
 impl RealMargins {
-    pub fn new(tests: &TestMargins, accuracy: Option<f64>, tolerance: Option<f64>) -> Self {
+    pub fn new(tests: &TestMargins, accuracy: Option<f64>, band: Option<f64>) -> Self {
         let (error_rate, source) = tests.error_rate(accuracy);
         let margins: Vec<f64> = tests.sample.iter().map(|&margin| margin.into()).collect();
         let errors = error_rate.min(MAX_ERROR_RATE);
         let hard = errors + HARD_SHARE_BEYOND_ERRORS;
-        let sides = tolerance.map_or(1.0, |_| SIDES_OF_TOLERANCE);
+        let sides = band.map_or(1.0, |_| SIDES_OF_TOLERANCE);
         let depth = depth_of(errors / sides);
 
         // The tests' hard images are counted as if the tests were like real data.
         let mean = mean(margins.iter().copied()).unwrap_or(0.0);
-        let deviation_if_alike = tolerance.unwrap_or(mean) / depth;
+        let deviation_if_alike = band.unwrap_or(mean) / depth;
         let hard_margin = deviation_if_alike * (depth - depth_of(hard / sides));
         let hard_on_tests = share(margins.iter().map(|&margin| margin < hard_margin));
         let difficulty = hard_on_tests.unwrap_or(0.0) / hard;
         let ease = (1.0 - MIN_DIFFICULTY_FACTOR * difficulty).max(0.0);
 
-        let deviation = if tolerance.is_some() {
+        let deviation = if band.is_some() {
             deviation_if_alike
         } else {
             let least = MIN_SHARE_OF_TEST_DEVIATION * variance(&margins, mean).sqrt();
@@ -151,7 +151,7 @@ impl RealMargins {
             },
             deviation: deviation.max(f32::EPSILON.into()),
             depth,
-            tolerance,
+            band,
         }
     }
 
@@ -189,8 +189,8 @@ impl RealMargins {
     pub fn grades(&self, least_margin: f32) -> RangeInclusive<f32> {
         let lowest = (GRADES.start() * self.deviation).max(least_margin.into());
         let mut highest = (GRADES.end() * self.deviation).max(2.0 * lowest);
-        if let Some(tolerance) = self.tolerance {
-            highest = highest.min(MAX_GRADE_IN_TOLERANCES * tolerance).max(lowest);
+        if let Some(band) = self.band {
+            highest = highest.min(MAX_GRADE_IN_TOLERANCES * band).max(lowest);
         }
         lowest as f32..=highest as f32
     }
@@ -206,7 +206,7 @@ impl RealMargins {
     }
 
     fn loss_factor(&self) -> f64 {
-        self.tolerance.map_or(RIVALS_FACTOR, |_| SIDES_OF_TOLERANCE)
+        self.band.map_or(RIVALS_FACTOR, |_| SIDES_OF_TOLERANCE)
     }
 }
 

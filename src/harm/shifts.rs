@@ -32,7 +32,7 @@ impl Shifts {
         for &Pair { kind, old, new } in pairs {
             let shift = match (old.over_rivals.first(), new.over_rivals.first()) {
                 // The lead over one side moves just as the value does, and no scale is harmless.
-                (Some(old), Some(new)) if real.tolerance.is_some() => f64::from(new - old),
+                (Some(old), Some(new)) if real.band.is_some() => f64::from(new - old),
                 _ => f64::from(new.margin) / scale - f64::from(old.margin),
             };
             match kind {
@@ -46,7 +46,7 @@ impl Shifts {
     /// Any fault undoes a part of what the search did to lower the graded images' margins. That
     /// common rise says nothing about real images.
     pub fn graded_without_rise(&self, real: &RealMargins) -> Vec<f64> {
-        let rise = median(self.on_graded.iter().copied()).filter(|_| real.tolerance.is_none());
+        let rise = median(self.on_graded.iter().copied()).filter(|_| real.band.is_none());
         let shifts = self.on_graded.iter();
         shifts.map(|shift| shift - rise.unwrap_or(0.0)).collect()
     }
@@ -63,7 +63,7 @@ pub fn loss_from(shifts: &[f64], real: &RealMargins) -> Option<f64> {
     let most_noise = (MIN_LOCAL_SHIFT_IN_NOISES * noise_in(shifts)).max(real.deviation);
     let losses = shifts.iter().map(|&shift| {
         // The tests were chosen for being right, so the direction of their noise would mislead.
-        if shift.abs() <= most_noise || real.tolerance.is_some() {
+        if shift.abs() <= most_noise || real.band.is_some() {
             real.loss_from_either_way(shift)
         } else {
             real.loss_from_shift(shift)
@@ -75,7 +75,7 @@ pub fn loss_from(shifts: &[f64], real: &RealMargins) -> Option<f64> {
 /// The change of every lead of every probe. Its pattern is particular to a fault.
 pub fn pattern(pairs: &[Pair], real: &RealMargins) -> Vec<f64> {
     let leads = over_rivals(pairs.iter());
-    let scale = real.tolerance.map_or_else(|| scale_of(&leads), |_| 1.0);
+    let scale = real.band.map_or_else(|| scale_of(&leads), |_| 1.0);
     leads.iter().map(|(old, new)| new - scale * old).collect()
 }
 

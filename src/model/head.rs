@@ -16,6 +16,13 @@ pub enum Head {
 }
 
 impl Head {
+    /// The model's own outputs for one image's logits.
+    pub fn applied(self, row: &[f32]) -> Vec<f32> {
+        let mut outputs = row.to_vec();
+        self.apply(&mut outputs);
+        outputs
+    }
+
     /// Turns one image's logits into the model's own output.
     pub fn apply(self, row: &mut [f32]) {
         match self {

@@ -13,7 +13,9 @@ use crate::harm::MIN_GRADED_IMAGES;
 use crate::observer::{Observer, stage};
 use crate::report::SearchReport;
 use crate::search::{GeneratedTest, Strategy, add_graded};
-use crate::store::{RunFolder, StoredImages, file_name, write_enlarged_set, write_png};
+use crate::store::{
+    RunFolder, StoredImages, file_name, write_enlarged_set, write_png, write_rejected,
+};
 
 struct Found {
     /// The kept ones, followed by the new ones.
@@ -43,7 +45,7 @@ pub fn generate(
     stored.search = Some(setup.basis);
     stored.targets = pre_training_ids(&found.targets);
     for image in &found.images[stored.accepted.len()..] {
-        stored.accept(file_name(image), image.origin.clone());
+        stored.accept(file_name(image), image);
     }
     let staging = &results.staging;
     let files = stored.accepted.par_iter().zip(&found.images);
@@ -56,15 +58,17 @@ pub fn generate(
     results.expected.set = Some(digest);
     let strategy = run.options.strategy()?.kind();
     report.search = Some(search_report(setup, strategy, &found, &stored));
+    let rejected = stored.load_rejected(inputs, folder.root());
+    write_rejected(staging, &rejected)?;
     Ok(Generated {
         accepted,
-        rejected: stored.load_rejected(inputs, folder.root()),
+        rejected,
         targets: found.targets,
     })
 }
 
 fn search_for_each_family(run: &PreparedRun, kept: Vec<GeneratedTest>) -> Result<Found> {
-    let max_new = run.options.given.max_new;
+    let max_new = run.options.new_images.max;
     let kept_graded = kept.iter().filter(|image| image.is_graded()).count();
     let kept_for_release = kept
         .iter()
@@ -131,7 +135,7 @@ impl Found {
             targets: &targets,
             kept: &self.images,
             max_images,
-            evaluation_seconds: run.options.budget.seconds_for(Phase::Evaluation),
+            evaluation_seconds: run.options.running.budget.seconds_for(Phase::Evaluation),
         };
         let search = run.search(Phase::Search(family.kind()))?;
         let strategy = &run.options.strategy()?;
@@ -148,7 +152,7 @@ impl Found {
             return Ok(Vec::new());
         };
         let search = run.search(Phase::GradedImages)?;
-        if let Some(seconds) = run.options.budget.seconds_for(Phase::Evaluation) {
+        if let Some(seconds) = run.options.running.budget.seconds_for(Phase::Evaluation) {
             let affordable = run
                 .edited_families()
                 .map(|family| affordable_images(family, seconds));
@@ -198,6 +202,6 @@ fn search_report(
         pre_training_curve: Vec::new(),
         release_curve: Vec::new(),
         rejected: stored.rejected.len(),
-        control_images: Some(found.images.len()),
+        control_images: found.images.len(),
     }
 }

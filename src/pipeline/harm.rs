@@ -38,7 +38,7 @@ pub fn measure(
     let reference = reference(run, generated, responses)?;
     let accepted = Vec::from_iter(0..generated.accepted.len());
     let in_use = reference.with_images(&accepted);
-    let allowed_drop = run.options.allowed_drop;
+    let allowed_drop = run.options.harm.allowed_drop(&*run.context.subject().task);
     let estimator = Estimator::new(basis.real_margins, allowed_drop);
 
     let mut drops = BTreeMap::new();

@@ -105,7 +105,7 @@ impl Pilot<'_> {
             let wanted = Selection::parse(&family.selected)?.operator_count() * IMAGES_PER_TARGET;
             let pairs = match search.subject.features {
                 Some(_) => 1,
-                None => self.options.judges / 2,
+                None => self.options.retraining.judges / 2,
             };
             let starts = wanted * search.size.starts_per_image * pairs;
             stages.push((stage::SEARCHING_RETRAINED, attempt * starts as f64));
@@ -120,7 +120,7 @@ impl Pilot<'_> {
             stages.push((stage::SEARCHING, attempt * starts as f64 * f64::from(share)));
             images += starts.min(DEFAULT_MAX_IMAGES);
         }
-        let images = images.min(self.options.given.max_new.unwrap_or(usize::MAX)) as f64;
+        let images = images.min(self.options.new_images.max.unwrap_or(usize::MAX)) as f64;
         stages.push((stage::BASELINES, without_a_mutant * images));
         Ok(images)
     }

@@ -9,6 +9,7 @@ use crate::harm::{MIN_GRADED_PER_MUTANT, RealMargins};
 use crate::mutate::Role;
 use crate::mutate::post::Mutant;
 use crate::observer::{Observer, StageTime, stage};
+use crate::open;
 use crate::store::StoredImages;
 use crate::subject::TestOrder;
 
@@ -55,10 +56,10 @@ impl<'a> Planned<'a> {
         context: &'a Context,
         purpose: Purpose,
     ) -> Result<Self> {
-        let (subject, given) = (context.subject(), &options.given);
+        let subject = context.subject();
         let searches = !matches!(purpose, Purpose::Score);
         let second_opinion = match searches {
-            true => options.open_second_opinion(context)?,
+            true => open::second_opinion(options, context)?,
             false => None,
         };
         context.log.stage(stage::PLANNING, 0);
@@ -72,6 +73,7 @@ impl<'a> Planned<'a> {
         // It is decided before a time limit or a stored run has a say in the mutants.
         let mutants = drawn.iter().map(|drawn| drawn.mutants.len()).sum();
         let scoring = options
+            .mutants
             .scoring
             .resolved(subject, mutants, context.tests().len());
 
@@ -80,13 +82,10 @@ impl<'a> Planned<'a> {
             reviewed = Some(images);
             use_stored(&mut drawn, mutants);
         }
-        let real_margins =
-            RealMargins::new(&context.test_margins(), given.accuracy, given.tolerance);
-        let rule = KillRule::new(
-            context,
-            &real_margins,
-            given.margin.map(|margin| margin as f32),
-        )?;
+        let real_margins = options
+            .harm
+            .real_margins(&context.test_margins(), &*subject.task);
+        let rule = KillRule::new(context, &real_margins, options.mutants.kill_margin)?;
         for drawn in &mut drawn {
             drawn.add_placebos(rule.rounding.bits, context.random_seed);
         }
@@ -116,9 +115,9 @@ impl<'a> Planned<'a> {
             scoring,
             order: TestOrder::new(subject, &context.predictions, rule.margin),
             setup,
-            graded: (options.graded.saturating_mul(percent) / 100)
-                .max(options.graded.min(MIN_PERCENT_GRADED)),
-            probed_per_fault: match searches && options.graded > 0 {
+            graded: (options.harm.graded.saturating_mul(percent) / 100)
+                .max(options.harm.graded.min(MIN_PERCENT_GRADED)),
+            probed_per_fault: match searches && options.harm.graded > 0 {
                 true => budget.one_per(passes_per_probe, MIN_GRADED_PER_MUTANT..=usize::MAX),
                 false => 0,
             },
@@ -145,7 +144,13 @@ impl<'a> Planned<'a> {
         };
         let mut stages = pilot.stages(families, self.setup.as_ref())?;
         let needed: f64 = stages.iter().map(|stage| stage.seconds).sum();
-        let seconds = needed.min(options.budget.seconds_left().unwrap_or(f64::INFINITY));
+        let seconds = needed.min(
+            options
+                .running
+                .budget
+                .seconds_left()
+                .unwrap_or(f64::INFINITY),
+        );
         for stage in &mut stages {
             stage.seconds *= seconds / needed.max(f64::MIN_POSITIVE);
         }

@@ -10,8 +10,8 @@ use crate::family::Context;
 use crate::observer::Observer;
 use crate::report::Report;
 use crate::store::{
-    FileList, Identity, InputPaths, Receipt, RunFolder, StoredImages, check_set_folder,
-    files_below, files_of_run, names, read_mutants, read_report, version1,
+    Change, FileList, Identity, InputPaths, Receipt, RunFolder, StoredImages, change_since,
+    check_set_folder, files_below, files_of_run, names, read_mutants, read_report,
 };
 use crate::{Error, Result};
 
@@ -88,7 +88,9 @@ impl<'a> Preflight<'a> {
     pub fn receipt(&self, config: &str) -> Receipt {
         let mut command = format!(
             "{:?} {} overwrite={}\n{config}",
-            self.task, self.identity.run, self.options.given.overwrite
+            self.task,
+            self.identity.digest(),
+            self.options.running.overwrite
         );
         for extension in &self.extensions {
             command += &extension.in_words();
@@ -102,9 +104,9 @@ impl<'a> Preflight<'a> {
     /// Fails if the run would replace an input, a user's file, or a different run.
     pub fn check_folder(&self) -> Result<EarlierRun> {
         let files = files_of_run(self.folder.root())?;
-        let inputs = InputPaths::of(&self.options.given, &self.context.inputs);
+        let inputs = InputPaths::of(&self.options.settings, &self.context.inputs);
         inputs.check_not_among(self.folder, &files)?;
-        let reviewed = if self.options.given.overwrite {
+        let reviewed = if self.options.running.overwrite {
             None
         } else {
             self.check_same_run(&files)?
@@ -144,30 +146,27 @@ impl<'a> Preflight<'a> {
         let generated_images = has_images || search.is_some();
         if let Some(reason) = self.difference(report.as_ref(), generated_images)? {
             let cause = format!(
-                "it holds the results of a different run ({reason}); give --out a new folder, or \
-                 add --overwrite"
+                "it holds the results of a different run ({reason}); give --out a new folder, add \
+                 --overwrite or, to go on with that run, give its config.toml as --config"
             );
             return Err(Error::file(folder.root(), cause));
         }
-
-        let Some(mut reviewed) = reviewed else {
-            return Ok(None);
-        };
-        if reviewed.search.is_none() {
-            reviewed.search = search.map(|search| search.basis());
-        }
-        Ok(Some(reviewed))
+        Ok(reviewed)
     }
 
     /// How the earlier run in the folder differs from this one, if it does.
-    fn difference(&self, report: Option<&Report>, generated_images: bool) -> Result<Option<&str>> {
-        let root = self.folder.root();
-        let change = version1::change_since(self.options, self.context, &self.identity, root)?;
-        if let Some(change) = change {
+    fn difference(
+        &self,
+        report: Option<&Report>,
+        generated_images: bool,
+    ) -> Result<Option<String>> {
+        let change = change_since(self.folder.root(), &self.identity, &self.context.inputs)?;
+        let matters = |change: &Change| generated_images || !change.concerns_only_the_search();
+        if let Some(change) = change.filter(matters) {
             return Ok(Some(change.describe()));
         }
         if self.task == Task::Score && generated_images {
-            return Ok(Some("one that generated images"));
+            return Ok(Some("one that generated images".into()));
         }
         // A run that only scored used no strategy and no check, so it may be given those now.
         let compared = self
@@ -175,7 +174,7 @@ impl<'a> Preflight<'a> {
             .iter()
             .filter(|extension| generated_images || extension.kind == ExtensionKind::Operator);
         if report.is_some_and(|report| !compared.eq(&report.extensions)) {
-            return Ok(Some("one with other extensions"));
+            return Ok(Some("one with other extensions".into()));
         }
         Ok(None)
     }
@@ -197,17 +196,25 @@ impl<'a> Preflight<'a> {
                 results.push(names::KSCORE2);
             }
         }
-        let given = &self.options.given;
-        if given.retrain.is_some() && given.recipe.is_none() {
+        let retraining = &self.options.retraining;
+        if retraining.layer.is_some() && retraining.recipe.is_none() {
             results.push(names::TRAINING_RECIPE);
         }
         if self.task == Task::Augment {
             results.extend([names::RECIPES, names::OUTCOMES, names::CONTACT_SHEET]);
         }
-        if self.options.graded > 0 {
+        if self.options.harm.graded > 0 {
             results.push(names::REFERENCE);
         }
         let mut paths: Vec<PathBuf> = results.into_iter().map(PathBuf::from).collect();
+        paths.extend(
+            self.options
+                .reading
+                .common
+                .classes
+                .as_deref()
+                .map(names::classes_copy),
+        );
         if self.task == Task::Augment {
             check_set_folder(self.folder, earlier, self.context.tests())?;
             paths.extend(earlier.paths().map(PathBuf::from));

@@ -63,7 +63,7 @@ impl<'a> PreparedRun<'a> {
         } else {
             context.log.mention(&plan.to_string());
         }
-        context.log.expect(stages, options.budget.end());
+        context.log.expect(stages, options.running.budget.end());
 
         let mut run = Self {
             options,
@@ -87,7 +87,7 @@ impl<'a> PreparedRun<'a> {
             setup.require(run.healthy.clone())?;
         }
         let order = (planned.scoring == Scoring::Adaptive).then_some(&planned.order);
-        if options.graded > 0 {
+        if options.harm.graded > 0 {
             let first_round = order.map(TestOrder::first_round).unwrap_or_default();
             run.harm = Some(HarmBasis::new(context, planned.real_margins, &first_round));
         }
@@ -134,7 +134,7 @@ impl<'a> PreparedRun<'a> {
         let Some(setup) = &self.search_setup else {
             return Err(Error::Internal("this run is not prepared to search".into()));
         };
-        Ok(setup.search(&self.memo, self.options.budget.deadline(phase)))
+        Ok(setup.search(&self.memo, self.options.running.budget.deadline(phase)))
     }
 
     /// The baselines for a run that has generated `count` images.
@@ -174,7 +174,7 @@ impl<'a> PreparedRun<'a> {
         probed_per_fault: usize,
     ) -> Result<()> {
         let searches = self.search_setup.is_some();
-        let budget = self.options.budget;
+        let budget = self.options.running.budget;
         for drawn in &mut families {
             let time = drawn.scoring_time;
             drawn.scoring_time = time.and_then(|time| budget.scoring_time_from_now(time, searches));
@@ -184,7 +184,7 @@ impl<'a> PreparedRun<'a> {
             let is_release = drawn.kind == Family::Release;
             let method = Method {
                 order,
-                scoring: self.options.scoring,
+                scoring: self.options.mutants.scoring,
                 kill_margin: self.rule.margin,
                 probes: self.probes(),
                 fewest_probed: if is_release { probed_per_fault } else { 0 },
@@ -238,7 +238,8 @@ impl<'a> PreparedRun<'a> {
         let log = &self.context.log;
         log.mention(&forecast.to_string());
         log.expect_trainings(forecast.seconds);
-        if let (Some(needed), Some(left)) = (forecast.seconds, self.options.budget.seconds_left())
+        if let (Some(needed), Some(left)) =
+            (forecast.seconds, self.options.running.budget.seconds_left())
             && needed > left
         {
             log.note(
@@ -254,11 +255,11 @@ pub fn open_instances<'a>(
     families: &FamilyOptions,
     context: &'a Context,
 ) -> Result<Option<Instances<'a>>> {
-    let Some(source) = options.instances(families)? else {
+    let Some(source) = options.retraining.instances(families, options.out_path())? else {
         return Ok(None);
     };
     if let InstanceOptions::Training(training) = &source {
-        InputPaths::folders_in(&options.given).check_output_folder(&training.cache)?;
+        InputPaths::folders_in(&options.settings).check_output_folder(&training.cache)?;
     }
     Instances::open(context, &source).map(Some)
 }
@@ -283,10 +284,10 @@ pub fn memo_for(
         return Memo::default();
     }
     let backend = context.subject().engine.backend();
-    let time_limit = options.budget.limit;
+    let time_limit = options.running.budget.limit;
     // An edited training script gives other instances, and so other searches.
-    let command = options.given.train_command.as_deref();
+    let command = options.retraining.command.as_deref();
     let script = command.map(TrainCommand::digest_of);
-    let key = format!("{} {backend} {time_limit:?} {script:?}", identity.run);
+    let key = format!("{} {backend} {time_limit:?} {script:?}", identity.digest());
     folder.memo(key.as_bytes())
 }

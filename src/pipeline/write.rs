@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use mutaug_datasets::Label;
+
 use super::generated::Generated;
 use super::preflight::Preflight;
 use super::prepare::PreparedRun;
 use crate::Result;
+use crate::config::portable_path;
 use crate::family::post_training::PostTraining;
 use crate::family::{Context, Evaluation, Family, LayerReport, Outcomes, first_images};
 use crate::files::write_staged;
@@ -19,8 +22,8 @@ use crate::report::{
     rescore, tables,
 };
 use crate::store::{
-    Expectations, Identity, RunFolder, constants_digest, names, set_digest, write_config,
-    write_mutants, write_outcomes, write_reference, write_reports,
+    Expectations, Identity, RunFolder, names, set_digest, write_config, write_mutants,
+    write_outcomes, write_reference, write_reports,
 };
 use crate::subject::{Tests, class_names, kscore2};
 
@@ -38,22 +41,23 @@ impl ReportBuilder {
     pub fn new(run: &PreparedRun, preflight: &Preflight, staging: PathBuf) -> Result<Self> {
         let context = run.context;
         let identity = &preflight.identity;
-        let tests_path = std::path::absolute(run.options.tests_path()?).unwrap_or_default();
+        let tests_path = portable_path(run.options.tests_path()?, run.options.out_path()?)?;
         let report = Report {
             format_version: report::FORMAT_VERSION,
-            identity: identity.run.clone(),
+            identity: identity.digest(),
             device: DeviceReport::of(&context.subject().engine),
             model: ModelReport::of(run.options, context, identity.model.clone())?,
             tests: TestsReport {
                 original: context.tests().len(),
                 generated: 0,
-                path: tests_path.display().to_string(),
+                path: tests_path,
                 sufficient: None,
                 wrong: WrongTest::all_in(context),
             },
             kill_margin: run.rule.margin,
             placebo_bits: run.rule.rounding.bits,
             scores: Scores::default(),
+            findings: Vec::new(),
             scoring: run.scoring_report(),
             harm: None,
             search: None,
@@ -100,7 +104,7 @@ impl ReportBuilder {
     ) -> Result<Report> {
         let log = &run.context.log;
         self.report.classes = classes_before(run.context, &self.report);
-        for note in rescore(&mut self.report, outcomes, run.options.kill_test)? {
+        for note in rescore(&mut self.report, outcomes, run.options.mutants.kill_test)? {
             log.note(&note);
         }
         self.expected.set_healthy_failures(&self.report, outcomes)?;
@@ -123,7 +127,7 @@ impl ReportBuilder {
         if let Some(reference) = &self.reference {
             write_reference(staging, reference)?;
         }
-        write_config(staging, config, folder.root())?;
+        write_config(staging, config, &run.options.settings, folder.root())?;
         self.identity.write(staging)?;
         self.expected.write(staging)?;
 
@@ -190,8 +194,9 @@ impl ReportBuilder {
             .map(|scored| &scored.mutant)
             .filter(|mutant| mutant.is_recurrent())
             .collect();
-        let tests = first_images(context.tests(), run.options.kscore2_tests);
-        if mutants.is_empty() || tests.is_empty() || subject.classes().is_none() {
+        let tests = first_images(context.tests(), run.options.mutants.kscore2_tests);
+        let has_one_class = tests.labels().first().and_then(Label::class).is_some();
+        if mutants.is_empty() || !has_one_class {
             return Ok(());
         }
         let layers = &subject.model.recurrent;
@@ -210,10 +215,10 @@ impl ReportBuilder {
 
 /// What the model does on the original tests. The set's digest is replaced if images are added.
 fn expectations(run: &PreparedRun) -> Result<Expectations> {
-    let seen_by_search = run.healthy.guides.iter().chain(&run.healthy.screens);
-    Ok(Expectations {
-        guides: seen_by_search.map(constants_digest).collect(),
-        set: Some(set_digest(run.context.tests())?),
-        ..Expectations::of(&run.context.predictions, run.rule.rounding.noise)
-    })
+    let mut expected = Expectations::of(&run.context.predictions, run.rule.rounding.noise);
+    expected.set = Some(set_digest(run.context.tests())?);
+    for graph in run.healthy.guides.iter().chain(&run.healthy.screens) {
+        expected.add_guide(graph);
+    }
+    Ok(expected)
 }

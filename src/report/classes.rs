@@ -20,7 +20,7 @@ pub fn classes_before(context: &Context, report: &Report) -> Vec<ClassReport> {
     let predictions = &context.predictions;
     let mut tests_by_class: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
     for (test, label) in tests.labels().iter().enumerate() {
-        if let Some(class) = label.class() {
+        for &class in label.classes() {
             tests_by_class.entry(class).or_default().push(test);
         }
     }

@@ -1,8 +1,14 @@
-//! What to make of a family's score beside its controls.
+//! What to make of a run's scores beside their controls. Every format prints this one judgement.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::markup::{count, percent};
 use super::{Family, FamilyScores, Report, Role};
 use crate::stats::wilson;
+
+/// New images may kill one placebo in this many, the level of the statistical tests.
+const PLACEBOS_PER_ALLOWED_KILL: usize = 20;
 
 /// A family that has a score in which the search had no part.
 pub struct JudgedFamily<'a> {
@@ -15,13 +21,50 @@ pub struct JudgedFamily<'a> {
 }
 
 /// A sentence about a result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Finding {
+    /// As the summary and the page print it.
     pub text: String,
     /// Whether it speaks against trusting the gain.
     pub is_warning: bool,
 }
 
 impl Report {
+    /// Fills in [`Self::findings`] from the scores. They are about the most realistic family, but a
+    /// doubt about any other is said too.
+    pub(crate) fn judge(&mut self) {
+        let mut findings = Vec::new();
+        let families = self.judged_families();
+        if let [main, others @ ..] = &families[..]
+            && self.tests.generated > 0
+        {
+            findings = main.findings();
+            for other in others {
+                let doubts = [other.on_gain(), other.on_placebos()].into_iter().flatten();
+                let name = other.where_faults_are();
+                findings.extend(
+                    doubts
+                        .filter(|doubt| doubt.is_warning)
+                        .map(|doubt| Finding {
+                            text: format!("On the faults {name}: {}", doubt.text),
+                            ..doubt
+                        }),
+                );
+            }
+        }
+        findings.extend(self.advice_on_classes().map(|text| Finding {
+            text,
+            is_warning: true,
+        }));
+        self.findings = findings;
+    }
+
+    fn advice_on_classes(&self) -> Option<String> {
+        let sentence = super::without_tests(&self.untested_class_names)?;
+        Some(sentence + " Add a real image of each, since no new image can be made without one.")
+    }
+
     /// The lower end of the 95% interval of [`Self::judged_score`], which `--min-score` tests.
     pub fn proven_score(&self) -> Option<f64> {
         let has_others = self.scores.post_training.is_some() || self.scores.pre_training.is_some();
@@ -66,8 +109,16 @@ impl JudgedFamily<'_> {
         self.family != Family::PreTraining
     }
 
+    pub fn where_faults_are(&self) -> &'static str {
+        match self.family {
+            Family::PostTraining => "put into the trained model",
+            Family::PreTraining => "put into training",
+            Family::Release => "of shipping the model, such as quantisation or a wrong crop",
+        }
+    }
+
     /// For a run that has added images.
-    pub fn findings(&self) -> Vec<Finding> {
+    fn findings(&self) -> Vec<Finding> {
         let findings = [self.on_gain(), self.on_controls(), self.on_placebos()];
         findings.into_iter().flatten().collect()
     }
@@ -79,7 +130,7 @@ impl JudgedFamily<'_> {
     }
 
     /// A warning, unless the gain is beyond its interval.
-    pub fn on_gain(&self) -> Option<Finding> {
+    fn on_gain(&self) -> Option<Finding> {
         let (before, after) = (self.before?, self.after?);
         let basis = match self.family {
             Family::PreTraining => format!("{} of fault", count(self.size, "kind")),
@@ -123,21 +174,22 @@ impl JudgedFamily<'_> {
         })
     }
 
-    pub fn on_placebos(&self) -> Option<Finding> {
+    fn on_placebos(&self) -> Option<Finding> {
         let (placebos, killed) = (self.scores.placebos, self.scores.placebos_killed);
         let what = format!("{} (copies with no fault)", count(placebos, "placebo"));
+        let is_warning = PLACEBOS_PER_ALLOWED_KILL * killed > placebos;
         let text = match (placebos, killed) {
             (0, _) => return None,
             (_, 0) => format!("New images raised no false alarm on {what}."),
+            _ if !is_warning => {
+                format!("New images raised a false alarm on only {killed} of {what}.")
+            }
             _ => format!(
                 "New images raised a false alarm on {killed} of {what}, so some catches may be \
                  false too. A higher --margin lowers that."
             ),
         };
-        Some(Finding {
-            text,
-            is_warning: killed > 0,
-        })
+        Some(Finding { text, is_warning })
     }
 }
 

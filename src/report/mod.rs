@@ -5,6 +5,7 @@ mod classes;
 mod harm;
 pub(crate) mod html;
 mod judgement;
+mod label;
 pub(crate) mod markup;
 mod rescore;
 pub(crate) mod sheet;
@@ -19,6 +20,8 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use classes::{classes_before, without_tests};
 pub use harm::HarmReport;
+pub use judgement::Finding;
+pub use label::LabelValue;
 pub(crate) use rescore::rescore;
 pub(crate) use shown::{Pair, Shown};
 pub use verification::{
@@ -45,6 +48,7 @@ use crate::engine::Engine;
 use crate::family::{Context, Outcomes, SearchBasis};
 use crate::model::{BFLOAT16_BITS, Layout};
 use crate::search::{Profile, Strategy};
+use crate::task::TaskKind;
 use crate::{Error, Result, mutate};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
@@ -74,6 +78,9 @@ pub struct Report {
     pub placebo_bits: u32,
     /// The scores of each family, with their controls.
     pub scores: Scores,
+    /// What to make of those scores.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
     /// Whether every mutant met every test, and if not, how reliable the verdicts are.
     #[serde(default)]
     pub scoring: ScoringReport,
@@ -145,6 +152,15 @@ pub struct ModelReport {
     pub digest: String,
     /// On the original tests.
     pub accuracy: f64,
+    /// What it says of an image. Older runs lack it.
+    #[serde(default)]
+    pub task: Option<TaskKind>,
+    /// What counts as right, in words, unless that is the top class.
+    #[serde(default)]
+    pub right_answer: Option<String>,
+    /// The class names in its own file, if it has any.
+    #[serde(default)]
+    pub class_names: Vec<String>,
     /// For regression, the largest error that counts as right.
     pub tolerance: Option<f64>,
     /// The height, width and channels of the image that it takes. Older runs lack it.
@@ -161,7 +177,10 @@ impl ModelReport {
             path: options.model_path()?.display().to_string(),
             digest,
             accuracy: context.predictions.accuracy(),
-            tolerance: options.given.tolerance,
+            class_names: options.model.setup.class_names.clone(),
+            tolerance: options.task.tolerance,
+            task: Some(context.subject().task.kind()),
+            right_answer: context.subject().task.in_words(),
             image_size: Some(context.subject().view.preprocessing.size),
             layout: Some(context.subject().view.preprocessing.layout),
         })
@@ -176,8 +195,7 @@ pub struct TestsReport {
     pub original: usize,
     /// The number of new ones.
     pub generated: usize,
-    /// The enlarged set, relative to the run folder. After `score` it is the original set's
-    /// absolute path.
+    /// The enlarged set, relative to the run folder. After `score` it is the original set.
     pub path: String,
     /// The size of a small subset of the original tests that kills the same post-training mutants.
     pub sufficient: Option<usize>,
@@ -260,10 +278,9 @@ pub struct SearchReport {
     pub release_curve: Vec<f64>,
     /// The number of images that a person has rejected.
     pub rejected: usize,
-    /// The number of images that each baseline was given, which a review does not change. In older
-    /// runs it is absent, and equals the number of new images.
+    /// The number of images that each baseline was given, which a review does not change.
     #[serde(default)]
-    pub control_images: Option<usize>,
+    pub control_images: usize,
 }
 
 impl SearchReport {
@@ -281,8 +298,8 @@ impl SearchReport {
 pub struct ImageReport {
     /// Its name in the folder `generated`.
     pub file: String,
-    /// The class index or the regression target.
-    pub label: f64,
+    /// The class index, the regression target, or a list of class indices.
+    pub label: LabelValue,
     /// The position of the real image that it was made from.
     pub seed: usize,
     /// The id of the mutant that it was sought for.
@@ -340,11 +357,6 @@ pub struct ClassReport {
     pub after: Option<f64>,
 }
 
-/// A label as a JSON number, with the digits that it was written with.
-pub(crate) fn label_value(label: mutaug_datasets::Label) -> f64 {
-    label.number().to_string().parse().unwrap_or_default()
-}
-
 impl Report {
     /// The faulty mutants of one family.
     pub(crate) fn of(&self, family: Family) -> impl Iterator<Item = &MutantReport> + Clone {
@@ -367,10 +379,11 @@ impl Report {
     }
 
     /// The name of a class, or a regression target as it is.
-    pub(crate) fn label_name(&self, label: f64) -> String {
-        let mut classes = self.classes.iter();
-        let class = classes.find(|class| class.index as f64 == label);
-        class.map_or_else(|| label.to_string(), |class| class.name.clone())
+    pub(crate) fn label_name(&self, label: &LabelValue) -> String {
+        label.in_words(|index| {
+            let class = self.classes.iter().find(|class| class.index == index);
+            class.map(|class| class.name.clone())
+        })
     }
 
     pub(crate) fn fault_in_words(&self, mutant: &MutantReport) -> String {
@@ -409,8 +422,7 @@ impl Report {
     pub(crate) fn control_images(&self) -> usize {
         self.search
             .as_ref()
-            .and_then(|search| search.control_images)
-            .unwrap_or(self.tests.generated)
+            .map_or(0, |search| search.control_images)
     }
 
     /// The lowest final score among the families' judges. Release faults count only if they are the

@@ -7,6 +7,9 @@ use super::{ImageReport, Report};
 
 /// More pairs would make a picture too long to look through. report.html shows them all.
 const MAX_PAIRS_ON_SHEET: usize = 400;
+/// A photo takes 60 kB of the sheet, and the page shows them all anyway.
+const MAX_PHOTOS_ON_SHEET: usize = 40;
+const MAX_PIXELS_OF_SMALL_IMAGE: usize = 64 * 64;
 const SHEET_COLUMNS: usize = 5;
 
 pub struct Shown<'a> {
@@ -29,10 +32,22 @@ impl Shown<'_> {
     /// Each seed beside its new image, class by class.
     pub fn contact_sheet(&self, report: &Report) -> Image {
         let mut pairs = self.accepted.clone();
-        pairs.truncate(MAX_PAIRS_ON_SHEET);
-        pairs.sort_by(|a, b| a.report.label.total_cmp(&b.report.label));
+        let pixels = pairs
+            .first()
+            .map_or(1, |pair| pair.new.width * pair.new.height);
+        let most = match pixels > MAX_PIXELS_OF_SMALL_IMAGE {
+            true => MAX_PHOTOS_ON_SHEET,
+            false => MAX_PAIRS_ON_SHEET,
+        };
+        pairs.truncate(most);
+        pairs.sort_by(|a, b| {
+            a.report
+                .label
+                .partial_cmp(&b.report.label)
+                .unwrap_or(std::cmp::Ordering::Equal)
+        });
         let cells = pairs.into_iter().map(|pair| {
-            let label = pair.report.label;
+            let label = &pair.report.label;
             let mut title = report.label_name(label);
             // The font may lack the letters of a name, so the index goes with it.
             if !title.is_ascii() {

@@ -11,16 +11,13 @@ use crate::family::Scoring;
 use crate::harm::MIN_GRADED_IMAGES;
 use crate::mutate::post::precision_in_words;
 
-/// The summary warns if new images kill more than one placebo in this many.
-const PLACEBOS_PER_ALLOWED_KILL: usize = 10;
-
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let accuracy = percent(Some(self.model.accuracy));
         let tests = self.tests.original;
         write!(f, "The model is right on {accuracy} of the {tests} tests")?;
-        match self.model.tolerance {
-            Some(tolerance) => writeln!(f, ", to within {tolerance}.")?,
+        match &self.model.right_answer {
+            Some(words) => writeln!(f, ", {words}.")?,
             None => writeln!(f, ".")?,
         }
         if self.search.is_some() {
@@ -50,14 +47,8 @@ impl Display for Report {
         if let Some(scores) = &self.scores.pre_training {
             self.write_pre_training(f, scores)?;
         }
-        let main_family = self.judged_families().into_iter().next();
-        if let Some(finding) = main_family.and_then(|family| family.on_gain())
-            && self.tests.generated > self.graded_count()
-        {
+        for finding in &self.findings {
             write!(f, "\n{}", finding.text)?;
-        }
-        if let Some(advice) = self.advice_on_classes() {
-            write!(f, "\n{advice}")?;
         }
         write!(f, "\n{}", self.advice())
     }
@@ -282,16 +273,7 @@ impl Report {
         if self.search.is_some() {
             text += &format!(", {} by new images", scores.placebos_killed);
         }
-        text += ".";
-        if PLACEBOS_PER_ALLOWED_KILL * scores.placebos_killed > scores.placebos {
-            text += " That many casts doubt on the gain; raise --margin.";
-        }
-        Some(text)
-    }
-
-    pub(super) fn advice_on_classes(&self) -> Option<String> {
-        let sentence = super::without_tests(&self.untested_class_names)?;
-        Some(sentence + " Add a real image of each, since no new image can be made without one.")
+        Some(text + ".")
     }
 
     /// What to make of the run, or what to try next.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::label_value;
+use super::LabelValue;
 use crate::family::Context;
 
 /// More would not be looked at one by one. ranking.csv marks them all.
@@ -17,9 +17,9 @@ pub struct WrongTest {
     pub test: usize,
     /// The name of its file, if it is one.
     pub name: Option<String>,
-    /// The class index or the regression target.
-    pub label: f64,
-    /// The name or else the index of the class that the model answers; absent for regression.
+    /// As the set gives it.
+    pub label: LabelValue,
+    /// What the model answers, in words; absent if it is tied with the label.
     pub answer: Option<String>,
 }
 
@@ -30,17 +30,14 @@ impl WrongTest {
         let mut wrong = Vec::from_iter((0..tests.len()).filter(|&test| !predictions.right[test]));
         wrong.sort_by(|&a, &b| predictions.margins[a].total_cmp(&predictions.margins[b]));
         wrong.truncate(MAX_LISTED);
-        let class_name = |class: usize| {
-            let name = tests.class_names().get(class).cloned();
-            name.unwrap_or_else(|| class.to_string())
-        };
+        let name = |class: usize| tests.class_names().get(class).cloned();
         let describe = |test: usize| {
-            let label = tests.labels()[test];
+            let (label, answer) = (&tests.labels()[test], &predictions.answers[test]);
             Self {
                 test,
                 name: tests.image_name(test).map(String::from),
-                label: label_value(label),
-                answer: label.class().map(|_| class_name(predictions.rivals[test])),
+                label: label.into(),
+                answer: (answer != label).then(|| LabelValue::from(answer).in_words(name)),
             }
         };
         wrong.into_iter().map(describe).collect()

@@ -115,7 +115,7 @@ impl<'a> Attempt<'a> {
         for (image, seed) in seeds.into_iter().enumerate() {
             let rival = self
                 .objective
-                .most_promising_rival(outputs.image(image), seed.label);
+                .most_promising_rival(outputs.image(image), &seed.label);
             rated.push(RatedSeed { seed, rival });
         }
         Ok(rank_seeds(rated, starts)
@@ -206,7 +206,12 @@ impl<'a> Attempt<'a> {
             search,
             guides: Guides::load(subject, healthy, mutants, activity_weight.is_some())?,
             activity_worth: activity_weight.map(|weight| weight * search.least_margin),
-            objective: Objective::new(subject.rule, width, healthy.len(), mutants.graphs.len()),
+            objective: Objective::new(
+                subject.task.clone(),
+                width,
+                healthy.len(),
+                mutants.graphs.len(),
+            ),
             random: generator(search.random_seed, name),
             effort,
             was_interrupted: AtomicBool::new(false),
@@ -237,7 +242,7 @@ impl<'a> Attempt<'a> {
 
     pub(super) fn margins(&self, image: &Rendered, outputs: &[f32]) -> Margins {
         self.objective
-            .margins(outputs, image.seed.label, image.rival)
+            .margins(outputs, &image.seed.label, image.rival)
     }
 
     /// The origin of an image, if it passes the gate and the healthy guides are clearly right on
@@ -246,14 +251,13 @@ impl<'a> Attempt<'a> {
         let seed = image.seed;
         let is_right = self
             .objective
-            .is_clearly_right(outputs, seed.label, self.least_margin());
+            .is_clearly_right(outputs, &seed.label, self.least_margin());
         if !is_right || !image.recipe.is_within_bounds() {
             return None;
         }
-        let figures = self
-            .search
-            .gate
-            .admit(seed, &image.rendering, &image.framed)?;
+        let search = self.search;
+        seed.label_after(&image.recipe, &search.bounds, search.subject)?;
+        let figures = search.gate.admit(seed, &image.rendering, &image.framed)?;
         Some(Origin {
             seed: seed.position,
             recipe: image.recipe.clone(),

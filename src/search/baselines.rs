@@ -104,7 +104,11 @@ fn valid_random_images(attempt: &mut Attempt, count: usize) -> Result<Vec<Genera
     let valid = images.par_iter().enumerate().filter_map(|(nth, image)| {
         Some(GeneratedTest {
             origin: attempt.admit(image, outputs.image(nth))?,
-            label: image.seed.label,
+            label: image.seed.label_after(
+                &image.recipe,
+                &attempt.search.bounds,
+                attempt.search.subject,
+            )?,
             image: image.image(),
             framed: image.framed.clone(),
         })

@@ -140,11 +140,11 @@ impl Search<'_> {
         graphs: &[Graph],
         tests: &[GeneratedTest],
     ) -> Result<Vec<Vec<f32>>> {
-        let rule = self.subject.rule;
+        let task = &*self.subject.task;
         let mut margins = Vec::new();
         self.run_on(graphs, tests, |test, outputs, image| {
             let rows = (0..graphs.len()).map(|member| outputs.row(image, member));
-            margins.push(rows.map(|row| rule.margin(row, test.label)).collect());
+            margins.push(rows.map(|row| task.margin(row, &test.label)).collect());
         })?;
         Ok(margins)
     }

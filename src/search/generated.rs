@@ -55,10 +55,7 @@ impl Origin {
     pub fn replay(self, seed: &Seed, bounds: &Bounds, subject: &Subject) -> Result<GeneratedTest> {
         let renderer = seed.renderer(bounds);
         if !renderer.accepts(&self.recipe) {
-            return Err(Error::Input(format!(
-                "the stored recipe for test {} does not fit that image",
-                seed.position
-            )));
+            return Err(self.misfit());
         }
         let image = Image {
             pixels: renderer.render(&self.recipe).pixels(),
@@ -67,9 +64,21 @@ impl Origin {
         Ok(GeneratedTest {
             framed: subject.view.frame(image.clone()).map_err(Error::Internal)?,
             image,
-            label: seed.label,
+            label: self.label(seed, bounds, subject)?,
             origin: self,
         })
+    }
+
+    pub fn label(&self, seed: &Seed, bounds: &Bounds, subject: &Subject) -> Result<Label> {
+        let label = seed.label_after(&self.recipe, bounds, subject);
+        label.ok_or_else(|| self.misfit())
+    }
+
+    fn misfit(&self) -> Error {
+        let seed = self.seed;
+        Error::Input(format!(
+            "the stored recipe for test {seed} does not fit that image"
+        ))
     }
 }
 
@@ -89,7 +98,7 @@ impl GeneratedTest {
         FramedTest {
             image: &self.image,
             framed: &self.framed,
-            label: self.label,
+            label: &self.label,
         }
     }
 

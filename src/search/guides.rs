@@ -138,13 +138,13 @@ impl<'a> Guides<'a> {
         };
         let of_healthy = |nth: usize, outputs: &[f32], gradient: &mut [f32]| {
             self.without_activity(objective, outputs, gradient, |outputs, gradient| {
-                objective.add_healthy_gradient(outputs, images[nth].seed.label, gradient)
+                objective.add_healthy_gradient(outputs, &images[nth].seed.label, gradient)
             })
         };
         let of_mutant = |nth: usize, outputs: &[f32], gradient: &mut [f32]| {
             let image = &images[nth];
             self.without_activity(objective, outputs, gradient, |outputs, gradient| {
-                objective.add_mutant_gradient(outputs, image.seed.label, image.rival, gradient)
+                objective.add_mutant_gradient(outputs, &image.seed.label, image.rival, gradient)
             });
             if self.measures_activity {
                 gradient[objective.width] = -activity_worth;

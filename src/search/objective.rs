@@ -1,10 +1,11 @@
 //! What every strategy is after: the healthy models are right by a margin, and the mutant is wrong.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use mutaug_datasets::Label;
 
-use crate::subject::Rule;
+use crate::task::Task;
 
 /// Unseen healthy models are expected to stay within this many of the guides' standard deviations.
 /// With ten guides, one in a hundred does not. Each such failure widens the limits of `verify`.
@@ -21,7 +22,7 @@ const MODEL: usize = 0;
 /// Reads the outputs on one image. These hold a row for each member: the model under test, then its
 /// healthy guides, and then the mutant's guides.
 pub struct Objective {
-    pub rule: Rule,
+    pub task: Arc<dyn Task>,
     /// The length of a row.
     pub width: usize,
     /// The model and its healthy guides.
@@ -52,17 +53,22 @@ impl Margins {
 /// A wrong answer that the mutant could be pushed to.
 #[derive(Clone, Copy)]
 pub struct Rival {
-    /// As [`Rule::rivals`] numbers it.
+    /// As the task numbers it.
     pub answer: usize,
     /// The share of the healthy lead over this answer that the mutant has lost already.
     pub promise: f32,
 }
 
 impl Objective {
-    pub fn new(rule: Rule, width: usize, healthy_guides: usize, mutant_guides: usize) -> Self {
+    pub fn new(
+        task: Arc<dyn Task>,
+        width: usize,
+        healthy_guides: usize,
+        mutant_guides: usize,
+    ) -> Self {
         let healthy = 1 + healthy_guides;
         Self {
-            rule,
+            task,
             width,
             healthy: 0..healthy,
             mutants: healthy..healthy + mutant_guides,
@@ -74,15 +80,15 @@ impl Objective {
     }
 
     /// The margin of the model, and then that of each healthy guide.
-    pub fn healthy_margins(&self, outputs: &[f32], label: Label) -> Vec<f32> {
+    pub fn healthy_margins(&self, outputs: &[f32], label: &Label) -> Vec<f32> {
         self.healthy
             .clone()
-            .map(|member| self.rule.margin(self.row(outputs, member), label))
+            .map(|member| self.task.margin(self.row(outputs, member), label))
             .collect()
     }
 
     /// `rival` is the wrong answer that the mutant is being pushed to.
-    pub fn margins(&self, outputs: &[f32], label: Label, rival: usize) -> Margins {
+    pub fn margins(&self, outputs: &[f32], label: &Label, rival: usize) -> Margins {
         let healthy = self.healthy_margins(outputs, label);
         let guides = ExpectedMargin::of(&healthy[MODEL + 1..]);
         let healthy_margin = guides.value.min(healthy[MODEL]);
@@ -99,16 +105,16 @@ impl Objective {
     }
 
     /// Whether the model and every healthy guide are right by the `least_margin`.
-    pub fn is_clearly_right(&self, outputs: &[f32], label: Label, least_margin: f32) -> bool {
+    pub fn is_clearly_right(&self, outputs: &[f32], label: &Label, least_margin: f32) -> bool {
         self.healthy.clone().all(|member| {
-            self.rule
+            self.task
                 .is_clearly_right(self.row(outputs, member), label, least_margin)
         })
     }
 
     /// Without a mutant, this is the nearest wrong answer.
-    pub fn most_promising_rival(&self, outputs: &[f32], label: Label) -> Rival {
-        self.rule
+    pub fn most_promising_rival(&self, outputs: &[f32], label: &Label) -> Rival {
+        self.task
             .rivals(self.width, label)
             .map(|answer| Rival {
                 answer,
@@ -117,7 +123,7 @@ impl Objective {
             .filter(|rival| rival.promise.is_finite())
             .max_by(|a, b| a.promise.total_cmp(&b.promise))
             .unwrap_or_else(|| Rival {
-                answer: self.rule.rival(self.row(outputs, MODEL), label),
+                answer: self.task.nearest_rival(self.row(outputs, MODEL), label),
                 promise: f32::MIN,
             })
     }
@@ -126,7 +132,7 @@ impl Objective {
     pub fn add_mutant_gradient(
         &self,
         outputs: &[f32],
-        label: Label,
+        label: &Label,
         rival: usize,
         gradient: &mut [f32],
     ) {
@@ -134,13 +140,13 @@ impl Objective {
         for member in 0..self.mutants.len() {
             let row = self.row(outputs, member);
             let gradient = &mut gradient[member * self.width..];
-            self.rule
+            self.task
                 .add_lead_gradient(row, label, rival, weight, gradient);
         }
     }
 
     /// Adds the gradient of the healthy margin.
-    pub fn add_healthy_gradient(&self, outputs: &[f32], label: Label, gradient: &mut [f32]) {
+    pub fn add_healthy_gradient(&self, outputs: &[f32], label: &Label, gradient: &mut [f32]) {
         let healthy = self.healthy_margins(outputs, label);
         let guides = ExpectedMargin::of(&healthy[MODEL + 1..]);
         // The healthy margin is the lower of the model's and the guides', so only that one counts.
@@ -151,14 +157,14 @@ impl Objective {
         };
         for (member, weight) in weights.into_iter().enumerate() {
             let row = self.row(outputs, member);
-            let rival = self.rule.rival(row, label);
+            let rival = self.task.nearest_rival(row, label);
             let gradient = &mut gradient[member * self.width..];
-            self.rule
+            self.task
                 .add_lead_gradient(row, label, rival, weight, gradient);
         }
     }
 
-    fn promise(&self, outputs: &[f32], label: Label, rival: usize) -> f32 {
+    fn promise(&self, outputs: &[f32], label: &Label, rival: usize) -> f32 {
         let healthy_lead = self.mean_lead(outputs, label, rival, self.healthy.clone());
         let mutant_lead = if self.mutants.is_empty() {
             healthy_lead
@@ -169,9 +175,15 @@ impl Objective {
         (lost + MIN_LEAD) / healthy_lead.max(MIN_LEAD)
     }
 
-    fn mean_lead(&self, outputs: &[f32], label: Label, rival: usize, members: Range<usize>) -> f32 {
+    fn mean_lead(
+        &self,
+        outputs: &[f32],
+        label: &Label,
+        rival: usize,
+        members: Range<usize>,
+    ) -> f32 {
         let count = members.len() as f32;
-        let leads = members.map(|member| self.rule.lead(self.row(outputs, member), label, rival));
+        let leads = members.map(|member| self.task.lead(self.row(outputs, member), label, rival));
         leads.sum::<f32>() / count
     }
 }

@@ -178,7 +178,7 @@ impl Hunt<'_> {
             for (&target, margins) in targets.iter().zip(&margins) {
                 killed.extend((margins[nth] < -KILL_SLACK * search.least_margin).then_some(target));
             }
-            let meets = self.tasks.record_kills(&killed, test.label);
+            let meets = self.tasks.record_kills(&killed, &test.label);
             if meets.is_empty() {
                 continue;
             }

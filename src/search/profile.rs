@@ -4,11 +4,8 @@ use mutaug_datasets::Image;
 use mutaug_transforms::Bounds;
 use serde::{Deserialize, Serialize};
 
+use crate::task::{Movement, Task};
 use crate::validity::Seed;
-
-/// A pixel counts as background if it is within this many grey levels of the first one, which
-/// allows for a little noise.
-const BACKGROUND_TOLERANCE: u8 = 8;
 
 /// Which transformations keep the label.
 #[derive(
@@ -26,13 +23,13 @@ const BACKGROUND_TOLERANCE: u8 = 8;
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Profile {
-    /// `appearance` for regression, `glyphs` for images that are mostly one plain colour, otherwise
-    /// `photos`.
+    /// `glyphs` for images that are mostly one plain colour, otherwise `photos`. It is `appearance`
+    /// for regression, and for photos with several labels.
     #[default]
     Auto,
     /// Digits, letters and sketches: warps and stroke width, on a background that stays plain.
     Glyphs,
-    /// Natural images: slight warps, tone, colour and blur.
+    /// Natural images: slight turns and shifts, tone, colour and blur.
     Photos,
     /// `photos`, and swapping left and right.
     MirroredPhotos,
@@ -42,17 +39,17 @@ pub enum Profile {
 
 impl Profile {
     /// The profile that `auto` stands for with these seeds.
-    pub(crate) fn resolved(self, seeds: &[Seed]) -> Self {
+    pub(crate) fn resolved(self, seeds: &[Seed], task: &dyn Task) -> Self {
         if self != Self::Auto {
             return self;
-        }
-        if seeds.iter().any(|seed| seed.label.class().is_none()) {
-            return Self::Appearance;
         }
         let plain = seeds
             .iter()
             .filter(|seed| is_mostly_background(&seed.image));
-        if 2 * plain.count() > seeds.len() {
+        let are_plain = 2 * plain.count() > seeds.len();
+        if !task.allows_geometry(are_plain) {
+            Self::Appearance
+        } else if are_plain {
             Self::Glyphs
         } else {
             Self::Photos
@@ -70,15 +67,7 @@ impl Profile {
 }
 
 fn is_mostly_background(image: &Image) -> bool {
-    let corner = &image.pixels[..image.channels];
-    let pixels = image.pixels.chunks_exact(image.channels);
+    let pixels = Movement::background_of(image);
     let total = pixels.len();
-    let background = pixels.filter(|pixel| is_same_colour(pixel, corner)).count();
-    2 * background > total
-}
-
-fn is_same_colour(a: &[u8], b: &[u8]) -> bool {
-    a.iter()
-        .zip(b)
-        .all(|(a, b)| a.abs_diff(*b) <= BACKGROUND_TOLERANCE)
+    2 * pixels.filter(|&is_background| is_background).count() > total
 }

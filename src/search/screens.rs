@@ -27,7 +27,7 @@ impl Search<'_> {
         let Some(opinion) = self.second_opinion else {
             return Ok(vec![true; tests.len()]);
         };
-        let images = Vec::from_iter(tests.iter().map(|test| (&test.image, test.label)));
+        let images = Vec::from_iter(tests.iter().map(|test| (&test.image, &test.label)));
         opinion.agrees(&images, &Muted(self.observer))
     }
 
@@ -36,11 +36,11 @@ impl Search<'_> {
         if screens.is_empty() {
             return Ok(vec![true; tests.len()]);
         }
-        let rule = self.subject.rule;
+        let task = &*self.subject.task;
         let mut passed = Vec::new();
         self.run_on(screens, tests, |test, outputs, image| {
             passed.push((0..screens.len()).all(|screen| {
-                rule.is_clearly_right(outputs.row(image, screen), test.label, self.least_margin)
+                task.is_clearly_right(outputs.row(image, screen), &test.label, self.least_margin)
             }));
         })?;
         Ok(passed)

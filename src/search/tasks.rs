@@ -174,7 +174,7 @@ impl Tasks {
 
     /// Counts that an image with this `label` kills the `targets`. Returns the positions of the
     /// tasks that it serves.
-    pub fn record_kills(&mut self, targets: &[usize], label: Label) -> Vec<usize> {
+    pub fn record_kills(&mut self, targets: &[usize], label: &Label) -> Vec<usize> {
         let class = match self.goal {
             Goal::Mutants => None,
             Goal::Classes => label.class(),

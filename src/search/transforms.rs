@@ -341,9 +341,32 @@ mod tests {
 
     #[test]
     fn full_changes_keep_the_bounds_of_stored_runs() {
-        for profile in [Profile::Glyphs, Profile::Photos, Profile::Appearance] {
+        let glyphs = [0.2, 0.12, 0.06, 0.03, 0.5, 0.5, 0.15, 0.1, 0.0, 0.12];
+        let photos = [0.1, 0.06, 0.04, 0.02, 0.0, 0.4, 0.2, 0.06, 3.0, 0.06];
+        let appearance = [0.0, 0.0, 0.0, 0.0, 0.0, 0.4, 0.3, 0.06, 3.0, 0.06];
+        for (profile, amounts, switches) in [
+            (Profile::Glyphs, glyphs, [false, true, false]),
+            (Profile::Photos, photos, [false; 3]),
+            (Profile::MirroredPhotos, photos, [true, false, false]),
+            (Profile::Appearance, appearance, [false; 3]),
+        ] {
             let transforms = Transforms::new(profile, Changes::Full, &[], 1.0, &[]).unwrap();
-            assert_eq!(transforms.bounds(profile), profile.bounds());
+            let bounds = transforms.bounds(profile);
+            let found = [
+                bounds.rotate,
+                bounds.scale,
+                bounds.shift,
+                bounds.warp,
+                bounds.stroke,
+                bounds.blur,
+                bounds.tone,
+                bounds.balance,
+                bounds.residual,
+                bounds.edge_residual,
+            ];
+            assert_eq!(found, amounts, "{profile:?}");
+            let found = [bounds.mirror, bounds.plain_surround, bounds.cubic];
+            assert_eq!(found, switches, "{profile:?}");
         }
     }
 

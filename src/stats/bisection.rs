@@ -3,7 +3,7 @@
 //!
 //! The probes form one fixed tree, so test sets that agree on a verdict share the next probe too.
 
-use super::averages::share;
+use crate::averages::share;
 
 /// Whether a mutant is killed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -166,6 +166,7 @@ mod tests {
 
     #[test]
     fn bisection_finds_every_threshold_within_its_budget() {
+        assert_eq!([0, 1, 2, 4, 5, 20].map(max_probes), [0, 1, 2, 3, 4, 6]);
         for len in 0..40 {
             for threshold in 0..=len {
                 assert_finds_threshold(len, threshold);

@@ -254,7 +254,7 @@ mod tests {
             let lower = test.compare(&[1.0; 20], &[0.999; 20]);
             assert!(lower.killed());
             assert!(lower.is_stable());
-            assert_eq!(lower.effect_size, MAX_EFFECT);
+            assert_eq!(lower.effect_size, 1000.0);
         }
     }
 
@@ -270,7 +270,11 @@ mod tests {
     #[test]
     fn too_few_instances_are_no_evidence() {
         for test in TESTS {
-            assert_eq!(test.compare(&HEALTHY, &[0.1]), Comparison::NO_EVIDENCE);
+            let found = test.compare(&HEALTHY, &[0.1]);
+            assert_eq!(
+                [found.p_value, found.effect_size, found.power],
+                [1.0, 0.0, 0.05]
+            );
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::averages::share;
+use crate::averages::share;
 use crate::subject::{MAX_ERROR_RATE, Row};
 
 /// What a test set makes of a mutant.
@@ -71,8 +71,7 @@ mod tests {
 
     use super::Verdict::{Equivalent, Killed, Survived, Trivial};
     use super::*;
-    use crate::model::Head;
-    use crate::subject::{Rule, Standing};
+    use crate::task::Classification;
 
     const TESTS: usize = 100;
     const CLASSES: usize = 4;
@@ -88,22 +87,27 @@ mod tests {
 
     /// The row of a mutant whose outputs are the model's times `factor` on the `changed` tests.
     fn row(changed: &[usize], factor: f32) -> Row {
-        let rule = Rule::TopClass(Head::Logits, 0.0);
         let mut row = Row::default();
-        for (test, label) in labels().into_iter().enumerate() {
+        for (test, label) in labels().iter().enumerate() {
             let mut model = [0.0; CLASSES];
-            model[test % CLASSES] = 1.0;
+            model[test % CLASSES] = match test {
+                FAILED => -1.0,
+                NEAR_TIE => 0.25,
+                _ => 1.0,
+            };
             let mutant = if changed.contains(&test) {
                 model.map(|value| value * factor)
             } else {
                 model
             };
-            let standing = match test {
-                FAILED => Standing::Wrong,
-                NEAR_TIE => Standing::NearTie,
-                _ => Standing::Clear,
-            };
-            row.record(test, rule, label, standing, &model, &mutant);
+            row.record(
+                test,
+                &Classification::OF_LOGITS,
+                label,
+                0.5,
+                &model,
+                &mutant,
+            );
         }
         row
     }

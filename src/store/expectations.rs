@@ -4,8 +4,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::identity::constants_digest;
+use super::migrate::weights_digest;
 use super::names::EXPECTATIONS;
 use crate::family::{Outcomes, failed_tests};
+use crate::model::Graph;
 use crate::report::Report;
 use crate::subject::OriginalPredictions;
 use crate::{Result, files};
@@ -22,7 +25,7 @@ pub struct Expectations {
     /// The tests that each healthy judge fails.
     pub healthy: Vec<Vec<usize>>,
     /// The digests of the healthy guides and screens.
-    pub guides: Vec<String>,
+    guides: Vec<String>,
     /// The model's rounding noise. Older runs lack it.
     #[serde(default)]
     pub noise: Option<f32>,
@@ -43,6 +46,15 @@ impl Expectations {
             noise: Some(noise),
             ..Self::default()
         }
+    }
+
+    pub fn add_guide(&mut self, graph: &Graph) {
+        self.guides.push(constants_digest(graph));
+    }
+
+    pub fn has_guide(&self, graph: &Graph) -> bool {
+        self.guides.contains(&constants_digest(graph))
+            || self.guides.contains(&weights_digest(graph))
     }
 
     pub fn read(run: &Path) -> Result<Self> {

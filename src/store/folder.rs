@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use mutaug_datasets::system::output::NewFolders;
 
 use super::names::{MUTANTS, PRIVATE, REPORT};
+use crate::config::ORIGIN;
+use crate::files::write_whole;
 use crate::memo::Memo;
 use crate::{Error, Result};
 
@@ -86,6 +88,12 @@ impl RunFolder {
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.root.join(name)
+    }
+
+    /// Lets the run find its inputs if it is moved without them.
+    pub fn record_origin(&self) -> Result<()> {
+        let origin = self.root.canonicalize().unwrap_or_default();
+        write_whole(&self.root.join(ORIGIN), origin.to_string_lossy().as_bytes())
     }
 
     pub fn memo(&self, context: &[u8]) -> Memo {

@@ -1,5 +1,6 @@
 //! What a run was made from, so that later commands notice any change of its inputs or settings.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use mutaug_datasets::Dataset;
@@ -7,56 +8,76 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::names::IDENTITY;
-use crate::config::{Options, Settings};
+use crate::config::{Options, Settings, keys};
 use crate::family::Inputs;
 use crate::family::instances::{Program, given_programs, onnx_files};
 use crate::model::{Graph, onnx};
-use crate::{Error, Result, files};
+use crate::{Error, Result, files, open};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+/// The key among the settings for a digest of that model and its own settings.
+const SECOND_OPINION: &str = "second-opinion";
 
-/// Each field is a SHA-256.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
-    /// Of the contents of all inputs, and of the settings that decide the results.
-    pub run: String,
+    /// These three are SHA-256s.
     pub model: String,
     /// Of the original tests' images and labels.
-    tests: String,
+    pub(super) tests: String,
+    /// Of the training set, the recipe and the user's own instances.
+    other_inputs: String,
+    /// Those that decide the results.
+    settings: toml::Table,
 }
 
 impl Identity {
     pub fn of(options: &Options, inputs: &Inputs) -> Result<Self> {
-        let settings = &options.given;
-        let model = onnx::contents(options.model_path()?)?.digest;
-        let tests = set_digest(&inputs.tests)?;
-        let mut parts = vec![settings.identity_fields()?, model.clone(), tests.clone()];
-        if let Some(train) = &inputs.train {
-            parts.push(set_digest(train)?);
-        }
-        if let Some(recipe) = &settings.recipe {
-            parts.push(format!("{:x}", Sha256::digest(files::read(recipe)?)));
-        }
-        for file in healthy_files(settings)? {
-            parts.push(onnx::contents(&file)?.digest);
-        }
-        for program in given_mutants(settings)? {
-            parts.push(program.id().into());
-            for file in program.files() {
-                parts.push(onnx::contents(file)?.digest);
-            }
-        }
-        if let Some(opinion) = options.of_second_opinion()? {
-            parts.push(onnx::contents(opinion.model_path()?)?.digest);
-            parts.push(opinion.given.identity_fields()?);
-        }
-        let run = format!("{:x}", Sha256::digest(parts.join("\0")));
-        Ok(Self { run, model, tests })
+        Self::with_model(
+            onnx::contents(options.model_path()?)?.digest,
+            options,
+            inputs,
+        )
     }
 
-    /// Nothing for a run that was stored without one.
-    pub fn read(run: &Path) -> Result<Option<Self>> {
-        files::read_versioned_if_present(&run.join(IDENTITY), VERSION)
+    pub(super) fn with_model(model: String, options: &Options, inputs: &Inputs) -> Result<Self> {
+        let task = inputs.subject.task.kind();
+        let mut settings = options.settings.decisive(task)?;
+        if let Some(opinion) = open::second_opinion_options(options)? {
+            let own = opinion
+                .settings
+                .only(&[keys::READING, keys::FITTING])?
+                .decisive(task)?;
+            let digest = onnx::contents(opinion.model_path()?)?.digest;
+            settings.insert(
+                SECOND_OPINION.into(),
+                hash(&format!("{digest}{own}")).into(),
+            );
+        }
+        Ok(Self {
+            model,
+            tests: set_digest(&inputs.tests)?,
+            other_inputs: hash(&other_inputs(options, inputs)?.join("\0")),
+            settings,
+        })
+    }
+
+    /// One SHA-256 of it all.
+    pub fn digest(&self) -> String {
+        let Self {
+            model,
+            tests,
+            other_inputs,
+            settings,
+        } = self;
+        hash(&format!("{model}{tests}{other_inputs}{settings}"))
+    }
+
+    /// Nothing if the run lacks the file, or has an earlier version of it.
+    pub(super) fn read(path: &Path) -> Result<Option<Self>> {
+        let is_current = path.exists() && files::version_of(path)? >= VERSION;
+        is_current
+            .then(|| files::read_versioned(path, VERSION))
+            .transpose()
     }
 
     pub fn write(&self, run: &Path) -> Result<()> {
@@ -64,42 +85,83 @@ impl Identity {
     }
 
     /// What differs from the `stored` identity, if anything does.
-    pub fn change_from(&self, stored: &Self) -> Option<Change> {
+    pub(super) fn change_from(&self, stored: &Self) -> Option<Change> {
+        let keys = self.settings.keys().chain(stored.settings.keys());
+        let differing = keys.filter(|&key| self.settings.get(key) != stored.settings.get(key));
+        let differing = BTreeSet::from_iter(differing.cloned());
         if self.model != stored.model {
             Some(Change::Model)
         } else if self.tests != stored.tests {
             Some(Change::Tests)
-        } else if self.run != stored.run {
+        } else if self.other_inputs != stored.other_inputs {
             Some(Change::Other)
         } else {
-            None
+            (!differing.is_empty()).then_some(Change::Settings(differing))
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+fn hash(text: &str) -> String {
+    format!("{:x}", Sha256::digest(text))
+}
+
+/// A digest of each input besides the model and the tests.
+pub(super) fn other_inputs(options: &Options, inputs: &Inputs) -> Result<Vec<String>> {
+    let settings = &options.settings;
+    let mut parts = Vec::new();
+    if let Some(train) = &inputs.train {
+        parts.push(set_digest(train)?);
+    }
+    if let Some(recipe) = &settings.recipe {
+        parts.push(format!("{:x}", Sha256::digest(files::read(recipe)?)));
+    }
+    for file in healthy_files(settings)? {
+        parts.push(onnx::contents(&file)?.digest);
+    }
+    for program in given_mutants(settings)? {
+        parts.push(program.id().into());
+        for file in program.files() {
+            parts.push(onnx::contents(file)?.digest);
+        }
+    }
+    Ok(parts)
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     Model,
     Tests,
+    /// By their keys.
+    Settings(BTreeSet<String>),
     /// Not known more exactly.
     Other,
 }
 
 impl Change {
-    pub fn describe(self) -> &'static str {
+    /// Whether a run that only scored would have had the same results.
+    pub fn concerns_only_the_search(&self) -> bool {
+        matches!(self, Self::Settings(own) if own.iter().all(|key| keys::SEARCH.contains(&key.as_str())))
+    }
+
+    pub fn describe(&self) -> String {
         match self {
-            Self::Model => "the model has changed",
-            Self::Tests => "the tests' images or labels have changed",
-            Self::Other => "the settings or an input have changed",
+            Self::Model => "the model has changed".into(),
+            Self::Tests => "the tests' images or labels have changed".into(),
+            Self::Settings(keys) => {
+                let flags =
+                    Vec::from_iter(keys.iter().map(|key| format!("--{}", key.escape_debug())));
+                format!("the settings have changed in {}", flags.join(", "))
+            }
+            Self::Other => "the settings or an input have changed".into(),
         }
     }
 
     /// The error for a command that needs the inputs of the run in `folder` as they were.
-    pub fn refusal(self, settings: &Settings, folder: &Path) -> Error {
+    pub(super) fn refusal(&self, options: &Options, folder: &Path) -> Error {
         let file = match self {
-            Self::Model => settings.model.as_deref(),
-            Self::Tests => settings.tests.as_deref(),
-            Self::Other => None,
+            Self::Model => options.model.path.as_deref(),
+            Self::Tests => options.reading.tests.as_deref(),
+            _ => None,
         };
         let cause = format!(
             "{} since the run; put back what config.toml names as it was, or run `augment` again",

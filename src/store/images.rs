@@ -1,19 +1,20 @@
 //! The generated images of a run as files, on their own and in the enlarged set.
 
+use std::fs;
 use std::path::Path;
 
-use mutaug_datasets::{Image, Label};
+use mutaug_datasets::{Dataset, Image, Label, Purpose};
 use mutaug_transforms::Bounds;
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::identity::set_digest;
-use super::names::{GENERATED, SET_STEM};
-use super::recipes::{StoredImage, StoredImages};
+use super::names::{GENERATED, REJECTED, SET_STEM};
+use super::recipes::{StoredImage, StoredImages, Words};
 use crate::config::Reading;
 use crate::family::{Inputs, SeedSource};
 use crate::files::write_staged;
-use crate::report::{ImageReport, Pair, Report, label_value};
+use crate::report::{ImageReport, Pair, Report};
 use crate::search::GeneratedTest;
 use crate::{Error, Result};
 
@@ -47,23 +48,29 @@ fn name_ending(image: &Image) -> String {
 }
 
 impl SavedImage {
-    /// Decodes the image's file in the run `folder`. If that is gone or changed, the recipe makes
-    /// the image again.
+    /// Decodes the image's file in the run `folder`. If that is gone or changed, a whole recipe
+    /// makes the image again.
     fn load(inputs: &Inputs, stored: &StoredImage, bounds: &Bounds, folder: &Path) -> Result<Self> {
         let subject = &inputs.subject;
         let origin = stored.origin.clone();
         let seed = inputs.seed(origin.seed)?;
         let path = folder.join(GENERATED).join(&stored.file);
-        let decoded = Image::open(&path).map(|image| image.with_channels(seed.image.channels));
+        let decoded =
+            Image::open(&path).or_else(|_| Image::open(&folder.join(REJECTED).join(&stored.file)));
+        let decoded = decoded.map(|image| image.with_channels(seed.image.channels));
         let test = match decoded {
             Ok(image) if is_named_after(&stored.file, &image) => {
                 let framed = subject.view.frame(image.clone());
                 GeneratedTest {
                     framed: framed.map_err(|cause| Error::file(&path, cause))?,
+                    label: origin.label(&seed, bounds, subject)?,
                     origin,
-                    label: seed.label,
                     image,
                 }
+            }
+            _ if stored.words.is_some() => {
+                let cause = "it is missing or has changed; put it back as it was, or reject it";
+                return Err(Error::file(&path, cause));
             }
             _ => origin.replay(&seed, bounds, subject)?,
         };
@@ -73,18 +80,15 @@ impl SavedImage {
             return Err(Error::file(&path, cause));
         }
         let origin = &test.origin;
-        let shorter_side = test.image.height.min(test.image.width);
-        let mut visible = *bounds;
-        if test.image.channels == 1 {
-            visible.balance = 0.0;
-        }
+        let words = stored.words.clone();
+        let words = words.unwrap_or_else(|| Words::of(&origin.recipe, bounds, &test.image));
         let report = ImageReport {
             file: stored.file.clone(),
-            label: label_value(test.label),
+            label: (&test.label).into(),
             seed: origin.seed,
             target: origin.target.clone(),
-            recipe: origin.recipe.describe(bounds, shorter_side),
-            change: origin.recipe.in_words(&visible, shorter_side),
+            recipe: words.recipe,
+            change: words.change,
             change_size: seed.distance_to(&test.framed),
             seed_name: inputs.seed_set().image_name(origin.seed).map(String::from),
             name_in_set: None,
@@ -122,7 +126,7 @@ impl StoredImages {
             .collect()
     }
 
-    /// The rejected images that can be made again, and so can be brought back.
+    /// The rejected images that can be brought back.
     pub fn load_rejected(&self, inputs: &Inputs, folder: &Path) -> Vec<SavedImage> {
         self.rejected
             .par_iter()
@@ -139,6 +143,32 @@ pub fn write_png(staging: &Path, file: &str, image: &Image) -> Result<()> {
     write_staged(&staging.join(GENERATED).join(file), &image.to_png())
 }
 
+pub fn write_rejected(staging: &Path, rejected: &[SavedImage]) -> Result<()> {
+    rejected.par_iter().try_for_each(|image| {
+        write_staged(
+            &staging.join(REJECTED).join(&image.file),
+            &image.test.image.to_png(),
+        )
+    })
+}
+
+/// Makes each of the `images` and its copy in the `enlarged` set one file with two names, where the
+/// file system allows that. Only large ones are worth it.
+fn share_files(images: &[SavedImage], enlarged: &Dataset, staging: &Path) {
+    let first = enlarged.len().saturating_sub(images.len());
+    for (position, image) in (first..enlarged.len()).zip(images) {
+        let own = staging.join(GENERATED).join(&image.file);
+        let link = own.with_extension("link");
+        if let Some(copy) = enlarged.image_path(position)
+            && fs::read(copy).ok() == fs::read(&own).ok()
+            && fs::hard_link(&own, &link).is_ok()
+            && fs::rename(&link, copy).is_err()
+        {
+            _ = fs::remove_file(link);
+        }
+    }
+}
+
 /// Writes the recipes and the enlarged set, and enters the accepted `images` in the `report`.
 /// Returns the digest of the set.
 pub fn write_enlarged_set(
@@ -152,7 +182,7 @@ pub fn write_enlarged_set(
     stored.write(staging)?;
     let labelled: Vec<(Image, Label)> = images
         .iter()
-        .map(|image| (image.test.image.clone(), image.test.label))
+        .map(|image| (image.test.image.clone(), image.test.label.clone()))
         .collect();
     let tests = &inputs.tests;
     let seeds = match inputs.seed_source {
@@ -163,7 +193,12 @@ pub fn write_enlarged_set(
     let path = tests.write_enlarged_from_seeds(&labelled, &numbers, &seeds, staging, SET_STEM)?;
 
     // The names and the digest are those of the set as `verify` will read it.
-    let enlarged = reading.open_enlarged_set(&path, inputs.subject.classes())?;
+    let mut options = reading.of_any_set(Purpose::Any, inputs.subject.classes());
+    options.kind = Some(inputs.subject.task.kind().labels());
+    let enlarged = Dataset::open(&path, &options)?;
+    if stored.accepted.iter().any(|image| image.words.is_some()) {
+        share_files(images, &enlarged, staging);
+    }
     report.images = (tests.len()..enlarged.len())
         .zip(images)
         .map(|(position, image)| ImageReport {

@@ -1,5 +1,7 @@
 //! The names of the files in a run folder. docs/run-folder.md describes their contents.
 
+use std::path::{Path, PathBuf};
+
 /// Marks a folder as ours, and holds its lock, its lists of files and unfinished work.
 pub const PRIVATE: &str = ".mutaug";
 
@@ -24,3 +26,10 @@ pub const EXPECTATIONS: &str = "expectations.json";
 pub const IDENTITY: &str = "identity.json";
 pub const OUTCOMES: &str = "outcomes.json";
 pub const REFERENCE: &str = "reference.json";
+/// The images that reviews have dropped.
+pub const REJECTED: &str = "generated/rejected";
+
+/// The run's own copy of a classes file, whose extension says how to read it.
+pub fn classes_copy(original: &Path) -> PathBuf {
+    Path::new("model-classes").with_extension(original.extension().unwrap_or_default())
+}

@@ -9,9 +9,9 @@ use mutaug_datasets::{Dataset, Format};
 use super::file_list::{FileList, files_below};
 use super::folder::{RunFolder, is_run_folder};
 use super::identity::{given_mutants, healthy_files};
-use super::names::{PRIVATE, SET_STEM};
+use super::migrate;
+use super::names::{PRIVATE, SET_STEM, classes_copy};
 use super::publish::Author;
-use super::version1;
 use crate::config::{CACHE, Settings};
 use crate::family::Inputs;
 use crate::model::onnx;
@@ -152,6 +152,10 @@ impl InputPaths {
             .collect();
         let private = resolved(&folder.path(PRIVATE))?;
         for input in &self.files {
+            // It is written again as it is.
+            if is_same_file(input, &folder.path(classes_copy(input))) {
+                continue;
+            }
             if let Ok(real) = input.canonicalize()
                 && (replaced.contains(&real) || real.starts_with(&private))
             {
@@ -212,9 +216,9 @@ fn belongs_to_run(run: &Path, inside: &Path) -> bool {
     }
     let is_in_set = inside.to_string_lossy().starts_with(SET_STEM);
     let unlisted = if is_in_set {
-        version1::set_files(run)
+        migrate::set_files(run)
     } else {
-        version1::result_files(run)
+        migrate::result_files(run)
     };
     unlisted.iter().any(|file| file == inside)
 }
@@ -225,7 +229,7 @@ pub fn files_of_run(folder: &Path) -> Result<FileList> {
         Some(list) => Ok(list),
         None => FileList::of(
             folder,
-            [version1::result_files(folder), version1::set_files(folder)].concat(),
+            [migrate::result_files(folder), migrate::set_files(folder)].concat(),
         ),
     }
 }

@@ -1,16 +1,21 @@
-//! The generated images of a run as recipes, from which they can be made again.
+//! The generated images of a run as recipes, from which small ones can be made again.
 
 use std::path::Path;
 
-use mutaug_transforms::Bounds;
+use mutaug_datasets::Image;
+use mutaug_transforms::{Bounds, Recipe};
 use serde::{Deserialize, Serialize};
 
 use super::names::RECIPES;
+use super::run::read_report;
 use crate::family::SearchBasis;
-use crate::search::Origin;
+use crate::search::{GeneratedTest, Origin};
 use crate::{Result, files};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+/// A recipe is stored whole if it changes at most this many single values, as for 32x32 colour
+/// pixels. A photo's would be twice the size of its file.
+const MAX_STORED_RESIDUAL: usize = 32 * 32 * 3;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct StoredImages {
@@ -21,7 +26,6 @@ pub struct StoredImages {
     pub rejected: Vec<Rejection>,
     /// The ids of the pre-training mutants that the search aimed at.
     pub targets: Vec<String>,
-    /// Older runs have it only in their report.
     #[serde(default)]
     pub search: Option<SearchBasis>,
 }
@@ -33,6 +37,30 @@ pub struct StoredImage {
     /// Decides the name of its file in the enlarged set. Older runs went by its position.
     #[serde(default)]
     number: Option<usize>,
+    /// Present if the recipe is stored without its changes of single pixels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub words: Option<Words>,
+}
+
+/// What a report says of a recipe.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Words {
+    pub recipe: String,
+    pub change: String,
+}
+
+impl Words {
+    pub fn of(recipe: &Recipe, bounds: &Bounds, image: &Image) -> Self {
+        let shorter_side = image.height.min(image.width);
+        let mut visible = *bounds;
+        if image.channels == 1 {
+            visible.balance = 0.0;
+        }
+        Self {
+            recipe: recipe.describe(bounds, shorter_side),
+            change: recipe.in_words(&visible, shorter_side),
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,6 +89,11 @@ impl StoredImages {
     pub fn read(run: &Path) -> Result<Self> {
         let mut stored: Self = files::read_versioned(&run.join(RECIPES), VERSION)?;
         stored.fill_in_numbers();
+        if stored.search.is_none() {
+            // Older runs have it only in their report.
+            let search = read_report(run).ok().and_then(|report| report.search);
+            stored.search = search.map(|search| search.basis());
+        }
         Ok(stored)
     }
 
@@ -80,12 +113,20 @@ impl StoredImages {
     }
 
     /// Appends an image, with a number that no other one has had.
-    pub fn accept(&mut self, file: String, origin: Origin) {
+    pub fn accept(&mut self, file: String, test: &GeneratedTest) {
+        let mut origin = test.origin.clone();
+        let [.., residual] = origin.recipe.groups();
+        let is_large = residual.len() > MAX_STORED_RESIDUAL;
+        let words = is_large.then(|| Words::of(&origin.recipe, &self.bounds, &test.image));
+        if is_large {
+            origin.recipe.drop_residual();
+        }
         let all = self.accepted.iter().chain(self.rejected_images());
         let highest = all.filter_map(|image| image.number).max();
         self.accepted.push(StoredImage {
             file,
             origin,
+            words,
             number: Some(highest.map_or(0, |highest| highest.saturating_add(1))),
         });
     }

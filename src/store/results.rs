@@ -1,55 +1,29 @@
-//! Reads and writes a run's report, settings, mutants and outcomes.
+//! Writes a run's report and settings, and reads and writes its mutants and outcomes.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use toml_edit::{DocumentMut, Item};
 
 use super::images::SavedImage;
-use super::names::{CONFIG, CONTACT_SHEET, MANIFEST, MUTANTS, OUTCOMES, PAGE, REFERENCE, REPORT};
-use super::publish::is_unfinished;
+use super::names::{
+    CONFIG, CONTACT_SHEET, MANIFEST, MUTANTS, OUTCOMES, PAGE, REFERENCE, REPORT, classes_copy,
+};
+use super::run::REFERENCE_VERSION;
 use crate::config::Settings;
 use crate::family::{Inputs, Outcomes};
 use crate::files::{self, write_staged};
 use crate::harm::Reference;
 use crate::mutate::post::Mutant;
 use crate::report::html::Page;
-use crate::report::{self, Report, Shown, tables};
+use crate::report::{Report, Shown, tables};
+use crate::task::TaskKind;
 use crate::{Error, Result};
 
 const MUTANTS_VERSION: u32 = 3;
 const OUTCOMES_VERSION: u32 = 2;
-const REFERENCE_VERSION: u32 = 3;
 /// Three rows of the page.
 const MAX_WRONG_TESTS_SHOWN: usize = 18;
-
-impl Report {
-    /// Reads the report of the run in `folder`.
-    pub fn read(folder: &Path) -> Result<Self> {
-        read_report(folder).map_err(Error::without_source)
-    }
-}
-
-impl Settings {
-    /// The settings of the finished run in `folder`, wherever that has been moved.
-    pub fn of_run(folder: &Path) -> Result<Self> {
-        read_settings(folder).map_err(Error::without_source)
-    }
-}
-
-pub fn read_report(folder: &Path) -> Result<Report> {
-    let path = folder.join(REPORT);
-    if !path.exists() && is_unfinished(folder) {
-        let cause = "its results are being replaced; wait for that command or, if it was killed, \
-                     run it again";
-        return Err(Error::file(folder, cause));
-    }
-    if !path.exists() && folder.join(CONFIG).exists() {
-        let cause =
-            "it is missing; put it back, or run `augment --config` on the config.toml beside it";
-        return Err(Error::file(&path, cause));
-    }
-    files::read_versioned(&path, report::FORMAT_VERSION)
-}
 
 /// Writes report.json, and what shows the report and its images to people.
 pub fn write_reports(
@@ -88,32 +62,34 @@ pub fn write_reports(
     write_staged(&staging.join(REPORT), &json)
 }
 
-pub fn read_settings(folder: &Path) -> Result<Settings> {
-    let mut settings = Settings::read_config(&folder.join(CONFIG))?;
-    settings.out = Some(folder.into());
-    Ok(settings)
+/// The config file of a run on this `task` in the folder `out`. It names the run's own copy of any
+/// classes file.
+pub fn config_of(settings: &Settings, task: TaskKind, out: &Path) -> Result<String> {
+    let mut stored = settings.clone();
+    stored.classes = stored.classes.map(|file| out.join(classes_copy(&file)));
+    stored.to_config(task, out)
 }
 
-/// Stages `config`. A config.toml that the user has edited in the `run` folder is staged instead,
-/// with its comments, if it says the same.
-pub fn write_config(staging: &Path, config: &str, run: &Path) -> Result<()> {
-    let contents = equivalent_config(config, run).unwrap_or_else(|| config.into());
-    write_staged(&staging.join(CONFIG), &contents)
-}
-
-fn equivalent_config(config: &str, run: &Path) -> Option<Vec<u8>> {
-    if read_settings(run).ok()?.to_config().ok()? != config {
-        return None;
+/// Stages `config` and the classes file, and keeps the user's comments in the `run`'s config.toml.
+pub fn write_config(staging: &Path, config: &str, settings: &Settings, run: &Path) -> Result<()> {
+    if let Some(file) = &settings.classes {
+        write_staged(&staging.join(classes_copy(file)), &files::read(file)?)?;
     }
-    // It must also name every value, so that it outlives a change of the defaults.
-    let path = run.join(CONFIG);
-    let edited = files::read_text(&path).ok()?;
-    for (key, _value) in config.lines().filter_map(|line| line.split_once(" = ")) {
-        if !edited.lines().any(|line| line.starts_with(key)) {
-            return None;
+    let text = with_comments(config, &run.join(CONFIG)).unwrap_or_else(|| config.into());
+    write_staged(&staging.join(CONFIG), text.as_bytes())
+}
+
+fn with_comments(config: &str, edited: &Path) -> Option<String> {
+    let earlier: DocumentMut = files::read_text(edited).ok()?.parse().ok()?;
+    let mut new: DocumentMut = config.parse().ok()?;
+    for (mut key, item) in new.iter_mut() {
+        if let Some((earlier_key, Item::Value(value))) = earlier.get_key_value(&key) {
+            *key.leaf_decor_mut() = earlier_key.leaf_decor().clone();
+            *item.as_value_mut()?.decor_mut() = value.decor().clone();
         }
     }
-    files::read(&path).ok()
+    new.set_trailing(earlier.trailing().clone());
+    Some(new.to_string())
 }
 
 #[derive(Serialize, Deserialize)]
@@ -139,17 +115,6 @@ pub fn read_outcomes(run: &Path) -> Result<Option<Outcomes>> {
 
 pub fn write_outcomes(staging: &Path, outcomes: &Outcomes) -> Result<()> {
     files::write_versioned(&staging.join(OUTCOMES), OUTCOMES_VERSION, outcomes)
-}
-
-/// Only a run that measures harm has one.
-pub fn read_reference(run: &Path) -> Result<Reference> {
-    let path = run.join(REFERENCE);
-    let reference: Reference = files::read_versioned(&path, REFERENCE_VERSION)?;
-    if !reference.is_consistent() {
-        let cause = "it is damaged; put it back as it was, or run `augment` again";
-        return Err(Error::file(&path, cause));
-    }
-    Ok(reference)
 }
 
 pub fn write_reference(staging: &Path, reference: &Reference) -> Result<()> {

@@ -11,10 +11,11 @@ use super::context::as_in_the_papers;
 use super::estimate::mean_with_interval;
 use super::findings::{Findings, SUMMARY, Table, name_of};
 use super::folder::StudyFolder;
-use crate::config::{Options, Settings};
+use crate::config::Settings;
 use crate::family::instances::{Instances, Program};
 use crate::family::{Context, Family, MutantFamily};
 use crate::observer::Observer;
+use crate::open;
 use crate::pipeline::{PreparedRun, Purpose};
 use crate::seeding::{Random, generator};
 use crate::stats::{is_trivial, mean};
@@ -82,10 +83,10 @@ pub fn balance(
     samples: &Samples,
     observer: &dyn Observer,
 ) -> Result<Findings> {
-    Options::run(&as_in_the_papers(settings), |options| {
-        let families = options.families()?;
-        let context = options.open_context(observer)?;
-        let samples = samples.draw(context.tests().labels(), options.random_seed)?;
+    open::with_options(&as_in_the_papers(settings), |options| {
+        let families = open::families(options, &[])?;
+        let context = open::context(options, observer)?;
+        let samples = samples.draw(context.tests().labels(), options.running.random_seed)?;
         let folder = StudyFolder::claim(options, NAME)?;
         let memo = folder.memo(options, &context)?;
         let run = PreparedRun::new(options, families, &context, Purpose::Score, memo)?;
@@ -273,7 +274,7 @@ fn measure(
     let mut killing_tests = Vec::new();
     for killers in mutants {
         let in_sample = killers.iter().filter(|test| sample.contains(test));
-        let killers: Vec<Label> = in_sample.map(|&test| labels[test]).collect();
+        let killers: Vec<Label> = in_sample.map(|&test| labels[test].clone()).collect();
         killing_classes.push(classes_of(&killers).len() as f64);
         killing_tests.push(killers.len() as f64);
     }

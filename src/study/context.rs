@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use super::findings::Findings;
 use super::folder::StudyFolder;
-use crate::config::{Options, Settings};
+use crate::config::Settings;
 use crate::family::{Inputs, MutantFamily, Request, Scoring, Searcher, Sizing, Survivor};
 use crate::model::Graph;
 use crate::observer::Observer;
+use crate::open;
 use crate::pipeline::{PreparedRun, Purpose};
 use crate::search::{Changes, GeneratedTest};
 use crate::{Error, Result};
@@ -28,9 +29,9 @@ pub fn with_prepared_run(
         let rule = "--time-limit would bias a study; `study strategies` has --search-times";
         return Err(Error::Input(rule.into()));
     }
-    Options::run(settings, |options| {
-        let families = options.families()?;
-        let context = options.open_context(observer)?;
+    open::with_options(settings, |options| {
+        let families = open::families(options, &[])?;
+        let context = open::context(options, observer)?;
         let folder = StudyFolder::claim(options, name)?;
         let memo = folder.memo(options, &context)?;
         let run = PreparedRun::new(options, families, &context, Purpose::Search, memo)?;
@@ -78,7 +79,7 @@ impl StudyContext<'_> {
         searcher: Searcher,
         targets: &[Survivor],
     ) -> Result<Vec<GeneratedTest>> {
-        let max_images = family.image_quota(targets, self.run.options.given.max_new);
+        let max_images = family.image_quota(targets, self.run.options.new_images.max);
         let request = Request {
             targets,
             kept: &[],

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mutaug_datasets::Dataset;
+use mutaug_datasets::{Dataset, Purpose as SetPurpose};
 use rand::seq::SliceRandom;
 use serde_json::json;
 
@@ -10,16 +10,18 @@ use super::chart::{Bar, Bars};
 use super::context::read_graphs;
 use super::findings::{Findings, SUMMARY, Table};
 use super::folder::{StudyFolder, check_outside};
-use crate::config::{ExtensionKind, FamilyOptions, Options, Settings, check_labels, required};
+use crate::config::{ExtensionKind, FamilyOptions, Options, Settings, required};
 use crate::family::instances::{Program, check_healthy, given_programs, onnx_files};
 use crate::family::{Baselines, Context};
 use crate::observer::Observer;
+use crate::open;
+use crate::open::check_labels;
 use crate::pipeline::{PreparedRun, Purpose};
 use crate::report::Report;
 use crate::search::{GeneratedTest, as_tests};
 use crate::seeding::generator;
 use crate::stats::{KillTest, share, wilson};
-use crate::store::version1;
+use crate::store::StoredRun;
 use crate::subject::Tests;
 use crate::{Error, Result};
 
@@ -56,22 +58,13 @@ pub fn detection(
     reference: Option<&Path>,
     observer: &dyn Observer,
 ) -> Result<Findings> {
-    detect(run, settings, faults, reference, observer).map_err(Error::without_source)
-}
-
-fn detect(
-    run: &Path,
-    settings: &Settings,
-    faults: &Path,
-    reference: Option<&Path>,
-    observer: &dyn Observer,
-) -> Result<Findings> {
     let healthy_folder = required(&settings.healthy, "healthy")?;
     let out = required(&settings.out, "out")?;
     for input in [faults].into_iter().chain(reference) {
         check_outside(input, out)?;
     }
-    let report = Report::read(run)?;
+    let stored = StoredRun::open(run)?;
+    let report = &stored.report;
     let faults = given_programs(faults)?;
     let healthy = onnx_files(healthy_folder)?;
     if report.search.is_none() {
@@ -85,28 +78,31 @@ fn detect(
         return Err(Error::file(healthy_folder, cause));
     }
 
-    let of_run = Options::resolve(&Settings {
+    let of_run = open::options(&Settings {
         device: settings.device,
         threads: settings.threads,
         time_limit: None,
-        ..Settings::of_run(run)?
+        ..stored.settings.clone()
     })?;
-    let of_study = Options::resolve(&Settings {
+    let of_study = open::options(&Settings {
         out: Some(out.into()),
         kill_test: settings.kill_test,
-        ..of_run.given.clone()
+        ..of_run.settings.clone()
     })?;
     of_run.on_threads(|| {
-        let context = of_run.open_context_unchecked(observer)?;
-        version1::require_unchanged(&of_run, &context, run)?;
+        let context = open::context_unchecked(&of_run, observer)?;
+        stored.require_unchanged(&of_run, &context.inputs)?;
         check_healthy(&context, &healthy)?;
         let folder = StudyFolder::claim(&of_study, NAME)?;
 
-        let baselines = baselines_of_run(&of_run, &context, &folder, &report)?;
+        let baselines = baselines_of_run(&of_run, &context, &folder, report)?;
         let first_draw = baselines.random.into_iter().next().unwrap_or_default();
         let classes = context.subject().classes();
-        let reading = of_run.reading.for_white(context.tests().white());
-        let enlarged = reading.open_enlarged_set(&run.join(&report.tests.path), classes)?;
+        let reading = of_run.reading.like(context.tests());
+        let enlarged = Dataset::open(
+            &run.join(&report.tests.path),
+            &reading.of_any_set(SetPurpose::Any, classes),
+        )?;
         let mut sets = vec![
             TestSet::originals_with("original", Vec::new()),
             TestSet::originals_with("random", first_draw),
@@ -114,7 +110,7 @@ fn detect(
             TestSet::whole(ENLARGED, enlarged, &context)?,
         ];
         if let Some(path) = reference {
-            let set = reading.open_test_set(path, classes)?;
+            let set = Dataset::open(path, &reading.of_any_set(SetPurpose::Tests, classes))?;
             sets.push(TestSet::whole("reference", set, &context)?);
         }
 
@@ -124,7 +120,13 @@ fn detect(
         for fault in &faults {
             faulty.push((fault, accuracies(&context, &sets, fault.files())?));
         }
-        write_findings(&folder, of_study.kill_test, &sets, &healthy, &faulty)
+        write_findings(
+            &folder,
+            of_study.mutants.kill_test,
+            &sets,
+            &healthy,
+            &faulty,
+        )
     })
 }
 

@@ -11,13 +11,14 @@ use super::context::read_graphs;
 use super::findings::{Findings, SUMMARY, Table, name_of};
 use super::folder::{StudyFolder, check_outside};
 use super::similarity::{Similarity, coupling_and_iou, killing_probabilities};
-use crate::config::{Families, Options, Settings, required};
+use crate::config::{Families, Settings, required};
 use crate::family::instances::{check_healthy, given_programs, onnx_files, operator_in_name};
 use crate::family::post_training::PostTrainingOptions;
 use crate::family::{Context, Family};
 use crate::memo::Memo;
 use crate::mutate::post::{Mutant, sites, summary};
 use crate::observer::Observer;
+use crate::open;
 use crate::store::given_mutants;
 use crate::subject::{Recording, Subject, Tests};
 use crate::{Error, Result};
@@ -51,10 +52,6 @@ impl KillingProfile {
 /// `settings.mutants` and, without those or if the family or the operators ask for them,
 /// post-training ones of `settings.healthy`.
 pub fn realism(settings: &Settings, faults: &Path, observer: &dyn Observer) -> Result<Findings> {
-    measure(settings, faults, observer).map_err(Error::without_source)
-}
-
-fn measure(settings: &Settings, faults: &Path, observer: &dyn Observer) -> Result<Findings> {
     check_outside(faults, required(&settings.out, "out")?)?;
     let healthy = onnx_files(required(&settings.healthy, "healthy")?)?;
     let faults = given_programs(faults)?;
@@ -65,14 +62,14 @@ fn measure(settings: &Settings, faults: &Path, observer: &dyn Observer) -> Resul
         settings.family.get_or_insert(Families::Pre);
     }
 
-    Options::run(&settings, |options| {
-        let families = options.families()?;
+    open::with_options(&settings, |options| {
+        let families = open::families(options, &[])?;
         if families.release.is_some() {
             let rule = "this study compares mutants with faults of training, so it takes no release \
                         faults; leave them out of --family and --operators";
             return Err(Error::Input(rule.into()));
         }
-        let context = options.open_context(observer)?;
+        let context = open::context(options, observer)?;
         check_healthy(&context, &healthy)?;
         let folder = StudyFolder::claim(options, NAME)?;
         let memo = folder.memo(options, &context)?;
@@ -94,7 +91,7 @@ fn measure(settings: &Settings, faults: &Path, observer: &dyn Observer) -> Resul
                 probabilities: memo.get_or(program.id(), compute)?,
             });
         }
-        let kill_margin = options.given.margin.unwrap_or_default() as f32;
+        let kill_margin = options.mutants.kill_margin.unwrap_or_default();
         if let Some(options) = &families.post_training {
             mutants.extend(post_training_profiles(
                 &context,

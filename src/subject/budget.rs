@@ -85,9 +85,14 @@ mod tests {
             // At the cap on operations, a model that is a tenth larger gets a tenth fewer passes.
             let is_capped = larger.passes < CAPPED_BELOW_PASSES;
             let most = if is_capped { 1.101 } else { 1.05 };
-            assert!((1.0..most).contains(&(smaller.passes / larger.passes)));
+            assert!(larger.passes < smaller.passes && smaller.passes < most * larger.passes);
             assert!((0.0..0.05).contains(&(smaller.between(0.0, 1.0) - larger.between(0.0, 1.0))));
         }
         assert!(budgets[0].passes < Budget::FULL.passes);
+        // docs/large-models.md, at 6.5e7, 6.5e8 and 6.5e10 operations.
+        for (neurons, expected) in [(64_000, 37_500.0), (649_000, 15_000.0), (64_999_000, 508.0)] {
+            let passes = Budget::of(&dense(neurons)).passes;
+            assert!((passes / expected - 1.0).abs() < 0.01, "{passes}");
+        }
     }
 }

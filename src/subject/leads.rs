@@ -4,7 +4,7 @@
 use mutaug_datasets::Label;
 use serde::{Deserialize, Serialize};
 
-use super::rule::Rule;
+use crate::task::Task;
 
 /// Classes further down hardly ever take the label's place.
 const MAX_RIVALS: usize = 3;
@@ -37,16 +37,16 @@ pub struct Leads {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TestOutputs {
     pub test: usize,
-    /// As [`Rule::class_scores`] gives them.
+    /// As [`Task::class_scores`] gives them.
     pub scores: Vec<f32>,
 }
 
 impl Probe {
     /// `row` holds the outputs of the model under test.
-    pub fn new(test: usize, rule: Rule, row: &[f32], label: Label) -> Self {
-        let mut rivals: Vec<usize> = rule.rivals(row.len(), label).collect();
+    pub fn new(test: usize, task: &dyn Task, row: &[f32], label: &Label) -> Self {
+        let mut rivals: Vec<usize> = task.rivals(row.len(), label).collect();
         let nearest_first = |a: &usize, b: &usize| {
-            let [lead, other] = [*a, *b].map(|rival| rule.lead(row, label, rival));
+            let [lead, other] = [*a, *b].map(|rival| task.lead(row, label, rival));
             lead.total_cmp(&other).then(a.cmp(b))
         };
         if rivals.len() > MAX_RIVALS {
@@ -56,17 +56,17 @@ impl Probe {
         rivals.sort_by(nearest_first);
         Self {
             test,
-            leads: Leads::of(rule, row, label, &rivals),
+            leads: Leads::of(task, row, label, &rivals),
             rivals,
         }
     }
 }
 
 impl Leads {
-    pub fn of(rule: Rule, row: &[f32], label: Label, rivals: &[usize]) -> Self {
-        let leads = rivals.iter().map(|&rival| rule.lead(row, label, rival));
+    pub fn of(task: &dyn Task, row: &[f32], label: &Label, rivals: &[usize]) -> Self {
+        let leads = rivals.iter().map(|&rival| task.lead(row, label, rival));
         Self {
-            margin: finite(rule.margin(row, label)),
+            margin: finite(task.margin(row, label)),
             over_rivals: leads.map(finite).collect(),
         }
     }

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::groups::{Group, Groups, Mutation};
 use super::leads::{Leads, Probe};
 use super::model_under_test::Subject;
-use super::row::{Row, Standing};
-use super::rule::Rule;
+use super::row::Row;
 use super::test_set::Tests;
 use crate::Result;
 use crate::engine::Outputs;
 use crate::observer::Observer;
+use crate::task::Task;
 
 /// What each mutant did on each test.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -111,7 +111,7 @@ impl Subject {
                     for (member, margins) in (1..).zip(&mut margins) {
                         for (image, &test) in batch.iter().enumerate() {
                             let margin = |member| {
-                                self.rule
+                                self.task
                                     .margin(outputs.row(image, member), tests.label(test))
                             };
                             margins.push(figure(margin(0), margin(member)));
@@ -144,7 +144,7 @@ impl Group<'_> {
 
 /// Fills in the matrix of one group.
 pub(super) struct Recorder<'a> {
-    rule: Rule,
+    task: &'a dyn Task,
     tests: Tests<'a>,
     recording: Recording<'a>,
     pub rows: Vec<Row>,
@@ -159,7 +159,7 @@ impl<'a> Recorder<'a> {
         let mut blank = Row::default();
         blank.leads = vec![None; recording.probes.len()];
         Self {
-            rule: group.all.subject.rule,
+            task: &*group.all.subject.task,
             tests,
             recording,
             rows: vec![blank; group.len()],
@@ -174,18 +174,18 @@ impl<'a> Recorder<'a> {
 
     /// Enters the `outputs` of the model and the `mutants`, which are in order, on the `tests`.
     pub fn record(&mut self, mutants: &[usize], tests: &[usize], outputs: &Outputs) {
-        let rule = self.rule;
+        let task = self.task;
         let Recording {
             kill_margin,
             probes,
         } = self.recording;
-        let batch = Vec::from_iter(tests.iter().enumerate().map(|(image, &test)| {
+        let batch = Vec::from_iter(tests.iter().map(|&test| {
             let label = self.tests.label(test);
             let probe = probes.binary_search_by_key(&test, |probe| probe.test);
             BatchTest {
                 test,
                 label,
-                standing: Standing::of(rule, outputs.row(image, 0), label, kill_margin),
+                kill_margin,
                 probe: probe.ok().map(|nth| (nth, &probes[nth])),
             }
         }));
@@ -193,7 +193,7 @@ impl<'a> Recorder<'a> {
         let disagreements =
             rows.flat_map_iter(
                 |(mutant, (row, met))| match mutants.binary_search(&mutant) {
-                    Ok(nth) => record_mutant(rule, &batch, outputs, nth + 1, row, met),
+                    Ok(nth) => record_mutant(task, &batch, outputs, nth + 1, row, met),
                     Err(_) => Vec::new(),
                 },
             );
@@ -212,8 +212,8 @@ impl<'a> Recorder<'a> {
 
 struct BatchTest<'a> {
     test: usize,
-    label: Label,
-    standing: Standing,
+    label: &'a Label,
+    kill_margin: f32,
     /// With its position among the probes.
     probe: Option<(usize, &'a Probe)>,
 }
@@ -221,7 +221,7 @@ struct BatchTest<'a> {
 /// Fills in the `row` of one `member` of the outputs, and returns the tests on which it disagrees
 /// with the model.
 fn record_mutant(
-    rule: Rule,
+    task: &dyn Task,
     batch: &[BatchTest],
     outputs: &Outputs,
     member: usize,
@@ -237,12 +237,12 @@ fn record_mutant(
         met[test / 8] |= bit_of(test);
         let model = outputs.row(image, 0);
         let mutant = outputs.row(image, member);
-        row.record(test, rule, label, entry.standing, model, mutant);
-        if rule.disagree(model, mutant) {
+        row.record(test, task, label, entry.kill_margin, model, mutant);
+        if task.disagree(model, mutant) {
             disagreements.push(test);
         }
         if let Some((nth, probe)) = entry.probe {
-            row.leads[nth] = Some(Leads::of(rule, mutant, label, &probe.rivals));
+            row.leads[nth] = Some(Leads::of(task, mutant, label, &probe.rivals));
         }
     }
     disagreements

@@ -1,5 +1,7 @@
 //! Tries the usual mistakes in setting a model up, and finds one whose mending clearly helps.
 
+use std::collections::BTreeSet;
+
 use mutaug_datasets::Dataset;
 
 use super::model_under_test::Subject;
@@ -131,12 +133,19 @@ impl OriginalPredictions {
     pub fn better_numbering(&self, subject: &Subject, tests: &Dataset) -> Option<Remedy> {
         let classes = subject.classes()?;
         let has_names = !tests.class_names().is_empty();
+        let matching = |output_of: &dyn Fn(usize) -> Option<usize>| {
+            let pairs = tests.labels().iter().zip(&self.answers);
+            Vec::from_iter(pairs.map(|(label, answer)| {
+                let renumbered = label.classes().iter().map(|&class| output_of(class));
+                let classes: Option<BTreeSet<usize>> = renumbered.collect();
+                classes.is_some_and(|classes| classes.iter().eq(answer.classes()))
+            }))
+        };
+        let as_numbered = matching(&Some);
         let try_with = |output_of: &dyn Fn(usize) -> Option<usize>, mistake: &str, remedy: &str| {
-            let pairs = tests.labels().iter().zip(&self.top_classes);
-            let after = pairs.map(|(label, &top)| label.class().and_then(output_of) == Some(top));
             Remedy::if_clear(
-                &self.right,
-                &Vec::from_iter(after),
+                &as_numbered,
+                &matching(output_of),
                 Suspicion::MayBeRight,
                 |percent| {
                     format!(

@@ -1,4 +1,4 @@
-//! The model under test, what a right answer is, and the answers that it and its mutants give.
+//! The model under test, and the answers that it and its mutants give.
 
 mod adaptive;
 mod budget;
@@ -8,11 +8,9 @@ mod leads;
 mod matrix;
 mod mistakes;
 mod model_under_test;
-mod output_kind;
 mod photos;
 mod predictions;
 mod row;
-mod rule;
 mod skill;
 mod steps;
 mod test_set;
@@ -25,12 +23,8 @@ pub use leads::{Leads, Probe, TestOutputs};
 pub use matrix::{Matrix, Recording};
 pub use mistakes::Suspicion;
 pub use model_under_test::Subject;
-pub use output_kind::OutputKind;
 pub use photos::frame_from_set;
 pub use predictions::OriginalPredictions;
-#[cfg(test)]
-pub use row::Standing;
 pub use row::{MAX_ERROR_RATE, Row};
-pub use rule::{Rule, check_tolerance};
 pub use steps::kscore2;
 pub use test_set::{FramedTest, Tests, even_positions, even_sample, sample_of_every_class};

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use mutaug_datasets::Dataset;
@@ -11,11 +12,11 @@ use rayon::prelude::*;
 
 use super::budget::Budget;
 use super::photos::Photos;
-use super::rule::Rule;
-use super::test_set::Tests;
+use super::test_set::{Tests, even_sample};
 use crate::engine::{Engine, Features, ImageKey, Images, Outputs};
 use crate::model::{Graph, Model, Node, View};
-use crate::observer::{Observer, keep_going};
+use crate::observer::{Observer, Silent, keep_going};
+use crate::task::{ModelOutputs, OutputKind, Task};
 use crate::{Error, Result};
 
 /// To bound memory, a group of graphs that are loaded together is closed once it holds this many
@@ -23,6 +24,8 @@ use crate::{Error, Result};
 pub(super) const MAX_GROUP_WEIGHTS: usize = 16 << 20;
 /// A batch of features can be far longer than one of images, so its images are framed in parts.
 const MAX_FRAMED_AT_ONCE: usize = 256;
+/// The tests whose outputs show whether those are probabilities.
+const SAMPLED_FOR_OUTPUTS: usize = 64;
 
 /// The model under test, with all that is needed to run it on images and to judge its answers.
 #[derive(Clone)]
@@ -30,7 +33,7 @@ pub struct Subject {
     pub engine: Engine,
     pub model: Model,
     pub view: View,
-    pub rule: Rule,
+    pub task: Arc<dyn Task>,
     /// They depend on the view's framing, so a subject with another one needs its own.
     pub photos: Arc<Photos>,
     /// Present if instances keep the model's first layers.
@@ -38,28 +41,59 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// The number of classes that the model tells apart, or `None` for regression.
-    pub fn classes(&self) -> Option<usize> {
-        match self.rule {
-            // A single output stands for two classes.
-            Rule::TopClass(..) => Some(self.model.graph.output_size().max(2)),
-            Rule::Within(..) => None,
+    /// `task` has yet to be [fitted](Self::fit_task), unless the model is one that mutaug trains.
+    pub fn new(engine: Engine, model: Model, view: View, task: &dyn Task) -> Self {
+        Self {
+            engine,
+            task: task.with_head(model.head),
+            model,
+            view,
+            photos: Arc::default(),
+            features: None,
         }
+    }
+
+    /// Fits the task to the model, which was read from `file`, and to its outputs on the `tests`.
+    pub fn fit_task(
+        &mut self,
+        tests: &Dataset,
+        kind: Option<OutputKind>,
+        file: &Path,
+    ) -> Result<()> {
+        self.task = self.task.for_model(&ModelOutputs {
+            file,
+            head: self.model.head,
+            count: self.model.graph.output_size(),
+            kind,
+            labels: tests.labels(),
+            beyond_unit: &|| self.output_beyond_unit(tests),
+        })?;
+        Ok(())
+    }
+
+    fn output_beyond_unit(&self, tests: &Dataset) -> Result<Option<f32>> {
+        let sample = even_sample(tests, SAMPLED_FOR_OUTPUTS);
+        let graphs = std::slice::from_ref(&self.model.graph);
+        let mut found = None;
+        self.run(graphs, Tests::Set(&sample), &Silent, |_, outputs| {
+            let rows = (0..outputs.images()).map(|image| outputs.row(image, 0));
+            let mut values = rows.flat_map(|row| self.task.outputs(row));
+            found = found.or(values.find(|value| !(0.0..=1.0).contains(value)));
+        })?;
+        Ok(found)
+    }
+
+    /// The number of classes that the model tells apart, if its task has classes.
+    pub fn classes(&self) -> Option<usize> {
+        self.task.classes(self.model.graph.output_size())
     }
 
     /// Another model on the same task, judged through its own final function.
     pub fn with_model(&self, model: Model) -> Self {
-        let rule = match self.rule {
-            Rule::TopClass(_, cut) => Rule::TopClass(model.head, cut),
-            Rule::Within(tolerance, _) => Rule::Within(tolerance, model.head),
-        };
         Self {
-            engine: self.engine.clone(),
+            task: self.task.with_head(model.head),
             model,
-            view: self.view.clone(),
-            rule,
-            photos: self.photos.clone(),
-            features: self.features.clone(),
+            ..self.clone()
         }
     }
 
@@ -197,7 +231,7 @@ impl Subject {
                 for (member, answers) in answers.iter_mut().enumerate() {
                     for image in 0..outputs.images() {
                         let label = tests.label(first + image);
-                        answers.push(self.rule.is_right(outputs.row(image, member), label));
+                        answers.push(self.task.is_right(outputs.row(image, member), label));
                     }
                 }
             })?;

@@ -1,6 +1,6 @@
 //! How the unmutated model does on the tests, which everything else is measured against.
 
-use mutaug_datasets::Dataset;
+use mutaug_datasets::{Dataset, Label};
 
 use super::leads::{Probe, TestOutputs};
 use super::model_under_test::Subject;
@@ -18,7 +18,9 @@ pub struct OriginalPredictions {
     pub margins: Vec<f32>,
     /// The nearest wrong answer.
     pub rivals: Vec<usize>,
-    pub(super) top_classes: Vec<usize>,
+    pub answers: Vec<Label>,
+    /// As [`Task::margin_at_stake`](crate::task::Task::margin_at_stake) gives them.
+    pub at_stake: Vec<Option<f32>>,
     pub probes: Vec<Probe>,
     pub outputs: Vec<TestOutputs>,
 }
@@ -30,7 +32,7 @@ impl OriginalPredictions {
     }
 
     pub fn on(subject: &Subject, tests: Tests, observer: &dyn Observer) -> Result<Self> {
-        let rule = subject.rule;
+        let task = &*subject.task;
         let graphs = std::slice::from_ref(&subject.model.graph);
         let mut predictions = Self::default();
         let with_outputs = even_positions(tests.len(), MAX_TESTS_WITH_OUTPUTS);
@@ -39,14 +41,15 @@ impl OriginalPredictions {
                 let test = first + image;
                 let label = tests.label(test);
                 let row = outputs.row(image, 0);
-                predictions.right.push(rule.is_right(row, label));
-                predictions.margins.push(rule.margin(row, label));
-                predictions.rivals.push(rule.rival(row, label));
-                predictions.top_classes.push(rule.top_class(row));
-                predictions.probes.push(Probe::new(test, rule, row, label));
+                predictions.right.push(task.is_right(row, label));
+                predictions.margins.push(task.margin(row, label));
+                predictions.rivals.push(task.nearest_rival(row, label));
+                predictions.answers.push(task.answer(row));
+                predictions.at_stake.push(task.margin_at_stake(row, label));
+                predictions.probes.push(Probe::new(test, task, row, label));
                 if with_outputs.binary_search(&test).is_ok()
                     && row.iter().all(|output| output.is_finite())
-                    && let Some(scores) = rule.class_scores(row)
+                    && let Some(scores) = task.class_scores(row)
                 {
                     predictions.outputs.push(TestOutputs { test, scores });
                 }
@@ -61,6 +64,7 @@ impl OriginalPredictions {
         let margins = Vec::from_iter(margins);
         Self {
             right: vec![true; margins.len()],
+            at_stake: margins.iter().copied().map(Some).collect(),
             margins,
             ..Self::default()
         }
@@ -68,6 +72,11 @@ impl OriginalPredictions {
 
     pub fn right_count(&self) -> usize {
         self.right.iter().filter(|&&right| right).count()
+    }
+
+    /// The number of tests that a mutant could lose.
+    pub fn at_stake_count(&self) -> usize {
+        self.at_stake.iter().flatten().count()
     }
 
     pub fn accuracy(&self) -> f64 {

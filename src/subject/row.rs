@@ -6,7 +6,7 @@ use mutaug_datasets::Label;
 use serde::{Deserialize, Serialize};
 
 use super::leads::Leads;
-use super::rule::Rule;
+use crate::task::Task;
 
 /// A mutant that is wrong on more of the model's right answers than this is trivial: almost any
 /// test set would kill it.
@@ -57,27 +57,6 @@ pub struct Estimate {
     pub sampled_errors: usize,
 }
 
-/// How the model itself does on a test.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    Wrong,
-    /// Right, but by so little that harmless rounding could undo it.
-    NearTie,
-    Clear,
-}
-
-impl Standing {
-    pub fn of(rule: Rule, row: &[f32], label: Label, kill_margin: f32) -> Self {
-        if !rule.is_right(row, label) {
-            Self::Wrong
-        } else if rule.margin(row, label) < kill_margin {
-            Self::NearTie
-        } else {
-            Self::Clear
-        }
-    }
-}
-
 /// A set of tests, with one bit for each.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Bits(Vec<u64>);
@@ -111,27 +90,27 @@ impl Row {
     pub fn record(
         &mut self,
         test: usize,
-        rule: Rule,
-        label: Label,
-        standing: Standing,
+        task: &dyn Task,
+        label: &Label,
+        kill_margin: f32,
         model: &[f32],
         mutant: &[f32],
     ) {
         self.tests_met += 1;
-        self.reach = self.reach.max(reach(rule, label, model, mutant));
+        self.reach = self.reach.max(reach(task, label, model, mutant));
         if !self.changed {
             self.changed = outputs_differ(model, mutant);
         }
-        if !rule.is_right(mutant, label) {
-            self.non_finite |= mutant.iter().any(|value| !value.is_finite());
-            if standing != Standing::Wrong {
-                self.errors.insert(test);
-            }
-            if standing == Standing::Clear {
+        if task.is_right(mutant, label) {
+            self.fixes += usize::from(!task.is_right(model, label));
+            return;
+        }
+        self.non_finite |= mutant.iter().any(|value| !value.is_finite());
+        if let Some(margin) = task.lost_margin(model, mutant, label) {
+            self.errors.insert(test);
+            if margin >= kill_margin {
                 self.kills.insert(test);
             }
-        } else if standing == Standing::Wrong {
-            self.fixes += 1;
         }
     }
 
@@ -171,14 +150,14 @@ impl Row {
     pub fn killed_classes(&self, labels: &[Label]) -> Vec<usize> {
         let classes: BTreeSet<usize> = self
             .killers()
-            .filter_map(|test| labels[test].class())
+            .flat_map(|test| labels[test].classes().iter().copied())
             .collect();
         classes.into_iter().collect()
     }
 }
 
-fn reach(rule: Rule, label: Label, model: &[f32], mutant: &[f32]) -> f32 {
-    let shift = rule.margin(mutant, label) - rule.margin(model, label);
+fn reach(task: &dyn Task, label: &Label, model: &[f32], mutant: &[f32]) -> f32 {
+    let shift = task.margin(mutant, label) - task.margin(model, label);
     let mut scores = model.to_vec();
     let last = MAX_SPREAD_CLASSES.min(scores.len()) - 1;
     let (_, &mut lowest, _) = scores.select_nth_unstable_by(last, |a, b| b.total_cmp(a));

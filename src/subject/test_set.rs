@@ -21,10 +21,10 @@ pub struct FramedTest<'a> {
     /// As it was before that.
     pub image: &'a Image,
     pub framed: &'a [u8],
-    pub label: Label,
+    pub label: &'a Label,
 }
 
-impl Tests<'_> {
+impl<'a> Tests<'a> {
     pub fn len(self) -> usize {
         match self {
             Self::Set(set) => set.len(),
@@ -33,9 +33,9 @@ impl Tests<'_> {
         }
     }
 
-    pub fn label(self, test: usize) -> Label {
+    pub fn label(self, test: usize) -> &'a Label {
         match self {
-            Self::Set(set) => set.labels()[test],
+            Self::Set(set) => &set.labels()[test],
             Self::Framed(images) => images[test].label,
             Self::Chosen(all, positions) => all.label(positions[test]),
         }

@@ -218,7 +218,10 @@ fn write_images(job: &Job, folder: &Path) -> Result<DataFiles> {
         channels,
         pixels: job.data.render(example, job.seed),
     });
-    let labels = examples.iter().map(|example| example.label).collect();
+    let labels = examples
+        .iter()
+        .map(|example| example.label.into())
+        .collect();
     Dataset::from_images(images.collect(), labels)
         .and_then(|set| set.save(&data, None))
         .map_err(unwritable)?;

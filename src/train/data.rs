@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use mutaug_datasets::Label;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 use sha2::{Digest as _, Sha256};
 
 use super::digest::Digest;
+use super::label::SingleLabel;
 use crate::engine::{FeatureRow, Features, ImageKey, Images};
 use crate::model::{Graph, Layout, Preprocessing};
 use crate::seeding::generator;
@@ -46,7 +46,7 @@ struct Source {
 pub struct Example {
     /// A position among the original images.
     pub image: u32,
-    pub label: Label,
+    pub label: SingleLabel,
     /// The deviation of added Gaussian noise, as a share of the image's own deviation.
     pub noise: f32,
 }
@@ -54,7 +54,11 @@ pub struct Example {
 impl TrainingSet {
     /// `pixels` holds one image per label, each of `preprocessing.size` in height, width, channel
     /// order.
-    pub fn new(pixels: Vec<u8>, labels: &[Label], preprocessing: Preprocessing) -> Result<Self> {
+    pub fn new(
+        pixels: Vec<u8>,
+        labels: &[SingleLabel],
+        preprocessing: Preprocessing,
+    ) -> Result<Self> {
         if labels.is_empty() || pixels.is_empty() {
             return Err(refusal("is empty"));
         }

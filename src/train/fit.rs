@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use mutaug_datasets::Label;
 use rand::seq::SliceRandom;
 
 use super::job::Job;
+use super::label::SingleLabel;
 use super::loss::{Loss, is_binary};
 use super::recipe::Recipe;
 use crate::engine::Engine;
@@ -22,7 +22,7 @@ pub(super) type BeforeStep<'a> = &'a mut dyn FnMut() -> Result<bool>;
 struct Sample {
     /// A position in [`Setup::images`].
     image: u32,
-    label: Label,
+    label: SingleLabel,
 }
 
 /// The data and progress of one of the jobs that train together.
@@ -228,7 +228,7 @@ struct Driver<'a, 'b> {
     head: Head,
     before_step: BeforeStep<'b>,
     images: Vec<u32>,
-    labels: Vec<Label>,
+    labels: Vec<SingleLabel>,
     /// Each member's summed loss since this was last cleared.
     losses: Vec<f32>,
 }
@@ -334,14 +334,14 @@ impl Driver<'_, '_> {
 struct BatchLoss<'a> {
     loss: Loss,
     head: Head,
-    labels: &'a [Label],
+    labels: &'a [SingleLabel],
     images_per_member: usize,
     /// For each member, whether its targets of 0 become -1. See [`Loss::wants_signs`].
     uses_signs: Vec<bool>,
 }
 
 impl<'a> BatchLoss<'a> {
-    fn new(loss: Loss, head: Head, labels: &'a [Label], members: usize) -> Self {
+    fn new(loss: Loss, head: Head, labels: &'a [SingleLabel], members: usize) -> Self {
         let images_per_member = labels.len() / members;
         let uses_signs = labels
             .chunks(images_per_member)

@@ -1,9 +1,9 @@
 //! Losses and their gradients, as Keras defines them: on the model's own output, after its softmax
 //! or sigmoid, against a one-hot or numeric target.
 
-use mutaug_datasets::Label;
 use serde::{Deserialize, Serialize};
 
+use super::label::SingleLabel;
 use crate::model::Head;
 
 /// Keeps logarithms and quotients finite.
@@ -149,7 +149,7 @@ impl Loss {
 }
 
 /// Whether a label's targets are all 0 or 1, as those of a class are.
-pub(super) fn is_binary(label: Label) -> bool {
+pub(super) fn is_binary(label: SingleLabel) -> bool {
     label.class().is_some() || [0.0, 1.0].contains(&label.number())
 }
 

@@ -41,7 +41,7 @@ impl ValidityCheck for Typical<'_> {
     }
 
     fn accepts(&self, image: &NewImage) -> bool {
-        self.0.is_typical(image.figures(), image.seed.label)
+        self.0.is_typical(image.figures(), &image.seed.label)
     }
 }
 

@@ -103,16 +103,21 @@ impl<'a> NewImage<'a> {
         self.seed.image.channels
     }
 
-    /// The class that it will be labelled with, or `None` for regression.
+    /// The class that it will be labelled with, if it has exactly one.
     pub fn class(&self) -> Option<usize> {
         self.seed.label.class()
+    }
+
+    /// All its classes, of which a multi-label image has any number.
+    pub fn classes(&self) -> &[usize] {
+        self.seed.label.classes()
     }
 
     /// The regression target that it will be labelled with, or `None` for classification.
     pub fn target(&self) -> Option<f32> {
         match self.seed.label {
             Label::Target(target) => Some(target),
-            Label::Class(_) => None,
+            _ => None,
         }
     }
 
@@ -120,7 +125,7 @@ impl<'a> NewImage<'a> {
     pub fn figures(&self) -> &Figures {
         // This visits every reference, so it is left until a check asks.
         self.figures.get_or_init(|| {
-            let label = Some(self.seed.label);
+            let label = Some(&self.seed.label);
             let neighbours =
                 self.references
                     .neighbours(&self.signature, label, self.seed.test_position);

@@ -45,7 +45,7 @@ pub fn near(
     framed: &[u8],
 ) -> Vec<Constraint> {
     let size = references.size;
-    let label = Some(seed.label);
+    let label = Some(&seed.label);
     let signature = Signature::new(framed, size);
     let neighbours = references.neighbours(&signature, label, seed.test_position);
     let figures = references.figures(&neighbours, Statistics::new(framed, size), label);
@@ -76,7 +76,7 @@ pub fn near(
 
     if let Some(ratio) = figures.class_ratio
         && let Some(seed_ratio) = seed_figures.class_ratio
-        && let Some(slack) = slack(ratio, seed_ratio, limits.typical_ratio_of(seed.label))
+        && let Some(slack) = slack(ratio, seed_ratio, limits.typical_ratio_of(&seed.label))
     {
         // The quotient rule.
         let divisor = neighbours.distance_to_other_labels();

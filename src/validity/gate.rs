@@ -34,7 +34,7 @@ impl Gate {
         let passing = real
             .iter()
             .filter(|(label, figures)| {
-                limits.is_in_distribution(figures) && limits.is_label_plausible(figures, *label)
+                limits.is_in_distribution(figures) && limits.is_label_plausible(figures, label)
             })
             .count();
         let ratios = real.iter().filter_map(|(_, figures)| figures.class_ratio);
@@ -65,7 +65,12 @@ impl Gate {
     }
 
     /// The real image at the position `excluded` does not count as a neighbour.
-    pub fn measure(&self, framed: &[u8], label: Option<Label>, excluded: Option<usize>) -> Figures {
+    pub fn measure(
+        &self,
+        framed: &[u8],
+        label: Option<&Label>,
+        excluded: Option<usize>,
+    ) -> Figures {
         let size = self.references.size;
         let neighbours = self
             .references
@@ -76,13 +81,13 @@ impl Gate {
 
     /// Measures the `seed` or an image that was made from it.
     pub fn measure_from(&self, seed: &Seed, framed: &[u8]) -> Figures {
-        self.measure(framed, Some(seed.label), seed.test_position)
+        self.measure(framed, Some(&seed.label), seed.test_position)
     }
 
     /// Whether the `seed`, or an image made from it, is within the limits for new images.
     pub fn is_typical(&self, seed: &Seed, framed: &[u8]) -> bool {
         self.limits
-            .is_typical(&self.measure_from(seed, framed), seed.label)
+            .is_typical(&self.measure_from(seed, framed), &seed.label)
     }
 
     /// The limits that an image made from the `seed` is nearing, with gradients by `framed`.
@@ -109,7 +114,7 @@ impl Gate {
         self.limits.is_in_distribution(figures)
     }
 
-    pub fn is_label_plausible(&self, figures: &Figures, label: Label) -> bool {
+    pub fn is_label_plausible(&self, figures: &Figures, label: &Label) -> bool {
         self.limits.is_label_plausible(figures, label)
     }
 

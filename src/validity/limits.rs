@@ -92,17 +92,17 @@ impl Limits {
             .all(|limit| limit.with_tone_slack().allows(figures))
     }
 
-    pub fn is_label_plausible(&self, figures: &Figures, label: Label) -> bool {
+    pub fn is_label_plausible(&self, figures: &Figures, label: &Label) -> bool {
         let limit = self.plausible_ratio.max(self.median_ratio(label));
         figures.class_ratio.is_none_or(|ratio| ratio <= limit)
     }
 
     /// The highest class ratio of a new image with this `label`.
-    pub fn typical_ratio_of(&self, label: Label) -> f32 {
+    pub fn typical_ratio_of(&self, label: &Label) -> f32 {
         self.typical_ratio.max(self.median_ratio(label))
     }
 
-    fn median_ratio(&self, label: Label) -> f32 {
+    fn median_ratio(&self, label: &Label) -> f32 {
         let median = label
             .class()
             .and_then(|class| self.median_ratios.get(&class));
@@ -111,7 +111,7 @@ impl Limits {
 
     /// Whether an image passes with no slack in tone, and is not among the most doubtful of its
     /// class. A search goes right up to any limit, so its images are held to this stricter one.
-    pub fn is_typical(&self, figures: &Figures, label: Label) -> bool {
+    pub fn is_typical(&self, figures: &Figures, label: &Label) -> bool {
         is_within(&self.distribution, figures)
             && figures
                 .class_ratio

@@ -71,7 +71,7 @@ impl References {
                 let framed = subject.frame(set, position)?;
                 Ok(Reference {
                     position,
-                    label: set.labels()[position],
+                    label: set.labels()[position].clone(),
                     signature: Signature::new(&framed, size),
                     statistics: Statistics::new(&framed, size),
                 })
@@ -93,10 +93,10 @@ impl References {
         evenly_spaced(self.images.len(), MAX_CALIBRATED)
             .map(|index| {
                 let image = &self.images[index];
-                let label = Some(image.label);
+                let label = Some(&image.label);
                 let neighbours = self.neighbours(&image.signature, label, Some(image.position));
                 (
-                    image.label,
+                    image.label.clone(),
                     self.figures(&neighbours, image.statistics, label),
                 )
             })
@@ -112,7 +112,7 @@ impl References {
     pub fn neighbours(
         &self,
         signature: &Signature,
-        label: Option<Label>,
+        label: Option<&Label>,
         excluded: Option<usize>,
     ) -> Neighbours {
         let missing = Neighbour {
@@ -128,7 +128,7 @@ impl References {
             || {
                 for (index, reference) in self.images.iter().enumerate() {
                     let distance = signature.distance(&reference.signature);
-                    let nearest = if Some(reference.label) == label {
+                    let nearest = if Some(&reference.label) == label {
                         &mut neighbours.same_label
                     } else {
                         &mut neighbours.other_labels
@@ -155,7 +155,7 @@ impl References {
         &self,
         neighbours: &Neighbours,
         statistics: Statistics,
-        label: Option<Label>,
+        label: Option<&Label>,
     ) -> Figures {
         let nearest = neighbours.of_any_label();
         let class_ratio = self
@@ -172,7 +172,7 @@ impl References {
         }
     }
 
-    fn can_check_class(&self, label: Option<Label>) -> bool {
+    fn can_check_class(&self, label: Option<&Label>) -> bool {
         let Some(class) = label.and_then(Label::class) else {
             return false;
         };

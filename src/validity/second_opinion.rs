@@ -20,7 +20,11 @@ impl SecondOpinion {
     }
 
     /// Whether it is right on each of the `images`, after its own preprocessing.
-    pub fn agrees(&self, images: &[(&Image, Label)], observer: &dyn Observer) -> Result<Vec<bool>> {
+    pub fn agrees(
+        &self,
+        images: &[(&Image, &Label)],
+        observer: &dyn Observer,
+    ) -> Result<Vec<bool>> {
         let subject = &self.subject;
         let framed: Vec<Vec<u8>> = images
             .par_iter()

@@ -1,10 +1,11 @@
 //! A real image that new ones are made from, and compared with.
 
 use mutaug_datasets::{Dataset, Image, Label};
-use mutaug_transforms::{Bounds, Renderer, Signature, Statistics};
+use mutaug_transforms::{Bounds, Recipe, Renderer, Signature, Statistics};
 
 use crate::Result;
 use crate::subject::Subject;
+use crate::task::Movement;
 
 pub struct Seed {
     /// Its position in the set that it comes from.
@@ -37,7 +38,7 @@ impl Seed {
         let framed = subject.frame(set, position)?;
         Ok(Self {
             position,
-            label: set.labels()[position],
+            label: set.labels()[position].clone(),
             image,
             test_position: is_test.then_some(position),
             signature: Signature::new(&framed, size),
@@ -56,6 +57,24 @@ impl Seed {
         let differences = self.framed.iter().zip(framed).map(|(a, b)| a.abs_diff(*b));
         let squares: u64 = differences.map(|own| u64::from(own).pow(2)).sum();
         (squares as f32 / framed.len() as f32).sqrt()
+    }
+
+    /// The label of the image that the `recipe` makes, unless that spoils it.
+    pub fn label_after(
+        &self,
+        recipe: &Recipe,
+        bounds: &Bounds,
+        subject: &Subject,
+    ) -> Option<Label> {
+        let seed = &self.image;
+        subject.task.moved(
+            &self.label,
+            &Movement {
+                seed,
+                recipe,
+                bounds,
+            },
+        )
     }
 
     pub fn renderer(&self, bounds: &Bounds) -> Renderer {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use mutaug::Scoring;
 use mutaug::report::{Report, Role, Verdict};
 
-use crate::support::{SMALL, TestDir, assert_same_verdicts, file_names, post_training};
+use crate::support::{SCORED, SMALL, TestDir, assert_same_verdicts, file_names, post_training};
 
 /// The tests that kills.csv lists for each mutant.
 fn listed_kills(dir: &TestDir, run: &str) -> BTreeMap<String, BTreeSet<String>> {
@@ -114,7 +114,7 @@ fn a_review_finds_the_killers_that_an_adaptive_run_stopped_before() {
 #[test]
 fn a_dry_run_prints_the_plan_that_the_run_then_follows() {
     let dir = TestDir::new();
-    let line = format!("score {SMALL} --out run");
+    let line = format!("score {SCORED} --out run");
     let plan = &dir.json(&format!("{line} --dry-run"))["plan"];
     assert!(!dir.path("run").exists());
     assert_eq!(plan["scoring"], "exact");

@@ -5,8 +5,8 @@ use mutaug_datasets::{Image, Label, sample};
 
 use crate::models::Net;
 use crate::support::{
-    SMALL, TRAINED, TestDir, WEAK_TESTS, assert_same_verdicts, file_names, images_of, part_of,
-    post_training, small_on,
+    SCORED, SMALL, TRAINED, TestDir, WEAK_TESTS, assert_same_verdicts, class_of, file_names,
+    images_of, part_of, post_training, scored_on, small_on,
 };
 
 #[test]
@@ -35,12 +35,12 @@ fn the_enlarged_set_is_the_originals_and_then_the_saved_images_and_scores_as_rep
     for (test, image) in (WEAK_TESTS..).zip(&report.images) {
         let saved = Image::open(&dir.path("run/generated").join(&image.file)).unwrap();
         assert_eq!(new.image(test).unwrap(), saved);
-        let label = Label::Class(image.label as usize);
+        let label = Label::Class(class_of(image));
         assert_eq!(new.labels()[test], label);
         assert_eq!(old.labels()[image.seed], label);
     }
 
-    let again = dir.report(&format!("score {} --out again", small_on("run/tests.npz")));
+    let again = dir.report(&format!("score {} --out again", scored_on("run/tests.npz")));
     assert_eq!(again.model.accuracy, 1.0);
     for (first, second) in report.mutants.iter().zip(&again.mutants) {
         if first.before.counts() {
@@ -93,6 +93,7 @@ fn held_out_mutants_have_no_say_in_the_images() {
         let with = dir.report(&format!("augment {SMALL} {limit} --out with{nth}"));
         let without = dir.report(&format!("augment {SMALL} {limit} --out without{nth}"));
         assert!(without.mutants.len() < with.mutants.len());
+        assert_eq!(with.images.len(), 6, "the rejected image is replaced");
         assert_eq!(file_names(&with.images), file_names(&without.images));
     }
 }
@@ -203,27 +204,40 @@ fn every_format_gives_the_same_verdicts_and_comes_back_in_kind() {
 #[test]
 fn exported_mutants_fail_the_tests_that_kill_them() {
     let dir = TestDir::new();
-    let weak = dir.report(&format!("score {SMALL} --out weak"));
-    dir.ok("export weak --to weak-mutants");
-    for mutant in weak.mutants.iter().filter(|mutant| mutant.before.counts()) {
-        let model = format!("weak-mutants/{}/0.onnx", mutant.id);
-        if ["resize", "crop", "jpeg"].contains(&mutant.operator.as_str()) {
-            assert!(!dir.path(&model).exists());
-            continue;
+    // The weak set kills only release faults.
+    let all = "--model lenet5.onnx --tests digits.npz --device cpu";
+    dir.ok(&format!("dataset weaken {all} --keep 990 --out strong.npz"));
+    for (set, flags) in [("weak", ""), ("strong", "--no-release")] {
+        let inputs = scored_on(&format!("{set}.npz"));
+        let report = dir.report(&format!("score {inputs} {flags} --out {set}"));
+        dir.ok(&format!("export {set} --to {set}-mutants"));
+        let mut failing = 0;
+        for mutant in report
+            .mutants
+            .iter()
+            .filter(|mutant| mutant.before.counts())
+        {
+            let model = format!("{set}-mutants/{}/0.onnx", mutant.id);
+            if ["resize", "crop", "jpeg"].contains(&mutant.operator.as_str()) {
+                assert!(!dir.path(&model).exists());
+                continue;
+            }
+            let check = dir.json(&format!("check --model {model} --tests {set}.npz"));
+            let error_rate = 1.0 - check["model"]["accuracy"].as_f64().unwrap();
+            assert!(
+                (error_rate - mutant.error_rate.unwrap()).abs() < 1e-9,
+                "{model}"
+            );
+            failing += usize::from(error_rate > 0.0);
         }
-        let check = dir.json(&format!("check --model {model} --tests weak.npz"));
-        let error_rate = 1.0 - check["model"]["accuracy"].as_f64().unwrap();
-        assert!(
-            (error_rate - mutant.error_rate.unwrap()).abs() < 1e-9,
-            "{model}"
-        );
+        assert!(failing >= 5, "{set}: {failing}");
     }
 }
 
 #[test]
 fn a_score_below_the_minimum_exits_with_1_and_no_survivor_suggests_subtler_mutants() {
     let dir = TestDir::new();
-    let gated = dir.run(&format!("score {SMALL} --min-score 0.9 --out run"));
+    let gated = dir.run(&format!("score {SCORED} --min-score 0.9 --out run"));
     assert_eq!(gated.code, Some(1));
     assert!(gated.stderr.contains("--min-score"));
     assert!(dir.path("run/report.html").exists());

@@ -2,7 +2,7 @@
 
 use mutaug_datasets::{Image, Label, sample};
 
-use crate::support::{SMALL, TestDir};
+use crate::support::{SCORED, SMALL, TestDir};
 
 fn save(dir: &TestDir, name: &str, side: usize, labels: &[usize]) {
     let image = Image {
@@ -75,7 +75,7 @@ fn unusable_settings_exit_with_2() {
         ("--shard 3/2", "K/N"),
     ];
     for (flags, word) in cases {
-        dir.refuses(&format!("score {SMALL} --out run {flags}"), 2, &[word]);
+        dir.refuses(&format!("score {SCORED} --out run {flags}"), 2, &[word]);
     }
     dir.refuses(
         "score --model lenet5.onnx --tests weak.npz",
@@ -98,7 +98,7 @@ fn other_peoples_files_and_other_runs_are_never_replaced() {
     let dir = TestDir::new();
     dir.write("mine/notes.txt", "keep");
     dir.refuses(
-        &format!("score {SMALL} --out mine"),
+        &format!("score {SCORED} --out mine"),
         2,
         &["mine", "not a run folder"],
     );
@@ -121,7 +121,7 @@ fn other_peoples_files_and_other_runs_are_never_replaced() {
         &["never modified"],
     );
     assert!(dir.results("run") == before);
-    dir.report(&format!("score {SMALL} --out run --overwrite"));
+    dir.report(&format!("score {SCORED} --out run --overwrite"));
     assert!(!dir.path("run/tests.npz").exists());
     assert_eq!(dir.text("run/notes.txt"), "keep");
 }

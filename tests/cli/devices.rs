@@ -30,6 +30,20 @@ fn assert_runs_like_the_cpu(device: &str) {
     assert_eq!(verdicts_before(&other), verdicts_before(&cpu));
     assert_eq!(other.images.len(), 1);
 
+    // Those tests kill nothing, and these do.
+    let score = "score --model conv.onnx --tests weak.npz --operators NEB --max-mutants 4";
+    let [expected, found] = ["cpu", device].map(|device| {
+        let line = format!("{score} --placebos 0 --device {device} --out score-{device}");
+        Vec::from_iter(
+            dir.report(&line)
+                .mutants
+                .iter()
+                .map(|mutant| mutant.error_rate),
+        )
+    });
+    assert!(expected.iter().any(|&rate| rate > Some(0.0)));
+    assert_eq!(found, expected);
+
     let pre = "--operators TRD:90 --train-size 500 --instances 4 --placebos 0 --max-new 2";
     let report = dir.report(&format!(
         "augment {TRAINED} {pre} --device {device} --out pre"

@@ -1,6 +1,6 @@
 //! Text files in a legacy code page, from the first command to the last.
 
-use crate::support::{TestDir, small_on};
+use crate::support::{TestDir, scored_on, small_on};
 
 /// In Windows-1251, the byte of each letter is that of the first plus its place.
 const LETTERS: &str = "абвгдежзий";
@@ -66,7 +66,7 @@ fn predictions_have_an_encoding_of_their_own() {
     dir.write("names.txt", names.join("\n"));
     dir.ok(&format!(
         "score {} --classes names.txt --out run",
-        small_on("weak.npz")
+        scored_on("weak.npz")
     ));
     let mut table = b"index,prediction\n".to_vec();
     for (index, label) in dir.set("weak.npz").labels().iter().enumerate() {

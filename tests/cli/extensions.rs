@@ -149,17 +149,15 @@ fn a_run_with_other_extensions_does_not_replace_it() {
 }
 
 #[test]
-fn a_job_keeps_the_source_of_an_error() {
+fn an_error_keeps_its_source() {
     let dir = TestDir::new();
     dir.remove("lenet5.onnx");
     let mut settings = settings(&dir);
     settings.operators.clear();
 
-    let from_job = Job::new(settings.clone()).score(&Silent).unwrap_err();
-    assert!(from_job.source().is_some(), "{from_job:?}");
-
-    // Programs written against the plain functions match on `Input`.
-    let from_function = mutaug::score(&settings, &Silent).unwrap_err();
-    assert!(matches!(from_function, Error::Input(_)));
-    assert_eq!(from_function.to_string(), from_job.to_string());
+    let error = mutaug::score(&settings, &Silent).unwrap_err();
+    assert!(
+        matches!(error, Error::File { .. }) && error.source().is_some(),
+        "{error:?}"
+    );
 }

@@ -104,7 +104,7 @@ fn graded_images_are_spread_and_come_after_the_kills() {
     for class in 0..10 {
         let own = graded
             .iter()
-            .filter(|image| image.label == f64::from(class));
+            .filter(|image| crate::support::class_of(image) == class);
         counts.push(own.count());
     }
     // The weak set has next to no seed images of some digits.

@@ -1,4 +1,4 @@
-//! Each command's help shows the flags that matter to it, and the others are still accepted.
+//! Each command takes the flags that matter to it, and no others.
 
 use crate::support::TestDir;
 
@@ -11,7 +11,7 @@ fn headings(help: &str) -> Vec<&str> {
 fn flags(help: &str) -> Vec<&str> {
     help.lines()
         .filter(|line| line.starts_with("      --"))
-        .filter_map(|line| line.split_whitespace().next())
+        .filter_map(|line| line.trim_start().split([' ', '[']).next())
         .collect()
 }
 
@@ -29,9 +29,9 @@ fn the_common_flags_come_first_under_their_own_heading() {
 }
 
 #[test]
-fn flags_that_do_not_affect_a_command_are_hidden() {
+fn flags_that_do_not_affect_a_command_are_refused() {
     let dir = TestDir::new();
-    for (command, shown, hidden) in [
+    for (command, shown, other) in [
         ("demo", "--max-new", "--model"),
         ("check", "--resize", "--out"),
         ("score", "--operators", "--strategy"),
@@ -42,16 +42,20 @@ fn flags_that_do_not_affect_a_command_are_hidden() {
     ] {
         let help = dir.ok(&format!("{command} --help")).stdout;
         assert!(flags(&help).contains(&shown), "{help}");
-        assert!(!flags(&help).contains(&hidden), "{help}");
+        dir.refuses(
+            &format!("{command} {other}=1"),
+            2,
+            &["unexpected argument", other],
+        );
     }
 }
 
 #[test]
-fn hidden_flags_are_accepted_and_global_ones_work_on_either_side() {
+fn a_config_may_hold_any_flag_and_global_ones_work_on_either_side() {
     let dir = TestDir::new();
-    let hidden = "--model lenet5.onnx --strategy random --max-new 3";
+    dir.write("all.toml", "model = 'lenet5.onnx'\nmax-new = 3");
     let json = dir
-        .ok(&format!("dataset info weak.npz {hidden} --json"))
+        .ok("dataset info weak.npz --config all.toml --json")
         .stdout;
     assert!(json.starts_with('{'), "{json}");
     assert_eq!(dir.ok("--json dataset info weak.npz").stdout, json);

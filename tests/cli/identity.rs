@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use mutaug::{Device, Error, Observer, Settings};
 
 use crate::models::Net;
-use crate::support::{SMALL, TestDir, assert_same_verdicts, small_on};
+use crate::support::{SCORED, SMALL, TestDir, assert_same_verdicts, small_on};
 
 fn original() -> Net {
     Net::lenet().with_batch_norm([0.0; 10]).plus(&[0.0; 10])
@@ -63,7 +63,7 @@ fn any_change_of_the_model_is_noticed_and_a_new_export_of_it_is_not() {
 #[test]
 fn unfinished_work_on_one_model_is_not_taken_for_another() {
     let dir = TestDir::new();
-    let line = format!("score {SMALL} --device cpu --out");
+    let line = format!("score {SCORED} --device cpu --out");
     dir.write(
         "lenet5.onnx",
         Net::lenet().with_batch_norm([0.0; 10]).bytes(),
@@ -76,7 +76,6 @@ fn unfinished_work_on_one_model_is_not_taken_for_another() {
     );
     settings.max_mutants = Some(24);
     settings.placebos = Some(1);
-    settings.max_new = Some(6);
     settings.device = Some(Device::Cpu);
     let stopped = mutaug::score(&settings, &StopAtWriting::default());
     assert!(matches!(stopped, Err(Error::Interrupted)));

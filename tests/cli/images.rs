@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use mutaug::Report;
 use mutaug_datasets::{Image, Label};
 
-use crate::support::{SMALL, TestDir, WEAK_TESTS, images_of, small_on};
+use crate::support::{SMALL, TestDir, WEAK_TESTS, class_of, images_of, small_on};
 
 const KILLING: &str = "--model lenet5.onnx --tests weak.npz --max-mutants 80 --placebos 0 \
                        --graded 0 --no-release";
@@ -56,7 +56,12 @@ fn only_the_allowed_transformations_are_used_within_their_bounds() {
     let config = "transforms = 'rotate, noise, warp'\nstrength = 2\n[bounds]\nrotate = 2.5";
     dir.write("c.toml", config);
     let report = dir.report(&format!("augment {SMALL} --config c.toml --out run"));
-    assert!(!report.images.is_empty());
+    assert!(
+        report
+            .images
+            .iter()
+            .any(|image| image.recipe.contains("deg"))
+    );
     for part in report
         .images
         .iter()
@@ -138,7 +143,7 @@ fn a_review_takes_the_names_of_the_enlarged_set() {
     dir.save("folders", &dir.set("weak.npz"));
     let report = dir.report(&format!("augment {} --out run", small_on("folders")));
     let image = &report.images[1];
-    let label = Label::Class(image.label as usize);
+    let label = Label::Class(class_of(image));
     let in_set = format!("run/tests/{label}/{}", image.name_in_set.as_ref().unwrap());
     let generated = dir.path("run/generated").join(&image.file);
     assert_eq!(

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use mutaug::report::{ImagePurpose, Role, Verdict};
+use mutaug::report::ImagePurpose;
 use mutaug_datasets::{Image, Label};
 
-use crate::support::{SMALL, TestDir, images_of, post_training, small_on};
+use crate::support::{SMALL, TestDir, class_of, images_of, post_training, small_on};
 
 /// The margins that ranking.csv gives the tests, in their order.
 fn margins(dir: &TestDir, run: &str) -> Vec<f32> {
@@ -35,7 +35,7 @@ fn save_with_near_ties(dir: &TestDir, name: &str) {
                 pixels: pixels.map(|pixel| pixel.round() as u8).collect(),
                 ..pair[0].clone()
             });
-            blend_labels.push(*label);
+            blend_labels.push(label.clone());
         }
     }
     dir.save_images("blends.npz", blends.clone(), blend_labels.clone());
@@ -43,7 +43,7 @@ fn save_with_near_ties(dir: &TestDir, name: &str) {
     for (at, margin) in margins(dir, "blends").into_iter().enumerate() {
         if (0.001..0.03).contains(&margin) {
             images.push(blends[at].clone());
-            labels.push(blend_labels[at]);
+            labels.push(blend_labels[at].clone());
         }
     }
     assert!(images.len() > weak.len() + 5);
@@ -133,7 +133,7 @@ fn a_rare_class_gets_images_of_both_kinds() {
             .images
             .iter()
             .filter(|image| image.purpose == purpose);
-        let labels = BTreeSet::from_iter(own.map(|image| image.label as usize));
+        let labels = BTreeSet::from_iter(own.map(class_of));
         assert_eq!(labels, [4, 9].into(), "{purpose:?}");
     }
 }
@@ -149,15 +149,16 @@ fn a_study_aims_the_search_at_the_placebos_and_a_run_does_not() {
     });
     assert!(usual == 0 && narrow > 0, "{usual} {narrow}");
 
-    let report = dir.report(&format!("augment {SMALL} --margin 0 --out run"));
-    for placebo in report
-        .mutants
-        .iter()
-        .filter(|mutant| mutant.role == Role::Placebo)
-    {
-        assert_eq!(
-            placebo.after == Verdict::Killed,
-            placebo.first_killer.is_some()
-        );
+    let stage = "Searching against placebos";
+    let study = dir.ok(&format!("{line} --margin 0 --out shown"));
+    assert!(study.stderr.contains(stage), "{study}");
+    let run = dir.ok(&format!(
+        "augment {SMALL} --margin 0 --device cpu --out run"
+    ));
+    assert!(!run.stderr.contains(stage), "{run}");
+    let images = dir.stored_report("run").images;
+    assert!(!images.is_empty());
+    for image in images {
+        assert!(!image.target.unwrap().starts_with("placebo"));
     }
 }

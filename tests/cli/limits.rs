@@ -1,7 +1,7 @@
 //! Work that cannot fit in memory, and names that could steer a terminal.
 
 use crate::models::{Net, Operand};
-use crate::support::{Output, SMALL, TestDir};
+use crate::support::{Output, SCORED, TestDir};
 
 /// A recipe with these `layers` before the last one.
 #[cfg(target_os = "linux")]
@@ -81,7 +81,7 @@ fn names_cannot_steer_the_terminal() {
         "dataset info folders --skip-bad --json".into(),
         format!("dataset convert weak.npz '{name}.npz'"),
         format!("check --model 'missing {name}' --tests weak.npz"),
-        format!("score {SMALL} --out '{name}'"),
+        format!("score {SCORED} --out '{name}'"),
         format!("verify '{name}' --model '{name}.onnx'"),
     ];
     for line in lines {

@@ -16,6 +16,7 @@ mod interruptions;
 #[cfg(unix)]
 mod kill_margin;
 mod limits;
+mod manual;
 mod models;
 #[cfg(unix)]
 mod ownership;

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::models::Net;
-use crate::support::{Output, SMALL, TestDir, files_below, small_on};
+use crate::support::{Output, SCORED, SMALL, TestDir, files_below, scored_on, small_on};
 
 #[test]
 fn a_users_files_in_the_run_folder_outlive_every_command() {
     let dir = TestDir::new();
-    dir.report(&format!("score {SMALL} --out run"));
+    dir.report(&format!("score {SCORED} --out run"));
     let own = [
         "tests/test_x.py",
         "tests.csv",
@@ -26,12 +26,12 @@ fn a_users_files_in_the_run_folder_outlive_every_command() {
     for name in own {
         dir.write(&format!("run/{name}"), "mine");
     }
-    dir.report(&format!("score {SMALL} --out run"));
+    dir.report(&format!("score {SCORED} --out run"));
     let report = dir.report(&format!("augment {SMALL} --out run"));
     dir.write("run/generated/list.txt", &report.images[0].file);
     dir.report("review run --reject run/generated/list.txt");
     dir.report("review run --undo");
-    dir.report(&format!("score {SMALL} --seed 1 --overwrite --out run"));
+    dir.report(&format!("score {SCORED} --seed 1 --overwrite --out run"));
     for name in own {
         assert_eq!(dir.text(&format!("run/{name}")), "mine", "{name}");
     }
@@ -52,7 +52,7 @@ fn refuses_to_lose(dir: &TestDir, name: &str, line: &str, word: &str) {
 fn a_result_never_takes_the_place_of_a_users_file_or_of_an_edit() {
     let dir = TestDir::new();
     dir.ok("dataset convert weak.npz folders");
-    dir.report(&format!("score {SMALL} --out run"));
+    dir.report(&format!("score {SCORED} --out run"));
     let on_array = format!("augment {SMALL} --overwrite --out run");
     let on_folders = format!("augment {} --overwrite --out run", small_on("folders"));
     refuses_to_lose(&dir, "run/tests.npz", &on_array, "did not write");
@@ -82,7 +82,7 @@ fn a_study_replaces_only_its_own_files() {
     let dir = TestDir::new();
     let line = "study leave-one-out --model lenet5.onnx --tests weak.npz \
                 --operators NEB,WS --max-mutants 6 --out study";
-    dir.report(&format!("score {SMALL} --out study"));
+    dir.report(&format!("score {SCORED} --out study"));
     dir.remove("study/report.json");
     dir.write("study/leave-one-out.csv", "mine");
     dir.refuses_untouched(line, &["leave-one-out.csv", "did not write"]);
@@ -204,14 +204,14 @@ fn a_refused_command_leaves_nothing_behind() {
         format!("augment {} --out link/3/deep/aug", small_on("folders")),
         format!("augment {SMALL} --out run/tests/aug"),
         format!("augment {SMALL} --operators NEBB --out new/deep/run"),
-        format!("score {SMALL} {training} poor.toml --out new"),
+        format!("score {SCORED} {training} poor.toml --out new"),
         format!(
             "score {} {training} small.toml --cache folders/cache --out new",
-            small_on("folders")
+            scored_on("folders")
         ),
         format!(
             "study balance {} --sample-size 5 --out folders/study",
-            small_on("folders")
+            "--model lenet5.onnx --tests folders"
         ),
         "demo --operators NEBB --out new".into(),
         "export run --to folders/mutants".into(),
@@ -222,8 +222,27 @@ fn a_refused_command_leaves_nothing_behind() {
         "review nowhere --undo".into(),
         "review run --undo".into(),
     ];
-    for line in lines {
-        dir.refuses_untouched(&line, &[]);
+    let into_input = "write into this input";
+    let causes = [
+        into_input,
+        into_input,
+        "among the files of a run",
+        "`NEBB` is no operator",
+        "not how the model was made",
+        into_input,
+        into_input,
+        "`NEBB` is no operator",
+        into_input,
+        "a different file is there",
+        "inside the set",
+        "inside the set",
+        into_input,
+        "not a run folder",
+        "no review to undo",
+    ];
+    assert_eq!(lines.len(), causes.len());
+    for (line, cause) in lines.iter().zip(causes) {
+        dir.refuses_untouched(line, &[cause]);
     }
 }
 

@@ -6,7 +6,7 @@ use mutaug::report::{Family, Role, Verdict};
 use mutaug_datasets::{Dataset, Label, sample};
 
 use crate::support::{
-    SMALL, TRAINED, TestDir, assert_same_verdicts, images_of, part_of, post_training, pre_training,
+    SCORED, TRAINED, TestDir, assert_same_verdicts, images_of, part_of, post_training, pre_training,
 };
 
 const REGRESSION_RECIPE: &str = "
@@ -109,7 +109,7 @@ fn a_recipe_that_did_not_make_the_model_is_refused() {
     let dir = TestDir::with_training();
     dir.write_poor_recipe();
     let line =
-        format!("score {SMALL} --train train.npz --recipe poor.toml --instances 2 --out run");
+        format!("score {SCORED} --train train.npz --recipe poor.toml --instances 2 --out run");
     dir.refuses(&line, 2, &["poor.toml", "not how the model was made"]);
 }
 

@@ -4,7 +4,7 @@ use mutaug::report::{Family, Role};
 
 use crate::support::{
     SMALL, TRAINED, TestDir, WEAK_TESTS, assert_same_verdicts, file_names, files_below,
-    post_training, pre_training, small_on,
+    post_training, pre_training, scored_on, small_on,
 };
 
 #[test]
@@ -102,7 +102,7 @@ fn a_review_changes_only_what_the_rejected_images_affect() {
     assert!(left.is_empty(), "renamed: {:?}", left.keys());
 
     // The verdicts are those of scoring the set that is left.
-    let scored = dir.report(&format!("score {} --out again", small_on("run/tests")));
+    let scored = dir.report(&format!("score {} --out again", scored_on("run/tests")));
     for (reviewed, scored) in after.mutants.iter().zip(&scored.mutants) {
         // These faults take their activations' ranges from the tests, so they differ between sets.
         let is_calibrated = ["quantisation", "calibration"].contains(&scored.operator.as_str());
@@ -149,7 +149,10 @@ fn a_review_of_pre_training_images_needs_no_instance() {
     let after = pre_training(&reviewed).after;
     let exact = pre_training(&scored).before;
     let is_a_bound = reviewed.notes.join("\n").contains("lower bounds");
-    assert!(after == exact || is_a_bound, "{after:?} {exact:?}");
+    assert!(
+        after == exact || (is_a_bound && after < exact),
+        "{after:?} {exact:?}"
+    );
     assert_eq!(
         reviewed.search.unwrap().pre_training_curve.last().copied(),
         after

@@ -4,7 +4,7 @@ use mutaug_datasets::{Image, Label};
 use serde_json::json;
 
 use crate::models::{Net, Operand};
-use crate::support::{TestDir, part_of, small_on};
+use crate::support::{TestDir, part_of, scored_on, small_on};
 
 /// Holds binary.npz, with four times as many ones as zeros.
 fn with_zeros_and_ones() -> TestDir {
@@ -159,6 +159,11 @@ fn class_names_in_the_models_metadata_give_the_order() {
     assert!(check["model"]["accuracy"].as_f64() > Some(0.95));
     assert_eq!(check["sources"]["classes"], "the model");
 
+    // A converter may drop the names, so a run keeps them.
+    dir.write("bare.onnx", reversed().bytes());
+    dir.report("score --model m.onnx --tests named --max-mutants 4 --out run");
+    dir.ok("verify run --model bare.onnx");
+
     dir.write(
         "m.onnx",
         reversed()
@@ -229,7 +234,7 @@ fn a_models_own_files_set_it_up_and_flags_win() {
 
     dir.report(&format!(
         "score {} --model-config hub --out run",
-        small_on("named")
+        scored_on("named")
     ));
     let config = dir.text("run/config.toml");
     assert!(

@@ -2,7 +2,7 @@
 
 use mutaug_datasets::{Dataset, Label, sample};
 
-use crate::support::{TestDir, images_of, part_of, small_on};
+use crate::support::{TestDir, images_of, part_of, scored_on, small_on};
 
 const RETRAIN: &str = "score --model lenet5.onnx --retrain head --family pre --operators TLN:40 \
                        --instances 2 --placebos 0 --device cpu --out run";
@@ -19,7 +19,7 @@ fn training_digits() -> Dataset {
 #[test]
 fn clearly_better_preprocessing_stops_a_run_until_the_set_up_is_confirmed() {
     let dir = TestDir::new();
-    let dim = format!("{} --std 14 --out run", small_on("digits.npz"));
+    let dim = format!("{} --std 14 --out run", scored_on("digits.npz"));
     for command in ["score", "augment", "study placebos"] {
         let words = ["With `--scale 255 --mean 0 --std 1`", "--confirm-setup"];
         dir.refuses(&format!("{command} {dim}"), 3, &words);
@@ -61,7 +61,7 @@ fn a_part_of_the_training_set_has_every_class_but_in_an_older_config() {
         dir.write(&format!("train/{label}/{index}.png"), png);
     }
     let line = format!("{RETRAIN} --train train --train-size 600 --tests weak.npz");
-    dir.write("old.toml", "format-version = 4");
+    dir.write("old.toml", "format-version = 4\ntrain-size = 600");
     let words = ["5, 6, 7, 8 and 9", "--train-size"];
     dir.refuses(&format!("{line} --config old.toml"), 2, &words);
     dir.ok(&line);
@@ -96,7 +96,10 @@ fn a_study_reads_its_sets_as_a_run_does() {
         list += &format!("{row}.png,{},{split}\n", weak.labels()[row]);
     }
     dir.write("data.csv", list);
-    let study = format!("study leave-one-out {} --out study", small_on("data.csv"));
+    let study = format!(
+        "study leave-one-out {} --out study",
+        small_on("data.csv").replace("--placebos 1", "")
+    );
     let stderr = dir.ok(&study).stderr;
     assert!(stderr.contains("only \"test\" is used"), "{stderr}");
 

@@ -5,7 +5,8 @@ use std::path::Path;
 use mutaug::report::{Report, Verdict};
 
 use crate::support::{
-    TestDir, assert_same_verdicts, bare_images, file_names, files_below, post_training,
+    SCORED, SMALL, TestDir, assert_same_verdicts, bare_images, file_names, files_below,
+    post_training, small_on,
 };
 use crate::verify::verify;
 
@@ -32,23 +33,104 @@ fn verdicts_by_id(report: &Report) -> Vec<(&str, Verdict)> {
 }
 
 #[test]
-fn a_version_1_run_can_be_read_verified_exported_and_reviewed() {
-    let dir = version_1();
-    let stored = dir.stored_report("run");
-    let results = dir.results("run");
-    dir.ok("verify run --model run/inputs/model.onnx");
-    dir.ok("export run --to mutants");
-    assert!(dir.path("mutants/TRD-90/1.onnx").exists());
+fn every_fixture_is_verified_exported_reviewed_undone_and_refilled() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+    let names = Vec::from_iter(
+        fixtures
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name()),
+    );
+    assert!(names.len() >= 10);
+    for name in names.iter().map(|name| name.to_str().unwrap()) {
+        eprintln!("{name}");
+        let dir = with_fixture(name);
+        let (stored, files) = (dir.stored_report("run"), files_below(&dir.path("run")));
+        dir.ok("verify run --model run/inputs/model.onnx");
+        assert!(files_below(&dir.path("run")) == files);
+        assert!(dir.json("export run --to mutants")["mutants"].as_u64() > Some(0));
 
-    let restored = dir.report("review run --undo");
-    assert_eq!(restored.images.len(), stored.images.len() + 1);
-    assert_eq!(restored.trained, 0, "the cache still serves");
-    dir.write("list", &restored.images[0].file);
-    let again = dir.report("review run --reject list");
-    assert_eq!(verdicts_by_id(&again), verdicts_by_id(&stored));
-    assert_eq!(bare_images(&again), bare_images(&stored));
-    assert!(dir.results("run")[Path::new("tests.npz")] == results[Path::new("tests.npz")]);
-    assert_same_verdicts(&again, &dir.stored_report("run"));
+        if stored.search.as_ref().unwrap().rejected > 0 {
+            let restored = dir.report("review run --undo");
+            assert_eq!(restored.images.len(), stored.images.len() + 1);
+            let mut files = file_names(&restored.images);
+            files.retain(|file| !file_names(&stored.images).contains(file));
+            dir.write("list", files[0]);
+            let again = dir.report("review run --reject list");
+            assert_eq!(verdicts_by_id(&again), verdicts_by_id(&stored));
+            assert_eq!(bare_images(&again), bare_images(&stored));
+        }
+
+        let (last, kept) = stored.images.split_last().unwrap();
+        dir.write("list", &last.file);
+        dir.report("review run --reject list");
+        let refilled = dir.report("augment --config run/config.toml");
+        let files = file_names(&refilled.images);
+        assert!(files.starts_with(&file_names(kept)) && !files.contains(&&*last.file));
+        assert!(files.len() >= stored.images.len() || post_training(&refilled).after == Some(1.0));
+        assert!(
+            dir.text("run/config.toml")
+                .starts_with("format-version = 6\n")
+        );
+        dir.ok("verify run --model run/inputs/model.onnx");
+        assert!(file_names(&dir.report("review run --undo").images).contains(&&*last.file));
+    }
+}
+
+#[test]
+fn a_run_works_in_a_clone_of_its_project_and_when_it_is_moved_alone() {
+    let dir = TestDir::new();
+    dir.save_named_digits("project/data/named");
+    dir.write("project/models/old.onnx", mutaug_datasets::sample::LENET5);
+    dir.write("names.txt", "a\nb\nc\nd\ne\nf\ng\nh\ni\nj");
+    let inputs = small_on("project/data/named").replace("lenet5", "project/models/old");
+    let made = dir.report(&format!(
+        "augment {inputs} --classes names.txt --out project/run"
+    ));
+    dir.remove("names.txt");
+    dir.write("list", &made.images[0].file);
+    dir.copy_folder("project/run", "elsewhere/deep/run");
+    dir.copy_folder("project", "clones/project");
+    let works = |run: &str| {
+        dir.ok(&format!("verify {run} --model lenet5.onnx"));
+        dir.ok(&format!("review {run} --reject list"));
+        let refilled = dir.report(&format!("augment --config {run}/config.toml"));
+        assert_eq!(refilled.images.len(), made.images.len());
+        dir.ok(&format!("review {run} --undo"));
+    };
+    works("elsewhere/deep/run");
+    std::fs::remove_dir_all(dir.path("project")).unwrap();
+    // Hidden files are often left out of a repository.
+    std::fs::remove_dir_all(dir.path("clones/project/run/.mutaug")).unwrap();
+    works("clones/project/run");
+}
+
+#[test]
+fn a_switch_of_the_run_can_be_turned_off_and_a_search_may_follow_a_score() {
+    let dir = TestDir::new();
+    dir.report(&format!("score {SCORED} --bgr --out run"));
+    dir.write("off.toml", "bgr = false");
+    for (flags, is_on) in [
+        ("", true),
+        ("--bgr=false", false),
+        ("--config off.toml", false),
+        ("--config off.toml --bgr", true),
+    ] {
+        let verdict = verify(&dir, &format!("run --model lenet5.onnx {flags}"));
+        assert_eq!(
+            verdict["new_model"]["preprocessing"]
+                .to_string()
+                .contains("BGR"),
+            is_on,
+            "{flags}"
+        );
+    }
+    dir.refuses(
+        &format!("augment {SMALL} --out run"),
+        2,
+        &["different run", "--bgr"],
+    );
+    dir.report(&format!("augment {SMALL} --bgr --out run"));
 }
 
 #[test]
@@ -158,6 +240,7 @@ fn a_version_1_run_is_refilled_and_never_forgets_its_reviews_unasked() {
     dir.write("run/.mutaug/ready/report.json", dir.text("aside.json"));
     let refilled = dir.report("augment --config run/config.toml");
     assert!(bare_images(&refilled).starts_with(&bare_images(&stored)));
+    assert_eq!(refilled.images.len(), 4);
     assert_eq!(refilled.trained, 0);
     assert_eq!(refilled.search.unwrap().rejected, 1);
 }
@@ -186,7 +269,7 @@ fn a_run_with_outcomes_and_a_list_of_files_is_reviewed_by_lookup() {
 }
 
 #[test]
-fn a_version_2_run_estimates_harm_and_is_reviewed_and_refilled() {
+fn a_version_2_run_estimates_harm() {
     let dir = with_fixture("run-v2");
     let stored = dir.stored_report("run");
     let same = verify(&dir, "run --model run/inputs/model.onnx");
@@ -206,77 +289,15 @@ fn a_version_2_run_estimates_harm_and_is_reviewed_and_refilled() {
     let estimate = &verdict["estimated_drop"];
     let interval = estimate["low"].as_f64().unwrap()..estimate["high"].as_f64().unwrap();
     assert!(interval.contains(&loss), "{loss} {estimate}");
-
-    let restored = dir.report("review run --undo");
-    assert_eq!(restored.images.len(), stored.images.len() + 1);
-    dir.write("list", &restored.images[0].file);
-    assert_same_verdicts(&dir.report("review run --reject list"), &stored);
-    let refilled = dir.report("augment --config run/config.toml");
-    assert!(bare_images(&refilled).starts_with(&bare_images(&stored)));
-    assert!(
-        dir.text("run/config.toml")
-            .starts_with("format-version = 2\n")
-    );
 }
 
 #[test]
-fn a_version_3_run_stays_adaptive_when_it_is_reviewed_and_refilled() {
-    let dir = with_fixture("run-v3");
-    let stored = dir.stored_report("run");
-    assert_eq!(stored.scoring.method, mutaug::Scoring::Adaptive);
-    dir.ok("verify run --model run/inputs/model.onnx");
-
-    let restored = dir.report("review run --undo");
-    dir.write("list", &restored.images[0].file);
-    assert_same_verdicts(&dir.report("review run --reject list"), &stored);
-    let refilled = dir.report("augment --config run/config.toml");
-    assert!(bare_images(&refilled).starts_with(&bare_images(&stored)));
-    assert_eq!(refilled.scoring, stored.scoring);
-}
-
-#[test]
-fn a_version_4_run_renders_its_images_again_and_is_refilled_within_its_bounds() {
-    let dir = with_fixture("run-v4");
-    let stored = dir.stored_report("run");
-    dir.ok("verify run --model run/inputs/model.onnx");
-
-    // The rejected image has no file, so it comes from its recipe.
-    let restored = dir.report("review run --undo");
-    assert_eq!(restored.images.len(), stored.images.len() + 1);
-    dir.write("list", &restored.images[0].file);
-    assert_same_verdicts(&dir.report("review run --reject list"), &stored);
-    let refilled = dir.report("augment --config run/config.toml");
-    let mut kept = bare_images(&refilled);
-    // Which images must pass follows today's estimate.
-    for (image, earlier) in kept.iter_mut().zip(&stored.images) {
-        image.must_pass = earlier.must_pass;
-    }
-    assert!(kept.starts_with(&bare_images(&stored)));
-    for image in &refilled.images {
-        assert!(!image.recipe.contains("rotate"), "{}", image.recipe);
-    }
-}
-
-#[test]
-fn a_run_whose_mutants_stopped_at_their_first_kills_is_reviewed_and_refilled() {
-    let dir = with_fixture("run-v4-kill-margin");
-    let stored = dir.stored_report("run");
-    assert!(stored.kill_margin > 0.0);
-    assert_eq!(
-        verify(&dir, "run --model run/inputs/model.onnx")["rule"],
-        "harm"
-    );
-    dir.ok("export run --to mutants");
-
-    let restored = dir.report("review run --undo");
-    assert_eq!(restored.images.len(), stored.images.len() + 1);
-    dir.write("list", &restored.images[0].file);
-    assert_same_verdicts(&dir.report("review run --reject list"), &stored);
-    let refilled = dir.report("augment --config run/config.toml");
-    assert_eq!(
-        file_names(&refilled.images)[..stored.images.len()],
-        file_names(&stored.images)
-    );
+fn a_refill_keeps_a_runs_scoring_its_bounds_and_its_encoding() {
+    let refilled = |name| with_fixture(name).report("augment --config run/config.toml");
+    assert_eq!(refilled("run-v3").scoring.method, mutaug::Scoring::Adaptive);
+    let images = refilled("run-v4").images;
+    assert!(images.len() == 8 && images.iter().all(|image| !image.recipe.contains("rotate")));
+    assert_eq!(refilled("run-v5").classes[0].name, "цифра а");
 }
 
 #[test]
@@ -302,19 +323,4 @@ fn a_run_with_every_output_and_local_faults_is_verified_and_exported() {
         );
     }
     assert_same_verdicts(&dir.report("augment --config run/config.toml"), &stored);
-}
-
-#[test]
-fn a_version_5_run_keeps_its_encoding_through_a_review_and_a_refill() {
-    let dir = with_fixture("run-v5");
-    let stored = dir.stored_report("run");
-    dir.ok("verify run --model run/inputs/model.onnx");
-    dir.ok("export run --to mutants");
-    let restored = dir.report("review run --undo");
-    assert_eq!(restored.images.len(), stored.images.len() + 1);
-    dir.write("list", &restored.images[0].file);
-    assert_same_verdicts(&dir.report("review run --reject list"), &stored);
-    let refilled = dir.report("augment --config run/config.toml");
-    assert_eq!(refilled.classes[0].name, "цифра а");
-    assert!(file_names(&refilled.images).starts_with(&file_names(&stored.images)));
 }

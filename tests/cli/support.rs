@@ -17,6 +17,8 @@ pub const WEAK_TESTS: usize = 300;
 /// A run of about a second on LeNet-5 and the weak set.
 pub const SMALL: &str =
     "--model lenet5.onnx --tests weak.npz --max-mutants 24 --placebos 1 --max-new 6";
+/// The same for `score`.
+pub const SCORED: &str = "--model lenet5.onnx --tests weak.npz --max-mutants 24 --placebos 1";
 /// The inputs of a pre-training run, once [`TestDir::with_training`] has made them.
 pub const TRAINED: &str =
     "--model small.onnx --tests easy.npz --train train.npz --recipe small.toml";
@@ -47,6 +49,11 @@ const VARYING_FILES: [&str; 5] = [
 /// The flags of [`SMALL`] with another test set.
 pub fn small_on(set: &str) -> String {
     SMALL.replace("weak.npz", set)
+}
+
+/// The same for [`SCORED`].
+pub fn scored_on(set: &str) -> String {
+    SCORED.replace("weak.npz", set)
 }
 
 pub struct TestDir(tempfile::TempDir);
@@ -329,4 +336,8 @@ pub fn bare_images(report: &Report) -> Vec<mutaug::report::ImageReport> {
         image.name_in_set = None;
     }
     images
+}
+
+pub fn class_of(image: &ImageReport) -> usize {
+    image.label.to_string().parse().unwrap()
 }

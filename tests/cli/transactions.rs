@@ -6,7 +6,7 @@ use std::process::Command;
 
 use mutaug::{Report, Review, Silent};
 
-use crate::support::{Output, SMALL, TestDir, file_names, files_below, part_of, small_on};
+use crate::support::{Output, SMALL, TestDir, file_names, files_below, part_of, scored_on};
 
 /// The system calls that change a folder. Each kind of processor has only some of them, which the
 /// question marks allow for.
@@ -134,7 +134,7 @@ fn publishing_survives_a_kill_at_every_change() {
     kill_at_each_call(&dir, Some("start"), &line, &every_change());
     let scoring = format!(
         "score {} --overwrite --device cpu --out run",
-        small_on("folders")
+        scored_on("folders")
     );
     kill_at_each_call(&dir, Some("start"), &scoring, &every_change());
 }

@@ -5,7 +5,7 @@ use mutaug_datasets::{Label, Predictions, write_npy};
 use serde_json::Value;
 
 use crate::models::Net;
-use crate::support::{SMALL, TRAINED, TestDir, images_of, part_of};
+use crate::support::{SCORED, SMALL, TRAINED, TestDir, images_of, part_of};
 
 /// The verdict as JSON. The exit code must agree with it.
 pub fn verify(dir: &TestDir, flags: &str) -> Value {
@@ -38,7 +38,12 @@ pub fn outputs(dir: &TestDir, model: &str, tests: &str) -> Vec<Vec<f32>> {
     dir.run(&format!(
         "check --model {model} --tests {tests} --save-outputs outputs.npy --device cpu"
     ));
-    let read = Predictions::read(&dir.path("outputs.npy"), &dir.set(tests)).unwrap();
+    let read = Predictions::read(
+        &dir.path("outputs.npy"),
+        Default::default(),
+        &dir.set(tests),
+    )
+    .unwrap();
     read.rows().map(<[f32]>::to_vec).collect()
 }
 
@@ -152,7 +157,7 @@ fn softmax(factor: f32) -> Net {
 #[test]
 fn models_whose_outputs_tie_or_are_not_finite_fail() {
     let dir = TestDir::new();
-    dir.report(&format!("score {SMALL} --out run"));
+    dir.report(&format!("score {SCORED} --out run"));
 
     let cases = [
         (softmax(1e-5), true),
@@ -212,7 +217,11 @@ fn being_borderline_excuses_only_a_small_move() {
     let exact = Label::Target(2001.0);
     let borderline = Label::Target(2099.0);
     let images = images_of(&part_of(&dir.set("weak.npz"), 0..40));
-    dir.save_images("half.npz", images.clone(), [exact, borderline].repeat(20));
+    dir.save_images(
+        "half.npz",
+        images.clone(),
+        vec![[exact, borderline.clone()]; 20].concat(),
+    );
     dir.save_images("all.npz", images, vec![borderline; 40]);
 
     dir.refuses_untouched(

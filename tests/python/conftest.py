@@ -14,7 +14,7 @@ WEAK = SHARED / "data/mnist/weak.npz"
 MNIST_TRAIN = SHARED / "data/mnist/train-images-idx3-ubyte.gz"
 MNIST_TEST = SHARED / "data/mnist/t10k-images-idx3-ubyte.gz"
 # The tests in these files need only this repository.
-SELF_CONTAINED = {"test_layout.py", "test_released_api.py"}
+SELF_CONTAINED = {"test_layout.py"}
 
 
 def run(*arguments):

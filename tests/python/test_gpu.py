@@ -47,12 +47,14 @@ def test_a_gpu_is_chosen_by_number_and_auto_leaves_a_small_model_to_the_cpu(tmp_
 
 @pytest.mark.parametrize("megabytes", [40, 200])
 def test_little_memory_changes_no_verdict(tmp_path, megabytes):
-    score = ["score", *digits(tmp_path, 24), "--max-mutants=8", "--placebos=1", "--out", tmp_path / "run"]
+    mutants = ["--operators=AFRm,LAm", "--max-mutants=8", "--placebos=1"]
+    score = ["score", *digits(tmp_path, 24), *mutants, "--out", tmp_path / "run"]
     done = on_mock(*score, "--device=wgpu", mb=megabytes)
     assert done.returncode == 0, done.stderr
     assert "panicked" not in done.stderr
     verdicts = [[mutant["before"] for mutant in report["mutants"]] for report in (json.loads(done.stdout), run(*score))]
     assert verdicts[0] == verdicts[1]
+    assert set(verdicts[1]) == {"survived", "killed", "trivial"}
 
 
 def test_a_software_adapter_gets_a_warning(tmp_path):

@@ -13,8 +13,9 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # A folder or file under src/ may use those in its own row and in the rows above it.
 LAYERS = [
-    ["error", "files", "seeding", "observer", "memo", "parallel", "process"],
+    ["averages", "error", "files", "seeding", "observer", "memo", "parallel", "process"],
     ["model"],
+    ["task"],
     ["engine"],
     ["train"],
     ["subject"],
@@ -25,6 +26,7 @@ LAYERS = [
     ["search"],
     ["family"],
     ["config"],
+    ["open"],
     ["report"],
     ["store"],
     ["pipeline"],
@@ -47,11 +49,11 @@ def folder_of(root: Path, module: Module) -> str:
 
 
 def circles(root: Path) -> list[str]:
-    """Files that import each other, directly or not. Imports between a module and those inside it do not count."""
+    """Files that import each other, directly or not. A module may use the modules that it lies in."""
     imported = defaultdict(lambda: defaultdict(set))
     for root_file in [*root.glob("src/lib.rs"), *root.glob("src/main.rs"), *root.glob("*/src/lib.rs")]:
         for use in uses_in(read_crate(root_file)):
-            if not are_nested(use.user, use.item.module):
+            if not use.is_reexport and not lies_in(use.user, use.item.module):
                 imported[file_name(root, use.user)][file_name(root, use.item.module)].add(use.item.name)
 
     shortest = {}
@@ -67,11 +69,8 @@ def circles(root: Path) -> list[str]:
     return problems
 
 
-def are_nested(first: Module, second: Module) -> bool:
-    """Whether the two share a file, or the file of one declares a module that holds the other."""
-    around_first = [module.file for module in [first, *first.ancestors()]]
-    around_second = [module.file for module in [second, *second.ancestors()]]
-    return first.file in around_second or second.file in around_first
+def lies_in(inner: Module, outer: Module) -> bool:
+    return outer.file in [module.file for module in [inner, *inner.ancestors()]]
 
 
 def shortest_circle(imported: dict[str, dict], start: str) -> list[str] | None:
@@ -187,6 +186,21 @@ def test_a_circle_is_found_through_reexports_and_aliases(tmp_path):
         "files import each other in a circle:\n"
         "    leaf/src/a.rs takes B from leaf/src/b/inner.rs\n"
         "    leaf/src/b/inner.rs takes make from leaf/src/a.rs"
+    ]
+
+
+def test_a_circle_is_found_through_a_parent_that_uses_its_child(tmp_path):
+    files = {
+        "src/lib.rs": "mod a; mod b;",
+        "src/a.rs": "pub const LIMIT: u8 = 1; fn f() { crate::b::run() }",
+        "src/b/mod.rs": "mod inner; pub fn run() { inner::step() }",
+        "src/b/inner.rs": "use crate::a::LIMIT; pub fn step() {}",
+    }
+    assert circles(made_up_tree(tmp_path, files)) == [
+        "files import each other in a circle:\n"
+        "    src/a.rs takes run from src/b/mod.rs\n"
+        "    src/b/mod.rs takes step from src/b/inner.rs\n"
+        "    src/b/inner.rs takes LIMIT from src/a.rs"
     ]
 
 

@@ -4,6 +4,8 @@
 //! image, so changes never add up beyond the [`Bounds`]. Rendering uses only IEEE arithmetic, so a
 //! recipe replays to the same bytes on any machine. Pixels are in height, width, channel order
 //! throughout.
+//!
+//! This crate is internal to mutaug, and any release may change it.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -29,3 +31,4 @@ pub use recipe::Recipe;
 pub use renderer::{Renderer, Rendering};
 pub use signature::Signature;
 pub use statistics::Statistics;
+pub use warp::shown_window;

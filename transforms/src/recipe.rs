@@ -50,6 +50,11 @@ impl Recipe {
         ]
     }
 
+    /// Leaves out the changes of single pixels. No renderer accepts the recipe after that.
+    pub fn drop_residual(&mut self) {
+        self.residual = Vec::new();
+    }
+
     /// Every parameter, group after group.
     pub fn values(&self) -> impl Iterator<Item = f32> {
         self.groups().into_iter().flatten().copied()

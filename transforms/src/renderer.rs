@@ -96,14 +96,7 @@ impl Renderer {
         }
     }
 
-    /// The gradient by the recipe, given the gradient by the rendered pixels. Rounding is ignored.
-    pub fn gradient(&self, recipe: &Recipe, rendering: &Rendering, by_pixels: &[f32]) -> Recipe {
-        self.gradients(recipe, rendering, vec![by_pixels.to_vec()])
-            .remove(0)
-    }
-
-    /// The same for several gradients by the pixels of one `rendering`. That is much faster than
-    /// taking them one by one, and gives the same values.
+    /// The gradients by the recipe, given those by the pixels of one `rendering`. Rounding is ignored.
     pub fn gradients(
         &self,
         recipe: &Recipe,
@@ -269,7 +262,7 @@ mod tests {
                     let slopes = rendering.toned.iter().map(|_| rng.random_range(-1.0..1.0f32));
                     Vec::from_iter(slopes.map(|slope| slope.max(0.0)))
                 }));
-                let alone = upstreams.iter().map(|one| renderer.gradient(&recipe, &rendering, one));
+                let alone = upstreams.iter().map(|one| renderer.gradients(&recipe, &rendering, vec![one.clone()]).remove(0));
                 let alone = Vec::from_iter(alone);
                 prop_assert_eq!(renderer.gradients(&recipe, &rendering, upstreams), alone);
             }
@@ -296,7 +289,9 @@ mod tests {
             .iter()
             .map(|&pixel| f32::from(pixel) / 100.0 - 1.0)
             .collect();
-        let gradient = renderer.gradient(&recipe, &renderer.render(&recipe), &weights);
+        let gradient = renderer
+            .gradients(&recipe, &renderer.render(&recipe), vec![weights.clone()])
+            .remove(0);
         let gradient: Vec<f32> = gradient.values().collect();
         let in_grids = (SINGLE_CONTROLS..gradient.len()).step_by(gradient.len() / 20);
         for at in (0..SINGLE_CONTROLS).chain(in_grids) {

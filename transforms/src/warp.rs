@@ -1,5 +1,7 @@
 //! Geometry: mirroring, an affine map and a smooth elastic displacement, in one resampling.
 
+use std::ops::Range;
+
 use crate::cubic::Cubic;
 use crate::grid::Grid;
 use crate::locate::locate;
@@ -40,6 +42,33 @@ struct Sample {
 pub struct Places {
     coordinates: Vec<f32>,
     is_mirrored: bool,
+}
+
+/// The rows and the columns of a seed of this height and width that the `recipe` surely keeps in
+/// the frame.
+pub fn shown_window(size: [usize; 2], recipe: &Recipe, bounds: &Bounds) -> [Range<usize>; 2] {
+    let [height, width] = size;
+    let places = Warp::new([height, width, 1], bounds).places(recipe);
+    let (places, _) = places.coordinates.as_chunks::<2>();
+    let column = |at: usize| (0..height).map(move |row| places[row * width + at][0]);
+    let row = |at: usize| (0..width).map(move |column| places[at * width + column][1]);
+    // What lies between the innermost places that two opposite edges read is shown.
+    let between = |first: f32, last: f32| first.round() as usize..(last.round() + 1.0) as usize;
+    let rows = between(
+        row(0).fold(0.0, f32::max),
+        row(height - 1).fold(height as f32 - 1.0, f32::min),
+    );
+    let columns = between(
+        column(0).fold(0.0, f32::max),
+        column(width - 1).fold(width as f32 - 1.0, f32::min),
+    );
+    match recipe.mirror {
+        true => [
+            rows,
+            width - columns.end..width.saturating_sub(columns.start),
+        ],
+        false => [rows, columns],
+    }
 }
 
 impl Warp {

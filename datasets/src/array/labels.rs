@@ -1,10 +1,10 @@
-//! An array as labels: numbers, names or one-hot rows.
+//! An array as labels: numbers, names, or rows with a 1 for each class that the image shows.
 
 use super::{Array, Element};
-use crate::ReadOptions;
 use crate::error::{Fallible, bail};
 use crate::job::Job;
-use crate::labels::{Context, Labels};
+use crate::labels::{Context, Labels, are_tags};
+use crate::{Encoding, Label, LabelKind, ReadOptions};
 
 /// How an array held its labels.
 pub(crate) struct ArrayLabels {
@@ -21,7 +21,7 @@ impl ArrayLabels {
         options: &ReadOptions,
         notes: &mut Vec<String>,
     ) -> Fallible<(Labels, Self)> {
-        let may_be_one_hot = !array.element.is_text() && !options.regression;
+        let may_be_one_hot = !array.element.is_text() && !options.is_regression();
         let width = match array.shape[..] {
             [rows] | [rows, 1] if rows == images => 1,
             [rows, width @ (2..)] if rows == images && may_be_one_hot => width,
@@ -40,7 +40,7 @@ impl ArrayLabels {
             let texts = array.texts();
             let is_garbled = |text: &String| text.contains(char::REPLACEMENT_CHARACTER);
             if let Some(row) = texts.iter().position(is_garbled)
-                && !options.is_of_older_run
+                && options.encoding != Encoding::GUESSED
             {
                 bail!("row {row}: the label is not UTF-8 text; save the labels as str, not bytes");
             }
@@ -49,10 +49,7 @@ impl ArrayLabels {
         } else if width == 1 {
             Labels::from_numbers(&array.numbers().collect::<Vec<_>>(), &context, notes)?
         } else {
-            let classes = (0..images)
-                .map(|row| hot_position(&array, row))
-                .collect::<Fallible<Vec<_>>>()?;
-            Labels::from_numbers(&classes, &context, notes)?
+            from_marks(&array, &context, notes)?
         };
         let style = Self {
             original: array,
@@ -67,18 +64,20 @@ impl ArrayLabels {
             return self.build_texts(job);
         }
         let mut data = self.original.gather(job.rows);
-        for &(_, label) in job.new {
-            let number = job.source.labels.number(label)?;
+        let labels = &job.source.labels;
+        for (_, label) in job.new {
             if self.width == 1 {
-                element.push_number(number, &mut data)?;
+                element.push_number(labels.number(label)?, &mut data)?;
                 continue;
             }
-            if number >= self.width as f64 {
-                bail!("class {label} is beyond one-hot rows of {}", self.width);
-            }
-            for class in 0..self.width {
-                element.push_number(f64::from(class as f64 == number), &mut data)?;
-            }
+            let classes = label.classes().iter();
+            let columns = classes.map(|&class| Ok(labels.number(&Label::Class(class))? as usize));
+            push_marks(
+                &columns.collect::<Fallible<Vec<_>>>()?,
+                self.width,
+                element,
+                &mut data,
+            )?;
         }
         Ok(self.original.with_rows(job.len(), data))
     }
@@ -90,7 +89,7 @@ impl ArrayLabels {
             .iter()
             .map(|&row| element.text(self.original.row(row)))
             .collect();
-        for &(_, label) in job.new {
+        for (_, label) in job.new {
             texts.push(job.source.labels.spell(label)?);
         }
         let texts = Array::of_texts(&texts, element);
@@ -100,9 +99,17 @@ impl ArrayLabels {
         })
     }
 
-    /// One class index or target for each image.
+    /// One class index or target for each image, or a row of marks for its tags.
     pub fn build_plain(job: &Job, element: Element) -> Fallible<Array> {
         let mut data = Vec::new();
+        if job.label(0).kind() == LabelKind::Tags {
+            let ends = job.labels().flat_map(Label::classes).map(|class| class + 1);
+            let width = ends.fold(job.class_names().len().max(2), usize::max);
+            for label in job.labels() {
+                push_marks(label.classes(), width, Element::U8, &mut data)?;
+            }
+            return Ok(Array::new(Element::U8, vec![job.len(), width], data));
+        }
         for label in job.labels() {
             element.push_number(label.value(), &mut data)?;
         }
@@ -110,17 +117,45 @@ impl ArrayLabels {
     }
 }
 
-/// The class that a one-hot row stands for.
-fn hot_position(array: &Array, row: usize) -> Fallible<f64> {
-    let values = array
-        .row(row)
-        .chunks_exact(array.element.size)
-        .map(|bytes| array.element.number(bytes));
-    let mut nonzero = values.enumerate().filter(|&(_, value)| value != 0.0);
-    match (nonzero.next(), nonzero.next()) {
-        (Some((class, 1.0)), None) => Ok(class as f64),
-        _ => bail!(
-            "row {row} of the labels is not one-hot (one 1, the rest 0); give each image one class"
-        ),
+fn push_marks(columns: &[usize], width: usize, element: Element, data: &mut Vec<u8>) -> Fallible {
+    if let Some(column) = columns.iter().find(|&&column| column >= width) {
+        bail!("class {column} is beyond one-hot rows of {width}");
     }
+    let mut marks = (0..width).map(|column| f64::from(columns.contains(&column)));
+    marks.try_for_each(|mark| element.push_number(mark, data))
+}
+
+/// Reads rows that have a 1 for each of their classes.
+fn from_marks(array: &Array, context: &Context, notes: &mut Vec<String>) -> Fallible<Labels> {
+    let not_one_hot = |row| {
+        format!(
+            "row {row} of the labels is not one-hot (one 1, the rest 0); give each image one \
+             class or, for several, only 0 and 1 with --task multilabel"
+        )
+    };
+    let mut counts = vec![0; array.shape[0]];
+    let (mut rows, mut classes) = (Vec::new(), Vec::new());
+    for (at, mark) in array.numbers().enumerate().filter(|&(_, mark)| mark != 0.0) {
+        let row = at / array.shape[1];
+        if mark != 1.0 {
+            return Err(not_one_hot(row).into());
+        }
+        counts[row] += 1;
+        rows.push(row);
+        classes.push((at % array.shape[1]) as f64);
+    }
+    let has_tags = are_tags(context.options, counts.iter().copied());
+    if let Some(row) = counts.iter().position(|&count| count != 1 && !has_tags) {
+        return Err(not_one_hot(row).into());
+    }
+    let of_marks = Context {
+        own_names: context.own_names.clone(),
+        place: &|mark| (context.place)(rows[mark]),
+        ..*context
+    };
+    let mut labels = Labels::from_numbers(&classes, &of_marks, notes)?;
+    if has_tags {
+        labels.gather(&rows, counts.len());
+    }
+    Ok(labels)
 }

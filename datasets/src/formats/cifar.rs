@@ -165,7 +165,7 @@ pub(super) fn write(job: &Job, style: Option<&CifarStyle>, target: &Path) -> Fal
 }
 
 /// `superclasses` has that of each class in the source. It is empty unless that is CIFAR-100.
-fn new_label(job: &Job, label: Label, superclasses: &HashMap<u8, u8>) -> Fallible<RecordLabel> {
+fn new_label(job: &Job, label: &Label, superclasses: &HashMap<u8, u8>) -> Fallible<RecordLabel> {
     let number = if job.is_own_format() {
         job.source.labels.number(label)?
     } else {

@@ -150,8 +150,8 @@ impl List<'_> {
             }
         }
         if named.is_none()
-            && !options.regression
-            && let Some(one_hot) = OneHot::find(&self.names, &candidates, &self.data)
+            && !options.is_regression()
+            && let Some(one_hot) = OneHot::find(&self.names, &candidates, &self.data, options)
         {
             return Ok(LabelColumns::OneHot(one_hot));
         }
@@ -248,6 +248,7 @@ pub(super) fn read(
             .collect(),
         class_order: None,
         is_split: split.is_some(),
+        is_joined: matches!(&labels, LabelColumns::OneHot(columns) if columns.has_tags),
     };
     match &labels {
         LabelColumns::One(column)

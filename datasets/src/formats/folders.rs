@@ -201,7 +201,7 @@ fn read_labels(
         place: &|index| format!("folder {:?}", texts[index]),
     };
     let labels = Labels::from_texts(texts, &empty, &context, notes)?;
-    if !labels.by_name && !options.regression {
+    if !labels.by_name && !options.is_regression() {
         notes.push(note_on_indices(&used, folders));
     }
     Ok(labels)
@@ -266,7 +266,7 @@ impl Naming {
         Ok(Self::ByIndex { digits })
     }
 
-    fn folder(&self, job: &Job, label: Label) -> Fallible<PathBuf> {
+    fn folder(&self, job: &Job, label: &Label) -> Fallible<PathBuf> {
         match self {
             Self::AsInSource(folders) => source_folder(folders, job.source.labels.spell(label)?),
             Self::ByName => match label.class().and_then(|class| job.class_names().get(class)) {

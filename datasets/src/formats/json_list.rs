@@ -11,6 +11,7 @@ use super::listed::{self, Item, Listing, PATH_NAMES};
 use crate::decode::has_image_extension;
 use crate::error::{Fallible, Problem, bail, some_of};
 use crate::job::Job;
+use crate::labels::{JOINER, are_tags};
 use crate::source::Source;
 use crate::splits::{SplitColumn, keep_used};
 use crate::{Format, Label, ReadOptions, limits, text};
@@ -33,8 +34,23 @@ struct Entry {
 
 impl Entry {
     fn field(&self, key: &str) -> Fallible<String> {
-        let line = self.line;
+        self.text_of(key, self.object.get(key))
+    }
+
+    /// With `is_joined`, it may be an array of classes.
+    fn label(&self, key: &str, is_joined: bool) -> Fallible<String> {
         match self.object.get(key) {
+            Some(Value::Array(classes)) if is_joined => {
+                let texts = classes.iter().map(|class| self.text_of(key, Some(class)));
+                Ok(texts.collect::<Fallible<Vec<_>>>()?.join(JOINER))
+            }
+            value => self.text_of(key, value),
+        }
+    }
+
+    fn text_of(&self, key: &str, value: Option<&Value>) -> Fallible<String> {
+        let line = self.line;
+        match value {
             Some(Value::String(text)) => Ok(text.trim().to_owned()),
             Some(Value::Number(number)) => Ok(number.to_string()),
             Some(Value::Bool(flag)) => Ok(u8::from(*flag).to_string()),
@@ -127,10 +143,15 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, Json
     others.retain(|&at| Some(keys[at]) != split_key);
     let label_key = listed::label_column(&keys, &others, options)?.map(|at| keys[at]);
 
+    let classes_of = |entry: &Entry| Some(entry.object.get(label_key?)?.as_array()?.len());
+    let counts = entries.iter().map(|entry| classes_of(entry).unwrap_or(1));
+    let is_joined =
+        entries.iter().any(|entry| classes_of(entry).is_some()) && are_tags(options, counts);
+
     let mut notes = Vec::new();
     let labels = entries
         .iter()
-        .filter_map(|entry| entry.field(label_key?).ok());
+        .filter_map(|entry| entry.label(label_key?, is_joined).ok());
     let all_labels = BTreeSet::from_iter(labels);
     if let Some(split) = &split {
         keep_used(&mut entries, &split.used_rows(options, &mut notes)?);
@@ -141,7 +162,9 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, Json
         items.push(Item {
             line: entry.line,
             path: entry.field(path_key)?,
-            label: label_key.map(|key| entry.field(key)).transpose()?,
+            label: label_key
+                .map(|key| entry.label(key, is_joined))
+                .transpose()?,
         });
     }
     if let Some(key) = label_key
@@ -160,6 +183,7 @@ pub(super) fn read(path: &Path, options: &ReadOptions) -> Fallible<(Source, Json
         all_labels,
         class_order: None,
         is_split: split.is_some(),
+        is_joined,
     };
     let source = listing.read(path, Format::JsonLines, options, notes)?;
     Ok((source, style))
@@ -174,11 +198,21 @@ impl JsonStyle {
             .objects
             .first()
             .and_then(|object| object.get(&self.label_key));
-        let is_binary = matches!(job.label(index), Label::Class(0 | 1));
-        let label = match first_label {
-            Some(Value::Bool(_)) if is_binary => Value::Bool(spelled != "0"),
-            Some(Value::String(_)) => Value::String(spelled),
-            _ => serde_json::from_str(&spelled).map_or(Value::String(spelled), Value::Number),
+        let label = match (job.label(index), first_label) {
+            (Label::Tags(tags), None) => tags.iter().copied().collect(),
+            (Label::Tags(_), Some(Value::Array(_))) => {
+                let mut arrays = self
+                    .objects
+                    .iter()
+                    .filter_map(|own| own[&self.label_key].get(0));
+                let like = arrays.next();
+                let classes = spelled.split(JOINER).filter(|class| !class.is_empty());
+                classes
+                    .map(|class| value_like(like, class.into()))
+                    .collect()
+            }
+            (Label::Class(0 | 1), Some(Value::Bool(_))) => Value::Bool(spelled != "0"),
+            _ => value_like(first_label, spelled),
         };
         let mut object = Object::from_iter([(self.label_key.clone(), label)]);
         if let Some(key) = &self.split_key
@@ -187,6 +221,13 @@ impl JsonStyle {
             object.insert(key.clone(), split.clone());
         }
         Ok(object)
+    }
+}
+
+fn value_like(other: Option<&Value>, spelled: String) -> Value {
+    match other {
+        Some(Value::String(_)) => Value::String(spelled),
+        _ => serde_json::from_str(&spelled).map_or(Value::String(spelled), Value::Number),
     }
 }
 

@@ -222,6 +222,8 @@ pub(super) struct Listing {
     /// If the list gives one.
     pub class_order: Option<Vec<String>>,
     pub is_split: bool,
+    /// Whether each label is a list of classes with the [`labels::JOINER`] between them.
+    pub is_joined: bool,
 }
 
 impl Listing {
@@ -270,7 +272,10 @@ impl Listing {
         };
         let unused = self.all_labels.iter().filter(|label| !label.is_empty());
         let unused = Vec::from_iter(unused.map(String::as_str));
-        Labels::from_texts(&texts, &unused, &context, notes)
+        match self.is_joined {
+            true => Labels::from_joined(&texts, &unused, &context, notes),
+            false => Labels::from_cells(&texts, &unused, &context, notes),
+        }
     }
 }
 

@@ -1,8 +1,9 @@
-//! Labels as a column for each class, of which one is 1 in each row.
+//! Labels as a column for each class, which is 1 where the image shows that class.
 
 use crate::error::{Fallible, bail};
+use crate::labels::{JOINER, are_tags};
 use crate::table::Row;
-use crate::text;
+use crate::{ReadOptions, text};
 
 /// Roboflow adds this column for images without a class.
 const UNLABELLED: &str = "unlabeled";
@@ -15,11 +16,19 @@ pub(super) struct OneHot {
     pub classes: Vec<String>,
     /// How the table writes false and true.
     spellings: [String; 2],
+    /// Whether a row may mark any number of classes.
+    pub has_tags: bool,
 }
 
 impl OneHot {
-    /// Those of the `candidates` that hold only truth values, if most `rows` have one that is true.
-    pub fn find(names: &[&str], candidates: &[usize], rows: &[&Row]) -> Option<Self> {
+    /// Those of the `candidates` that hold only truth values, if they are tags or most `rows` have one
+    /// that is true.
+    pub fn find(
+        names: &[&str],
+        candidates: &[usize],
+        rows: &[&Row],
+        options: &ReadOptions,
+    ) -> Option<Self> {
         let truths = |column: usize| rows.iter().map(move |row| text::truth(row.cell(column)));
         let mut columns = candidates.to_vec();
         columns.retain(|&column| {
@@ -39,7 +48,12 @@ impl OneHot {
             let found = cells.find(|cell| text::truth(cell) == Some(truth));
             found.map_or(u8::from(truth).to_string(), str::to_owned)
         };
+        let marks = |row: &&Row| {
+            let truths = columns.iter().map(|&column| text::truth(row.cell(column)));
+            truths.filter(|&truth| truth == Some(true)).count()
+        };
         let one_hot = Self {
+            has_tags: are_tags(options, rows.iter().map(marks)),
             classes: columns.iter().map(class_of).collect(),
             spellings: [false, true].map(spelling),
             columns,
@@ -55,8 +69,13 @@ impl OneHot {
         let marked = pairs.filter(|&(&column, _)| text::truth(row.cell(column)) == Some(true));
         match Vec::from_iter(marked)[..] {
             [(_, class)] => Ok(class.clone()),
+            ref marked if self.has_tags => {
+                let classes = marked.iter().map(|(_, class)| class.as_str());
+                Ok(Vec::from_iter(classes).join(JOINER))
+            }
             ref marked => bail!(
-                "line {}: it marks {} classes, and a test needs exactly one; mend or remove it",
+                "line {}: it marks {} classes, and a test needs exactly one; mend or remove it, \
+                 or give --task multilabel",
                 row.line,
                 marked.len()
             ),
@@ -64,11 +83,15 @@ impl OneHot {
     }
 
     pub fn fill(&self, cells: &mut [String], label: &str) -> Fallible {
-        if !self.classes.iter().any(|class| class == label) {
-            bail!("the list has no column for the class {label:?}");
+        let marked = Vec::from_iter(label.split(JOINER).filter(|class| !class.is_empty()));
+        if let Some(class) = marked
+            .iter()
+            .find(|&class| !self.classes.iter().any(|own| own == class))
+        {
+            bail!("the list has no column for the class {class:?}");
         }
         for (&column, class) in self.columns.iter().zip(&self.classes) {
-            cells[column] = self.spellings[usize::from(class == label)].clone();
+            cells[column] = self.spellings[usize::from(marked.contains(&class.as_str()))].clone();
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ mod checks;
 mod file;
 mod matching;
 mod names;
+mod tags;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,6 +14,8 @@ use matching::ClassList;
 pub(crate) use matching::without_identifier;
 use names::sorted_names;
 pub(crate) use names::{given_classes, imagenet_remedy, names_beside};
+use tags::TagStyle;
+pub(crate) use tags::{JOINER, are_tags};
 
 use crate::error::{Fallible, Problem, bail, some_of};
 use crate::{Label, ReadOptions, limits, text};
@@ -51,6 +54,7 @@ pub(crate) struct Labels {
     /// The number that stands for the first class, if the file holds numbers.
     first_number: f64,
     decimal_comma: bool,
+    tag_style: Option<TagStyle>,
     /// Present if the file's indices count through names that are in another order than the
     /// model's.
     pub own_order: Option<OwnOrder>,
@@ -75,7 +79,10 @@ pub(crate) struct Context<'a> {
 impl Context<'_> {
     /// The classes as the user or the model names them, or else as the set does.
     fn class_list(&self) -> Fallible<Option<ClassList>> {
-        let own = self.own_names.clone().filter(|_| !self.options.regression);
+        let own = self
+            .own_names
+            .clone()
+            .filter(|_| !self.options.is_regression());
         let own = own.map(|names| ClassList::new(names, "the set's class names".into()));
         Ok(given_classes(self.options)?.or(own))
     }
@@ -108,7 +115,7 @@ impl Context<'_> {
     }
 
     fn counts_from_one(&self, list: &ClassList) -> bool {
-        list.counts_from_one() && !self.options.is_of_older_run
+        list.counts_from_one() && !self.options.labels_from_zero
     }
 
     fn model_classes(&self) -> Option<usize> {
@@ -354,7 +361,7 @@ impl Labels {
             .iter()
             .position(|text| !text::is_number(text))
             .unwrap_or_default();
-        if context.options.regression {
+        if context.options.is_regression() {
             let cause = "is not a number, which regression (--tolerance) needs";
             return Err(context.bad_label(texts, first_word, cause));
         }
@@ -378,7 +385,7 @@ impl Labels {
     }
 
     /// `label` as the number that the set's own files would hold.
-    pub fn number(&self, label: Label) -> Fallible<f64> {
+    pub fn number(&self, label: &Label) -> Fallible<f64> {
         if let Some(own) = &self.own_order {
             return match own.classes.iter().position(|&class| class == label.class()) {
                 Some(index) => Ok(index as f64),
@@ -395,11 +402,17 @@ impl Labels {
     }
 
     /// `label` as the set's own files would spell it.
-    pub fn spell(&self, label: Label) -> Fallible<String> {
+    pub fn spell(&self, label: &Label) -> Fallible<String> {
         match label {
             Label::Target(target) if self.decimal_comma => Ok(target.to_string().replace('.', ",")),
             Label::Target(target) => Ok(target.to_string()),
-            Label::Class(class) => self.spell_class(class),
+            Label::Class(class) => self.spell_class(*class),
+            Label::Tags(tags) => {
+                let names = tags.iter().map(|&class| self.spell_class(class));
+                let joined = TagStyle::JOINED;
+                let style = self.tag_style.as_ref().unwrap_or(&joined);
+                Ok(style.join(&names.collect::<Fallible<Vec<_>>>()?))
+            }
         }
     }
 
@@ -408,7 +421,7 @@ impl Labels {
             return Ok(spelling.clone());
         }
         if !self.by_name {
-            return Ok(self.number(Label::Class(class))?.to_string());
+            return Ok(self.number(&Label::Class(class))?.to_string());
         }
         match self.class_names.get(class) {
             Some(name) => Ok(name.clone()),
@@ -422,7 +435,7 @@ fn label_from_number(number: f64, named: usize, context: &Context) -> Fallible<L
     if !(number as f32).is_finite() {
         bail!("is not a finite number; correct it");
     }
-    if context.options.regression {
+    if context.options.is_regression() {
         return Ok(Label::Target(number as f32));
     }
     if number.fract() != 0.0 {

@@ -130,7 +130,7 @@ fn read_classes_file(path: &Path, options: &ReadOptions) -> Fallible<Fallible<Ve
 pub(crate) fn given_classes(options: &ReadOptions) -> Fallible<Option<ClassList>> {
     let names = &options.model_class_names;
     Ok(match &options.classes {
-        _ if options.regression => None,
+        _ if options.is_regression() => None,
         Some(path) => Some(ClassList::new(
             read_classes_file(path, options)??,
             paths::file_name(path),
@@ -146,7 +146,7 @@ pub(crate) fn names_beside(
     options: &ReadOptions,
     notes: &mut Vec<String>,
 ) -> Fallible<Option<Vec<String>>> {
-    if options.regression || !path.is_file() {
+    if options.is_regression() || !path.is_file() {
         return Ok(None);
     }
     if options.names_classes() {

@@ -32,12 +32,7 @@ pub struct Predictions {
 impl Predictions {
     /// Reads a .npy file with a row for each image of `set`, or a table, JSON or JSON lines that
     /// name each image once by `file` or `index`. Class names become indices.
-    pub fn read(path: &Path, set: &Dataset) -> Result<Self> {
-        Self::read_encoded(path, Encoding::default(), set)
-    }
-
-    /// The same for a file whose text is in another `encoding` than UTF-8.
-    pub fn read_encoded(path: &Path, encoding: Encoding, set: &Dataset) -> Result<Self> {
+    pub fn read(path: &Path, encoding: Encoding, set: &Dataset) -> Result<Self> {
         read(path, encoding, set).in_file(path)
     }
 

@@ -14,7 +14,8 @@ pub(super) fn check(predictions: &Predictions, set: &Dataset) -> Fallible {
     let answers = Vec::from_iter(predictions.rows().map(top_class));
     let errors_in = |order: &[usize]| {
         let pairs = order.iter().zip(&answers);
-        let wrong = pairs.filter(|&(&image, &answer)| set.labels()[image].class() != Some(answer));
+        let wrong =
+            pairs.filter(|&(&image, answer)| !set.labels()[image].classes().contains(answer));
         wrong.count()
     };
     let own = Vec::from_iter(0..set.len().min(set.labels().len()));

@@ -118,9 +118,10 @@ fn contradiction<'a>(
     columns: &Columns,
     set: &Dataset,
 ) -> Option<(&'a Row<'a>, usize)> {
-    let Answer::Scores(_) = columns.answer else {
+    let has_one_class = set.labels().iter().all(|label| label.class().is_some());
+    if !has_one_class || !matches!(columns.answer, Answer::Scores(_)) {
         return None;
-    };
+    }
     let class_in = |row: &Row, column| Some(single_value(row.cell(column), set).ok()? as usize);
     let holds_truth = |&column: &usize| {
         let mut labelled = rows.iter().zip(set.labels());

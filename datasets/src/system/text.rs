@@ -7,6 +7,7 @@ use std::str::FromStr;
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
+const GUESSED_NAME: &str = "guessed";
 /// What is replaced in decoded text, in this order. Joined files carry a byte-order mark each, and
 /// DOS tools end a file with Ctrl-Z.
 const REPLACEMENTS: [(&str, &str); 5] = [
@@ -28,9 +29,8 @@ pub struct DecodeError(&'static str);
 pub struct Encoding(Option<&'static encoding_rs::Encoding>);
 
 impl Encoding {
-    /// For the inputs of a stored run that was made before runs recorded an encoding.
-    #[doc(hidden)]
-    pub const UNRECORDED: Self = Self(None);
+    /// UTF-8, UTF-16 or Windows-1252, for the inputs of a run that recorded no encoding.
+    pub const GUESSED: Self = Self(None);
 
     /// The result has no byte-order marks, and its lines end in a plain line feed.
     #[doc(hidden)]
@@ -79,6 +79,9 @@ impl FromStr for Encoding {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
+        if name == GUESSED_NAME {
+            return Ok(Self::GUESSED);
+        }
         match encoding_rs::Encoding::for_label_no_replacement(name.as_bytes()) {
             Some(encoding) => Ok(Self(Some(encoding))),
             None => Err(format!(
@@ -91,7 +94,8 @@ impl FromStr for Encoding {
 
 impl fmt::Display for Encoding {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&self.0.unwrap_or(UTF_8).name().to_lowercase())
+        let name = self.0.map_or(GUESSED_NAME, encoding_rs::Encoding::name);
+        out.write_str(&name.to_lowercase())
     }
 }
 
@@ -109,7 +113,7 @@ mod tests {
         let marked = format!("\u{feff}{text}");
         let little: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big: Vec<u8> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
-        for encoding in [Encoding::default(), named("cp1251"), Encoding::UNRECORDED] {
+        for encoding in [Encoding::default(), named("cp1251"), Encoding::GUESSED] {
             for bytes in [marked.as_bytes(), &little, &big] {
                 assert_eq!(encoding.decode(bytes).unwrap(), text);
             }
@@ -142,7 +146,7 @@ mod tests {
     #[test]
     fn a_stored_run_reads_its_files_as_it_did() {
         for bytes in ["café".as_bytes(), b"caf\xE9", b"c\0a\0f\0\xE9\0"] {
-            assert_eq!(Encoding::UNRECORDED.decode(bytes).unwrap(), "café");
+            assert_eq!(Encoding::GUESSED.decode(bytes).unwrap(), "café");
         }
     }
 

@@ -256,7 +256,8 @@ fn labels_whose_bytes_are_no_text_are_not_merged() {
 #[test]
 fn an_older_run_keeps_the_labels_that_it_had() {
     let mut dir = TestDir::new();
-    dir.options.is_of_older_run = true;
+    dir.options.labels_from_zero = true;
+    dir.options.encoding = "guessed".parse().unwrap();
     let images = npy("|u1", &[2, 4, 5, 3], [7; 120]);
     let archive = |labels| npz(&[("x", images.clone()), ("y", labels)]);
     dir.put("bytes.npz", archive(npy("|S2", &[2], *b"a\xE0b\xE0")));

@@ -75,13 +75,16 @@ fn a_changed_byte_in_parquet_is_an_error_that_names_the_file_or_goes_unnoticed()
     let set = Dataset::from_images(vec![small(0)], vec![Label::Class(1)]).unwrap();
     let (dir, _) = saved(&set, Format::Parquet);
     let whole = fs::read(dir.path("set.parquet")).unwrap();
+    let mut refused = 0;
     for (at, flip) in (0..whole.len()).flat_map(|at| [(at, 0x01), (at, 0xF0)]) {
         let mut damaged = whole.clone();
         damaged[at] ^= flip;
         if let Err(error) = Dataset::open(&dir.put("set.parquet", damaged), &dir.options) {
             assert_says(&error.to_string(), &["set.parquet"]);
+            refused += 1;
         }
     }
+    assert!(refused >= 8, "the closing PAR1 alone gives 8: {refused}");
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn json_lines_may_have_blank_lines_extra_keys_and_quoted_numbers() {
 #[test]
 fn decimal_commas_are_read_and_written_back() {
     let mut dir = with_three_images();
-    dir.options.regression = true;
+    dir.options.kind = Some(mutaug_datasets::LabelKind::Target);
     let set = dir.open(dir.put("list.csv", "img/a.png;-0,5\nimg/c.png;1,25\n"));
     assert_eq!(set.labels(), [-0.5, 1.25].map(Label::Target));
     dir.enlarge(&set, &[(small(3), Label::Target(0.75))]);

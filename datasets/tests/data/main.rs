@@ -15,3 +15,4 @@ mod resizing;
 mod round_trip;
 mod splits;
 mod support;
+mod tags;

@@ -71,7 +71,7 @@ pub fn name_for(format: Format) -> &'static str {
 /// Saves `set` in a new folder and reads it back. The folder must be kept while the set is used.
 pub fn saved(set: &Dataset, format: Format) -> (TestDir, Dataset) {
     let mut dir = TestDir::new();
-    dir.options.regression = matches!(set.labels()[0], Label::Target(_));
+    dir.options.kind = Some(set.labels()[0].kind());
     set.save(&dir.path(name_for(format)), Some(format)).unwrap();
     let read = dir.open(name_for(format));
     assert_eq!(read.format(), format);
@@ -87,7 +87,7 @@ pub fn classes(set: &Dataset) -> Vec<usize> {
 
 pub fn contents(set: &Dataset) -> Vec<(Image, Label)> {
     (0..set.len())
-        .map(|index| (set.image(index).unwrap(), set.labels()[index]))
+        .map(|index| (set.image(index).unwrap(), set.labels()[index].clone()))
         .collect()
 }
 

@@ -42,27 +42,7 @@ pub struct Review {
 
 impl Review {
     /// Does what [`review`] does, but for the confirmation.
-    pub fn reject(folder: &Path, list: &Path, observer: &dyn Observer) -> Result<Self> {
-        Self::reject_listed(folder, list, observer).map_err(Error::without_source)
-    }
-
-    /// Does what [`undo_review`] does, but for the confirmation.
-    pub fn undo(folder: &Path, observer: &dyn Observer) -> Result<Self> {
-        Self::undo_last(folder, observer).map_err(Error::without_source)
-    }
-
-    /// The run's report after the review.
-    pub fn report(&self) -> &Report {
-        &self.report
-    }
-
-    /// Ends the review, so that the same request counts as a new one from now on.
-    pub fn confirm(self) -> Result<Report> {
-        self.folder.confirm().map_err(Error::without_source)?;
-        Ok(self.report)
-    }
-
-    fn reject_listed(run: &Path, list: &Path, observer: &dyn Observer) -> Result<Self> {
+    pub fn reject(run: &Path, list: &Path, observer: &dyn Observer) -> Result<Self> {
         let folder = RunFolder::reopen(run)?;
         // The review itself empties the run's manifest, so its contents cannot identify the
         // request.
@@ -83,11 +63,23 @@ impl Review {
         )
     }
 
-    fn undo_last(run: &Path, observer: &dyn Observer) -> Result<Self> {
+    /// Does what [`undo_review`] does, but for the confirmation.
+    pub fn undo(run: &Path, observer: &dyn Observer) -> Result<Self> {
         let folder = RunFolder::reopen(run)?;
         Self::carry_out(folder, "undo".into(), observer, |stored, _| {
             decisions::undo(stored, run)
         })
+    }
+
+    /// The run's report after the review.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// Ends the review, so that the same request counts as a new one from now on.
+    pub fn confirm(self) -> Result<Report> {
+        self.folder.confirm()?;
+        Ok(self.report)
     }
 
     /// `command` identifies the request, in case it is killed and comes again.

@@ -12,11 +12,12 @@ use crate::family::{Family, HealthyJudges, MutantReport, Outcomes};
 use crate::mutate::Role;
 use crate::mutate::post::Rounding;
 use crate::observer::Observer;
+use crate::open;
 use crate::pipeline::{open_instances, plan_for};
 use crate::report::Report;
 use crate::search::{GeneratedTest, Panel};
 use crate::stats::Verdict;
-use crate::store::{Expectations, Identity, StoredImages, read_mutants, version1};
+use crate::store::{Expectations, StoredImages, read_mutants};
 
 /// Also completes the `report` and the expectations with what newer runs store.
 pub fn rejudge(
@@ -26,9 +27,8 @@ pub fn rejudge(
     expected: &mut Expectations,
     stored: &StoredImages,
     observer: &dyn Observer,
-) -> Result<(Identity, Outcomes)> {
-    let context = &options.open_context_unchecked(observer)?;
-    let identity = version1::require_unchanged(options, context, run)?;
+) -> Result<Outcomes> {
+    let context = &open::context_unchecked(options, observer)?;
     observer
         .note("This run has not kept the outcomes of its images, so they are scored once more.");
     observer.stage("Judging", 0);
@@ -42,7 +42,7 @@ pub fn rejudge(
     outcomes.killers = killers(context, &Vec::from_iter(&mutants), &images)?;
     outcomes.placebos_killed_by_search = placebos_killed(report);
 
-    let families = options.families_of_run(&report.extensions)?;
+    let families = open::families(options, &report.extensions)?;
     if let Some(instances) = open_instances(options, &families, context)? {
         let instances = Rc::new(instances);
         let healthy = HealthyJudges::run(context, &instances, &images)?;
@@ -60,19 +60,18 @@ pub fn rejudge(
         report.trained = instances.trained_count();
     }
 
-    if let Some(search) = &mut report.search {
-        search.control_images.get_or_insert(report.tests.generated);
+    if let Some(search) = &report.search {
         outcomes.pre_training_curve = search.pre_training_curve.clone();
     }
     let rounding = Rounding::measure(
         report.placebo_bits,
         context.subject(),
         context.tests(),
-        options.random_seed,
+        options.running.random_seed,
         observer,
     )?;
     expected.noise = Some(rounding.noise);
-    Ok((identity, outcomes))
+    Ok(outcomes)
 }
 
 /// The post-training placebos that count as killed. The report does not say which of them a search

@@ -11,21 +11,23 @@ use crate::engine::Device;
 use crate::family::post_training::complete_killers;
 use crate::family::{Inputs, Outcomes};
 use crate::observer::{Observer, keep_going};
+use crate::open;
 use crate::report::{Report, rescore};
 use crate::store::{
-    Author, Expectations, FileList, Identity, Receipt, RunFolder, SavedImage, StoredImages, Update,
-    check_set_folder, files_of_run, names, read_mutants, read_outcomes, read_report, read_settings,
-    write_enlarged_set, write_outcomes, write_png, write_reports,
+    Author, Expectations, FileList, Receipt, RunFolder, SavedImage, StoredImages, StoredRun,
+    Update, check_set_folder, files_of_run, names, read_mutants, read_outcomes, read_report,
+    write_enlarged_set, write_outcomes, write_png, write_rejected, write_reports,
 };
 
 /// The files that no review affects.
-const UNAFFECTED: [&str; 6] = [
+const UNAFFECTED: [&str; 7] = [
     names::CONFIG,
     names::MUTANTS,
     names::REFERENCE,
     names::KILLS,
     names::RANKING,
     names::KSCORE2,
+    names::TRAINING_RECIPE,
 ];
 
 /// Changes the run in `folder`, whose `report` is of the images `before`, to have those `after`.
@@ -38,15 +40,17 @@ pub fn rewrite(
     observer: &dyn Observer,
 ) -> Result<Report> {
     let run = folder.root();
-    let options = &Options::resolve(&read_settings(run)?)?;
+    let stored = StoredRun::open(run)?;
+    let options = &open::options(&stored.settings)?;
     options.on_threads(|| {
+        let inputs = open_on_cpu(options)?;
+        let identity = stored.require_unchanged(options, &inputs)?;
         let mut expected = Expectations::read(run)?;
         report.trained = 0;
-        let (identity, outcomes) = match stored_outcomes(run, &report, after)? {
+        let outcomes = match stored_outcomes(run, &report, after)? {
             Some(stored) => stored,
             None => rejudge(options, run, &mut report, &mut expected, before, observer)?,
         };
-        let inputs = open_unchanged_inputs(options, &identity, run)?;
         if before.accepted.len() == after.accepted.len() {
             return read_report(run);
         }
@@ -54,7 +58,7 @@ pub fn rewrite(
 
         observer.stage("Writing", 0);
         // Scoring the old images again tells which of the notes were about them.
-        let outdated_notes = rescore(&mut report, &outcomes, options.kill_test)?;
+        let outdated_notes = rescore(&mut report, &outcomes, options.mutants.kill_test)?;
         report.notes.retain(|note| !outdated_notes.contains(note));
 
         let staging = folder.stage()?;
@@ -70,7 +74,7 @@ pub fn rewrite(
         }
         // What this finds is not stored, so that an undo gives the earlier report exactly.
         let completed = completed(&outcomes, &report, &inputs, &images, run, observer)?;
-        for note in rescore(&mut report, &completed, options.kill_test)? {
+        for note in rescore(&mut report, &completed, options.mutants.kill_test)? {
             observer.note(&note);
             report.notes.push(note);
         }
@@ -79,6 +83,7 @@ pub fn rewrite(
         write_outcomes(&staging, &outcomes)?;
         expected.write(&staging)?;
         let rejected = after.load_rejected(&inputs, run);
+        write_rejected(&staging, &rejected)?;
         write_reports(&staging, &report, &inputs, &images, &rejected)?;
 
         keep_going(observer)?;
@@ -120,31 +125,22 @@ fn completed(
     Ok(completed)
 }
 
-/// The run's identity and outcomes, if it has kept both and they cover every image that is needed.
-fn stored_outcomes(
-    run: &Path,
-    report: &Report,
-    after: &StoredImages,
-) -> Result<Option<(Identity, Outcomes)>> {
+/// The run's outcomes, if it has kept them and they cover every image that is needed.
+fn stored_outcomes(run: &Path, report: &Report, after: &StoredImages) -> Result<Option<Outcomes>> {
     let files_before = report.images.iter().map(|image| &image.file);
     let files_after = after.accepted.iter().map(|image| &image.file);
     let files = files_before.chain(files_after);
-    let outcomes = read_outcomes(run)?.filter(|outcomes| outcomes.positions(files).is_some());
-    Ok(Identity::read(run)?.zip(outcomes))
+    Ok(read_outcomes(run)?.filter(|outcomes| outcomes.positions(files).is_some()))
 }
 
-fn open_unchanged_inputs(options: &Options, identity: &Identity, run: &Path) -> Result<Inputs> {
-    // Few mutants run from here on, so no GPU is looked for.
-    let on_cpu = Options::resolve(&Settings {
+/// Few mutants run on them, so no GPU is looked for.
+fn open_on_cpu(options: &Options) -> Result<Inputs> {
+    let mut inputs = open::inputs(&open::options(&Settings {
         device: Some(Device::Cpu),
-        ..options.given.clone()
-    })?;
-    let mut inputs = on_cpu.open_model_and_tests()?;
-    inputs.train = options.open_training_set(&inputs.subject, &inputs.tests)?;
-    match Identity::of(options, &inputs)?.change_from(identity) {
-        Some(change) => Err(change.refusal(&options.given, run)),
-        None => Ok(inputs),
-    }
+        ..options.settings.clone()
+    })?)?;
+    inputs.train = open::training_set(options, &inputs)?;
+    Ok(inputs)
 }
 
 /// The run's files. It fails if rewriting them would lose an edit or a file of the user's.
@@ -161,5 +157,5 @@ fn replaceable_files(folder: &RunFolder, inputs: &Inputs) -> Result<FileList> {
 }
 
 fn is_unaffected(path: &Path) -> bool {
-    UNAFFECTED.iter().any(|name| path == Path::new(name))
+    path == names::classes_copy(path) || UNAFFECTED.iter().any(|name| path == Path::new(name))
 }

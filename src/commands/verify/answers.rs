@@ -6,7 +6,8 @@ use sha2::{Digest, Sha256};
 use crate::Result;
 use crate::family::failed_tests;
 use crate::observer::{Muted, Observer};
-use crate::subject::{Rule, Subject, Tests};
+use crate::subject::{Subject, Tests};
+use crate::task::Task;
 
 /// Each list has an entry for each test.
 #[derive(Default)]
@@ -14,8 +15,8 @@ pub struct Answers {
     pub right: Vec<bool>,
     /// NaN where an output is not finite.
     pub margins: Vec<f32>,
-    /// The top class or the regression value.
-    pub values: Vec<f32>,
+    /// Nothing where an output is not finite.
+    pub given: Vec<Option<Label>>,
     /// Of all outputs, which tells a copy of a model from another one.
     pub digest: [u8; 32],
 }
@@ -37,17 +38,22 @@ pub fn outputs_of(
 impl Answers {
     /// `round` gives an output the precision of its declared type, in which classes can tie that do
     /// not in float32.
-    pub fn new(rule: Rule, rows: &[Vec<f32>], labels: &[Label], round: fn(f32) -> f32) -> Self {
+    pub fn new(
+        task: &dyn Task,
+        rows: &[Vec<f32>],
+        labels: &[Label],
+        round: fn(f32) -> f32,
+    ) -> Self {
         let mut answers = Self::default();
         let mut hash = Sha256::new();
-        for (row, &label) in rows.iter().zip(labels) {
+        for (row, label) in rows.iter().zip(labels) {
             hash.update(bytemuck::cast_slice::<f32, u8>(row));
-            let is_finite = rule.outputs(row).into_iter().map(round).all(f32::is_finite);
+            let is_finite = task.outputs(row).into_iter().map(round).all(f32::is_finite);
             let if_finite = |value: f32| if is_finite { value } else { f32::NAN };
-            let is_right = rule.is_right(row, label) && !rule.is_tied(row, label, round);
+            let is_right = task.is_right(row, label) && !task.is_tied(row, label, round);
             answers.right.push(is_finite && is_right);
-            answers.margins.push(if_finite(rule.margin(row, label)));
-            answers.values.push(if_finite(rule.answer(row)));
+            answers.margins.push(if_finite(task.margin(row, label)));
+            answers.given.push(is_finite.then(|| task.answer(row)));
         }
         answers.digest = hash.finalize().into();
         answers

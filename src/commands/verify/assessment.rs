@@ -43,13 +43,14 @@ pub fn assess(
     options: &Options,
 ) -> Option<Assessment> {
     let reference = baseline.reference.as_ref()?;
-    let given = &options.given;
-    let real = RealMargins::new(&reference.margins, given.accuracy, given.tolerance);
     let scores = &next.scores;
+    let task = &*scores.task;
+    let real = options.harm.real_margins(&reference.margins, task);
+    let allowed_drop = options.harm.allowed_drop(task);
     let labels = scores.tests.labels();
     let probes = baseline.probes();
     let leads = Vec::from_iter(probes.iter().map(|&(test, _, probe)| {
-        let mut leads = Leads::of(scores.rule, &scores.rows[test], labels[test], &probe.rivals);
+        let mut leads = Leads::of(task, &scores.rows[test], &labels[test], &probe.rivals);
         // The model's final function or its type can make a tie of a lead.
         if !next.answers.right[test] {
             leads.margin = leads.margin.min(0.0);
@@ -94,11 +95,11 @@ pub fn assess(
         .model
         .as_ref()
         .map(|model| reference.weights.change_in(&model.weights));
-    let estimator = Estimator::new(real, options.allowed_drop);
+    let estimator = Estimator::new(real, allowed_drop);
     Some(Assessment {
         estimate: estimator.estimate(&observation),
         basis: EstimateBasis {
-            allowed_drop: options.allowed_drop,
+            allowed_drop,
             smallest_drop: estimator.smallest_drop_in(&observation),
             error_rate: real.error_rate,
             error_rate_source: real.source,

@@ -4,15 +4,15 @@ use std::path::Path;
 
 use mutaug_datasets::Dataset;
 
-use super::stored_run::StoredRun;
 use crate::Result;
 use crate::config::Options;
 use crate::family::{Context, KillRule, PROBES_FOR_CAUSES};
-use crate::harm::{ProbeKind, RealMargins, Reference};
+use crate::harm::{ProbeKind, Reference};
 use crate::model::onnx;
 use crate::observer::Observer;
+use crate::open;
 use crate::report::{ImageReport, ModelRecord, Report};
-use crate::store::Expectations;
+use crate::store::{Expectations, StoredRun};
 use crate::subject::{Probe, even_positions};
 
 pub struct Baseline<'a> {
@@ -26,18 +26,22 @@ pub struct Baseline<'a> {
 }
 
 pub enum Origin<'a> {
-    Run(Box<StoredRun<'a>>),
+    Run(Box<StoredRun>),
     Model(Box<Context<'a>>),
 }
 
 impl<'a> Baseline<'a> {
-    pub fn of_run(folder: &'a Path) -> Result<Self> {
-        let run = StoredRun::read(folder)?;
+    pub fn of_run(folder: &Path) -> Result<Self> {
+        let run = StoredRun::open(folder)?;
         Ok(Self {
             model: ModelRecord {
                 name: run.report.model.path.clone(),
                 digest: run.report.model.digest.clone(),
-                preprocessing: Some(Options::resolve(&run.settings)?.preprocessing_in_words()),
+                preprocessing: Some(
+                    open::options(&run.settings_for_tests()?)?
+                        .model
+                        .preprocessing_in_words(),
+                ),
             },
             original: run.report.tests.original,
             expected: Expectations::read(folder)?,
@@ -53,7 +57,7 @@ impl<'a> Baseline<'a> {
         observer: &'a dyn Observer,
     ) -> Result<Self> {
         let path = options.model_path()?;
-        let context = options.open_context(observer)?;
+        let context = open::context(options, observer)?;
         let predictions = &context.predictions;
         let original = context.tests().len();
         let probed = even_positions(original, PROBES_FOR_CAUSES).into_iter();
@@ -61,15 +65,16 @@ impl<'a> Baseline<'a> {
         let reference = context.reference(&probed);
         let mut noise = 0.0;
         if is_strict {
-            let given = &options.given;
-            let real = RealMargins::new(&reference.margins, given.accuracy, given.tolerance);
+            let real = options
+                .harm
+                .real_margins(&reference.margins, &*context.subject().task);
             noise = KillRule::new(&context, &real, None)?.rounding.noise;
         }
         Ok(Self {
             model: ModelRecord {
                 name: path.display().to_string(),
                 digest: onnx::contents(path)?.digest,
-                preprocessing: Some(options.preprocessing_in_words()),
+                preprocessing: Some(options.model.preprocessing_in_words()),
             },
             original,
             expected: Expectations::of(predictions, noise),
@@ -87,7 +92,7 @@ impl<'a> Baseline<'a> {
         Ok(true)
     }
 
-    pub fn run(&self) -> Option<&StoredRun<'a>> {
+    pub fn run(&self) -> Option<&StoredRun> {
         match &self.origin {
             Origin::Run(run) => Some(run),
             Origin::Model(_) => None,

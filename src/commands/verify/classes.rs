@@ -12,6 +12,8 @@ pub struct Classes {
     pub claimed: Vec<usize>,
     /// Those in words, if there are any and nothing shows what became of them.
     pub unchecked: Option<String>,
+    /// Whether, for this task, the scores on other images can show what became of them.
+    pub can_show_in_scores: bool,
     /// The old model's number of classes and the new one's, if that is lower.
     pub lost: Option<[usize; 2]>,
 }
@@ -19,9 +21,9 @@ pub struct Classes {
 impl Classes {
     pub fn of(baseline: &Baseline, next: &NextVersion, tested_only: bool) -> Self {
         let scores = &next.scores;
-        let old = scores
-            .classes
-            .map(|own| baseline.outputs().map_or(own, |outputs| outputs.max(2)));
+        let old = baseline
+            .outputs()
+            .map_or(scores.classes, |outputs| scores.task.classes(outputs));
         // Top classes do not say how many classes there are.
         let known = old.filter(|_| scores.are_given || baseline.reference.is_some());
         let untested = untested_classes(&scores.tests.labels()[..baseline.original], known);
@@ -33,9 +35,8 @@ impl Classes {
 
         let reference = baseline.reference.as_ref();
         let has_old_scores = reference.is_some_and(|reference| !reference.scores.is_empty());
-        let is_checked = claimed.is_empty()
-            || (scores.are_given && has_old_scores)
-            || next.is_file_of(&baseline.model);
+        let is_checked =
+            claimed.is_empty() || (scores.are_given && has_old_scores) || next.is_file_of(baseline);
         Self {
             unchecked: (!is_checked)
                 .then(|| classes_in_words(&class_names(&claimed, &scores.tests))),
@@ -43,6 +44,7 @@ impl Classes {
                 .zip(scores.classes)
                 .map(<[_; 2]>::from)
                 .filter(|[old, new]| new < old),
+            can_show_in_scores: scores.task.class_scores(&scores.rows[0]).is_some(),
             untested,
             claimed,
         }

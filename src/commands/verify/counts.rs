@@ -1,11 +1,9 @@
 //! Which answers have changed since the old model.
 
-use mutaug_datasets::Label;
-
 use super::baseline::Baseline;
 use super::next_version::NextVersion;
 use crate::harm::Flips;
-use crate::report::{FailedTest, ImagePurpose, ImageReport, TestChanges, TestKind, label_value};
+use crate::report::{FailedTest, ImagePurpose, ImageReport, LabelValue, TestChanges, TestKind};
 
 /// The `tests` whose answer has turned wrong, and those whose answer has turned right.
 pub fn flips(baseline: &Baseline, next: &NextVersion, tests: impl Iterator<Item = usize>) -> Flips {
@@ -48,17 +46,16 @@ pub fn new_failures(baseline: &Baseline, next: &NextVersion) -> Vec<FailedTest> 
             continue;
         }
         let file = image_of(baseline, test).map(|image| image.file.clone());
-        let answer = answers.is_finite(test).then_some(answers.values[test]);
         failures.push(FailedTest {
             test,
-            label: label_value(next.tests.labels()[test]),
+            label: (&next.tests.labels()[test]).into(),
             name: match &file {
                 Some(file) => format!("generated/{file}"),
                 None => next.tests.origin(test),
             },
             file,
             kind: kind_of(baseline, test),
-            answer: answer.map(|answer| label_value(Label::Target(answer))),
+            answer: answers.given[test].as_ref().map(LabelValue::from),
         });
     }
     failures

@@ -222,21 +222,22 @@ impl Grounds<'_> {
     fn untested_classes(&self) -> Option<ReleaseCheck> {
         let classes = self.classes.unchecked.as_ref()?;
         let (reason, remedy) = match self.has_scores {
+            _ if !self.classes.can_show_in_scores => ("this task's scores show nothing", None),
             true => (
                 "the run has stored no scores",
-                "Make the run again, or use --baseline.",
+                Some("Or make the run again, or use --baseline."),
             ),
             false => (
                 "top classes show nothing",
-                "Give the version's scores for every class.",
+                Some("Or give the version's scores for every class."),
             ),
         };
-        let steps = vec![
-            remedy.into(),
-            "Or add tests for every class.".into(),
+        let mut steps = vec![
+            "Add tests for every class.".to_owned(),
             "Or give --tested-classes-only, to limit the verdict to the classes that have tests."
                 .into(),
         ];
+        steps.extend(remedy.map(String::from));
         let finding =
             format!("Nothing checks {classes}: there are no tests, and {reason} of them.");
         Some(undecided(UNTESTED, finding, steps))

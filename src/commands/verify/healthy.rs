@@ -9,10 +9,9 @@ use super::next_version::NextVersion;
 use crate::config::{Options, Settings};
 use crate::family::instances::{not_healthy, onnx_files};
 use crate::family::{Inputs, MIN_HEALTHY};
-use crate::model::Graph;
 use crate::observer::Observer;
+use crate::open;
 use crate::stats::{Performance, defects};
-use crate::store::{Expectations, constants_digest, version1};
 use crate::{Error, Result};
 
 const LEFT_OUT: &str =
@@ -42,9 +41,11 @@ pub fn from_files(
     for file in &files {
         let subject = inputs.subject.with_model(inputs.read_instance(file)?);
         // The images were made to suit the guides, which would therefore understate the spread.
-        if !guided_the_search(&subject.model.graph, expected) {
+        if !expected.has_guide(&subject.model.graph) {
             let rows = outputs_of(&subject, &inputs.tests, observer)?;
-            let answers = Answers::new(subject.rule, &rows, inputs.tests.labels(), |output| output);
+            let answers = Answers::new(&*subject.task, &rows, inputs.tests.labels(), |output| {
+                output
+            });
             if seen.insert(answers.digest) {
                 kept.push((file, answers));
             }
@@ -83,14 +84,9 @@ pub fn from_files(
 fn open_with(model: Option<PathBuf>, options: &Options) -> Result<Inputs> {
     let settings = Settings {
         model,
-        ..options.given.clone()
+        ..options.settings.clone()
     };
-    Options::resolve(&settings)?.open_model_and_tests()
-}
-
-fn guided_the_search(graph: &Graph, expected: &Expectations) -> bool {
-    expected.guides.contains(&constants_digest(graph))
-        || expected.guides.contains(&version1::weights_digest(graph))
+    open::inputs(&open::options(&settings)?)
 }
 
 /// Only failures on the `original` tests count, since a healthy model may fail generated ones.

@@ -47,7 +47,7 @@ impl Judge<'_> {
 
         let grounds = Grounds {
             assessment: assessment.as_ref(),
-            allowed_drop: options.allowed_drop,
+            allowed_drop: options.harm.allowed_drop(&*next.scores.task),
             is_strict: choices.is_strict,
             is_retrained,
             groups: &limits.groups,
@@ -58,7 +58,7 @@ impl Judge<'_> {
             classes: &classes,
             has_scores: next.scores.are_given,
             too_few_images: Some(next.tests.len())
-                .filter(|&images| images < MIN_IMAGES && !next.is_file_of(&baseline.model)),
+                .filter(|&images| images < MIN_IMAGES && !next.is_file_of(baseline)),
         };
         let (checks, drop) = (grounds.checks(), grounds.drop());
         let verdict = checks
@@ -124,17 +124,17 @@ impl Judge<'_> {
         is_estimated: bool,
     ) -> Provenance {
         let Self { next, options, .. } = *self;
-        let mut read = InputPaths::named_in(&options.given);
+        let mut read = InputPaths::named_in(&options.settings);
         read.add_set(&next.tests);
         read.files.extend_from_slice(&next.files);
         Provenance {
-            run: baseline.run().map(|run| run.folder.into()),
+            run: baseline.run().map(|run| run.folder.clone()),
             inputs: read.files,
             time: SystemTime::now(),
             seconds: self.start.elapsed().as_secs_f64(),
             tests: next.tests.clone(),
             old_tests: next.scores.tests.clone(),
-            allowed_drop: options.allowed_drop,
+            allowed_drop: options.harm.allowed_drop(&*next.scores.task),
             evidence: assessment.map(|own| own.evidence),
             has_retrained_weights: assessment.and_then(|own| own.weights)
                 == Some(WeightChange::Retrained),
@@ -150,7 +150,7 @@ impl Judge<'_> {
         let is_shown = assessment.map_or(has_judges && loses_answers, |assessment| {
             assessment.shows_retraining(has_judges) && !assessment.is_harmless_copy()
         });
-        is_shown || self.choices.is_retrained || self.options.given.healthy.is_some()
+        is_shown || self.choices.is_retrained || self.options.retraining.healthy.is_some()
     }
 
     fn limits(
@@ -165,7 +165,7 @@ impl Judge<'_> {
             observer,
             ..
         } = *self;
-        let healthy = match &options.given.healthy {
+        let healthy = match &options.retraining.healthy {
             Some(folder) => healthy::from_files(folder, baseline, next, options, observer)?,
             None if is_retrained => healthy::from_run(baseline, observer),
             None => Vec::new(),
@@ -182,7 +182,7 @@ impl Judge<'_> {
             return Err(cannot_fail(baseline, options));
         }
         let real = assessment.map(|assessment| &assessment.real);
-        let are_own_judges = options.given.healthy.is_none();
+        let are_own_judges = options.retraining.healthy.is_none();
         let reach = || reach::smallest_drop(&groups, baseline, real, are_own_judges);
         Ok(Limits {
             of_healthy: (!healthy.is_empty()).then(reach).transpose()?,
@@ -205,13 +205,13 @@ fn accuracies(baseline: &Baseline, next: &NextVersion) -> Accuracies {
 }
 
 fn cannot_fail(baseline: &Baseline, options: &Options) -> Error {
-    let remedy = match options.given.tolerance {
+    let remedy = match options.task.tolerance {
         Some(_) => "a wider --tolerance",
         None => "tests that it is surer of",
     };
     let name = baseline
         .run()
-        .map_or(baseline.model.name.as_ref(), |run| run.folder);
+        .map_or(baseline.model.name.as_ref(), |run| run.folder.as_path());
     let cause = format!(
         "this check cannot fail: the old model passes no test by more than its rounding noise; \
          start again with {remedy}"

@@ -73,10 +73,10 @@ pub fn old_model_noise(
         BFLOAT16_BITS,
         subject,
         &originals,
-        options.random_seed,
+        options.running.random_seed,
         observer,
     )?;
-    let tolerance = options.given.tolerance.map(|tolerance| tolerance as f32);
+    let tolerance = subject.task.band().map(|band| band as f32);
     Ok(least_margin
         .into_iter()
         .chain(tolerance)

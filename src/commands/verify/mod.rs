@@ -15,9 +15,7 @@ mod outputs;
 mod predictions;
 mod reach;
 mod resemblance;
-mod scale;
 mod set;
-mod stored_run;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -29,16 +27,15 @@ use self::judgement::Judge;
 use self::next_version::{NextVersion, Source};
 use crate::config::{Options, Settings, Setup};
 use crate::observer::Observer;
+use crate::open;
 use crate::report::Verification;
-use crate::subject::check_tolerance;
 use crate::{Error, Result};
 
 /// Runs the tests of the finished `run` against `settings.model`. The settings may name `healthy`
 /// models; wherever else they say nothing, the run's own apply. The run's model need not be at
 /// hand. [`Verifier`] has more choices.
 pub fn verify(run: &Path, settings: &Settings, observer: &dyn Observer) -> Result<Verification> {
-    let verifier = Verifier::new(run, settings.clone());
-    verifier.verify(observer).map_err(Error::without_source)
+    Verifier::new(run, settings.clone()).verify(observer)
 }
 
 /// Does what [`verify`] does, without a run, by the strict rule, or for a model that runs somewhere
@@ -142,12 +139,12 @@ impl Verifier {
             }
         }
         self.with_baseline_open(observer, |baseline, tests, options| {
-            if let Some(noise) = baseline.expected.noise {
-                check_tolerance(options.given.tolerance, noise)?;
-            }
-            let encoding = self.settings.text_encoding();
+            let encoding = self.settings.encoding.unwrap_or_default();
             let next =
                 &mut NextVersion::run(&self.source, encoding, baseline, tests, options, observer)?;
+            if let Some(noise) = baseline.expected.noise {
+                next.scores.task.check_noise(noise)?;
+            }
             if let Some(name) = &self.name {
                 next.record.name.clone_from(name);
             }
@@ -181,6 +178,19 @@ impl Verifier {
         })
     }
 
+    /// Tells the Python module where the tests' images are. Unless they are one array or files of
+    /// their own, it copies them into the `scratch` folder.
+    #[doc(hidden)]
+    pub fn locate_images(
+        &self,
+        scratch: &Path,
+        observer: &dyn Observer,
+    ) -> Result<serde_json::Value> {
+        self.with_baseline_open(observer, |baseline, _, options| {
+            model_inputs::locate(baseline, options, scratch)
+        })
+    }
+
     /// `work` gets the tests if they are open already, and the options for the new version.
     fn with_baseline_open<T: Send>(
         &self,
@@ -191,21 +201,25 @@ impl Verifier {
             Old::Run(folder) => {
                 let mut baseline = Baseline::of_run(folder)?;
                 // The next model's own files count before the run's settings.
-                let mut settings = Setup::default().with_model_config(&self.settings)?;
+                let mut settings = open::with_model_config(&self.settings, &mut Setup::default())?;
                 if let Some(run) = baseline.run() {
                     // The run knows the encoding of its own files.
                     if self.settings.classes.is_none() {
                         settings.encoding = None;
                     }
-                    settings = settings.or(&run.settings)?;
+                    settings = settings.or(&run.settings_for_tests()?)?;
                 }
-                let options = Options::resolve(&settings)?;
+                let mut options = open::options(&settings)?;
+                let names = &mut options.reading.common.model_class_names;
+                if let Some(report) = baseline.report().filter(|_| names.is_empty()) {
+                    names.clone_from(&report.model.class_names);
+                }
                 options.on_threads(|| work(&mut baseline, None, &options))
             }
             Old::Model(path) => {
-                let options = Options::resolve(&self.settings)?;
+                let options = open::options(&self.settings)?;
                 // A config file may also say how to train, which takes no part here.
-                let own = Options::resolve(&Settings {
+                let own = open::options(&Settings {
                     model: Some(path.clone()),
                     train: None,
                     recipe: None,

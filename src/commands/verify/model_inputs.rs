@@ -1,17 +1,46 @@
-//! The tests as the old model takes them, for a version that runs in the caller's own process.
+//! The tests for a version that runs in the caller's own process.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use mutaug_datasets::write_npy;
 use rayon::prelude::*;
+use serde_json::{Value, json};
 
 use super::baseline::{Baseline, Origin};
 use crate::config::Options;
 use crate::model::Layout;
+use crate::open;
 use crate::subject::frame_from_set;
 use crate::{Error, Result, files};
 
-/// Makes the `folder`, with a .npy file for each batch. Their names sort in the set's order.
+/// A file for each image, which is a copy in `scratch` if it has to be. Python reads an .npz file's
+/// array `x` itself, which keeps its type.
+pub fn locate(baseline: &Baseline, options: &Options, scratch: &Path) -> Result<Value> {
+    let path = options.tests_path()?;
+    let tests = open::tests(&options.reading, path, baseline.outputs())?;
+    let file_of = |image: usize| match tests.image_path(image) {
+        Some(file) => Ok(file.to_path_buf()),
+        None => {
+            let copy = scratch.join(format!("{image}.png"));
+            let png = tests.image(image)?.to_png();
+            std::fs::write(&copy, png).map_err(|cause| files::unwritable(&copy, cause))?;
+            Ok(copy)
+        }
+    };
+    let files: Vec<PathBuf> = (0..tests.len())
+        .into_par_iter()
+        .map(file_of)
+        .collect::<Result<_>>()?;
+    Ok(json!({
+        "set": path.to_string_lossy(),
+        "files": Vec::from_iter(files.iter().map(|file| file.to_string_lossy())),
+        "has_one_size": (0..tests.len()).all(|image| tests.image_size(image) == tests.image_size(0)),
+        "ignores_exif": options.reading.common.ignore_exif,
+    }))
+}
+
+/// Makes the `folder`, with a .npy file for each batch as the old model takes it. Their names sort in
+/// the set's order.
 pub fn save(
     baseline: &Baseline,
     options: &Options,
@@ -26,19 +55,16 @@ pub fn save(
         Origin::Run(run) => {
             let cause = "it has not stored the size of its model's input; make the run again";
             let stored = run.report.model.image_size.zip(run.report.model.layout);
-            stored.ok_or_else(|| Error::file(run.folder, cause))?
+            stored.ok_or_else(|| Error::file(&run.folder, cause))?
         }
     };
-    let classes = baseline
-        .outputs()
-        .filter(|_| options.given.tolerance.is_none());
-    let tests = options
-        .reading
-        .open_main_set(options.tests_path()?, classes.map(|outputs| outputs.max(2)))?;
-    let [height, width, _] = options.framed_size(&tests)?;
+    let tests = open::tests(&options.reading, options.tests_path()?, baseline.outputs())?;
+    let [height, width, _] = options.model.framed_size(&tests)?;
     let [_, _, channels] = size;
-    let layout = options.given.layout.unwrap_or(layout);
-    let view = options.view([height, width, channels], layout, &tests);
+    let layout = options.model.layout.unwrap_or(layout);
+    let view = options
+        .model
+        .view([height, width, channels], layout, &tests);
     std::fs::create_dir(folder).map_err(|cause| files::unwritable(folder, cause))?;
     for first in (0..tests.len()).step_by(batch_size.max(1)) {
         let batch = first..tests.len().min(first + batch_size.max(1));

@@ -1,25 +1,25 @@
 //! Gets the answers of the version that is being verified, wherever it runs.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use mutaug_datasets::{Dataset, Encoding, Label};
+use mutaug_datasets::{Dataset, Encoding};
 
 use super::answers::{Answers, outputs_of};
 use super::baseline::{Baseline, Origin};
-use super::predictions::{self, COMMAND_FLAG, Expected, FAR, Predicted};
-use super::scale::Scale;
+use super::predictions::{self, COMMAND_FLAG, Expected, PredictionFile};
 use super::set;
-use crate::Result;
-use crate::config::{Options, device_note};
+use crate::config::Options;
 use crate::family::Inputs;
 use crate::harm::WeightSample;
-use crate::model::{Head, onnx};
+use crate::model::onnx;
 use crate::observer::Observer;
+use crate::open::{self, device_note};
 use crate::process::UserProgram;
 use crate::report::ModelRecord;
-use crate::store::version1;
-use crate::subject::Rule;
+use crate::task::{Classification, FAR, Predicted, Scale, Task};
+use crate::{Error, Result};
 
 /// For a command. It is far more than any test set takes, and ends a job that hangs.
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_mins(30);
@@ -56,7 +56,7 @@ pub struct ModelFile {
 /// The version's outputs in the old model's terms: with its order of classes, and on its scale as
 /// far as that can be told.
 pub struct Scores {
-    pub rule: Rule,
+    pub task: Arc<dyn Task>,
     pub rows: Vec<Vec<f32>>,
     /// The same tests, labelled in that order.
     pub tests: Dataset,
@@ -77,39 +77,43 @@ impl NextVersion {
         options: &Options,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let open = |classes| match open_tests {
+        let open_set = |outputs| match open_tests {
             Some(tests) => Ok(tests.clone()),
-            None => options
-                .reading
-                .open_main_set(options.tests_path()?, classes),
+            None => open::tests(&options.reading, options.tests_path()?, outputs),
         };
-        let expected = Expected {
-            settings: &options.given,
-            encoding,
-            outputs: baseline.outputs(),
-        };
-        let classes = expected
-            .outputs
-            .filter(|_| options.given.tolerance.is_none());
-        let classes = classes.map(|outputs| outputs.max(2));
         let (name, files, program) = match source {
             Source::Model => {
-                return Self::of_model(options.open_model_with(open)?, baseline, options, observer);
+                return Self::of_model(
+                    open::inputs_with(options, open_set)?,
+                    baseline,
+                    options,
+                    observer,
+                );
             }
             Source::Predictions(path) => (path.display().to_string(), vec![path.clone()], None),
             Source::Command(line) => {
-                let time_limit = options.given.time_limit.unwrap_or(DEFAULT_TIME_LIMIT);
+                let time_limit = options.running.budget.limit.unwrap_or(DEFAULT_TIME_LIMIT);
                 let program = UserProgram::new(COMMAND_FLAG, line, time_limit)?;
                 let files = program.files().map(Path::to_path_buf).collect();
                 (program.name(), files, Some(program))
             }
         };
-        let tests = open(classes)?;
-        let old_tests = as_old_model_reads(&tests, classes, baseline, options, observer)?;
-        let Predicted {
-            rule,
-            rows,
-            has_scores,
+        let outputs = baseline.outputs();
+        let tests = open_set(outputs)?;
+        let old_tests = as_old_model_reads(&tests, outputs, baseline, options, observer)?;
+        let task = &*open::task_for(options, &tests)?;
+        let expected = Expected {
+            task,
+            encoding,
+            outputs,
+        };
+        let PredictionFile {
+            predicted:
+                Predicted {
+                    task,
+                    rows,
+                    has_scores,
+                },
             is_by_position,
             digest,
         } = match program {
@@ -128,10 +132,10 @@ impl NextVersion {
                 digest,
                 preprocessing: None,
             },
-            answers: Answers::new(rule, &rows, tests.labels(), |output| output),
+            answers: Answers::new(&*task, &rows, tests.labels(), |output| output),
             scores: Scores {
                 are_given: has_scores,
-                ..Scores::new(rule, rows, &tests, old_tests, baseline)
+                ..Scores::new(task, rows, &tests, old_tests, baseline)?
             },
             tests,
             model: None,
@@ -140,10 +144,11 @@ impl NextVersion {
         })
     }
 
-    pub fn is_file_of(&self, old: &ModelRecord) -> bool {
-        self.model.as_ref().is_some_and(|model| {
-            let graph = &model.inputs.subject.model.graph;
-            self.record.digest == old.digest || version1::weights_digest(graph) == old.digest
+    pub fn is_file_of(&self, old: &Baseline) -> bool {
+        let digest = &self.record.digest;
+        self.model.as_ref().is_some_and(|model| match old.run() {
+            Some(run) => run.has_model(digest, &model.inputs.subject.model.graph),
+            None => *digest == old.model.digest,
         })
     }
 
@@ -168,10 +173,10 @@ impl NextVersion {
             record: ModelRecord {
                 name: path.display().to_string(),
                 digest: contents.digest,
-                preprocessing: Some(options.preprocessing_in_words()),
+                preprocessing: Some(options.model.preprocessing_in_words()),
             },
-            answers: Answers::new(subject.rule, &rows, tests.labels(), rounding),
-            scores: Scores::new(subject.rule, rows, tests, old_tests, baseline),
+            answers: Answers::new(&*subject.task, &rows, tests.labels(), rounding),
+            scores: Scores::new(subject.task.clone(), rows, tests, old_tests, baseline)?,
             tests: tests.clone(),
             is_by_position: false,
             files: Vec::new(),
@@ -187,21 +192,28 @@ impl NextVersion {
 impl Scores {
     /// The `rows` are in the order of the classes of `tests`.
     fn new(
-        rule: Rule,
+        task: Arc<dyn Task>,
         mut rows: Vec<Vec<f32>>,
         tests: &Dataset,
         old_tests: Dataset,
         baseline: &Baseline,
-    ) -> Self {
-        if let Rule::Within(..) = rule {
-            return Self {
-                rule,
+    ) -> Result<Self> {
+        let Some(classes) = task.class_scores(&rows[0]).map(|scores| scores.len()) else {
+            let outputs = rows[0].len();
+            if tests.labels() != old_tests.labels()
+                || baseline.outputs().is_some_and(|old| old != outputs)
+            {
+                let rule = "for this task, the new version must have the old model's outputs, in their order";
+                return Err(Error::Input(rule.into()));
+            }
+            return Ok(Self {
+                classes: task.classes(outputs),
+                task,
                 rows,
                 tests: old_tests,
                 are_given: true,
-                classes: None,
-            };
-        }
+            });
+        };
         let old_scores = baseline
             .reference
             .iter()
@@ -212,17 +224,13 @@ impl Scores {
             Scale::of(&rows).convert(&mut rows);
         }
 
-        let classes = rows[0].len().max(2);
         let (old_names, names) = (old_tests.class_names(), tests.class_names());
         let column_of = |class: usize| {
             let name = old_names.get(class).filter(|_| old_names != names);
             name.and_then(|name| names.iter().position(|new| new == name))
                 .unwrap_or(class)
         };
-        let labelled = old_tests
-            .labels()
-            .iter()
-            .filter_map(|label| Label::class(*label));
+        let labelled = old_tests.labels().iter().filter_map(|label| label.class());
         let old_classes = baseline
             .outputs()
             .into_iter()
@@ -231,17 +239,17 @@ impl Scores {
         let added = Vec::from_iter((0..classes).filter(|column| !columns.contains(column)));
         columns.extend(added);
         for row in &mut rows {
-            let scores = rule.class_scores(row).unwrap_or_default();
+            let scores = task.class_scores(row).unwrap_or_default();
             let score = |&column: &usize| scores.get(column).copied().unwrap_or(-FAR);
             *row = columns.iter().map(score).collect();
         }
-        Self {
-            rule: Rule::TopClass(Head::Logits, 0.0),
+        Ok(Self {
+            task: Arc::new(Classification::OF_LOGITS),
             rows,
             tests: old_tests,
             are_given: true,
             classes: Some(classes),
-        }
+        })
     }
 }
 
@@ -256,7 +264,7 @@ fn as_old_model_reads(
     match &baseline.origin {
         Origin::Model(context) => Ok(context.tests().clone()),
         Origin::Run(run) => {
-            let as_stored = set::as_stored(tests, classes, options, &run.settings);
+            let as_stored = set::as_stored(tests, classes, options, run)?;
             set::check(
                 &as_stored,
                 run,

@@ -7,22 +7,19 @@ use std::path::Path;
 use mutaug_datasets::system::output::{Pending, is_stream, real_path};
 
 use crate::config::Reading;
+use crate::open;
 use crate::report::Verification;
 use crate::store::{Author, InputPaths, read_settings};
 use crate::{Error, Result, files};
+use mutaug_datasets::Dataset;
 
 /// How the JUnit, the Markdown and the HTML form of a verdict begin.
 const VERDICT_BEGINNINGS: [&[u8; 3]; 3] = [b"<?x", b"## ", b"<!d"];
 
 impl Verification {
-    /// Writes [`Self::to_junit`] and [`Self::to_markdown`] to the paths that are given, which may
-    /// be pipes or links. If one of them is an input or a file of a run, neither is written.
-    pub fn write(&self, junit: Option<&Path>, markdown: Option<&Path>) -> Result<()> {
-        self.write_with_page(junit, markdown, None)
-    }
-
-    /// The same, and [`Self::to_html`] too.
-    pub fn write_with_page(
+    /// Writes [`Self::to_junit`], [`Self::to_markdown`] and [`Self::to_html`] to the paths that are
+    /// given, which may be pipes or links. If one is an input or a file of a run, none is written.
+    pub fn write(
         &self,
         junit: Option<&Path>,
         markdown: Option<&Path>,
@@ -43,7 +40,7 @@ impl Verification {
         if let Some(path) = html {
             outputs.push((path, self.to_html()?));
         }
-        self.write_all(&outputs).map_err(Error::without_source)
+        self.write_all(&outputs)
     }
 
     /// Every output is checked and prepared before the first one takes its place.
@@ -82,12 +79,12 @@ impl Verification {
         if holds_other_than_a_verdict(output) {
             let reading = Reading::new(&settings);
             if let Some(path) = &settings.tests
-                && let Ok(tests) = reading.open_main_set(path, None)
+                && let Ok(tests) = open::tests(&reading, path, None)
             {
                 paths.add_set(&tests);
             }
             if let Some(path) = &settings.train
-                && let Ok(train) = reading.open_training_set(path, None)
+                && let Ok(train) = Dataset::open(path, &reading.of_training_set(None))
             {
                 paths.add_set(&train);
             }

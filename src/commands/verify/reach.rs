@@ -60,7 +60,7 @@ fn loss_at_edge(baseline: &Baseline) -> Result<Option<f64>> {
     let Some(run) = baseline.run() else {
         return Ok(None);
     };
-    let outcomes = read_outcomes(run.folder)?.unwrap_or_default();
+    let outcomes = read_outcomes(&run.folder)?.unwrap_or_default();
     let passed = |judges: &[Judge]| mean(judges.iter().map(|judge| judge.passed_tests as f64));
     let mutants = run.report.mutants.iter();
     let at_edge = mutants.filter(|mutant| {

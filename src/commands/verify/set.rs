@@ -2,38 +2,41 @@
 
 use std::path::Path;
 
-use mutaug_datasets::Dataset;
+use mutaug_datasets::{Dataset, Purpose};
 
-use super::stored_run::StoredRun;
-use crate::config::{Options, Reading, Settings};
+use crate::config::{Options, Reading};
 use crate::observer::Observer;
-use crate::store::{Expectations, read_settings, set_digest, version1};
+use crate::store::{Expectations, StoredRun};
 use crate::{Error, Result};
 
-/// The tests as the run's `own` settings read them. The `options` of the new model may give its
+/// The tests as the `run`'s own settings read them. The `options` of the new model may give its
 /// classes another order, or undo another normalisation, which is no change of the set.
 pub fn as_stored(
     tests: &Dataset,
     classes: Option<usize>,
     options: &Options,
-    own: &Settings,
-) -> Dataset {
+    run: &StoredRun,
+) -> Result<Dataset> {
+    let own = &run.settings_for_tests()?;
     let given = &options.reading.common;
-    let mut stored = Reading::new(own).main_options(classes);
-    stored.labels.clone_from(&options.given.labels);
+    let mut stored = Reading::new(own).of_main_set(Purpose::Tests, classes);
+    stored.labels.clone_from(&options.reading.labels);
+    stored
+        .model_class_names
+        .clone_from(&run.report.model.class_names);
     let reads_alike = stored.classes == given.classes
-        && given.model_class_names.is_empty()
+        && stored.model_class_names == given.model_class_names
         && stored.normalisation == given.normalisation
         && stored.ignore_exif == given.ignore_exif;
     // If the run's own classes file is gone, the one that was given has to give the same labels.
     if !reads_alike
-        && let Some(path) = &options.given.tests
+        && let Some(path) = &options.reading.tests
         && let Ok(set) = Dataset::open(path, &stored)
         && set.len() == tests.len()
     {
-        return set;
+        return Ok(set);
     }
-    tests.clone()
+    Ok(tests.clone())
 }
 
 /// Fails unless `set`, which was read from `path`, has the images and labels that the run recorded.
@@ -44,13 +47,7 @@ pub fn check(
     path: &Path,
     observer: &dyn Observer,
 ) -> Result<()> {
-    let StoredRun { folder, report, .. } = run;
-    let has_length = set.len() == report.tests.original + report.images.len();
-    let is_same = match &expected.set {
-        Some(digest) => Some(set_digest(set)? == *digest && has_length),
-        None => version1::is_final_set(set, report, &read_settings(folder)?, folder),
-    };
-    match is_same {
+    match run.is_final_set(set, expected)? {
         Some(true) => {}
         Some(false) => {
             let cause = "this set has changed since the run: its images, its labels or the order \

@@ -13,7 +13,7 @@ use crate::model::{Backbone, Model, View};
 use crate::stats::share;
 use crate::subject::Tests;
 use crate::subject::frame_from_set;
-use crate::train::{Job, Recipe, TrainCommand, Trainer, TrainingSet};
+use crate::train::{Job, Recipe, SingleLabel, TrainCommand, Trainer, TrainingSet};
 use crate::{Error, Result};
 
 /// The operations of all forward passes of a training that takes about a second.
@@ -154,5 +154,6 @@ pub fn training_set(view: &View, set: &Dataset) -> Result<TrainingSet> {
         .into_par_iter()
         .map(|index| frame_from_set(view, set, index))
         .collect::<Result<_>>()?;
-    TrainingSet::new(images.concat(), set.labels(), view.preprocessing.clone())
+    let labels = SingleLabel::all_of(set.labels())?;
+    TrainingSet::new(images.concat(), &labels, view.preprocessing.clone())
 }

@@ -35,7 +35,7 @@ impl PostTraining<'_> {
             .map(|(image, label)| FramedTest {
                 image,
                 framed: &image.pixels,
-                label: *label,
+                label,
             })
             .collect();
         let mutants: Vec<&Mutant> = candidates.iter().map(|scored| &scored.mutant).collect();
@@ -67,7 +67,7 @@ fn transformed_tests(
     let seeds: Vec<Seed> = (0..sample.len())
         .map(|position| Seed::load(subject, &sample, position, context.tests(), true))
         .collect::<Result<_>>()?;
-    let bounds = transforms.bounds(profile.resolved(&seeds));
+    let bounds = transforms.bounds(profile.resolved(&seeds, &*subject.task));
     let mut random = generator(context.random_seed, "probes");
     let mut probes = Vec::new();
     for seed in &seeds {
@@ -83,7 +83,7 @@ fn transformed_tests(
                 channels,
                 pixels,
             },
-            seed.label,
+            seed.label.clone(),
         ));
     }
     Ok(probes)

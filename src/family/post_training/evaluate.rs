@@ -241,7 +241,7 @@ fn mutant_report(context: &Context, family: Family, scored: &ScoredMutant) -> Mu
     MutantReport {
         layer: Some(mutant.layer.clone()),
         strength: mutant.strength.clone(),
-        error_rate: Some(row.error_rate(context.predictions.right_count())),
+        error_rate: Some(row.error_rate(context.predictions.at_stake_count())),
         classes_before: row.killed_classes(context.tests().labels()),
         unlisted_classes: row.estimate.map(|estimate| estimate.further_classes),
         ..MutantReport::new(&mutant.id, family, &mutant.operator, mutant.role, *verdict)

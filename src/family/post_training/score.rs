@@ -91,7 +91,7 @@ impl Drawn {
             audited = audit(&scorer, order, &mutants, &mut matrix.rows)?;
         }
 
-        let right_count = context.predictions.right_count();
+        let right_count = context.predictions.at_stake_count();
         let scored = mutants
             .into_iter()
             .zip(matrix.rows)

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use mutaug_datasets::sample;
 
 use super::*;
-use crate::config::Options;
 use crate::memo::Memo;
+use crate::open;
 use crate::{Device, Observer, Scoring, Settings, Silent};
 
 const EXACT: Method = Method {
@@ -55,7 +55,7 @@ fn interrupted_scoring_runs_only_the_groups_that_it_had_not_finished() {
     let mut settings = settings_in(folder.path());
     settings.draws = Some(16);
     settings.threads = Some(1);
-    let options = Options::resolve(&settings).unwrap();
+    let options = open::options(&settings).unwrap();
     let score = |memo: &Memo, steps: u64| {
         let observer = StopsAfter {
             steps,
@@ -63,9 +63,11 @@ fn interrupted_scoring_runs_only_the_groups_that_it_had_not_finished() {
             asked: 0.into(),
         };
         let rows = options.on_threads(|| {
-            let context = options.open_context(&observer)?;
-            let drawn =
-                Drawn::post_training(&context, &options.families()?.post_training.unwrap())?;
+            let context = open::context(&options, &observer)?;
+            let drawn = Drawn::post_training(
+                &context,
+                &open::families(&options, &[])?.post_training.unwrap(),
+            )?;
             let family = drawn.score(&context, EXACT, memo)?;
             Ok(Vec::from_iter(
                 family.mutants.into_iter().map(|scored| scored.row),
@@ -87,9 +89,12 @@ fn held_out_mutants_have_no_say_in_the_number_of_images_that_a_time_limit_allows
     let folder = tempfile::tempdir().unwrap();
     let mut settings = settings_in(folder.path());
     settings.max_mutants = Some(40);
-    let options = Options::resolve(&settings).unwrap();
-    let context = options.open_context(&Silent).unwrap();
-    let family_options = options.families().unwrap().post_training.unwrap();
+    let options = open::options(&settings).unwrap();
+    let context = open::context(&options, &Silent).unwrap();
+    let family_options = open::families(&options, &[])
+        .unwrap()
+        .post_training
+        .unwrap();
     let mut family = Drawn::post_training(&context, &family_options)
         .unwrap()
         .score(&context, EXACT, &Memo::default())

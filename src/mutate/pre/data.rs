@@ -6,13 +6,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use mutaug_datasets::Label;
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use crate::seeding::{Random, generator};
+use crate::train::SingleLabel;
 use crate::train::{Example, TrainingSet};
 
 /// Picks `percent` of the examples in `scope`, and applies `action` to them.
@@ -83,7 +83,7 @@ impl Moments {
     }
 
     /// Buckets are one deviation wide, and bucket 0 is centred on the mean.
-    fn bucket(&self, label: Label) -> i64 {
+    fn bucket(&self, label: SingleLabel) -> i64 {
         let distance = f64::from(label.number()) - self.mean;
         (distance / self.deviation.max(f64::MIN_POSITIVE)).round() as i64
     }
@@ -113,7 +113,7 @@ pub fn classes(data: &TrainingSet) -> Vec<Class> {
 
 impl Class {
     /// The label of a random member. In a bucket of targets, the members' labels differ.
-    fn random_label(&self, examples: &[Example], random: &mut Random) -> Option<Label> {
+    fn random_label(&self, examples: &[Example], random: &mut Random) -> Option<SingleLabel> {
         let &member = self.members.choose(random)?;
         Some(examples[member].label)
     }
@@ -176,7 +176,7 @@ impl DataFault {
                 for position in picked {
                     let noise = deviation * random.sample::<f32, _>(StandardNormal);
                     let target = original[position].label.number() + noise;
-                    examples[position].label = Label::Target(target);
+                    examples[position].label = SingleLabel::Target(target);
                 }
             }
             Action::PixelNoise(share) => {
@@ -238,7 +238,7 @@ fn wrong_label(
     position: usize,
     classes: &[Class],
     random: &mut Random,
-) -> Option<Label> {
+) -> Option<SingleLabel> {
     let others: Vec<&Class> = classes
         .iter()
         .filter(|class| class.members.binary_search(&position).is_err())

@@ -3,7 +3,7 @@
 use askama::Template;
 
 use crate::report::markup::filters;
-use crate::report::{ClassReport, Report};
+use crate::report::{ClassReport, LabelValue, Report};
 use crate::stats::mean;
 
 // Rules of thumb for the advice. They affect no score.
@@ -59,11 +59,16 @@ impl<'a> Classes<'a> {
         }
         let weakest = others.filter(|class| class.accuracy >= MIN_ACCURACY);
         for class in weakest.filter(|class| class.before.is_some()).take(WEAKEST) {
-            sentences.push(format!(
-                "Harder tests of “{}”, above all ones that look like “{}”.",
-                class.name,
-                self.report.label_name(class.nearest as f64)
-            ));
+            let rival = self
+                .report
+                .label_name(&LabelValue::Number(class.nearest as f64));
+            sentences.push(match class.nearest == class.index {
+                true => format!("Harder tests of “{}”.", class.name),
+                false => format!(
+                    "Harder tests of “{}”, above all ones that look like “{rival}”.",
+                    class.name
+                ),
+            });
         }
         sentences
     }

@@ -1,7 +1,7 @@
 //! Every new image beside its seed and their difference, with a box to reject it.
 
+use super::pictures::ImageResult;
 use askama::Template;
-use image::ImageResult;
 
 use super::pictures::{difference, full_size_url, thumbnail_url};
 use crate::report::markup::filters;

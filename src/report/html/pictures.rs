@@ -1,9 +1,10 @@
 //! The gallery's pictures, in a form that the page itself can hold.
 
 use base64::Engine as _;
-use image::codecs::jpeg::JpegEncoder;
-use image::{ExtendedColorType, ImageResult};
+use jpeg_encoder::{ColorType, Encoder, EncodingError};
 use mutaug_datasets::{Filter, Image, Resampler};
+
+pub type ImageResult<T> = Result<T, EncodingError>;
 
 /// Larger images are shown as JPEGs, which keeps a page with hundreds of them small.
 const MAX_EXACT_SIDE: usize = 96;
@@ -68,11 +69,13 @@ fn jpeg(image: &Image, max_side: usize) -> ImageResult<Vec<u8>> {
         .apply(image)
         .with_channels(3);
     let mut bytes = Vec::new();
-    JpegEncoder::new_with_quality(&mut bytes, JPEG_QUALITY).encode(
+    let mut encoder = Encoder::new(&mut bytes, JPEG_QUALITY);
+    encoder.set_optimized_huffman_tables(true);
+    encoder.encode(
         &small.pixels,
-        small.width as u32,
-        small.height as u32,
-        ExtendedColorType::Rgb8,
+        small.width as u16,
+        small.height as u16,
+        ColorType::Rgb,
     )?;
     Ok(bytes)
 }

@@ -38,6 +38,7 @@ pub fn rescore(report: &mut Report, outcomes: &Outcomes, test: KillTest) -> Resu
     harm::rescore(report, &selection);
     rescore_healthy(report, &selection);
     rescore_classes(report);
+    report.judge();
     Ok(notes)
 }
 
@@ -81,7 +82,7 @@ fn rescore_classes(report: &mut Report) {
         class.generated = report
             .images
             .iter()
-            .filter(|image| image.label == class.index as f64)
+            .filter(|image| image.label.classes().contains(&class.index))
             .count();
     }
     report.classes = classes;

@@ -69,7 +69,7 @@ fn rescore_mutant(report: &mut Report, position: usize, selection: &Selection) -
     let mut classes: BTreeSet<usize> = mutant.classes_before.iter().copied().collect();
     if !report.classes.is_empty() {
         for &image in &killers {
-            classes.insert(report.images[image].label as usize);
+            classes.extend(report.images[image].label.classes());
         }
     }
     mutant.classes_after = classes.into_iter().collect();

@@ -13,6 +13,7 @@ use std::time::SystemTime;
 use mutaug_datasets::Dataset;
 use serde::Serialize;
 
+use super::LabelValue;
 use crate::harm::{Cause, ErrorRateSource, EstimatedDrop, Evidence};
 
 pub(crate) use remarks::loss_in_words;
@@ -267,7 +268,7 @@ pub struct FailedTest {
     /// Its position in the enlarged set.
     pub test: usize,
     /// The class index or the regression target.
-    pub label: f64,
+    pub label: LabelValue,
     /// If it is generated, its name in the folder `generated`.
     pub file: Option<String>,
     /// Its file, or its set and row, as people would look for it.
@@ -275,7 +276,7 @@ pub struct FailedTest {
     /// Why it is in the set.
     pub kind: TestKind,
     /// The new model's top class or value, if that is finite.
-    pub answer: Option<f64>,
+    pub answer: Option<LabelValue>,
 }
 
 /// A kind of mutant that fails like the new model.

@@ -80,7 +80,7 @@ impl Verification {
             counts += &format!(" and {}", count(failures.len() - originals, "new image"));
         }
         match self.provenance.tests.labels()[failures[0].test].class() {
-            Some(_) => format!("Class {}: {counts}", self.name_of(failures[0].label)),
+            Some(_) => format!("Class {}: {counts}", self.name_of(&failures[0].label)),
             None => counts,
         }
     }

@@ -3,6 +3,7 @@
 use mutaug_datasets::system::terminal;
 
 use super::{FailedTest, ReleaseRule, TestChanges, TestGroup, Verification};
+use crate::report::LabelValue;
 
 pub(super) struct Table {
     pub header: &'static [&'static str],
@@ -34,18 +35,18 @@ impl Verification {
     }
 
     /// A class's name, or else the number itself.
-    pub(super) fn name_of(&self, value: f64) -> String {
-        let name = self.provenance.tests.class_names().get(value as usize);
-        name.map_or_else(|| value.to_string(), terminal::name)
+    pub(super) fn name_of(&self, value: &LabelValue) -> String {
+        let names = self.provenance.tests.class_names();
+        value.in_words(|class| names.get(class).map(terminal::name))
     }
 
     /// Like `cat, taken for dog`.
     pub(super) fn mistake(&self, failure: &FailedTest) -> String {
         let name = |value| self.name_of(value);
-        let label = name(failure.label);
-        match failure.answer {
+        let label = name(&failure.label);
+        match &failure.answer {
             None => format!("{label}, with no finite answer"),
-            Some(answer) if answer == failure.label => format!("{label}, tied with another class"),
+            Some(answer) if *answer == failure.label => format!("{label}, tied with another class"),
             Some(answer) => format!("{label}, taken for {}", name(answer)),
         }
     }

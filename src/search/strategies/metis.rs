@@ -2,18 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use mutaug_datasets::Label;
 use rand::RngExt;
 use rayon::prelude::*;
 
 use super::pareto::{self, Costs};
 use crate::Result;
-use crate::model::Head;
 use crate::search::attempt::Attempt;
 use crate::search::candidate::Candidate;
 use crate::search::strategy::SearchStrategy;
 use crate::seeding::Random;
-use crate::subject::Rule;
 use crate::validity::Seed;
 
 /// These four follow DeepMetis, so that the strategy can be compared with it.
@@ -23,8 +20,6 @@ const MUTANT_INSTANCES: usize = 5;
 const MAX_RESEEDED: usize = 10;
 /// The deviation of a child from its parent, as a share of the bounds.
 const DEVIATION: f32 = 0.1;
-/// The confidence of an instance that is wrong, however wrong it is.
-const WRONG: f32 = -1.0;
 /// The confidence of an image beyond the gate's limits. DeepMetis has no gate, and without this
 /// the population would settle where nothing can be archived.
 const ATYPICAL: f32 = f32::MAX;
@@ -169,10 +164,14 @@ fn assess<'a>(
         offspring.into_iter().zip(images).enumerate()
     {
         let outputs = outputs.image(nth);
-        let label = image.seed.label;
+        let label = &image.seed.label;
         let instances = objective.mutants.clone().take(MUTANT_INSTANCES);
         let confidences: Vec<f32> = instances
-            .map(|member| confidence(objective.rule, objective.row(outputs, member), label))
+            .map(|member| {
+                objective
+                    .task
+                    .confidence(objective.row(outputs, member), label)
+            })
             .collect();
         let confidence: f32 = confidences.iter().sum();
         if confidences.iter().any(|&confidence| confidence <= 0.0)
@@ -203,21 +202,6 @@ fn assess<'a>(
         });
     }
     Ok(individuals)
-}
-
-/// The lead of the label's probability over the next one, or for regression the margin.
-fn confidence(rule: Rule, logits: &[f32], label: Label) -> f32 {
-    if let Rule::Within(..) = rule {
-        return rule.margin(logits, label);
-    }
-    let mut row = logits.to_vec();
-    match &mut row[..] {
-        // The difference between the probabilities of the two classes.
-        [logit] => *logit = (*logit / 2.0).tanh(),
-        logits => Head::Softmax.apply(logits),
-    }
-    let lead = rule.margin(&row, label);
-    if lead > 0.0 { lead } else { WRONG }
 }
 
 fn novelty(individual: &Individual, archive: &Archive) -> f32 {

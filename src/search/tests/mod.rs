@@ -18,7 +18,8 @@ use crate::model::{Edit, Framing, Graph, Preprocessing, View, onnx};
 use crate::mutate::Role;
 use crate::mutate::post::Mutant;
 use crate::observer::Silent;
-use crate::subject::{Rule, Subject};
+use crate::subject::Subject;
+use crate::task::{Classification, Task};
 use crate::validity::{Gate, Seed, ValidityCheck};
 
 const TESTS: usize = 200;
@@ -159,7 +160,7 @@ fn lenet() -> Subject {
         engine: Engine::cpu(),
         photos: Default::default(),
         features: None,
-        rule: Rule::TopClass(model.head, 0.0),
+        task: Classification::OF_LOGITS.with_head(model.head),
         model,
         view: View {
             framing: Framing {
@@ -188,8 +189,8 @@ fn seeds(subject: &Subject, gate: &Gate, tests: &Dataset) -> Vec<Seed> {
         .map(|position| UsableImage {
             position,
             margin: subject
-                .rule
-                .margin(outputs.row(position, 0), tests.labels()[position]),
+                .task
+                .margin(outputs.row(position, 0), &tests.labels()[position]),
         })
         .filter(|image| image.margin > LEAST_MARGIN)
         .collect();

@@ -65,7 +65,7 @@ fn error_chances(
     // A test is lost if the mutant takes more than its margin.
     let losses = &progress.losses;
     let chances = unmet.iter().map(|&test| {
-        let is_enough = |loss: &&f32| loss.is_nan() || **loss >= order.margins[test];
+        let is_enough = |loss: &&f32| loss.is_nan() || **loss >= order.margin(test);
         losses.iter().filter(is_enough).count() as f32 / losses.len() as f32
     });
     let chances = Vec::from_iter(chances);

@@ -217,7 +217,7 @@ impl<'a> Scoring<'a> {
                 .any(|&mutant| !recorder.has_met(mutant, test))
         });
         let all = self.group.all;
-        let rule = all.subject.rule;
+        let task = &*all.subject.task;
         let progress = &mut self.progress;
         self.group
             .run(mutants, &tests, self.observer, |tests, outputs| {
@@ -227,7 +227,7 @@ impl<'a> Scoring<'a> {
                         if losses.len() < estimate::MAX_LOSSES {
                             let label = all.tests.label(test);
                             let [model, mutant] = [0, member].map(|nth| outputs.row(image, nth));
-                            losses.push(rule.margin(model, label) - rule.margin(mutant, label));
+                            losses.push(task.margin(model, label) - task.margin(mutant, label));
                         }
                     }
                 }

@@ -21,8 +21,7 @@ const WIDER_START: usize = 4;
 /// Only the tests that the model passes can be lost, so it leaves the others out.
 #[derive(Clone)]
 pub struct TestOrder<'a> {
-    /// The model's margin on each test.
-    pub(super) margins: &'a [f32],
+    at_stake: &'a [Option<f32>],
     pub(super) hardest_first: Vec<usize>,
     /// How many of the hardest tests are below the kill margin.
     pub(super) near_ties: usize,
@@ -39,17 +38,19 @@ pub struct TestOrder<'a> {
 impl<'a> TestOrder<'a> {
     /// The `predictions` are the model's on the tests.
     pub fn new(subject: &Subject, predictions: &'a OriginalPredictions, kill_margin: f32) -> Self {
-        let OriginalPredictions { right, margins, .. } = predictions;
-        let mut hardest_first = Vec::from_iter((0..right.len()).filter(|&test| right[test]));
-        hardest_first.sort_by(|&a, &b| margins[a].total_cmp(&margins[b]));
+        let at_stake = &predictions.at_stake;
+        let margin = |test: usize| at_stake[test].unwrap_or(f32::NAN);
+        let tests = 0..at_stake.len();
+        let mut hardest_first = Vec::from_iter(tests.filter(|&test| at_stake[test].is_some()));
+        hardest_first.sort_by(|&a, &b| margin(a).total_cmp(&margin(b)));
         let round = match subject.engine.is_hardware_gpu() {
             true => GPU_ROUND,
             false => ROUND,
         };
         let ranks = spread_out(hardest_first.len());
         Self {
-            margins,
-            near_ties: hardest_first.partition_point(|&test| margins[test] < kill_margin),
+            at_stake,
+            near_ties: hardest_first.partition_point(|&test| margin(test) < kill_margin),
             sample: ranks.into_iter().map(|rank| hardest_first[rank]).collect(),
             hardest_first,
             round,
@@ -68,6 +69,11 @@ impl<'a> TestOrder<'a> {
         }
     }
 
+    /// What a mutant has to undo to lose the `test`. It is NaN where there is nothing to lose.
+    pub(super) fn margin(&self, test: usize) -> f32 {
+        self.at_stake[test].unwrap_or(f32::NAN)
+    }
+
     /// The tests that can kill, the hardest first.
     pub fn able_to_kill(&self) -> &[usize] {
         &self.hardest_first[self.near_ties..]
@@ -84,7 +90,7 @@ impl<'a> TestOrder<'a> {
 
     /// Whether a mutant with this `reach` could kill the `test`.
     pub fn is_within(&self, test: usize, reach: f32) -> bool {
-        self.margins[test] <= self.reach_factor * reach
+        self.margin(test) <= self.reach_factor * reach
     }
 
     /// The number of the hardest tests that a mutant could lose, once the search for its kill is over.

@@ -1,11 +1,11 @@
 //! Small recipes and data sets, and ways to train and measure on them.
 
-use mutaug_datasets::Label;
 use rand::RngExt;
 
 use crate::engine::Engine;
 use crate::model::{Graph, Model, Preprocessing};
 use crate::seeding::generator;
+use crate::train::SingleLabel;
 use crate::train::job::Outcome;
 use crate::train::{Example, Job, Recipe, Trainer, TrainingSet};
 
@@ -57,7 +57,7 @@ pub fn colours(counts: [usize; 3]) -> TrainingSet {
     let mut labels = Vec::new();
     for round in 0..counts.into_iter().max().unwrap() {
         for class in (0..3).filter(|&class| round < counts[class]) {
-            labels.push(Label::Class(class));
+            labels.push(SingleLabel::Class(class));
             for at in 0..preprocessing.input_size() {
                 let brightness = if at % 3 == class { 100 } else { 0 };
                 pixels.push(brightness + random.random_range(0..150u8));
@@ -74,14 +74,14 @@ pub fn as_regression(data: &TrainingSet) -> TrainingSet {
 
 /// The images of `data`, with one of the `targets` in place of each class.
 pub fn with_targets(data: &TrainingSet, targets: [f32; 3]) -> TrainingSet {
-    let labels: Vec<Label> = labels(data)
+    let labels: Vec<SingleLabel> = labels(data)
         .into_iter()
-        .map(|label| Label::Target(targets[label.class().unwrap()]))
+        .map(|label| SingleLabel::Target(targets[label.class().unwrap()]))
         .collect();
     TrainingSet::new(pixels(data), &labels, data.preprocessing().clone()).unwrap()
 }
 
-pub fn labels(data: &TrainingSet) -> Vec<Label> {
+pub fn labels(data: &TrainingSet) -> Vec<SingleLabel> {
     data.examples()
         .iter()
         .map(|example| example.label)

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use mutaug_datasets::{Dataset, Label, ReadOptions};
+use mutaug_datasets::{Dataset, ReadOptions};
 
 use super::fixtures::{accuracy, assert_matches_cpu, labels, outputs, recipe, trained};
 use crate::engine::{Device, Engine};
 use crate::model::{Layout, Node, Preprocessing, onnx};
+use crate::train::SingleLabel;
 use crate::train::{Job, Network, Recipe, TrainingSet};
 
 const MNIST_TRAIN: &str = "mnist/train-images-idx3-ubyte.gz";
@@ -30,7 +31,7 @@ fn all_images(name: &str) -> TrainingSet {
 
 fn first_images(name: &str, max_count: usize, layout: Layout) -> TrainingSet {
     let mut options = ReadOptions::default();
-    options.regression = name == STEERING_TRAIN;
+    options.kind = (name == STEERING_TRAIN).then_some(mutaug_datasets::LabelKind::Target);
     let set = Dataset::open(&Path::new("../shared/data").join(name), &options).unwrap();
     let count = set.len().min(max_count);
     let pixels = (0..count)
@@ -40,7 +41,12 @@ fn first_images(name: &str, max_count: usize, layout: Layout) -> TrainingSet {
         layout,
         ..Preprocessing::unit(set.image_size(0))
     };
-    TrainingSet::new(pixels, &set.labels()[..count], preprocessing).unwrap()
+    TrainingSet::new(
+        pixels,
+        &SingleLabel::all_of(&set.labels()[..count]).unwrap(),
+        preprocessing,
+    )
+    .unwrap()
 }
 
 #[test]
@@ -53,7 +59,8 @@ fn shipped_recipes_have_the_published_sizes() {
     ];
     for (name, size, expected) in cases {
         let pixels = vec![0; size.iter().product()];
-        let data = TrainingSet::new(pixels, &[Label::Class(9)], Preprocessing::unit(size)).unwrap();
+        let data =
+            TrainingSet::new(pixels, &[SingleLabel::Class(9)], Preprocessing::unit(size)).unwrap();
         let network = Network::new(&shipped_recipe(name), &data, 0).unwrap();
         let weights: usize = network
             .parameters

@@ -251,7 +251,7 @@ fn read_labels(
 ) -> Fallible<Labels> {
     let options = context.options;
     let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
-    if !texts.is_empty() && !options.regression && texts.iter().all(|&text| text == "-1") {
+    if !texts.is_empty() && !options.is_regression() && texts.iter().all(|&text| text == "-1") {
         let problem = "every label is -1, which marks a split whose labels are withheld; name \
                        another with --split";
         return Labels::absent(options, problem);

@@ -142,7 +142,7 @@ fn could_be_labels(sample: &[Row], column: usize, options: &ReadOptions) -> bool
         return false;
     }
     let are_whole = values.iter().all(|value| value.fract() == 0.0);
-    if options.regression {
+    if options.is_regression() {
         return !are_whole;
     }
     let classes = options.model_classes.unwrap_or(ASSUMED_CLASSES).max(2) as f64;

@@ -112,6 +112,7 @@ fn a_lenet_gets_150_to_200_mutants_a_role_on_disjoint_neurons() {
 #[test]
 fn weight_operators_change_what_they_say() {
     let model = lenet();
+    let mut checked = HashSet::new();
     for mutant in mutants_in(&model, "dense2") {
         let (Edit::ScaleWeights { weights, .. } | Edit::ShuffleWeights { weights, .. }) =
             &mutant.edits[0]
@@ -142,7 +143,9 @@ fn weight_operators_change_what_they_say() {
                 assert!((deviation - 0.5).abs() < 0.07, "{deviation}");
             }
         }
+        checked.insert(mutant.operator.clone());
     }
+    assert_eq!(checked, HashSet::from(["GF", "WI", "WS"].map(String::from)));
 }
 
 #[test]
@@ -170,6 +173,7 @@ fn mutants_can_span_all_layers() {
     };
     let catalogue = draw(&Operators::default(), &lenet(), &selection).unwrap();
     let mut mutants = catalogue.mutants.iter();
+    assert!(mutants.clone().any(|mutant| mutant.operator == "GF"));
     for fuzzed in mutants.clone().filter(|mutant| mutant.operator == "GF") {
         assert_eq!(fuzzed.edits.len(), 5);
     }

@@ -1,0 +1,156 @@
+//! The model together with its tests.
+
+use std::path::Path;
+
+use mutaug_datasets::Dataset;
+
+use super::model::{frozen_features, model_for_set, read_model, retrained_layer, task_for};
+use super::sets::{self, check_labels};
+use super::soundness::require_sound_setup;
+use crate::config::Options;
+use crate::engine::{Engine, Work};
+use crate::family::{Context, Inputs};
+use crate::model::{Model, onnx};
+use crate::observer::{Observer, RunLog};
+use crate::search::Goal;
+use crate::subject::{OriginalPredictions, Subject};
+use crate::{Error, Result};
+
+/// More class names than this would bury the rest of the output.
+const MAX_CLASSES_SHOWN: usize = 20;
+
+/// Opens the inputs and runs the model on the tests. A wrong set-up is an error.
+pub fn context<'a>(options: &Options, observer: &'a dyn Observer) -> Result<Context<'a>> {
+    let context = context_unchecked(options, observer)?;
+    require_sound_setup(options, &context)?;
+    Ok(context)
+}
+
+/// The same, however well or badly the model does.
+pub fn context_unchecked<'a>(options: &Options, observer: &'a dyn Observer) -> Result<Context<'a>> {
+    let log = RunLog::new(observer);
+    let mut inputs = inputs(options)?;
+    log.mention(&device_note(&inputs.subject.engine));
+    let classes = class_mapping(&inputs.subject, &inputs.tests);
+    log.mention(&format!("Classes: {classes}"));
+    for note in inputs.tests.notes() {
+        log.note(note);
+    }
+    if let Some(suggestion) = &options.model.setup.suggestion {
+        log.mention(suggestion);
+    }
+    let subject = &mut inputs.subject;
+    subject.features = frozen_features(&options.retraining, &subject.model, &subject.engine)?;
+    inputs.train = training_set(options, &inputs)?;
+
+    log.stage("Running the model", inputs.tests.len() as u64);
+    let predictions = OriginalPredictions::measure(&inputs.subject, &inputs.tests, &log)?;
+    Ok(Context {
+        inputs,
+        predictions,
+        random_seed: options.running.random_seed,
+        log,
+    })
+}
+
+/// The inputs without their training set.
+pub fn inputs(options: &Options) -> Result<Inputs> {
+    inputs_with(options, |outputs| {
+        sets::tests(&options.reading, options.tests_path()?, outputs)
+    })
+}
+
+/// The same with the tests that `open_tests` gives for the model's number of outputs.
+pub fn inputs_with(
+    options: &Options,
+    open_tests: impl FnOnce(Option<usize>) -> Result<Dataset>,
+) -> Result<Inputs> {
+    let path = options.model_path()?;
+    let model = model_for_tests(options, path, options.tests_path()?)?;
+    let tests = open_tests(Some(model.graph.output_size()))?;
+    if options.mutants.goal == Goal::Classes && tests.labels()[0].class().is_none() {
+        let rule = "--goal classes does not apply to regression, or to several labels for an image";
+        return Err(Error::Input(rule.into()));
+    }
+    let view = options.model.view_for(&model, &tests, path)?;
+    let retraining = &options.retraining;
+    let work = match retraining.recipe {
+        // Behind a frozen backbone, the passes of the search are most of the work.
+        Some(_) if retraining.command.is_none() && retrained_layer(retraining)?.is_none() => {
+            Work::Training
+        }
+        _ => Work::Passes {
+            operations: model.graph.operations(),
+        },
+    };
+    let engine = Engine::open_for(options.running.device, work)?;
+    engine
+        .check_inference(&model.graph)
+        .map_err(|cause| Error::file(path, cause))?;
+    let mut subject = Subject::new(engine, model, view, &*task_for(options, &tests)?);
+    check_labels(&subject, &tests)?;
+    // An image that cannot be brought to the model's size should be refused at once.
+    subject.frame(&tests, 0)?;
+    subject.fit_task(&tests, options.model.output_kind, path)?;
+    Ok(Inputs {
+        subject,
+        tests,
+        train: None,
+        seed_source: options.new_images.seed_source,
+        output_name: options.model.output.clone(),
+    })
+}
+
+/// The one that goes with the `inputs`, if one was given.
+pub fn training_set(options: &Options, inputs: &Inputs) -> Result<Option<Dataset>> {
+    let reading = options.reading.like(&inputs.tests);
+    let set = sets::training_set(&reading, inputs.subject.classes())?;
+    set.iter()
+        .try_for_each(|set| check_labels(&inputs.subject, set))?;
+    Ok(set)
+}
+
+/// A model with open input axes can only be read once the size of the tests is known.
+fn model_for_tests(options: &Options, model: &Path, tests: &Path) -> Result<Model> {
+    read_model(options, model, None).or_else(|error| {
+        if !onnx::declarations(model).is_ok_and(|declared| declared.has_open_size) {
+            return Err(error);
+        }
+        model_for_set(options, model, &sets::tests(&options.reading, tests, None)?)
+    })
+}
+
+pub fn device_note(engine: &Engine) -> String {
+    let note = format!("Device: {} ({})", engine.backend(), engine.name());
+    if engine.is_software_gpu() {
+        return format!(
+            "{note}. This adapter runs in software, and is far slower than --device cpu. In an \
+             NVIDIA container, add `graphics` to NVIDIA_DRIVER_CAPABILITIES to reach the GPU."
+        );
+    }
+    note
+}
+
+/// Which name goes with which of the model's outputs.
+pub fn class_mapping(subject: &Subject, tests: &Dataset) -> String {
+    let Some(classes) = subject.classes() else {
+        return "none; labels are regression targets".into();
+    };
+    let names = tests.class_names();
+    if names.is_empty() {
+        let last = classes - 1;
+        return format!("labels are the model's output indices, 0 to {last}");
+    }
+    let shown: Vec<String> = names
+        .iter()
+        .take(MAX_CLASSES_SHOWN)
+        .enumerate()
+        .map(|(index, name)| format!("{index}={name:?}"))
+        .collect();
+    let mut mapping = shown.join(", ");
+    if names.len() > shown.len() {
+        let more = names.len() - shown.len();
+        mapping += &format!(" and {more} more, which `mutaug check --json` lists");
+    }
+    mapping
+}

@@ -1,0 +1,18 @@
+//! Opens the model and the sets that the options name, and makes sure that they fit each other.
+
+mod inputs;
+mod model;
+mod model_config;
+mod second_opinion;
+mod sets;
+mod setup;
+mod soundness;
+
+pub use inputs::{
+    class_mapping, context, context_unchecked, device_note, inputs, inputs_with, training_set,
+};
+pub use model::{families, frozen_features, model_for_set, task_for};
+pub use second_opinion::{second_opinion, second_opinion_options};
+pub use sets::{check_labels, main_training_set, tests, training_set as training_images};
+pub use setup::{options, options_with, with_model_config, with_options};
+pub use soundness::require_sound_setup;
