@@ -11,8 +11,10 @@ pub struct BuiltIn {
     pub scope: Scope,
     shares: Levels,
     degrees: Levels,
-    draw: fn(&mut Draw) -> Result<Fault, Misfit>,
+    draw: DrawFault,
 }
+
+type DrawFault = fn(&mut Draw) -> Result<Fault, Misfit>;
 
 /// The values of one parameter of a [`Strength`].
 struct Levels {
@@ -48,159 +50,70 @@ const VALUE_STEPS: Levels = Levels {
 };
 
 pub static OPERATORS: [BuiltIn; 19] = [
-    BuiltIn {
-        id: "GF",
-        summary: "Fuzz weights",
-        scope: Scope::Weights,
-        shares: SHARES,
-        degrees: UNUSED,
-        draw: feed_forward::gaussian_fuzz,
-    },
-    BuiltIn {
-        id: "WI",
-        summary: "Weaken weights",
-        scope: Scope::Weights,
-        shares: SHARES,
-        degrees: INHIBITION,
-        draw: feed_forward::inhibit_weights,
-    },
-    BuiltIn {
-        id: "WS",
-        summary: "Shuffle weights",
-        scope: Scope::Neurons,
-        shares: UNUSED,
-        degrees: UNUSED,
-        draw: feed_forward::shuffle_weights,
-    },
-    BuiltIn {
-        id: "NEB",
-        summary: "Block a neuron",
-        scope: Scope::Neurons,
-        shares: UNUSED,
-        degrees: UNUSED,
-        draw: feed_forward::block_neurons,
-    },
-    BuiltIn {
-        id: "NAI",
-        summary: "Invert a neuron",
-        scope: Scope::Neurons,
-        shares: UNUSED,
-        degrees: UNUSED,
-        draw: feed_forward::invert_neurons,
-    },
-    BuiltIn {
-        id: "NS",
-        summary: "Swap neurons",
-        scope: Scope::Neurons,
-        shares: UNUSED,
-        degrees: UNUSED,
-        draw: feed_forward::switch_neurons,
-    },
-    BuiltIn {
-        id: "NI",
-        summary: "Weaken a neuron",
-        scope: Scope::Neurons,
-        shares: UNUSED,
-        degrees: INHIBITION,
-        draw: feed_forward::inhibit_neurons,
-    },
-    BuiltIn {
-        id: "LD",
-        summary: "Skip a layer",
-        scope: Scope::Layer,
-        shares: UNUSED,
-        degrees: UNUSED,
-        draw: feed_forward::bypass_layer,
-    },
-    BuiltIn {
-        id: "LAm",
-        summary: "Add a layer",
-        scope: Scope::Layer,
-        shares: UNUSED,
-        degrees: UNUSED,
-        draw: feed_forward::add_layer,
-    },
-    BuiltIn {
-        id: "AFRm",
-        summary: "Drop an activation",
-        scope: Scope::Layer,
-        shares: UNUSED,
-        degrees: UNUSED,
-        draw: feed_forward::remove_activation,
-    },
-    BuiltIn {
-        id: "WGF",
-        summary: "Fuzz weights",
-        scope: Scope::Recurrent,
-        shares: SHARES,
-        degrees: UNUSED,
-        draw: recurrent::fuzz_weights,
-    },
-    BuiltIn {
-        id: "WPR",
-        summary: "Round weights",
-        scope: Scope::Recurrent,
-        shares: UNUSED,
-        degrees: WEIGHT_STEPS,
-        draw: recurrent::round_weights,
-    },
-    BuiltIn {
-        id: "SC",
-        summary: "Clear a state",
-        scope: Scope::Recurrent,
-        shares: UNUSED,
-        degrees: UNUSED,
-        draw: recurrent::clear_state,
-    },
-    BuiltIn {
-        id: "SR",
-        summary: "Reset a state",
-        scope: Scope::Recurrent,
-        shares: UNUSED,
-        degrees: UNUSED,
-        draw: recurrent::reset_state,
-    },
-    BuiltIn {
-        id: "SGF",
-        summary: "Fuzz a state",
-        scope: Scope::Recurrent,
-        shares: UNUSED,
-        degrees: UNUSED,
-        draw: recurrent::fuzz_state,
-    },
-    BuiltIn {
-        id: "SPR",
-        summary: "Round a state",
-        scope: Scope::Recurrent,
-        shares: UNUSED,
-        degrees: VALUE_STEPS,
-        draw: recurrent::round_state,
-    },
-    BuiltIn {
-        id: "GC",
-        summary: "Clear a gate",
-        scope: Scope::Recurrent,
-        shares: UNUSED,
-        degrees: UNUSED,
-        draw: recurrent::clear_gate,
-    },
-    BuiltIn {
-        id: "GGF",
-        summary: "Fuzz a gate",
-        scope: Scope::Recurrent,
-        shares: UNUSED,
-        degrees: UNUSED,
-        draw: recurrent::fuzz_gate,
-    },
-    BuiltIn {
-        id: "GPR",
-        summary: "Round a gate",
-        scope: Scope::Recurrent,
-        shares: UNUSED,
-        degrees: VALUE_STEPS,
-        draw: recurrent::round_gate,
-    },
+    on_weights("GF", "Fuzz weights", feed_forward::gaussian_fuzz).with_shares(SHARES),
+    on_weights("WI", "Weaken weights", feed_forward::inhibit_weights)
+        .with_shares(SHARES)
+        .with_degrees(INHIBITION),
+    on_neurons("WS", "Shuffle weights", feed_forward::shuffle_weights),
+    on_neurons("NEB", "Block a neuron", feed_forward::block_neurons),
+    on_neurons("NAI", "Invert a neuron", feed_forward::invert_neurons),
+    on_neurons("NS", "Swap neurons", feed_forward::switch_neurons),
+    on_neurons("NI", "Weaken a neuron", feed_forward::inhibit_neurons).with_degrees(INHIBITION),
+    on_layer("LD", "Skip a layer", feed_forward::bypass_layer),
+    on_layer("LAm", "Add a layer", feed_forward::add_layer),
+    on_layer(
+        "AFRm",
+        "Drop an activation",
+        feed_forward::remove_activation,
+    ),
+    on_recurrent("WGF", "Fuzz weights", recurrent::fuzz_weights).with_shares(SHARES),
+    on_recurrent("WPR", "Round weights", recurrent::round_weights).with_degrees(WEIGHT_STEPS),
+    on_recurrent("SC", "Clear a state", recurrent::clear_state),
+    on_recurrent("SR", "Reset a state", recurrent::reset_state),
+    on_recurrent("SGF", "Fuzz a state", recurrent::fuzz_state),
+    on_recurrent("SPR", "Round a state", recurrent::round_state).with_degrees(VALUE_STEPS),
+    on_recurrent("GC", "Clear a gate", recurrent::clear_gate),
+    on_recurrent("GGF", "Fuzz a gate", recurrent::fuzz_gate),
+    on_recurrent("GPR", "Round a gate", recurrent::round_gate).with_degrees(VALUE_STEPS),
 ];
+
+const fn on_weights(id: &'static str, summary: &'static str, draw: DrawFault) -> BuiltIn {
+    BuiltIn::new(id, summary, Scope::Weights, draw)
+}
+
+const fn on_neurons(id: &'static str, summary: &'static str, draw: DrawFault) -> BuiltIn {
+    BuiltIn::new(id, summary, Scope::Neurons, draw)
+}
+
+const fn on_layer(id: &'static str, summary: &'static str, draw: DrawFault) -> BuiltIn {
+    BuiltIn::new(id, summary, Scope::Layer, draw)
+}
+
+const fn on_recurrent(id: &'static str, summary: &'static str, draw: DrawFault) -> BuiltIn {
+    BuiltIn::new(id, summary, Scope::Recurrent, draw)
+}
+
+impl BuiltIn {
+    /// An operator with only one strength.
+    const fn new(id: &'static str, summary: &'static str, scope: Scope, draw: DrawFault) -> Self {
+        Self {
+            id,
+            summary,
+            scope,
+            shares: UNUSED,
+            degrees: UNUSED,
+            draw,
+        }
+    }
+
+    const fn with_shares(self, shares: Levels) -> Self {
+        Self { shares, ..self }
+    }
+
+    const fn with_degrees(self, degrees: Levels) -> Self {
+        Self { degrees, ..self }
+    }
+}
 
 pub fn find(id: &str) -> Option<&'static BuiltIn> {
     OPERATORS.iter().find(|operator| operator.id == id)

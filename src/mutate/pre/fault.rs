@@ -89,34 +89,25 @@ impl Fault {
 impl LayerFault {
     fn inject(self, layers: &mut Vec<Layer>, position: usize) {
         let layer = &mut layers[position];
-        match self {
-            Self::Activation(activation) => layer.activation = activation,
-            Self::Penalty { l1, l2 } => {
-                if let Some(weights) = &mut layer.weights {
-                    weights.l1 = l1;
-                    weights.l2 = l2;
-                }
+        match (self, &mut layer.weights) {
+            (Self::Activation(activation), _) => layer.activation = activation,
+            (Self::DropoutRate(rate), _) => layer.kind = Kind::Dropout { rate },
+            (Self::Penalty { l1, l2 }, Some(weights)) => {
+                weights.l1 = l1;
+                weights.l2 = l2;
             }
-            Self::DropoutRate(rate) => layer.kind = Kind::Dropout { rate },
-            Self::Initialiser(initialiser) => {
-                if let Some(weights) = &mut layer.weights {
-                    weights.initialiser = initialiser;
-                }
-            }
-            Self::Bias(bias) => {
-                if let Some(weights) = &mut layer.weights {
-                    weights.bias = bias;
-                }
-            }
-            Self::Remove => {
+            (Self::Initialiser(initialiser), Some(weights)) => weights.initialiser = initialiser,
+            (Self::Bias(bias), Some(weights)) => weights.bias = bias,
+            (Self::Penalty { .. } | Self::Initialiser(_) | Self::Bias(_), None) => {}
+            (Self::Remove, _) => {
                 layers.remove(position);
             }
-            Self::FollowWithActivation(activation) => {
+            (Self::FollowWithActivation(activation), _) => {
                 let mut added = added_after(layer, Kind::Activation);
                 added.activation = activation;
                 layers.insert(position + 1, added);
             }
-            Self::FollowWithBatchNorm => {
+            (Self::FollowWithBatchNorm, _) => {
                 let added = added_after(layer, Kind::BatchNorm);
                 layers.insert(position + 1, added);
             }

@@ -99,14 +99,9 @@ pub fn change_preprocessing(program: &Program) -> Vec<Choice> {
     ];
     if right.size[2] == 3 {
         wrong.push(("imagenet", normalised(&IMAGENET_MEAN, &IMAGENET_STD)));
-        let bgr = !right.bgr;
-        wrong.push((
-            "swapped",
-            Preprocessing {
-                bgr,
-                ..right.clone()
-            },
-        ));
+        let mut swapped = right.clone();
+        swapped.bgr = !right.bgr;
+        wrong.push(("swapped", swapped));
     }
     wrong.retain(|(_, preprocessing)| !preprocessing.acts_like(right));
     let choice = |(name, wrong): (&str, _)| Choice::new([name.into()], Fault::Preprocessing(wrong));

@@ -21,28 +21,11 @@ const DROPOUT_RATES: [f32; 4] = [0.125, 0.25, 0.75, 1.0];
 /// Keras's default.
 const PENALTY_STRENGTH: f32 = 0.01;
 
-struct Penalty {
-    name: &'static str,
-    l1: f32,
-    l2: f32,
-}
-
-const PENALTIES: [Penalty; 3] = [
-    Penalty {
-        name: "l1",
-        l1: PENALTY_STRENGTH,
-        l2: 0.0,
-    },
-    Penalty {
-        name: "l2",
-        l1: 0.0,
-        l2: PENALTY_STRENGTH,
-    },
-    Penalty {
-        name: "l1_l2",
-        l1: PENALTY_STRENGTH,
-        l2: PENALTY_STRENGTH,
-    },
+/// The name of each kind of penalty, with its L1 and its L2 strength.
+const PENALTIES: [(&str, f32, f32); 3] = [
+    ("l1", PENALTY_STRENGTH, 0.0),
+    ("l2", 0.0, PENALTY_STRENGTH),
+    ("l1_l2", PENALTY_STRENGTH, PENALTY_STRENGTH),
 ];
 
 pub fn remove_layer(program: &Program) -> Vec<Choice> {
@@ -131,7 +114,7 @@ fn is_penalised(weights: Weights) -> bool {
 /// The penalties of another kind than the layer has, whatever the strength of that.
 fn other_penalties(named: &NamedLayer, weights: Weights) -> Vec<Choice> {
     let mut choices = Vec::new();
-    for Penalty { name, l1, l2 } in PENALTIES {
+    for (name, l1, l2) in PENALTIES {
         let is_same_kind = (l1 > 0.0) == (weights.l1 > 0.0) && (l2 > 0.0) == (weights.l2 > 0.0);
         if !is_same_kind {
             choices.push(choice(named, name, LayerFault::Penalty { l1, l2 }));

@@ -200,11 +200,8 @@ impl Selected {
 
     /// The operator's id, followed by `words`.
     fn name_with(&self, words: &[String], separator: &str) -> String {
-        let mut name = self.operator.id.to_owned();
-        for word in words {
-            name.push_str(separator);
-            name.push_str(word);
-        }
-        name
+        [&[self.operator.id.to_owned()], words]
+            .concat()
+            .join(separator)
     }
 }

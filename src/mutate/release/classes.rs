@@ -111,22 +111,18 @@ impl Logits {
 
     /// The logit of `class` is multiplied by `gain`, and `offset` is added.
     fn mapped(&self, strength: String, class: usize, gain: f32, offset: f32) -> Option<Offer> {
-        let channels = (0..self.drawn.len()).map(|source| match source == class {
-            true => ChannelMap {
-                source,
-                gain,
-                offset,
-            },
-            false => ChannelMap {
-                source,
-                gain: 1.0,
-                offset: 0.0,
-            },
-        });
+        let unchanged = |source| ChannelMap {
+            source,
+            gain: 1.0,
+            offset: 0.0,
+        };
+        let mut channels = Vec::from_iter((0..self.drawn.len()).map(unchanged));
+        channels[class].gain = gain;
+        channels[class].offset = offset;
         let edit = Edit::MapChannels {
             after: self.node.clone(),
             axis: self.axis,
-            channels: channels.collect(),
+            channels,
         };
         Offer::of_model(strength, vec![edit])
     }

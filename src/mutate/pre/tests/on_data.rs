@@ -50,8 +50,10 @@ fn le_changes_labels() {
 }
 
 #[test]
-fn dm_drops_examples() {
+fn dm_tud_and_tfc_drop_from_their_classes() {
     assert_eq!(sizes("DM:class1"), [200, 297, 100]);
+    assert_eq!(sizes("TUD:75"), [200, 300, 25]);
+    assert_eq!(sizes("TFC:95"), [200, 15, 100]);
 }
 
 #[test]
@@ -108,11 +110,6 @@ fn trd_drops_from_every_class_and_more_includes_less() {
 }
 
 #[test]
-fn tud_drops_from_the_smaller_classes() {
-    assert_eq!(sizes("TUD:75"), [200, 300, 25]);
-}
-
-#[test]
 fn tan_adds_noise_in_proportion() {
     const VALUES_PER_IMAGE: f32 = 108.0;
     let data = data();
@@ -157,11 +154,6 @@ fn tln_mislabels_all_classes_and_tcc_swaps_two() {
             .count()
     };
     assert_eq!([count(0, 1), count(1, 0), confused.len()], [20, 30, 50]);
-}
-
-#[test]
-fn tfc_leaves_one_class_few_images() {
-    assert_eq!(sizes("TFC:95"), [200, 15, 100]);
 }
 
 #[test]

@@ -39,11 +39,22 @@ fn lr_removes_a_shape_preserving_layer() {
 }
 
 #[test]
-fn las_adds_a_layer() {
-    assert_eq!(
-        after(&graph("LAs:conv1:tanh"), "conv1.activation"),
-        Op::Unary(Unary::Tanh)
-    );
+fn faults_in_activations_and_dropout_change_what_follows_a_layer() {
+    let cases = [
+        ("LAs:conv1:tanh", "conv1.activation", Op::Unary(Unary::Tanh)),
+        ("AFRs:conv1", "conv1", Op::Dropout { rate: 0.25 }),
+        ("ACH:dense1:sigmoid", "dense1", Op::Unary(Unary::Sigmoid)),
+        ("ARM:dense1", "dense1", Op::Dense),
+        ("AAL:softsign", "dense2", Op::Unary(Unary::Softsign)),
+        ("RCD:0.75", "conv1.activation", Op::Dropout { rate: 0.75 }),
+    ];
+    for (pin, layer, expected) in cases {
+        assert_eq!(after(&graph(pin), layer), expected, "{pin}");
+    }
+}
+
+#[test]
+fn las_adds_a_batch_norm() {
     assert!(matches!(
         after(&graph("LAs:dense2:batch_norm"), "dense2"),
         Op::BatchNorm { .. }
@@ -51,56 +62,11 @@ fn las_adds_a_layer() {
 }
 
 #[test]
-fn afrs_removes_an_activation() {
-    assert_eq!(
-        after(&graph("AFRs:conv1"), "conv1"),
-        Op::Dropout { rate: 0.25 }
-    );
-}
-
-#[test]
-fn ach_changes_an_activation() {
-    assert_eq!(
-        after(&graph("ACH:dense1:sigmoid"), "dense1"),
-        Op::Unary(Unary::Sigmoid)
-    );
-}
-
-#[test]
-fn arm_removes_an_activation() {
-    assert_eq!(after(&graph("ARM:dense1"), "dense1"), Op::Dense);
-}
-
-#[test]
-fn aal_adds_an_activation() {
-    assert_eq!(
-        after(&graph("AAL:softsign"), "dense2"),
-        Op::Unary(Unary::Softsign)
-    );
-}
-
-#[test]
-fn raw_adds_a_penalty() {
+fn raw_adds_rcw_changes_and_rrw_removes_a_penalty() {
     assert_eq!(penalty("RAW:conv1:l1+l2", "conv1.weight"), [0.01, 0.01]);
-}
-
-#[test]
-fn rcw_changes_a_penalty() {
     assert_eq!(ids("RCW", &rich()), "RCW-dense1-l1 RCW-dense1-l1_l2");
     assert_eq!(penalty("RCW:l1", "dense1.weight"), [0.01, 0.0]);
-}
-
-#[test]
-fn rrw_removes_a_penalty() {
     assert_eq!(penalty("RRW", "dense1.weight"), [0.0, 0.0]);
-}
-
-#[test]
-fn rcd_changes_a_dropout_rate() {
-    assert_eq!(
-        after(&graph("RCD:0.75"), "conv1.activation"),
-        Op::Dropout { rate: 0.75 }
-    );
 }
 
 #[test]
@@ -113,13 +79,9 @@ fn wci_changes_one_layers_start() {
 }
 
 #[test]
-fn wab_adds_a_bias() {
+fn wab_adds_and_wrb_removes_a_bias() {
     assert!(healthy_graph().find("dense2.bias").is_none());
     assert!(graph("WAB").find("dense2.bias").is_some());
-}
-
-#[test]
-fn wrb_removes_a_bias() {
     assert!(healthy_graph().find("conv1.bias").is_some());
     assert!(graph("WRB:conv1").find("conv1.bias").is_none());
 }
