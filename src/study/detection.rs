@@ -34,10 +34,8 @@ const MIN_HEALTHY: usize = 4;
 /// That many random splits give a false-alarm rate to about two points.
 const SPLITS: usize = 200;
 
-struct TestSet {
-    name: &'static str,
-    images: Images,
-}
+/// A name, and the images that it stands for.
+type TestSet = (&'static str, Images);
 
 enum Images {
     OriginalsWith(Vec<GeneratedTest>),
@@ -103,15 +101,17 @@ pub fn detection(
             &run.join(&report.tests.path),
             &reading.of_any_set(SetPurpose::Any, classes),
         )?;
+        check_labels(context.subject(), &enlarged)?;
         let mut sets = vec![
-            TestSet::originals_with("original", Vec::new()),
-            TestSet::originals_with("random", first_draw),
-            TestSet::originals_with("boundary", baselines.boundary),
-            TestSet::whole(ENLARGED, enlarged, &context)?,
+            ("original", Images::OriginalsWith(Vec::new())),
+            ("random", Images::OriginalsWith(first_draw)),
+            ("boundary", Images::OriginalsWith(baselines.boundary)),
+            (ENLARGED, Images::Whole(enlarged)),
         ];
         if let Some(path) = reference {
             let set = Dataset::open(path, &reading.of_any_set(SetPurpose::Tests, classes))?;
-            sets.push(TestSet::whole("reference", set, &context)?);
+            check_labels(context.subject(), &set)?;
+            sets.push(("reference", Images::Whole(set)));
         }
 
         observer.stage("Running instances", 1 + faults.len() as u64);
@@ -155,25 +155,12 @@ fn baselines_of_run(
     run.baselines(report.images.len())
 }
 
-impl TestSet {
-    fn originals_with(name: &'static str, images: Vec<GeneratedTest>) -> Self {
-        let images = Images::OriginalsWith(images);
-        Self { name, images }
-    }
-
-    fn whole(name: &'static str, set: Dataset, context: &Context) -> Result<Self> {
-        check_labels(context.subject(), &set)?;
-        let images = Images::Whole(set);
-        Ok(Self { name, images })
-    }
-}
-
 fn accuracies(context: &Context, sets: &[TestSet], files: &[PathBuf]) -> Result<Accuracies> {
     let graphs = read_graphs(&context.inputs, files)?;
     let on_originals = context.answers(&graphs, Tests::Set(context.tests()))?;
     let mut accuracies = Vec::new();
-    for set in sets {
-        let answers = match &set.images {
+    for (_, images) in sets {
+        let answers = match images {
             Images::Whole(set) => context.answers(&graphs, Tests::Set(set))?,
             Images::OriginalsWith(images) => {
                 let on_images = context.answers(&graphs, Tests::Framed(&as_tests(images)))?;
@@ -201,7 +188,7 @@ fn write_findings(
     let mut summary = Table::new(SUMMARY, ["set", "faults", "detected", "false_alarm_rate"]);
     let mut bars = Vec::new();
     let instances_per_fault = faults.first().map_or(0, |(fault, _)| fault.files().len());
-    for (position, &TestSet { name, .. }) in sets.iter().enumerate() {
+    for (position, &(name, _)) in sets.iter().enumerate() {
         let healthy = &healthy[position];
         let mut detected = 0;
         for (fault, accuracies) in faults {

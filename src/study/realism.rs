@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::chart::{Bar, Bars};
-use super::context::as_in_the_papers;
-use super::context::read_graphs;
+use super::context::{as_in_the_papers, read_graphs};
 use super::findings::{Findings, SUMMARY, Table, name_of};
 use super::folder::{StudyFolder, check_outside};
 use super::similarity::{Similarity, coupling_and_iou, killing_probabilities};
