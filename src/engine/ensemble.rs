@@ -6,7 +6,6 @@ use mutaug_kernels::LANES;
 use super::device::Engine;
 use super::on_burn::OnBurn;
 use super::outputs::{Loss, Outputs, Upstream};
-use super::tensor::Differentiation;
 use super::{cpu, tensor};
 use crate::model::Graph;
 use crate::{Error, Result};
@@ -106,15 +105,7 @@ impl Ensemble {
                 upstream,
                 earlier: None,
             };
-            let results = OnBurn::try_all(&[graphs], |runners| {
-                let runner = &runners[0];
-                tensor::Runner::input_gradients(&[Differentiation {
-                    runner,
-                    inputs,
-                    loss,
-                }])
-            })?;
-            if let Some(mut results) = results {
+            if let Some(mut results) = OnBurn::input_gradients(&[graphs], &[inputs], &[loss])? {
                 return Ok(results.remove(0));
             }
         }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::matching::{counterparts, shared_nodes};
-use crate::model::{Binary, Graph, Node, NodeId, Op};
+use crate::model::{Binary, Graph, Node, NodeId, Op, with_length};
 
 /// One graph that holds all of `graphs`, and the output node of each. The first is the base.
 pub fn join(graphs: &[Graph]) -> (Graph, Vec<NodeId>) {
@@ -342,10 +342,4 @@ fn collect_if_few(slices: impl Iterator<Item = usize>, total: usize) -> Option<A
     let slices: Arc<[usize]> = slices.collect();
     let is_few = !slices.is_empty() && 3 * slices.len() <= 2 * total;
     is_few.then_some(slices)
-}
-
-fn with_length(shape: &[usize], axis: usize, length: usize) -> Vec<usize> {
-    let mut shape = shape.to_vec();
-    shape[axis] = length;
-    shape
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::burn_device::{BurnDevice, MAX_HALVINGS};
+use super::outputs::{Loss, WithGradients};
 use super::{cpu, tensor};
 use crate::Result;
 use crate::model::Graph;
@@ -58,6 +59,23 @@ impl OnBurn {
                 device.retreat();
             }
             Ok(None)
+        })
+    }
+
+    /// The gradient of each ensemble's loss by its inputs. `None` as in [`Self::try_all`].
+    pub fn input_gradients(
+        ensembles: &[&Self],
+        inputs: &[&[f32]],
+        losses: &[Loss],
+    ) -> Result<Option<Vec<WithGradients>>> {
+        Self::try_all(ensembles, |runners| {
+            let parts = runners.iter().zip(inputs).zip(losses);
+            let parts = parts.map(|((runner, inputs), &loss)| tensor::Differentiation {
+                runner,
+                inputs,
+                loss,
+            });
+            tensor::Runner::input_gradients(&Vec::from_iter(parts))
         })
     }
 

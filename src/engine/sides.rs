@@ -5,9 +5,8 @@ use super::ensemble::{Backend, Ensemble};
 use super::matching::shared_nodes;
 use super::on_burn::OnBurn;
 use super::outputs::{Loss, Outputs, Upstream, WithGradients};
-use super::tensor::{Differentiation, Runner};
 use crate::Result;
-use crate::model::{Graph, Op};
+use crate::model::Graph;
 
 /// In its outputs, the faulty members follow the healthy ones.
 pub struct Sides {
@@ -150,9 +149,7 @@ impl Sides {
 fn shares_a_layer(base: &Graph, variant: &Graph) -> bool {
     let shared = shared_nodes(base, variant);
     let mut nodes = variant.nodes.iter();
-    nodes.any(|node| {
-        matches!(node.op, Op::Conv { .. } | Op::Dense) && shared[node.inputs[1]].is_some()
-    })
+    nodes.any(|node| node.op.is_linear() && shared[node.inputs[1]].is_some())
 }
 
 /// `None` unless the `sides` are on one of burn's devices, and fit there.
@@ -168,13 +165,5 @@ fn gradients_on_burn(
             Backend::Cpu(_) => return Ok(None),
         }
     }
-    OnBurn::try_all(&on_burn, |runners| {
-        let parts = runners.iter().zip(inputs.of_each()).zip(losses);
-        let parts = parts.map(|((runner, inputs), loss)| Differentiation {
-            runner,
-            inputs,
-            loss,
-        });
-        Runner::input_gradients(&Vec::from_iter(parts))
-    })
+    OnBurn::input_gradients(&on_burn, &inputs.of_each(), &losses)
 }

@@ -57,7 +57,7 @@ impl Backbone {
         let features = graph.output;
         let offset = graph.nodes.len();
         for node in &part.graph.nodes {
-            let name = unused_name(&graph, &node.name);
+            let name = graph.unused_name(&node.name);
             let inputs = Vec::from_iter(node.inputs.iter().map(|input| input + offset));
             match node.op {
                 Op::Input => graph.push(name, Op::Reshape, &[features], &node.shape),
@@ -98,11 +98,11 @@ fn frozen_graph(whole: &Graph, cut: NodeId, crossing: &[NodeId]) -> Graph {
     };
     let mut rows = Vec::new();
     for &id in crossing {
-        let name = unused_name(whole, &format!("mutaug/frozen {id}"));
+        let name = whole.unused_name(&format!("mutaug/frozen {id}"));
         rows.push(graph.push(name, Op::Reshape, &[id], &[1, whole.nodes[id].size()]));
     }
     if rows.len() > 1 {
-        let name = unused_name(whole, "mutaug/frozen");
+        let name = whole.unused_name("mutaug/frozen");
         let shape = [1, total_size(whole, crossing)];
         graph.push(name, Op::Concat { axis: 1 }, &rows, &shape);
     }
@@ -114,13 +114,13 @@ fn frozen_graph(whole: &Graph, cut: NodeId, crossing: &[NodeId]) -> Graph {
 fn remaining_graph(whole: &Graph, cut: NodeId, crossing: &[NodeId], constants: &[NodeId]) -> Graph {
     let mut graph = Graph::default();
     let size = total_size(whole, crossing);
-    let name = unused_name(whole, "mutaug/unfrozen");
+    let name = whole.unused_name("mutaug/unfrozen");
     let features = graph.push(name, Op::Input, &[], &[1, size]);
     let mut moved = vec![0; whole.nodes.len()];
     let mut start = 0;
     for &id in crossing {
         let node = &whole.nodes[id];
-        let name = unused_name(whole, &format!("mutaug/unfrozen {id}"));
+        let name = whole.unused_name(&format!("mutaug/unfrozen {id}"));
         let mut x = features;
         if node.size() < size {
             let indices = (start..start + node.size()).collect();
@@ -146,23 +146,11 @@ fn total_size(graph: &Graph, nodes: &[NodeId]) -> usize {
     nodes.iter().map(|&id| graph.nodes[id].size()).sum()
 }
 
-fn unused_name(graph: &Graph, name: &str) -> String {
-    let mut name = name.to_owned();
-    while graph.find(&name).is_some() {
-        name.push('_');
-    }
-    name
-}
-
-fn has_weights(node: &Node) -> bool {
-    matches!(node.op, Op::Conv { .. } | Op::Dense)
-}
-
 /// Exporters build a node's name from those of its modules, so a part of a name will do. Some
 /// number their nodes instead, and then only the weights have the module's name.
 fn first_node_of(graph: &Graph, layer: &str) -> Option<NodeId> {
     if layer.eq_ignore_ascii_case(HEAD) {
-        return graph.nodes.iter().rposition(has_weights);
+        return graph.nodes.iter().rposition(|node| node.op.is_linear());
     }
     let first_computed = graph.inputs().next()? + 1;
     let computed =
@@ -185,7 +173,7 @@ fn words(name: &str) -> Vec<String> {
 }
 
 fn unknown_layer(graph: &Graph, layer: &str) -> String {
-    let layers = graph.nodes.iter().filter(|node| has_weights(node));
+    let layers = graph.nodes.iter().filter(|node| node.op.is_linear());
     let names = layers.map(|node| node.module.as_ref().unwrap_or(&node.name));
     let names = Vec::from_iter(names.map(|name| format!("{name:?}")));
     if names.is_empty() {

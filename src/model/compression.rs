@@ -24,7 +24,7 @@ pub fn round_mantissas(mut graph: Graph, bits: u32, mut stream: Stream) -> Optio
     let weights_and_biases: BTreeSet<NodeId> = graph
         .nodes
         .iter()
-        .filter(|node| matches!(node.op, Op::Conv { .. } | Op::Dense))
+        .filter(|node| node.op.is_linear())
         .flat_map(|node| node.inputs[1..].iter().copied())
         .collect();
     for id in weights_and_biases {
@@ -83,7 +83,7 @@ fn edit_weights(mut graph: Graph, change: impl Fn(&mut [f32], usize)) -> Graph {
     let weights: BTreeSet<NodeId> = graph
         .nodes
         .iter()
-        .filter(|node| matches!(node.op, Op::Conv { .. } | Op::Dense))
+        .filter(|node| node.op.is_linear())
         .map(|node| node.inputs[1])
         .collect();
     for id in weights {

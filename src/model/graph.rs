@@ -74,6 +74,13 @@ pub enum Op {
     },
 }
 
+impl Op {
+    /// Whether it is a convolution or a dense layer.
+    pub fn is_linear(&self) -> bool {
+        matches!(self, Self::Conv { .. } | Self::Dense)
+    }
+}
+
 /// How [`Op::Reduce`] combines the values along an axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reduction {
@@ -108,6 +115,20 @@ impl Node {
             Op::Constant(values) => Some(values),
             _ => None,
         }
+    }
+
+    /// The axis along which its neurons lie, if it is a linear layer.
+    pub fn neuron_axis(&self) -> Option<usize> {
+        match self.op {
+            Op::Conv { .. } => Some(1),
+            Op::Dense => Some(self.shape.len() - 1),
+            _ => None,
+        }
+    }
+
+    /// Its two inputs, if it applies `function` to them.
+    pub fn operands(&self, function: Binary) -> Option<[NodeId; 2]> {
+        (self.op == Op::Binary(function)).then(|| [self.inputs[0], self.inputs[1]])
     }
 
     /// The shape as three lengths: the axes before `axis` merged, `axis`, and the rest merged.
@@ -162,6 +183,13 @@ impl Graph {
         (0..self.nodes.len()).filter(|&id| self.nodes[id].op == Op::Input)
     }
 
+    /// The values of each constant, in node order.
+    pub fn constants(&self) -> impl Iterator<Item = &[f32]> {
+        self.nodes
+            .iter()
+            .filter_map(|node| Some(&node.constant()?[..]))
+    }
+
     /// The number of input values per image, over all input nodes.
     pub fn input_size(&self) -> usize {
         self.inputs().map(|id| self.nodes[id].size()).sum()
@@ -196,6 +224,15 @@ impl Graph {
     /// The node that has this name.
     pub fn find(&self, name: &str) -> Option<NodeId> {
         self.nodes.iter().position(|node| &*node.name == name)
+    }
+
+    /// `name`, made longer until no node has it.
+    pub fn unused_name(&self, name: &str) -> String {
+        let mut name = name.to_owned();
+        while self.find(&name).is_some() {
+            name.push('_');
+        }
+        name
     }
 
     /// For each node, the nodes that read it.
@@ -245,4 +282,18 @@ impl Graph {
             output: new_ids[self.output],
         }
     }
+}
+
+/// How far apart neighbours along each axis are.
+pub fn strides(shape: &[usize]) -> Vec<usize> {
+    (0..shape.len())
+        .map(|axis| shape[axis + 1..].iter().product())
+        .collect()
+}
+
+/// `shape` with another length on one axis.
+pub fn with_length(shape: &[usize], axis: usize, length: usize) -> Vec<usize> {
+    let mut shape = shape.to_vec();
+    shape[axis] = length;
+    shape
 }

@@ -16,6 +16,7 @@ const MAX_ELEMENTS: usize = 1 << 28;
 const BATCH_NORM_EPSILON: f32 = 1e-5;
 
 /// A graph under construction. Errors are the text of a message about the recipe.
+#[derive(Default)]
 pub(super) struct Builder {
     pub graph: Graph,
     /// The constants that training changes.
@@ -28,10 +29,8 @@ pub(super) struct Builder {
 impl Builder {
     pub fn new(seed: u64) -> Self {
         Self {
-            graph: Graph::default(),
-            parameters: Vec::new(),
-            shape_preserving: Vec::new(),
             seed,
+            ..Self::default()
         }
     }
 
@@ -67,10 +66,7 @@ impl Builder {
 
     /// Adds a node, under a longer name if `name` is taken.
     pub fn push(&mut self, name: &str, op: Op, inputs: &[NodeId], shape: &[usize]) -> NodeId {
-        let mut name = name.to_owned();
-        while self.graph.find(&name).is_some() {
-            name.push('_');
-        }
+        let name = self.graph.unused_name(name);
         self.graph.push(name, op, inputs, shape)
     }
 

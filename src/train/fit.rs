@@ -81,10 +81,8 @@ pub(super) fn fit(
         Some(_) => as_features(jobs)?,
         None => as_pixels(jobs, &mut noisy_images),
     };
-    let mut members = Vec::new();
-    for (job, samples) in jobs.iter().zip(samples) {
-        members.push(Member::new(job, samples));
-    }
+    let pairs = jobs.iter().zip(samples);
+    let mut members = Vec::from_iter(pairs.map(|(job, samples)| Member::new(job, samples)));
 
     let networks = jobs
         .iter()

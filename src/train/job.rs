@@ -87,8 +87,8 @@ impl Job {
 impl Outcome {
     /// `Diverged` if any weight is NaN. Infinities may be meant: attention masks hold them.
     pub(super) fn of(model: Model, job: &Job) -> Self {
-        let mut constants = model.graph.nodes.iter().filter_map(|node| node.constant());
-        if constants.any(|values| values.iter().any(|value| value.is_nan())) {
+        let has_nan = |values: &[f32]| values.iter().any(|value| value.is_nan());
+        if model.graph.constants().any(has_nan) {
             Self::Diverged
         } else {
             Self::Trained(job.whole(model))

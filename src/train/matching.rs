@@ -2,7 +2,7 @@
 
 use super::loss::Loss;
 use super::recipe::RESAMPLED_SIZES;
-use crate::model::{Backbone, Op};
+use crate::model::Backbone;
 
 /// A head is quick to train, so the range is wide.
 const HEAD_RATES: [f32; 4] = [1e-3, 3e-3, 1e-2, 3e-2];
@@ -16,7 +16,7 @@ const BATCH_SIZE: usize = 32;
 /// The texts of recipes that retrain from `layer` on, where the model is cut as `backbone`.
 pub fn candidate_recipes(layer: &str, backbone: &Backbone, has_classes: bool) -> Vec<String> {
     let nodes = backbone.rest.graph.nodes.iter();
-    let layers = nodes.filter(|node| matches!(node.op, Op::Conv { .. } | Op::Dense));
+    let layers = nodes.filter(|node| node.op.is_linear());
     let (rates, epochs): (&[f32], &[usize]) = match layers.count() {
         1 => (&HEAD_RATES, &HEAD_EPOCHS),
         _ => (&DEEP_RATES, &DEEP_EPOCHS),

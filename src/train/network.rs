@@ -25,13 +25,9 @@ impl Network {
                 architecture
                     .rebuild(&recipe.layers, recipe.start_from, &mut builder)
                     .map_err(Error::Input)?;
-                let original = &architecture.model;
                 Model {
                     graph: builder.graph,
-                    head: original.head,
-                    input: original.input.clone(),
-                    output: original.output.clone(),
-                    recurrent: original.recurrent.clone(),
+                    ..architecture.model.clone()
                 }
             }
             None => {

@@ -7,6 +7,7 @@ use super::job::Job;
 use super::recipe::Recipe;
 use super::trainer::Trainer;
 use crate::engine::Engine;
+use crate::parallel::side_by_side;
 use crate::{Error, Result};
 
 // These three bound the work behind an estimate. Larger ones make it steadier, and slower to get.
@@ -79,12 +80,12 @@ impl Trainer {
             .collect();
         let all: Vec<usize> = (0..instances).collect();
         let groups = self.groups(&jobs, &all)?;
-        let times = self.side_by_side(&groups, &|group| {
+        let times = side_by_side(&groups, self.workers(), |group| {
             let members: Vec<&Job> = group.iter().map(|&index| &jobs[index]).collect();
             let all_threads = instances < rayon::current_num_threads();
             time_group(&members, engine, steps, all_threads)
-        });
-        let total = times.into_iter().sum::<Result<Duration>>()?;
+        })?;
+        let total: Duration = times.into_iter().sum();
         let busy_workers = self.workers().clamp(1, groups.len().max(1));
         Ok(total / busy_workers as u32)
     }

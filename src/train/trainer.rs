@@ -16,6 +16,7 @@ use super::job::{Job, Outcome};
 use super::recipe::Setting;
 use crate::engine::Engine;
 use crate::model::{Graph, Op};
+use crate::parallel::side_by_side;
 use crate::{Error, Result};
 
 /// Part of every cache key. Raise it when the same job would train to other weights.
@@ -127,7 +128,8 @@ impl Trainer {
         };
         let groups = self.groups(jobs, &missing)?;
         let mut interrupted = false;
-        for result in self.side_by_side(&groups, &|group| run.finish_group(group)) {
+        let results = side_by_side(&groups, self.workers(), |group| Ok(run.finish_group(group)))?;
+        for result in results {
             match result {
                 Ok(finished) => outcomes.extend(finished),
                 // One failure interrupts the other workers, and it is the one to report.
@@ -203,26 +205,6 @@ impl Trainer {
         }
         Ok(groups)
     }
-
-    /// Workers take the groups in order, so that none idles while a group is waiting.
-    pub(super) fn side_by_side<T: Send>(
-        &self,
-        groups: &[Vec<usize>],
-        work: &(dyn Fn(&[usize]) -> T + Sync),
-    ) -> Vec<T> {
-        let next = AtomicUsize::new(0);
-        (0..self.workers())
-            .into_par_iter()
-            .with_max_len(1)
-            .flat_map_iter(|_| {
-                let mut results = Vec::new();
-                while let Some(group) = groups.get(next.fetch_add(1, Ordering::Relaxed)) {
-                    results.push(work(group));
-                }
-                results
-            })
-            .collect()
-    }
 }
 
 /// What the workers of one call of [`Trainer::run`] share. A group holds positions in `jobs`.
@@ -248,13 +230,9 @@ impl Run<'_> {
 
     /// The outcomes of a group, by key. The other workers learn that it is done, or has failed.
     fn finish_group(&self, group: &[usize]) -> Result<Vec<(Digest, Outcome)>> {
-        let outcomes = match self.load_or_train(group) {
-            Ok(outcomes) => outcomes,
-            Err(error) => {
-                self.failed.store(true, Ordering::Relaxed);
-                return Err(error);
-            }
-        };
+        let outcomes = self
+            .load_or_train(group)
+            .inspect_err(|_| self.failed.store(true, Ordering::Relaxed))?;
         self.done.fetch_add(group.len(), Ordering::Relaxed);
         Ok(self.keys_of(group).zip(outcomes).collect())
     }
@@ -338,10 +316,8 @@ fn outcome(job: &Job, entry: &Entry) -> Result<Outcome> {
 }
 
 /// The values of all constants, in node order.
-fn weights(graph: &Graph) -> Vec<f32> {
-    let constants = graph.nodes.iter().filter_map(|node| node.constant());
-    let slices: Vec<&[f32]> = constants.map(|values| &values[..]).collect();
-    slices.concat()
+pub fn weights(graph: &Graph) -> Vec<f32> {
+    Vec::from_iter(graph.constants()).concat()
 }
 
 /// Puts `weights` back into the constants. `None` if there are too few or too many.

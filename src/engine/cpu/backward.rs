@@ -20,13 +20,9 @@ use crate::model::{Binary, Op, Reduction, Unary};
 const ONE: Lanes = Lanes([1.0; LANES]);
 
 impl Plan {
-    /// Runs every step in reverse, after a forward pass and once the outputs' gradients are set.
-    pub fn backward(&self, workspace: &mut Workspace, constants: &[impl AsRef<[f32]>]) {
-        self.backward_steps(&self.steps, workspace, constants);
-    }
-
-    /// Runs some of the plan's steps in reverse, after those that follow them.
-    pub fn backward_steps(
+    /// Runs some of the plan's steps in reverse, after those that follow them. A forward pass must
+    /// have been run, and the outputs' gradients set.
+    pub fn backward(
         &self,
         steps: &[Step],
         workspace: &mut Workspace,

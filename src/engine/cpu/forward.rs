@@ -18,13 +18,9 @@ use super::workspace::Workspace;
 use crate::model::{Binary, Op, Reduction, Unary, exp};
 
 impl Plan {
-    /// Runs every step. `constants` holds each constant node's values at that node's position.
-    pub fn forward(&self, workspace: &mut Workspace, constants: &[impl AsRef<[f32]>]) {
-        self.forward_steps(&self.steps, workspace, constants);
-    }
-
-    /// Runs some of the plan's steps, after those before them.
-    pub fn forward_steps(
+    /// Runs some of the plan's steps, after those before them. `constants` holds each constant
+    /// node's values at that node's position.
+    pub fn forward(
         &self,
         steps: &[Step],
         workspace: &mut Workspace,

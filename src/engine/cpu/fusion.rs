@@ -35,7 +35,7 @@ pub fn fuse(graph: &mut Graph) -> Vec<Option<Fused>> {
 }
 
 fn gated(nodes: &[Node], id: NodeId) -> Option<(NodeId, Fused)> {
-    let [a, b] = operands(nodes, id, Binary::Mul)?;
+    let [a, b] = nodes[id].operands(Binary::Mul)?;
     [[a, b], [b, a]].into_iter().find_map(|[x, gate]| {
         let Op::Unary(function @ (Unary::Sigmoid | Unary::HardSigmoid { .. })) = nodes[gate].op
         else {
@@ -47,14 +47,14 @@ fn gated(nodes: &[Node], id: NodeId) -> Option<(NodeId, Fused)> {
 
 /// `(x - mean) / sqrt(mean((x - mean)^2) + epsilon) * scale + shift`.
 fn layer_norm(nodes: &[Node], id: NodeId) -> Option<(NodeId, Fused)> {
-    let [scaled, shift] = operands(nodes, id, Binary::Add)?;
-    let [standardised, scale] = operands(nodes, scaled, Binary::Mul)?;
-    let [centred, root] = operands(nodes, standardised, Binary::Div)?;
-    let [x, mean] = operands(nodes, centred, Binary::Sub)?;
+    let [scaled, shift] = nodes[id].operands(Binary::Add)?;
+    let [standardised, scale] = nodes[scaled].operands(Binary::Mul)?;
+    let [centred, root] = nodes[standardised].operands(Binary::Div)?;
+    let [x, mean] = nodes[centred].operands(Binary::Sub)?;
     let positive = argument(nodes, root, Unary::Sqrt)?;
-    let [variance, epsilon] = operands(nodes, positive, Binary::Add)?;
+    let [variance, epsilon] = nodes[positive].operands(Binary::Add)?;
     let squares = averaged(nodes, variance)?;
-    let is_square = operands(nodes, squares, Binary::Mul) == Some([centred, centred])
+    let is_square = nodes[squares].operands(Binary::Mul) == Some([centred, centred])
         || argument(nodes, squares, Unary::Power { exponent: 2.0 }) == Some(centred);
     let &[epsilon] = &nodes[epsilon].constant()?[..] else {
         return None;
@@ -77,11 +77,6 @@ fn layer_norm(nodes: &[Node], id: NodeId) -> Option<(NodeId, Fused)> {
         shift,
     };
     fits.then_some((x, fused))
-}
-
-fn operands(nodes: &[Node], id: NodeId, function: Binary) -> Option<[NodeId; 2]> {
-    let node = &nodes[id];
-    (node.op == Op::Binary(function)).then(|| [node.inputs[0], node.inputs[1]])
 }
 
 fn argument(nodes: &[Node], id: NodeId, function: Unary) -> Option<NodeId> {

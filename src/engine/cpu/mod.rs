@@ -130,7 +130,7 @@ impl Runner {
             gather_lanes(inputs, plan.input_size(), start, tile);
             start += tile.len();
         }
-        plan.forward(workspace, &self.constants);
+        plan.forward(&plan.steps, workspace, &self.constants);
         for (member, &output) in self.outputs.iter().enumerate() {
             let tile = plan.value(workspace, output);
             scatter_lanes(tile, outputs, self.row_size(), member * tile.len());
@@ -162,7 +162,7 @@ impl Runner {
                 *sum += part;
             }
         }
-        plan.backward(workspace, &self.constants);
+        plan.backward(&plan.steps, workspace, &self.constants);
         let mut start = 0;
         for &input in plan.inputs() {
             let gradient = plan.gradient_mut(workspace, input);

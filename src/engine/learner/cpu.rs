@@ -147,14 +147,14 @@ impl<'a> Learner<'a> {
             for norm in &mut self.norms {
                 let steps = &plan.steps[done..norm.step];
                 for_each(tiles, batch.all_threads, |tile| {
-                    plan.forward_steps(steps, &mut tile.workspace, &self.constants)
+                    plan.forward(steps, &mut tile.workspace, &self.constants)
                 });
                 norm.before_forward(tiles, &mut self.constants);
                 done = norm.step;
             }
         }
         for_each(tiles, batch.all_threads, |tile| {
-            plan.forward_steps(&plan.steps[done..], &mut tile.workspace, &self.constants);
+            plan.forward(&plan.steps[done..], &mut tile.workspace, &self.constants);
             tile.apply_loss(plan, &self.masked.graph, batch);
         });
     }
@@ -166,13 +166,13 @@ impl<'a> Learner<'a> {
         for norm in self.norms.iter().rev() {
             let (earlier, later) = remaining.split_at(norm.step + 1);
             for_each(tiles, all_threads, |tile| {
-                plan.backward_steps(later, &mut tile.workspace, &self.constants)
+                plan.backward(later, &mut tile.workspace, &self.constants)
             });
             norm.before_backward(tiles, &self.constants, &mut self.trainables);
             remaining = earlier;
         }
         for_each(tiles, all_threads, |tile| {
-            plan.backward_steps(remaining, &mut tile.workspace, &self.constants)
+            plan.backward(remaining, &mut tile.workspace, &self.constants)
         });
         for_each(&mut self.trainables, all_threads, |trainable| {
             for tile in tiles.iter() {

@@ -2,7 +2,7 @@
 
 use mutaug_kernels::{LANES, Lanes, vectorised};
 
-use crate::model::{Binary, Graph, NodeId, Op};
+use crate::model::{Binary, Graph, NodeId, Op, Stream};
 
 /// The bits of a hash that decide. An `f32` rate has no more precision than this.
 const HASH_BITS: u32 = 24;
@@ -79,10 +79,7 @@ impl Masks {
 
 /// SplitMix64's output function.
 fn mix(value: u64) -> u64 {
-    let mut hash = value.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    hash = (hash ^ (hash >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    hash = (hash ^ (hash >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    hash ^ (hash >> 31)
+    Stream(value).next()
 }
 
 /// A graph in which each dropout is a product with a further input.

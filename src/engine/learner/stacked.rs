@@ -67,8 +67,7 @@ pub fn max_members(graph: &Graph, batch_size: usize, device: &BurnDevice) -> usi
 
 /// The number of values in all constants.
 fn constant_count(graph: &Graph) -> usize {
-    let constants = graph.nodes.iter().filter(|node| node.constant().is_some());
-    constants.map(Node::size).sum()
+    graph.constants().map(<[f32]>::len).sum()
 }
 
 impl<'a> Learner<'a> {

@@ -3,6 +3,7 @@
 use burn_tensor::{Int, Tensor, TensorData};
 
 use super::value::Value;
+use crate::model::strides;
 
 /// The axes of a node that one launch can broadcast or permute; more go through an index table.
 const MAX_AXES: usize = 4;
@@ -99,12 +100,6 @@ fn unfold(value: Value, lengths: &[usize]) -> Unfolded {
 struct Axis {
     length: usize,
     stride: usize,
-}
-
-fn strides(shape: &[usize]) -> Vec<usize> {
-    (0..shape.len())
-        .map(|axis| shape[axis + 1..].iter().product())
-        .collect()
 }
 
 /// The offset of every element of a view, in order.

@@ -16,20 +16,13 @@ pub fn apply(graph: &Graph, node: &Node, mut inputs: Vec<Value>, axes: ImageAxes
     if let Op::Unary(function) = node.op {
         return unary(function, inputs.remove(0));
     }
+    let longest = |axis: usize| inputs.iter().map(|input| input.dims()[axis]).max();
     let operation = Operation {
         axes,
         graph,
         node,
-        members: inputs
-            .iter()
-            .map(|input| input.dims()[0])
-            .max()
-            .unwrap_or(1),
-        images: inputs
-            .iter()
-            .map(|input| input.dims()[1])
-            .max()
-            .unwrap_or(1),
+        members: longest(0).unwrap_or(1),
+        images: longest(1).unwrap_or(1),
         inputs,
     };
     operation.apply()

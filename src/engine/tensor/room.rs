@@ -40,11 +40,11 @@ impl Room {
     /// `None` if the weights alone do not fit.
     pub fn new(graphs: &[Graph], device: &BurnDevice) -> Option<Self> {
         let mut seen = HashSet::new();
-        let nodes = || graphs.iter().flat_map(|graph| &graph.nodes);
-        let constants = || nodes().filter_map(Node::constant);
+        let nodes = graphs.iter().flat_map(|graph| &graph.nodes);
+        let constants = || graphs.iter().flat_map(Graph::constants);
         let distinct = constants().filter(|values| seen.insert(values.as_ptr()));
         let weights: usize = distinct.map(|values| values.len()).sum();
-        let computed = nodes().filter(|node| node.constant().is_none());
+        let computed = nodes.filter(|node| node.constant().is_none());
         Some(Self {
             free: device.room_beside(weights)?,
             buffer: device.tensor_limit,

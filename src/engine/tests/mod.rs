@@ -31,6 +31,12 @@ fn loss_weight(image: usize, output: usize) -> f32 {
     ((image * 7 + output * 3) % 11) as f32 / 5.0 - 1.0
 }
 
+fn weighted(image: usize, _: &[f32], by_outputs: &mut [f32]) {
+    for (at, gradient) in by_outputs.iter_mut().enumerate() {
+        *gradient = loss_weight(image, at);
+    }
+}
+
 fn loss_of_one_image(ensemble: &Ensemble, input: &[f32]) -> f64 {
     let outputs = ensemble.forward(input).unwrap().values;
     let terms = outputs
@@ -48,13 +54,7 @@ struct Results {
 /// Runs forward and backward, and checks that a plain forward pass gives the same outputs.
 fn differentiate(engine: &Engine, case: &Case) -> Results {
     let ensemble = engine.load(&case.graphs).unwrap();
-    let (outputs, gradients) = ensemble
-        .input_gradients(&case.inputs, &|image, _, by_outputs| {
-            for (at, gradient) in by_outputs.iter_mut().enumerate() {
-                *gradient = loss_weight(image, at);
-            }
-        })
-        .unwrap();
+    let (outputs, gradients) = ensemble.input_gradients(&case.inputs, &weighted).unwrap();
     let plain = ensemble.forward(&case.inputs).unwrap();
     assert_close(&plain.values, &outputs.values, "the two passes");
     Results {
@@ -147,11 +147,6 @@ fn sharing_work_does_not_change_a_members_outputs() {
 
 #[test]
 fn each_side_gets_the_gradient_that_it_would_have_alone() {
-    let weighted = |image: usize, _: &[f32], by_outputs: &mut [f32]| {
-        for (at, gradient) in by_outputs.iter_mut().enumerate() {
-            *gradient = loss_weight(image, at);
-        }
-    };
     for engine in [Engine::cpu(), Engine::open(Device::Flex).unwrap()] {
         for number in 0..Layer::ALL.len() {
             let Case { graphs, inputs } = Outline::numbered(number).build();

@@ -7,7 +7,9 @@ use proptest::sample::select;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
-use crate::model::{Binary, Graph, Node, NodeId, Op, Reduction, Unary, Window};
+use crate::model::{
+    Binary, Connection, Edit, Graph, NodeId, Op, Reduction, Unary, Window, with_length,
+};
 use crate::seeding::Random;
 
 /// One full tile and a part of another.
@@ -133,7 +135,7 @@ impl Outline {
         let base = graph.pruned();
         let mut graphs = vec![base.clone(), base.clone()];
         for (id, node) in base.nodes.iter().enumerate() {
-            if matches!(node.op, Op::Conv { .. } | Op::Dense) {
+            if node.op.is_linear() {
                 // Two of each, so that there are mutants of one structure to stack.
                 for _ in 0..2 {
                     graphs.push(with_one_weight_changed(&base, node.inputs[1], &mut random));
@@ -219,7 +221,7 @@ impl Builder {
             }
             Layer::Binary => {
                 let function = self.choose(&BINARIES);
-                let other = self.weights(&with_length(shape, axis, 1)[1..], 0.5..1.5);
+                let other = self.weights(&with_length(&shape, axis, 1)[1..], 0.5..1.5);
                 self.add(Op::Binary(function), &[x, other], &shape)
             }
             Layer::Gate => {
@@ -227,7 +229,7 @@ impl Builder {
                 let reduced = self.add(
                     Op::Reduce { kind, axis },
                     &[x],
-                    &with_length(shape, axis, 1),
+                    &with_length(&shape, axis, 1),
                 );
                 let gate = self.unary(Unary::Sigmoid, reduced);
                 self.add(Op::Binary(Binary::Mul), &[gate, x], &shape)
@@ -283,7 +285,7 @@ impl Builder {
             kind: Reduction::Mean,
             axis: 3,
         };
-        let reduced = with_length(shape, 3, 1);
+        let reduced = with_length(&shape, 3, 1);
         let centre = self.add(mean.clone(), &[x], &reduced);
         let centred = self.add(Op::Binary(Binary::Sub), &[x, centre], &shape);
         let squares = self.add(Op::Binary(Binary::Mul), &[centred, centred], &shape);
@@ -362,10 +364,10 @@ impl Builder {
         let taken = self.add(
             Op::Take { axis, indices },
             &[x],
-            &with_length(shape, axis, 3),
+            &with_length(&shape, axis, 3),
         );
-        let constant = self.weights(&with_length(shape, axis, 1), -1.0..1.0);
-        let joined_shape = with_length(shape, axis, 3 + shape[axis] + 1);
+        let constant = self.weights(&with_length(&shape, axis, 1), -1.0..1.0);
+        let joined_shape = with_length(&shape, axis, 3 + shape[axis] + 1);
         self.add(Op::Concat { axis }, &[taken, x, constant], &joined_shape)
     }
 
@@ -400,11 +402,6 @@ impl Builder {
     }
 }
 
-fn with_length(mut shape: [usize; 4], axis: usize, length: usize) -> [usize; 4] {
-    shape[axis] = length;
-    shape
-}
-
 fn with_one_weight_changed(graph: &Graph, weights: NodeId, random: &mut Random) -> Graph {
     let mut values = graph.nodes[weights].constant().unwrap().to_vec();
     let at = random.random_range(0..values.len());
@@ -416,44 +413,17 @@ fn with_one_weight_changed(graph: &Graph, weights: NodeId, random: &mut Random) 
 
 /// One neuron of `layer` gives a multiple of another's value.
 fn with_one_neuron_rewired(graph: &Graph, layer: NodeId, random: &mut Random) -> Graph {
-    let shape = &graph.nodes[layer].shape;
-    let axis = match graph.nodes[layer].op {
-        Op::Dense => shape.len() - 1,
-        _ => 1,
+    let node = &graph.nodes[layer];
+    let axis = node.neuron_axis().unwrap();
+    let connection = Connection {
+        neuron: random.random_range(0..node.shape[axis]),
+        source: random.random_range(0..node.shape[axis]),
+        factor: -0.7,
     };
-    let neurons = shape[axis];
-    let mut sources: Vec<f32> = (0..neurons).map(|neuron| neuron as f32).collect();
-    let mut factors = vec![1.0; neurons];
-    let neuron = random.random_range(0..neurons);
-    sources[neuron] = random.random_range(0..neurons) as f32;
-    factors[neuron] = -0.7;
-
-    let mut mutant = Graph {
-        nodes: graph.nodes[..=layer].to_vec(),
-        output: layer,
+    let edit = Edit::Rewire {
+        after: node.name.clone(),
+        axis,
+        neurons: vec![connection],
     };
-    let sources = mutant.constant("sources", sources, &[neurons]);
-    let factors = mutant.constant("factors", factors, &[neurons]);
-    let rewired = mutant.push(
-        "rewired",
-        Op::Rewire { axis },
-        &[layer, sources, factors],
-        shape,
-    );
-
-    // The later nodes move up, and those that read the layer now read the new node.
-    let shift = rewired - layer;
-    for node in &graph.nodes[layer + 1..] {
-        let inputs = node
-            .inputs
-            .iter()
-            .map(|&input| if input >= layer { input + shift } else { input })
-            .collect();
-        mutant.nodes.push(Node {
-            inputs,
-            ..node.clone()
-        });
-    }
-    mutant.output = graph.output + shift;
-    mutant
+    graph.patched(&[edit]).unwrap()
 }

@@ -20,12 +20,8 @@ pub struct Contents {
     pub digest: String,
     /// Whether it computes on quantised activations.
     pub is_quantised: bool,
-    outputs: Vec<Output>,
-}
-
-struct Output {
-    name: String,
-    element: Option<Element>,
+    /// The name and the type of each output.
+    outputs: Vec<(String, Option<Element>)>,
 }
 
 impl Contents {
@@ -45,10 +41,8 @@ impl Contents {
         for port in graph.input.iter().chain(&graph.output) {
             hasher.port(port);
         }
-        let outputs = graph.output.iter().map(|output| Output {
-            name: output.name.clone(),
-            element: ports::element(output),
-        });
+        let outputs = graph.output.iter();
+        let outputs = outputs.map(|output| (output.name.clone(), ports::element(output)));
         Self {
             digest: format!("{:x}", hasher.hash.finalize()),
             is_quantised: graph.node.iter().any(|node| {
@@ -62,8 +56,8 @@ impl Contents {
 
     /// A function that rounds a value as the type of the output called `name` does.
     pub fn output_rounding(&self, name: &str) -> fn(f32) -> f32 {
-        let output = self.outputs.iter().find(|output| output.name == name);
-        match output.and_then(|output| output.element) {
+        let output = self.outputs.iter().find(|(output, _)| output == name);
+        match output.and_then(|&(_, element)| element) {
             Some(Element::Float16) => |value| f16::from_f32(value).to_f32(),
             Some(Element::Bfloat16) => |value| bf16::from_f32(value).to_f32(),
             _ => |value| value,

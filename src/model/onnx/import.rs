@@ -115,18 +115,15 @@ impl<'a> Importer<'a> {
         // An empty name stands for an optional input or output that is left out.
         let mut inputs = Vec::new();
         for name in &node.input {
-            let input = if name.is_empty() {
-                None
-            } else {
-                Some(self.value(name)?)
-            };
-            let input = match input {
-                Some(weights) if !inputs.is_empty() && operators::has_weights(node) => {
-                    Some(self.builder.evaluated(weights)?)
-                }
-                other => other,
-            };
-            inputs.push(input);
+            if name.is_empty() {
+                inputs.push(None);
+                continue;
+            }
+            let mut input = self.value(name)?;
+            if !inputs.is_empty() && operators::has_weights(node) {
+                input = self.builder.evaluated(input)?;
+            }
+            inputs.push(Some(input));
         }
         let call = Call::new(node, inputs, self.opset, self.path);
 

@@ -1,26 +1,13 @@
 //! Arithmetic on shapes and axes.
 
 use super::error::{Result, bail};
-
-/// How far apart neighbours along each axis are.
-pub fn strides(shape: &[usize]) -> Vec<usize> {
-    (0..shape.len())
-        .map(|axis| shape[axis + 1..].iter().product())
-        .collect()
-}
+pub use crate::model::{strides, with_length};
 
 /// `shape` with ones in front, up to `rank` axes.
 pub fn with_rank(shape: &[usize], rank: usize) -> Vec<usize> {
     let mut padded = vec![1; rank.saturating_sub(shape.len())];
     padded.extend(shape);
     padded
-}
-
-/// `shape` with another length on one axis.
-pub fn with_length(shape: &[usize], axis: usize, length: usize) -> Vec<usize> {
-    let mut shape = shape.to_vec();
-    shape[axis] = length;
-    shape
 }
 
 /// The shape in which `length` values broadcast along `axis` of a tensor of this rank.

@@ -129,19 +129,17 @@ pub fn read_external(stored: &TensorProto, model: &Path) -> Result<Vec<u8>> {
     }
 
     let path = locate(location, model)?;
-    let mut file = File::open(path).map_err(|error| unreadable(location, error))?;
-    let metadata = file
-        .metadata()
-        .map_err(|error| unreadable(location, error))?;
+    let unreadable =
+        |error: io::Error| OnnxError::caused(format!("cannot read {location:?}: {error}"), error);
+    let mut file = File::open(path).map_err(unreadable)?;
+    let metadata = file.metadata().map_err(unreadable)?;
     if metadata.len() < offset.saturating_add(length) {
         bail!("{location:?} is too short to hold it; copy or export that file again");
     }
     limits::check_memory(length)?;
     let mut bytes = vec![0; length as usize];
-    file.seek(SeekFrom::Start(offset))
-        .map_err(|error| unreadable(location, error))?;
-    file.read_exact(&mut bytes)
-        .map_err(|error| unreadable(location, error))?;
+    file.seek(SeekFrom::Start(offset)).map_err(unreadable)?;
+    file.read_exact(&mut bytes).map_err(unreadable)?;
     Ok(bytes)
 }
 
@@ -210,10 +208,6 @@ fn real_path(path: &Path, location: &str) -> Result<PathBuf> {
             format!("cannot read {location:?}: {error}; that file must be beside the model");
         OnnxError::caused(message, error)
     })
-}
-
-fn unreadable(location: &str, error: io::Error) -> OnnxError {
-    OnnxError::caused(format!("cannot read {location:?}: {error}"), error)
 }
 
 fn outside_folder(location: &str) -> OnnxError {

@@ -88,15 +88,11 @@ pub fn sites(model: &Model) -> Vec<Site> {
 
     let mut finder = LayerFinder::new(graph);
     for (id, node) in graph.nodes.iter().enumerate() {
-        if is_linear(&node.op) && seen_weights.insert(node.inputs[1]) {
+        if node.op.is_linear() && seen_weights.insert(node.inputs[1]) {
             sites.push(Site::Layer(finder.layer_at(id)));
         }
     }
     sites
-}
-
-fn is_linear(op: &Op) -> bool {
-    matches!(op, Op::Conv { .. } | Op::Dense)
 }
 
 /// Describes the layers of one graph, which it must be given in order.
@@ -117,7 +113,7 @@ impl<'a> LayerFinder<'a> {
         for id in (0..graph.nodes.len()).rev() {
             feeds_a_layer[id] = readers[id]
                 .iter()
-                .any(|&reader| is_linear(&graph.nodes[reader].op) || feeds_a_layer[reader]);
+                .any(|&reader| graph.nodes[reader].op.is_linear() || feeds_a_layer[reader]);
         }
         Self {
             graph,

@@ -2,7 +2,7 @@
 //! most models.
 
 use super::offer::{Offer, Pair, Setting};
-use crate::model::{Edit, Op};
+use crate::model::Edit;
 
 const WEIGHT_BITS: [u32; 5] = [8, 6, 5, 4, 3];
 const ACTIVATION_BITS: [u32; 3] = [8, 6, 4];
@@ -92,17 +92,11 @@ fn scope(per_channel: bool) -> &'static str {
 
 fn require_weights(setting: &Setting) -> Result<(), &'static str> {
     let mut nodes = setting.graph.nodes.iter();
-    if nodes.any(|node| matches!(node.op, Op::Conv { .. } | Op::Dense)) {
-        Ok(())
-    } else {
-        Err(NO_WEIGHTS)
-    }
+    let has_weights = nodes.any(|node| node.op.is_linear());
+    has_weights.then_some(()).ok_or(NO_WEIGHTS)
 }
 
 fn require_activations(setting: &Setting) -> Result<(), &'static str> {
-    if setting.activations.is_empty() {
-        Err(NO_WEIGHTS)
-    } else {
-        Ok(())
-    }
+    let has_activations = !setting.activations.is_empty();
+    has_activations.then_some(()).ok_or(NO_WEIGHTS)
 }

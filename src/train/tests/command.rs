@@ -60,48 +60,24 @@ fn failure_of_script(
 #[test]
 #[cfg(unix)]
 fn a_failing_command_is_reported_with_its_log() {
-    struct Case {
-        script: &'static str,
-        time_limit: Duration,
-        in_message: &'static str,
-        in_log: &'static str,
-    }
-    let cases = [
-        Case {
-            script: "echo out of memory >&2; exit 3",
-            time_limit: AMPLE_TIME,
-            in_message: "exit status: 3",
-            in_log: "out of memory",
-        },
-        Case {
-            script: r#"cat "$1""#,
-            time_limit: AMPLE_TIME,
-            in_message: "wrote no model",
-            in_log: r#""learning_rate": 0.1,"#,
-        },
-        Case {
-            script: r#"echo done | tee "$(dirname "$1")/model.onnx""#,
-            time_limit: AMPLE_TIME,
-            in_message: "its model is unusable",
-            in_log: "done",
-        },
-        Case {
-            script: "echo started; exec sleep 600",
-            time_limit: Duration::from_secs(2),
-            in_message: "time limit of 2s",
-            in_log: "started",
-        },
-    ];
-    for case in cases {
+    let assert_reported = |script: &str, time_limit, in_message: &str, in_log: &str| {
         let folder = tempfile::tempdir().unwrap();
-        let message =
-            failure_of_script(&folder, case.script, case.time_limit, &|_| true).to_string();
-        assert!(message.contains(case.in_message), "{message}");
-
+        let message = failure_of_script(&folder, script, time_limit, &|_| true).to_string();
+        assert!(message.contains(in_message), "{message}");
         let (_, rest) = message.split_once("its log is ").unwrap();
         let log = std::fs::read_to_string(rest.lines().next().unwrap()).unwrap();
-        assert!(log.contains(case.in_log), "{log}");
-    }
+        assert!(log.contains(in_log), "{log}");
+    };
+
+    let fails = "echo out of memory >&2; exit 3";
+    assert_reported(fails, AMPLE_TIME, "exit status: 3", "out of memory");
+    let prints_job = r#"cat "$1""#;
+    let in_job = r#""learning_rate": 0.1,"#;
+    assert_reported(prints_job, AMPLE_TIME, "wrote no model", in_job);
+    let writes_text = r#"echo done | tee "$(dirname "$1")/model.onnx""#;
+    assert_reported(writes_text, AMPLE_TIME, "its model is unusable", "done");
+    let hangs = "echo started; exec sleep 600";
+    assert_reported(hangs, Duration::from_secs(2), "time limit of 2s", "started");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use crate::model::{Graph, Model, Preprocessing};
 use crate::seeding::generator;
 use crate::train::SingleLabel;
 use crate::train::job::Outcome;
+pub use crate::train::trainer::weights;
 use crate::train::{Example, Job, Recipe, Trainer, TrainingSet};
 
 pub const DEFAULT_SETTINGS: &str =
@@ -149,15 +150,6 @@ pub fn trained(job: &Job) -> Graph {
 pub fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
     pool.unwrap().install(work)
-}
-
-pub fn weights(graph: &Graph) -> Vec<f32> {
-    graph
-        .nodes
-        .iter()
-        .filter_map(|node| node.constant())
-        .flat_map(|values| values.iter().copied())
-        .collect()
 }
 
 pub fn largest_gap(a: &[f32], b: &[f32]) -> f32 {

@@ -8,4 +8,4 @@ mod real;
 mod reference;
 mod running;
 
-pub use fixtures::{as_regression, colours, recipe, train, weights};
+pub use fixtures::{as_regression, colours, largest_gap, recipe, train, weights};

@@ -114,11 +114,7 @@ fn both_stacks() -> Vec<Job> {
 /// A job as the PyTorch script reads it.
 fn describe(job: &Job) -> serde_json::Value {
     let graph = job.untrained().unwrap().graph;
-    let weights: Vec<_> = graph
-        .nodes
-        .iter()
-        .filter_map(|node| node.constant())
-        .collect();
+    let weights: Vec<_> = graph.constants().collect();
     let labels: Vec<f32> = labels(&job.data)
         .iter()
         .map(|label| label.number())

@@ -79,7 +79,7 @@ impl Builder {
     /// Records the PyTorch module of the layers that were added under this label.
     pub fn set_module(&mut self, module: &str) {
         let added = self.graph.nodes[self.label.first_node..].iter_mut();
-        for layer in added.filter(|node| matches!(node.op, Op::Conv { .. } | Op::Dense)) {
+        for layer in added.filter(|node| node.op.is_linear()) {
             layer.module = Some(module.into());
         }
     }

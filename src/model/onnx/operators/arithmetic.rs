@@ -51,3 +51,11 @@ pub fn negate(builder: &mut Builder, x: &Value) -> Result<Value> {
 pub fn reciprocal(builder: &mut Builder, call: &Call) -> Result<Value> {
     builder.binary(Binary::Div, &Value::scalar(1.0), call.input(0)?)
 }
+
+/// `x` plus the input `index`, if there is one.
+pub fn plus_optional(builder: &mut Builder, call: &Call, x: Value, index: usize) -> Result<Value> {
+    match call.optional_input(index) {
+        Some(term) => builder.binary(Binary::Add, &x, term),
+        None => Ok(x),
+    }
+}

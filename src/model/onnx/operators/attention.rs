@@ -1,5 +1,6 @@
 //! Attention in one operator, as the standard and onnxruntime's optimiser write it.
 
+use super::arithmetic::plus_optional;
 use super::layers::product;
 use crate::model::onnx::builder::Builder;
 use crate::model::onnx::call::Call;
@@ -76,10 +77,7 @@ pub fn standard(builder: &mut Builder, call: &Call) -> Result<Value> {
 /// onnxruntime's `Attention`, which has one dense layer for the queries, keys and values.
 pub fn with_projection(builder: &mut Builder, call: &Call) -> Result<Value> {
     let projected = product(builder, call.input(0)?, call.known_input(1)?)?;
-    let projected = match call.optional_input(2) {
-        Some(bias) => builder.binary(Binary::Add, &projected, bias)?,
-        None => projected,
-    };
+    let projected = plus_optional(builder, call, projected, 2)?;
     let &[_, _, total] = projected.shape() else {
         bail!("its input does not have three axes");
     };

@@ -1,6 +1,6 @@
 //! Dynamic quantisation, which fits its scale to each image, and weights of a few bits.
 
-use super::fused::plus_optional;
+use super::arithmetic::plus_optional;
 use super::logic::as_floats;
 use super::quantised::broadcastable;
 use super::{convolution, layers, reductions};

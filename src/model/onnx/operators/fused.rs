@@ -1,6 +1,7 @@
 //! The operators into which onnxruntime's optimiser fuses several standard ones.
 
 use super::activations::{HARD_SIGMOID_OFFSET, HARD_SIGMOID_SLOPE, LEAKY_RELU_SLOPE};
+use super::arithmetic::plus_optional;
 use super::{activations, convolution, layers, normalise};
 use crate::model::onnx::builder::Builder;
 use crate::model::onnx::call::Call;
@@ -20,13 +21,12 @@ pub fn gemm(builder: &mut Builder, call: &Call) -> Result<Value> {
     let result = layers::gemm(builder, call)?;
     let alpha = call.optional_float("activation_alpha")?;
     let beta = call.optional_float("activation_beta")?;
-    let result = match call.optional_float("activation_gamma")? {
-        Some(gamma) if call.text("activation")?.as_deref() == Some("Selu") => {
-            let alpha = alpha.unwrap_or(activations::SELU_ALPHA);
-            return builder.unary(Unary::Elu { alpha, gamma }, &result);
-        }
-        _ => result,
-    };
+    if let Some(gamma) = call.optional_float("activation_gamma")?
+        && call.text("activation")?.as_deref() == Some("Selu")
+    {
+        let alpha = alpha.unwrap_or(activations::SELU_ALPHA);
+        return builder.unary(Unary::Elu { alpha, gamma }, &result);
+    }
     activate(builder, call, result, [alpha, beta])
 }
 
@@ -109,12 +109,4 @@ pub fn skip_layer_norm(builder: &mut Builder, call: &Call) -> Result<Vec<Option<
     let scaled = builder.binary(Binary::Mul, &standardised, call.input(2)?)?;
     let result = plus_optional(builder, call, scaled, 3)?;
     Ok(vec![Some(result), None, None, Some(sum)])
-}
-
-/// `x` plus the input `index`, if there is one.
-pub fn plus_optional(builder: &mut Builder, call: &Call, x: Value, index: usize) -> Result<Value> {
-    match call.optional_input(index) {
-        Some(term) => builder.binary(Binary::Add, &x, term),
-        None => Ok(x),
-    }
 }

@@ -48,17 +48,10 @@ fn matrices(leading: &[usize], rows: usize, columns: usize) -> Vec<usize> {
 
 pub fn gemm(builder: &mut Builder, call: &Call) -> Result<Value> {
     let beta = call.float("beta", 1.0)?;
-    let offset = match call.optional_input(2) {
-        Some(offset) => Some(builder.scale(offset, beta)?),
-        None => None,
-    };
-    general_product(
-        builder,
-        call,
-        call.input(0)?,
-        call.input(1)?,
-        offset.as_ref(),
-    )
+    let offset = call.optional_input(2).map(|x| builder.scale(x, beta));
+    let offset = offset.transpose()?;
+    let (left, right) = (call.input(0)?, call.input(1)?);
+    general_product(builder, call, left, right, offset.as_ref())
 }
 
 /// `alpha * left * right + offset`, with the transpositions that `call` asks for.

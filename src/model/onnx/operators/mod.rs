@@ -60,7 +60,7 @@ pub enum Rule {
     Compare(fn(Ordering) -> bool),
 }
 
-/// Every supported operator. docs/models.md lists the same names.
+/// The supported operators of the standard domain. docs/models.md lists the same names.
 pub const RULES: &[(&str, Rule)] = &[
     // Layers
     ("Conv", Rule::One(convolution::conv)),
@@ -189,75 +189,50 @@ pub const RULES: &[(&str, Rule)] = &[
     ("DynamicQuantizeLinear", Rule::Many(dynamic::quantize)),
     ("ConvInteger", Rule::One(dynamic::conv)),
     ("MatMulInteger", Rule::One(dynamic::matmul)),
-    (
-        "com.microsoft.QuantizeLinear",
-        Rule::One(quantised::quantize),
-    ),
-    (
-        "com.microsoft.DequantizeLinear",
-        Rule::One(quantised::dequantize),
-    ),
-    ("com.microsoft.QGemm", Rule::One(quantised::gemm)),
-    ("com.microsoft.QLinearAdd", Rule::One(quantised::add)),
-    ("com.microsoft.QLinearMul", Rule::One(quantised::mul)),
-    ("com.microsoft.QLinearConcat", Rule::One(quantised::concat)),
-    (
-        "com.microsoft.QLinearSigmoid",
-        Rule::One(quantised::sigmoid),
-    ),
-    (
-        "com.microsoft.QLinearLeakyRelu",
-        Rule::One(quantised::leaky_relu),
-    ),
-    (
-        "com.microsoft.QLinearSoftmax",
-        Rule::One(quantised::softmax),
-    ),
-    (
-        "com.microsoft.QLinearAveragePool",
-        Rule::One(quantised::average_pool),
-    ),
-    (
-        "com.microsoft.QLinearGlobalAveragePool",
-        Rule::One(quantised::global_average_pool),
-    ),
-    (
-        "com.microsoft.DynamicQuantizeMatMul",
-        Rule::One(dynamic::quantize_and_matmul),
-    ),
-    (
-        "com.microsoft.MatMulIntegerToFloat",
-        Rule::One(dynamic::matmul_to_float),
-    ),
-    (
-        "com.microsoft.MatMulNBits",
-        Rule::One(dynamic::matmul_with_few_bits),
-    ),
-    // Fused by onnxruntime
-    ("com.microsoft.FusedConv", Rule::One(fused::conv)),
-    ("com.microsoft.FusedGemm", Rule::One(fused::gemm)),
-    ("com.microsoft.FusedMatMul", Rule::One(fused::matmul)),
-    ("com.microsoft.Gelu", Rule::One(fused::gelu)),
-    ("com.microsoft.BiasGelu", Rule::One(fused::gelu)),
-    ("com.microsoft.FastGelu", Rule::One(fused::fast_gelu)),
-    ("com.microsoft.QuickGelu", Rule::One(fused::quick_gelu)),
-    (
-        "com.microsoft.SkipLayerNormalization",
-        Rule::Some(fused::skip_layer_norm),
-    ),
-    (
-        "com.microsoft.Attention",
-        Rule::One(attention::with_projection),
-    ),
-    (
-        "com.microsoft.MultiHeadAttention",
-        Rule::One(attention::multi_head),
-    ),
     // onnxruntime writes this one into the standard domain.
     (
         "SimplifiedLayerNormalization",
         Rule::One(normalise::root_mean_square),
     ),
+];
+
+/// What the names of onnxruntime's own operators start with.
+pub const MICROSOFT: &str = "com.microsoft.";
+
+/// The supported ones among those, without that start.
+pub const MICROSOFT_RULES: &[(&str, Rule)] = &[
+    // Quantisation
+    ("QuantizeLinear", Rule::One(quantised::quantize)),
+    ("DequantizeLinear", Rule::One(quantised::dequantize)),
+    ("QGemm", Rule::One(quantised::gemm)),
+    ("QLinearAdd", Rule::One(quantised::add)),
+    ("QLinearMul", Rule::One(quantised::mul)),
+    ("QLinearConcat", Rule::One(quantised::concat)),
+    ("QLinearSigmoid", Rule::One(quantised::sigmoid)),
+    ("QLinearLeakyRelu", Rule::One(quantised::leaky_relu)),
+    ("QLinearSoftmax", Rule::One(quantised::softmax)),
+    ("QLinearAveragePool", Rule::One(quantised::average_pool)),
+    (
+        "QLinearGlobalAveragePool",
+        Rule::One(quantised::global_average_pool),
+    ),
+    (
+        "DynamicQuantizeMatMul",
+        Rule::One(dynamic::quantize_and_matmul),
+    ),
+    ("MatMulIntegerToFloat", Rule::One(dynamic::matmul_to_float)),
+    ("MatMulNBits", Rule::One(dynamic::matmul_with_few_bits)),
+    // Fused by onnxruntime
+    ("FusedConv", Rule::One(fused::conv)),
+    ("FusedGemm", Rule::One(fused::gemm)),
+    ("FusedMatMul", Rule::One(fused::matmul)),
+    ("Gelu", Rule::One(fused::gelu)),
+    ("BiasGelu", Rule::One(fused::gelu)),
+    ("FastGelu", Rule::One(fused::fast_gelu)),
+    ("QuickGelu", Rule::One(fused::quick_gelu)),
+    ("SkipLayerNormalization", Rule::Some(fused::skip_layer_norm)),
+    ("Attention", Rule::One(attention::with_projection)),
+    ("MultiHeadAttention", Rule::One(attention::multi_head)),
 ];
 
 /// The operators whose inputs after the first are weights, which must be known.
@@ -291,7 +266,7 @@ pub fn rules_for(nodes: &[&NodeProto]) -> Result<Vec<Rule>> {
     let mut unsupported = BTreeSet::new();
     for node in nodes {
         let name = full_name(node);
-        if let Some(&(_, rule)) = RULES.iter().find(|(supported, _)| *supported == name) {
+        if let Some(rule) = rule_named(&name) {
             rules.push(rule);
         } else {
             unsupported.insert(name);
@@ -314,6 +289,15 @@ pub fn rules_for(nodes: &[&NodeProto]) -> Result<Vec<Rule>> {
         );
     }
     Ok(rules)
+}
+
+fn rule_named(full_name: &str) -> Option<Rule> {
+    let (rules, name) = match full_name.strip_prefix(MICROSOFT) {
+        Some(name) => (MICROSOFT_RULES, name),
+        None => (RULES, full_name),
+    };
+    let &(_, rule) = rules.iter().find(|(supported, _)| *supported == name)?;
+    Some(rule)
 }
 
 /// The operator's name, after its domain unless that is the standard one.

@@ -1,5 +1,6 @@
 //! Normalisation layers and softmax.
 
+use super::arithmetic::plus_optional;
 use super::reductions;
 use crate::model::onnx::builder::Builder;
 use crate::model::onnx::call::Call;
@@ -44,10 +45,7 @@ pub fn layer(builder: &mut Builder, call: &Call) -> Result<Value> {
     let x = call.input(0)?;
     let standardised = standardise(builder, x, call.axis(-1, x.rank())?, epsilon(call)?)?;
     let scaled = builder.binary(Binary::Mul, &standardised, call.input(1)?)?;
-    match call.optional_input(2) {
-        Some(shift) => builder.binary(Binary::Add, &scaled, shift),
-        None => Ok(scaled),
-    }
+    plus_optional(builder, call, scaled, 2)
 }
 
 pub fn root_mean_square(builder: &mut Builder, call: &Call) -> Result<Value> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::model::onnx::shape::with_rank;
-use crate::model::{Binary, Graph, Node, NodeId, Op};
+use crate::model::{Binary, Graph, NodeId, Op};
 
 /// A node that adds a constant to a layer's result, or multiplies it by one.
 struct Candidate {
@@ -50,7 +50,7 @@ impl Candidate {
     /// Returns `None`, and leaves the graph as it is, if the candidate cannot be folded.
     fn fold(&self, graph: &mut Graph) -> Option<()> {
         let mut layer = graph.nodes[self.layer].clone();
-        let axis = channel_axis(&layer)?;
+        let axis = layer.neuron_axis()?;
         let channels = layer.shape[axis];
         let constant = &graph.nodes[self.constant];
         let values = constant.constant()?;
@@ -80,14 +80,6 @@ impl Candidate {
         // The layer takes the later place, because the constant may now be one of its inputs.
         graph.nodes[self.node] = layer;
         Some(())
-    }
-}
-
-fn channel_axis(layer: &Node) -> Option<usize> {
-    match layer.op {
-        Op::Conv { .. } => Some(1),
-        Op::Dense => Some(layer.shape.len() - 1),
-        _ => None,
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
 
-use super::scales::operands;
 use crate::model::{Binary, Graph, NodeId, Op, Unary};
 
 /// Wide enough for a constant that was stored in float16.
@@ -21,9 +20,9 @@ pub fn restore_gelus(graph: &mut Graph) {
 
 /// `x`, if the node is the product of `x`, `0.5` and `1 + erf(x / sqrt(2))` in any order.
 fn gelu_input(graph: &Graph, id: NodeId) -> Option<NodeId> {
-    let [left, right] = operands(graph, id, Binary::Mul)?;
+    let [left, right] = graph.nodes[id].operands(Binary::Mul)?;
     for (product, c) in [(left, right), (right, left)] {
-        if let Some([a, b]) = operands(graph, product, Binary::Mul)
+        if let Some([a, b]) = graph.nodes[product].operands(Binary::Mul)
             && let Some(x) = input_among_factors(graph, [a, b, c])
             && graph.nodes[x].shape == graph.nodes[id].shape
         {
@@ -57,7 +56,7 @@ fn gate_input(graph: &Graph, id: NodeId) -> Option<NodeId> {
         return None;
     }
     let scaled = erf.inputs[0];
-    match operands(graph, scaled, Binary::Div) {
+    match graph.nodes[scaled].operands(Binary::Div) {
         Some([x, divisor]) if is_number(graph, divisor, SQRT_2) => Some(x),
         _ => other_operand(graph, scaled, Binary::Mul, FRAC_1_SQRT_2),
     }
@@ -65,7 +64,7 @@ fn gate_input(graph: &Graph, id: NodeId) -> Option<NodeId> {
 
 /// The other operand, if the node applies a commutative `function` to it and `number`.
 fn other_operand(graph: &Graph, id: NodeId, function: Binary, number: f32) -> Option<NodeId> {
-    match operands(graph, id, function)? {
+    match graph.nodes[id].operands(function)? {
         [other, constant] | [constant, other] if is_number(graph, constant, number) => Some(other),
         _ => None,
     }

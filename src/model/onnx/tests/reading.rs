@@ -6,7 +6,7 @@ use super::models::{OPEN, TestModel, convnet, port, recurrent_net};
 use super::support::{assert_close, outputs, random};
 use crate::engine::Engine;
 use crate::model::onnx::ReadOptions;
-use crate::model::onnx::operators::RULES;
+use crate::model::onnx::operators::{MICROSOFT_RULES, RULES};
 use crate::model::onnx::proto::{AttributeProto, Element, TensorProto};
 use crate::model::{Binary, Graph, Head, Model, Op, Unary};
 
@@ -125,9 +125,8 @@ fn a_fixed_batch_becomes_one_image() {
 #[test]
 fn open_axes_take_the_images_size() {
     let options = ReadOptions {
-        is_regression: false,
-        output: None,
         image: Some([7, 9, 3]),
+        ..ReadOptions::default()
     };
     for (declared, expected) in [
         ([OPEN, 3, OPEN, OPEN], [1, 3, 7, 9]),
@@ -214,9 +213,8 @@ fn an_old_softmax_spans_all_later_axes() {
 fn the_manual_lists_every_operator() {
     let manual = include_str!("../../../../docs/models.md");
     let words: Vec<_> = manual.split([' ', ',', '\n']).collect();
-    for (name, _) in RULES {
-        let short_name = name.trim_start_matches("com.microsoft.");
-        assert!(words.contains(&short_name), "{name}");
+    for (name, _) in RULES.iter().chain(MICROSOFT_RULES) {
+        assert!(words.contains(name), "{name}");
     }
 }
 

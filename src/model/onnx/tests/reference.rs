@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::agreement::Check;
 use super::support::{input_gradients, outputs, random};
 use crate::engine::{Device, Engine};
-use crate::model::onnx::operators::RULES;
+use crate::model::onnx::operators::{MICROSOFT, MICROSOFT_RULES, RULES};
 use crate::model::onnx::{ReadOptions, read, write};
 use crate::model::{CellKind, Model, Node, Op, Unary};
 
@@ -87,8 +87,12 @@ impl Results {
     }
 }
 
-fn operator_names() -> Vec<&'static str> {
-    RULES.iter().map(|&(name, _)| name).collect()
+fn operator_names() -> Vec<String> {
+    let standard = RULES.iter().map(|(name, _)| name.to_string());
+    let own = MICROSOFT_RULES
+        .iter()
+        .map(|(name, _)| format!("{MICROSOFT}{name}"));
+    standard.chain(own).collect()
 }
 
 /// The name of any other operator starts with its domain and a dot.
@@ -97,7 +101,7 @@ fn is_standard(operator: &str) -> bool {
 }
 
 fn is_statically_quantised(operator: &str) -> bool {
-    let name = operator.strip_prefix("com.microsoft.").unwrap_or_default();
+    let name = operator.strip_prefix(MICROSOFT).unwrap_or_default();
     name.starts_with("QLinear") || name.ends_with("uantizeLinear") || name == "QGemm"
 }
 
@@ -276,7 +280,11 @@ fn todays_exports_match_onnxruntime() {
 #[test]
 #[ignore = "needs Python"]
 fn onnx_node_tests_match_or_are_refused() {
-    let results = run_suite("operators", &operator_names());
+    let names = operator_names();
+    let results = run_suite(
+        "operators",
+        &Vec::from_iter(names.iter().map(String::as_str)),
+    );
     println!(
         "{} cases match and {} are refused",
         results.matched.len(),

@@ -8,6 +8,7 @@ use crate::model::{Activation, Edit, Graph, Model, Op, Unary};
 use crate::mutate::Role;
 use crate::mutate::post::catalogue::Inapplicable;
 use crate::mutate::post::{Catalogue, Mutant, Operators, Selection, Strength, rounded_copies};
+use crate::train::tests::weights;
 
 /// 3% of the 84 by 120 weights of LeNet's `dense2`.
 const CHANGED_IN_DENSE2: usize = 302;
@@ -38,11 +39,6 @@ fn neurons_of(mutants: &[Mutant], role: Role) -> HashSet<(&str, usize)> {
 fn sorted(mut values: Vec<f32>) -> Vec<f32> {
     values.sort_by(f32::total_cmp);
     values
-}
-
-fn all_constants(graph: &Graph) -> Vec<f32> {
-    let constants = graph.nodes.iter().filter_map(|node| node.constant());
-    constants.flat_map(|values| values.to_vec()).collect()
 }
 
 /// A 4 by 4 matrix with `gain` on its diagonal.
@@ -183,12 +179,9 @@ fn mutants_can_span_all_layers() {
 #[test]
 fn placebos_are_unbiased_neighbours_in_bfloat16() {
     let graph = lenet().graph;
-    let original = all_constants(&graph);
-    let rounded = all_constants(
-        &graph
-            .patched(&rounded_copies(7, 1, 0, "test")[0].edits)
-            .unwrap(),
-    );
+    let original = weights(&graph);
+    let edits = &rounded_copies(7, 1, 0, "test")[0].edits;
+    let rounded = weights(&graph.patched(edits).unwrap());
     let mut total_error = 0.0;
     for (&new, old) in rounded.iter().zip(original) {
         assert_eq!(half::bf16::from_f32(new).to_f32(), new);
@@ -209,7 +202,7 @@ fn weights_that_are_rounded_already_move_as_much_as_others() {
     let once = rounded(&original, 0);
     let twice = rounded(&once, 1);
     let [first, second] = [[&original, &once], [&once, &twice]].map(|graphs| {
-        let [old, new] = graphs.map(all_constants);
+        let [old, new] = graphs.map(weights);
         let errors = old
             .iter()
             .zip(new)

@@ -15,6 +15,7 @@ use crate::mutate::post::{
     Catalogue, Draw, Fault, LayerKind, Misfit, Mutant, MutationOperator, Operators, Scope,
     Selection, Strength,
 };
+use crate::train::tests::largest_gap;
 
 type DrawFault = fn(&mut Draw) -> Result<Fault, Misfit>;
 
@@ -145,11 +146,6 @@ fn last_output(engine: &Engine, graphs: &[Graph], image: &[f32]) -> Vec<f32> {
     outputs.row(0, graphs.len() - 1).to_vec()
 }
 
-fn distance(a: &[f32], b: &[f32]) -> f32 {
-    let gaps = a.iter().zip(b).map(|(a, b)| (a - b).abs());
-    gaps.max_by(f32::total_cmp).unwrap()
-}
-
 #[test]
 fn an_extra_operator_leaves_the_built_in_mutants_as_they_are() {
     let model = lenet();
@@ -205,18 +201,14 @@ fn edited_weights_are_stored_run_and_exported() {
 
     let graph = model.graph.patched(&stored.edits).unwrap();
     let expected = last_output(&Engine::cpu(), std::slice::from_ref(&graph), &image);
-    assert!(distance(&expected, &original) > 0.01);
+    assert!(largest_gap(&expected, &original) > 0.01);
     let together = [model.graph.clone(), graph.clone()];
     for engine in [Engine::cpu(), Engine::open(Device::Flex).unwrap()] {
-        assert!(distance(&last_output(&engine, &together, &image), &expected) < 1e-3);
+        assert!(largest_gap(&last_output(&engine, &together, &image), &expected) < 1e-3);
     }
     let exported = read_model(&onnx::write(&Model { graph, ..model }).unwrap());
-    assert!(
-        distance(
-            &last_output(&Engine::cpu(), &[exported.graph], &image),
-            &expected
-        ) < 1e-3
-    );
+    let found = last_output(&Engine::cpu(), &[exported.graph], &image);
+    assert!(largest_gap(&found, &expected) < 1e-3);
 }
 
 #[test]
