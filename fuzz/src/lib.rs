@@ -76,18 +76,23 @@ pub fn check_dataset(path: &Path, options: &ReadOptions) {
     let mut images: Vec<_> = (0..set.len())
         .map(|index| set.image(index).unwrap())
         .collect();
-    let Some(&label) = set.labels().first() else {
+    let Some(label) = set.labels().first() else {
         return;
     };
 
     // Add the first image once more.
-    let added = [(images[0].clone(), label)];
+    let added = [(images[0].clone(), label.clone())];
     let Ok(written) = set.write_enlarged(&added, &path.with_file_name("run"), "tests") else {
         return;
     };
     images.push(images[0].clone());
-    let enlarged = Dataset::open(&written, options).unwrap();
-    assert_eq!(enlarged.labels(), [set.labels(), &[label]].concat());
+    let mut options = options.clone();
+    options.kind = Some(label.kind());
+    let enlarged = Dataset::open(&written, &options).unwrap();
+    assert_eq!(
+        enlarged.labels(),
+        [set.labels(), std::slice::from_ref(label)].concat()
+    );
     for (index, image) in images.iter().enumerate() {
         assert_eq!(&enlarged.image(index).unwrap(), image);
     }
