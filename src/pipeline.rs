@@ -58,6 +58,7 @@ pub fn run(
     if folder.unconfirmed(&receipt.command).is_some() {
         // The same command finished, but was killed before it could say so.
         let report = read_report(folder.root())?;
+        folder.record_origin()?;
         folder.confirm()?;
         return Ok(report);
     }
