@@ -58,8 +58,8 @@ def row_of(verdict: dict[str, Any], drop: float) -> dict[str, Any]:
     return {"drop": drop, "failed": verdict["verdict"] == "fail", "passed": verdict["passed"], "estimate": points}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def read_options(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("program")
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--full", type=Path, required=True)
@@ -69,18 +69,31 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=255)
     parser.add_argument("--mean", type=numbers, default="0")
     parser.add_argument("--std", type=numbers, default="1")
-    options, _ = parser.parse_known_args()
+    return parser.parse_known_args()[0]
+
+
+def run_benchmark(options: argparse.Namespace) -> Path:
+    """Returns the folder of its run, which lies beside its versions."""
+    subprocess.run([sys.executable, TOOLS / "release_bench.py", *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True)
+    return Path(max(options.work.glob("*/run"), key=lambda folder: folder.stat().st_mtime))
+
+
+def versions(work: Path, options: argparse.Namespace) -> dict[str, dict[str, float]]:
+    """For each kind, the points that each version loses."""
+    return {"diffuse": json.loads((work / "drops.json").read_text()), "local": local_drops(work, options)}
+
+
+def main() -> None:
+    options = read_options(__doc__)
 
     def verify(*arguments: str | Path) -> Any:
         command = [options.program, "verify", *arguments, f"--allowed-drop={options.allowed}%", "--json"]
         return json.loads(subprocess.run(command, capture_output=True).stdout)
 
-    subprocess.run([sys.executable, TOOLS / "release_bench.py", *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True)
-    run = max(options.work.glob("*/run"), key=lambda folder: folder.stat().st_mtime)
+    run = run_benchmark(options)
     work, answers = run.parent, run.parent / "answers.npy"
     enlarged, _ = inputs_of(run / "tests.npz", options)
-    kinds = {"diffuse": json.loads((work / "drops.json").read_text()), "local": local_drops(work, options)}
-    for kind, drops in kinds.items():
+    for kind, drops in versions(work, options).items():
         rows = defaultdict(list)
         for name, drop in drops.items():
             model = work / f"{name}.onnx"

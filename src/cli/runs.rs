@@ -83,6 +83,9 @@ fn finished(settings: &Settings, report: &Report) -> Outcome {
     if report.search.is_some() {
         text += &file_line("Enlarged test set", &out.join(&report.tests.path));
     }
+    if report.scores.gate.is_some() {
+        text += &file_line("Pass marks", &out.join("pass-marks.json"));
+    }
     if report.tests.generated > 0 {
         text += &file_line("Seeds beside new images", &out.join("contact-sheet.png"));
     }

@@ -16,6 +16,7 @@ mod healthy;
 pub mod instances;
 mod kill_rule;
 mod known_faults;
+mod mark_panel;
 mod outcomes;
 pub mod post_training;
 pub mod pre_training;
@@ -31,6 +32,7 @@ pub use harm_basis::{HarmBasis, untested_classes};
 pub use healthy::{HealthyJudges, failed_tests};
 pub use kill_rule::KillRule;
 pub use known_faults::PROBES_FOR_CAUSES;
+pub use mark_panel::{HARMFUL, HARMLESS, MarkBasis, MarkPanel};
 pub use outcomes::{Grid, Judge, Outcomes};
 pub use results::{
     Family, FamilyScores, LayerReport, MildestCaught, MutantReport, NotApplicable, OperatorReport,

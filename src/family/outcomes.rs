@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::harm::MarkTrial;
+
 /// Lists of images hold their positions in `images`, in rising order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outcomes {
@@ -27,6 +29,9 @@ pub struct Outcomes {
     pub grids: BTreeMap<String, Grid>,
     /// The pre-training score after each of the scored images.
     pub pre_training_curve: Vec<f64>,
+    /// What the pass marks are set and scored on. Versions before 3 lack it.
+    #[serde(default)]
+    pub marks: Option<MarkTrial>,
 }
 
 /// The answers of one trained instance.

@@ -43,7 +43,7 @@ const GRADES: RangeInclusive<f64> = 0.05..=1.2;
 /// A regression margin is at most the tolerance, and the highest grade stays below that.
 const MAX_GRADE_IN_TOLERANCES: f64 = 0.9;
 /// An image is safe if its margin is this many times the noise that costs the allowed drop.
-const SAFE_MARGIN_IN_NOISES: f64 = 2.5;
+pub(super) const SAFE_MARGIN_IN_NOISES: f64 = 2.5;
 
 /// The margins of the model on the original tests.
 #[derive(Clone, Debug, Serialize, Deserialize)]

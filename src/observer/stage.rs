@@ -12,6 +12,7 @@ pub const SEARCHING_RELEASE: &str = "Searching for release faults";
 pub const GRADED: &str = "Making graded images";
 pub const SAVING: &str = "Saving images";
 pub const JUDGING: &str = "Judging";
+pub const MARKING: &str = "Setting pass marks";
 pub const BASELINES: &str = "Making baselines";
 pub const JUDGING_BASELINE: &str = "Judging baselines";
 pub const RANDOM_BASELINES: &str = "Trying random images";

@@ -5,13 +5,16 @@
 use std::collections::BTreeMap;
 
 use super::generated::Generated;
-use super::harm::{self, BaselineKills};
+use super::harm::{BaselineKills, Harm};
 use super::prepare::PreparedRun;
 use super::write::ReportBuilder;
 use crate::Result;
 use crate::config::Phase;
-use crate::family::{Baselines, Evaluation, Family, HealthyJudges, MutantFamily, Outcomes};
+use crate::family::{
+    Baselines, Evaluation, Family, HealthyJudges, MarkBasis, MarkPanel, MutantFamily, Outcomes,
+};
 use crate::observer::{Observer, stage};
+use crate::report::GateScores;
 use crate::search::GeneratedTest;
 use crate::stats::mean;
 
@@ -46,30 +49,58 @@ pub fn evaluate(
         responses.append(&mut evaluation.responses);
         evaluations.push((family, evaluation));
     }
-    let kills = match run.search_setup {
-        Some(_) => Some(score_baselines(
-            run,
-            generated.accepted.len(),
-            &mut evaluations,
-        )?),
-        None => None,
-    };
+    let harm = Harm::measure(run, generated, &responses)?;
+    let mut kills = BaselineKills::default();
+    if run.search_setup.is_some() {
+        let panel = mark_panel(run, harm.as_ref())?;
+        outcomes.marks = Some(panel.with(&images)?);
+        let gate = results.report.scores.gate.insert(GateScores::default());
+        let count = generated.accepted.len();
+        kills = score_baselines(run, count, &mut evaluations, &panel, gate)?;
+    }
     for (family, mut evaluation) in evaluations {
         if family.kind() == Family::PreTraining {
             evaluation.scores.trainings = run.instances.as_ref().and_then(|all| all.used_count());
         }
         results.add_family(family.kind(), evaluation);
     }
-    let report = &mut results.report;
-    results.reference = harm::measure(run, generated, &responses, kills, report)?;
+    if let Some(harm) = harm {
+        harm.enter(&kills, &mut results.report, &run.context.log);
+        results.reference = Some(harm.reference);
+    }
     Ok(outcomes)
 }
 
-/// Makes the baselines, of `count` images each, and enters their scores in the `evaluations`.
+/// Without estimates of `harm` it has no mutants, so its marks rest on the margins alone.
+fn mark_panel<'a>(run: &'a PreparedRun, harm: Option<&Harm>) -> Result<MarkPanel<'a>> {
+    let (context, options) = (run.context, run.options);
+    context.log.stage(stage::MARKING, 0);
+    let task = &*context.subject().task;
+    let allowed_drop = options.harm.allowed_drop(task);
+    let real_margins = options.harm.real_margins(&context.test_margins(), task);
+    let basis = MarkBasis {
+        allowed_drop,
+        safe_margin: real_margins.safe_margin(allowed_drop),
+        kill_margin: run.rule.margin,
+        scoring: options.mutants.scoring,
+        budget: options.search.sizing.budget(context.subject()),
+    };
+    let mut mutants = Vec::new();
+    for scored in run.edited_families().flat_map(|family| &family.mutants) {
+        let drop = harm.and_then(|harm| harm.drops.get(&scored.mutant.id));
+        mutants.extend(drop.map(|&drop| (scored, drop)));
+    }
+    MarkPanel::new(context, &mutants, basis)
+}
+
+/// Makes the baselines, of `count` images each, and enters their scores in the `evaluations` and the
+/// `gate`.
 fn score_baselines(
     run: &PreparedRun,
     count: usize,
     evaluations: &mut [(&dyn MutantFamily, Evaluation)],
+    panel: &MarkPanel,
+    gate: &mut GateScores,
 ) -> Result<BaselineKills> {
     let search = run.search(Phase::Baselines)?;
     let mut kills = BaselineKills::default();
@@ -78,8 +109,9 @@ fn score_baselines(
     for (family, evaluation) in &mut *evaluations {
         let result = family.baseline_result(&boundary, usize::MAX)?;
         evaluation.scores.boundary_after = result.score;
-        kills.boundary.extend(result.kills);
+        kills.boundary.get_or_insert_default().extend(result.kills);
     }
+    gate.boundary_after = panel.caught_with(&boundary)?;
     drop(boundary);
 
     let budget = run.options.search.sizing.budget(search.subject);
@@ -96,6 +128,9 @@ fn score_baselines(
             if let Some((before, after)) = before.zip(mean(scores.iter().copied())) {
                 largest_gain = largest_gain.max(after - before);
             }
+        }
+        if kills.random.is_empty() {
+            gate.random_after = panel.caught_with(&images)?;
         }
         kills.random.push(of_draw);
         Ok(largest_gain)

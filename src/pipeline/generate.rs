@@ -54,8 +54,8 @@ pub fn generate(
     let accepted = stored.load_accepted(inputs, staging)?;
     let report = &mut results.report;
     let reading = &run.options.reading;
-    let digest = write_enlarged_set(inputs, reading, &stored, &accepted, staging, report)?;
-    results.expected.set = Some(digest);
+    let set = write_enlarged_set(inputs, reading, &stored, &accepted, staging, report)?;
+    results.expected.set = Some(set.digest.clone());
     let strategy = run.options.strategy()?.kind();
     report.search = Some(search_report(setup, strategy, &found, &stored));
     let rejected = stored.load_rejected(inputs, folder.root());
@@ -64,6 +64,7 @@ pub fn generate(
         accepted,
         rejected,
         targets: found.targets,
+        set: Some(set),
     })
 }
 

@@ -1,7 +1,7 @@
 //! What the search stage hands on.
 
 use crate::family::Survivor;
-use crate::store::SavedImage;
+use crate::store::{EnlargedSet, SavedImage};
 
 /// The new images of a run, as they are read back from their files.
 #[derive(Default)]
@@ -11,4 +11,6 @@ pub struct Generated {
     pub rejected: Vec<SavedImage>,
     /// The mutants that the search aimed at.
     pub targets: Vec<Survivor>,
+    /// Absent if the run only scores.
+    pub set: Option<EnlargedSet>,
 }

@@ -19,31 +19,37 @@ use crate::subject::Row;
 /// For the ids of held-out survivors, whether each baseline's images kill them.
 #[derive(Default)]
 pub struct BaselineKills {
-    pub boundary: BTreeMap<String, bool>,
+    pub boundary: Option<BTreeMap<String, bool>>,
     pub random: Vec<BTreeMap<String, bool>>,
 }
 
-/// Enters each mutant's loss and the harm in the `report`, and returns the reference for `verify`.
-/// `responses` holds those of the mutants, by their ids.
-pub fn measure(
-    run: &PreparedRun,
-    generated: &Generated,
-    responses: &BTreeMap<String, Response>,
-    baselines: Option<BaselineKills>,
-    report: &mut Report,
-) -> Result<Option<Reference>> {
-    let Some(basis) = &run.harm else {
-        return Ok(None);
-    };
-    let reference = reference(run, generated, responses)?;
-    let accepted = Vec::from_iter(0..generated.accepted.len());
-    let in_use = reference.with_images(&accepted);
-    let allowed_drop = run.options.harm.allowed_drop(&*run.context.subject().task);
-    let estimator = Estimator::new(basis.real_margins, allowed_drop);
+/// What a run has measured of harm.
+pub struct Harm {
+    /// What `verify` compares the next version with.
+    pub reference: Reference,
+    /// The estimated loss of each post-training and release mutant, by its id.
+    pub drops: BTreeMap<String, f64>,
+    report: HarmReport,
+}
 
-    let mut drops = BTreeMap::new();
-    for family in run.edited_families() {
-        for scored in &family.mutants {
+impl Harm {
+    /// `responses` holds those of the mutants, by their ids.
+    pub fn measure(
+        run: &PreparedRun,
+        generated: &Generated,
+        responses: &BTreeMap<String, Response>,
+    ) -> Result<Option<Self>> {
+        let Some(basis) = &run.harm else {
+            return Ok(None);
+        };
+        let reference = reference(run, generated, responses)?;
+        let accepted = Vec::from_iter(0..generated.accepted.len());
+        let in_use = reference.with_images(&accepted);
+        let allowed_drop = run.options.harm.allowed_drop(&*run.context.subject().task);
+        let estimator = Estimator::new(basis.real_margins, allowed_drop);
+
+        let mut drops = BTreeMap::new();
+        for scored in run.edited_families().flat_map(|family| &family.mutants) {
             let Some(response) = responses.get(&scored.mutant.id) else {
                 continue;
             };
@@ -54,30 +60,34 @@ pub fn measure(
                 count: count_in(&scored.row),
                 outputs: None,
             });
-            drops.insert(&scored.mutant.id, drop.value);
+            drops.insert(scored.mutant.id.clone(), drop.value);
         }
-    }
-    for mutant in &mut report.mutants {
-        if mutant.family != Family::PreTraining {
-            mutant.estimated_drop = drops.get(&mutant.id).copied();
-        }
+        Ok(Some(Self {
+            reference,
+            drops,
+            report: HarmReport::new(&basis.real_margins, &estimator, allowed_drop),
+        }))
     }
 
-    let mut harm = HarmReport::new(&basis.real_margins, &estimator, allowed_drop);
-    if let Some(BaselineKills { boundary, random }) = baselines {
-        let harmful = Vec::from_iter(report.harmful(allowed_drop));
-        harm.boundary_after = share_caught(&harmful, &boundary);
-        harm.random_after = mean(
-            random
-                .iter()
-                .filter_map(|draw| share_caught(&harmful, draw)),
-        );
+    /// Enters each mutant's loss and the harm in the `report`.
+    pub fn enter(&self, baselines: &BaselineKills, report: &mut Report, log: &dyn Observer) {
+        for mutant in &mut report.mutants {
+            if mutant.family != Family::PreTraining {
+                mutant.estimated_drop = self.drops.get(&mutant.id).copied();
+            }
+        }
+        let mut harm = self.report.clone();
+        if let Some(boundary) = &baselines.boundary {
+            let harmful = Vec::from_iter(report.harmful(harm.allowed_drop));
+            harm.boundary_after = share_caught(&harmful, boundary);
+            let draws = baselines.random.iter();
+            harm.random_after = mean(draws.filter_map(|draw| share_caught(&harmful, draw)));
+        }
+        for note in harm.notes(&self.reference.margins) {
+            log.note(&note);
+        }
+        report.harm = Some(harm);
     }
-    for note in harm.notes(&reference.margins) {
-        run.context.log.note(&note);
-    }
-    report.harm = Some(harm);
-    Ok(Some(reference))
 }
 
 fn count_in(row: &Row) -> Count {

@@ -201,7 +201,12 @@ impl<'a> Preflight<'a> {
             results.push(names::TRAINING_RECIPE);
         }
         if self.task == Task::Augment {
-            results.extend([names::RECIPES, names::OUTCOMES, names::CONTACT_SHEET]);
+            results.extend([
+                names::RECIPES,
+                names::OUTCOMES,
+                names::CONTACT_SHEET,
+                names::PASS_MARKS,
+            ]);
         }
         if self.options.harm.graded > 0 {
             results.push(names::REFERENCE);

@@ -23,7 +23,7 @@ use crate::report::{
 };
 use crate::store::{
     Expectations, Identity, RunFolder, names, set_digest, write_config, write_mutants,
-    write_outcomes, write_reference, write_reports,
+    write_outcomes, write_pass_marks, write_reference, write_reports,
 };
 use crate::subject::{Tests, class_names, kscore2};
 
@@ -121,8 +121,9 @@ impl ReportBuilder {
         self.describe_faults(&mutants);
         let staging = &self.staging;
         write_mutants(staging, mutants)?;
-        if self.report.search.is_some() {
+        if let Some(set) = &generated.set {
             write_outcomes(staging, outcomes)?;
+            write_pass_marks(staging, &self.report, outcomes, set, run.context.subject())?;
         }
         if let Some(reference) = &self.reference {
             write_reference(staging, reference)?;

@@ -34,12 +34,13 @@ impl Report {
     /// Fills in [`Self::findings`] from the scores. They are about the most realistic family, but a
     /// doubt about any other is said too.
     pub(crate) fn judge(&mut self) {
-        let mut findings = Vec::new();
+        let gate = self.judged_gate();
+        let mut findings = gate.map_or(Vec::new(), |gate| gate.findings());
         let families = self.judged_families();
         if let [main, others @ ..] = &families[..]
             && self.tests.generated > 0
         {
-            findings = main.findings();
+            findings.extend(main.findings());
             for other in others {
                 let doubts = [other.on_gain(), other.on_placebos()].into_iter().flatten();
                 let name = other.where_faults_are();

@@ -2,6 +2,7 @@
 
 mod caught;
 mod classes;
+mod gate;
 mod harm;
 pub(crate) mod html;
 mod judgement;
@@ -19,6 +20,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use classes::{classes_before, without_tests};
+pub use gate::GateScores;
 pub use harm::HarmReport;
 pub use judgement::Finding;
 pub use label::LabelValue;
@@ -204,10 +206,13 @@ pub struct TestsReport {
     pub wrong: Vec<WrongTest>,
 }
 
-/// The scores of the families of mutants.
+/// The score of the pass marks, and those of the families of mutants.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Scores {
+    /// How often the pass marks are right; absent if there was no search.
+    #[serde(default)]
+    pub gate: Option<GateScores>,
     /// Edits of the trained model.
     pub post_training: Option<FamilyScores>,
     /// Faults in the data or the recipe.
@@ -433,6 +438,7 @@ impl Report {
                 post_training: None,
                 pre_training: None,
                 release,
+                ..
             } => vec![release],
             scores => vec![&scores.post_training, &scores.pre_training],
         };

@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use mutaug_datasets::system::terminal;
 
+use super::gate::JudgedGate;
 use super::markup::{count, percent, points};
 use super::{Extension, Family, FamilyScores, HarmReport, ImagePurpose, Report, Role, Verdict};
 
@@ -33,7 +34,9 @@ impl Display for Report {
         {
             writeln!(f, "{sentence}")?;
         }
-        if let Some(harm) = self.harm.as_ref().filter(|harm| harm.harmful > 0) {
+        if let Some(gate) = self.judged_gate() {
+            self.write_gate(f, &gate)?;
+        } else if let Some(harm) = self.harm.as_ref().filter(|harm| harm.harmful > 0) {
             self.write_harm(f, harm)?;
         }
         if let Some(scores) = &self.scores.post_training {
@@ -77,6 +80,28 @@ impl Report {
         images
             .filter(|image| image.purpose == ImagePurpose::Graded)
             .count()
+    }
+
+    fn write_gate(&self, f: &mut Formatter, gate: &JudgedGate) -> fmt::Result {
+        let scores = gate.scores;
+        self.write_heading(f, "Held-out faults that miss the pass marks")?;
+        let what = format!(
+            "{} harmful: they {}",
+            scores.harmful,
+            gate.harmful_in_words()
+        );
+        self.write_row(f, &what, scores.before, scores.after)?;
+        self.write_baselines(f, scores.random_after, scores.boundary_after)?;
+        if self.graded_count() > 0 {
+            let what = "with only the graded images, also made without mutants";
+            writeln!(f, "    {what:<62}{:>8}", percent(scores.graded_after))?;
+        }
+        let what = format!(
+            "{} harmless: they {}",
+            scores.harmless,
+            gate.harmless_in_words()
+        );
+        writeln!(f, "  {what:<64}{:>8}", percent(scores.false_alarms))
     }
 
     fn write_harm(&self, f: &mut Formatter, harm: &HarmReport) -> fmt::Result {
@@ -326,7 +351,7 @@ impl Report {
         if self.graded_count() >= MIN_GRADED_IMAGES {
             return "Test a converted, quantised or pruned version with `mutaug verify`, which \
                     estimates its loss of accuracy.\n\
-                    In a harness of your own, require only the images that manifest.csv marks must_pass.\n\
+                    In a harness of your own, check the counts in pass-marks.json, and not every image.\n\
                     To test the next training, add --train with --retrain head or --recipe, or give --healthy."
                 .into();
         }

@@ -169,8 +169,15 @@ fn share_files(images: &[SavedImage], enlarged: &Dataset, staging: &Path) {
     }
 }
 
+/// An enlarged set, as it is read back.
+pub struct EnlargedSet {
+    pub digest: String,
+    pub labels: Vec<Label>,
+    /// For each image that is a file, its path from the run folder.
+    pub files: Vec<Option<String>>,
+}
+
 /// Writes the recipes and the enlarged set, and enters the accepted `images` in the `report`.
-/// Returns the digest of the set.
 pub fn write_enlarged_set(
     inputs: &Inputs,
     reading: &Reading,
@@ -178,7 +185,7 @@ pub fn write_enlarged_set(
     images: &[SavedImage],
     staging: &Path,
     report: &mut Report,
-) -> Result<String> {
+) -> Result<EnlargedSet> {
     stored.write(staging)?;
     let labelled: Vec<(Image, Label)> = images
         .iter()
@@ -207,7 +214,15 @@ pub fn write_enlarged_set(
         })
         .collect();
     report.tests.generated = images.len();
-    let relative = path.strip_prefix(staging).unwrap_or(&path);
-    report.tests.path = relative.display().to_string().replace('\\', "/");
-    set_digest(&enlarged)
+    let in_run = |path: &Path| {
+        let relative = path.strip_prefix(staging).unwrap_or(path);
+        relative.display().to_string().replace('\\', "/")
+    };
+    report.tests.path = in_run(&path);
+    let files = (0..enlarged.len()).map(|position| enlarged.image_path(position).map(in_run));
+    Ok(EnlargedSet {
+        digest: set_digest(&enlarged)?,
+        labels: enlarged.labels().to_vec(),
+        files: files.collect(),
+    })
 }

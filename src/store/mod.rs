@@ -8,6 +8,7 @@ mod identity;
 mod images;
 mod migrate;
 pub mod names;
+mod pass_marks;
 mod protection;
 mod publish;
 mod recipes;
@@ -19,7 +20,10 @@ pub use expectations::Expectations;
 pub use file_list::{FileList, files_below};
 pub use folder::RunFolder;
 pub use identity::{Change, Identity, given_mutants, set_digest};
-pub use images::{SavedImage, file_name, write_enlarged_set, write_png, write_rejected};
+pub use images::{
+    EnlargedSet, SavedImage, file_name, write_enlarged_set, write_png, write_rejected,
+};
+pub use pass_marks::write_pass_marks;
 pub use protection::{InputPaths, check_set_folder, files_of_run, is_same_file};
 pub use publish::{Author, Receipt, Update};
 pub use recipes::{Rejection, StoredImages};

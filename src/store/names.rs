@@ -8,6 +8,7 @@ pub const PRIVATE: &str = ".mutaug";
 // What people and their programs read.
 pub const REPORT: &str = "report.json";
 pub const PAGE: &str = "report.html";
+pub const PASS_MARKS: &str = "pass-marks.json";
 pub const CONTACT_SHEET: &str = "contact-sheet.png";
 pub const KILLS: &str = "kills.csv";
 pub const RANKING: &str = "ranking.csv";

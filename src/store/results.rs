@@ -21,7 +21,7 @@ use crate::task::TaskKind;
 use crate::{Error, Result};
 
 const MUTANTS_VERSION: u32 = 3;
-const OUTCOMES_VERSION: u32 = 2;
+const OUTCOMES_VERSION: u32 = 3;
 /// Three rows of the page.
 const MAX_WRONG_TESTS_SHOWN: usize = 18;
 

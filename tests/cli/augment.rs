@@ -18,7 +18,7 @@ fn the_demo_needs_no_files_and_raises_the_held_out_score() {
         scores.held_out_after.unwrap() > scores.random_after.unwrap() + 0.25,
         "{summary}"
     );
-    assert!(summary.contains("require only the images that manifest.csv marks must_pass"));
+    assert!(summary.contains("check the counts in pass-marks.json"));
     assert!(scores.healthy_pass_rate.is_none());
 }
 

@@ -17,6 +17,7 @@ mod interruptions;
 mod kill_margin;
 mod limits;
 mod manual;
+mod marks;
 mod models;
 #[cfg(unix)]
 mod ownership;

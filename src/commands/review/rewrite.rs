@@ -16,7 +16,7 @@ use crate::report::{Report, rescore};
 use crate::store::{
     Author, Expectations, FileList, Receipt, RunFolder, SavedImage, StoredImages, StoredRun,
     Update, check_set_folder, files_of_run, names, read_mutants, read_outcomes, read_report,
-    write_enlarged_set, write_outcomes, write_png, write_rejected, write_reports,
+    write_enlarged_set, write_outcomes, write_pass_marks, write_png, write_rejected, write_reports,
 };
 
 /// The files that no review affects.
@@ -67,8 +67,8 @@ pub fn rewrite(
             .par_iter()
             .try_for_each(|image| write_png(&staging, &image.file, &image.test.image))?;
         let reading = &options.reading;
-        let digest = write_enlarged_set(&inputs, reading, after, &images, &staging, &mut report)?;
-        expected.set = Some(digest);
+        let set = write_enlarged_set(&inputs, reading, after, &images, &staging, &mut report)?;
+        expected.set = Some(set.digest.clone());
         if let Some(search) = &mut report.search {
             search.rejected = after.rejected.len();
         }
@@ -81,6 +81,7 @@ pub fn rewrite(
         expected.set_healthy_failures(&report, &outcomes)?;
         identity.write(&staging)?;
         write_outcomes(&staging, &outcomes)?;
+        write_pass_marks(&staging, &report, &outcomes, &set, &inputs.subject)?;
         expected.write(&staging)?;
         let rejected = after.load_rejected(&inputs, run);
         write_rejected(&staging, &rejected)?;

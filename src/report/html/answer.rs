@@ -2,6 +2,7 @@
 
 use askama::Template;
 
+use crate::report::gate::JudgedGate;
 use crate::report::judgement::JudgedFamily;
 use crate::report::markup::filters;
 use crate::report::{Report, Verdict};
@@ -10,6 +11,7 @@ use crate::report::{Report, Verdict};
 #[template(path = "page/answer.html")]
 pub struct Answer<'a> {
     report: &'a Report,
+    gate: Option<JudgedGate<'a>>,
     /// The family that the answer is about.
     main: Option<JudgedFamily<'a>>,
 }
@@ -17,7 +19,11 @@ pub struct Answer<'a> {
 impl<'a> Answer<'a> {
     pub fn of(report: &'a Report) -> Self {
         let main = report.judged_families().into_iter().next();
-        Self { report, main }
+        Self {
+            report,
+            gate: report.judged_gate(),
+            main,
+        }
     }
 
     fn has_survivors(&self) -> bool {

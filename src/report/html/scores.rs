@@ -2,6 +2,7 @@
 
 use askama::Template;
 
+use crate::report::gate::JudgedGate;
 use crate::report::judgement::JudgedFamily;
 use crate::report::markup::{filters, percent};
 use crate::report::{HarmReport, Report};
@@ -11,6 +12,7 @@ use crate::stats::wilson;
 #[template(path = "page/scores.html")]
 pub struct Scores<'a> {
     report: &'a Report,
+    gate: Option<JudgedGate<'a>>,
     families: Vec<JudgedFamily<'a>>,
     harm: Option<&'a HarmReport>,
 }
@@ -35,14 +37,22 @@ impl<'a> Scores<'a> {
     pub fn of(report: &'a Report) -> Self {
         Self {
             report,
+            gate: report.judged_gate(),
             families: report.judged_families(),
-            harm: report.harm.as_ref().filter(|harm| harm.harmful > 0),
+            harm: (report.harm.as_ref())
+                .filter(|harm| harm.harmful > 0 && report.judged_gate().is_none()),
         }
     }
 
     fn family_bars(&self, family: &JudgedFamily) -> Bars {
         let controls = [family.scores.random_after, family.scores.boundary_after];
         self.bars([family.before, family.after], controls, family.size)
+    }
+
+    fn gate_bars(&self, gate: &JudgedGate) -> Bars {
+        let scores = gate.scores;
+        let controls = [scores.random_after, scores.boundary_after];
+        self.bars([scores.before, scores.after], controls, scores.harmful)
     }
 
     fn harm_bars(&self, harm: &HarmReport) -> Bars {

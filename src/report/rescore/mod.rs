@@ -5,6 +5,7 @@
 
 mod gate;
 mod harm;
+mod marks;
 mod post_training;
 mod pre_training;
 
@@ -36,6 +37,7 @@ pub fn rescore(report: &mut Report, outcomes: &Outcomes, test: KillTest) -> Resu
     post_training::rescore(report, Family::Release, &selection);
     share_placebos(report);
     harm::rescore(report, &selection);
+    marks::rescore(report, &selection);
     rescore_healthy(report, &selection);
     rescore_classes(report);
     report.judge();

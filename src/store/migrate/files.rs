@@ -62,8 +62,9 @@ pub fn result_files(folder: &Path) -> Vec<PathBuf> {
     if files::version_of(&folder.join(names::IDENTITY)).is_ok() {
         files.push(names::IDENTITY);
     }
-    if let Ok(Some(_)) = read_outcomes(folder) {
+    if let Ok(Some(outcomes)) = read_outcomes(folder) {
         files.push(names::OUTCOMES);
+        files.extend(outcomes.marks.map(|_| names::PASS_MARKS));
     }
     if read_reference(folder).is_ok() {
         files.push(names::REFERENCE);

@@ -10,9 +10,12 @@ mod order;
 
 pub use order::TestOrder;
 
-use super::groups::Group;
+use super::groups::{Group, Groups, Mutation};
 use super::matrix::{Matrix, Recorder, Recording};
+use super::model_under_test::Subject;
+use super::predictions::OriginalPredictions;
 use super::row::{MAX_ERROR_RATE, Row};
+use super::test_set::Tests;
 use crate::Result;
 use crate::observer::Observer;
 
@@ -50,6 +53,33 @@ struct Scoring<'a> {
     progress: Vec<Progress>,
 }
 
+impl Subject {
+    /// Runs each of the `mutants` on all the `tests` that are within its reach. `known` has their
+    /// rows on the original tests, and `margins` the model's, which is right on all of these.
+    pub fn within_reach(
+        &self,
+        mutants: &[impl Mutation],
+        known: &[&Row],
+        tests: Tests,
+        margins: &[f32],
+        observer: &dyn Observer,
+    ) -> Result<Vec<Row>> {
+        let predictions = OriginalPredictions::of_right_answers(margins.iter().copied());
+        let order = TestOrder::new(self, &predictions, 0.0);
+        let groups = Groups::new(self, tests);
+        let parts = groups.each(mutants, |range| {
+            let group = groups.load(&mutants[range.clone()])?;
+            let mut scoring = Scoring::new(&group, &order, Recording::default(), observer);
+            for (row, known) in scoring.recorder.rows.iter_mut().zip(&known[range]) {
+                (row.reach, row.changed) = (known.reach, known.changed);
+            }
+            scoring.meet_hardest(Vec::from_iter(0..group.len()), 0, |_| false)?;
+            Ok(scoring.recorder.rows)
+        })?;
+        Ok(parts.concat())
+    }
+}
+
 impl Group<'_> {
     /// Every mutant meets the first round and the `required` tests. Progress is counted as if it met
     /// every test.
@@ -69,7 +99,7 @@ impl Group<'_> {
         for progress in &mut scoring.progress {
             progress.sampled = order.sampled_first;
         }
-        scoring.look_for_kills(all, order.round)?;
+        scoring.meet_hardest(all, order.round, Row::is_killed)?;
         scoring.look_for_trivial_mutants()?;
         Ok(estimate::completed(
             scoring.recorder,
@@ -99,7 +129,7 @@ impl Group<'_> {
             }
             probed.extend(errand.is_probed.then_some(mutant));
         }
-        scoring.look_for_kills(surviving, 0)?;
+        scoring.meet_hardest(surviving, 0, Row::is_killed)?;
         scoring.run(&probed, required)?;
         Ok(scoring.recorder.rows)
     }
@@ -141,14 +171,20 @@ impl<'a> Scoring<'a> {
         }
     }
 
-    /// The `open` mutants have met the first `done` of the tests that can kill.
-    fn look_for_kills(&mut self, mut open: Vec<usize>, mut done: usize) -> Result<()> {
+    /// The `open` mutants have met the first `done` of the tests that can kill. Each goes on until
+    /// its row `is_enough`, or the rest are out of its reach.
+    fn meet_hardest(
+        &mut self,
+        mut open: Vec<usize>,
+        mut done: usize,
+        is_enough: fn(&Row) -> bool,
+    ) -> Result<()> {
         let order = self.order;
         let tests = order.able_to_kill();
         loop {
             open.retain(|&mutant| {
                 let row = &self.recorder.rows[mutant];
-                !row.is_killed() && order.is_worth_meeting(done, row)
+                !is_enough(row) && order.is_worth_meeting(done, row)
             });
             if open.is_empty() {
                 return Ok(());
