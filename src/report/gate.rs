@@ -61,12 +61,12 @@ impl JudgedGate<'_> {
     }
 
     pub(super) fn findings(&self) -> Vec<Finding> {
-        let doubts = [self.on_misses(), self.on_false_alarms(), self.on_gain()];
+        let doubts = [self.on_misses(), self.on_false_alarms()];
         let warnings = doubts.into_iter().flatten().map(|text| Finding {
             text,
             is_warning: true,
         });
-        warnings.collect()
+        self.on_controls().into_iter().chain(warnings).collect()
     }
 
     fn on_misses(&self) -> Option<String> {
@@ -91,14 +91,70 @@ impl JudgedGate<'_> {
         })
     }
 
-    fn on_gain(&self) -> Option<String> {
+    /// It names the cheapest way to a score within the 95% interval of this one.
+    fn on_controls(&self) -> Option<Finding> {
         let scores = self.scores;
         let [lowest, _] = wilson(scores.after?, scores.harmful);
-        (scores.before? >= lowest).then(|| {
-            format!(
-                "On {}, the pass marks are not clearly better with the new images than without.",
-                count(scores.harmful, "harmful mutant")
+        let is_as_good = |control: Option<f64>| control >= Some(lowest);
+        let (meaning, is_warning) = if is_as_good(scores.before) {
+            (
+                "are not clearly better with the new images than without",
+                true,
             )
+        } else if is_as_good(scores.random_after) {
+            ("gain about as much from randomly changed tests", true)
+        } else if is_as_good(scores.graded_after) || is_as_good(scores.boundary_after) {
+            (
+                "gain from harder images, but not clearly from aiming at faults",
+                false,
+            )
+        } else {
+            (
+                "gain more from aiming at faults than from any control",
+                false,
+            )
+        };
+        let basis = count(scores.harmful, "harmful mutant");
+        Some(Finding {
+            text: format!("On {basis}, the pass marks {meaning}."),
+            is_warning,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn findings([before, after, random, graded, false_alarms]: [f64; 5]) -> String {
+        let scores = GateScores {
+            harmful: 60,
+            harmless: 100,
+            before: Some(before),
+            after: Some(after),
+            random_after: Some(random),
+            boundary_after: Some(before),
+            graded_after: Some(graded),
+            false_alarms: Some(false_alarms),
+        };
+        let gate = JudgedGate {
+            scores: &scores,
+            allowed_drop: 0.005,
+        };
+        Vec::from_iter(gate.findings().into_iter().map(|finding| finding.text)).join(" ")
+    }
+
+    #[test]
+    fn a_control_that_does_as_well_and_wrong_decisions_are_said() {
+        for (scores, words) in [
+            ([0.92, 0.95, 0.92, 0.95, 0.0], "not clearly better"),
+            ([0.5, 0.95, 0.92, 0.95, 0.0], "as much from randomly"),
+            ([0.5, 0.95, 0.6, 0.95, 0.0], "not clearly from aiming"),
+            ([0.5, 0.95, 0.6, 0.7, 0.0], "than from any control"),
+            ([0.2, 0.8, 0.3, 0.8, 0.0], "let 20.0% of the harmful"),
+            ([0.2, 0.95, 0.3, 0.8, 0.3], "fail 30.0% of the harmless"),
+        ] {
+            assert!(findings(scores).contains(words), "{}", findings(scores));
+        }
     }
 }

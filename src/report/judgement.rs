@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::gate::JudgedGate;
 use super::markup::{count, percent};
 use super::{Family, FamilyScores, Report, Role};
 use crate::stats::wilson;
@@ -34,13 +35,12 @@ impl Report {
     /// Fills in [`Self::findings`] from the scores. They are about the most realistic family, but a
     /// doubt about any other is said too.
     pub(crate) fn judge(&mut self) {
-        let gate = self.judged_gate();
-        let mut findings = gate.map_or(Vec::new(), |gate| gate.findings());
+        let mut findings = Vec::new();
         let families = self.judged_families();
         if let [main, others @ ..] = &families[..]
             && self.tests.generated > 0
         {
-            findings.extend(main.findings());
+            findings = main.findings();
             for other in others {
                 let doubts = [other.on_gain(), other.on_placebos()].into_iter().flatten();
                 let name = other.where_faults_are();
@@ -54,6 +54,7 @@ impl Report {
                 );
             }
         }
+        findings.extend(self.judged_gate().iter().flat_map(JudgedGate::findings));
         findings.extend(self.advice_on_classes().map(|text| Finding {
             text,
             is_warning: true,

@@ -44,9 +44,15 @@ fn the_marks_stop_more_with_new_images_and_follow_a_review() {
     let (report, marks) = (dir.stored_report("run"), marks_of(&dir, "run"));
     let gate = report.scores.gate.clone().unwrap();
     assert!(gate.harmful >= 10 && gate.harmless >= 10, "{gate:?}");
-    assert!(gate.before < Some(0.6) && gate.after > Some(0.85), "{gate:?}");
+    assert!(
+        gate.before < Some(0.6) && gate.after > Some(0.85),
+        "{gate:?}"
+    );
     assert!(gate.false_alarms < Some(0.1), "{gate:?}");
-    let held_out = report.mutants.iter().filter(|own| own.role == Role::HeldOut);
+    let held_out = report
+        .mutants
+        .iter()
+        .filter(|own| own.role == Role::HeldOut);
     let harmful = held_out.filter(|own| own.estimated_drop >= Some(0.01));
     assert!(gate.harmful <= harmful.count());
 
@@ -90,6 +96,7 @@ fn a_run_without_estimates_has_marks_but_no_score_and_a_score_has_neither() {
     assert_eq!(report.scores.gate.unwrap().after, None);
     assert!(marks_of(&dir, "run").groups[0].files.is_none());
 
-    let scored = dir.report("score --model lenet5.onnx --tests weak.npz --max-mutants 8 --out only");
+    let scored =
+        dir.report("score --model lenet5.onnx --tests weak.npz --max-mutants 8 --out only");
     assert!(scored.scores.gate.is_none() && !dir.path("only/pass-marks.json").exists());
 }

@@ -41,7 +41,7 @@ fn every_fixture_is_verified_exported_reviewed_undone_and_refilled() {
             .unwrap()
             .map(|entry| entry.unwrap().file_name()),
     );
-    assert!(names.len() >= 10);
+    assert!(names.len() >= 11);
     for name in names.iter().map(|name| name.to_str().unwrap()) {
         eprintln!("{name}");
         let dir = with_fixture(name);
@@ -72,6 +72,7 @@ fn every_fixture_is_verified_exported_reviewed_undone_and_refilled() {
             dir.text("run/config.toml")
                 .starts_with("format-version = 6\n")
         );
+        assert!(dir.text("run/pass-marks.json").contains("min_right"));
         dir.ok("verify run --model run/inputs/model.onnx");
         assert!(file_names(&dir.report("review run --undo").images).contains(&&*last.file));
     }
