@@ -25,11 +25,15 @@ def digits(folder, count, label=None):
     with np.load(WEAK) as weak:
         labels = weak["y"][:count] if label is None else np.full(count, label)
         np.savez(folder / "digits.npz", x=weak["x"][:count], y=labels)
-    return ["--model", LENET, "--tests", folder / "digits.npz", "--no-release", "--overwrite"]
+    return ["--model", LENET, "--tests", folder / "digits.npz"]
+
+
+def scoring(folder, count, label=None):
+    return ["score", *digits(folder, count, label), "--no-release", "--overwrite", "--out", folder / "run"]
 
 
 def test_each_launch_serves_several_mutants(tmp_path):
-    done = on_mock("score", *digits(tmp_path, 1000, 0), "--device=wgpu", "--out", tmp_path / "run", skip=1)
+    done = on_mock(*scoring(tmp_path, 1000, 0), "--device=wgpu", skip=1)
     assert done.returncode == 0, done.stderr
     layers = 12
     assert int(COUNTS.search(done.stderr)["launches"]) < len(json.loads(done.stdout)["mutants"]) * layers / 2
@@ -42,13 +46,13 @@ def test_a_gpu_is_chosen_by_number_and_auto_leaves_a_small_model_to_the_cpu(tmp_
     missing = on_mock(*check, "--gpu=2", gpus=2, skip=1)
     assert missing.returncode == 2
     assert "--gpu 2" in missing.stderr
-    assert "Device: cpu" in on_mock("score", *digits(tmp_path, 16), "--out", tmp_path / "run").stderr
+    assert "Device: cpu" in on_mock(*scoring(tmp_path, 16)).stderr
 
 
 @pytest.mark.parametrize("megabytes", [40, 200])
 def test_little_memory_changes_no_verdict(tmp_path, megabytes):
     mutants = ["--operators=AFRm,LAm", "--max-mutants=8", "--placebos=1"]
-    score = ["score", *digits(tmp_path, 24), *mutants, "--out", tmp_path / "run"]
+    score = [*scoring(tmp_path, 24), *mutants]
     done = on_mock(*score, "--device=wgpu", mb=megabytes)
     assert done.returncode == 0, done.stderr
     assert "panicked" not in done.stderr
