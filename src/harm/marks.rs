@@ -121,6 +121,10 @@ impl MarkTrial {
         counts.sort_unstable();
         let by_setters = counts.iter().nth_back(counts.len() / SETTERS_PER_OUTLIER);
         mark.max_lost = mark.max_lost.max(by_setters.copied().unwrap_or(0));
+        // However few the tests are, a harness must not pass a version that fails them all.
+        if lowest_margin == 0.0 {
+            mark.max_lost = mark.max_lost.min(mark.tests.len().saturating_sub(1));
+        }
         mark
     }
 
@@ -246,6 +250,13 @@ mod tests {
             let lost = lost_to(2.0, &trial, &mut random);
             assert!(!before.are_missed_by(&lost) || after.are_missed_by(&lost));
         }
+    }
+
+    #[test]
+    fn two_narrow_answers_still_get_a_mark() {
+        let mut trial = graded();
+        trial.tests = vec![(0, 0.01), (1, 0.02)];
+        assert!(trial.marks().are_missed_by(&[0, 1]) && !trial.marks().are_missed_by(&[0]));
     }
 
     #[test]

@@ -1,11 +1,8 @@
 //! What to make of a run's scores beside their controls. Every format prints this one judgement.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::gate::JudgedGate;
 use super::markup::{count, percent};
-use super::{Family, FamilyScores, Report, Role};
+use super::{Family, FamilyScores, Finding, Report, Role};
 use crate::stats::wilson;
 
 /// New images may kill one placebo in this many, the level of the statistical tests.
@@ -19,16 +16,6 @@ pub struct JudgedFamily<'a> {
     pub after: Option<f64>,
     /// The number of held-out mutants, or of pre-training operators, behind that score.
     pub size: usize,
-}
-
-/// A sentence about a result.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Finding {
-    /// As the summary and the page print it.
-    pub text: String,
-    /// Whether it speaks against trusting the gain.
-    pub is_warning: bool,
 }
 
 impl Report {

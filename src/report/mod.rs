@@ -2,6 +2,7 @@
 
 mod caught;
 mod classes;
+mod finding;
 mod gate;
 mod harm;
 pub(crate) mod html;
@@ -20,9 +21,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use classes::{classes_before, without_tests};
+pub use finding::Finding;
 pub use gate::GateScores;
 pub use harm::HarmReport;
-pub use judgement::Finding;
 pub use label::LabelValue;
 pub(crate) use rescore::rescore;
 pub(crate) use shown::{Pair, Shown};
