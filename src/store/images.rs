@@ -214,15 +214,16 @@ pub fn write_enlarged_set(
         })
         .collect();
     report.tests.generated = images.len();
-    let in_run = |path: &Path| {
-        let relative = path.strip_prefix(staging).unwrap_or(path);
-        relative.display().to_string().replace('\\', "/")
-    };
-    report.tests.path = in_run(&path);
-    let files = (0..enlarged.len()).map(|position| enlarged.image_path(position).map(in_run));
+    report.tests.path = path_in_run(&path, staging);
+    let file_at = |position| Some(path_in_run(enlarged.image_path(position)?, staging));
     Ok(EnlargedSet {
         digest: set_digest(&enlarged)?,
         labels: enlarged.labels().to_vec(),
-        files: files.collect(),
+        files: (0..enlarged.len()).map(file_at).collect(),
     })
+}
+
+fn path_in_run(staged: &Path, staging: &Path) -> String {
+    let relative = staged.strip_prefix(staging).unwrap_or(staged);
+    relative.display().to_string().replace('\\', "/")
 }
