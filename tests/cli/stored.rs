@@ -323,5 +323,7 @@ fn a_run_with_every_output_and_local_faults_is_verified_and_exported() {
             serde_json::json!(stored.untested_classes)
         );
     }
-    assert_same_verdicts(&dir.report("augment --config run/config.toml"), &stored);
+    let mut repeated = dir.report("augment --config run/config.toml");
+    assert!(repeated.scores.gate.take().is_some(), "it gains pass marks");
+    assert_same_verdicts(&repeated, &stored);
 }
