@@ -47,6 +47,8 @@ mod harm;
 
 mod validity;
 
+mod pool;
+
 mod search;
 
 mod family;

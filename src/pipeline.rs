@@ -1,11 +1,13 @@
 //! A run from start to end: score the tests, generate images, evaluate them, write the results.
 
+mod aim;
 mod evaluate;
 mod generate;
 mod generated;
 mod harm;
 mod pilot;
 mod plan;
+mod pool;
 mod preflight;
 mod prepare;
 mod write;
@@ -20,7 +22,9 @@ use crate::config::Options;
 use crate::observer::{Observer, keep_going};
 use crate::open;
 use crate::report::Report;
-use crate::store::{Author, FileList, InputPaths, RunFolder, Update, config_of, read_report};
+use crate::store::{
+    Author, FileList, InputPaths, RunFolder, StoredImages, Update, config_of, read_report,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
@@ -47,7 +51,18 @@ pub fn run(
     if options.running.min_score == Some(0.0) {
         observer.note("No score is below --min-score 0, so that check cannot fail.");
     }
-    let context = open::context_unchecked(options, observer)?;
+    let mut context = open::context_unchecked(options, observer)?;
+    if task == Task::Augment {
+        open::add_pool(options, &mut context)?;
+    }
+    if context.pool.is_some()
+        && !options.running.overwrite
+        && let Ok(stored) = StoredImages::read(folder.root())
+    {
+        // Reviews may have labelled them.
+        let earlier = stored.load_pool(&context.inputs, folder.root());
+        context.inputs.pool_images.extend(earlier);
+    }
     let config = config_of(
         &options.settings,
         context.subject().task.kind(),

@@ -13,8 +13,9 @@ use crate::job::{Job, check_new_image};
 use crate::labels::{Labels, imagenet_remedy};
 use crate::raster::describe_size;
 use crate::source::Source;
+use crate::splits::Role;
 use crate::store::{Place, Store};
-use crate::{Error, Format, Image, Label, ReadOptions, writing};
+use crate::{Error, Format, Image, Label, ReadOptions, paths, writing};
 
 /// Images and their labels. Cloning is cheap.
 ///
@@ -183,6 +184,22 @@ impl Dataset {
         self.file_name(index)?.rsplit(['/', '\\']).next()
     }
 
+    /// What a table of labels calls an image: its path as its set gives it, or else its row.
+    ///
+    /// # Panics
+    /// If `index` is out of range.
+    pub fn name(&self, index: usize) -> String {
+        match self.image_path(index).and(self.file_name(index)) {
+            Some(path) => path.replace('\\', "/"),
+            None => self.rows[index].to_string(),
+        }
+    }
+
+    /// Whether the name of its file or folder says that it is for training.
+    pub fn is_named_as_training(&self) -> bool {
+        Role::mentioned_in(&paths::file_name(&self.source.path)) == Some(Role::Training)
+    }
+
     /// Where an image lies, if it is a file of its own.
     ///
     /// # Panics
@@ -201,9 +218,13 @@ impl Dataset {
 
     /// A digest of an image's pixels, if it is a file and so has to be decoded.
     pub fn file_digest(&self, index: usize) -> Option<[u8; 32]> {
-        let row = *self.rows.get(index)?;
-        self.source.store.encoded(row)?;
-        self.source.store.digest(row).ok()
+        self.source.store.encoded(*self.rows.get(index)?)?;
+        self.image_digest(index)
+    }
+
+    /// A digest of the pixels of any image.
+    pub fn image_digest(&self, index: usize) -> Option<[u8; 32]> {
+        self.source.store.digest(*self.rows.get(index)?).ok()
     }
 
     /// The `[height, width, channels]` that the format forces on new images; `None` for image

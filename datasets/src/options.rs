@@ -78,6 +78,8 @@ pub enum Purpose {
     Tests,
     /// The training split is read.
     Training,
+    /// As `Any`, but folders that are named after no class give no labels.
+    Pool,
 }
 
 /// The preprocessing `(pixel / scale - mean) / std`.

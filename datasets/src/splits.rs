@@ -64,7 +64,7 @@ impl<'a> Wish<'a> {
         match options.split.as_deref() {
             Some(name) if name.eq_ignore_ascii_case(ReadOptions::ALL_SPLITS) => Self::All,
             Some(name) => Self::Split(name),
-            None if options.purpose == Purpose::Any => Self::All,
+            None if matches!(options.purpose, Purpose::Any | Purpose::Pool) => Self::All,
             None => Self::Suitable,
         }
     }
@@ -105,6 +105,9 @@ pub(crate) fn choose<'a>(
     let [chosen] = fitting[..] else {
         if options.purpose == Purpose::Training {
             bail!("it is unclear which of its splits ({listed}) is for training; give that alone");
+        }
+        if options.purpose == Purpose::Pool {
+            bail!("it has the splits {listed}; give one of them alone as the pool");
         }
         bail!("it has the splits {listed}; name one of them with --split");
     };

@@ -81,18 +81,25 @@ def check(model: Model, x: ArrayLike | Tests, y: ArrayLike | None = None, **sett
     return Check(json.loads(done.stdout))
 
 
-def review(run: PathLike, reject: Iterable[str | NewImage] | PathLike = (), *, undo: bool = False) -> Report:
-    """Drops generated images from a run, and rewrites its set, scores and report.
+def review(
+    run: PathLike,
+    reject: Iterable[str | NewImage] | PathLike = (),
+    *,
+    pool_labels: PathLike | None = None,
+    undo: bool = False,
+) -> Report:
+    """Drops generated images from a run or labels those from its pool, and rewrites its set, scores and report.
 
-    `reject` holds the images or their names, or is the path of the list that report.html saves. `undo=True` brings back
-    what the last review dropped.
+    `reject` holds the images or their names, or is the path of the list that report.html saves. `pool_labels` is the
+    path of a table with the columns `file` and `label`. `undo=True` takes back the last review.
     """
     report = Report.read(Path(run))
     with tempfile.TemporaryDirectory() as scratch:
         listing = reject if isinstance(reject, str | os.PathLike) else _write_list(reject, Path(scratch))
-        if listing is None and not undo:
+        if listing is None and pool_labels is None and not undo:
             return report
-        done = call("review", Path(run).absolute(), settings={"reject": listing, "undo": undo or None})
+        settings: dict[str, Setting] = {"reject": listing, "pool_labels": pool_labels, "undo": undo or None}
+        done = call("review", Path(run).absolute(), settings=settings)
     if done.returncode:
         raise error_of(done)
     return Report.read(Path(run))

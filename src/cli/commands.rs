@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Subcommand};
-use mutaug::{Observer, Result};
+use mutaug::{Observer, Result, Review};
 
 use super::dataset::DatasetCommand;
 use super::flags::Flags;
@@ -32,7 +32,7 @@ pub enum Command {
     Score(RunFlags),
     /// Generate tests that kill those mutants, and write the enlarged set
     Augment(RunFlags),
-    /// Drop generated images from a run, and rewrite its set, scores and report
+    /// Drop generated images from a run or label those from its pool, and rewrite its set, scores and report
     #[command(group(clap::ArgGroup::new("change").required(true)))]
     Review {
         /// The run folder
@@ -40,13 +40,16 @@ pub enum Command {
         /// The images to drop, one a line, by their names in generated/ or in the enlarged set
         #[arg(long, value_name = "FILE", group = "change")]
         reject: Option<PathBuf>,
-        /// Bring back what the last review dropped
+        /// Labels for the run's images from its pool: a table with the columns file and label
+        #[arg(long, value_name = "FILE", group = "change")]
+        pool_labels: Option<PathBuf>,
+        /// Take back the last review
         #[arg(long, group = "change")]
         undo: bool,
     },
     /// Run a finished run's tests against the next model; exits with 1 on a regression, and with 4 if
     /// undecided
-    Verify(VerifyFlags),
+    Verify(Box<VerifyFlags>),
     /// Write a run's mutants as ONNX files
     Export {
         /// The run folder
@@ -88,8 +91,18 @@ impl Command {
             Self::Preview(flags) => tools::preview(flags),
             Self::Score(flags) => runs::run(Task::Score, flags, observer),
             Self::Augment(flags) => runs::run(Task::Augment, flags, observer),
-            Self::Review { run, reject, .. } => {
-                runs::review(run, reject.as_deref(), as_json, observer)
+            Self::Review {
+                run,
+                reject,
+                pool_labels,
+                ..
+            } => {
+                let review = match (reject, pool_labels) {
+                    (Some(list), _) => Review::reject(run, list, observer),
+                    (None, Some(table)) => Review::label(run, table, observer),
+                    (None, None) => Review::undo(run, observer),
+                };
+                runs::reviewed(run, review?, as_json, observer)
             }
             Self::Verify(flags) => flags.run(observer),
             Self::Export { run, to, mutant } => tools::export(run, to, mutant.as_deref(), observer),

@@ -83,6 +83,11 @@ impl Flags {
         self.given.0.out.as_deref()
     }
 
+    /// Whether a flag names one, whatever the config file does.
+    pub fn has_pool(&self) -> bool {
+        self.given.0.pool.is_some()
+    }
+
     /// For a command to which `--images` is a set of its own. The config file's key of that name
     /// still concerns the tests.
     pub fn images_and_settings(&self) -> Result<(PathBuf, Settings)> {

@@ -2,7 +2,7 @@
 //! all commands.
 
 use mutaug::keys::{
-    FITTING, HARM, INSTANCES, Keys, MACHINE, MUTANTS, READING, RUN, SEARCH, TRANSFORMS,
+    FITTING, HARM, INSTANCES, Keys, MACHINE, MUTANTS, POOL, READING, RUN, SEARCH, TRANSFORMS,
 };
 
 /// For the commands that stop on a doubtful set-up.
@@ -53,10 +53,10 @@ pub const PAGES: &[Page] = &[
     },
     Page {
         command: "augment",
-        common: "model tests out accuracy max-new time-limit",
+        common: "model tests out pool accuracy max-new time-limit",
         others: [
             CHECKED_MODEL,
-            &[MUTANTS, INSTANCES, TRANSFORMS, SEARCH, HARM, RUN],
+            &[MUTANTS, INSTANCES, TRANSFORMS, SEARCH, POOL, HARM, RUN],
         ],
         rewordings: &[OUT_IS_A_RUN],
     },
@@ -71,9 +71,9 @@ pub const PAGES: &[Page] = &[
     },
     Page {
         command: "verify",
-        common: "model baseline tests predictions predict-command allowed-drop accuracy strict \
+        common: "model baseline tests pool pool-labels label-page predictions predict-command allowed-drop accuracy strict \
                  tested-classes-only retrained healthy html junit markdown",
-        others: [CHECKED_MODEL, &[&["seed", "sizing", "time-limit"]]],
+        others: [CHECKED_MODEL, &[POOL, &["seed", "sizing", "time-limit"]]],
         rewordings: &[
             ("model", "The new model, as ONNX"),
             (

@@ -55,17 +55,12 @@ pub fn run(task: Task, flags: &RunFlags, observer: &dyn Observer) -> Result<Outc
     Ok(finished(&settings, &report))
 }
 
-/// Without a list of images to `reject`, it undoes the last review.
-pub fn review(
+pub fn reviewed(
     run: &Path,
-    reject: Option<&Path>,
+    review: Review,
     as_json: bool,
     observer: &dyn Observer,
 ) -> Result<Outcome> {
-    let review = match reject {
-        Some(list) => Review::reject(run, list, observer)?,
-        None => Review::undo(run, observer)?,
-    };
     let mut outcome = finished(&Settings::of_run(run)?, review.report());
     if as_json {
         // The JSON is the report alone, which does not say what changed.

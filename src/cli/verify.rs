@@ -31,6 +31,10 @@ pub struct VerifyFlags {
     /// Also fail on any changed answer beyond rounding noise, however little accuracy is lost
     #[arg(long)]
     strict: bool,
+    /// Where the page goes on which you label the pool's disagreements, if that would help to
+    /// decide (default: disagreements.html)
+    #[arg(long, value_name = "FILE")]
+    label_page: Option<PathBuf>,
     /// Write a release record: a page with the verdict and the broken tests
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -68,10 +72,11 @@ impl VerifyFlags {
             ));
         }
         let outputs = [&self.junit, &self.markdown, &self.html].map(Option::as_deref);
-        for output in outputs {
+        for output in outputs.into_iter().chain([self.label_page.as_deref()]) {
             self.flags.protect_config(output)?;
         }
-        let verification = self.verifier()?.verify(observer)?;
+        let mut verification = self.verifier()?.verify(observer)?;
+        verification.write_label_page(self.label_page.as_deref())?;
         let [junit, markdown, html] = outputs;
         verification.write(junit, markdown, html)?;
         let mut outcome = Outcome::new(&verification, &verification).with_summary();
@@ -88,6 +93,10 @@ impl VerifyFlags {
         if self.predictions.is_some() || self.predict_command.is_some() {
             // A config file may name one, and flags win.
             settings.model = None;
+            if !self.flags.has_pool() {
+                (settings.pool, settings.pool_labels) = (None, None);
+                settings.pool_is_training = false;
+            }
         }
         let mut verifier = match &self.baseline {
             Some(model) => Verifier::with_baseline(model, settings),

@@ -18,7 +18,10 @@ pub fn forecast(settings: &Settings, searches: bool, observer: &dyn Observer) ->
     };
     open::with_options(&settings, |options| {
         let families = open::families(options, &[])?;
-        let context = open::context(options, observer)?;
+        let mut context = open::context(options, observer)?;
+        if searches {
+            open::add_pool(options, &mut context)?;
+        }
         let mut forecast = match open_instances(options, &families, &context)? {
             Some(instances) => {
                 Forecast::new(&instances, &plan_for(&instances, &families)?, searches)?

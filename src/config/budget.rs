@@ -19,7 +19,9 @@ const RELEASE_SCORING_PART: f64 = 0.3;
 /// A part of a run that stops when its time is up. They are listed in the order of a run.
 #[derive(Clone, Copy)]
 pub enum Phase {
-    /// They come first, since `verify` needs them.
+    /// The mutants' losses on the pool.
+    Pool,
+    /// They come before the other searches, since `verify` needs them.
     GradedImages,
     Search(Family),
     /// It cannot be stopped, so the search makes only as many images as it can afford.
@@ -32,6 +34,7 @@ impl Phase {
     /// therefore goes to the later ones, and the shares grow as fewer phases remain.
     fn share(self) -> f64 {
         match self {
+            Self::Pool => 0.3,
             Self::GradedImages => 0.2,
             Self::Search(Family::PreTraining) => 0.3,
             Self::Search(Family::PostTraining) => 0.45,

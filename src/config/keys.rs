@@ -81,6 +81,8 @@ pub const SEARCH: Keys = &[
     "second-opinion",
     "second-opinion-config",
 ];
+/// Real images besides the tests.
+pub const POOL: Keys = &["pool", "pool-labels", "pool-is-training"];
 /// How the accuracy that a fault costs is judged.
 pub const HARM: Keys = &["accuracy", "allowed-drop"];
 /// What `score` and `augment` have, and studies do not.

@@ -113,10 +113,12 @@ impl Settings {
         })
     }
 
-    pub(super) fn path_fields(&mut self) -> [(&'static str, &mut Option<PathBuf>); 14] {
+    pub(super) fn path_fields(&mut self) -> [(&'static str, &mut Option<PathBuf>); 16] {
         [
             ("model", &mut self.model),
             ("tests", &mut self.tests),
+            ("pool", &mut self.pool),
+            ("pool-labels", &mut self.pool_labels),
             ("out", &mut self.out),
             ("labels", &mut self.labels),
             ("images", &mut self.images),

@@ -35,6 +35,7 @@ pub struct Options {
     pub search: SearchOptions,
     pub new_images: NewImages,
     pub harm: HarmOptions,
+    pub pool: PoolOptions,
     pub running: Running,
 }
 
@@ -47,8 +48,15 @@ pub struct NewImages {
 pub struct HarmOptions {
     /// The most graded images. With none, the run says nothing about harm.
     pub graded: usize,
-    accuracy: Option<f64>,
+    pub accuracy: Option<f64>,
     allowed_drop: Option<f64>,
+}
+
+#[derive(Clone)]
+pub struct PoolOptions {
+    pub path: Option<PathBuf>,
+    pub labels: Option<PathBuf>,
+    pub is_training: bool,
 }
 
 pub struct Running {
@@ -90,6 +98,11 @@ impl Options {
                 graded: settings.graded.unwrap_or(defaults::GRADED),
                 accuracy: settings.accuracy,
                 allowed_drop: settings.allowed_drop,
+            },
+            pool: PoolOptions {
+                path: settings.pool.clone(),
+                labels: settings.pool_labels.clone(),
+                is_training: settings.pool_is_training,
             },
             running: Running::new(&settings),
             settings,

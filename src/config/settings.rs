@@ -38,6 +38,15 @@ pub struct Settings {
     /// The test set
     #[arg(long, value_name = "SET", help_heading = INPUTS)]
     pub tests: Option<PathBuf>,
+    /// Real images, with or without labels, such as photos from production
+    #[arg(long, value_name = "SET", help_heading = INPUTS)]
+    pub pool: Option<PathBuf>,
+    /// Labels for some or all of them: a table with the columns file and label
+    #[arg(long, value_name = "FILE", help_heading = INPUTS)]
+    pub pool_labels: Option<PathBuf>,
+    /// The model was trained on the pool, so it is too sure of those images
+    #[arg(long, help_heading = INPUTS)]
+    pub pool_is_training: bool,
     /// Where the results go
     #[arg(long, value_name = "PATH", help_heading = INPUTS)]
     pub out: Option<PathBuf>,
@@ -198,8 +207,9 @@ pub struct Settings {
     /// A test kills only if the model is right on it by this much (default: its rounding noise)
     #[arg(long, help_heading = MUTANTS)]
     pub margin: Option<f64>,
-    /// The most images to add, graded ones included (default: 100 for post-training mutants, 30
-    /// for release faults, 30 for each targeted pre-training mutant, and the graded ones)
+    /// The most images to add to the tests (default: 100 for post-training mutants, 30 for release
+    /// faults, 30 for the pass marks, 30 for each targeted pre-training mutant, the graded ones,
+    /// and those of a pool)
     #[arg(long, value_name = "N", help_heading = SEARCH)]
     pub max_new: Option<usize>,
     /// Where seed images come from (default: tests)

@@ -179,6 +179,10 @@ fn validate_combinations(settings: &Settings) -> Result<()> {
             "--second-opinion-config needs --second-opinion",
         )?;
     }
+    if settings.pool_labels.is_some() || settings.pool_is_training {
+        let rule = "--pool-labels and --pool-is-training need --pool";
+        require(settings.pool.is_some(), rule)?;
+    }
     if settings.seeds == Some(SeedSource::Train) {
         require(settings.train.is_some(), "--seeds train needs --train")?;
     }

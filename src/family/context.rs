@@ -1,12 +1,15 @@
 //! What every step of a run starts from: the model, its tests, and its answers on them.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use mutaug_datasets::{Dataset, Image, LabelKind};
 use serde::{Deserialize, Serialize};
 
+use super::pool_basis::PoolBasis;
 use crate::model::{Graph, Model, onnx};
 use crate::observer::{Muted, Observer, RunLog};
+use crate::pool::PoolImage;
 use crate::subject::{OriginalPredictions, Subject, Tests};
 use crate::validity::Seed;
 use crate::{Error, Result};
@@ -41,6 +44,8 @@ pub struct Inputs {
     /// The training set, if one was given.
     pub train: Option<Dataset>,
     pub seed_source: SeedSource,
+    /// Those that the run has taken from its pool, by their numbers as seeds.
+    pub pool_images: BTreeMap<usize, PoolImage>,
     /// The output to judge in every model file, if the user has named one.
     pub output_name: Option<String>,
 }
@@ -54,8 +59,18 @@ impl Inputs {
         }
     }
 
-    /// The seed at `position` of that set.
+    /// The seed at `position` of that set, or beyond it among the pool's images.
     pub fn seed(&self, position: usize) -> Result<Seed> {
+        if let Some(real) = self.pool_images.get(&position).cloned() {
+            let label = real.record.label();
+            return Ok(Seed::new(
+                &self.subject,
+                position,
+                label,
+                real.image,
+                real.framed,
+            ));
+        }
         let set = self.seed_set();
         if position >= set.len() {
             return Err(Error::Input(format!(
@@ -64,6 +79,14 @@ impl Inputs {
         }
         let is_test = self.seed_source == SeedSource::Tests;
         Seed::load(&self.subject, set, position, &self.tests, is_test)
+    }
+
+    /// The name of that seed's file, or its name in the pool.
+    pub fn seed_name(&self, position: usize) -> Option<&str> {
+        match self.pool_images.get(&position) {
+            Some(real) => Some(&real.record.name),
+            None => self.seed_set().image_name(position),
+        }
     }
 
     /// A test at the size in which images that are made from it are saved.
@@ -118,6 +141,7 @@ pub fn first_images(set: &Dataset, count: usize) -> Dataset {
 pub struct Context<'a> {
     pub inputs: Inputs,
     pub predictions: OriginalPredictions,
+    pub pool: Option<PoolBasis>,
     pub random_seed: u64,
     pub log: RunLog<'a>,
 }

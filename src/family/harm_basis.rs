@@ -54,7 +54,10 @@ impl Context<'_> {
     pub fn test_margins(&self) -> TestMargins {
         let predictions = &self.predictions;
         let errors = predictions.right.len() - predictions.right_count();
-        TestMargins::of(&predictions.margins, errors)
+        TestMargins {
+            pool: self.pool.as_ref().and_then(|pool| pool.margins),
+            ..TestMargins::of(&predictions.margins, errors)
+        }
     }
 
     /// A probe for each of the `images`.

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::post_training::ScoredMutant;
 use super::sizing::Scoring;
 use crate::Result;
-use crate::harm::{Lost, MarkTrial};
+use crate::harm::{Lost, MarkTrial, lowest_marked_margin};
 use crate::mutate::Role;
 use crate::observer::{Muted, Observer};
 use crate::search::{GeneratedTest, as_tests};
@@ -49,11 +49,12 @@ pub struct MarkPanel<'a> {
 }
 
 impl<'a> MarkPanel<'a> {
-    /// The `mutants` come with their estimated losses.
+    /// The `mutants` come with their estimated losses. Those with the role of `judges` try the marks.
     pub fn new(
         context: &'a Context,
         mutants: &[(&'a ScoredMutant, f64)],
         basis: MarkBasis,
+        judges: Role,
     ) -> Result<Self> {
         let costing = |role: Role, fits: &dyn Fn(f64) -> bool| -> (Vec<_>, Vec<f64>) {
             let chosen = mutants.iter().filter(|&&(scored, drop)| {
@@ -71,22 +72,29 @@ impl<'a> MarkPanel<'a> {
             .budget
             .one_per(PASSES_PER_JUDGE, MIN_JUDGES..=usize::MAX);
         let mut random = generator(context.random_seed, "judges of the pass marks");
-        let mut sample = |(judges, _): (Vec<&'a ScoredMutant>, _)| {
-            let drawn = index::sample(&mut random, judges.len(), judges.len().min(most));
-            in_order(&judges, drawn.into_vec())
+        let mut sample = |(fitting, _): (Vec<&'a ScoredMutant>, _)| {
+            let drawn = index::sample(&mut random, fitting.len(), fitting.len().min(most));
+            in_order(&fitting, drawn.into_vec())
         };
-        let harmful = sample(costing(Role::HeldOut, &|drop| {
-            drop >= HARMFUL * allowed && drop > 0.0
+        let is_scored = judges == Role::HeldOut;
+        let is_measured = context.test_margins().pool.is_some();
+        // A loss that is only estimated may be twice as large, so a search aims at those too.
+        let harmful = sample(costing(judges, &|drop| match is_scored || is_measured {
+            true => drop >= HARMFUL * allowed,
+            false => drop > allowed,
         }));
         let mut panel = Self {
             context,
             scoring: basis.scoring,
             setters: in_order(&within, costliest),
-            harmless: sample(costing(Role::HeldOut, &|drop| drop <= HARMLESS * allowed)),
+            harmless: sample(costing(judges, &|drop| {
+                is_scored && drop <= HARMLESS * allowed
+            })),
             getting_through: Vec::new(),
             on_originals: MarkTrial {
                 allowed_drop: allowed,
                 safe_margin: basis.safe_margin,
+                is_measured,
                 original: context.tests().len(),
                 tests: marked_tests(context, basis.kill_margin),
                 ..MarkTrial::default()
@@ -109,14 +117,61 @@ impl<'a> MarkPanel<'a> {
         Ok(self.trial(images, &[])?.caught())
     }
 
+    /// The trial of the original tests alone.
+    pub fn without_images(&self) -> MarkTrial {
+        self.on_originals.clone()
+    }
+
+    /// Adds the `images` to a `trial` that has this many `earlier` ones, and returns the harmful
+    /// mutants that still meet its marks.
+    pub fn getting_through(
+        &self,
+        trial: &mut MarkTrial,
+        earlier: usize,
+        images: &[GeneratedTest],
+    ) -> Result<Vec<&'a ScoredMutant>> {
+        if self.getting_through.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.add(trial, earlier, images, &[])?;
+        let marks = trial.marks();
+        let open = self.getting_through.iter();
+        let open = open.filter(|&&(at, _)| !marks.are_missed_by(&trial.harmful[at]));
+        Ok(open.map(|&(_, scored)| scored).collect())
+    }
+
+    /// Those of the `images` that no mutant within the allowed drop is known to lose.
+    pub fn passed_by_setters(&self, mut images: Vec<GeneratedTest>) -> Result<Vec<GeneratedTest>> {
+        let mutants = Vec::from_iter(self.setters.iter().map(|scored| &scored.mutant));
+        let (framed, log) = (as_tests(&images), &self.context.muted());
+        let margins = self
+            .context
+            .subject()
+            .margins_of(&mutants, Tests::Framed(&framed), log)?;
+        let mut are_passed = (0..images.len()).map(|at| margins.iter().all(|own| own[at] > 0.0));
+        images.retain(|_| are_passed.next() == Some(true));
+        Ok(images)
+    }
+
     fn trial(&self, images: &[GeneratedTest], harmless: &[&ScoredMutant]) -> Result<MarkTrial> {
-        let mut trial = self.on_originals.clone();
-        let first = trial.original;
+        let mut trial = self.without_images();
+        self.add(&mut trial, 0, images, harmless)?;
+        Ok(trial)
+    }
+
+    fn add(
+        &self,
+        trial: &mut MarkTrial,
+        earlier: usize,
+        images: &[GeneratedTest],
+        harmless: &[&ScoredMutant],
+    ) -> Result<()> {
+        let first = trial.original + earlier;
         let framed = as_tests(images);
         let tests = Tests::Framed(&framed);
         let model = OriginalPredictions::on(self.context.subject(), tests, &self.context.muted())?;
         let mut marked = Vec::from_iter(model.margins.into_iter().enumerate());
-        marked.retain(|&(_, margin)| margin > trial.lowest_image_margin());
+        marked.retain(|&(_, margin)| margin > lowest_marked_margin(trial.safe_margin));
         let in_set = |&(image, margin): &(usize, f32)| (first + image, margin);
         trial.tests.extend(marked.iter().map(in_set));
 
@@ -124,7 +179,7 @@ impl<'a> MarkPanel<'a> {
         let (positions, harmful): (Vec<usize>, Vec<_>) =
             self.getting_through.iter().copied().unzip();
         let mutants = [&self.setters, harmless, &harmful].concat();
-        let mut losses = self.run(&mutants, tests, &marked)?.into_iter();
+        let mut losses = lost_by(self.context, self.scoring, &mutants, tests, &marked)?.into_iter();
         let mut add_next = |lost: &mut Lost| {
             lost.extend(losses.next().into_iter().flatten().map(|at| first + at));
         };
@@ -135,7 +190,7 @@ impl<'a> MarkPanel<'a> {
         for at in positions {
             add_next(&mut trial.harmful[at]);
         }
-        Ok(trial)
+        Ok(())
     }
 
     fn meet_originals(&mut self, harmful: &[&'a ScoredMutant]) -> Result<()> {
@@ -167,41 +222,48 @@ impl<'a> MarkPanel<'a> {
             row.is_killed() && row.estimate.is_some() && !is_enough(&losses[at])
         });
         let stopped = in_order(mutants, open.clone());
-        let found = self.run(&stopped, Tests::Set(self.context.tests()), marked)?;
+        let found = lost_by(
+            self.context,
+            self.scoring,
+            &stopped,
+            Tests::Set(self.context.tests()),
+            marked,
+        )?;
         for (at, lost) in open.into_iter().zip(found) {
             losses[at] = Vec::from_iter(BTreeSet::from_iter([&losses[at][..], &lost].concat()));
         }
         Ok(losses)
     }
+}
 
-    /// Those of the `marked` ones among the `tests` that each of the `mutants` loses.
-    fn run(
-        &self,
-        mutants: &[&ScoredMutant],
-        tests: Tests,
-        marked: &[(usize, f32)],
-    ) -> Result<Vec<Lost>> {
-        let subject = self.context.subject();
-        let log: &dyn Observer = &Muted(&self.context.log);
-        let (positions, margins): (Vec<usize>, Vec<f32>) = marked.iter().copied().unzip();
-        let chosen = Tests::Chosen(&tests, &positions);
-        let faults = Vec::from_iter(mutants.iter().map(|scored| &scored.mutant));
-        let rows = match self.scoring.resolved(subject, mutants.len(), marked.len()) {
-            Scoring::Adaptive => {
-                let known = Vec::from_iter(mutants.iter().map(|scored| &scored.row));
-                subject.within_reach(&faults, &known, chosen, &margins, log)?
-            }
-            _ => {
-                subject
-                    .matrix(&faults, chosen, Recording::default(), log)?
-                    .rows
-            }
-        };
-        let lost = rows
-            .iter()
-            .map(|row| row.killers().map(|nth| positions[nth]));
-        Ok(lost.map(Vec::from_iter).collect())
-    }
+/// Those of the `marked` ones among the `tests` that each of the `mutants` loses.
+pub fn lost_by(
+    context: &Context,
+    scoring: Scoring,
+    mutants: &[&ScoredMutant],
+    tests: Tests,
+    marked: &[(usize, f32)],
+) -> Result<Vec<Lost>> {
+    let subject = context.subject();
+    let log: &dyn Observer = &Muted(&context.log);
+    let (positions, margins): (Vec<usize>, Vec<f32>) = marked.iter().copied().unzip();
+    let chosen = Tests::Chosen(&tests, &positions);
+    let faults = Vec::from_iter(mutants.iter().map(|scored| &scored.mutant));
+    let rows = match scoring.resolved(subject, mutants.len(), marked.len()) {
+        Scoring::Adaptive => {
+            let known = Vec::from_iter(mutants.iter().map(|scored| &scored.row));
+            subject.within_reach(&faults, &known, chosen, &margins, log)?
+        }
+        _ => {
+            subject
+                .matrix(&faults, chosen, Recording::default(), log)?
+                .rows
+        }
+    };
+    let lost = rows
+        .iter()
+        .map(|row| row.killers().map(|nth| positions[nth]));
+    Ok(lost.map(Vec::from_iter).collect())
 }
 
 /// Mutants run fastest in the order of their layers.

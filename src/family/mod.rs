@@ -18,6 +18,7 @@ mod kill_rule;
 mod known_faults;
 mod mark_panel;
 mod outcomes;
+mod pool_basis;
 pub mod post_training;
 pub mod pre_training;
 mod results;
@@ -32,8 +33,9 @@ pub use harm_basis::{HarmBasis, untested_classes};
 pub use healthy::{HealthyJudges, failed_tests};
 pub use kill_rule::KillRule;
 pub use known_faults::PROBES_FOR_CAUSES;
-pub use mark_panel::{HARMFUL, HARMLESS, MarkBasis, MarkPanel};
+pub use mark_panel::{HARMFUL, HARMLESS, MarkBasis, MarkPanel, lost_by};
 pub use outcomes::{Grid, Judge, Outcomes};
+pub use pool_basis::PoolBasis;
 pub use results::{
     Family, FamilyScores, LayerReport, MildestCaught, MutantReport, NotApplicable, OperatorReport,
     ScoringReport,

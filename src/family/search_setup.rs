@@ -1,8 +1,10 @@
 //! What all searches of a run share: the gate, the seeds, the bounds and the least margin.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
+use mutaug_datasets::Dataset;
 use mutaug_transforms::Bounds;
 use serde::{Deserialize, Serialize};
 
@@ -12,11 +14,12 @@ use super::sizing::Sizing;
 use crate::memo::Memo;
 use crate::mutate::post::rounded_copies;
 use crate::observer::{Observer, stage};
+use crate::pool::PoolImage;
 use crate::search::{
     Changes, Panel, Profile, RoundedScreens, Search, SearchSize, TransformKind, Transforms,
     UsableImage, choose_seeds,
 };
-use crate::subject::{OriginalPredictions, Subject, Tests};
+use crate::subject::{FramedTest, OriginalPredictions, Subject, Tests};
 use crate::validity::{Gate, SecondOpinion, Seed, ValidityCheck};
 use crate::{Error, Result};
 
@@ -95,17 +98,12 @@ impl<'a> SearchSetup<'a> {
                 &on_training
             }
         };
-        let usable = usable_images(predictions, barred_seeds);
-        let labels = inputs.seed_set().labels();
+        let mut usable = usable_images(inputs.seed_set(), predictions);
+        usable.extend(usable_in_pool(context, rule));
+        usable.retain(|image| !barred_seeds.contains(&image.position));
         let changes = options.transforms.changes;
-        let mut seeds = choose_seeds(
-            &inputs.subject,
-            &gate,
-            changes,
-            usable,
-            labels,
-            |position| inputs.seed(position),
-        )?;
+        let load = |position| inputs.seed(position);
+        let mut seeds = choose_seeds(&inputs.subject, &gate, changes, usable.clone(), load)?;
         if let Some(opinion) = &second_opinion {
             let images = Vec::from_iter(seeds.iter().map(|seed| (&seed.image, &seed.label)));
             let mut agrees = opinion.agrees(&images, &context.muted())?.into_iter();
@@ -135,7 +133,7 @@ impl<'a> SearchSetup<'a> {
             context,
             healthy: Panel::default(),
             gate,
-            median_margin: median_margin(&seeds, predictions),
+            median_margin: median_margin(&seeds, &usable),
             rounded: rounded_screens(rule, context.random_seed),
             seeds,
             basis,
@@ -146,12 +144,15 @@ impl<'a> SearchSetup<'a> {
     /// From now on, these guides and screens must be right on every new image, and the guides on
     /// its seed too.
     pub fn require(&mut self, healthy: Panel) -> Result<()> {
-        let set = Tests::Set(self.context.inputs.seed_set());
-        let positions = Vec::from_iter(self.seeds.iter().map(|seed| seed.position));
+        let seeds = Vec::from_iter(self.seeds.iter().map(|seed| FramedTest {
+            image: &seed.image,
+            framed: &seed.framed,
+            label: &seed.label,
+        }));
         let guides = self
             .context
-            .answers(&healthy.guides, Tests::Chosen(&set, &positions))?;
-        let mut are_right = (0..positions.len()).map(|nth| guides.iter().all(|guide| guide[nth]));
+            .answers(&healthy.guides, Tests::Framed(&seeds))?;
+        let mut are_right = (0..self.seeds.len()).map(|nth| guides.iter().all(|guide| guide[nth]));
         self.seeds.retain(|_| are_right.next() == Some(true));
         self.healthy = healthy;
         Ok(())
@@ -190,18 +191,41 @@ fn rounded_screens(rule: KillRule, seed: u64) -> RoundedScreens {
 }
 
 /// The images of the seed set that the model gets right.
-fn usable_images(predictions: &OriginalPredictions, barred_seeds: &[usize]) -> Vec<UsableImage> {
+fn usable_images(set: &Dataset, predictions: &OriginalPredictions) -> Vec<UsableImage> {
+    let right = (0..set.len()).filter(|&position| predictions.right[position]);
+    let usable = right.map(|position| UsableImage {
+        position,
+        class: set.labels()[position].class(),
+        margin: predictions.margins[position],
+    });
+    usable.collect()
+}
+
+/// Those with a label, among the images that the run is sure to keep.
+fn usable_in_pool(context: &Context, rule: KillRule) -> Vec<UsableImage> {
+    let Some(pool) = context.pool.as_ref().filter(|own| !own.survey.is_training) else {
+        return Vec::new();
+    };
     let mut usable = Vec::new();
-    for (position, &margin) in predictions.margins.iter().enumerate() {
-        if predictions.right[position] && !barred_seeds.contains(&position) {
-            usable.push(UsableImage { position, margin });
+    for (&position, PoolImage { record, .. }) in &context.inputs.pool_images {
+        let is_kept = record.stake > 0.0 || pool.wanted.contains(&position);
+        // A review's label can be taken back, and its images would then have a guessed one.
+        let has_label = record.is_confirmed() && record.review.is_none();
+        if is_kept && has_label && record.margin >= rule.least_margin() {
+            usable.push(UsableImage {
+                position,
+                class: record.label().class(),
+                margin: record.margin,
+            });
         }
     }
     usable
 }
 
-fn median_margin(seeds: &[Seed], predictions: &OriginalPredictions) -> f32 {
-    let margins = seeds.iter().map(|seed| predictions.margins[seed.position]);
+fn median_margin(seeds: &[Seed], usable: &[UsableImage]) -> f32 {
+    let chosen = BTreeSet::from_iter(seeds.iter().map(|seed| seed.position));
+    let chosen = usable.iter().filter(|own| chosen.contains(&own.position));
+    let margins = chosen.map(|image| image.margin);
     let mut margins: Vec<f32> = margins.collect();
     margins.sort_by(f32::total_cmp);
     margins.get(margins.len() / 2).copied().unwrap_or(0.0)

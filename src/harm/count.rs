@@ -2,9 +2,8 @@
 
 use super::drop::EstimatedDrop;
 use super::real_margins::{Difficulty, RealMargins};
+use super::stakes::INTERVAL_ERRORS;
 
-/// The standard errors on each side of a 90% interval.
-const INTERVAL_ERRORS: f64 = 1.645;
 /// The count contradicts an estimate that is this many standard errors away.
 const CONTRADICTION_ERRORS: f64 = 2.0;
 

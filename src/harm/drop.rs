@@ -19,15 +19,15 @@ impl EstimatedDrop {
         self.combined(self, |own, _| factor * own)
     }
 
-    pub(super) fn plus(self, loss: f64) -> Self {
+    pub(crate) fn plus(self, loss: f64) -> Self {
         self.combined(self, |own, _| own + loss)
     }
 
-    pub(super) fn at_least(self, other: Self) -> Self {
+    pub(crate) fn at_least(self, other: Self) -> Self {
         self.combined(other, f64::max)
     }
 
-    pub(super) fn combined(self, other: Self, combine: impl Fn(f64, f64) -> f64) -> Self {
+    pub(crate) fn combined(self, other: Self, combine: impl Fn(f64, f64) -> f64) -> Self {
         Self {
             value: combine(self.value, other.value),
             low: combine(self.low, other.low),

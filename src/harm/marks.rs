@@ -16,6 +16,11 @@ const LOWEST_MARGINS: [f32; 5] = [0.0, 0.125, 0.25, 0.5, 1.0];
 /// within each limit with this chance.
 const HARMLESS_NOISE: f64 = 0.7;
 const CHANCE_WITHIN_LIMIT: f64 = 0.95;
+/// Where a pool has measured what noise costs, no room for doubt is needed. The limits then lie
+/// about midway between a harmless loss and a harmful one.
+const HARMLESS_NOISE_IF_MEASURED: f64 = 0.85;
+/// A local fault that loses this part of the allowed drop, as a share of a group, is harmless too.
+const HARMLESS_LOCAL_LOSS: f64 = 0.5;
 /// One in this many setters may exceed a limit, since its estimated loss may be too low.
 const SETTERS_PER_OUTLIER: usize = 4;
 
@@ -28,6 +33,9 @@ pub struct MarkTrial {
     pub allowed_drop: f64,
     /// As [`RealMargins::safe_margin`](super::RealMargins::safe_margin) gives it.
     pub safe_margin: f32,
+    /// Whether a pool has measured that.
+    #[serde(default)]
+    pub is_measured: bool,
     /// The number of original tests.
     pub original: usize,
     /// Those that may get a mark, in order, with the model's margin on each.
@@ -49,6 +57,11 @@ pub struct Mark {
 }
 
 pub struct Marks(pub Vec<Mark>);
+
+/// A new image with no more than this margin gets no mark.
+pub fn lowest_marked_margin(safe_margin: f32) -> f32 {
+    LOWEST_MARGINS[1] * safe_margin
+}
 
 impl MarkTrial {
     /// The same with only the new images at these `positions` among them, in that order.
@@ -72,11 +85,6 @@ impl MarkTrial {
             harmless: kept(&self.harmless),
             ..*self
         }
-    }
-
-    /// A new image with a lower margin gets no mark.
-    pub fn lowest_image_margin(&self) -> f32 {
-        LOWEST_MARGINS[1] * self.safe_margin
     }
 
     /// The original tests keep marks of their own, so that new images never let more through.
@@ -111,11 +119,12 @@ impl MarkTrial {
         };
         let (tests, margins): (Vec<usize>, Vec<f32>) =
             self.tests.iter().filter(belongs).copied().unzip();
+        let lost_locally = HARMLESS_LOCAL_LOSS * self.allowed_drop * tests.len() as f64;
         let mut mark = Mark {
             has_new_images,
             lowest_margin,
             tests,
-            max_lost: self.lost_to_noise(&margins),
+            max_lost: self.lost_to_noise(&margins).max(lost_locally as usize),
         };
         let mut counts = Vec::from_iter(self.setters.iter().map(|lost| mark.count(lost)));
         counts.sort_unstable();
@@ -131,7 +140,11 @@ impl MarkTrial {
     /// The most of the tests with these `margins` that harmless noise loses. A run may have no
     /// mutant near the allowed drop, and milder ones alone would set the limits too low.
     fn lost_to_noise(&self, margins: &[f32]) -> usize {
-        let noise = HARMLESS_NOISE * f64::from(self.safe_margin) / SAFE_MARGIN_IN_NOISES;
+        let share = match self.is_measured {
+            true => HARMLESS_NOISE_IF_MEASURED,
+            false => HARMLESS_NOISE,
+        };
+        let noise = share * f64::from(self.safe_margin) / SAFE_MARGIN_IN_NOISES;
         let mut chance_of_count = vec![1.0];
         for &margin in margins {
             let flips = Normal::standard().sf(f64::from(margin) / noise);
@@ -223,6 +236,14 @@ mod tests {
         let marks = graded().marks();
         assert!(marks.are_missed_by(&[3]) && marks.are_missed_by(&[149]));
         assert!(!marks.are_missed_by(&[]) && !marks.are_missed_by(&[50, 51, 52, 60, 70]));
+    }
+
+    #[test]
+    fn a_large_group_may_lose_a_sure_answer_that_costs_little() {
+        let mut trial = graded();
+        trial.tests = (0..300).map(|test| (test, 10.0)).collect();
+        (trial.original, trial.allowed_drop) = (300, 0.01);
+        assert!(!trial.marks().are_missed_by(&[3]) && trial.marks().are_missed_by(&[3, 4]));
     }
 
     #[test]

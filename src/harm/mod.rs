@@ -7,6 +7,7 @@
 
 mod causes;
 mod count;
+mod disagreements;
 mod drop;
 mod estimate;
 mod flips;
@@ -18,6 +19,7 @@ mod real_margins;
 mod reference;
 mod separation;
 mod shifts;
+mod stakes;
 #[cfg(test)]
 mod tests;
 mod training;
@@ -25,14 +27,16 @@ mod weights;
 
 pub use causes::{Cause, causes};
 pub use count::{Count, Flips};
+pub use disagreements::Disagreements;
 pub use drop::EstimatedDrop;
 pub use estimate::{Estimator, MIN_GRADED_IMAGES, MIN_GRADED_PER_MUTANT, ROUND_DROPS};
 pub use flips::failures_of_worse_model;
-pub use marks::{Lost, Mark, MarkTrial};
+pub use marks::{Lost, Mark, MarkTrial, lowest_marked_margin};
 pub use observation::{Evidence, Observation, Pair, ProbeKind};
 pub use order::are_logits;
 pub use outputs::Outputs;
-pub use real_margins::{ErrorRateSource, RealMargins, TestMargins};
+pub use real_margins::{ErrorRateSource, PoolMargins, RealMargins, TestMargins, safe_margin_for};
 pub use reference::{ImageProbe, KnownFault, Reference, Response};
+pub use stakes::{Calibration, OwnLeads, is_far_below, loss_from_costs, reaching};
 pub use training::Training;
 pub use weights::{WeightChange, WeightSample};

@@ -52,6 +52,18 @@ pub struct TestMargins {
     pub errors: usize,
     /// Evenly spaced among the finite ones, in rising order.
     pub sample: Vec<f32>,
+    /// What a pool has shown, which counts before what the tests suggest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<PoolMargins>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PoolMargins {
+    pub error_rate: f64,
+    pub source: ErrorRateSource,
+    /// On the pool, normal noise of the deviation `noise` costs this much accuracy.
+    pub drop: f64,
+    pub noise: f64,
 }
 
 /// Where the model's error rate on real data comes from.
@@ -63,7 +75,9 @@ pub enum ErrorRateSource {
     Given,
     /// From the original tests.
     Tests,
-    /// Neither tells, so it is a guess.
+    /// From the labels of the pool.
+    Pool,
+    /// None of them tells, so it is a guess. With a pool, it is the model's own.
     Assumed,
 }
 
@@ -99,6 +113,7 @@ impl TestMargins {
             tests: margins.len(),
             errors,
             sample: positions.into_iter().map(|at| finite[at]).collect(),
+            pool: None,
         }
     }
 
@@ -108,13 +123,31 @@ impl TestMargins {
         expected >= MIN_ERRORS as f64 && (self.errors as f64) < MIN_SHARE_OF_ERRORS * expected
     }
 
-    fn error_rate(&self, accuracy: Option<f64>) -> (f64, ErrorRateSource) {
-        let on_tests = self.errors as f64 / self.tests.max(1) as f64;
+    /// Whether this many `errors` tell an error rate.
+    pub fn are_enough(errors: usize) -> bool {
+        errors >= MIN_ERRORS
+    }
+
+    /// From the `accuracy` that the user gives, or else from the tests.
+    pub fn known_error_rate(&self, accuracy: Option<f64>) -> Option<(f64, ErrorRateSource)> {
         match accuracy {
-            Some(accuracy) => (1.0 - accuracy, ErrorRateSource::Given),
-            None if self.errors >= MIN_ERRORS => (on_tests, ErrorRateSource::Tests),
-            None => (on_tests.max(ASSUMED_ERROR_RATE), ErrorRateSource::Assumed),
+            Some(accuracy) => Some((1.0 - accuracy, ErrorRateSource::Given)),
+            None => {
+                Self::are_enough(self.errors).then(|| (self.share_wrong(), ErrorRateSource::Tests))
+            }
         }
+    }
+
+    fn share_wrong(&self) -> f64 {
+        self.errors as f64 / self.tests.max(1) as f64
+    }
+
+    fn error_rate(&self, accuracy: Option<f64>) -> (f64, ErrorRateSource) {
+        let of_pool = self.pool.filter(|_| accuracy.is_none());
+        let guess = self.share_wrong().max(ASSUMED_ERROR_RATE);
+        (of_pool.map(|pool| (pool.error_rate, pool.source)))
+            .or(self.known_error_rate(accuracy))
+            .unwrap_or((guess, ErrorRateSource::Assumed))
     }
 }
 
@@ -141,7 +174,7 @@ impl RealMargins {
             let least = MIN_SHARE_OF_TEST_DEVIATION * variance(&margins, mean).sqrt();
             (mean / (depth + LEAD_OF_EASY_TESTS * ease)).max(least)
         };
-        Self {
+        let mut real = Self {
             error_rate,
             source,
             tests: match difficulty {
@@ -152,7 +185,12 @@ impl RealMargins {
             deviation: deviation.max(f32::EPSILON.into()),
             depth,
             band,
+        };
+        if let Some(pool) = tests.pool {
+            // The normal distribution is stretched until the same noise costs the same.
+            real.deviation *= pool.noise / real.noise_for_loss(pool.drop);
         }
+        real
     }
 
     /// Whether the tests are like real data, so that they measure a loss.
@@ -197,8 +235,7 @@ impl RealMargins {
 
     /// The margin from which on a version within the `allowed_drop` hardly ever fails an image.
     pub fn safe_margin(&self, allowed_drop: f64) -> f32 {
-        let margin = SAFE_MARGIN_IN_NOISES * self.noise_for_loss(allowed_drop);
-        (margin as f32).min(f32::MAX)
+        safe_margin_for(self.noise_for_loss(allowed_drop))
     }
 
     fn loss_at(&self, error_rate: f64) -> f64 {
@@ -208,6 +245,11 @@ impl RealMargins {
     fn loss_factor(&self) -> f64 {
         self.band.map_or(RIVALS_FACTOR, |_| SIDES_OF_TOLERANCE)
     }
+}
+
+/// The safe margin, if this `noise` costs the allowed drop.
+pub fn safe_margin_for(noise: f64) -> f32 {
+    ((SAFE_MARGIN_IN_NOISES * noise) as f32).min(f32::MAX)
 }
 
 /// The share of a standard normal distribution that is above `depth`.

@@ -105,6 +105,24 @@ impl Framing {
         )
     }
 
+    /// The middle of the image, resized so that it fills this `[height, width]`.
+    pub fn filling(&self, image: Image, [height, width]: [usize; 2]) -> Image {
+        let factor = (height as f32 / image.height as f32).max(width as f32 / image.width as f32);
+        let scaled = |side: usize, least: usize| least.max((side as f32 * factor).round() as usize);
+        let size = [scaled(image.height, height), scaled(image.width, width)];
+        let image = self.resize_to(image, size);
+        let rows = image.pixels.chunks(image.width * image.channels);
+        let rows = rows.skip((image.height - height) / 2).take(height);
+        let left = (image.width - width) / 2 * image.channels;
+        let pixels = rows.flat_map(|row| &row[left..][..width * image.channels]);
+        Image {
+            height,
+            width,
+            pixels: pixels.copied().collect(),
+            ..image
+        }
+    }
+
     fn resize_to(&self, image: Image, to: [usize; 2]) -> Image {
         let from = [image.height, image.width];
         if from == to {

@@ -39,6 +39,12 @@ impl View {
         Ok(cropped)
     }
 
+    /// The image at the size in which a run saves it, and those that are made from it.
+    pub fn at_saved_size(&self, image: Image) -> Image {
+        let [_, _, channels] = self.preprocessing.size;
+        self.framing.at_saved_size(image.with_channels(channels))
+    }
+
     /// The model's input for images that have been framed.
     pub fn encode(&self, framed: &[impl AsRef<[u8]>]) -> Vec<f32> {
         let size = self.preprocessing.input_size();

@@ -48,6 +48,7 @@ pub fn context_unchecked<'a>(options: &Options, observer: &'a dyn Observer) -> R
     Ok(Context {
         inputs,
         predictions,
+        pool: None,
         random_seed: options.running.random_seed,
         log,
     })
@@ -96,6 +97,7 @@ pub fn inputs_with(
         subject,
         tests,
         train: None,
+        pool_images: Default::default(),
         seed_source: options.new_images.seed_source,
         output_name: options.model.output.clone(),
     })

@@ -3,6 +3,7 @@
 mod inputs;
 mod model;
 mod model_config;
+mod pool;
 mod second_opinion;
 mod sets;
 mod setup;
@@ -12,6 +13,7 @@ pub use inputs::{
     class_mapping, context, context_unchecked, device_note, inputs, inputs_with, training_set,
 };
 pub use model::{families, frozen_features, model_for_set, task_for};
+pub use pool::{add_pool, pool, pool_reading, read_labels};
 pub use second_opinion::{second_opinion, second_opinion_options};
 pub use sets::{check_labels, main_training_set, tests, training_set as training_images};
 pub use setup::{options, options_with, with_model_config, with_options};

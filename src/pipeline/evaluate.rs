@@ -11,11 +11,11 @@ use super::write::ReportBuilder;
 use crate::Result;
 use crate::config::Phase;
 use crate::family::{
-    Baselines, Evaluation, Family, HealthyJudges, MarkBasis, MarkPanel, MutantFamily, Outcomes,
+    Baselines, Evaluation, Family, HealthyJudges, MarkPanel, MutantFamily, Outcomes,
 };
+use crate::mutate::Role;
 use crate::observer::{Observer, stage};
 use crate::report::GateScores;
-use crate::search::GeneratedTest;
 use crate::stats::mean;
 
 /// Random images kill little, so their survivors meet them all, and their score need only be known
@@ -30,10 +30,10 @@ pub fn evaluate(
     generated: &Generated,
     results: &mut ReportBuilder,
 ) -> Result<Outcomes> {
-    let saved = generated.accepted.iter().chain(&generated.rejected);
-    let files = saved.clone().map(|image| image.file.clone()).collect();
-    let images: Vec<GeneratedTest> = saved.map(|image| image.test.clone()).collect();
-    let mut outcomes = Outcomes::new(files, generated.accepted.len());
+    let files = generated.judged().map(|image| image.file.clone()).collect();
+    let images = Vec::from_iter(generated.judged().map(|image| run.as_answered(&image.test)));
+    let count = generated.tests().count();
+    let mut outcomes = Outcomes::new(files, count);
 
     if let Some(instances) = &run.instances {
         let healthy = HealthyJudges::run(run.context, instances, &images)?;
@@ -55,7 +55,6 @@ pub fn evaluate(
         let panel = mark_panel(run, harm.as_ref())?;
         outcomes.marks = Some(panel.with(&images)?);
         let gate = results.report.scores.gate.insert(GateScores::default());
-        let count = generated.accepted.len();
         kills = score_baselines(run, count, &mut evaluations, &panel, gate)?;
     }
     for (family, mut evaluation) in evaluations {
@@ -73,24 +72,13 @@ pub fn evaluate(
 
 /// Without estimates of `harm` it has no mutants, so its marks rest on the margins alone.
 fn mark_panel<'a>(run: &'a PreparedRun, harm: Option<&Harm>) -> Result<MarkPanel<'a>> {
-    let (context, options) = (run.context, run.options);
-    context.log.stage(stage::MARKING, 0);
-    let task = &*context.subject().task;
-    let allowed_drop = options.harm.allowed_drop(task);
-    let real_margins = options.harm.real_margins(&context.test_margins(), task);
-    let basis = MarkBasis {
-        allowed_drop,
-        safe_margin: real_margins.safe_margin(allowed_drop),
-        kill_margin: run.rule.margin,
-        scoring: options.mutants.scoring,
-        budget: options.search.sizing.budget(context.subject()),
-    };
+    run.context.log.stage(stage::MARKING, 0);
     let mut mutants = Vec::new();
     for scored in run.edited_families().flat_map(|family| &family.mutants) {
         let drop = harm.and_then(|harm| harm.drops.get(&scored.mutant.id));
         mutants.extend(drop.map(|&drop| (scored, drop)));
     }
-    MarkPanel::new(context, &mutants, basis)
+    MarkPanel::new(run.context, &mutants, run.mark_basis(), Role::HeldOut)
 }
 
 /// Makes the baselines, of `count` images each, and enters their scores in the `evaluations` and the

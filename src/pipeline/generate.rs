@@ -2,7 +2,9 @@
 
 use rayon::prelude::*;
 
+use super::aim::against_what_gets_through;
 use super::generated::Generated;
+use super::pool::PoolLosses;
 use super::prepare::PreparedRun;
 use super::write::ReportBuilder;
 use crate::Result;
@@ -11,15 +13,17 @@ use crate::family::post_training::affordable_images;
 use crate::family::{Family, MutantFamily, Request, SearchSetup, Searcher, Survivor, targets_of};
 use crate::harm::MIN_GRADED_IMAGES;
 use crate::observer::{Observer, stage};
+use crate::pool::Standing;
 use crate::report::SearchReport;
 use crate::search::{GeneratedTest, Strategy, add_graded};
-use crate::store::{
-    RunFolder, StoredImages, file_name, write_enlarged_set, write_png, write_rejected,
-};
+use crate::store::{RunFolder, StoredImages, file_name, write_png, write_rejected, write_sets};
 
-struct Found {
-    /// The kept ones, followed by the new ones.
+struct Found<'a> {
+    /// The enlarged set's: the kept ones, followed by the new ones.
     images: Vec<GeneratedTest>,
+    /// The pool's images that are only in the set of the pass marks.
+    checks: Vec<GeneratedTest>,
+    on_pool: &'a PoolLosses,
     targets: Vec<Survivor>,
     /// Whether the time limit ended a search.
     cut_short: bool,
@@ -39,22 +43,42 @@ pub fn generate(
     let inputs = &run.context.inputs;
     let mut stored = reviewed.unwrap_or_else(|| StoredImages::new(setup.bounds));
     let kept = stored.load_accepted(inputs, folder.root())?;
-    let found = search_for_each_family(run, kept.into_iter().map(|image| image.test).collect())?;
+    let mut images = Vec::from_iter(kept.into_iter().map(|image| image.test));
+    let with = |standing, images: &[GeneratedTest], stored: &StoredImages| {
+        let own = images
+            .iter()
+            .filter(|own| stored.standing_of(&own.origin) == standing);
+        Vec::from_iter(own.cloned())
+    };
+    let on_pool = PoolLosses::measure(run)?;
+    let room = room(run, &with(Standing::Test, &images, &stored));
+    images.extend(on_pool.take_images(run, &mut stored, room)?);
+    let mut found = Found {
+        images: with(Standing::Test, &images, &stored),
+        checks: with(Standing::Check, &images, &stored),
+        on_pool: &on_pool,
+        targets: Vec::new(),
+        cut_short: false,
+    };
+    let earlier = found.images.len();
+    found.search_for_each_family(run)?;
+    images.extend_from_slice(&found.images[earlier..]);
 
     run.context.log.stage(stage::SAVING, 0);
     stored.search = Some(setup.basis);
     stored.targets = pre_training_ids(&found.targets);
-    for image in &found.images[stored.accepted.len()..] {
+    for image in &images[stored.accepted.len()..] {
         stored.accept(file_name(image), image);
     }
     let staging = &results.staging;
-    let files = stored.accepted.par_iter().zip(&found.images);
-    files.try_for_each(|(entry, image)| write_png(staging, &entry.file, &image.image))?;
+    images
+        .into_par_iter()
+        .try_for_each(|image| write_png(staging, &stored, &image))?;
     // A kill must hold for the saved file, so everything from here on uses what is read back.
     let accepted = stored.load_accepted(inputs, staging)?;
     let report = &mut results.report;
     let reading = &run.options.reading;
-    let set = write_enlarged_set(inputs, reading, &stored, &accepted, staging, report)?;
+    let set = write_sets(inputs, reading, &stored, &accepted, staging, report)?;
     results.expected.set = Some(set.digest.clone());
     let strategy = run.options.strategy()?.kind();
     report.search = Some(search_report(setup, strategy, &found, &stored));
@@ -65,57 +89,14 @@ pub fn generate(
         rejected,
         targets: found.targets,
         set: Some(set),
+        on_pool,
     })
 }
 
-fn search_for_each_family(run: &PreparedRun, kept: Vec<GeneratedTest>) -> Result<Found> {
+/// The number of images that `--max-new` allows besides these.
+fn room(run: &PreparedRun, images: &[GeneratedTest]) -> usize {
     let max_new = run.options.new_images.max;
-    let kept_graded = kept.iter().filter(|image| image.is_graded()).count();
-    let kept_for_release = kept
-        .iter()
-        .filter(|image| is_for_release(run, image))
-        .count();
-    let mut found = Found {
-        images: kept,
-        targets: Vec::new(),
-        cut_short: false,
-    };
-    let room = |images: &[GeneratedTest]| {
-        max_new.map_or(usize::MAX, |max_new| max_new.saturating_sub(images.len()))
-    };
-    let wanted = run.graded.saturating_sub(kept_graded);
-    let graded = found.graded(run, wanted.min(room(&found.images)))?;
-
-    // The pre-training family goes first, since its images kill many post-training mutants too.
-    let mut families = run.families();
-    families.retain(|family| family.kind() != Family::Release);
-    families.sort_by_key(|family| family.kind() != Family::PreTraining);
-
-    // Without `--max-new`, the images of the later searches are on top of these families' quotas.
-    let mut max_images = max_new.map_or(kept_graded + kept_for_release, |_| 0);
-    for (position, &family) in families.iter().enumerate() {
-        let targets = targets_of(family)?;
-        // Each family may take an equal part of what those before it have left of `--max-new`.
-        let families_left = families.len() - position;
-        let share = max_new.map(|max_new| (max_new - max_images) / families_left);
-        max_images += family.image_quota(&targets, share);
-        found.add_kills(run, family, targets, max_images)?;
-    }
-    if let Some(family) = &run.release {
-        let targets = targets_of(family)?;
-        let quota = family
-            .image_quota(&targets, None)
-            .saturating_sub(kept_for_release);
-        let max_images = max_new.unwrap_or(found.images.len() + quota);
-        found.add_kills(run, family, targets, max_images)?;
-    }
-    let search = run.search(Phase::GradedImages)?;
-    search.extend_distinct(&mut found.images, graded, max_new.unwrap_or(usize::MAX));
-
-    if found.cut_short {
-        run.context.log.note("The time limit ended the search.");
-    }
-    Ok(found)
+    max_new.map_or(usize::MAX, |max_new| max_new.saturating_sub(images.len()))
 }
 
 fn is_for_release(run: &PreparedRun, image: &GeneratedTest) -> bool {
@@ -123,15 +104,61 @@ fn is_for_release(run: &PreparedRun, image: &GeneratedTest) -> bool {
     mutants.any(|scored| Some(&scored.mutant.id) == image.origin.target.as_ref())
 }
 
-impl Found {
+impl Found<'_> {
+    fn search_for_each_family(&mut self, run: &PreparedRun) -> Result<()> {
+        let max_new = run.options.new_images.max;
+        let kept = self.images.iter();
+        let kept_unaimed = kept
+            .clone()
+            .filter(|own| own.is_graded() || own.is_real())
+            .count();
+        let kept_for_release = kept.filter(|image| is_for_release(run, image)).count();
+        let graded = self.graded(run)?;
+
+        // The pre-training family goes first, since its images kill many post-training mutants too.
+        let mut families = run.families();
+        families.retain(|family| family.kind() != Family::Release);
+        families.sort_by_key(|family| family.kind() != Family::PreTraining);
+
+        // Without `--max-new`, the images of the later searches are on top of these families' quotas.
+        let mut max_images = max_new.map_or(kept_unaimed + kept_for_release, |_| 0);
+        for (position, &family) in families.iter().enumerate() {
+            let targets = targets_of(family)?;
+            // Each family may take an equal part of what those before it have left of `--max-new`.
+            let families_left = families.len() - position;
+            let share = max_new.map(|max_new| (max_new - max_images) / families_left);
+            max_images += family.image_quota(&targets, share);
+            self.add_kills(run, family, targets, max_images)?;
+        }
+        if let Some(family) = &run.release {
+            let targets = targets_of(family)?;
+            let quota = family
+                .image_quota(&targets, None)
+                .saturating_sub(kept_for_release);
+            let max_images = max_new.unwrap_or(self.images.len() + quota);
+            self.add_kills(run, family, targets, max_images)?;
+        }
+        let search = run.search(Phase::GradedImages)?;
+        search.extend_distinct(&mut self.images, graded, max_new.unwrap_or(usize::MAX));
+        let marked = [&self.images[..], &self.checks].concat();
+        let aimed = against_what_gets_through(run, self.on_pool, &marked, room(run, &self.images))?;
+        self.images.extend(aimed);
+
+        if self.cut_short {
+            run.context.log.note("The time limit ended the search.");
+        }
+        Ok(())
+    }
+
     /// Adds images that kill the `targets`, until there are `max_images` in all.
     fn add_kills(
         &mut self,
         run: &PreparedRun,
         family: &dyn MutantFamily,
-        targets: Vec<Survivor>,
+        mut targets: Vec<Survivor>,
         max_images: usize,
     ) -> Result<()> {
+        targets.retain(|target| !self.on_pool.is_exposed(&target.id, &self.checks));
         let request = Request {
             targets: &targets,
             kept: &self.images,
@@ -147,12 +174,32 @@ impl Found {
         Ok(())
     }
 
-    /// Up to `count` further graded images.
-    fn graded(&mut self, run: &PreparedRun, mut count: usize) -> Result<Vec<GeneratedTest>> {
+    /// The graded images that the run lacks. Real images near the boundary take their place.
+    fn graded(&mut self, run: &PreparedRun) -> Result<Vec<GeneratedTest>> {
         let Some(harm) = &run.harm else {
             return Ok(Vec::new());
         };
         let search = run.search(Phase::GradedImages)?;
+        let grades = harm.real_margins.grades(search.least_margin);
+        let is_measured = run
+            .context
+            .pool
+            .as_ref()
+            .is_some_and(|own| own.margins.is_some());
+        let serves = |image: &&GeneratedTest| {
+            image.is_graded()
+                || (is_measured && image.is_real() && grades.contains(&image.origin.margin))
+        };
+        let serving = self
+            .images
+            .iter()
+            .chain(&self.checks)
+            .filter(serves)
+            .count();
+        let mut count = run
+            .graded
+            .saturating_sub(serving)
+            .min(room(run, &self.images));
         if let Some(seconds) = run.options.running.budget.seconds_for(Phase::Evaluation) {
             let affordable = run
                 .edited_families()
@@ -162,7 +209,6 @@ impl Found {
                 .max(count.min(MIN_GRADED_IMAGES));
         }
         run.context.log.stage(stage::GRADED, count as u64);
-        let grades = harm.real_margins.grades(search.least_margin);
         let mut images = self.images.clone();
         add_graded(&search, &grades, count, &mut images)?;
         self.cut_short |= search.is_out_of_time();

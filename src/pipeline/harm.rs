@@ -7,14 +7,11 @@ use super::generated::Generated;
 use super::prepare::PreparedRun;
 use crate::Result;
 use crate::family::Family;
-use crate::harm::{
-    Count, Estimator, Evidence, Flips, ImageProbe, KnownFault, Observation, Reference, Response,
-};
+use crate::harm::{Estimator, Evidence, ImageProbe, KnownFault, Observation, Reference, Response};
 use crate::observer::Observer;
 use crate::report::{HarmReport, MutantReport, Report};
 use crate::search::GeneratedTest;
 use crate::stats::{Verdict, mean, score_from_sample};
-use crate::subject::Row;
 
 /// For the ids of held-out survivors, whether each baseline's images kill them.
 #[derive(Default)]
@@ -43,7 +40,7 @@ impl Harm {
             return Ok(None);
         };
         let reference = reference(run, generated, responses)?;
-        let accepted = Vec::from_iter(0..generated.accepted.len());
+        let accepted = Vec::from_iter(0..generated.tests().count());
         let in_use = reference.with_images(&accepted);
         let allowed_drop = run.options.harm.allowed_drop(&*run.context.subject().task);
         let estimator = Estimator::new(basis.real_margins, allowed_drop);
@@ -53,19 +50,27 @@ impl Harm {
             let Some(response) = responses.get(&scored.mutant.id) else {
                 continue;
             };
+            if let Some(drop) = generated.on_pool.drop_of(run, &scored.mutant.id) {
+                drops.insert(scored.mutant.id.clone(), drop);
+                continue;
+            }
             let response = response.with_images(&accepted);
             let drop = estimator.estimate(&Observation {
                 pairs: in_use.pairs(&response),
                 evidence: Evidence::Logits,
-                count: count_in(&scored.row),
+                count: scored.count(),
                 outputs: None,
             });
             drops.insert(scored.mutant.id.clone(), drop.value);
         }
+        let mut report = HarmReport::new(&basis.real_margins, &estimator, allowed_drop);
+        if reference.margins.pool.is_some() {
+            report.smallest_drop = report.smallest_drop.min(allowed_drop);
+        }
         Ok(Some(Self {
             reference,
             drops,
-            report: HarmReport::new(&basis.real_margins, &estimator, allowed_drop),
+            report,
         }))
     }
 
@@ -90,15 +95,6 @@ impl Harm {
     }
 }
 
-fn count_in(row: &Row) -> Count {
-    let (broken, fixed, tests) = match row.estimate {
-        Some(estimate) => (estimate.sampled_errors, 0, estimate.sampled),
-        None => (row.error_count(), row.fixes, row.tests_met),
-    };
-    let flips = Flips { broken, fixed };
-    Count { flips, tests }
-}
-
 fn share_caught(mutants: &[&MutantReport], kills: &BTreeMap<String, bool>) -> Option<f64> {
     let survivors = mutants
         .iter()
@@ -115,8 +111,11 @@ fn reference(
     responses: &BTreeMap<String, Response>,
 ) -> Result<Reference> {
     let context = run.context;
-    let saved = generated.accepted.iter().chain(&generated.rejected);
-    let tests: Vec<GeneratedTest> = saved.clone().map(|image| image.test.clone()).collect();
+    let saved = generated.judged();
+    let tests: Vec<GeneratedTest> = saved
+        .clone()
+        .map(|image| run.as_answered(&image.test))
+        .collect();
     let images = saved.zip(context.probes_of(&tests)?);
     let images = images.map(|(image, probe)| ImageProbe {
         file: image.file.clone(),

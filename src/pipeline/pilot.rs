@@ -16,6 +16,8 @@ const STEPS_WITHOUT_A_MUTANT: f64 = 6.0;
 /// A survivor stops at its first kill, after about this share of the images. It meets the new ones,
 /// and as many of the baselines'.
 const SHARE_OF_IMAGES_MET: f64 = 0.12;
+/// A mutant meets only the pool's images that are within its reach.
+const SHARE_OF_POOL_MET: f64 = 0.4;
 /// With an ample budget, the targets are usually killed after this share of the attempts.
 const SHARE_OF_AMPLE_ATTEMPTS: f32 = 0.4;
 
@@ -58,6 +60,10 @@ impl Pilot<'_> {
             if self.order.is_some() {
                 let audited = drawn.expected_audits(surviving) * self.context.tests().len();
                 stages.push((stage::AUDITING, seconds_per_pair * audited as f64));
+            }
+            if let Some(pool) = &self.context.pool {
+                let images = SHARE_OF_POOL_MET * pool.measured.len() as f64;
+                stages.push((stage::MEASURING_ON_POOL, seconds_per_test * images));
             }
             judging_each += seconds_per_test * surviving * SHARE_OF_IMAGES_MET;
         }

@@ -33,7 +33,7 @@ pub struct Preflight<'a> {
 pub struct EarlierRun {
     /// The only files that may be replaced.
     pub files: FileList,
-    /// Its images, if a review has rejected some. The others are then kept, and the run adds to
+    /// Its images, if they have been reviewed. The accepted ones are then kept, and the run adds to
     /// them.
     pub reviewed: Option<StoredImages>,
 }
@@ -73,13 +73,15 @@ impl<'a> Preflight<'a> {
                     .note(&format!("This run has no use for {name}."));
             }
         }
+        let mut identity = Identity::of(options, &context.inputs)?;
+        identity.pool = context.pool.as_ref().map(|pool| pool.digest.clone());
         Ok(Self {
             options,
             context,
             folder,
             task,
             uses_post_training: families.post_training.is_some(),
-            identity: Identity::of(options, &context.inputs)?,
+            identity,
             extensions,
         })
     }
@@ -104,7 +106,9 @@ impl<'a> Preflight<'a> {
     /// Fails if the run would replace an input, a user's file, or a different run.
     pub fn check_folder(&self) -> Result<EarlierRun> {
         let files = files_of_run(self.folder.root())?;
-        let inputs = InputPaths::of(&self.options.settings, &self.context.inputs);
+        let mut inputs = InputPaths::of(&self.options.settings, &self.context.inputs);
+        let of_pool = self.context.pool.iter().flat_map(|pool| &pool.files);
+        inputs.files.extend(of_pool.cloned());
         inputs.check_not_among(self.folder, &files)?;
         let reviewed = if self.options.running.overwrite {
             None
@@ -123,7 +127,7 @@ impl<'a> Preflight<'a> {
         let stored = has_images.then(|| StoredImages::read(folder.root()));
         let reviewed = stored
             .transpose()?
-            .filter(|stored| !stored.rejected.is_empty());
+            .filter(|stored| stored.last_review().is_some());
         let report = has(names::REPORT).then(|| read_report(folder.root()));
         let report = report.transpose()?;
         let search = report.as_ref().and_then(|report| report.search.as_ref());
@@ -233,6 +237,9 @@ impl<'a> Preflight<'a> {
         let staging = self.folder.stage()?;
         let one_test = self.context.tests().subset(&[0]);
         one_test.write_enlarged(&[], &staging, names::SET_STEM)?;
+        if self.context.pool.is_some() {
+            one_test.write_enlarged(&[], &staging, names::CHECKS_STEM)?;
+        }
         files_below(&staging)
     }
 }

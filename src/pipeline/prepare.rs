@@ -8,12 +8,12 @@ use crate::family::instances::{InstanceOptions, Instances};
 use crate::family::post_training::{Drawn, Method, PostTraining};
 use crate::family::pre_training::{Forecast, Plan, PreTraining};
 use crate::family::{
-    Baselines, Context, Family, HarmBasis, KillRule, MutantFamily, Scoring, ScoringReport,
-    SearchSetup,
+    Baselines, Context, Family, HarmBasis, KillRule, MarkBasis, MutantFamily, Scoring,
+    ScoringReport, SearchSetup,
 };
 use crate::memo::Memo;
 use crate::observer::Observer;
-use crate::search::{Panel, Search};
+use crate::search::{GeneratedTest, Panel, Search};
 use crate::store::{Identity, InputPaths, RunFolder};
 use crate::subject::{Probe, TestOrder};
 use crate::train::TrainCommand;
@@ -120,7 +120,7 @@ impl<'a> PreparedRun<'a> {
     }
 
     /// Those whose mutants are edits of the user's model or of its input.
-    pub fn edited_families(&self) -> impl Iterator<Item = &PostTraining<'a>> {
+    pub fn edited_families(&self) -> impl Iterator<Item = &PostTraining<'a>> + Clone {
         self.post_training.iter().chain(&self.release)
     }
 
@@ -135,6 +135,35 @@ impl<'a> PreparedRun<'a> {
             return Err(Error::Internal("this run is not prepared to search".into()));
         };
         Ok(setup.search(&self.memo, self.options.running.budget.deadline(phase)))
+    }
+
+    pub fn mark_basis(&self) -> MarkBasis {
+        let Self {
+            context, options, ..
+        } = self;
+        let task = &*context.subject().task;
+        let allowed_drop = options.harm.allowed_drop(task);
+        let real_margins = options.harm.real_margins(&context.test_margins(), task);
+        MarkBasis {
+            allowed_drop,
+            safe_margin: real_margins.safe_margin(allowed_drop),
+            kill_margin: self.rule.margin,
+            scoring: options.mutants.scoring,
+            budget: options.search.sizing.budget(context.subject()),
+        }
+    }
+
+    /// An image from the pool is judged by the model's answer, even if a review has corrected
+    /// that, since the review can be undone.
+    pub fn as_answered(&self, test: &GeneratedTest) -> GeneratedTest {
+        let real = self.context.inputs.pool_images.get(&test.origin.seed);
+        let answer = real
+            .filter(|_| test.is_real())
+            .map(|real| real.record.answer());
+        GeneratedTest {
+            label: answer.unwrap_or(test.label.clone()),
+            ..test.clone()
+        }
     }
 
     /// The baselines for a run that has generated `count` images.

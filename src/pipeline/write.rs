@@ -18,8 +18,8 @@ use crate::mutate::Role;
 use crate::mutate::post::Mutant;
 use crate::observer::{Observer, stage};
 use crate::report::{
-    self, DeviceReport, ModelReport, Report, Scores, TestsReport, WrongTest, classes_before,
-    rescore, tables,
+    self, DeviceReport, ModelReport, PoolReport, Report, Scores, TestsReport, WrongTest,
+    classes_before, rescore, tables,
 };
 use crate::store::{
     Expectations, Identity, RunFolder, names, set_digest, write_config, write_mutants,
@@ -60,6 +60,7 @@ impl ReportBuilder {
             findings: Vec::new(),
             scoring: run.scoring_report(),
             harm: None,
+            pool: context.pool.as_ref().map(PoolReport::of),
             search: None,
             mutants: Vec::new(),
             images: Vec::new(),

@@ -7,10 +7,10 @@ use crate::family::CAUGHT_SHARE;
 use crate::mutate::pre::{from_strength_on, strength, summary};
 
 impl Report {
-    /// For each new image, the pre-training operator that it was made for.
+    /// For each new image and check, the pre-training operator that it was made for.
     pub(crate) fn operators_of_images(&self) -> Vec<Option<&str>> {
         let mut operators = Vec::new();
-        for image in &self.images {
+        for image in self.marked_images() {
             let mut mutants = self.of(Family::PreTraining);
             let target = mutants.find(|mutant| Some(&mutant.id) == image.target.as_ref());
             operators.push(target.map(|mutant| mutant.operator.as_str()));

@@ -29,7 +29,7 @@ pub struct GateScores {
     pub random_after: Option<f64>,
     /// The same with as many images at the decision boundary, from a search that saw no mutant.
     pub boundary_after: Option<f64>,
-    /// The same with only the graded images, which are made without mutants too.
+    /// The same with only the graded images and the sample of any pool, which owe nothing to mutants.
     pub graded_after: Option<f64>,
     /// The share of the harmless ones that miss the pass marks.
     pub false_alarms: Option<f64>,
@@ -73,8 +73,8 @@ impl JudgedGate<'_> {
         let missed = 1.0 - self.scores.after?;
         (missed > MAX_WRONG_DECISIONS).then(|| {
             format!(
-                "The pass marks let {} of the harmful faults through. A higher --graded lowers \
-                 that, and `mutaug verify` sees more, since it reads scores.",
+                "The pass marks let {} of the harmful faults through. A large --pool of real images \
+                 or a higher --graded lowers that, and `mutaug verify` sees more, since it reads scores.",
                 percent(Some(missed))
             )
         })

@@ -2,7 +2,7 @@
 
 use super::gate::JudgedGate;
 use super::markup::{count, percent};
-use super::{Family, FamilyScores, Finding, Report, Role};
+use super::{Family, FamilyScores, Finding, ImagePurpose, ImageReport, Report, Role};
 use crate::stats::wilson;
 
 /// New images may kill one placebo in this many, the level of the statistical tests.
@@ -50,8 +50,22 @@ impl Report {
     }
 
     fn advice_on_classes(&self) -> Option<String> {
-        let sentence = super::without_tests(&self.untested_class_names)?;
-        Some(sentence + " Add a real image of each, since no new image can be made without one.")
+        let is_among = |images: &[ImageReport], class: &usize| {
+            let mut real = images
+                .iter()
+                .filter(|own| own.purpose == ImagePurpose::Real);
+            real.any(|image| image.label.classes().contains(class))
+        };
+        let untested = self.untested_classes.iter().zip(&self.untested_class_names);
+        let untested = untested.filter(|(class, _)| !is_among(&self.images, class));
+        let (classes, names): (Vec<usize>, Vec<String>) =
+            untested.map(|(class, name)| (class, name.clone())).unzip();
+        let checks = self.pool.as_ref().map_or(&[][..], |pool| &pool.checks);
+        let remedy = match classes.iter().all(|class| is_among(checks, class)) {
+            true => " The pass marks check images from the pool in their place.",
+            false => " Add a real image of each, since no new image can be made without one.",
+        };
+        Some(super::without_tests(&names)? + remedy)
     }
 
     /// The lower end of the 95% interval of [`Self::judged_score`], which `--min-score` tests.

@@ -9,6 +9,7 @@ pub(crate) mod html;
 mod judgement;
 mod label;
 pub(crate) mod markup;
+mod pool;
 mod rescore;
 pub(crate) mod sheet;
 mod shown;
@@ -25,13 +26,14 @@ pub use finding::Finding;
 pub use gate::GateScores;
 pub use harm::HarmReport;
 pub use label::LabelValue;
+pub use pool::PoolReport;
 pub(crate) use rescore::rescore;
 pub(crate) use shown::{Pair, Shown};
 pub use verification::{
-    Accuracies, Decision, EstimateBasis, FailedTest, ModelRecord, ReleaseCheck, ReleaseRule,
-    Resemblance, TestChanges, TestGroup, TestKind, Verification,
+    Accuracies, Decision, EstimateBasis, FailedTest, ModelRecord, PoolComparison, ReleaseCheck,
+    ReleaseRule, Resemblance, TestChanges, TestGroup, TestKind, Verification,
 };
-pub(crate) use verification::{Provenance, loss_in_words};
+pub(crate) use verification::{Provenance, Question, Questions, loss_in_words};
 pub use wrong_tests::WrongTest;
 
 pub use crate::config::{Extension, ExtensionKind};
@@ -90,6 +92,9 @@ pub struct Report {
     /// The score among the faults that would cost accuracy; absent with `--graded 0`.
     #[serde(default)]
     pub harm: Option<HarmReport>,
+    /// Present if images were taken from a pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<PoolReport>,
     /// How the new images were made; absent if there was no search.
     pub search: Option<SearchReport>,
     /// Every mutant and placebo.
@@ -339,6 +344,12 @@ pub struct ImageReport {
     /// Whether every version that loses no more than the allowed drop should pass it.
     #[serde(default)]
     pub must_pass: bool,
+    /// Whether its label is only the model's answer. That is never so in the enlarged set.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub label_is_guessed: bool,
+    /// For an image from the pool, the accuracy on real data that a failure on it stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loss: Option<f64>,
 }
 
 /// One class.
@@ -378,7 +389,14 @@ impl Report {
 
     /// The position of each of the report's images in the `outcomes`.
     pub(crate) fn positions_in(&self, outcomes: &Outcomes) -> Result<Vec<usize>> {
-        let files = self.images.iter().map(|image| &image.file);
+        let mut positions = self.marked_positions_in(outcomes)?;
+        positions.truncate(self.images.len());
+        Ok(positions)
+    }
+
+    /// The same, followed by those of the pool's checks.
+    pub(crate) fn marked_positions_in(&self, outcomes: &Outcomes) -> Result<Vec<usize>> {
+        let files = self.marked_images().map(|image| &image.file);
         outcomes
             .positions(files)
             .ok_or_else(|| Error::Internal("an image is scored that was never judged".into()))
@@ -388,7 +406,14 @@ impl Report {
     pub(crate) fn label_name(&self, label: &LabelValue) -> String {
         label.in_words(|index| {
             let class = self.classes.iter().find(|class| class.index == index);
-            class.map(|class| class.name.clone())
+            let untested = self.untested_classes.iter().zip(&self.untested_class_names);
+            let mut untested = untested
+                .filter(|&(&own, _)| own == index)
+                .map(|(_, name)| name);
+            class
+                .map(|class| &class.name)
+                .or_else(|| untested.next())
+                .cloned()
         })
     }
 

@@ -4,6 +4,7 @@ use mutaug_datasets::Image;
 
 use super::sheet::{self, Cell};
 use super::{ImageReport, Report};
+use crate::search::GeneratedTest;
 
 /// More pairs would make a picture too long to look through. report.html shows them all.
 const MAX_PAIRS_ON_SHEET: usize = 400;
@@ -14,6 +15,10 @@ const SHEET_COLUMNS: usize = 5;
 
 pub struct Shown<'a> {
     pub accepted: Vec<Pair<'a>>,
+    /// The pool's images that are only checks.
+    pub checks: Vec<(&'a ImageReport, &'a GeneratedTest)>,
+    /// Of all the model's classes.
+    pub class_names: Vec<String>,
     /// Those that reviews have rejected, each with the number of its review.
     pub rejected: Vec<(usize, Pair<'a>)>,
     /// The first of the report's wrong tests.

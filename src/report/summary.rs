@@ -6,7 +6,9 @@ use mutaug_datasets::system::terminal;
 
 use super::gate::JudgedGate;
 use super::markup::{count, percent, points};
-use super::{Extension, Family, FamilyScores, HarmReport, ImagePurpose, Report, Role, Verdict};
+use super::{
+    Extension, Family, FamilyScores, HarmReport, ImagePurpose, PoolReport, Report, Role, Verdict,
+};
 
 use crate::family::Scoring;
 use crate::harm::MIN_GRADED_IMAGES;
@@ -23,6 +25,9 @@ impl Display for Report {
         }
         if self.search.is_some() {
             self.write_additions(f)?;
+        }
+        for sentence in self.pool.iter().flat_map(PoolReport::sentences) {
+            writeln!(f, "{sentence}")?;
         }
         for sentence in [
             self.extensions_used(),
@@ -65,21 +70,22 @@ impl Report {
         if classes > 1 {
             write!(f, " in {classes} classes")?;
         }
-        match self.graded_count() {
-            0 => writeln!(f, "."),
-            graded => writeln!(
-                f,
-                ": {} to kill mutants, and {graded} graded ones to measure harm.",
-                self.tests.generated - graded
-            ),
+        let [kill, graded, real] = [ImagePurpose::Kill, ImagePurpose::Graded, ImagePurpose::Real]
+            .map(|purpose| self.count_of(purpose));
+        let mut parts = Vec::new();
+        parts.extend((real > 0).then(|| format!("{real} from the pool")));
+        parts.push(format!("{kill} to kill mutants"));
+        parts.extend((graded > 0).then(|| format!("{graded} graded ones to measure harm")));
+        match &parts[..] {
+            [earlier @ .., last] if !earlier.is_empty() => {
+                writeln!(f, ": {}, and {last}.", earlier.join(", "))
+            }
+            _ => writeln!(f, "."),
         }
     }
 
     pub(crate) fn graded_count(&self) -> usize {
-        let images = self.images.iter();
-        images
-            .filter(|image| image.purpose == ImagePurpose::Graded)
-            .count()
+        self.count_of(ImagePurpose::Graded)
     }
 
     fn write_gate(&self, f: &mut Formatter, gate: &JudgedGate) -> fmt::Result {
@@ -92,8 +98,11 @@ impl Report {
         );
         self.write_row(f, &what, scores.before, scores.after)?;
         self.write_baselines(f, scores.random_after, scores.boundary_after)?;
-        if self.graded_count() > 0 {
-            let what = "with only the graded images, also made without mutants";
+        if self.graded_count() > 0 || self.pool.is_some() {
+            let what = match self.pool {
+                Some(_) => "with only the images that were chosen without mutants",
+                None => "with only the graded images, also made without mutants",
+            };
             writeln!(f, "    {what:<62}{:>8}", percent(scores.graded_after))?;
         }
         let what = format!(
@@ -278,7 +287,7 @@ impl Report {
         if score.is_none() {
             return Ok(());
         }
-        let what = if self.control_images() == self.tests.generated {
+        let what = if self.control_images() == self.marked_images().count() {
             format!("with as many {images} instead")
         } else {
             format!("with {} {images} instead", self.control_images())
@@ -309,6 +318,9 @@ impl Report {
             .chain(self.of(Family::Release));
         if !mutants.clone().any(|mutant| mutant.before.counts()) {
             return "No mutant could be scored. Try other --operators, or --subtle.".into();
+        }
+        if let Some(pool) = &self.pool {
+            return pool.advice();
         }
         let survivors = mutants
             .filter(|mutant| mutant.before == Verdict::Survived)

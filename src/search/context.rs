@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use mutaug_transforms::Bounds;
+use mutaug_transforms::{Bounds, Recipe};
 
-use super::generated::{GeneratedTest, Origin, as_tests};
+use super::generated::{GeneratedTest, ImagePurpose, Origin, as_tests};
 use super::size::SearchSize;
 use super::transforms::Changes;
 use crate::engine::Outputs;
@@ -122,6 +122,24 @@ impl Search<'_> {
         work: impl Fn(&Job) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         side_by_side(attempts, self.subject.max_side_by_side(), work)
+    }
+
+    /// A real image as it is, on which the model has this `margin`.
+    pub fn real_image(&self, seed: &Seed, margin: f32) -> GeneratedTest {
+        GeneratedTest {
+            origin: Origin {
+                seed: seed.position,
+                recipe: Recipe::default(),
+                figures: self.gate.measure_from(seed, &seed.framed),
+                margin,
+                target: None,
+                kills: Vec::new(),
+                purpose: ImagePurpose::Real,
+            },
+            label: seed.label.clone(),
+            image: seed.image.clone(),
+            framed: seed.framed.clone(),
+        }
     }
 
     /// Makes the image of an origin again.

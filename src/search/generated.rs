@@ -20,6 +20,8 @@ pub enum ImagePurpose {
     Kill,
     /// To measure how much accuracy the next version loses.
     Graded,
+    /// It was not made, but taken from the pool.
+    Real,
 }
 
 impl ImagePurpose {
@@ -28,6 +30,7 @@ impl ImagePurpose {
         match self {
             Self::Kill => "kill",
             Self::Graded => "graded",
+            Self::Real => "real",
         }
     }
 }
@@ -104,6 +107,10 @@ impl GeneratedTest {
 
     pub fn is_graded(&self) -> bool {
         self.origin.purpose == ImagePurpose::Graded
+    }
+
+    pub fn is_real(&self) -> bool {
+        self.origin.purpose == ImagePurpose::Real
     }
 
     pub(super) fn aimed_at(mut self, target: &str) -> Self {

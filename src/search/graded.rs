@@ -1,10 +1,12 @@
 //! The search for graded images: images at chosen margins, made without looking at any mutant.
 //!
 //! They stand in for the hard real images that a test set lacks. So each is changed no more than it
-//! takes to reach its margin, and by smooth changes where those suffice.
+//! takes to reach its margin, and by smooth changes where those suffice. It stays as sharp as its seed,
+//! since softer images would hide what a sharpening or a blur costs.
 
 use std::ops::RangeInclusive;
 
+use mutaug_transforms::Statistics;
 use rayon::prelude::*;
 
 use super::attempt::{Attempt, Effort};
@@ -16,6 +18,7 @@ use super::seed_use::SeedUse;
 use super::size::{BOLD_WHOLE_IMAGE_RATE, ROUND};
 use super::strategies::Step;
 use crate::Result;
+use crate::model::View;
 use crate::validity::{Figures, Seed};
 
 /// The images that are sought together.
@@ -26,7 +29,8 @@ const MAX_TRIES_PER_IMAGE: usize = 3;
 /// deviation as a share of their bounds.
 const RANDOM_STARTS: usize = 4;
 const START_DEVIATION: f32 = 0.4;
-/// Gradient steps, of which all but the last ones leave single pixels alone.
+/// Gradient steps, of which all but the last ones leave single pixels alone, and the tone too: they
+/// would dim every image, which real hard ones are not.
 const MAX_STEPS: usize = 24;
 const LAST_STEPS: usize = 8;
 /// Smooth changes are given up sooner, once this many steps have not taken the margin this much
@@ -37,6 +41,8 @@ const MIN_PROGRESS: f32 = 0.9;
 const STEP_LENGTH: f32 = 0.25;
 /// A margin within this factor of its aim is near enough.
 const NEAR_ENOUGH: f32 = 1.2;
+/// A step of sharpening raises an image's fineness by about this factor less one.
+const FINENESS_PER_SHARPENING: f32 = 0.9;
 /// Multiples of this irrational number spread evenly between 0 and 1, however many are taken.
 const GOLDEN_FRACTION: f32 = 0.618_034;
 
@@ -150,8 +156,8 @@ fn approach(attempt: &Attempt, tasks: &mut [Task]) -> Result<()> {
             break;
         }
         let images: Vec<Rendered> = open
-            .par_iter()
-            .map(|task| task.current.render(&search.subject.view))
+            .par_iter_mut()
+            .map(|task| task.render_sharp(&search.subject.view))
             .collect::<Result<_>>()?;
         let pass = attempt
             .guides
@@ -165,7 +171,8 @@ fn approach(attempt: &Attempt, tasks: &mut [Task]) -> Result<()> {
                     .constraints(image.seed, &task.seed_figures, &image.framed);
             let mut gradients = pass.gradients(nth, &task.current, image, constraints);
             if step + LAST_STEPS < steps && task.idle_steps < MAX_IDLE_STEPS {
-                let [.., residual] = gradients.healthy.groups_mut();
+                let [_, _, tone, _, residual] = gradients.healthy.groups_mut();
+                tone.fill(0.0);
                 residual.fill(0.0);
             }
             let step = Step {
@@ -199,6 +206,20 @@ impl<'a> Task<'a> {
             nearest: f32::INFINITY,
             idle_steps: 0,
         }
+    }
+
+    /// Renders it once to see how much detail it has lost, and again with that made up for.
+    fn render_sharp(&mut self, view: &View) -> Result<Rendered<'a>> {
+        let fineness = |framed: &[u8]| Statistics::fineness(framed, view.preprocessing.size);
+        self.current.recipe_mut().sharpen(0.0);
+        let own = fineness(&self.current.render(view)?.framed);
+        let lacking = fineness(&self.current.seed.framed) / own - 1.0;
+        if lacking.is_finite() {
+            self.current
+                .recipe_mut()
+                .sharpen(lacking / FINENESS_PER_SHARPENING);
+        }
+        self.current.render(view)
     }
 
     /// Returns the healthy margin of an image, and keeps it if it is valid and the best yet.

@@ -37,7 +37,7 @@ pub use attempt::{Attempt, Evaluation};
 pub use baselines::{boundary_baseline, random_baseline, without_mutants};
 pub use candidate::Candidate;
 pub use context::{Panel, RoundedScreens, Search};
-pub use cover::smallest_subset;
+pub use cover::{Offer, cover, smallest_subset};
 pub use decorrelate::{IMAGES_PER_TARGET, Quota, against_instances};
 pub use generated::{GeneratedTest, ImagePurpose, Origin, as_tests};
 pub use graded::add_graded;

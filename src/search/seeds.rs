@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mutaug_datasets::Label;
 use mutaug_transforms::Statistics;
 use rayon::prelude::*;
 
@@ -27,37 +26,35 @@ const MIN_SHARE_OF_MEDIAN_RANGE: f32 = 0.5;
 pub struct UsableImage {
     /// Its position in its set.
     pub position: usize,
+    pub class: Option<usize>,
     /// The model's margin on it.
     pub margin: f32,
 }
 
 /// Seeds from every class in turn, the rarest class first. Within a class, those nearest to the
-/// decision boundary go first, since they need the least change. `labels` and `load` go by position.
+/// decision boundary go first, since they need the least change. `load` goes by position.
 pub fn choose_seeds(
     subject: &Subject,
     gate: &Gate,
     changes: Changes,
     mut usable: Vec<UsableImage>,
-    labels: &[Label],
     load: impl Fn(usize) -> Result<Seed> + Sync,
 ) -> Result<Vec<Seed>> {
     usable.sort_by(|a, b| a.margin.total_cmp(&b.margin));
     let mut classes = Turns::new(1);
     let mut queue = Vec::new();
-    for UsableImage { position, .. } in usable {
-        queue.push((classes.take(labels[position].class()), position));
-    }
     let mut sizes: BTreeMap<Option<usize>, usize> = BTreeMap::new();
-    for label in labels {
-        *sizes.entry(label.class()).or_default() += 1;
+    for image in usable {
+        queue.push((classes.take(image.class), image));
+        *sizes.entry(image.class).or_default() += 1;
     }
-    queue.sort_by_key(|&(turn, position)| (turn, sizes[&labels[position].class()]));
+    queue.sort_by_key(|(turn, image)| (*turn, sizes[&image.class]));
     let affordable = MAX_SEED_BYTES / subject.view.preprocessing.input_size();
     queue.truncate(affordable.clamp(1, MAX_SEEDS));
     let seeds = queue
         .par_iter()
-        .map(|&(_, position)| {
-            let seed = load(position)?;
+        .map(|(_, image)| {
+            let seed = load(image.position)?;
             // If the gate refuses an image, it would refuse most of those made from it.
             Ok(gate.is_typical(&seed, &seed.framed).then_some(seed))
         })

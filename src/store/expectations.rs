@@ -68,7 +68,7 @@ impl Expectations {
     /// Makes the healthy judges' failures those on the images that the `report` has now.
     pub fn set_healthy_failures(&mut self, report: &Report, outcomes: &Outcomes) -> Result<()> {
         let original = report.tests.original;
-        let images = report.positions_in(outcomes)?;
+        let images = report.marked_positions_in(outcomes)?;
         for (failed, judge) in self.healthy.iter_mut().zip(&outcomes.healthy_judges) {
             failed.retain(|&test| test < original);
             for (test, &image) in (original..).zip(&images) {

@@ -26,6 +26,9 @@ pub struct Identity {
     pub(super) tests: String,
     /// Of the training set, the recipe and the user's own instances.
     other_inputs: String,
+    /// Of the pool's images and labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
     /// Those that decide the results.
     settings: toml::Table,
 }
@@ -57,6 +60,7 @@ impl Identity {
             model,
             tests: set_digest(&inputs.tests)?,
             other_inputs: hash(&other_inputs(options, inputs)?.join("\0")),
+            pool: None,
             settings,
         })
     }
@@ -67,9 +71,11 @@ impl Identity {
             model,
             tests,
             other_inputs,
+            pool,
             settings,
         } = self;
-        hash(&format!("{model}{tests}{other_inputs}{settings}"))
+        let pool = pool.as_deref().unwrap_or_default();
+        hash(&format!("{model}{tests}{other_inputs}{pool}{settings}"))
     }
 
     /// Nothing if the run lacks the file, or has an earlier version of it.
@@ -95,8 +101,10 @@ impl Identity {
             Some(Change::Tests)
         } else if self.other_inputs != stored.other_inputs {
             Some(Change::Other)
+        } else if !differing.is_empty() {
+            Some(Change::Settings(differing))
         } else {
-            (!differing.is_empty()).then_some(Change::Settings(differing))
+            (self.pool != stored.pool).then_some(Change::Pool)
         }
     }
 }
@@ -131,6 +139,7 @@ pub(super) fn other_inputs(options: &Options, inputs: &Inputs) -> Result<Vec<Str
 pub enum Change {
     Model,
     Tests,
+    Pool,
     /// By their keys.
     Settings(BTreeSet<String>),
     /// Not known more exactly.
@@ -140,13 +149,17 @@ pub enum Change {
 impl Change {
     /// Whether a run that only scored would have had the same results.
     pub fn concerns_only_the_search(&self) -> bool {
-        matches!(self, Self::Settings(own) if own.iter().all(|key| keys::SEARCH.contains(&key.as_str())))
+        match self {
+            Self::Settings(own) => own.iter().all(|key| keys::SEARCH.contains(&key.as_str())),
+            other => *other == Self::Pool,
+        }
     }
 
     pub fn describe(&self) -> String {
         match self {
             Self::Model => "the model has changed".into(),
             Self::Tests => "the tests' images or labels have changed".into(),
+            Self::Pool => "the pool's images or labels have changed".into(),
             Self::Settings(keys) => {
                 let flags =
                     Vec::from_iter(keys.iter().map(|key| format!("--{}", key.escape_debug())));

@@ -1,21 +1,20 @@
-//! The generated images of a run as files, on their own and in the enlarged set.
+//! The new images of a run as files of their own.
 
-use std::fs;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use mutaug_datasets::{Dataset, Image, Label, Purpose};
-use mutaug_transforms::Bounds;
+use mutaug_datasets::Image;
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
-use super::identity::set_digest;
-use super::names::{GENERATED, REJECTED, SET_STEM};
+use super::names::{GENERATED, POOL_IMAGES, REJECTED};
 use super::recipes::{StoredImage, StoredImages, Words};
-use crate::config::Reading;
-use crate::family::{Inputs, SeedSource};
+use crate::family::Inputs;
 use crate::files::write_staged;
-use crate::report::{ImageReport, Pair, Report};
-use crate::search::GeneratedTest;
+use crate::pool::{PoolImage, Standing};
+use crate::report::{ImageReport, Pair};
+use crate::search::{GeneratedTest, ImagePurpose};
+use crate::subject::Subject;
 use crate::{Error, Result};
 
 /// Of a SHA-256 in hexadecimal: enough to tell apart the few images of one seed.
@@ -31,11 +30,13 @@ pub struct SavedImage {
     pub report: ImageReport,
     /// The number of the review that has rejected it, if one has.
     pub review: Option<usize>,
+    pub standing: Standing,
 }
 
 /// An image is named by its contents, so that a name in a review always means the same image.
 pub fn file_name(test: &GeneratedTest) -> String {
-    format!("seed{}{}", test.origin.seed, name_ending(&test.image))
+    let start = if test.is_real() { "real" } else { "seed" };
+    format!("{start}{}{}", test.origin.seed, name_ending(&test.image))
 }
 
 pub fn is_named_after(file: &str, image: &Image) -> bool {
@@ -47,32 +48,58 @@ fn name_ending(image: &Image) -> String {
     format!("-{}.png", &digest[..NAME_DIGITS])
 }
 
+/// The image with this `file` name, wherever it lies in the run `folder`, unless it has changed.
+fn decode(folder: &Path, file: &str, channels: usize) -> Option<Image> {
+    let places = [GENERATED, POOL_IMAGES, REJECTED].map(|place| folder.join(place).join(file));
+    let image = places.iter().find_map(|path| Image::open(path).ok())?;
+    Some(image.with_channels(channels)).filter(|image| is_named_after(file, image))
+}
+
+fn missing(path: &Path) -> Error {
+    let cause = "it is missing or has changed; put it back as it was, or reject it";
+    Error::file(path, cause)
+}
+
+fn place_of(standing: Standing, file: &str) -> PathBuf {
+    match standing {
+        Standing::Test => Path::new(GENERATED).join(file),
+        _ => Path::new(POOL_IMAGES).join(file),
+    }
+}
+
 impl SavedImage {
     /// Decodes the image's file in the run `folder`. If that is gone or changed, a whole recipe
     /// makes the image again.
-    fn load(inputs: &Inputs, stored: &StoredImage, bounds: &Bounds, folder: &Path) -> Result<Self> {
-        let subject = &inputs.subject;
+    fn load(
+        inputs: &Inputs,
+        stored: &StoredImage,
+        all: &StoredImages,
+        folder: &Path,
+    ) -> Result<Self> {
+        let (subject, bounds) = (&inputs.subject, &all.bounds);
         let origin = stored.origin.clone();
+        let record = all.record_of(&origin);
+        let standing = all.standing_of(&origin);
+        let path = folder.join(place_of(standing, &stored.file));
+        if record.is_some() && !inputs.pool_images.contains_key(&origin.seed) {
+            return Err(missing(&path));
+        }
         let seed = inputs.seed(origin.seed)?;
-        let path = folder.join(GENERATED).join(&stored.file);
-        let decoded =
-            Image::open(&path).or_else(|_| Image::open(&folder.join(REJECTED).join(&stored.file)));
-        let decoded = decoded.map(|image| image.with_channels(seed.image.channels));
-        let test = match decoded {
-            Ok(image) if is_named_after(&stored.file, &image) => {
+        let test = match decode(folder, &stored.file, seed.image.channels) {
+            Some(image) => {
                 let framed = subject.view.frame(image.clone());
                 GeneratedTest {
                     framed: framed.map_err(|cause| Error::file(&path, cause))?,
-                    label: origin.label(&seed, bounds, subject)?,
+                    label: match record {
+                        Some(record) => record.label(),
+                        None => origin.label(&seed, bounds, subject)?,
+                    },
                     origin,
                     image,
                 }
             }
-            _ if stored.words.is_some() => {
-                let cause = "it is missing or has changed; put it back as it was, or reject it";
-                return Err(Error::file(&path, cause));
-            }
-            _ => origin.replay(&seed, bounds, subject)?,
+            None if stored.words.is_some() => return Err(missing(&path)),
+            None => origin.replay(&seed, bounds, subject)?,
         };
         if file_name(&test) != stored.file {
             let cause = "it is missing, and its recipe gives other pixels here; use the machine \
@@ -90,7 +117,7 @@ impl SavedImage {
             recipe: words.recipe,
             change: words.change,
             change_size: seed.distance_to(&test.framed),
-            seed_name: inputs.seed_set().image_name(origin.seed).map(String::from),
+            seed_name: inputs.seed_name(origin.seed).map(String::from),
             name_in_set: None,
             margin: origin.margin,
             figures: origin.figures,
@@ -98,6 +125,8 @@ impl SavedImage {
             kills: Vec::new(),
             purpose: origin.purpose,
             must_pass: false,
+            label_is_guessed: record.is_some_and(|record| record.given_label().is_none()),
+            loss: record.map(|record| record.cost_of(record.stake)),
         };
         Ok(Self {
             file: stored.file.clone(),
@@ -105,7 +134,13 @@ impl SavedImage {
             seed: seed.image,
             report,
             review: None,
+            standing,
         })
+    }
+
+    /// From the run folder.
+    pub fn path(&self) -> PathBuf {
+        place_of(self.standing, &self.file)
     }
 
     pub fn pair<'a>(&'a self, report: &'a ImageReport) -> Pair<'a> {
@@ -118,11 +153,32 @@ impl SavedImage {
 }
 
 impl StoredImages {
+    /// The images that the run in `folder` has taken from its pool, as far as their files are whole.
+    /// The pool itself is not needed.
+    pub fn load_pool(&self, inputs: &Inputs, folder: &Path) -> BTreeMap<usize, PoolImage> {
+        let Subject { view, .. } = &inputs.subject;
+        let [_, _, channels] = inputs.tests.fixed_size().unwrap_or(view.preprocessing.size);
+        let all = Vec::from_iter(self.accepted.iter().chain(self.rejected_images()));
+        let real = all
+            .into_par_iter()
+            .filter(|own| own.origin.purpose == ImagePurpose::Real);
+        let loaded = real.filter_map(|stored| {
+            let image = decode(folder, &stored.file, channels)?;
+            let real = PoolImage {
+                record: self.record_of(&stored.origin)?.clone(),
+                framed: view.frame(image.clone()).ok()?,
+                image,
+            };
+            Some((stored.origin.seed, real))
+        });
+        loaded.collect()
+    }
+
     /// The accepted images of the run in `folder`.
     pub fn load_accepted(&self, inputs: &Inputs, folder: &Path) -> Result<Vec<SavedImage>> {
         self.accepted
             .par_iter()
-            .map(|image| SavedImage::load(inputs, image, &self.bounds, folder))
+            .map(|image| SavedImage::load(inputs, image, self, folder))
             .collect()
     }
 
@@ -131,7 +187,7 @@ impl StoredImages {
         self.rejected
             .par_iter()
             .flat_map(|rejection| {
-                let image = SavedImage::load(inputs, &rejection.image, &self.bounds, folder);
+                let image = SavedImage::load(inputs, &rejection.image, self, folder);
                 let review = Some(rejection.review);
                 image.map(|image| SavedImage { review, ..image })
             })
@@ -139,8 +195,9 @@ impl StoredImages {
     }
 }
 
-pub fn write_png(staging: &Path, file: &str, image: &Image) -> Result<()> {
-    write_staged(&staging.join(GENERATED).join(file), &image.to_png())
+pub fn write_png(staging: &Path, stored: &StoredImages, test: &GeneratedTest) -> Result<()> {
+    let path = place_of(stored.standing_of(&test.origin), &file_name(test));
+    write_staged(&staging.join(path), &test.image.to_png())
 }
 
 pub fn write_rejected(staging: &Path, rejected: &[SavedImage]) -> Result<()> {
@@ -150,80 +207,4 @@ pub fn write_rejected(staging: &Path, rejected: &[SavedImage]) -> Result<()> {
             &image.test.image.to_png(),
         )
     })
-}
-
-/// Makes each of the `images` and its copy in the `enlarged` set one file with two names, where the
-/// file system allows that. Only large ones are worth it.
-fn share_files(images: &[SavedImage], enlarged: &Dataset, staging: &Path) {
-    let first = enlarged.len().saturating_sub(images.len());
-    for (position, image) in (first..enlarged.len()).zip(images) {
-        let own = staging.join(GENERATED).join(&image.file);
-        let link = own.with_extension("link");
-        if let Some(copy) = enlarged.image_path(position)
-            && fs::read(copy).ok() == fs::read(&own).ok()
-            && fs::hard_link(&own, &link).is_ok()
-            && fs::rename(&link, copy).is_err()
-        {
-            _ = fs::remove_file(link);
-        }
-    }
-}
-
-/// An enlarged set, as it is read back.
-pub struct EnlargedSet {
-    pub digest: String,
-    pub labels: Vec<Label>,
-    /// For each image that is a file, its path from the run folder.
-    pub files: Vec<Option<String>>,
-}
-
-/// Writes the recipes and the enlarged set, and enters the accepted `images` in the `report`.
-pub fn write_enlarged_set(
-    inputs: &Inputs,
-    reading: &Reading,
-    stored: &StoredImages,
-    images: &[SavedImage],
-    staging: &Path,
-    report: &mut Report,
-) -> Result<EnlargedSet> {
-    stored.write(staging)?;
-    let labelled: Vec<(Image, Label)> = images
-        .iter()
-        .map(|image| (image.test.image.clone(), image.test.label.clone()))
-        .collect();
-    let tests = &inputs.tests;
-    let seeds = match inputs.seed_source {
-        SeedSource::Tests => images.iter().map(|image| image.test.origin.seed).collect(),
-        _ => Vec::new(),
-    };
-    let numbers = stored.numbers();
-    let path = tests.write_enlarged_from_seeds(&labelled, &numbers, &seeds, staging, SET_STEM)?;
-
-    // The names and the digest are those of the set as `verify` will read it.
-    let mut options = reading.of_any_set(Purpose::Any, inputs.subject.classes());
-    options.kind = Some(inputs.subject.task.kind().labels());
-    let enlarged = Dataset::open(&path, &options)?;
-    if stored.accepted.iter().any(|image| image.words.is_some()) {
-        share_files(images, &enlarged, staging);
-    }
-    report.images = (tests.len()..enlarged.len())
-        .zip(images)
-        .map(|(position, image)| ImageReport {
-            name_in_set: enlarged.image_name(position).map(String::from),
-            ..image.report.clone()
-        })
-        .collect();
-    report.tests.generated = images.len();
-    report.tests.path = path_in_run(&path, staging);
-    let file_at = |position| Some(path_in_run(enlarged.image_path(position)?, staging));
-    Ok(EnlargedSet {
-        digest: set_digest(&enlarged)?,
-        labels: enlarged.labels().to_vec(),
-        files: (0..enlarged.len()).map(file_at).collect(),
-    })
-}
-
-fn path_in_run(staged: &Path, staging: &Path) -> String {
-    let relative = staged.strip_prefix(staging).unwrap_or(staged);
-    relative.display().to_string().replace('\\', "/")
 }

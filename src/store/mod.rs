@@ -14,15 +14,14 @@ mod publish;
 mod recipes;
 mod results;
 mod run;
+mod sets;
 mod unchanged;
 
 pub use expectations::Expectations;
 pub use file_list::{FileList, files_below};
 pub use folder::RunFolder;
 pub use identity::{Change, Identity, given_mutants, set_digest};
-pub use images::{
-    EnlargedSet, SavedImage, file_name, write_enlarged_set, write_png, write_rejected,
-};
+pub use images::{SavedImage, file_name, write_png, write_rejected};
 pub use pass_marks::write_pass_marks;
 pub use protection::{InputPaths, check_set_folder, files_of_run, is_same_file};
 pub use publish::{Author, Receipt, Update};
@@ -32,4 +31,5 @@ pub use results::{
     write_reference, write_reports,
 };
 pub use run::{StoredRun, read_report, read_settings};
+pub use sets::{MarkedSet, write_sets};
 pub use unchanged::change_since;

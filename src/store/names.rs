@@ -18,6 +18,10 @@ pub const GENERATED: &str = "generated";
 pub const MANIFEST: &str = "generated/manifest.csv";
 /// What the names of an enlarged set start with. The rest depends on its format.
 pub const SET_STEM: &str = "tests";
+/// The same for the set of the pass marks, if the run has a pool.
+pub const CHECKS_STEM: &str = "checks";
+/// The images from the pool that are no new tests.
+pub const POOL_IMAGES: &str = "generated/pool";
 
 // What later commands read.
 pub const CONFIG: &str = "config.toml";

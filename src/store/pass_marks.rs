@@ -5,8 +5,8 @@ use std::path::Path;
 use mutaug_datasets::Label;
 use serde::Serialize;
 
-use super::images::EnlargedSet;
 use super::names::PASS_MARKS;
+use super::sets::MarkedSet;
 use crate::family::Outcomes;
 use crate::harm::Mark;
 use crate::report::{LabelValue, Report};
@@ -49,15 +49,17 @@ pub fn write_pass_marks(
     staging: &Path,
     report: &Report,
     outcomes: &Outcomes,
-    set: &EnlargedSet,
+    set: &MarkedSet,
     subject: &Subject,
 ) -> Result<()> {
     let Some(trial) = &outcomes.marks else {
         return Ok(());
     };
-    let marks = trial.with_images(&report.positions_in(outcomes)?).marks();
+    let marks = trial
+        .with_images(&report.marked_positions_in(outcomes)?)
+        .marks();
     let contents = PassMarks {
-        set: &report.tests.path,
+        set: report.marked_set(),
         allowed_drop: trial.allowed_drop,
         tolerance: report.model.tolerance,
         thresholds: subject.task.thresholds(subject.model.graph.output_size()),
@@ -67,7 +69,7 @@ pub fn write_pass_marks(
 }
 
 impl<'a> Group<'a> {
-    fn of(mark: &'a Mark, set: &'a EnlargedSet) -> Self {
+    fn of(mark: &'a Mark, set: &'a MarkedSet) -> Self {
         let scope = match mark.has_new_images {
             true => "all tests",
             false => "original tests",

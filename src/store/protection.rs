@@ -10,7 +10,7 @@ use super::file_list::{FileList, files_below};
 use super::folder::{RunFolder, is_run_folder};
 use super::identity::{given_mutants, healthy_files};
 use super::migrate;
-use super::names::{PRIVATE, SET_STEM, classes_copy};
+use super::names::{CHECKS_STEM, PRIVATE, SET_STEM, classes_copy};
 use super::publish::Author;
 use crate::config::{CACHE, Settings};
 use crate::family::Inputs;
@@ -43,6 +43,8 @@ impl InputPaths {
         let others = [
             &settings.tests,
             &settings.labels,
+            &settings.pool,
+            &settings.pool_labels,
             &settings.classes,
             &settings.train,
             &settings.recipe,
@@ -63,9 +65,14 @@ impl InputPaths {
 
     /// Enough for [`Self::check_output_folder`].
     pub fn folders_in(settings: &Settings) -> Self {
-        let named = [&settings.tests, &settings.train, &settings.mutants]
-            .into_iter()
-            .flatten();
+        let named = [
+            &settings.tests,
+            &settings.train,
+            &settings.pool,
+            &settings.mutants,
+        ]
+        .into_iter()
+        .flatten();
         Self {
             files: Vec::new(),
             folders: named.filter(|path| path.is_dir()).cloned().collect(),
@@ -237,7 +244,21 @@ pub fn files_of_run(folder: &Path) -> Result<FileList> {
 /// Fails if someone else's files lie where the enlarged set of `tests` will be a folder, and would
 /// be read as part of it.
 pub fn check_set_folder(folder: &RunFolder, results: &FileList, tests: &Dataset) -> Result<()> {
-    let set_folder = folder.path(SET_STEM);
+    check_folder_of(SET_STEM, folder, results, tests)?;
+    // Without a pool, the other name is the user's to take.
+    match results.paths().any(|path| path.starts_with(CHECKS_STEM)) {
+        true => check_folder_of(CHECKS_STEM, folder, results, tests),
+        false => Ok(()),
+    }
+}
+
+fn check_folder_of(
+    stem: &str,
+    folder: &RunFolder,
+    results: &FileList,
+    tests: &Dataset,
+) -> Result<()> {
+    let set_folder = folder.path(stem);
     let is_folder_format = matches!(
         tests.format(),
         Format::Folders | Format::ImageFolder | Format::Csv | Format::Tsv | Format::JsonLines
@@ -250,14 +271,14 @@ pub fn check_set_folder(folder: &RunFolder, results: &FileList, tests: &Dataset)
         .flat_map(|path| path.ancestors().skip(1))
         .collect();
     for file in files_below(&set_folder)? {
-        let path = Path::new(SET_STEM).join(&file);
+        let path = Path::new(stem).join(&file);
         let is_hidden = file
             .iter()
             .any(|part| part.as_encoded_bytes().starts_with(b"."));
         if is_hidden || results.contains(&path) {
             continue;
         }
-        let is_shared = !own_folders.contains(Path::new(SET_STEM));
+        let is_shared = !own_folders.contains(Path::new(stem));
         let class_folder: PathBuf = path.iter().take(2).collect();
         let adds_class = class_folder != path && !own_folders.contains(&*class_folder);
         let is_read_as_test =

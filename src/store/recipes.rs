@@ -1,5 +1,6 @@
 //! The generated images of a run as recipes, from which small ones can be made again.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use mutaug_datasets::Image;
@@ -9,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::names::RECIPES;
 use super::run::read_report;
 use crate::family::SearchBasis;
-use crate::search::{GeneratedTest, Origin};
+use crate::pool::{PoolRecord, Standing};
+use crate::search::{GeneratedTest, ImagePurpose, Origin};
 use crate::{Result, files};
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// A recipe is stored whole if it changes at most this many single values, as for 32x32 colour
 /// pixels. A photo's would be twice the size of its file.
 const MAX_STORED_RESIDUAL: usize = 32 * 32 * 3;
@@ -20,7 +22,7 @@ const MAX_STORED_RESIDUAL: usize = 32 * 32 * 3;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct StoredImages {
     pub bounds: Bounds,
-    /// In the order of the enlarged set.
+    /// In the order that they have in their sets.
     pub accepted: Vec<StoredImage>,
     /// Those that a person has rejected, which can be brought back.
     pub rejected: Vec<Rejection>,
@@ -28,6 +30,9 @@ pub struct StoredImages {
     pub targets: Vec<String>,
     #[serde(default)]
     pub search: Option<SearchBasis>,
+    /// For each image from the pool, by its number as a seed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pool: BTreeMap<usize, PoolRecord>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,7 +42,7 @@ pub struct StoredImage {
     /// Decides the name of its file in the enlarged set. Older runs went by its position.
     #[serde(default)]
     number: Option<usize>,
-    /// Present if the recipe is stored without its changes of single pixels.
+    /// Present if no stored recipe makes it again: it is real, or has too many changed pixels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub words: Option<Words>,
 }
@@ -83,6 +88,7 @@ impl StoredImages {
             rejected: Vec::new(),
             targets: Vec::new(),
             search: None,
+            pool: BTreeMap::new(),
         }
     }
 
@@ -105,6 +111,25 @@ impl StoredImages {
         self.rejected.iter().map(|rejection| &rejection.image)
     }
 
+    /// There is one for an image that is itself from the pool.
+    pub fn record_of(&self, origin: &Origin) -> Option<&PoolRecord> {
+        let record = self.pool.get(&origin.seed);
+        record.filter(|_| origin.purpose == ImagePurpose::Real)
+    }
+
+    pub fn standing_of(&self, origin: &Origin) -> Standing {
+        let record = self.record_of(origin);
+        record.map_or(Standing::Test, PoolRecord::standing)
+    }
+
+    /// The number of the last review that is in force, if there is one.
+    pub fn last_review(&self) -> Option<usize> {
+        let labelling = self.pool.values().filter_map(|record| record.review);
+        labelling
+            .chain(self.rejected.iter().map(|own| own.review))
+            .max()
+    }
+
     /// The seeds that have had an image rejected, and are not used again.
     pub fn barred_seeds(&self) -> Vec<usize> {
         self.rejected_images()
@@ -116,7 +141,7 @@ impl StoredImages {
     pub fn accept(&mut self, file: String, test: &GeneratedTest) {
         let mut origin = test.origin.clone();
         let [.., residual] = origin.recipe.groups();
-        let is_large = residual.len() > MAX_STORED_RESIDUAL;
+        let is_large = residual.len() > MAX_STORED_RESIDUAL || test.is_real();
         let words = is_large.then(|| Words::of(&origin.recipe, &self.bounds, &test.image));
         if is_large {
             origin.recipe.drop_residual();

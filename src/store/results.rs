@@ -15,8 +15,10 @@ use crate::family::{Inputs, Outcomes};
 use crate::files::{self, write_staged};
 use crate::harm::Reference;
 use crate::mutate::post::Mutant;
+use crate::pool::Standing;
 use crate::report::html::Page;
 use crate::report::{Report, Shown, tables};
+use crate::subject::class_names;
 use crate::task::TaskKind;
 use crate::{Error, Result};
 
@@ -36,10 +38,19 @@ pub fn write_reports(
     write_staged(&staging.join(MANIFEST), &tables::manifest(&report.images)?)?;
     let wrong = report.tests.wrong.iter().take(MAX_WRONG_TESTS_SHOWN);
     let wrong = wrong.filter(|wrong| wrong.test < inputs.tests.len());
+    let with = |standing| accepted.iter().filter(move |own| own.standing == standing);
+    let checks = report.pool.iter().flat_map(|pool| &pool.checks);
     let shown = Shown {
-        accepted: std::iter::zip(accepted, &report.images)
+        accepted: std::iter::zip(with(Standing::Test), &report.images)
             .map(|(image, report)| image.pair(report))
             .collect(),
+        checks: std::iter::zip(with(Standing::Check), checks)
+            .map(|(image, report)| (report, &image.test))
+            .collect(),
+        class_names: class_names(
+            &Vec::from_iter(0..inputs.subject.classes().unwrap_or(0)),
+            &inputs.tests,
+        ),
         rejected: rejected
             .iter()
             .filter_map(|image| Some((image.review?, image.pair(&image.report))))
@@ -48,7 +59,7 @@ pub fn write_reports(
             .map(|wrong| inputs.test_as_saved(wrong.test))
             .collect::<Result<_>>()?,
     };
-    if !accepted.is_empty() {
+    if !shown.accepted.is_empty() {
         let sheet = shown.contact_sheet(report);
         write_staged(&staging.join(CONTACT_SHEET), &sheet.to_png())?;
     }

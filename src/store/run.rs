@@ -43,7 +43,7 @@ impl StoredRun {
         let mut settings = own.only(&groups)?;
         settings.tests.clone_from(&own.tests);
         if self.report.search.is_some() {
-            settings.tests = Some(self.folder.join(&self.report.tests.path));
+            settings.tests = Some(self.folder.join(self.report.marked_set()));
             settings.split = Some(ReadOptions::ALL_SPLITS.into());
             settings.images = None;
             settings.labels = None;
@@ -65,7 +65,7 @@ impl StoredRun {
                 .iter()
                 .position(|image| image.file == *file)
         };
-        let files = report.images.iter().map(|image| &image.file);
+        let files = report.marked_images().map(|image| &image.file);
         match files.map(position_of).collect::<Option<Vec<usize>>>() {
             Some(positions) if reference.margins.tests == report.tests.original => {
                 Ok(Some(reference.with_images(&positions)))

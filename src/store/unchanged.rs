@@ -17,7 +17,9 @@ use crate::model::Graph;
 impl StoredRun {
     /// The present identity. It is an error if the `options` or the `inputs` are not the run's.
     pub fn require_unchanged(&self, options: &Options, inputs: &Inputs) -> Result<Identity> {
-        let present = Identity::of(options, inputs)?;
+        let mut present = Identity::of(options, inputs)?;
+        // The run has its own copies of the pool's images, so the pool may change or go.
+        present.pool = Identity::read(&self.folder.join(IDENTITY))?.and_then(|own| own.pool);
         match change_since(&self.folder, &present, inputs)? {
             Some(change) => Err(change.refusal(options, &self.folder)),
             None => Ok(present),
@@ -26,7 +28,8 @@ impl StoredRun {
 
     /// Whether `set` has the images and labels that the run left, or nothing if that is unknown.
     pub fn is_final_set(&self, set: &Dataset, expected: &Expectations) -> Result<Option<bool>> {
-        let has_length = set.len() == self.report.tests.original + self.report.images.len();
+        let has_length =
+            set.len() == self.report.tests.original + self.report.marked_images().count();
         Ok(match &expected.set {
             Some(digest) => Some(set_digest(set)? == *digest && has_length),
             None => migrate::is_final_set(set, self),

@@ -47,7 +47,7 @@ impl Photos {
         {
             return Ok(image.clone());
         }
-        Ok(at_saved_size(view, set.image(index)?))
+        Ok(view.at_saved_size(set.image(index)?))
     }
 
     fn reduced(
@@ -64,7 +64,7 @@ impl Photos {
         let has_room = self.lock().bytes < MAX_BYTES;
         let is_large = image.height * image.width > MAX_QUICK_PIXELS;
         let reduced = Arc::new(Reduced {
-            at_saved_size: (has_room && is_large).then(|| at_saved_size(view, image.clone())),
+            at_saved_size: (has_room && is_large).then(|| view.at_saved_size(image.clone())),
             framed: frame(view, set, index, image)?,
         });
         if has_room {
@@ -92,9 +92,4 @@ pub fn frame_from_set(view: &View, set: &Dataset, index: usize) -> Result<Vec<u8
 fn frame(view: &View, set: &Dataset, index: usize, image: Image) -> Result<Vec<u8>> {
     view.frame(image)
         .map_err(|cause| Error::Input(format!("{}: {cause}", set.origin(index))))
-}
-
-fn at_saved_size(view: &View, image: Image) -> Image {
-    let [_, _, channels] = view.preprocessing.size;
-    view.framing.at_saved_size(image.with_channels(channels))
 }

@@ -13,6 +13,7 @@ mod references;
 mod second_opinion;
 mod seed;
 
+pub use built_in::is_near_duplicate;
 pub use check::{NewImage, ValidityCheck};
 pub use constraints::Constraint;
 pub use figures::Figures;

@@ -8,7 +8,7 @@ use crate::subject::Subject;
 use crate::task::Movement;
 
 pub struct Seed {
-    /// Its position in the set that it comes from.
+    /// Its position in the set that it comes from. Those of a pool follow the others.
     pub position: usize,
     pub label: Label,
     /// At the size in which the images made from it are saved.
@@ -30,21 +30,36 @@ impl Seed {
         tests: &Dataset,
         is_test: bool,
     ) -> Result<Self> {
-        let size = subject.view.preprocessing.size;
         let image = match tests.fixed_size() {
             Some([_, _, channels]) => set.image(position)?.with_channels(channels),
             None => subject.photos.at_saved_size(&subject.view, set, position)?,
         };
         let framed = subject.frame(set, position)?;
+        let label = set.labels()[position].clone();
         Ok(Self {
-            position,
-            label: set.labels()[position].clone(),
-            image,
             test_position: is_test.then_some(position),
+            ..Self::new(subject, position, label, image, framed)
+        })
+    }
+
+    /// A seed that is no test.
+    pub fn new(
+        subject: &Subject,
+        position: usize,
+        label: Label,
+        image: Image,
+        framed: Vec<u8>,
+    ) -> Self {
+        let size = subject.view.preprocessing.size;
+        Self {
+            position,
+            label,
+            image,
+            test_position: None,
             signature: Signature::new(&framed, size),
             contrast: Statistics::new(&framed, size).contrast,
             framed,
-        })
+        }
     }
 
     /// The height, width and channels of [`Self::image`].

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mutaug::Scoring;
-use mutaug::report::{Report, Role, Verdict};
+use mutaug::report::{ImagePurpose, Report, Role, Verdict};
 
 use crate::support::{SCORED, SMALL, TestDir, assert_same_verdicts, file_names, post_training};
 
@@ -102,10 +102,13 @@ fn a_review_finds_the_killers_that_an_adaptive_run_stopped_before() {
     };
     assert!(known_kills(&adaptive) < known_kills(&exact));
 
-    let names = file_names(&exact.images);
-    dir.write("list", names[..names.len() - 20].join("\n"));
-    let [truth, found] =
-        ["exact", "adaptive"].map(|run| dir.report(&format!("review {run} --reject list")));
+    // Only the graded images are sure to be the same in both.
+    let [truth, found] = [("exact", &exact), ("adaptive", &adaptive)].map(|(run, report)| {
+        let mut aimed = report.images.clone();
+        aimed.retain(|image| image.purpose == ImagePurpose::Kill);
+        dir.write("list", file_names(&aimed).join("\n"));
+        dir.report(&format!("review {run} --reject list"))
+    });
     assert_eq!(verdicts(&found), verdicts(&truth));
     assert!(post_training(&found).held_out_after > post_training(&found).held_out_before);
     assert_same_verdicts(&dir.report("review adaptive --undo"), &adaptive);

@@ -21,6 +21,7 @@ mod marks;
 mod models;
 #[cfg(unix)]
 mod ownership;
+mod pool;
 mod pre_training;
 mod predictions;
 mod review;

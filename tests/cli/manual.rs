@@ -41,8 +41,8 @@ fn the_guide_can_be_followed() {
     let dir = TestDir::new();
     for command in commands_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/guide.md")) {
         match command.split(' ').next() {
-            Some("check") => {
-                for (from, to) in [("lenet5.onnx", "model.onnx"), ("weak.npz", "tests.npz")] {
+            Some("dataset") => {
+                for (from, to) in [("lenet5.onnx", "model.onnx"), ("digits.npz", "digits.npz")] {
                     std::fs::copy(dir.path("mutaug-demo/inputs").join(from), dir.path(to)).unwrap();
                 }
             }

@@ -41,7 +41,7 @@ fn every_fixture_is_verified_exported_reviewed_undone_and_refilled() {
             .unwrap()
             .map(|entry| entry.unwrap().file_name()),
     );
-    assert!(names.len() >= 11);
+    assert!(names.len() >= 12);
     for name in names.iter().map(|name| name.to_str().unwrap()) {
         eprintln!("{name}");
         let dir = with_fixture(name);
@@ -323,7 +323,7 @@ fn a_run_with_every_output_and_local_faults_is_verified_and_exported() {
             serde_json::json!(stored.untested_classes)
         );
     }
-    let mut repeated = dir.report("augment --config run/config.toml");
-    assert!(repeated.scores.gate.take().is_some(), "it gains pass marks");
-    assert_same_verdicts(&repeated, &stored);
+    let repeated = dir.report("augment --config run/config.toml");
+    assert!(repeated.scores.gate.is_some(), "it gains pass marks");
+    assert_eq!(verdicts_by_id(&repeated), verdicts_by_id(&stored));
 }

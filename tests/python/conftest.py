@@ -1,6 +1,7 @@
 """Runs the program that MUTAUG names, on the models and data in ../shared."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -33,3 +34,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.name not in SELF_CONTAINED:
             item.add_marker(pytest.mark.skip(reason="needs ../shared"))
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield browser.new_page()
+        browser.close()

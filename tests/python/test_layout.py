@@ -23,6 +23,7 @@ LAYERS = [
     ["stats"],
     ["harm"],
     ["validity"],
+    ["pool"],
     ["search"],
     ["family"],
     ["config"],

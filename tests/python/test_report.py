@@ -10,17 +10,8 @@ import mutaug
 import numpy as np
 import pytest
 from conftest import LENET, WEAK, run
-from playwright.sync_api import sync_playwright
 
 MARKUP = "<img src=x onerror=alert(1)></script>&\"'"
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield browser.new_page()
-        browser.close()
 
 
 def test_the_report_loads_nothing_keeps_names_as_text_and_saves_a_review(tmp_path, page):

@@ -14,12 +14,17 @@ pub(crate) const AFFINE_CONTROLS: usize = 6;
 pub(crate) const TONE_CONTROLS: usize = 6;
 /// Amounts are described with one decimal, so a smaller one would read as zero.
 const MIN_DESCRIBED: f32 = 0.05;
+/// In steps of blurring. More would draw halos around edges.
+const MAX_SHARPENING: f32 = 1.0;
 
 /// The settings of every transformation, each in [-1, 1] as a share of its bound. Gradients and
 /// steps have the same form.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
     pub(crate) mirror: bool,
+    /// Makes up for the detail that resampling loses. No gradient moves it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) sharpening: f32,
     pub(crate) retouch: [f32; RETOUCH_CONTROLS],
     pub(crate) affine: [f32; AFFINE_CONTROLS],
     pub(crate) tone: [f32; TONE_CONTROLS],
@@ -67,7 +72,7 @@ impl Recipe {
 
     /// Whether every parameter is a number from -1 to 1.
     pub fn is_within_bounds(&self) -> bool {
-        self.values().all(|value| value.abs() <= 1.0)
+        self.values().all(|value| value.abs() <= 1.0) && self.sharpening.abs() <= MAX_SHARPENING
     }
 
     /// Moves every parameter back into its bounds.
@@ -107,6 +112,13 @@ impl Recipe {
         self
     }
 
+    /// Leaves out any blur, and sharpens by this `amount` more than before.
+    pub fn sharpen(&mut self, amount: f32) {
+        let [_, blur] = &mut self.retouch;
+        *blur = 0.0;
+        self.sharpening = (self.sharpening + amount).clamp(-MAX_SHARPENING, MAX_SHARPENING);
+    }
+
     /// The recipe, mirrored if `bounds` allow it.
     pub fn mirrored_if_allowed(self, bounds: &Bounds) -> Self {
         Self {
@@ -134,6 +146,7 @@ impl Recipe {
             ("warp", peak(&self.elastic) * bounds.warp * side, "px"),
             ("stroke", percent(stroke, bounds.stroke), "%"),
             ("blur", percent(blur, bounds.blur), "%"),
+            ("resharpen", percent(self.sharpening, 1.0), "%"),
             ("gamma", percent(gamma, bounds.tone), "%"),
             ("contrast", percent(contrast, bounds.tone), "%"),
             ("brightness", percent(brightness, bounds.tone), "%"),
@@ -160,4 +173,8 @@ pub(crate) fn peak(values: &[f32]) -> f32 {
 
 fn percent(share: f32, bound: f32) -> f32 {
     100.0 * share * bound
+}
+
+fn is_zero(value: &f32) -> bool {
+    *value == 0.0
 }

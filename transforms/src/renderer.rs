@@ -56,6 +56,7 @@ impl Renderer {
     pub fn identity(&self) -> Recipe {
         Recipe {
             mirror: false,
+            sharpening: 0.0,
             retouch: Default::default(),
             affine: Default::default(),
             tone: Default::default(),

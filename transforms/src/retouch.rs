@@ -20,6 +20,8 @@ pub struct Retouch {
     thicken: Vec<f32>,
     thin: Vec<f32>,
     blur: Vec<f32>,
+    /// What a whole step of blurring takes away.
+    detail: Vec<f32>,
     /// The largest residual of each value.
     allowance: Vec<f32>,
     pub residual: Grid,
@@ -50,6 +52,7 @@ impl Retouch {
             thicken,
             thin,
             blur: scaled_difference(&smooth, seed, bounds.blur),
+            detail: scaled_difference(seed, &smooth, 1.0),
             allowance,
             residual: Grid::new([height, width], MAX_RESIDUAL_SIDE, channels),
         };
@@ -73,6 +76,7 @@ impl Retouch {
                     &mut self.thicken,
                     &mut self.thin,
                     &mut self.blur,
+                    &mut self.detail,
                     &mut self.allowance,
                 ] {
                     change[start..][..channels].fill(0.0);
@@ -92,6 +96,11 @@ impl Retouch {
             .zip(seed);
         for (value, (((by_stroke, by_blur), allowance), seed)) in image.iter_mut().zip(changes) {
             *value = seed + stroke * by_stroke + blur * by_blur + *value * allowance;
+        }
+        if recipe.sharpening != 0.0 {
+            for (value, detail) in image.iter_mut().zip(&self.detail) {
+                *value += recipe.sharpening * detail;
+            }
         }
         image
     }

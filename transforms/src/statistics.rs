@@ -40,6 +40,22 @@ impl Statistics {
         }
     }
 
+    /// How fine an image's edges are, whatever its contrast. Unlike the roughness, it falls when a
+    /// clean edge is blurred.
+    pub fn fineness(pixels: &[u8], size: [usize; 3]) -> f32 {
+        let [_, width, channels] = size;
+        let bends = |step: usize| -> u64 {
+            let [middle, last] = [step, 2 * step].map(|at| pixels.get(at..).unwrap_or_default());
+            let triples = pixels.iter().zip(middle).zip(last);
+            let bend = |((&a, &b), &c)| (i32::from(a) + i32::from(c) - 2 * i32::from(b)).pow(2);
+            triples
+                .map(|triple: ((&u8, &u8), &u8)| bend(triple) as u64)
+                .sum()
+        };
+        let mean_square = (bends(channels) + bends(width * channels)) as f32 / pixels.len() as f32;
+        mean_square.sqrt() / Self::new(pixels, size).contrast.max(MIN_CONTRAST)
+    }
+
     /// The gradients by the pixels of the brightness, the contrast, the range and the roughness.
     /// Each end of the range is taken to move with the pixels at and beyond it.
     pub fn gradients(pixels: &[u8], size: [usize; 3]) -> [Vec<f32>; 4] {

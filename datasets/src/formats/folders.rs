@@ -8,11 +8,11 @@ use super::files::{self, CLASSES_FILE, number_in_name};
 use crate::decode::{has_image_extension, sniff_extension};
 use crate::error::{Fallible, InFile, Result, bail, counted, some_of};
 use crate::job::Job;
-use crate::labels::{Context, Labels, names_beside};
+use crate::labels::{Context, Labels, given_classes, names_beside};
 use crate::paths::file_name;
 use crate::source::Source;
 use crate::store::{Encoded, Place, Store};
-use crate::{Error, Format, Label, ReadOptions, limits, text};
+use crate::{Error, Format, Label, Purpose, ReadOptions, limits, text};
 
 /// Enough of a file's start to hold the signature of an image format.
 const SIGNATURE_BYTES: u64 = 32;
@@ -115,8 +115,8 @@ pub(super) fn read(root: &Path, options: &ReadOptions) -> Result<Source> {
     }
 
     let mut notes = Vec::new();
-    let labels = if paths.is_empty() {
-        paths = loose;
+    let labels = if paths.is_empty() || !may_be_classes(&names, options)? {
+        paths.splice(..0, loose);
         let problem = "its images have no labels; move them into a folder for each class, or list \
                        them in labels.csv";
         Labels::absent(options, problem).in_file(root)?
@@ -153,6 +153,19 @@ pub(super) fn read(root: &Path, options: &ReadOptions) -> Result<Source> {
         companions: vec![root.join(CLASSES_FILE)],
         is_split: false,
     })
+}
+
+/// Images from real use are often kept in folders by date or by camera.
+fn may_be_classes(folders: &[String], options: &ReadOptions) -> Result<bool> {
+    let list =
+        given_classes(options).in_file(options.classes.as_deref().unwrap_or(Path::new("")))?;
+    let is_class = |name: &String| match &list {
+        Some(list) if list.position(name).is_some() => true,
+        _ => {
+            text::index(name).is_some_and(|index| Some(index) < options.model_classes.max(Some(2)))
+        }
+    };
+    Ok(options.purpose != Purpose::Pool || folders.iter().any(is_class))
 }
 
 /// `path` from `root`, with forward slashes.

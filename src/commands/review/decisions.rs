@@ -1,7 +1,8 @@
-//! Moves images between the accepted and the rejected ones.
+//! What a review changes: which images are rejected, and which of the pool's have labels.
 
 use std::path::Path;
 
+use mutaug_datasets::Label;
 use serde::{Deserialize, Serialize};
 
 use crate::report::Report;
@@ -16,6 +17,14 @@ pub struct Tally {
     /// Those on the list that an earlier review had dropped already.
     pub dropped_before: usize,
     pub restored: usize,
+    /// Images from the pool whose label is the model's answer, and those with another.
+    #[serde(default)]
+    pub confirmed: usize,
+    #[serde(default)]
+    pub corrected: usize,
+    /// Those whose labels were taken back.
+    #[serde(default)]
+    pub unlabelled: usize,
 }
 
 /// Rejects the images with these `names`, which were read from the file `list`. A name is that in
@@ -26,9 +35,13 @@ pub fn reject(
     names: &[String],
     list: &Path,
 ) -> Result<Tally> {
-    let review = stored.rejected.last().map_or(1, |last| last.review + 1);
+    let review = stored.last_review().map_or(1, |last| last + 1);
     let name_in_set = |file: &str| {
-        let image = report.images.iter().find(|image| image.file == file)?;
+        let corrected = report.pool.iter().flat_map(|pool| &pool.corrected);
+        let image = report
+            .marked_images()
+            .chain(corrected)
+            .find(|image| image.file == file)?;
         image.name_in_set.clone()
     };
     let mut tally = Tally::default();
@@ -62,9 +75,35 @@ pub fn reject(
     Ok(tally)
 }
 
-/// Puts the images of the last review of the `run` back in their places.
+/// Gives the pool's images, in their order, the `labels` that were read from the file `table`.
+pub fn label(stored: &mut StoredImages, labels: &[Option<Label>], table: &Path) -> Result<Tally> {
+    let review = stored.last_review().map_or(1, |last| last + 1);
+    let mut tally = Tally::default();
+    for (record, label) in stored.pool.values_mut().zip(labels) {
+        match (label, record.given_label()) {
+            (Some(label), Some(earlier)) if *label != earlier => {
+                let cause = format!(
+                    "{:?} has another label already; undo the review that gave it, or correct the \
+                     pool",
+                    record.name
+                );
+                return Err(Error::file(table, cause));
+            }
+            (Some(label), None) => {
+                record.set_label(Some(label));
+                (record.joins, record.review) = (true, Some(review));
+                tally.confirmed += usize::from(record.is_confirmed());
+                tally.corrected += usize::from(!record.is_confirmed());
+            }
+            _ => {}
+        }
+    }
+    Ok(tally)
+}
+
+/// Takes back the labels of the last review of the `run`, or puts its images back in their places.
 pub fn undo(stored: &mut StoredImages, run: &Path) -> Result<Tally> {
-    let Some(last) = stored.rejected.last().map(|last| last.review) else {
+    let Some(last) = stored.last_review() else {
         return Err(Error::file(run, "it has no review to undo"));
     };
     let mut tally = Tally::default();
@@ -72,6 +111,15 @@ pub fn undo(stored: &mut StoredImages, run: &Path) -> Result<Tally> {
         let position = rejection.position.min(stored.accepted.len());
         stored.accepted.insert(position, rejection.image);
         tally.restored += 1;
+    }
+    for record in stored
+        .pool
+        .values_mut()
+        .filter(|own| own.review == Some(last))
+    {
+        record.set_label(None);
+        (record.joins, record.review) = (false, None);
+        tally.unlabelled += 1;
     }
     stored.fill_in_numbers();
     Ok(tally)

@@ -1,4 +1,4 @@
-//! Lets a person drop generated images, and bring them back.
+//! Lets a person drop generated images, label those from a pool, and take either back.
 
 mod decisions;
 mod list;
@@ -9,13 +9,16 @@ use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
 use mutaug_datasets::system::terminal;
+use sha2::{Digest, Sha256};
 
 use self::decisions::Tally;
 use crate::observer::Observer;
 use crate::report::Report;
 use crate::report::markup::count;
-use crate::store::{Receipt, RunFolder, StoredImages, is_same_file, names, read_report};
-use crate::{Error, Result};
+use crate::store::{
+    Receipt, RunFolder, StoredImages, is_same_file, names, read_report, read_settings,
+};
+use crate::{Error, Result, files, open};
 
 /// Drops the generated images that `list` names, one a line, from the finished run in `folder`, and
 /// rewrites its set, scores and report. A later [`augment`](crate::augment) replaces them.
@@ -61,6 +64,34 @@ impl Review {
             observer,
             |stored, report| decisions::reject(stored, report, &names, list),
         )
+    }
+
+    /// Confirms or corrects the labels of the run's images from its pool, by a `table` with the
+    /// columns `file` and `label`. Those images join the enlarged set.
+    pub fn label(run: &Path, table: &Path, observer: &dyn Observer) -> Result<Self> {
+        let folder = RunFolder::reopen(run)?;
+        let command = format!("label {:x}", Sha256::digest(files::read(table)?));
+        Self::carry_out(folder, command, observer, |stored, report| {
+            match &report.pool {
+                None => {
+                    return Err(Error::file(
+                        run,
+                        "it was made without --pool, so it has no images to label",
+                    ));
+                }
+                Some(pool) if pool.is_training_set => {
+                    let cause =
+                        "its pool is the model's training set, whose images must not become tests";
+                    return Err(Error::file(run, cause));
+                }
+                Some(_) => {}
+            }
+            let options = open::options(&read_settings(run)?)?;
+            let reading = open::pool_reading(&options, &rewrite::open_on_cpu(&options)?);
+            let names = Vec::from_iter(stored.pool.values().map(|own| own.name.clone()));
+            let given = open::read_labels(table, &names, &reading, observer)?;
+            decisions::label(stored, &given.labels, table)
+        })
     }
 
     /// Does what [`undo_review`] does, but for the confirmation.
@@ -131,6 +162,30 @@ impl Display for Review {
             let images = count(tally.restored, "image");
             return write!(f, "Brought back {images}, so the run has {left}.");
         }
+        if tally.unlabelled > 0 {
+            let labels = count(tally.unlabelled, "label");
+            return write!(f, "Took back {labels}, so the run has {left}.");
+        }
+        let run = as_shell_argument(self.folder.root());
+        let Tally {
+            confirmed,
+            corrected,
+            ..
+        } = tally;
+        if confirmed + corrected > 0 {
+            return write!(
+                f,
+                "Added {} to the enlarged set. The model is right on {confirmed} of them.\n\
+                 To undo this: mutaug review {run} --undo",
+                count(confirmed + corrected, "labelled image")
+            );
+        }
+        if tally.dropped + tally.dropped_before == 0 {
+            return write!(
+                f,
+                "These images have those labels already. Nothing was changed."
+            );
+        }
         if tally.dropped == 0 {
             let images = count(tally.dropped_before, "image");
             return write!(
@@ -148,7 +203,6 @@ impl Display for Review {
                 " An earlier review had rejected {more} more on the list already."
             )?;
         }
-        let run = as_shell_argument(self.folder.root());
         write!(f, "\nTo undo this: mutaug review {run} --undo")
     }
 }

@@ -12,11 +12,12 @@ use crate::family::post_training::complete_killers;
 use crate::family::{Inputs, Outcomes};
 use crate::observer::{Observer, keep_going};
 use crate::open;
+use crate::pool::Standing;
 use crate::report::{Report, rescore};
 use crate::store::{
     Author, Expectations, FileList, Receipt, RunFolder, SavedImage, StoredImages, StoredRun,
     Update, check_set_folder, files_of_run, names, read_mutants, read_outcomes, read_report,
-    write_enlarged_set, write_outcomes, write_pass_marks, write_png, write_rejected, write_reports,
+    write_outcomes, write_pass_marks, write_png, write_rejected, write_reports, write_sets,
 };
 
 /// The files that no review affects.
@@ -43,7 +44,8 @@ pub fn rewrite(
     let stored = StoredRun::open(run)?;
     let options = &open::options(&stored.settings)?;
     options.on_threads(|| {
-        let inputs = open_on_cpu(options)?;
+        let mut inputs = open_on_cpu(options)?;
+        inputs.pool_images = after.load_pool(&inputs, run);
         let identity = stored.require_unchanged(options, &inputs)?;
         let mut expected = Expectations::read(run)?;
         report.trained = 0;
@@ -51,7 +53,7 @@ pub fn rewrite(
             Some(stored) => stored,
             None => rejudge(options, run, &mut report, &mut expected, before, observer)?,
         };
-        if before.accepted.len() == after.accepted.len() {
+        if before.accepted.len() == after.accepted.len() && before.pool == after.pool {
             return read_report(run);
         }
         let earlier = replaceable_files(folder, &inputs)?;
@@ -65,9 +67,9 @@ pub fn rewrite(
         let images = after.load_accepted(&inputs, run)?;
         images
             .par_iter()
-            .try_for_each(|image| write_png(&staging, &image.file, &image.test.image))?;
+            .try_for_each(|image| write_png(&staging, after, &image.test))?;
         let reading = &options.reading;
-        let set = write_enlarged_set(&inputs, reading, after, &images, &staging, &mut report)?;
+        let set = write_sets(&inputs, reading, after, &images, &staging, &mut report)?;
         expected.set = Some(set.digest.clone());
         if let Some(search) = &mut report.search {
             search.rejected = after.rejected.len();
@@ -111,7 +113,8 @@ fn completed(
 ) -> Result<Outcomes> {
     let mut completed = outcomes.clone();
     if !outcomes.stopped_early.is_empty() {
-        let tests = Vec::from_iter(images.iter().map(|image| image.test.clone()));
+        let tests = images.iter().filter(|own| own.standing == Standing::Test);
+        let tests = Vec::from_iter(tests.map(|image| image.test.clone()));
         let positions = report.positions_in(outcomes)?;
         let mutants = read_mutants(run)?;
         complete_killers(
@@ -135,7 +138,7 @@ fn stored_outcomes(run: &Path, report: &Report, after: &StoredImages) -> Result<
 }
 
 /// Few mutants run on them, so no GPU is looked for.
-fn open_on_cpu(options: &Options) -> Result<Inputs> {
+pub fn open_on_cpu(options: &Options) -> Result<Inputs> {
     let mut inputs = open::inputs(&open::options(&Settings {
         device: Some(Device::Cpu),
         ..options.settings.clone()

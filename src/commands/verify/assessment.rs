@@ -3,6 +3,7 @@
 use super::baseline::Baseline;
 use super::counts::flips;
 use super::next_version::{NextVersion, Scores};
+use super::pool::RealImages;
 use crate::config::Options;
 use crate::harm::{
     self, Count, Estimator, Evidence, Observation, Outputs, Pair, RealMargins, Reference, Response,
@@ -24,6 +25,8 @@ pub struct Assessment {
     pub estimate: EstimatedDrop,
     /// The part of it that is in classes without tests, which holds for a retraining too.
     pub untested: EstimatedDrop,
+    /// The part that is in classes which a pool lacks, by the tests and the outputs.
+    pub beyond_pool: f64,
     pub basis: EstimateBasis,
     pub count: Count,
     pub evidence: Evidence,
@@ -40,12 +43,15 @@ pub fn assess(
     baseline: &Baseline,
     next: &NextVersion,
     untested: &[usize],
+    real_images: Option<&RealImages>,
     options: &Options,
 ) -> Option<Assessment> {
     let reference = baseline.reference.as_ref()?;
     let scores = &next.scores;
     let task = &*scores.task;
-    let real = options.harm.real_margins(&reference.margins, task);
+    let mut margins = reference.margins.clone();
+    margins.pool = real_images.and_then(|own| own.margins).or(margins.pool);
+    let real = options.harm.real_margins(&margins, task);
     let allowed_drop = options.harm.allowed_drop(task);
     let labels = scores.tests.labels();
     let probes = baseline.probes();
@@ -96,7 +102,7 @@ pub fn assess(
         .as_ref()
         .map(|model| reference.weights.change_in(&model.weights));
     let estimator = Estimator::new(real, allowed_drop);
-    Some(Assessment {
+    let mut assessment = Assessment {
         estimate: estimator.estimate(&observation),
         basis: EstimateBasis {
             allowed_drop,
@@ -104,20 +110,52 @@ pub fn assess(
             error_rate: real.error_rate,
             error_rate_source: real.source,
             graded: reference.graded_count(),
+            real_images: None,
             has_scores: evidence == Evidence::Logits,
         },
         by_margins: estimator.by_margins(&observation),
         untested: estimator.in_untested_classes(&observation),
+        beyond_pool: 0.0,
         count: observation.count,
         causes: harm::causes(reference, &real, &observation, &response, weights),
         training: Training::shown_by(&observation, &real, reference.margins.errors),
         real,
         evidence,
         weights,
-    })
+    };
+    if let Some(images) = real_images {
+        assessment.add_real_images(images, baseline, next);
+    }
+    Some(assessment)
 }
 
 impl Assessment {
+    /// Where they measure the loss, they replace the estimate. Otherwise they can only raise it.
+    fn add_real_images(&mut self, images: &RealImages, baseline: &Baseline, next: &NextVersion) {
+        // Of a class that the pool lacks, only the tests know.
+        let labels = next.scores.tests.labels();
+        let is_unknown = |&test: &usize| {
+            !labels[test]
+                .classes()
+                .iter()
+                .any(|own| images.classes.contains(own))
+        };
+        let unknown = flips(baseline, next, (0..baseline.original).filter(is_unknown));
+        let lost = unknown.broken.saturating_sub(unknown.fixed);
+        let cost_of_test = (baseline.original as f64).recip();
+        self.beyond_pool = lost as f64 * cost_of_test + self.untested.value;
+        let costs = [images.costs.clone(), vec![cost_of_test; lost]].concat();
+
+        let loss = harm::loss_from_costs(&costs, images.usual_cost, self.real.source);
+        if images.measure {
+            self.estimate = loss.combined(self.untested, |own, untested| own + untested);
+            self.basis.smallest_drop = self.basis.smallest_drop.min(self.basis.allowed_drop);
+            self.basis.real_images = Some(images.images);
+        } else if loss.low > self.estimate.value {
+            self.estimate = self.estimate.at_least(loss);
+        }
+    }
+
     /// Where the weights are unknown or say nothing clear, the answers decide. With `has_judges`,
     /// the user expects retrainings.
     pub fn shows_retraining(&self, has_judges: bool) -> bool {

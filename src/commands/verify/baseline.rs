@@ -103,9 +103,9 @@ impl<'a> Baseline<'a> {
         self.run().map(|run| &run.report)
     }
 
-    /// The new images, in their order in the set.
-    pub fn images(&self) -> &[ImageReport] {
-        self.report().map_or(&[], |report| &report.images)
+    /// The new images and any checks from a pool, in their order in the set.
+    pub fn images(&self) -> impl Iterator<Item = &ImageReport> {
+        self.report().into_iter().flat_map(Report::marked_images)
     }
 
     /// The tests, if they are open already and the `options` would read them in the same way.

@@ -2,6 +2,7 @@
 
 use super::baseline::Baseline;
 use super::next_version::NextVersion;
+use super::pool::RealImages;
 use crate::family::untested_classes;
 use crate::subject::{class_names, classes_in_words};
 
@@ -19,14 +20,20 @@ pub struct Classes {
 }
 
 impl Classes {
-    pub fn of(baseline: &Baseline, next: &NextVersion, tested_only: bool) -> Self {
+    pub fn of(
+        baseline: &Baseline,
+        next: &NextVersion,
+        real: Option<&RealImages>,
+        tested_only: bool,
+    ) -> Self {
         let scores = &next.scores;
         let old = baseline
             .outputs()
             .map_or(scores.classes, |outputs| scores.task.classes(outputs));
         // Top classes do not say how many classes there are.
         let known = old.filter(|_| scores.are_given || baseline.reference.is_some());
-        let untested = untested_classes(&scores.tests.labels()[..baseline.original], known);
+        let mut untested = untested_classes(&scores.tests.labels()[..baseline.original], known);
+        untested.retain(|class| real.is_none_or(|real| !real.classes.contains(class)));
         let claimed = if tested_only {
             Vec::new()
         } else {

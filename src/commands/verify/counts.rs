@@ -45,15 +45,20 @@ pub fn new_failures(baseline: &Baseline, next: &NextVersion) -> Vec<FailedTest> 
         if baseline.had_failed(test) && answers.is_finite(test) {
             continue;
         }
-        let file = image_of(baseline, test).map(|image| image.file.clone());
+        let image = image_of(baseline, test);
         failures.push(FailedTest {
             test,
             label: (&next.tests.labels()[test]).into(),
-            name: match &file {
-                Some(file) => format!("generated/{file}"),
+            name: match image {
+                Some(ImageReport {
+                    purpose: ImagePurpose::Real,
+                    seed_name: Some(name),
+                    ..
+                }) => format!("{name} in the pool"),
+                Some(image) => format!("generated/{}", image.file),
                 None => next.tests.origin(test),
             },
-            file,
+            file: image.map(|image| image.file.clone()),
             kind: kind_of(baseline, test),
             answer: answers.given[test].as_ref().map(LabelValue::from),
         });
@@ -63,12 +68,13 @@ pub fn new_failures(baseline: &Baseline, next: &NextVersion) -> Vec<FailedTest> 
 
 fn image_of<'a>(baseline: &'a Baseline, test: usize) -> Option<&'a ImageReport> {
     let position = test.checked_sub(baseline.original)?;
-    baseline.images().get(position)
+    baseline.images().nth(position)
 }
 
 fn kind_of(baseline: &Baseline, test: usize) -> TestKind {
     match image_of(baseline, test) {
         None => TestKind::Original,
+        Some(image) if image.purpose == ImagePurpose::Real => TestKind::Real,
         Some(image) if image.must_pass => TestKind::MustPass,
         Some(image) if image.purpose == ImagePurpose::Graded => TestKind::Graded,
         Some(_) => TestKind::Kill,

@@ -3,7 +3,8 @@
 
 use super::assessment::Assessment;
 use super::classes::Classes;
-use crate::harm::{Evidence, MIN_GRADED_IMAGES, ROUND_DROPS};
+use crate::family::{HARMFUL, HARMLESS};
+use crate::harm::{Disagreements, Evidence, MIN_GRADED_IMAGES, ROUND_DROPS};
 use crate::report::markup::{count, in_points, points};
 use crate::report::{
     Decision, ErrorRateSource, EstimatedDrop, ReleaseCheck, TestGroup, loss_in_words,
@@ -23,6 +24,8 @@ pub struct Grounds<'a> {
     /// There is none for a run that did not measure harm.
     pub assessment: Option<&'a Assessment>,
     pub allowed_drop: f64,
+    /// Those on the pool, as far as they have labels.
+    pub disagreements: Option<Disagreements>,
     pub is_strict: bool,
     pub is_retrained: bool,
     pub groups: &'a [TestGroup],
@@ -37,10 +40,24 @@ pub struct Grounds<'a> {
 }
 
 impl Grounds<'_> {
-    /// The estimate for a changed copy, and the tests' own measurement for a retraining.
+    /// What the labelled disagreements measure, where that counts: an estimate is narrower, so it
+    /// stands if it holds for the version, decides, and is not contradicted.
+    pub fn by_labels(&self) -> Option<EstimatedDrop> {
+        let (assessment, measured) = self.assessment.zip(self.disagreements?.loss())?;
+        let measured = measured.plus(assessment.beyond_pool);
+        let is_contradicted = assessment.basis.real_images.is_some()
+            && !(measured.low..=measured.high).contains(&assessment.estimate.value);
+        let estimate_stands = self.goes_by_estimate()
+            && self.estimated_loss(assessment).verdict != Decision::Undecided
+            && !is_contradicted;
+        (!estimate_stands).then_some(measured)
+    }
+
+    /// That, or else the estimate for a changed copy and the tests' own measurement for a retraining.
     pub fn drop(&self) -> Option<EstimatedDrop> {
         let assessment = self.assessment?;
         match self.goes_by_estimate() {
+            _ if let Some(measured) = self.by_labels() => Some(measured),
             _ if assessment.shows_memorising() => None,
             true => Some(assessment.estimate),
             false => assessment.count.measurement(&assessment.real),
@@ -51,6 +68,7 @@ impl Grounds<'_> {
         let loss = self
             .assessment
             .map(|assessment| match self.goes_by_estimate() {
+                _ if let Some(measured) = self.by_labels() => self.labelled_loss(measured),
                 true => self.estimated_loss(assessment),
                 false => self.measured_loss(assessment),
             });
@@ -102,8 +120,8 @@ impl Grounds<'_> {
         if estimate.high <= self.allowed_drop {
             return ReleaseCheck::new(LOSS, Decision::Pass, finding);
         }
-        let mut steps = Vec::new();
-        if assessment.evidence != Evidence::Logits {
+        let mut steps = vec![self.use_of_pool()];
+        if assessment.evidence != Evidence::Logits && basis.real_images.is_none() {
             steps.push("Give the version's logits, which show far more than its answers.".into());
             if basis.graded < MIN_GRADED_IMAGES {
                 steps.push(
@@ -122,6 +140,26 @@ impl Grounds<'_> {
             ));
         }
         undecided(LOSS, finding + " The interval reaches beyond that.", steps)
+    }
+
+    /// As pass marks do, it tells a harmless version from a harmful one. A hundred labels are too
+    /// few to keep the whole interval on one side of the allowed drop.
+    fn labelled_loss(&self, drop: EstimatedDrop) -> ReleaseCheck {
+        let labels = self.disagreements.map_or(0, |own| own.labelled);
+        let finding = format!(
+            "{} That is measured with the labels of {}.",
+            self.loss_beside_limit(drop),
+            count(labels, "disagreement")
+        );
+        let verdict = match drop.value <= self.allowed_drop {
+            true if drop.high <= HARMFUL * self.allowed_drop => Decision::Pass,
+            false if drop.low > HARMLESS * self.allowed_drop => Decision::Fail,
+            _ => {
+                let step = "Label more of the disagreements, or give a larger --pool.";
+                return undecided(LOSS, finding, vec![step.into()]);
+            }
+        };
+        ReleaseCheck::new(LOSS, verdict, finding)
     }
 
     /// A sound retraining loses many answers and gains as many, so only a sure loss fails it.
@@ -146,6 +184,7 @@ impl Grounds<'_> {
             return ReleaseCheck::new(LOSS, Decision::Pass, finding);
         }
         let steps = vec![
+            self.use_of_pool(),
             "Give --healthy a folder of about 20 sound retrainings, or make a run with --train and \
              --retrain."
                 .into(),
@@ -156,6 +195,13 @@ impl Grounds<'_> {
             finding + " For a retraining, that is too little evidence either way.",
             steps,
         )
+    }
+
+    fn use_of_pool(&self) -> String {
+        match self.disagreements {
+            Some(_) => "Label the pool's images on which the models disagree.".into(),
+            None => "Give --pool a few thousand images from real use. They need no labels.".into(),
+        }
     }
 
     /// The number of tests whose own interval is as wide as the allowed drop on each side.
@@ -270,7 +316,7 @@ impl Grounds<'_> {
     }
 
     fn unseen_tests(&self) -> Option<ReleaseCheck> {
-        self.assessment?.shows_memorising().then(|| {
+        (self.assessment?.shows_memorising() && self.by_labels().is_none()).then(|| {
             let finding = "This version does so well on the enlarged set that it seems to have been \
                            trained on it. Then these tests say nothing about it.";
             let step = "Keep the tests out of training, or give other tests to `verify --baseline`.";

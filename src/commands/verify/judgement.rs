@@ -8,6 +8,7 @@ use super::classes::Classes;
 use super::decision::{Grounds, MIN_IMAGES};
 use super::limits::{self, Standard};
 use super::next_version::NextVersion;
+use super::pool::{OnPool, RealImages};
 use super::{Choices, counts, healthy, reach, resemblance};
 use crate::config::Options;
 use crate::harm::WeightChange;
@@ -18,6 +19,7 @@ use crate::{Error, Result};
 
 pub struct Judge<'a> {
     pub next: &'a NextVersion,
+    pub on_pool: Option<&'a OnPool>,
     pub options: &'a Options,
     pub choices: Choices,
     pub start: Instant,
@@ -40,14 +42,21 @@ impl Judge<'_> {
             choices,
             ..
         } = *self;
-        let classes = Classes::of(baseline, next, choices.tested_classes_only);
-        let assessment = assess(baseline, next, &classes.claimed, options);
+        let allowed_drop = options.harm.allowed_drop(&*next.scores.task);
+        let real = match self.on_pool {
+            Some(on_pool) => Some(on_pool.real_images(allowed_drop)),
+            None => RealImages::of_run(baseline, next),
+        };
+        let real = real.as_ref();
+        let classes = Classes::of(baseline, next, real, choices.tested_classes_only);
+        let assessment = assess(baseline, next, &classes.claimed, real, options);
         let is_retrained = self.is_retrained(baseline, assessment.as_ref());
         let limits = self.limits(baseline, is_retrained, assessment.as_ref())?;
 
         let grounds = Grounds {
             assessment: assessment.as_ref(),
-            allowed_drop: options.harm.allowed_drop(&*next.scores.task),
+            allowed_drop,
+            disagreements: self.on_pool.and_then(OnPool::labelled),
             is_strict: choices.is_strict,
             is_retrained,
             groups: &limits.groups,
@@ -74,7 +83,7 @@ impl Judge<'_> {
                 && assessment.needs_mutants()
                 && baseline.add_release_faults(options)?
             {
-                causes = assess(baseline, next, &classes.claimed, options)
+                causes = assess(baseline, next, &classes.claimed, real, options)
                     .map_or(causes, |again| again.causes);
             }
         }
@@ -85,11 +94,18 @@ impl Judge<'_> {
         let basis = assessment
             .as_ref()
             .map(|assessment| assessment.basis.clone());
+        let by_labels = grounds.by_labels().is_some();
+        let wants_labels = verdict == Decision::Undecided || (is_retrained && !by_labels);
+        let on_pool = self.on_pool.map(|own| own.comparison(wants_labels));
+        let (pool, questions) = on_pool.unzip();
+        let is_estimated = !is_retrained && !by_labels && drop.is_some();
         Ok(Verification {
+            pool,
             verdict,
             passed: verdict == Decision::Pass,
             model: next.record.name.clone(),
             rule: match limits.of_healthy {
+                _ if by_labels && !choices.is_strict => ReleaseRule::Labels,
                 Some(_) => ReleaseRule::Healthy,
                 None if choices.is_strict || assessment.is_none() => ReleaseRule::Strict,
                 None => ReleaseRule::Harm,
@@ -109,11 +125,10 @@ impl Judge<'_> {
             changes: counts::changes(baseline, next),
             failures: counts::new_failures(baseline, next),
             resembles,
-            provenance: self.provenance(
-                baseline,
-                assessment.as_ref(),
-                !is_retrained && drop.is_some(),
-            ),
+            provenance: Provenance {
+                questions,
+                ..self.provenance(baseline, assessment.as_ref(), is_estimated)
+            },
         })
     }
 
@@ -126,6 +141,9 @@ impl Judge<'_> {
         let Self { next, options, .. } = *self;
         let mut read = InputPaths::named_in(&options.settings);
         read.add_set(&next.tests);
+        if let Some(on_pool) = self.on_pool {
+            read.add_set(&on_pool.pool().set);
+        }
         read.files.extend_from_slice(&next.files);
         Provenance {
             run: baseline.run().map(|run| run.folder.clone()),
@@ -141,6 +159,7 @@ impl Judge<'_> {
             may_be_retrained: is_estimated && assessment.is_some_and(Assessment::may_be_retrained),
             is_quantised: next.model.as_ref().is_some_and(|model| model.is_quantised),
             is_by_position: next.is_by_position,
+            questions: None,
         }
     }
 

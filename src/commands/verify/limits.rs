@@ -30,7 +30,7 @@ pub fn judge(
 ) -> Vec<(TestGroup, Vec<usize>)> {
     let operators = match (standard, baseline.report()) {
         (Standard::Healthy(_), Some(report)) => report.operators_of_images(),
-        _ => vec![None; baseline.images().len()],
+        _ => vec![None; baseline.images().count()],
     };
     let mut verdicts = Vec::new();
     for group in GateGroup::all(baseline.original, &operators) {

@@ -12,6 +12,7 @@ mod limits;
 mod model_inputs;
 mod next_version;
 mod outputs;
+mod pool;
 mod predictions;
 mod reach;
 mod resemblance;
@@ -25,6 +26,7 @@ use mutaug_datasets::Dataset;
 use self::baseline::Baseline;
 use self::judgement::Judge;
 use self::next_version::{NextVersion, Source};
+use self::pool::OnPool;
 use crate::config::{Options, Settings, Setup};
 use crate::observer::Observer;
 use crate::open;
@@ -138,6 +140,13 @@ impl Verifier {
                 ));
             }
         }
+        if self.settings.pool.is_some() && self.settings.model.is_none() {
+            return Err(Error::Input(
+                "--pool needs --model; for predictions, make the run with --pool, so that its set \
+                 has the pool's images, and leave --pool out here"
+                    .into(),
+            ));
+        }
         self.with_baseline_open(observer, |baseline, tests, options| {
             let encoding = self.settings.encoding.unwrap_or_default();
             let next =
@@ -150,6 +159,7 @@ impl Verifier {
             }
             let choices = self.choices;
             let mut verification = Judge {
+                on_pool: OnPool::measure(baseline, next, options, observer)?.as_ref(),
                 next,
                 options,
                 choices,

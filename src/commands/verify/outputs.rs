@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use mutaug_datasets::system::output::{Pending, is_stream, real_path};
 
 use crate::config::Reading;
 use crate::open;
-use crate::report::Verification;
+use crate::report::{Questions, Verification};
 use crate::store::{Author, InputPaths, read_settings};
 use crate::{Error, Result, files};
 use mutaug_datasets::Dataset;
@@ -41,6 +41,21 @@ impl Verification {
             outputs.push((path, self.to_html()?));
         }
         self.write_all(&outputs)
+    }
+
+    /// Writes the page on which a person labels the pool's disagreements, if labels would help to
+    /// decide. Without a `path` it is disagreements.html, or a like name if a user's file has that.
+    pub fn write_label_page(&mut self, path: Option<&Path>) -> Result<()> {
+        let questions = self.provenance.questions.as_ref();
+        let Some(questions) = questions.filter(|own| !own.asked.is_empty()) else {
+            return Ok(());
+        };
+        let path = path.map_or_else(free_label_page, PathBuf::from);
+        self.write_all(&[(&path, questions.to_html()?)])?;
+        if let Some(pool) = &mut self.pool {
+            pool.page = Some(path.display().to_string());
+        }
+        Ok(())
     }
 
     /// Every output is checked and prepared before the first one takes its place.
@@ -91,6 +106,19 @@ impl Verification {
         }
         paths
     }
+}
+
+fn free_label_page() -> PathBuf {
+    let is_ours =
+        |path: &Path| files::read_text(path).is_ok_and(|text| text.contains(Questions::TITLE));
+    let mut path = PathBuf::from("disagreements.html");
+    for number in 2.. {
+        if !path.exists() || is_ours(&path) {
+            break;
+        }
+        path = format!("disagreements-{number}.html").into();
+    }
+    path
 }
 
 fn holds_other_than_a_verdict(path: &Path) -> bool {

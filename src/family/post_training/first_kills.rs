@@ -4,7 +4,7 @@ use crate::Result;
 use crate::family::outcomes::Outcomes;
 use crate::mutate::post::Mutant;
 use crate::observer::{Muted, Observer};
-use crate::search::{GeneratedTest, as_tests};
+use crate::search::{GeneratedTest, ImagePurpose, as_tests};
 use crate::subject::{
     Errand, Groups, OriginalPredictions, Probe, Recording, Row, Subject, TestOrder, Tests,
 };
@@ -19,11 +19,11 @@ pub struct FirstKills<'a> {
 
 impl<'a> FirstKills<'a> {
     /// Images that were made to kill are far more sensitive than the tests that show a mutant's
-    /// reach. So a survivor meets them all, in their order, and then the graded ones.
+    /// reach. So a survivor meets them all, in their order, and then the others.
     pub fn of_new_images(subject: &'a Subject, images: &'a [GeneratedTest]) -> Self {
-        let margins = images.iter().map(|image| match image.is_graded() {
-            true => image.origin.margin,
-            false => 0.0,
+        let margins = images.iter().map(|image| match image.origin.purpose {
+            ImagePurpose::Kill => 0.0,
+            _ => image.origin.margin,
         });
         Self {
             subject,

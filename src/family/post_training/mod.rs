@@ -35,6 +35,7 @@ use super::results::{Family, NotApplicable};
 use super::sizing::Scoring;
 use super::{BaselineResult, Evaluation, Evidence, MutantFamily, Request, Searcher, Survivor};
 use crate::Result;
+use crate::harm::{Count, Flips};
 use crate::mutate::Role;
 use crate::mutate::post::{Mutant, Site};
 use crate::search::{GeneratedTest, Goal, as_tests};
@@ -78,6 +79,17 @@ pub struct ScoredMutant {
 impl ScoredMutant {
     pub fn is_faulty(&self) -> bool {
         self.mutant.role != Role::Placebo
+    }
+
+    /// What it has lost and gained on the tests that are a fair sample of them.
+    pub fn count(&self) -> Count {
+        let row = &self.row;
+        let (broken, fixed, tests) = match row.estimate {
+            Some(estimate) => (estimate.sampled_errors, 0, estimate.sampled),
+            None => (row.error_count(), row.fixes, row.tests_met),
+        };
+        let flips = Flips { broken, fixed };
+        Count { flips, tests }
     }
 
     /// Whether it matters if a new image kills it.

@@ -33,7 +33,7 @@ impl<'a> Answer<'a> {
 
     /// Whether new images were made to kill mutants, so that the usual next steps say it all.
     fn has_killing_images(&self) -> bool {
-        self.report.tests.generated > self.report.graded_count()
+        self.report.tests.generated > self.report.graded_count() || self.report.pool.is_some()
     }
 
     fn knows_retrainings(&self) -> bool {

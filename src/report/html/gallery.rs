@@ -72,6 +72,7 @@ impl Pair<'_> {
     fn purpose(&self) -> &'static str {
         match (self.report.purpose, self.report.must_pass) {
             (ImagePurpose::Kill, _) => "",
+            (ImagePurpose::Real, _) => "Real. ",
             (ImagePurpose::Graded, false) => "Graded. ",
             (ImagePurpose::Graded, true) => "Graded, must pass. ",
         }

@@ -11,6 +11,8 @@ const MAX_EXACT_SIDE: usize = 96;
 const MAX_THUMBNAIL_SIDE: usize = 160;
 /// Nearly all photos that are saved for a model of 224 pixels fit into this.
 const MAX_FULL_SIDE: usize = 800;
+/// A card is about this wide.
+const MAX_LEGIBLE_SIDE: usize = 320;
 const JPEG_QUALITY: u8 = 85;
 
 /// A change of a quarter of a pixel's range gets the full colour, so that small ones still show.
@@ -45,6 +47,10 @@ fn colour_of_change(change: f32) -> [u8; 3] {
 
 pub fn thumbnail_url(image: &Image) -> ImageResult<String> {
     data_url(image, MAX_THUMBNAIL_SIDE)
+}
+
+pub fn legible_url(image: &Image) -> ImageResult<String> {
+    data_url(image, MAX_LEGIBLE_SIDE)
 }
 
 pub fn full_size_url(image: &Image) -> ImageResult<String> {

@@ -11,7 +11,7 @@ mod pre_training;
 
 use super::Report;
 use crate::Result;
-use crate::family::{Family, Outcomes};
+use crate::family::{Family, MutantReport, Outcomes};
 use crate::mutate::Role;
 use crate::stats::{KillTest, Verdict, mean, share};
 
@@ -20,6 +20,8 @@ struct Selection<'a> {
     outcomes: &'a Outcomes,
     /// For each image of the report, its position in the outcomes.
     images: Vec<usize>,
+    /// The same, followed by those of the pool's checks.
+    marked: Vec<usize>,
 }
 
 /// Returns the notes that hold for these images.
@@ -27,6 +29,7 @@ pub fn rescore(report: &mut Report, outcomes: &Outcomes, test: KillTest) -> Resu
     let selection = Selection {
         outcomes,
         images: report.positions_in(outcomes)?,
+        marked: report.marked_positions_in(outcomes)?,
     };
     for image in &mut report.images {
         image.kills.clear();
@@ -40,6 +43,7 @@ pub fn rescore(report: &mut Report, outcomes: &Outcomes, test: KillTest) -> Resu
     marks::rescore(report, &selection);
     rescore_healthy(report, &selection);
     rescore_classes(report);
+    rescore_pool(report, &selection);
     report.judge();
     Ok(notes)
 }
@@ -88,4 +92,25 @@ fn rescore_classes(report: &mut Report) {
             .count();
     }
     report.classes = classes;
+}
+
+fn rescore_pool(report: &mut Report, selection: &Selection) {
+    let is_exposed = |mutant: &MutantReport| {
+        let mut killers = selection
+            .outcomes
+            .killers
+            .get(&mutant.id)
+            .into_iter()
+            .flatten();
+        mutant.after == Verdict::Killed || killers.any(|image| selection.marked.contains(image))
+    };
+    let counted = report.counted(Family::PostTraining);
+    let score = share(
+        counted
+            .filter(|own| own.role == Role::HeldOut)
+            .map(is_exposed),
+    );
+    if let Some(pool) = &mut report.pool {
+        pool.held_out_after = score;
+    }
 }

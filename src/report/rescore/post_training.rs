@@ -53,7 +53,9 @@ fn is_killed_up_to(mutant: &MutantReport, last: usize) -> bool {
 
 /// Returns whether a generated image kills the mutant at `position`.
 fn rescore_mutant(report: &mut Report, position: usize, selection: &Selection) -> bool {
-    let Selection { outcomes, images } = selection;
+    let Selection {
+        outcomes, images, ..
+    } = selection;
     let mutant = &mut report.mutants[position];
     let mut killers = Vec::new();
     if let Some(all_killers) = outcomes.killers.get(&mutant.id) {
@@ -67,10 +69,11 @@ fn rescore_mutant(report: &mut Report, position: usize, selection: &Selection) -
     };
     mutant.first_killer = killers.first().copied();
     let mut classes: BTreeSet<usize> = mutant.classes_before.iter().copied().collect();
-    if !report.classes.is_empty() {
-        for &image in &killers {
-            classes.extend(report.images[image].label.classes());
-        }
+    // The class-wise score is a share of the classes that the original tests have.
+    let is_tested = |class: &usize| report.classes.iter().any(|own| own.index == *class);
+    for &image in &killers {
+        let own = report.images[image].label.classes();
+        classes.extend(own.into_iter().filter(is_tested));
     }
     mutant.classes_after = classes.into_iter().collect();
     credit_killers(report, position, &killers);

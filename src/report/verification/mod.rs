@@ -2,6 +2,7 @@
 
 mod junit;
 mod page;
+mod pool;
 mod record;
 mod remarks;
 mod tables;
@@ -16,6 +17,8 @@ use serde::Serialize;
 use super::LabelValue;
 use crate::harm::{Cause, ErrorRateSource, EstimatedDrop, Evidence};
 
+pub use pool::PoolComparison;
+pub(crate) use pool::{Question, Questions};
 pub(crate) use remarks::loss_in_words;
 
 /// How a new model did on the tests. It displays as a summary.
@@ -45,6 +48,8 @@ pub struct Verification {
     pub estimated_drop: Option<EstimatedDrop>,
     /// What that estimate rests on.
     pub estimate_basis: Option<EstimateBasis>,
+    /// Present if it was given a pool.
+    pub pool: Option<PoolComparison>,
     /// What has changed in it, the likeliest first. It is empty if nothing fits well.
     pub causes: Vec<Cause>,
     /// The old model's classes that have no test.
@@ -149,6 +154,16 @@ pub enum ReleaseRule {
     Strict,
     /// Fail no more tests than healthy retrainings do.
     Healthy,
+    /// Lose no more than the allowed drop, and surely not twice that, by the labels of the pool's
+    /// images on which the models disagree.
+    Labels,
+}
+
+impl ReleaseRule {
+    /// Whether the limits of the groups of tests have a say.
+    fn has_limits(self) -> bool {
+        matches!(self, Self::Strict | Self::Healthy)
+    }
 }
 
 /// What an estimated drop rests on. Accuracies are fractions.
@@ -165,6 +180,8 @@ pub struct EstimateBasis {
     pub error_rate_source: ErrorRateSource,
     /// The number of graded images.
     pub graded: usize,
+    /// The number of real images from a pool that the loss was measured on, if it was.
+    pub real_images: Option<usize>,
     /// Whether the sizes of the new model's scores were used, and not only their order.
     pub has_scores: bool,
 }
@@ -176,6 +193,8 @@ pub struct EstimateBasis {
 pub enum TestKind {
     /// One of the user's own.
     Original,
+    /// A real image from the pool.
+    Real,
     /// A graded image that every harmless version should pass.
     MustPass,
     /// Any other graded image.
@@ -185,11 +204,18 @@ pub enum TestKind {
 }
 
 impl TestKind {
-    pub(crate) const ALL: [Self; 4] = [Self::Original, Self::MustPass, Self::Graded, Self::Kill];
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Original,
+        Self::Real,
+        Self::MustPass,
+        Self::Graded,
+        Self::Kill,
+    ];
 
     fn in_words(self) -> &'static str {
         match self {
             Self::Original => "original",
+            Self::Real => "checks from the pool",
             Self::MustPass => "graded, must pass",
             Self::Graded => "graded, may fail",
             Self::Kill => "made to kill mutants",
@@ -231,6 +257,7 @@ pub(crate) struct Provenance {
     pub is_quantised: bool,
     /// Whether only their order has said which test the predictions are for.
     pub is_by_position: bool,
+    pub questions: Option<Questions>,
 }
 
 impl PartialEq for Provenance {

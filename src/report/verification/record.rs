@@ -1,6 +1,7 @@
 //! What a release record says beyond the verdict: the rule, its limits, and what to do next.
 
 use super::{Accuracies, Decision, ReleaseRule, Verification};
+use crate::family::HARMLESS;
 use crate::harm::Evidence;
 use crate::report::markup::{count, percent, points};
 
@@ -23,6 +24,12 @@ impl Verification {
                 format!("It must {keeps_answers}.")
             }
             ReleaseRule::Strict => format!("{by_loss}. It must also {keeps_answers}."),
+            ReleaseRule::Labels => format!(
+                "Its loss is measured on labelled images on which the two models disagree. It passes \
+                 if that is within {allowed}, and its 90% interval within twice that. It fails if \
+                 the loss is greater, and the interval stays above {}.",
+                points(HARMLESS * self.provenance.allowed_drop)
+            ),
             ReleaseRule::Healthy => format!(
                 "{by_loss}, or if it fails no more tests than {} plausibly do, by limits that would \
                  catch twice that loss.",

@@ -2,7 +2,9 @@
 
 use mutaug_datasets::system::terminal;
 
-use super::{Cause, Decision, EstimateBasis, ReleaseRule, Resemblance, Verification};
+use super::{
+    Cause, Decision, EstimateBasis, PoolComparison, ReleaseRule, Resemblance, Verification,
+};
 use crate::harm::Evidence;
 use crate::report::harm::unresolved;
 use crate::report::markup::{count, in_points, percent, points};
@@ -64,13 +66,15 @@ impl Verification {
     pub(super) fn remarks(&self) -> Vec<String> {
         let mut remarks = Vec::from_iter(self.remark_on_classes());
         remarks.extend(self.remark_on_kind().map(String::from));
+        remarks.extend(self.pool.iter().flat_map(PoolComparison::remarks));
+        let is_measured = self.retrained || self.rule == ReleaseRule::Labels;
         if let (Some(drop), Some(basis), false) =
-            (self.estimated_drop, &self.estimate_basis, self.retrained)
+            (self.estimated_drop, &self.estimate_basis, is_measured)
         {
             remarks.extend(self.remarks_on_estimate(drop, basis));
         }
         remarks.extend(self.remark_on_limits());
-        if self.rule != ReleaseRule::Harm && self.groups.iter().any(|group| group.untested) {
+        if self.rule.has_limits() && self.groups.iter().any(|group| group.untested) {
             let reason = match self.healthy_models {
                 0 => "the old model passed none of its tests by more than its rounding noise.",
                 _ => "its limit cannot be exceeded. More healthy models give narrower limits.",
@@ -157,6 +161,10 @@ impl Verification {
             ));
         }
         match self.provenance.evidence {
+            _ if let Some(images) = basis.real_images => remarks.push(format!(
+                "The loss comes from the changed answers on {}.",
+                count(images, "real image")
+            )),
             Some(Evidence::Order) => {
                 remarks.push("The scores are no logits, so only their order was used.".into())
             }
@@ -170,7 +178,7 @@ impl Verification {
 
     fn remark_on_limits(&self) -> Option<String> {
         match self.rule {
-            ReleaseRule::Harm => None,
+            ReleaseRule::Harm | ReleaseRule::Labels => None,
             ReleaseRule::Healthy => {
                 let models = count(self.healthy_models, "healthy model");
                 let mut remark = format!("The limits come from the spread of {models}.");

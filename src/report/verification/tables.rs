@@ -2,7 +2,7 @@
 
 use mutaug_datasets::system::terminal;
 
-use super::{FailedTest, ReleaseRule, TestChanges, TestGroup, Verification};
+use super::{FailedTest, TestChanges, TestGroup, TestKind, Verification};
 use crate::report::LabelValue;
 
 pub(super) struct Table {
@@ -14,7 +14,7 @@ impl Verification {
     /// The groups are left out where their limits do not decide.
     pub(super) fn tables(&self) -> Vec<Table> {
         let mut tables = Vec::new();
-        if self.rule != ReleaseRule::Harm {
+        if self.rule.has_limits() {
             tables.push(Table {
                 header: &["Tests", "Count", "Failed", "Healthy", "Allowed", "Limit"],
                 rows: self.groups.iter().map(group_cells).collect(),
@@ -47,6 +47,9 @@ impl Verification {
         match &failure.answer {
             None => format!("{label}, with no finite answer"),
             Some(answer) if *answer == failure.label => format!("{label}, tied with another class"),
+            Some(answer) if failure.kind == TestKind::Real => {
+                format!("was {label}, and is now {}", name(answer))
+            }
             Some(answer) => format!("{label}, taken for {}", name(answer)),
         }
     }
@@ -54,12 +57,18 @@ impl Verification {
     /// A line for each of the first `limit` failures, and one for the rest.
     pub(super) fn failure_lines(&self, limit: usize) -> Vec<String> {
         let mut lines = Vec::new();
-        for failure in self.ranked_failures().into_iter().take(limit) {
+        let mut failures = self.ranked_failures();
+        // Whoever labels the disagreements should not know who said what.
+        if self.pool.as_ref().is_some_and(|pool| pool.page.is_some()) {
+            failures.retain(|failure| failure.kind != TestKind::Real);
+        }
+        failures.truncate(limit);
+        for failure in &failures {
             let name = terminal::name(&failure.name);
             lines.push(format!("{name}: {}", self.mistake(failure)));
         }
-        if self.failures.len() > limit {
-            let more = self.failures.len() - limit;
+        if self.failures.len() > failures.len() {
+            let more = self.failures.len() - failures.len();
             lines.push(format!("and {more} more, which --json and --html list"));
         }
         lines

@@ -188,20 +188,16 @@ fn seeds(subject: &Subject, gate: &Gate, tests: &Dataset) -> Vec<Seed> {
     let usable = (0..TESTS)
         .map(|position| UsableImage {
             position,
+            class: tests.labels()[position].class(),
             margin: subject
                 .task
                 .margin(outputs.row(position, 0), &tests.labels()[position]),
         })
         .filter(|image| image.margin > LEAST_MARGIN)
         .collect();
-    let mut seeds = choose_seeds(
-        subject,
-        gate,
-        Changes::Least,
-        usable,
-        tests.labels(),
-        |position| Seed::load(subject, tests, position, tests, true),
-    )
+    let mut seeds = choose_seeds(subject, gate, Changes::Least, usable, |position| {
+        Seed::load(subject, tests, position, tests, true)
+    })
     .unwrap();
     seeds.truncate(SEEDS);
     seeds
