@@ -232,7 +232,7 @@ fn losses_on_a_pool_without_labels_are_those_that_its_labels_give() {
 
     dir.write(
         "lenet5.onnx",
-        std::fs::read(dir.path("mutants/bias-0t/0.onnx")).unwrap(),
+        std::fs::read(dir.path("mutants/bias-1t/0.onnx")).unwrap(),
     );
     dir.refuses(
         "verify run --model lenet5.onnx --pool pool",
@@ -273,7 +273,6 @@ fn a_fault_in_a_class_that_the_pool_lacks_still_fails() {
 #[test]
 fn labelled_disagreements_decide_a_retraining() {
     let dir = TestDir::with_training();
-    dir.train("sound.onnx", "--seed 5");
     dir.save("few.npz", &part_of(&dir.set("easy.npz"), 0..30));
     save_pool(&dir, 0..1000);
     dir.write("disagreements.html", "a user's own page");
@@ -296,7 +295,7 @@ fn labelled_disagreements_decide_a_retraining() {
         assert!((measured - loss).abs() < 0.02, "{measured} for {loss}");
         second["verdict"].clone()
     };
-    assert_eq!(decide("small.onnx", "sound.onnx"), "pass");
+    assert_eq!(decide("small.onnx", "lenet5.onnx"), "pass");
     assert_eq!(decide("lenet5.onnx", "small.onnx"), "fail");
     assert_eq!(dir.text("disagreements.html"), "a user's own page");
 

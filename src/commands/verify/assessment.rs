@@ -148,6 +148,8 @@ impl Assessment {
 
         let loss = harm::loss_from_costs(&costs, images.usual_cost, self.real.source);
         if images.measure {
+            // A retraining that only the tests take for a harmless copy must not get this estimate.
+            self.by_margins = self.by_margins.at_least(loss);
             self.estimate = loss.combined(self.untested, |own, untested| own + untested);
             self.basis.smallest_drop = self.basis.smallest_drop.min(self.basis.allowed_drop);
             self.basis.real_images = Some(images.images);
