@@ -73,8 +73,8 @@ impl JudgedGate<'_> {
         let missed = 1.0 - self.scores.after?;
         (missed > MAX_WRONG_DECISIONS).then(|| {
             format!(
-                "The pass marks let {} of the harmful faults through. A large --pool of real images \
-                 or a higher --graded lowers that, and `mutaug verify` sees more, since it reads scores.",
+                "The pass marks let {} of the harmful faults through. A higher --graded lowers that, \
+                 as a --pool does for a classifier, and `mutaug verify` sees more, since it reads scores.",
                 percent(Some(missed))
             )
         })

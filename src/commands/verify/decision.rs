@@ -120,7 +120,7 @@ impl Grounds<'_> {
         if estimate.high <= self.allowed_drop {
             return ReleaseCheck::new(LOSS, Decision::Pass, finding);
         }
-        let mut steps = vec![self.use_of_pool()];
+        let mut steps = Vec::from_iter(self.use_of_pool(assessment));
         if assessment.evidence != Evidence::Logits && basis.real_images.is_none() {
             steps.push("Give the version's logits, which show far more than its answers.".into());
             if basis.graded < MIN_GRADED_IMAGES {
@@ -183,13 +183,13 @@ impl Grounds<'_> {
         if drop.is_some_and(|drop| drop.high <= self.allowed_drop) {
             return ReleaseCheck::new(LOSS, Decision::Pass, finding);
         }
-        let steps = vec![
-            self.use_of_pool(),
+        let mut steps = Vec::from_iter(self.use_of_pool(assessment));
+        steps.extend([
             "Give --healthy a folder of about 20 sound retrainings, or make a run with --train and \
              --retrain."
                 .into(),
             self.more_tests(assessment, 0.0),
-        ];
+        ]);
         undecided(
             LOSS,
             finding + " For a retraining, that is too little evidence either way.",
@@ -197,11 +197,13 @@ impl Grounds<'_> {
         )
     }
 
-    fn use_of_pool(&self) -> String {
-        match self.disagreements {
-            Some(_) => "Label the pool's images on which the models disagree.".into(),
-            None => "Give --pool a few thousand images from real use. They need no labels.".into(),
-        }
+    /// A regressor takes no pool.
+    fn use_of_pool(&self, assessment: &Assessment) -> Option<String> {
+        let step = match self.disagreements {
+            Some(_) => "Label the pool's images on which the models disagree.",
+            None => "Give --pool a few thousand images from real use. They need no labels.",
+        };
+        assessment.real.band.is_none().then(|| step.into())
     }
 
     /// The number of tests whose own interval is as wide as the allowed drop on each side.
