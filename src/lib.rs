@@ -68,10 +68,12 @@ mod commands;
 pub mod extend;
 pub mod study;
 
-pub use commands::{Check, Filled, Job, Preview, Review, Shard, Trained, Validity, Verifier};
 pub use commands::{
-    augment, check, demo, export, fill_cache, forecast, preview, review, score, train, undo_review,
-    validate, verify, weaken,
+    Check, Filled, Job, Marks, Preview, Review, Shard, Trained, Validity, Verifier,
+};
+pub use commands::{
+    augment, check, demo, export, export_targeted, fill_cache, forecast, judge, kill_matrix,
+    preview, review, score, train, undo_review, validate, verify, weaken,
 };
 #[doc(hidden)]
 pub use commands::{benchmark::seconds_for, sample_inputs};

@@ -1,10 +1,12 @@
 //! A run from start to end: score the tests, generate images, evaluate them, write the results.
 
 mod aim;
+mod carried;
 mod evaluate;
 mod generate;
 mod generated;
 mod harm;
+mod judge;
 mod pilot;
 mod plan;
 mod pool;
@@ -12,6 +14,7 @@ mod preflight;
 mod prepare;
 mod write;
 
+pub use judge::FrozenRun;
 pub use plan::{Planned, Purpose};
 pub use prepare::{PreparedRun, memo_for, open_instances, plan_for};
 
@@ -23,7 +26,8 @@ use crate::observer::{Observer, keep_going};
 use crate::open;
 use crate::report::Report;
 use crate::store::{
-    Author, FileList, InputPaths, RunFolder, StoredImages, Update, config_of, read_report,
+    Author, FileList, InputPaths, RunFolder, StoredImages, Update, carry, config_of, read_mutants,
+    read_report,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,14 +87,35 @@ pub fn run(
         open::require_sound_setup(options, &context)?;
     }
 
+    let Preflight {
+        identity,
+        extensions,
+        ..
+    } = preflight;
+    let from = options.new_images.from.as_deref();
+    let from = from.filter(|_| task == Task::Augment && earlier.reviewed.is_none());
+    let mut carried = from.map(|from| carry(from, &mut context)).transpose()?;
+
     // 1. Score: draw the mutants, and find those that the original tests miss.
-    let memo = prepare::memo_for(options, &context, folder, &preflight.identity);
-    let purpose = earlier.purpose(task, folder)?;
+    let memo = prepare::memo_for(options, &context, folder, &identity);
+    let purpose = match (&earlier.reviewed, &carried, task) {
+        (Some(images), ..) => Purpose::Refill {
+            images,
+            mutants: read_mutants(folder.root())?,
+        },
+        (_, Some(images), _) => Purpose::Carry(images),
+        (.., Task::Augment) => Purpose::Search,
+        (.., Task::Score) => Purpose::Score,
+    };
     let run = PreparedRun::new(options, families, &context, purpose, memo)?;
-    let mut results = ReportBuilder::new(&run, &preflight, folder.stage()?)?;
+    let mut results = ReportBuilder::new(&run, identity, extensions, folder.stage()?)?;
 
     // 2. Generate: search for images that kill the survivors, and save them. No judge takes part.
-    let generated = generate::generate(&run, earlier.reviewed, folder, &mut results)?;
+    if let Some((images, from)) = carried.as_mut().zip(from) {
+        carried::choose(&run, images, from)?;
+    }
+    let kept = earlier.reviewed.or(carried);
+    let generated = generate::generate(&run, kept, from.unwrap_or(folder.root()), &mut results)?;
 
     // 3. Evaluate: the judges score the saved images, the baselines and the placebos.
     let outcomes = evaluate::evaluate(&run, &generated, &mut results)?;

@@ -28,6 +28,8 @@ pub struct Dataset {
     /// For each index, its row in the source.
     rows: Arc<[usize]>,
     labels: Arc<[Label]>,
+    /// The indices of the generated images, in order.
+    generated: Arc<[usize]>,
 }
 
 impl Dataset {
@@ -101,13 +103,20 @@ impl Dataset {
 
     /// The set of all images of `source` that were not skipped.
     pub(crate) fn whole(source: Source, style: Style) -> Self {
-        let rows = (0..source.store.len())
+        let rows: Arc<[usize]> = (0..source.store.len())
             .filter(|&row| source.store.size(row).is_some())
             .collect();
-        Self::of_rows(Arc::new(source), Arc::new(style), rows)
+        let stamped = (0..rows.len()).filter(|&index| source.store.is_stamped(rows[index]));
+        let generated = stamped.collect();
+        Self::of_rows(Arc::new(source), Arc::new(style), rows, generated)
     }
 
-    fn of_rows(source: Arc<Source>, style: Arc<Style>, rows: Arc<[usize]>) -> Self {
+    fn of_rows(
+        source: Arc<Source>,
+        style: Arc<Style>,
+        rows: Arc<[usize]>,
+        generated: Arc<[usize]>,
+    ) -> Self {
         let labels = rows
             .iter()
             .filter_map(|&row| source.labels.values.get(row).cloned())
@@ -117,6 +126,7 @@ impl Dataset {
             style,
             rows,
             labels,
+            generated,
         }
     }
 
@@ -193,6 +203,14 @@ impl Dataset {
             Some(path) => path.replace('\\', "/"),
             None => self.rows[index].to_string(),
         }
+    }
+
+    /// For each image, its cell in the further column of a list, or array of an .npz, that has this
+    /// `name`. There may be none.
+    pub fn column(&self, name: &str) -> Result<Option<Vec<String>>> {
+        let cells = formats::column(&self.source, &self.style, name).in_file(&self.source.path)?;
+        let of_row = |cells: &[String], row: usize| cells.get(row).cloned().unwrap_or_default();
+        Ok(cells.map(|cells| self.rows.iter().map(|&row| of_row(&cells, row)).collect()))
     }
 
     /// Whether the name of its file or folder says that it is for training.
@@ -279,7 +297,40 @@ impl Dataset {
     #[must_use]
     pub fn subset(&self, indices: &[usize]) -> Dataset {
         let rows = indices.iter().map(|&index| self.rows[index]).collect();
-        Self::of_rows(Arc::clone(&self.source), Arc::clone(&self.style), rows)
+        let generated = (0..indices.len()).filter(|&at| self.is_generated(indices[at]));
+        let (source, style) = (Arc::clone(&self.source), Arc::clone(&self.style));
+        Self::of_rows(source, style, rows, generated.collect())
+    }
+
+    /// The indices of the images that mutaug has generated, in order.
+    pub fn generated(&self) -> &[usize] {
+        &self.generated
+    }
+
+    /// Whether `index` is among those.
+    pub fn is_generated(&self, index: usize) -> bool {
+        self.generated.binary_search(&index).is_ok()
+    }
+
+    /// The indices of the others.
+    pub fn real(&self) -> Vec<usize> {
+        Vec::from_iter((0..self.len()).filter(|&index| !self.is_generated(index)))
+    }
+
+    /// The set of those.
+    #[must_use]
+    pub fn real_part(&self) -> Dataset {
+        self.subset(&self.real())
+    }
+
+    /// The same set, in which an image also counts as generated if its digest `is_known`.
+    #[must_use]
+    pub fn with_generated(mut self, is_known: impl Fn(&[u8; 32]) -> bool) -> Dataset {
+        let is_known = |index| self.image_digest(index).is_some_and(|own| is_known(&own));
+        let generated =
+            (0..self.len()).filter(|&index| self.is_generated(index) || is_known(index));
+        self.generated = generated.collect();
+        self
     }
 
     /// Writes the originals, unchanged, and then `new`, with the set's own format, keys, types and

@@ -89,7 +89,8 @@ impl Image {
         Ok(())
     }
 
-    pub(crate) fn digest(&self) -> [u8; 32] {
+    /// A SHA-256 of its size and its pixels.
+    pub fn digest(&self) -> [u8; 32] {
         let mut hash = Sha256::new();
         for side in self.size() {
             hash.update((side as u64).to_le_bytes());

@@ -12,7 +12,7 @@ use crate::decode::{Decoded, Decoding, Quirks, decode};
 use crate::depth::White;
 use crate::error::{Fallible, bail, counted, some_of};
 use crate::system::terminal;
-use crate::{Image, ReadOptions, limits};
+use crate::{Image, ReadOptions, limits, stamp};
 
 pub(crate) enum Store {
     /// Images of one `[height, width, channels]`, one after another.
@@ -56,6 +56,7 @@ pub(crate) struct Checked {
 struct Summary {
     size: [usize; 3],
     digest: [u8; 32],
+    is_stamped: bool,
     quirks: Quirks,
 }
 
@@ -101,6 +102,7 @@ impl Encoded {
         Ok(Summary {
             size: image.size(),
             digest: image.digest(),
+            is_stamped: image.is_stamped(),
             quirks,
         })
     }
@@ -182,6 +184,19 @@ impl Store {
             Self::Files { files, .. } => {
                 let summary = files[row].summary.as_ref();
                 summary.map_or(0, |summary| summary.quirks.quarter_turns)
+            }
+        }
+    }
+
+    pub fn is_stamped(&self, row: usize) -> bool {
+        match self {
+            Self::Array { size, pixels, .. } => {
+                let length: usize = size.iter().product();
+                stamp::is_stamped(&pixels[row * length..][..length], size[2])
+            }
+            Self::Files { files, .. } => {
+                let summary = files[row].summary.as_ref();
+                summary.is_ok_and(|summary| summary.is_stamped)
             }
         }
     }

@@ -10,6 +10,7 @@ This runs the `mutaug` program. Each further keyword is one of its flags, with `
 from ._program import MutaugError, program
 from ._program import PathLike as PathLike
 from ._program import Setting as Setting
+from ._research import Judgement, KillMatrix, Mutant, judge, kill_matrix, targeted_mutants
 from ._results import Augmented, Check, NewImage, Report, Score
 from ._runs import augment, check, review, score
 from ._verify import Verdict, verify
@@ -17,6 +18,9 @@ from ._verify import Verdict, verify
 __all__ = [
     "Augmented",
     "Check",
+    "Judgement",
+    "KillMatrix",
+    "Mutant",
     "MutaugError",
     "NewImage",
     "Report",
@@ -24,8 +28,11 @@ __all__ = [
     "Verdict",
     "augment",
     "check",
+    "judge",
+    "kill_matrix",
     "program",
     "review",
     "score",
+    "targeted_mutants",
     "verify",
 ]

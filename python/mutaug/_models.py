@@ -80,7 +80,7 @@ def _input_shapes(settings: dict[str, Setting], image_size: Any) -> list[tuple[i
     sizes = dataset("info", Path(str(settings["tests"])), **reading)["sizes"]
     height, width, channels = _sides(max(sizes, key=sizes.get))
     if given := image_size or settings.get("crop"):
-        height, width = _sides(given)[0], _sides(given)[-1]
+        height, width = sides(given)
     elif resize := settings.get("resize"):
         height, width = _resized(height, width, _sides(resize))
     elif settings.get("config") or settings.get("model_config"):
@@ -88,12 +88,17 @@ def _input_shapes(settings: dict[str, Setting], image_size: Any) -> list[tuple[i
     return [(1, count, height, width) for count in (channels, 3 if channels == 1 else 1)]
 
 
+def sides(extent: Any) -> tuple[int, int]:
+    """The height and the width. One number stands for both."""
+    return _sides(extent)[0], _sides(extent)[-1]
+
+
 def _sides(extent: Any) -> list[int]:
     return [int(side) for side in (extent.split("x") if isinstance(extent, str) else np.atleast_1d(extent))]
 
 
-def _resized(height: int, width: int, sides: list[int]) -> tuple[int, int]:
-    if len(sides) == 2:
-        return sides[0], sides[1]
+def _resized(height: int, width: int, size: list[int]) -> tuple[int, int]:
+    if len(size) == 2:
+        return size[0], size[1]
     shorter = min(height, width)
-    return height * sides[0] // shorter, width * sides[0] // shorter
+    return height * size[0] // shorter, width * size[0] // shorter

@@ -2,6 +2,7 @@
 
 import html
 import json
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,11 @@ class NewImage:
     change: str
     """How it differs from that test, in words."""
     purpose: str
-    """`kill` or `graded`."""
+    """`kill`, `graded`, `real`, or `kept` from an earlier model."""
+    approved: bool = False
+    """Whether a review has confirmed its label."""
+    needs_look: bool = True
+    """Whether it asks for that."""
 
 
 class Report(dict[str, Any]):
@@ -78,8 +83,7 @@ class Report(dict[str, Any]):
     @property
     def scores(self) -> dict[str, Score]:
         """For each family of faults that the run used."""
-        families = {name: self["scores"].get(name) for name in _FAMILIES}
-        return {name: _score_of(name, scores) for name, scores in families.items() if scores}
+        return scores_in(self["scores"])
 
     @property
     def score(self) -> Score:
@@ -99,6 +103,8 @@ class Report(dict[str, Any]):
                 seed=image["seed"],
                 change=image.get("change") or image["recipe"],
                 purpose=image.get("purpose", "kill"),
+                approved=image.get("approved", False),
+                needs_look=image.get("needs_look", True),
             )
             for image in self["images"]
         ]
@@ -109,7 +115,14 @@ class Report(dict[str, Any]):
         return self.folder / self["tests"]["path"] if self.folder else None
 
     def _read_page(self) -> str:
-        return (self.folder / "report.html").read_text(encoding="utf-8") if self.folder else self._page
+        if not self.folder:
+            return self._page
+        # Inside a notebook, the page cannot tell where its run is.
+        page = (self.folder / "report.html").read_text(encoding="utf-8").replace('quiet where"', 'where" hidden')
+        for place in ("", "/config.toml"):
+            path = html.escape(shlex.quote(f"{self.folder}{place}"))
+            page = page.replace(f'<span data-path="{place}">.{place}</span>', path)
+        return page
 
     def _repr_html_(self) -> str:
         # The sandbox keeps the page's styles and keys apart from the notebook's.
@@ -117,6 +130,10 @@ class Report(dict[str, Any]):
             f'<iframe title="mutaug report" sandbox="allow-scripts allow-downloads" '
             f'style="width:100%;height:45rem;border:0" srcdoc="{html.escape(self._read_page())}"></iframe>'
         )
+
+
+def scores_in(scores: dict[str, Any]) -> dict[str, Score]:
+    return {family: _score_of(family, scores[family]) for family in _FAMILIES if scores.get(family)}
 
 
 def _score_of(family: str, scores: dict[str, Any]) -> Score:

@@ -12,7 +12,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._models import Model, model_file
+from ._models import Model, export, is_module, model_file, sides
 from ._program import PathLike, Progress, Setting, call, error_of
 from ._results import Augmented, Check, NewImage, Report
 from ._sets import Tests, is_arrays, settings_for_tests
@@ -33,15 +33,23 @@ def augment(
 ) -> Augmented: ...
 @overload
 def augment(
-    model: Model, x: Tests, y: None = ..., *, out: PathLike, progress: Progress = ..., **settings: Setting
+    model: Model, x: Tests | None = ..., y: None = ..., *, out: PathLike, progress: Progress = ..., **settings: Setting
 ) -> Report: ...
 def augment(
-    model: Model, x: Any, y: Any = None, *, out: PathLike | None = None, progress: Progress = None, **settings: Setting
+    model: Model,
+    x: Any = None,
+    y: Any = None,
+    *,
+    out: PathLike | None = None,
+    progress: Progress = None,
+    **settings: Setting,
 ) -> Augmented | Report:
     """Generates tests for a model: a torch module, or ONNX as a path or as bytes.
 
     The tests are the arrays `x` and `y`, or `x` alone is a path, a torch Dataset or a Hugging Face dataset. Arrays come
     back enlarged. Any other set is enlarged in the run folder `out`, and the result is the report.
+
+    `from_run` is an earlier run, whose settings and reviews are carried over. So are its tests, without `x`.
 
     What had to be written for the program is kept beside `out`, in a folder with `-inputs` after its name. `progress`
     is True, False or a function that gets each line. By default it shows in terminals and notebooks.
@@ -85,44 +93,54 @@ def review(
     run: PathLike,
     reject: Iterable[str | NewImage] | PathLike = (),
     *,
+    accept: Iterable[str | NewImage] | PathLike = (),
     pool_labels: PathLike | None = None,
     undo: bool = False,
 ) -> Report:
-    """Drops generated images from a run or labels those from its pool, and rewrites its set, scores and report.
+    """Drops or approves generated images, or labels those from a pool, and rewrites the run's set, scores and report.
 
-    `reject` holds the images or their names, or is the path of the list that report.html saves. `pool_labels` is the
-    path of a table with the columns `file` and `label`. `undo=True` takes back the last review.
+    `reject` and `accept` hold images or their names, or are the path of a list, such as the one that report.html saves.
+    `pool_labels` is the path of a table with the columns `file` and `label`. `undo=True` takes back the last review.
     """
     report = Report.read(Path(run))
     with tempfile.TemporaryDirectory() as scratch:
-        listing = reject if isinstance(reject, str | os.PathLike) else _write_list(reject, Path(scratch))
-        if listing is None and pool_labels is None and not undo:
+        settings: dict[str, Setting] = {"pool_labels": pool_labels, "undo": undo or None}
+        for mark, images in (("reject", reject), ("accept", accept)):
+            settings[mark] = (
+                images if isinstance(images, str | os.PathLike) else _write_list(images, Path(scratch, mark))
+            )
+        if not any(settings.values()):
             return report
-        settings: dict[str, Setting] = {"reject": listing, "pool_labels": pool_labels, "undo": undo or None}
         done = call("review", Path(run).absolute(), settings=settings)
     if done.returncode:
         raise error_of(done)
     return Report.read(Path(run))
 
 
-def _write_list(images: Iterable[str | NewImage], folder: Path) -> Path | None:
+def _write_list(images: Iterable[str | NewImage], listing: Path) -> Path | None:
     names = []
     for image in images:
         if not isinstance(image, str | os.PathLike | NewImage):
-            raise TypeError(f"reject takes file names or items of report.images, and got {type(image).__name__}")
+            raise TypeError(
+                f"{listing.name} takes file names or items of report.images, and got {type(image).__name__}"
+            )
         names.append(image.file if isinstance(image, NewImage) else os.fspath(image))
     if not names:
         return None
-    listing = folder / "rejected.txt"
     listing.write_text("\n".join(names), encoding="utf-8")
     return listing
 
 
 def _with_inputs(model: Model, x: Any, y: Any, folder: Path, settings: dict[str, Setting]) -> dict[str, Setting]:
     """Writes what is not a file yet into the folder, and returns the settings that name it all."""
-    settings = settings_for_tests(x, y, folder, settings)
-    image_size = settings.pop("image_size", None)
-    return {**settings, "model": model_file(model, folder, settings, image_size)}
+    settings = dict(settings)
+    image_size, earlier = settings.pop("image_size", None), settings.pop("from_run", None)
+    if x is not None or earlier is None:
+        settings = settings_for_tests(x, y, folder, settings)
+    if earlier is not None and is_module(model):
+        height, width, channels = Report.read(str(earlier))["model"]["image_size"]
+        model = export(model, [(1, channels, *sides(image_size or settings.get("crop") or (height, width)))], folder)
+    return {**settings, "from": earlier, "model": model_file(model, folder, settings, image_size)}
 
 
 def _run(

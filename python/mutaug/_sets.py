@@ -66,12 +66,12 @@ def _is_read_alike(image_folder: Any, settings: dict[str, Setting]) -> bool:
     labels = [label for _, label in image_folder.samples]
     if found != [(name, labels.count(index)) for index, name in enumerate(image_folder.classes)]:
         return False
-    return feeds_alike(settings, lambda index: _as_array(image_folder[index][0]))
+    return feeds_alike(settings, lambda index: as_array(image_folder[index][0]))
 
 
 def _write_arrays(x: Any, y: Any, folder: Path, **more: Any) -> Path:
     try:
-        images, labels = _as_array(x), _as_array(y)
+        images, labels = as_array(x), as_array(y)
     except ValueError as error:
         raise TypeError(f"x and y must be arrays, whose images have one size; or give x alone, as {_FORMS}") from error
     if images.dtype == object or images.ndim == 0:
@@ -81,7 +81,7 @@ def _write_arrays(x: Any, y: Any, folder: Path, **more: Any) -> Path:
     return folder / "tests.npz"
 
 
-def _as_array(values: Any) -> Any:
+def as_array(values: Any) -> Any:
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
@@ -92,7 +92,7 @@ def _write_items(tests: Any, folder: Path, given: dict[str, Setting]) -> dict[st
     images, labels = [], []
     for index, item in enumerate(items):
         image, label = _image_and_label(item)
-        labels.append(_as_array(label).tolist())
+        labels.append(as_array(label).tolist())
         images.append(_write_png(image, folder / f"{index:06}.png") if hasattr(image, "save") else _pixels(image))
     if not images:
         raise ValueError("the set of tests is empty")
@@ -114,7 +114,7 @@ def _write_items(tests: Any, folder: Path, given: dict[str, Setting]) -> dict[st
 
 def _pixels(image: Any) -> Any:
     """An image processor puts a single image into a batch of one."""
-    pixels = _as_array(image)
+    pixels = as_array(image)
     return pixels[0] if pixels.ndim == 4 and len(pixels) == 1 else pixels
 
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Subcommand};
-use mutaug::{Observer, Result, Review};
+use mutaug::{Marks, Observer, Result, Review};
 
 use super::dataset::DatasetCommand;
 use super::flags::Flags;
@@ -32,19 +32,20 @@ pub enum Command {
     Score(RunFlags),
     /// Generate tests that kill those mutants, and write the enlarged set
     Augment(RunFlags),
-    /// Drop generated images from a run or label those from its pool, and rewrite its set, scores and report
-    #[command(group(clap::ArgGroup::new("change").required(true)))]
+    /// Drop or approve a run's generated images, or label those from its pool, and rewrite its set,
+    /// scores and report
+    #[command(group(clap::ArgGroup::new("change").required(true).multiple(true)
+        .args(["marks", "reject", "accept", "pool_labels", "undo"])))]
     Review {
         /// The run folder
         run: PathBuf,
-        /// The images to drop, one a line, by their names in generated/ or in the enlarged set
-        #[arg(long, value_name = "FILE", group = "change")]
-        reject: Option<PathBuf>,
+        #[command(flatten)]
+        marks: Marks,
         /// Labels for the run's images from its pool: a table with the columns file and label
-        #[arg(long, value_name = "FILE", group = "change")]
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["marks", "reject", "accept"])]
         pool_labels: Option<PathBuf>,
         /// Take back the last review
-        #[arg(long, group = "change")]
+        #[arg(long, conflicts_with_all = ["marks", "reject", "accept", "pool_labels"])]
         undo: bool,
     },
     /// Run a finished run's tests against the next model; exits with 1 on a regression, and with 4 if
@@ -60,6 +61,23 @@ pub enum Command {
         /// Only this mutant
         #[arg(long, value_name = "ID")]
         mutant: Option<String>,
+        /// Only those that a search may attack, so that `judge` stays fair
+        #[arg(long, conflicts_with = "mutant")]
+        targeted: bool,
+    },
+    /// Score images from another generator with a run's held-out mutants, gate and controls
+    Judge {
+        /// The run folder
+        run: PathBuf,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Write which images kill which of a run's mutants, as NumPy arrays
+    Matrix {
+        /// The run folder
+        run: PathBuf,
+        #[command(flatten)]
+        flags: Flags,
     },
     /// Apply the validity gate, calibrated on the tests, to any images
     Validate(Flags),
@@ -93,19 +111,26 @@ impl Command {
             Self::Augment(flags) => runs::run(Task::Augment, flags, observer),
             Self::Review {
                 run,
-                reject,
+                marks,
                 pool_labels,
-                ..
+                undo,
             } => {
-                let review = match (reject, pool_labels) {
-                    (Some(list), _) => Review::reject(run, list, observer),
-                    (None, Some(table)) => Review::label(run, table, observer),
-                    (None, None) => Review::undo(run, observer),
+                let review = match pool_labels {
+                    Some(table) => Review::label(run, table, observer),
+                    None if *undo => Review::undo(run, observer),
+                    None => Review::mark(run, marks, observer),
                 };
                 runs::reviewed(run, review?, as_json, observer)
             }
             Self::Verify(flags) => flags.run(observer),
-            Self::Export { run, to, mutant } => tools::export(run, to, mutant.as_deref(), observer),
+            Self::Export {
+                run,
+                to,
+                mutant,
+                targeted,
+            } => tools::export(run, to, mutant.as_deref(), *targeted, observer),
+            Self::Judge { run, flags } => tools::judge(run, flags, observer),
+            Self::Matrix { run, flags } => tools::matrix(run, flags, observer),
             Self::Validate(flags) => tools::validate(flags, observer),
             Self::Train(flags) => tools::train(flags, observer),
             Self::Dataset(command) => command.run(observer),

@@ -106,8 +106,12 @@ fn convert(set: &Dataset, target: &Path, format: Option<Format>) -> Result<Outco
 
 fn info(set: &Dataset) -> Result<Outcome> {
     let sizes = count_sizes(set)?;
+    let generated = match set.generated().len() {
+        0 => String::new(),
+        count => format!(", of which mutaug has generated {count}"),
+    };
     let text = format!(
-        "Format   {}\nImages   {}\nSizes    {}\n{}",
+        "Format   {}\nImages   {}{generated}\nSizes    {}\n{}",
         set.format(),
         set.len(),
         describe_sizes(&sizes),
@@ -121,6 +125,7 @@ fn info(set: &Dataset) -> Result<Outcome> {
     let json = json!({
         "format": set.format().to_string(),
         "images": set.len(),
+        "generated": set.generated(),
         "sizes": sizes,
         "classes": classes,
         "notes": set.notes(),

@@ -83,6 +83,11 @@ impl Flags {
         self.given.0.out.as_deref()
     }
 
+    /// The same for `--images`.
+    pub fn images(&self) -> Option<&Path> {
+        self.given.0.images.as_deref()
+    }
+
     /// Whether a flag names one, whatever the config file does.
     pub fn has_pool(&self) -> bool {
         self.given.0.pool.is_some()

@@ -53,7 +53,7 @@ pub const PAGES: &[Page] = &[
     },
     Page {
         command: "augment",
-        common: "model tests out pool accuracy max-new time-limit",
+        common: "model tests out pool from accuracy max-new time-limit",
         others: [
             CHECKED_MODEL,
             &[MUTANTS, INSTANCES, TRANSFORMS, SEARCH, POOL, HARM, RUN],
@@ -92,6 +92,25 @@ pub const PAGES: &[Page] = &[
                 "time-limit",
                 "For --predict-command, like 90s or 2h (default: 30m)",
             ),
+        ],
+    },
+    Page {
+        command: "judge",
+        common: "images",
+        others: [&[MACHINE], &[]],
+        rewordings: &[(
+            "images",
+            "The images to judge. A column or array `seed` names their seeds",
+        )],
+    },
+    Page {
+        command: "matrix",
+        common: "out images",
+        others: [&[MACHINE], &[&["overwrite"]]],
+        rewordings: &[
+            ("out", "The .npz file to write (default: kills.npz)"),
+            ("images", "Other images, in the place of the run's new ones"),
+            OUT_IS_REPLACED,
         ],
     },
     Page {

@@ -32,12 +32,38 @@ pub fn export(
     run: &Path,
     to: &Path,
     mutant: Option<&str>,
+    is_targeted: bool,
     observer: &dyn Observer,
 ) -> Result<Outcome> {
-    let count = mutaug::export(run, to, mutant, observer)?;
+    let count = match is_targeted {
+        true => mutaug::export_targeted(run, to, observer)?,
+        false => mutaug::export(run, to, mutant, observer)?,
+    };
     let folder = terminal::name(to.display());
     let text = format!("Wrote {count} mutant(s) to {folder}.");
     Ok(Outcome::new(text, json!({ "mutants": count })))
+}
+
+pub fn judge(run: &Path, flags: &Flags, observer: &dyn Observer) -> Result<Outcome> {
+    let (images, settings) = flags.images_and_settings()?;
+    let judgement = mutaug::judge(run, &images, &settings, observer)?;
+    Ok(Outcome::new(&judgement, &judgement))
+}
+
+pub fn matrix(run: &Path, flags: &Flags, observer: &dyn Observer) -> Result<Outcome> {
+    let mut settings = flags.settings()?;
+    // A config file's `out` names the run folder.
+    let out = settings
+        .out
+        .insert(flags.out().unwrap_or(Path::new("kills.npz")).into());
+    flags.protect_config(Some(out))?;
+    let file = terminal::name(out.display());
+    let [mutants, images] = mutaug::kill_matrix(run, flags.images(), &settings, observer)?;
+    let text = format!("Wrote the kills of {mutants} mutants by {images} images to {file}.");
+    Ok(Outcome::new(
+        text,
+        json!({ "mutants": mutants, "images": images }),
+    ))
 }
 
 pub fn validate(flags: &Flags, observer: &dyn Observer) -> Result<Outcome> {

@@ -10,6 +10,7 @@ use crate::open;
 use crate::pipeline::{self, Task};
 use crate::report::Report;
 use crate::search::SearchStrategy;
+use crate::store::with_earlier_settings;
 use crate::validity::ValidityCheck;
 
 /// Finds the mutants that survive the tests, and writes the run folder.
@@ -73,7 +74,11 @@ impl Job {
     }
 
     fn run(&self, task: Task, observer: &dyn Observer) -> Result<Report> {
-        let options = open::options_with(&self.settings, self.extensions.clone())?;
+        let settings = match task {
+            Task::Augment => &with_earlier_settings(&self.settings)?,
+            Task::Score => &self.settings,
+        };
+        let options = open::options_with(settings, self.extensions.clone())?;
         options.on_threads(|| {
             let folder = pipeline::claim_folder(&options)?;
             pipeline::run(&folder, &options, task, observer)

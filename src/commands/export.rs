@@ -5,6 +5,8 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
+use super::finished_run::FinishedRun;
+use crate::config::Settings;
 use crate::family::Family;
 use crate::family::instances::{Instances, Program};
 use crate::files::write_whole;
@@ -12,8 +14,6 @@ use crate::model::{Graph, Model, Op, onnx};
 use crate::mutate::Role;
 use crate::mutate::post::Mutant;
 use crate::observer::{Muted, Observer, keep_going};
-use crate::open;
-use crate::pipeline::{open_instances, plan_for};
 use crate::report::Report;
 use crate::store::{InputPaths, StoredRun, read_mutants};
 use crate::train::suggestion;
@@ -24,15 +24,35 @@ const NO_FILE: &str = "changes the image before the model sees it, so it has no 
 /// Writes the run's mutants, or just the one called `only`, as `to/<id>/<instance>.onnx`, and
 /// returns how many there are. A pre-training mutant's instances are its judges.
 pub fn export(run: &Path, to: &Path, only: Option<&str>, observer: &dyn Observer) -> Result<usize> {
-    let stored = StoredRun::open(run)?;
+    write(run, to, only, Side::Judges, observer)
+}
+
+/// The same with only the targeted mutants, which a search may attack. A pre-training mutant's
+/// instances are then its guides. The held-out mutants and the judges stay unseen, for
+/// [`judge`](crate::judge).
+pub fn export_targeted(run: &Path, to: &Path, observer: &dyn Observer) -> Result<usize> {
+    write(run, to, None, Side::Search, observer)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Judges,
+    Search,
+}
+
+fn write(
+    run: &Path,
+    to: &Path,
+    only: Option<&str>,
+    side: Side,
+    observer: &dyn Observer,
+) -> Result<usize> {
     let StoredRun {
         report, settings, ..
-    } = &stored;
-    let wanted = wanted_ids(report, only, run)?;
-    open::with_options(settings, |options| {
-        InputPaths::folders_in(settings).check_output_folder(to)?;
-        let context = open::context_unchecked(options, observer)?;
-        stored.require_unchanged(options, &context.inputs)?;
+    } = &StoredRun::open(run)?;
+    let wanted = wanted_ids(report, only, side, run)?;
+    InputPaths::folders_in(settings).check_output_folder(to)?;
+    FinishedRun::open(run, &Settings::default(), observer, |finished| {
         let mut mutants = stored_mutants(run, &wanted)?;
         let of_input = mutants
             .extract_if(.., |mutant| mutant.input.is_some())
@@ -47,24 +67,13 @@ pub fn export(run: &Path, to: &Path, only: Option<&str>, observer: &dyn Observer
             ));
         }
         let count = wanted.len() - of_input;
-        let mut export = Export {
-            model: &context.subject().model,
+        let export = Export {
+            model: &finished.context.subject().model,
             mutants,
-            instances: None,
-            programs: Vec::new(),
+            programs: finished.programs(|id| wanted.contains(id))?,
+            side,
             to,
         };
-        let families = open::families(options, &report.extensions)?;
-        if families.pre_training.is_some()
-            && let Some(instances) = open_instances(options, &families, &context)?
-        {
-            let plan = plan_for(&instances, &families)?;
-            let programs = plan
-                .programs()
-                .filter(|program| wanted.contains(program.id()));
-            export.programs = programs.cloned().collect();
-            export.instances = Some(instances);
-        }
 
         // All files that are there already are compared first, so that a refusal leaves nothing
         // behind.
@@ -75,12 +84,18 @@ pub fn export(run: &Path, to: &Path, only: Option<&str>, observer: &dyn Observer
     })
 }
 
-fn wanted_ids<'a>(report: &'a Report, only: Option<&str>, run: &Path) -> Result<BTreeSet<&'a str>> {
+fn wanted_ids<'a>(
+    report: &'a Report,
+    only: Option<&str>,
+    side: Side,
+    run: &Path,
+) -> Result<BTreeSet<&'a str>> {
     // A pre-training placebo is only a choice among healthy instances, so it has no files.
     let exportable: Vec<&str> = report
         .mutants
         .iter()
         .filter(|mutant| mutant.family != Family::PreTraining || mutant.role != Role::Placebo)
+        .filter(|mutant| side == Side::Judges || mutant.role == Role::Targeted)
         .map(|mutant| mutant.id.as_str())
         .collect();
     let Some(only) = only else {
@@ -120,8 +135,8 @@ enum Pass {
 struct Export<'a> {
     model: &'a Model,
     mutants: Vec<Mutant>,
-    instances: Option<Instances<'a>>,
-    programs: Vec<Program>,
+    programs: Option<(Instances<'a>, Vec<Program>)>,
+    side: Side,
     to: &'a Path,
 }
 
@@ -141,14 +156,18 @@ impl Export<'_> {
                 Ok::<(), Error>(())
             })?;
 
-        let Some(instances) = &self.instances else {
+        let Some((instances, programs)) = &self.programs else {
             return Ok(());
         };
-        for program in &self.programs {
+        for program in programs {
             if !self.is_due(pass, program.id()) {
                 continue;
             }
-            for (number, judge) in instances.judges_for_export(program)?.iter().enumerate() {
+            let models = match self.side {
+                Side::Judges => instances.judges_for_export(program)?,
+                Side::Search => instances.guides_for_export(program)?,
+            };
+            for (number, judge) in models.iter().enumerate() {
                 keep_going(observer)?;
                 if let Some(judge) = judge {
                     let model = with_ports_of(self.model, judge);

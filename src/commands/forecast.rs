@@ -5,6 +5,7 @@ use crate::family::pre_training::Forecast;
 use crate::observer::Observer;
 use crate::open;
 use crate::pipeline::{Planned, Purpose, open_instances, plan_for};
+use crate::store::with_earlier_settings;
 use crate::{Error, Result};
 
 /// What `augment` would do with these settings or, without `searches`, what `score` would.
@@ -14,7 +15,7 @@ pub fn forecast(settings: &Settings, searches: bool, observer: &dyn Observer) ->
         .map_err(|cause| Error::Internal(format!("cannot make a temporary folder: {cause}")))?;
     let settings = Settings {
         cache: Some(scratch.path().into()),
-        ..settings.clone()
+        ..with_earlier_settings(settings)?
     };
     open::with_options(&settings, |options| {
         let families = open::families(options, &[])?;

@@ -9,6 +9,7 @@ use crate::family::instances::{Program, Roles};
 use crate::observer::Observer;
 use crate::open;
 use crate::pipeline::{open_instances, plan_for};
+use crate::store::with_earlier_settings;
 use crate::{Error, Result};
 
 /// Part K of N, written `K/N`. Parts may be counted from 0 or from 1, since `0/N` is `N/N`.
@@ -55,7 +56,7 @@ pub fn fill_cache(
     if settings.cache.is_none() || !settings.trains() {
         return Err(incomplete());
     }
-    open::with_options(settings, |options| {
+    open::with_options(&with_earlier_settings(settings)?, |options| {
         let families = open::families(options, &[])?;
         let context = open::context(options, observer)?;
         let instances = open_instances(options, &families, &context)?.ok_or_else(incomplete)?;

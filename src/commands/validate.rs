@@ -41,6 +41,7 @@ pub fn validate(
         read_options.labels_optional = true;
         let set = Dataset::open(images, &read_options)?;
 
+        open::require_real_tests(options, &tests)?;
         let gate = Gate::calibrate(&subject, &tests)?;
         let percent = 100.0 * gate.real_pass_rate();
         observer.note(&format!(

@@ -47,7 +47,8 @@ impl Settings {
         let (mut table, paths) = self.resolved(task).split()?;
         // They concern one command or one machine.
         table.retain(|key, _| !["overwrite", "gpu", "gpu-memory"].contains(&key));
-        for (key, path) in paths {
+        // A run has its own copy of all that it has carried over.
+        for (key, path) in paths.into_iter().filter(|&(key, _)| key != "from") {
             table.insert(key.into(), portable_path(&path, out)?.into());
         }
         Ok(format!("{VERSION_KEY} = {VERSION}\n{table}"))

@@ -30,6 +30,13 @@ impl Settings {
         self.switched_off.insert(flag.into());
     }
 
+    /// The inputs that they name and the `others` do not, by their flags.
+    pub(crate) fn inputs_besides(&self, others: &Self) -> Result<Vec<(&'static str, PathBuf)>> {
+        let ((_, mut paths), (_, others)) = (self.split()?, others.split()?);
+        paths.retain(|(key, _)| *key != "cache" && others.iter().all(|(other, _)| other != key));
+        Ok(paths)
+    }
+
     /// Only those in the `groups`.
     pub(crate) fn only(&self, groups: &[Keys]) -> Result<Self> {
         let is_wanted = |key: &str| groups.iter().any(|keys| keys.contains(&key));
@@ -113,10 +120,11 @@ impl Settings {
         })
     }
 
-    pub(super) fn path_fields(&mut self) -> [(&'static str, &mut Option<PathBuf>); 16] {
+    pub(super) fn path_fields(&mut self) -> [(&'static str, &mut Option<PathBuf>); 17] {
         [
             ("model", &mut self.model),
             ("tests", &mut self.tests),
+            ("from", &mut self.from),
             ("pool", &mut self.pool),
             ("pool-labels", &mut self.pool_labels),
             ("out", &mut self.out),

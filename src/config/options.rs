@@ -42,6 +42,8 @@ pub struct Options {
 pub struct NewImages {
     pub max: Option<usize>,
     pub seed_source: SeedSource,
+    /// The run whose images are carried over.
+    pub from: Option<PathBuf>,
     strategy: Strategy,
 }
 
@@ -91,6 +93,7 @@ impl Options {
             },
             new_images: NewImages {
                 max: settings.max_new,
+                from: settings.from.clone(),
                 seed_source: settings.seeds.unwrap_or_default(),
                 strategy: settings.strategy.unwrap_or_default(),
             },

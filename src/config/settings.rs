@@ -38,6 +38,9 @@ pub struct Settings {
     /// The test set
     #[arg(long, value_name = "SET", help_heading = INPUTS)]
     pub tests: Option<PathBuf>,
+    /// An earlier run, whose settings, approved images, labels and rejections are carried over
+    #[arg(long, value_name = "RUN", help_heading = INPUTS)]
+    pub from: Option<PathBuf>,
     /// Real images, with or without labels, such as photos from production
     #[arg(long, value_name = "SET", help_heading = INPUTS)]
     pub pool: Option<PathBuf>,

@@ -22,8 +22,9 @@ pub struct HarmBasis {
 impl HarmBasis {
     /// The tests that every mutant meets anyway, the `first_round`, are probed too.
     pub fn new(context: &Context, real_margins: RealMargins, first_round: &[usize]) -> Self {
-        let mut positions = probed_positions(&context.predictions.margins);
-        positions.extend(first_round);
+        let mut positions = probed_positions(context);
+        let is_real = |test: &&usize| !context.tests().is_generated(**test);
+        positions.extend(first_round.iter().filter(is_real));
         positions.sort_unstable();
         positions.dedup();
         let probes = positions
@@ -38,8 +39,9 @@ impl HarmBasis {
 
 /// Half are the tests nearest to the decision boundary, since answers are lost there. The other
 /// half is spread over the rest.
-fn probed_positions(margins: &[f32]) -> Vec<usize> {
-    let mut nearest_first = Vec::from_iter(0..margins.len());
+fn probed_positions(context: &Context) -> Vec<usize> {
+    let margins = &context.predictions.margins;
+    let mut nearest_first = context.tests().real();
     nearest_first.retain(|&test| margins[test].is_finite());
     nearest_first.sort_by(|&a, &b| margins[a].abs().total_cmp(&margins[b].abs()));
     let (nearest, rest) = nearest_first.split_at(nearest_first.len().min(MAX_PROBES / 2));
@@ -51,12 +53,18 @@ fn probed_positions(margins: &[f32]) -> Vec<usize> {
 }
 
 impl Context<'_> {
+    /// On the real tests.
     pub fn test_margins(&self) -> TestMargins {
         let predictions = &self.predictions;
-        let errors = predictions.right.len() - predictions.right_count();
+        let real = self.tests().real();
+        let errors = real
+            .iter()
+            .filter(|&&test| !predictions.right[test])
+            .count();
+        let margins = Vec::from_iter(real.iter().map(|&test| predictions.margins[test]));
         TestMargins {
             pool: self.pool.as_ref().and_then(|pool| pool.margins),
-            ..TestMargins::of(&predictions.margins, errors)
+            ..TestMargins::of(&margins, errors)
         }
     }
 
@@ -69,7 +77,11 @@ impl Context<'_> {
     /// The record of the model on the original tests, of which mutants meet the `probed` ones.
     pub fn reference(&self, probed: &[Probe]) -> Reference {
         let model = &self.subject().model;
+        let tests = self.tests();
+        let mut scores = self.predictions.outputs.clone();
+        scores.retain(|row| !tests.is_generated(row.test));
         let mut other_tests = self.predictions.probes.clone();
+        other_tests.retain(|other| !tests.is_generated(other.test));
         other_tests.retain(|other| {
             probed
                 .binary_search_by_key(&other.test, |probe| probe.test)
@@ -81,7 +93,8 @@ impl Context<'_> {
             margins: self.test_margins(),
             tests: probed.to_vec(),
             other_tests,
-            scores: self.predictions.outputs.clone(),
+            scores,
+            generated_tests: tests.generated().to_vec(),
             images: Vec::new(),
             faults: Vec::new(),
             weights: WeightSample::of(&model.graph),
@@ -89,7 +102,7 @@ impl Context<'_> {
     }
 
     pub fn untested_classes(&self) -> Vec<usize> {
-        untested_classes(self.tests().labels(), self.subject().classes())
+        untested_classes(self.tests().real_part().labels(), self.subject().classes())
     }
 }
 

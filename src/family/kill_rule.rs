@@ -23,7 +23,7 @@ impl KillRule {
     pub fn new(context: &Context, real: &RealMargins, given: Option<f32>) -> Result<Self> {
         let log = &context.log;
         log.stage(stage::MEASURING_NOISE, 0);
-        let (subject, tests) = (context.subject(), context.tests());
+        let (subject, tests) = (context.subject(), &context.tests().real_part());
         let deviation = real.deviation as f32;
         let rounding = Rounding::harmless(subject, tests, deviation, context.random_seed, log)?;
         subject.task.check_noise(rounding.noise)?;
@@ -31,6 +31,14 @@ impl KillRule {
             rounding,
             margin: given.unwrap_or(rounding.noise),
         })
+    }
+
+    /// That of a finished run, whose placebos had these `bits`.
+    pub fn frozen(context: &Context, bits: u32, margin: f32) -> Result<Self> {
+        let (subject, tests) = (context.subject(), &context.tests().real_part());
+        let rounding =
+            Rounding::measure(bits, subject, tests, context.random_seed, &context.muted())?;
+        Ok(Self { rounding, margin })
     }
 
     /// The margin by which healthy models must be right on a new image.

@@ -41,6 +41,7 @@ pub struct MarkBasis {
 pub struct MarkPanel<'a> {
     context: &'a Context<'a>,
     scoring: Scoring,
+    kill_margin: f32,
     setters: Vec<&'a ScoredMutant>,
     harmless: Vec<&'a ScoredMutant>,
     /// With its position among the harmful ones, each that meets the original tests' marks.
@@ -86,6 +87,7 @@ impl<'a> MarkPanel<'a> {
         let mut panel = Self {
             context,
             scoring: basis.scoring,
+            kill_margin: basis.kill_margin,
             setters: in_order(&within, costliest),
             harmless: sample(costing(judges, &|drop| {
                 is_scored && drop <= HARMLESS * allowed
@@ -171,7 +173,9 @@ impl<'a> MarkPanel<'a> {
         let tests = Tests::Framed(&framed);
         let model = OriginalPredictions::on(self.context.subject(), tests, &self.context.muted())?;
         let mut marked = Vec::from_iter(model.margins.into_iter().enumerate());
-        marked.retain(|&(_, margin)| margin > lowest_marked_margin(trial.safe_margin));
+        marked.retain(|&(_, margin)| {
+            margin > lowest_marked_margin(trial.safe_margin) && margin >= self.kill_margin
+        });
         let in_set = |&(image, margin): &(usize, f32)| (first + image, margin);
         trial.tests.extend(marked.iter().map(in_set));
 

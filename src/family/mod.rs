@@ -38,7 +38,7 @@ pub use outcomes::{Grid, Judge, Outcomes};
 pub use pool_basis::PoolBasis;
 pub use results::{
     Family, FamilyScores, LayerReport, MildestCaught, MutantReport, NotApplicable, OperatorReport,
-    ScoringReport,
+    OtherImage, ScoringReport,
 };
 pub use run_plan::RunPlan;
 pub use search_setup::{SearchBasis, SearchOptions, SearchSetup};

@@ -15,6 +15,8 @@ pub struct PoolBasis {
     /// As in [`Sample`](crate::pool::Sample).
     pub measured: BTreeMap<usize, f64>,
     pub wanted: Vec<usize>,
+    /// The first number that none of its images can have.
+    pub end: usize,
     /// The files that it was read from.
     pub files: Vec<std::path::PathBuf>,
 }

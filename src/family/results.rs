@@ -49,6 +49,9 @@ pub struct MutantReport {
     pub error_rate: Option<f64>,
     /// Post-training: the position of the first new image that is known to kill it.
     pub first_killer: Option<usize>,
+    /// For a post-training or release survivor: what kills it outside the enlarged set, if anything does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exposed_by: Option<OtherImage>,
     /// Post-training: the classes in which an original test kills it.
     pub classes_before: Vec<usize>,
     /// The same with the enlarged set.
@@ -72,6 +75,17 @@ pub struct MutantReport {
     /// further classes in which those tests kill it, and its error rate is an estimate too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unlisted_classes: Option<f64>,
+}
+
+/// An image of a run that is not scored as a test.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum OtherImage {
+    /// One from the pool, which only the pass marks have.
+    Check,
+    /// One that a review has dropped, or whose label it has corrected.
+    Rejected,
 }
 
 /// How the post-training and release mutants were run on the original tests.
@@ -123,6 +137,7 @@ impl MutantReport {
             fault: None,
             error_rate: None,
             first_killer: None,
+            exposed_by: None,
             classes_before: Vec::new(),
             classes_after: Vec::new(),
             evidence_before: None,

@@ -190,9 +190,12 @@ fn rounded_screens(rule: KillRule, seed: u64) -> RoundedScreens {
     }
 }
 
-/// The images of the seed set that the model gets right.
+/// The real images of the seed set that the model gets right.
 fn usable_images(set: &Dataset, predictions: &OriginalPredictions) -> Vec<UsableImage> {
-    let right = (0..set.len()).filter(|&position| predictions.right[position]);
+    let right = set
+        .real()
+        .into_iter()
+        .filter(|&position| predictions.right[position]);
     let usable = right.map(|position| UsableImage {
         position,
         class: set.labels()[position].class(),

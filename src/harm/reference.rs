@@ -23,6 +23,9 @@ pub struct Reference {
     /// Every output on some of the tests. Version 2 lacks these too.
     #[serde(default)]
     pub scores: Vec<TestOutputs>,
+    /// The original tests that an earlier run has generated. Nothing above is about them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub generated_tests: Vec<usize>,
     pub images: Vec<ImageProbe>,
     /// The release mutants.
     pub faults: Vec<KnownFault>,
@@ -97,7 +100,7 @@ impl Reference {
             response.on_tests.len() == self.tests.len()
                 && response.on_images.len() == self.images.len()
         };
-        let is_test = |test: usize| test < self.margins.tests;
+        let is_test = |test: usize| test < self.original_tests();
         let is_row =
             |row: &TestOutputs| is_test(row.test) && row.scores.len() == self.outputs.max(2);
         let mut tests = self.tests.iter().chain(&self.other_tests);
@@ -105,6 +108,10 @@ impl Reference {
             && self.images.iter().all(|image| has_rivals(&image.probe))
             && self.scores.iter().all(is_row)
             && self.faults.iter().all(has_all_leads)
+    }
+
+    pub fn original_tests(&self) -> usize {
+        self.margins.tests + self.generated_tests.len()
     }
 
     pub fn graded_count(&self) -> usize {

@@ -59,6 +59,7 @@ fn reference(tests: &[f32]) -> Reference {
         tests: tests.iter().copied().enumerate().map(probe).collect(),
         other_tests: Vec::new(),
         scores: Vec::new(),
+        generated_tests: Vec::new(),
         images: images.collect(),
         faults: Vec::new(),
         weights: WeightSample::default(),

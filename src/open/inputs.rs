@@ -4,6 +4,7 @@ use std::path::Path;
 
 use mutaug_datasets::Dataset;
 
+use super::generated::with_images_of_its_run;
 use super::model::{frozen_features, model_for_set, read_model, retrained_layer, task_for};
 use super::sets::{self, check_labels};
 use super::soundness::require_sound_setup;
@@ -36,6 +37,12 @@ pub fn context_unchecked<'a>(options: &Options, observer: &'a dyn Observer) -> R
     for note in inputs.tests.notes() {
         log.note(note);
     }
+    if let generated @ 1.. = inputs.tests.generated().len() {
+        log.note(&format!(
+            "mutaug has generated {generated} of the tests. They can kill mutants, but they are no \
+             seeds, and say nothing about real data."
+        ));
+    }
     if let Some(suggestion) = &options.model.setup.suggestion {
         log.mention(suggestion);
     }
@@ -57,7 +64,9 @@ pub fn context_unchecked<'a>(options: &Options, observer: &'a dyn Observer) -> R
 /// The inputs without their training set.
 pub fn inputs(options: &Options) -> Result<Inputs> {
     inputs_with(options, |outputs| {
-        sets::tests(&options.reading, options.tests_path()?, outputs)
+        let path = options.tests_path()?;
+        let tests = sets::tests(&options.reading, path, outputs)?;
+        Ok(with_images_of_its_run(tests, path))
     })
 }
 

@@ -1,5 +1,6 @@
 //! Opens the model and the sets that the options name, and makes sure that they fit each other.
 
+mod generated;
 mod inputs;
 mod model;
 mod model_config;
@@ -17,4 +18,4 @@ pub use pool::{add_pool, pool, pool_reading, read_labels};
 pub use second_opinion::{second_opinion, second_opinion_options};
 pub use sets::{check_labels, main_training_set, tests, training_set as training_images};
 pub use setup::{options, options_with, with_model_config, with_options};
-pub use soundness::require_sound_setup;
+pub use soundness::{require_real_tests, require_sound_setup};

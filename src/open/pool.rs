@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use mutaug_datasets::{Dataset, Labelling, Purpose, ReadOptions};
 use sha2::{Digest, Sha256};
 
-use super::sets::check_labels;
+use super::sets::{any_set, check_labels};
 use crate::config::Options;
 use crate::family::{Context, Inputs, PoolBasis};
 use crate::harm::safe_margin_for;
@@ -26,7 +26,18 @@ pub fn pool(options: &Options, inputs: &Inputs, observer: &dyn Observer) -> Resu
     }
     observer.stage("Opening the pool", 0);
     let reading = pool_reading(options, inputs);
-    let set = Dataset::open(path, &reading)?;
+    let whole = any_set(path, &reading)?;
+    let set = whole.real_part();
+    if set.is_empty() {
+        let cause = "mutaug has generated all its images; give real ones";
+        return Err(Error::file(path, cause));
+    }
+    if set.len() < whole.len() {
+        let count = whole.len() - set.len();
+        observer.note(&format!(
+            "Left out {count} of the pool's images, which mutaug has generated."
+        ));
+    }
     check_labels(&inputs.subject, &set)?;
     for note in set.notes() {
         observer.note(&format!("In the pool: {note}"));
@@ -133,6 +144,7 @@ pub fn add_pool(options: &Options, context: &mut Context) -> Result<()> {
         survey,
         margins,
         measured: measured.map(|(at, stake)| (first + at, stake)).collect(),
+        end: first + pool.set.len(),
         wanted: sample.wanted.iter().map(|at| first + at).collect(),
         files: pool.set.files().into_iter().map(PathBuf::from).collect(),
     });

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use mutaug_datasets::{Dataset, Purpose};
+use mutaug_datasets::{Dataset, Purpose, ReadOptions};
 
+use super::generated::with_images_of_its_run;
 use crate::config::{Reading, Settings};
 use crate::family::first_images;
 use crate::subject::{Subject, sample_of_every_class};
@@ -18,12 +19,16 @@ pub fn tests(reading: &Reading, path: &Path, outputs: Option<usize>) -> Result<D
     )?)
 }
 
+pub fn any_set(path: &Path, options: &ReadOptions) -> Result<Dataset> {
+    Ok(with_images_of_its_run(Dataset::open(path, options)?, path))
+}
+
 /// The images that `--train-size` keeps of the training set that goes with the main set.
 pub fn training_set(reading: &Reading, outputs: Option<usize>) -> Result<Option<Dataset>> {
     let Some(path) = &reading.train else {
         return Ok(None);
     };
-    let set = Dataset::open(path, &reading.of_training_set(outputs))?;
+    let set = any_set(path, &reading.of_training_set(outputs))?;
     Ok(Some(training_part(reading, &set)))
 }
 
@@ -45,7 +50,7 @@ impl Settings {
     /// Opens any set with the flags that concern reading: labels, classes, normalisation and so on.
     pub fn open_set(&self, path: &Path) -> Result<Dataset> {
         let options = Reading::new(self).of_main_set(Purpose::Any, None);
-        Ok(Dataset::open(path, &options)?)
+        any_set(path, &options)
     }
 }
 

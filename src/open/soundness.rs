@@ -20,6 +20,7 @@ const MAX_SHARED_TESTS: f64 = 0.01;
 pub fn require_sound_setup(options: &Options, context: &Context) -> Result<()> {
     let (subject, tests) = (context.subject(), context.tests());
     let predictions = &context.predictions;
+    require_real_tests(options, tests)?;
     predictions.require_skill(subject, tests)?;
     if !options.model.is_confirmed
         && let Some(remedy) =
@@ -39,6 +40,15 @@ pub fn require_sound_setup(options: &Options, context: &Context) -> Result<()> {
         require_unseen_tests(context, train, path)?;
     }
     Ok(())
+}
+
+pub fn require_real_tests(options: &Options, tests: &Dataset) -> Result<()> {
+    if tests.generated().len() < tests.len() {
+        return Ok(());
+    }
+    let cause = "mutaug has generated all its images; add real tests, or score these against a run \
+                 with `mutaug judge`";
+    Err(Error::file(options.tests_path()?, cause))
 }
 
 /// Instances that never saw a class would pass any version that has lost it.

@@ -68,6 +68,7 @@ fn drops<'a>(run: &'a PreparedRun, on_pool: &PoolLosses) -> Vec<(&'a ScoredMutan
     };
     let estimator = Estimator::new(harm.real_margins, run.mark_basis().allowed_drop);
     let reference = run.context.reference(run.probes());
+    let real = run.context.tests().real();
     let estimated = |scored: &ScoredMutant| {
         let response = Response {
             on_tests: scored.row.leads.clone(),
@@ -76,7 +77,7 @@ fn drops<'a>(run: &'a PreparedRun, on_pool: &PoolLosses) -> Vec<(&'a ScoredMutan
         let observation = Observation {
             pairs: reference.pairs(&response),
             evidence: Evidence::Logits,
-            count: scored.count(),
+            count: scored.count(&real),
             outputs: None,
         };
         estimator.estimate(&observation).value

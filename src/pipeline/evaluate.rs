@@ -11,11 +11,12 @@ use super::write::ReportBuilder;
 use crate::Result;
 use crate::config::Phase;
 use crate::family::{
-    Baselines, Evaluation, Family, HealthyJudges, MarkPanel, MutantFamily, Outcomes,
+    Baselines, Evaluation, Family, HealthyJudges, MarkPanel, MutantFamily, Outcomes, Survivor,
 };
 use crate::mutate::Role;
 use crate::observer::{Observer, stage};
 use crate::report::GateScores;
+use crate::search::GeneratedTest;
 use crate::stats::mean;
 
 /// Random images kill little, so their survivors meet them all, and their score need only be known
@@ -35,24 +36,21 @@ pub fn evaluate(
     let count = generated.tests().count();
     let mut outcomes = Outcomes::new(files, count);
 
-    if let Some(instances) = &run.instances {
-        let healthy = HealthyJudges::run(run.context, instances, &images)?;
-        results.expected.healthy = healthy.failed_tests;
-        outcomes.healthy_judges = healthy.on_images;
-    }
+    let mut evaluations = judge(
+        run,
+        &images,
+        &generated.targets,
+        &mut outcomes,
+        &mut results.expected.healthy,
+    )?;
     let mut responses = BTreeMap::new();
-    let mut evaluations = Vec::new();
-    for family in run.families() {
-        let mut targets = generated.targets.clone();
-        targets.retain(|target| target.family == family.kind());
-        let mut evaluation = family.evaluate(&images, &targets, &mut outcomes)?;
+    for (_, evaluation) in &mut evaluations {
         responses.append(&mut evaluation.responses);
-        evaluations.push((family, evaluation));
     }
     let harm = Harm::measure(run, generated, &responses)?;
     let mut kills = BaselineKills::default();
     if run.search_setup.is_some() {
-        let panel = mark_panel(run, harm.as_ref())?;
+        let panel = mark_panel(run, |id| harm.as_ref()?.drops.get(id).copied())?;
         outcomes.marks = Some(panel.with(&images)?);
         let gate = results.report.scores.gate.insert(GateScores::default());
         kills = score_baselines(run, count, &mut evaluations, &panel, gate)?;
@@ -61,7 +59,7 @@ pub fn evaluate(
         if family.kind() == Family::PreTraining {
             evaluation.scores.trainings = run.instances.as_ref().and_then(|all| all.used_count());
         }
-        results.add_family(family.kind(), evaluation);
+        results.report.add_family(family.kind(), evaluation);
     }
     if let Some(harm) = harm {
         harm.enter(&kills, &mut results.report, &run.context.log);
@@ -70,20 +68,45 @@ pub fn evaluate(
     Ok(outcomes)
 }
 
-/// Without estimates of `harm` it has no mutants, so its marks rest on the margins alone.
-fn mark_panel<'a>(run: &'a PreparedRun, harm: Option<&Harm>) -> Result<MarkPanel<'a>> {
+/// What each family's judges make of the `images`. `healthy` gets the original tests that each healthy
+/// judge fails.
+pub(super) fn judge<'a>(
+    run: &'a PreparedRun,
+    images: &[GeneratedTest],
+    targets: &[Survivor],
+    outcomes: &mut Outcomes,
+    healthy: &mut Vec<Vec<usize>>,
+) -> Result<Vec<(&'a dyn MutantFamily, Evaluation)>> {
+    if let Some(instances) = &run.instances {
+        let judges = HealthyJudges::run(run.context, instances, images)?;
+        *healthy = judges.failed_tests;
+        outcomes.healthy_judges = judges.on_images;
+    }
+    let mut evaluations = Vec::new();
+    for family in run.families() {
+        let mut targets = targets.to_vec();
+        targets.retain(|target| target.family == family.kind());
+        evaluations.push((family, family.evaluate(images, &targets, outcomes)?));
+    }
+    Ok(evaluations)
+}
+
+/// It has the mutants whose ids have a `drop_of` accuracy. With none, its marks rest on the margins.
+pub(super) fn mark_panel<'a>(
+    run: &'a PreparedRun,
+    drop_of: impl Fn(&str) -> Option<f64>,
+) -> Result<MarkPanel<'a>> {
     run.context.log.stage(stage::MARKING, 0);
     let mut mutants = Vec::new();
     for scored in run.edited_families().flat_map(|family| &family.mutants) {
-        let drop = harm.and_then(|harm| harm.drops.get(&scored.mutant.id));
-        mutants.extend(drop.map(|&drop| (scored, drop)));
+        mutants.extend(drop_of(&scored.mutant.id).map(|drop| (scored, drop)));
     }
     MarkPanel::new(run.context, &mutants, run.mark_basis(), Role::HeldOut)
 }
 
 /// Makes the baselines, of `count` images each, and enters their scores in the `evaluations` and the
 /// `gate`.
-fn score_baselines(
+pub(super) fn score_baselines(
     run: &PreparedRun,
     count: usize,
     evaluations: &mut [(&dyn MutantFamily, Evaluation)],

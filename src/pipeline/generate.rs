@@ -1,6 +1,6 @@
 //! The second step of a run: search for new images, and save them with the enlarged set.
 
-use rayon::prelude::*;
+use std::path::Path;
 
 use super::aim::against_what_gets_through;
 use super::generated::Generated;
@@ -16,7 +16,7 @@ use crate::observer::{Observer, stage};
 use crate::pool::Standing;
 use crate::report::SearchReport;
 use crate::search::{GeneratedTest, Strategy, add_graded};
-use crate::store::{RunFolder, StoredImages, file_name, write_png, write_rejected, write_sets};
+use crate::store::{StoredImages, file_name, write_pngs, write_rejected, write_sets};
 
 struct Found<'a> {
     /// The enlarged set's: the kept ones, followed by the new ones.
@@ -24,25 +24,28 @@ struct Found<'a> {
     /// The pool's images that are only in the set of the pass marks.
     checks: Vec<GeneratedTest>,
     on_pool: &'a PoolLosses,
+    /// The most that the enlarged set may gain. The `carried` ones are on top of `--max-new`.
+    max_new: Option<usize>,
+    carried: usize,
     targets: Vec<Survivor>,
     /// Whether the time limit ended a search.
     cut_short: bool,
 }
 
-/// Adds to the images that a person has `reviewed`, if there are such. A run that only scores
-/// generates nothing.
+/// Adds to the `earlier` images, if there are any, whose files are in the run `folder`. A run that
+/// only scores generates nothing.
 pub fn generate(
     run: &PreparedRun,
-    reviewed: Option<StoredImages>,
-    folder: &RunFolder,
+    earlier: Option<StoredImages>,
+    folder: &Path,
     results: &mut ReportBuilder,
 ) -> Result<Generated> {
     let Some(setup) = &run.search_setup else {
         return Ok(Generated::default());
     };
     let inputs = &run.context.inputs;
-    let mut stored = reviewed.unwrap_or_else(|| StoredImages::new(setup.bounds));
-    let kept = stored.load_accepted(inputs, folder.root())?;
+    let mut stored = earlier.unwrap_or_else(|| StoredImages::new(setup.bounds));
+    let kept = stored.load_accepted(inputs, folder)?;
     let mut images = Vec::from_iter(kept.into_iter().map(|image| image.test));
     let with = |standing, images: &[GeneratedTest], stored: &StoredImages| {
         let own = images
@@ -51,12 +54,24 @@ pub fn generate(
         Vec::from_iter(own.cloned())
     };
     let on_pool = PoolLosses::measure(run)?;
-    let room = room(run, &with(Standing::Test, &images, &stored));
+    let tests = stored
+        .accepted
+        .iter()
+        .filter(|own| stored.standing_of(&own.origin) == Standing::Test);
+    let carried = tests.filter(|own| own.carried.is_some()).count();
+    let max_new = run
+        .options
+        .new_images
+        .max
+        .map(|max| max.saturating_add(carried));
+    let room = room(max_new, &with(Standing::Test, &images, &stored));
     images.extend(on_pool.take_images(run, &mut stored, room)?);
     let mut found = Found {
         images: with(Standing::Test, &images, &stored),
         checks: with(Standing::Check, &images, &stored),
         on_pool: &on_pool,
+        max_new,
+        carried,
         targets: Vec::new(),
         cut_short: false,
     };
@@ -71,9 +86,12 @@ pub fn generate(
         stored.accept(file_name(image), image);
     }
     let staging = &results.staging;
-    images
-        .into_par_iter()
-        .try_for_each(|image| write_png(staging, &stored, &image))?;
+    write_pngs(
+        staging,
+        &stored,
+        &Vec::from_iter(images.iter().map(|own| &own.image)),
+    )?;
+    drop(images);
     // A kill must hold for the saved file, so everything from here on uses what is read back.
     let accepted = stored.load_accepted(inputs, staging)?;
     let report = &mut results.report;
@@ -81,8 +99,12 @@ pub fn generate(
     let set = write_sets(inputs, reading, &stored, &accepted, staging, report)?;
     results.expected.set = Some(set.digest.clone());
     let strategy = run.options.strategy()?.kind();
-    report.search = Some(search_report(setup, strategy, &found, &stored));
-    let rejected = stored.load_rejected(inputs, folder.root());
+    report.search = Some(SearchReport {
+        cut_short: found.cut_short,
+        rejected: stored.rejected.len(),
+        ..search_report(setup, strategy, found.images.len())
+    });
+    let rejected = stored.load_rejected(inputs, folder);
     write_rejected(staging, &rejected)?;
     Ok(Generated {
         accepted,
@@ -93,9 +115,8 @@ pub fn generate(
     })
 }
 
-/// The number of images that `--max-new` allows besides these.
-fn room(run: &PreparedRun, images: &[GeneratedTest]) -> usize {
-    let max_new = run.options.new_images.max;
+/// The number of images that `max_new` allows besides these.
+fn room(max_new: Option<usize>, images: &[GeneratedTest]) -> usize {
     max_new.map_or(usize::MAX, |max_new| max_new.saturating_sub(images.len()))
 }
 
@@ -106,11 +127,11 @@ fn is_for_release(run: &PreparedRun, image: &GeneratedTest) -> bool {
 
 impl Found<'_> {
     fn search_for_each_family(&mut self, run: &PreparedRun) -> Result<()> {
-        let max_new = run.options.new_images.max;
+        let max_new = self.max_new;
         let kept = self.images.iter();
         let kept_unaimed = kept
             .clone()
-            .filter(|own| own.is_graded() || own.is_real())
+            .filter(|own| own.is_graded() || own.is_real() || own.is_kept())
             .count();
         let kept_for_release = kept.filter(|image| is_for_release(run, image)).count();
         let graded = self.graded(run)?;
@@ -121,7 +142,7 @@ impl Found<'_> {
         families.sort_by_key(|family| family.kind() != Family::PreTraining);
 
         // Without `--max-new`, the images of the later searches are on top of these families' quotas.
-        let mut max_images = max_new.map_or(kept_unaimed + kept_for_release, |_| 0);
+        let mut max_images = max_new.map_or(kept_unaimed + kept_for_release, |_| self.carried);
         for (position, &family) in families.iter().enumerate() {
             let targets = targets_of(family)?;
             // Each family may take an equal part of what those before it have left of `--max-new`.
@@ -141,7 +162,12 @@ impl Found<'_> {
         let search = run.search(Phase::GradedImages)?;
         search.extend_distinct(&mut self.images, graded, max_new.unwrap_or(usize::MAX));
         let marked = [&self.images[..], &self.checks].concat();
-        let aimed = against_what_gets_through(run, self.on_pool, &marked, room(run, &self.images))?;
+        let aimed = against_what_gets_through(
+            run,
+            self.on_pool,
+            &marked,
+            room(self.max_new, &self.images),
+        )?;
         self.images.extend(aimed);
 
         if self.cut_short {
@@ -199,7 +225,7 @@ impl Found<'_> {
         let mut count = run
             .graded
             .saturating_sub(serving)
-            .min(room(run, &self.images));
+            .min(room(self.max_new, &self.images));
         if let Some(seconds) = run.options.running.budget.seconds_for(Phase::Evaluation) {
             let affordable = run
                 .edited_families()
@@ -225,11 +251,10 @@ fn pre_training_ids(targets: &[Survivor]) -> Vec<String> {
 }
 
 /// The curves are filled in later, from the outcomes of the images.
-fn search_report(
+pub(super) fn search_report(
     setup: &SearchSetup,
     strategy: Strategy,
-    found: &Found,
-    stored: &StoredImages,
+    control_images: usize,
 ) -> SearchReport {
     SearchReport {
         strategy,
@@ -244,11 +269,11 @@ fn search_report(
             .second_opinion
             .as_ref()
             .map(|opinion| opinion.accuracy),
-        cut_short: found.cut_short,
+        cut_short: false,
         curve: Vec::new(),
         pre_training_curve: Vec::new(),
         release_curve: Vec::new(),
-        rejected: stored.rejected.len(),
-        control_images: found.images.len(),
+        rejected: 0,
+        control_images,
     }
 }

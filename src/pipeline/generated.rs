@@ -32,6 +32,7 @@ impl Generated {
             .accepted
             .iter()
             .filter(|image| image.standing != Standing::Test);
-        self.tests().chain(others).chain(&self.rejected)
+        let undoable = self.rejected.iter().filter(|own| own.review.is_some());
+        self.tests().chain(others).chain(undoable)
     }
 }

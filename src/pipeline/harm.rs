@@ -45,6 +45,7 @@ impl Harm {
         let allowed_drop = run.options.harm.allowed_drop(&*run.context.subject().task);
         let estimator = Estimator::new(basis.real_margins, allowed_drop);
 
+        let real = run.context.tests().real();
         let mut drops = BTreeMap::new();
         for scored in run.edited_families().flat_map(|family| &family.mutants) {
             let Some(response) = responses.get(&scored.mutant.id) else {
@@ -58,7 +59,7 @@ impl Harm {
             let drop = estimator.estimate(&Observation {
                 pairs: in_use.pairs(&response),
                 evidence: Evidence::Logits,
-                count: scored.count(),
+                count: scored.count(&real),
                 outputs: None,
             });
             drops.insert(scored.mutant.id.clone(), drop.value);

@@ -30,6 +30,34 @@ pub enum Purpose<'a> {
         images: &'a StoredImages,
         mutants: Vec<Mutant>,
     },
+    /// One that adds to the images of a run on another model.
+    Carry(&'a StoredImages),
+    /// To judge images from elsewhere as the run with these `images`, `mutants` and this `rule` would.
+    Judge {
+        images: Option<&'a StoredImages>,
+        mutants: Vec<Mutant>,
+        rule: KillRule,
+    },
+}
+
+impl<'a> Purpose<'a> {
+    /// The seeds that reviews have ruled out.
+    pub fn barred_seeds(&self) -> Vec<usize> {
+        let images = match *self {
+            Self::Carry(images) => Some(images),
+            _ => self.own_images(),
+        };
+        images.map(StoredImages::barred_seeds).unwrap_or_default()
+    }
+
+    /// Those that the same run has made before.
+    fn own_images(&self) -> Option<&'a StoredImages> {
+        match *self {
+            Self::Refill { images, .. } => Some(images),
+            Self::Judge { images, .. } => images,
+            _ => None,
+        }
+    }
 }
 
 pub struct Planned<'a> {
@@ -77,21 +105,27 @@ impl<'a> Planned<'a> {
             .scoring
             .resolved(subject, mutants, context.tests().len());
 
-        let mut reviewed = None;
-        if let Purpose::Refill { images, mutants } = purpose {
-            reviewed = Some(images);
+        let barred = purpose.barred_seeds();
+        let frozen = match purpose {
+            Purpose::Judge { rule, .. } => Some(rule),
+            _ => None,
+        };
+        let reviewed = purpose.own_images();
+        if let Purpose::Refill { mutants, .. } | Purpose::Judge { mutants, .. } = purpose {
             use_stored(&mut drawn, mutants);
         }
         let real_margins = options
             .harm
             .real_margins(&context.test_margins(), &*subject.task);
-        let rule = KillRule::new(context, &real_margins, options.mutants.kill_margin)?;
+        let rule = match frozen {
+            Some(rule) => rule,
+            None => KillRule::new(context, &real_margins, options.mutants.kill_margin)?,
+        };
         for drawn in &mut drawn {
             drawn.add_placebos(rule.rounding.bits, context.random_seed);
         }
         let mut setup = None;
         if searches {
-            let barred = reviewed.map(StoredImages::barred_seeds).unwrap_or_default();
             setup = Some(SearchSetup::prepare(
                 context,
                 &options.search,

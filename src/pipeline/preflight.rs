@@ -4,14 +4,13 @@
 use std::path::PathBuf;
 
 use super::Task;
-use super::plan::Purpose;
 use crate::config::{Extension, ExtensionKind, FamilyOptions, Options};
 use crate::family::Context;
 use crate::observer::Observer;
 use crate::report::Report;
 use crate::store::{
-    Change, FileList, Identity, InputPaths, Receipt, RunFolder, StoredImages, change_since,
-    check_set_folder, files_below, files_of_run, names, read_mutants, read_report,
+    Change, FileList, Identity, InputPaths, Receipt, RunFolder, StoredImages, carry_digest,
+    change_since, check_set_folder, files_below, files_of_run, names, read_report,
 };
 use crate::{Error, Result};
 
@@ -33,22 +32,9 @@ pub struct Preflight<'a> {
 pub struct EarlierRun {
     /// The only files that may be replaced.
     pub files: FileList,
-    /// Its images, if they have been reviewed. The accepted ones are then kept, and the run adds to
-    /// them.
+    /// Its images, if they have been reviewed or carried over. The accepted ones are then kept, and
+    /// the run adds to them.
     pub reviewed: Option<StoredImages>,
-}
-
-impl EarlierRun {
-    pub fn purpose(&self, task: Task, folder: &RunFolder) -> Result<Purpose<'_>> {
-        Ok(match (&self.reviewed, task) {
-            (Some(images), _) => Purpose::Refill {
-                images,
-                mutants: read_mutants(folder.root())?,
-            },
-            (None, Task::Augment) => Purpose::Search,
-            (None, Task::Score) => Purpose::Score,
-        })
-    }
 }
 
 impl<'a> Preflight<'a> {
@@ -75,6 +61,11 @@ impl<'a> Preflight<'a> {
         }
         let mut identity = Identity::of(options, &context.inputs)?;
         identity.pool = context.pool.as_ref().map(|pool| pool.digest.clone());
+        identity.from = match &options.new_images.from {
+            Some(from) if task == Task::Augment => Some(carry_digest(from)?),
+            _ if options.running.overwrite => None,
+            _ => Identity::of_run(folder.root())?.and_then(|own| own.from),
+        };
         Ok(Self {
             options,
             context,
@@ -125,9 +116,11 @@ impl<'a> Preflight<'a> {
         let has = |name: &str| earlier.contains(name.as_ref()) && folder.path(name).exists();
         let has_images = has(names::RECIPES);
         let stored = has_images.then(|| StoredImages::read(folder.root()));
-        let reviewed = stored
-            .transpose()?
-            .filter(|stored| stored.last_review().is_some());
+        // With `--from`, the images are carried over again, unless that would lose a review.
+        let is_carried_anew = self.options.new_images.from.is_some();
+        let reviewed = stored.transpose()?.filter(|stored| {
+            stored.last_review().is_some() || (stored.from.is_some() && !is_carried_anew)
+        });
         let report = has(names::REPORT).then(|| read_report(folder.root()));
         let report = report.transpose()?;
         let search = report.as_ref().and_then(|report| report.search.as_ref());

@@ -51,19 +51,19 @@ impl<'a> PreparedRun<'a> {
         memo: Memo,
     ) -> Result<Self> {
         let searches = !matches!(purpose, Purpose::Score);
-        let barred_seeds = match &purpose {
-            Purpose::Refill { images, .. } => images.barred_seeds(),
-            Purpose::Score | Purpose::Search => Vec::new(),
-        };
+        let only_judges = matches!(purpose, Purpose::Judge { .. });
+        let barred_seeds = purpose.barred_seeds();
         let planned = Planned::new(options, &families, context, purpose)?;
-        let (plan, stages) = planned.forecast(options, &families, context)?;
         let mut search_seconds = None;
-        if planned.drawn.is_empty() {
-            search_seconds = searches.then_some(plan.seconds);
-        } else {
-            context.log.mention(&plan.to_string());
+        if !only_judges {
+            let (plan, stages) = planned.forecast(options, &families, context)?;
+            if planned.drawn.is_empty() {
+                search_seconds = searches.then_some(plan.seconds);
+            } else {
+                context.log.mention(&plan.to_string());
+            }
+            context.log.expect(stages, options.running.budget.end());
         }
-        context.log.expect(stages, options.running.budget.end());
 
         let mut run = Self {
             options,

@@ -6,12 +6,11 @@ use std::path::PathBuf;
 use mutaug_datasets::Label;
 
 use super::generated::Generated;
-use super::preflight::Preflight;
 use super::prepare::PreparedRun;
 use crate::Result;
-use crate::config::portable_path;
+use crate::config::{Extension, portable_path};
 use crate::family::post_training::PostTraining;
-use crate::family::{Context, Evaluation, Family, LayerReport, Outcomes, first_images};
+use crate::family::{Context, Family, LayerReport, Outcomes, first_images};
 use crate::files::write_staged;
 use crate::harm::Reference;
 use crate::mutate::Role;
@@ -38,9 +37,13 @@ pub struct ReportBuilder {
 }
 
 impl ReportBuilder {
-    pub fn new(run: &PreparedRun, preflight: &Preflight, staging: PathBuf) -> Result<Self> {
+    pub fn new(
+        run: &PreparedRun,
+        identity: Identity,
+        extensions: Vec<Extension>,
+        staging: PathBuf,
+    ) -> Result<Self> {
         let context = run.context;
-        let identity = &preflight.identity;
         let tests_path = portable_path(run.options.tests_path()?, run.options.out_path()?)?;
         let report = Report {
             format_version: report::FORMAT_VERSION,
@@ -61,6 +64,7 @@ impl ReportBuilder {
             scoring: run.scoring_report(),
             harm: None,
             pool: context.pool.as_ref().map(PoolReport::of),
+            carried: None,
             search: None,
             mutants: Vec::new(),
             images: Vec::new(),
@@ -73,24 +77,15 @@ impl ReportBuilder {
             notes: Vec::new(),
             timings: Vec::new(),
             trained: 0,
-            extensions: preflight.extensions.clone(),
+            extensions,
         };
         Ok(Self {
-            identity: identity.clone(),
+            identity,
             staging,
             report,
             expected: expectations(run)?,
             reference: None,
         })
-    }
-
-    pub fn add_family(&mut self, family: Family, evaluation: Evaluation) {
-        let report = &mut self.report;
-        report.scores.set(family, evaluation.scores);
-        report.mutants.extend(evaluation.mutants);
-        report.layers.extend(evaluation.layers);
-        report.operators.extend(evaluation.operators);
-        report.not_applicable.extend(evaluation.not_applicable);
     }
 
     /// Scores the `images` from their `outcomes`, writes the remaining files, and returns the
@@ -108,7 +103,7 @@ impl ReportBuilder {
         for note in rescore(&mut self.report, outcomes, run.options.mutants.kill_test)? {
             log.note(&note);
         }
-        self.expected.set_healthy_failures(&self.report, outcomes)?;
+        self.expected.set_failures(&self.report, outcomes)?;
 
         log.stage(stage::WRITING, 0);
         let mut mutants = Vec::new();

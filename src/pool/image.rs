@@ -64,6 +64,11 @@ impl PoolRecord {
         }
     }
 
+    /// For another model, which has not drawn the image from its pool. It has no label yet.
+    pub fn outside_sample(&self, answer: &Label, margin: f32) -> Self {
+        Self::new(self.name.clone(), answer, margin, self.chance)
+    }
+
     pub fn set_label(&mut self, label: Option<&Label>) {
         self.label = label.map(Classes::from);
     }

@@ -13,14 +13,14 @@ pub fn without_tests(names: &[String]) -> Option<String> {
     (!names.is_empty()).then(|| format!("The model's {} {verb} no tests.", classes_in_words(names)))
 }
 
-/// The classes that the tests have, for a `report` that lists its mutants already. What the new
+/// The classes that the real tests have, for a `report` that lists its mutants already. What the new
 /// images add is filled in later, from their outcomes.
 pub fn classes_before(context: &Context, report: &Report) -> Vec<ClassReport> {
     let tests = context.tests();
     let predictions = &context.predictions;
     let mut tests_by_class: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-    for (test, label) in tests.labels().iter().enumerate() {
-        for &class in label.classes() {
+    for test in tests.real() {
+        for &class in tests.labels()[test].classes() {
             tests_by_class.entry(class).or_default().push(test);
         }
     }

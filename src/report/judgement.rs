@@ -19,9 +19,21 @@ pub struct JudgedFamily<'a> {
 }
 
 impl Report {
-    /// Fills in [`Self::findings`] from the scores. They are about the most realistic family, but a
-    /// doubt about any other is said too.
+    /// Fills in [`Self::findings`] from the scores.
     pub(crate) fn judge(&mut self) {
+        let mut findings = self.findings_on_families();
+        findings.extend(self.judged_gate().iter().flat_map(JudgedGate::findings));
+        findings.extend(self.on_survivors());
+        let warnings = [self.on_wrong_images(), self.advice_on_classes()];
+        findings.extend(warnings.into_iter().flatten().map(|text| Finding {
+            text,
+            is_warning: true,
+        }));
+        self.findings = findings;
+    }
+
+    /// They are about the most realistic family, but a doubt about any other is said too.
+    pub(super) fn findings_on_families(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
         let families = self.judged_families();
         if let [main, others @ ..] = &families[..]
@@ -41,12 +53,7 @@ impl Report {
                 );
             }
         }
-        findings.extend(self.judged_gate().iter().flat_map(JudgedGate::findings));
-        findings.extend(self.advice_on_classes().map(|text| Finding {
-            text,
-            is_warning: true,
-        }));
-        self.findings = findings;
+        findings
     }
 
     fn advice_on_classes(&self) -> Option<String> {

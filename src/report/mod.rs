@@ -6,14 +6,18 @@ mod finding;
 mod gate;
 mod harm;
 pub(crate) mod html;
+mod image;
 mod judgement;
 mod label;
 pub(crate) mod markup;
+mod outside;
 mod pool;
 mod rescore;
+mod reviews;
 pub(crate) mod sheet;
 mod shown;
 mod summary;
+mod survivors;
 pub(crate) mod tables;
 mod verification;
 mod wrong_tests;
@@ -25,9 +29,12 @@ pub(crate) use classes::{classes_before, without_tests};
 pub use finding::Finding;
 pub use gate::GateScores;
 pub use harm::HarmReport;
+pub use image::ImageReport;
 pub use label::LabelValue;
+pub use outside::{Admission, JudgedImage, Judgement};
 pub use pool::PoolReport;
 pub(crate) use rescore::rescore;
+pub use reviews::CarryReport;
 pub(crate) use shown::{Pair, Shown};
 pub use verification::{
     Accuracies, Decision, EstimateBasis, FailedTest, ModelRecord, PoolComparison, ReleaseCheck,
@@ -39,7 +46,7 @@ pub use wrong_tests::WrongTest;
 pub use crate::config::{Extension, ExtensionKind};
 pub use crate::family::{
     Family, FamilyScores, LayerReport, MildestCaught, MutantReport, NotApplicable, OperatorReport,
-    ScoringReport,
+    OtherImage, ScoringReport,
 };
 pub use crate::harm::{Cause, ErrorRateSource, EstimatedDrop};
 pub use crate::mutate::{FaultKind, Role};
@@ -50,7 +57,7 @@ pub use crate::validity::Figures;
 
 use crate::config::Options;
 use crate::engine::Engine;
-use crate::family::{Context, Outcomes, SearchBasis};
+use crate::family::{Context, Evaluation, Outcomes, SearchBasis};
 use crate::model::{BFLOAT16_BITS, Layout};
 use crate::search::{Profile, Strategy};
 use crate::task::TaskKind;
@@ -95,6 +102,9 @@ pub struct Report {
     /// Present if images were taken from a pool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<PoolReport>,
+    /// Present if the run has started from an earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried: Option<CarryReport>,
     /// How the new images were made; absent if there was no search.
     pub search: Option<SearchReport>,
     /// Every mutant and placebo.
@@ -303,55 +313,6 @@ impl SearchReport {
     }
 }
 
-/// One new image.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct ImageReport {
-    /// Its name in the folder `generated`.
-    pub file: String,
-    /// The class index, the regression target, or a list of class indices.
-    pub label: LabelValue,
-    /// The position of the real image that it was made from.
-    pub seed: usize,
-    /// The id of the mutant that it was sought for.
-    pub target: Option<String>,
-    /// The amount of each transformation.
-    pub recipe: String,
-    /// What a person sees of them, in words.
-    #[serde(default)]
-    pub change: String,
-    /// The root mean square difference from its seed in grey levels, as the model sees both.
-    #[serde(default)]
-    pub change_size: f32,
-    /// The name of its seed's file, if that is one.
-    #[serde(default)]
-    pub seed_name: Option<String>,
-    /// The name of its file in the enlarged set, if it is one there.
-    #[serde(default)]
-    pub name_in_set: Option<String>,
-    /// The least margin among the model and the healthy guides.
-    pub margin: f32,
-    /// What the gate measured.
-    pub figures: Figures,
-    /// The share of healthy judges that are right on it.
-    pub healthy_pass_rate: Option<f64>,
-    /// The positions in [`Report::mutants`] of the former survivors that it is known to kill. For a
-    /// pre-training mutant, that means that at least half of its judges fail on it.
-    pub kills: Vec<usize>,
-    /// Why it was made.
-    #[serde(default)]
-    pub purpose: ImagePurpose,
-    /// Whether every version that loses no more than the allowed drop should pass it.
-    #[serde(default)]
-    pub must_pass: bool,
-    /// Whether its label is only the model's answer. That is never so in the enlarged set.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub label_is_guessed: bool,
-    /// For an image from the pool, the accuracy on real data that a failure on it stands for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub loss: Option<f64>,
-}
-
 /// One class.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -360,7 +321,7 @@ pub struct ClassReport {
     pub index: usize,
     /// The set's name for it, or else the index.
     pub name: String,
-    /// The number of original tests.
+    /// The number of its original tests that are real images.
     pub tests: usize,
     /// The number of new images.
     pub generated: usize,
@@ -375,6 +336,14 @@ pub struct ClassReport {
 }
 
 impl Report {
+    pub(crate) fn add_family(&mut self, family: Family, evaluation: Evaluation) {
+        self.scores.set(family, evaluation.scores);
+        self.mutants.extend(evaluation.mutants);
+        self.layers.extend(evaluation.layers);
+        self.operators.extend(evaluation.operators);
+        self.not_applicable.extend(evaluation.not_applicable);
+    }
+
     /// The faulty mutants of one family.
     pub(crate) fn of(&self, family: Family) -> impl Iterator<Item = &MutantReport> + Clone {
         self.mutants

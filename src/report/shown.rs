@@ -19,8 +19,9 @@ pub struct Shown<'a> {
     pub checks: Vec<(&'a ImageReport, &'a GeneratedTest)>,
     /// Of all the model's classes.
     pub class_names: Vec<String>,
-    /// Those that reviews have rejected, each with the number of its review.
-    pub rejected: Vec<(usize, Pair<'a>)>,
+    /// Those that reviews have rejected, each with the number of its review unless that was of an
+    /// earlier run.
+    pub rejected: Vec<(Option<usize>, Pair<'a>)>,
     /// The first of the report's wrong tests.
     pub wrong: Vec<Image>,
 }
@@ -29,6 +30,8 @@ pub struct Shown<'a> {
 #[derive(Clone, Copy)]
 pub struct Pair<'a> {
     pub report: &'a ImageReport,
+    /// Stays the same through reviews and refills.
+    pub number: usize,
     pub seed: &'a Image,
     pub new: &'a Image,
 }

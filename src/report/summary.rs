@@ -7,7 +7,8 @@ use mutaug_datasets::system::terminal;
 use super::gate::JudgedGate;
 use super::markup::{count, percent, points};
 use super::{
-    Extension, Family, FamilyScores, HarmReport, ImagePurpose, PoolReport, Report, Role, Verdict,
+    ClassReport, Extension, Family, FamilyScores, HarmReport, ImagePurpose, PoolReport, Report,
+    Role, Verdict,
 };
 
 use crate::family::Scoring;
@@ -16,6 +17,9 @@ use crate::mutate::post::precision_in_words;
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        if let Some(warning) = self.too_few_left() {
+            writeln!(f, "{warning}\n")?;
+        }
         let accuracy = percent(Some(self.model.accuracy));
         let tests = self.tests.original;
         write!(f, "The model is right on {accuracy} of the {tests} tests")?;
@@ -39,6 +43,16 @@ impl Display for Report {
         {
             writeln!(f, "{sentence}")?;
         }
+        self.write_scores(f)?;
+        for finding in &self.findings {
+            write!(f, "\n{}", finding.text)?;
+        }
+        write!(f, "\n{}", self.advice())
+    }
+}
+
+impl Report {
+    pub(super) fn write_scores(&self, f: &mut Formatter) -> fmt::Result {
         if let Some(gate) = self.judged_gate() {
             self.write_gate(f, &gate)?;
         } else if let Some(harm) = self.harm.as_ref().filter(|harm| harm.harmful > 0) {
@@ -55,33 +69,43 @@ impl Display for Report {
         if let Some(scores) = &self.scores.pre_training {
             self.write_pre_training(f, scores)?;
         }
-        for finding in &self.findings {
-            write!(f, "\n{}", finding.text)?;
-        }
-        write!(f, "\n{}", self.advice())
+        Ok(())
     }
-}
 
-impl Report {
     fn write_additions(&self, f: &mut Formatter) -> fmt::Result {
-        write!(f, "Added {}", count(self.tests.generated, "new image"))?;
-        let enlarged = self.classes.iter().filter(|class| class.generated > 0);
-        let classes = enlarged.count();
+        if let Some(sentence) = self.carry_in_words() {
+            writeln!(f, "{sentence}")?;
+        }
+        let new = Vec::from_iter(self.images.iter().filter(|image| !image.carried));
+        write!(f, "Added {}", count(new.len(), "new image"))?;
+        let has_new = |class: &&ClassReport| {
+            new.iter()
+                .any(|own| own.label.classes().contains(&class.index))
+        };
+        let classes = self.classes.iter().filter(has_new).count();
         if classes > 1 {
             write!(f, " in {classes} classes")?;
         }
         let [kill, graded, real] = [ImagePurpose::Kill, ImagePurpose::Graded, ImagePurpose::Real]
-            .map(|purpose| self.count_of(purpose));
+            .map(|purpose| new.iter().filter(|own| own.purpose == purpose).count());
         let mut parts = Vec::new();
         parts.extend((real > 0).then(|| format!("{real} from the pool")));
         parts.push(format!("{kill} to kill mutants"));
         parts.extend((graded > 0).then(|| format!("{graded} graded ones to measure harm")));
         match &parts[..] {
             [earlier @ .., last] if !earlier.is_empty() => {
-                writeln!(f, ": {}, and {last}.", earlier.join(", "))
+                writeln!(f, ": {}, and {last}.", earlier.join(", "))?;
             }
-            _ => writeln!(f, "."),
+            _ => writeln!(f, ".")?,
         }
+        if self.carried.is_some() || self.images.iter().any(|image| image.approved) {
+            writeln!(
+                f,
+                "The report asks for a look at {}.",
+                count(self.to_look_at(), "image")
+            )?;
+        }
+        Ok(())
     }
 
     pub(crate) fn graded_count(&self) -> usize {

@@ -11,7 +11,7 @@ use crate::files::csv_table;
 use crate::search::smallest_subset;
 use crate::stats::Verdict;
 
-const MANIFEST_HEADER: [&str; 18] = [
+const MANIFEST_HEADER: [&str; 20] = [
     "file",
     "label",
     "seed",
@@ -30,6 +30,8 @@ const MANIFEST_HEADER: [&str; 18] = [
     "change",
     "seed_name",
     "name_in_set",
+    "approved",
+    "needs_look",
 ];
 const RANKING_HEADER: [&str; 7] = [
     "test",
@@ -68,6 +70,8 @@ fn manifest_row(image: &ImageReport) -> Vec<String> {
         image.change.clone(),
         image.seed_name.clone().unwrap_or_default(),
         image.name_in_set.clone().unwrap_or_default(),
+        image.approved.to_string(),
+        image.needs_look.to_string(),
     ]
 }
 

@@ -257,7 +257,9 @@ impl<'a> Attempt<'a> {
         }
         let search = self.search;
         seed.label_after(&image.recipe, &search.bounds, search.subject)?;
-        let figures = search.gate.admit(seed, &image.rendering, &image.framed)?;
+        let figures = search
+            .gate
+            .admit(seed, &image.image.pixels, &image.framed)?;
         Some(Origin {
             seed: seed.position,
             recipe: image.recipe.clone(),

@@ -109,7 +109,7 @@ fn valid_random_images(attempt: &mut Attempt, count: usize) -> Result<Vec<Genera
                 &attempt.search.bounds,
                 attempt.search.subject,
             )?,
-            image: image.image(),
+            image: image.image.clone(),
             framed: image.framed.clone(),
         })
     });

@@ -115,16 +115,14 @@ impl<'a> Candidate<'a> {
         let mut recipe = self.recipe.clone();
         recipe.project();
         let rendering = self.renderer.render(&recipe);
-        let image = Image {
-            pixels: rendering.pixels(),
-            ..self.seed.image
-        };
+        let image = self.seed.image_of(&rendering).stamped();
         Ok(Rendered {
             seed: self.seed,
             rival: self.rival,
             recipe,
             rendering,
-            framed: view.frame(image).map_err(Error::Internal)?,
+            framed: view.frame(image.clone()).map_err(Error::Internal)?,
+            image,
         })
     }
 
@@ -154,16 +152,8 @@ pub struct Rendered<'a> {
     pub rival: usize,
     pub recipe: Recipe,
     pub rendering: Rendering,
-    /// The pixels that the model sees, once the image is rounded to 8 bits as it would be saved.
+    /// As it would be saved: rounded to 8 bits, and stamped.
+    pub image: Image,
+    /// The pixels that the model sees of that.
     pub framed: Vec<u8>,
-}
-
-impl Rendered<'_> {
-    /// As it would be saved.
-    pub fn image(&self) -> Image {
-        Image {
-            pixels: self.rendering.pixels(),
-            ..self.seed.image
-        }
-    }
 }

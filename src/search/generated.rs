@@ -22,6 +22,8 @@ pub enum ImagePurpose {
     Graded,
     /// It was not made, but taken from the pool.
     Real,
+    /// It was made for an earlier model, and measures nothing for this one.
+    Kept,
 }
 
 impl ImagePurpose {
@@ -31,6 +33,7 @@ impl ImagePurpose {
             Self::Kill => "kill",
             Self::Graded => "graded",
             Self::Real => "real",
+            Self::Kept => "kept",
         }
     }
 }
@@ -56,20 +59,21 @@ pub struct Origin {
 impl Origin {
     /// Makes the image again.
     pub fn replay(self, seed: &Seed, bounds: &Bounds, subject: &Subject) -> Result<GeneratedTest> {
-        let renderer = seed.renderer(bounds);
-        if !renderer.accepts(&self.recipe) {
-            return Err(self.misfit());
-        }
-        let image = Image {
-            pixels: renderer.render(&self.recipe).pixels(),
-            ..seed.image
-        };
+        let image = self.unstamped(seed, bounds)?.stamped();
         Ok(GeneratedTest {
             framed: subject.view.frame(image.clone()).map_err(Error::Internal)?,
             image,
             label: self.label(seed, bounds, subject)?,
             origin: self,
         })
+    }
+
+    pub fn unstamped(&self, seed: &Seed, bounds: &Bounds) -> Result<Image> {
+        let renderer = seed.renderer(bounds);
+        match renderer.accepts(&self.recipe) {
+            true => Ok(seed.image_of(&renderer.render(&self.recipe))),
+            false => Err(self.misfit()),
+        }
     }
 
     pub fn label(&self, seed: &Seed, bounds: &Bounds, subject: &Subject) -> Result<Label> {
@@ -111,6 +115,10 @@ impl GeneratedTest {
 
     pub fn is_real(&self) -> bool {
         self.origin.purpose == ImagePurpose::Real
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.origin.purpose == ImagePurpose::Kept
     }
 
     pub(super) fn aimed_at(mut self, target: &str) -> Self {

@@ -81,7 +81,7 @@ impl<'a> Guides<'a> {
 
     /// The outputs of all members, in the order in which the [`Objective`] reads them.
     pub fn outputs(&self, images: &[Rendered]) -> Result<Outputs> {
-        let faulty = self.faulty_inputs(images, Rendered::image)?;
+        let faulty = self.faulty_inputs(images, |own| own.image.clone())?;
         self.forward(&framed_pixels(images), faulty)
     }
 
@@ -131,7 +131,7 @@ impl<'a> Guides<'a> {
         earlier: Option<&BackwardPass>,
         activity_worth: f32,
     ) -> Result<BackwardPass<'a>> {
-        let faulty = self.faulty_inputs(images, Rendered::image)?;
+        let faulty = self.faulty_inputs(images, |own| own.image.clone())?;
         let inputs = SideInputs {
             healthy: &self.view.encode(&framed_pixels(images)),
             faulty: faulty.as_deref(),

@@ -45,6 +45,7 @@ pub use pace::seconds_per_step;
 pub use post_training::against_targets;
 pub use profile::Profile;
 pub use seeds::{UsableImage, choose_seeds};
+pub use shrink::FAINT_CHANGE;
 pub use size::{STARTS, SearchSize};
 pub use strategies::{Strategy, StrategyChoice};
 pub use strategy::SearchStrategy;

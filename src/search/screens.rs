@@ -15,7 +15,7 @@ const SAFE_MARGIN_IN_NOISES: f32 = 3.0;
 
 impl Search<'_> {
     /// The tests that pass the second opinion, the healthy screens and the rounded copies.
-    pub(super) fn screened(&self, mut tests: Vec<GeneratedTest>) -> Result<Vec<GeneratedTest>> {
+    pub fn screened(&self, mut tests: Vec<GeneratedTest>) -> Result<Vec<GeneratedTest>> {
         for passes in [Self::pass_opinion, Self::pass_healthy, Self::pass_rounded] {
             let mut passed = passes(self, &tests)?.into_iter();
             tests.retain(|_| passed.next() == Some(true));

@@ -30,7 +30,8 @@ impl SeedUse {
         if search.changes == Changes::Least {
             used.counts = search.seeds.iter().map(|seed| (seed.position, 0)).collect();
         }
-        for image in earlier {
+        // An earlier model must not use up the seeds.
+        for image in earlier.iter().filter(|image| !image.is_kept()) {
             used.add(image.origin.seed);
         }
         used

@@ -65,9 +65,27 @@ impl Expectations {
         files::write_versioned(&run.join(EXPECTATIONS), VERSION, self)
     }
 
-    /// Makes the healthy judges' failures those on the images that the `report` has now.
-    pub fn set_healthy_failures(&mut self, report: &Report, outcomes: &Outcomes) -> Result<()> {
+    /// The number of the `original` tests that the model fails.
+    pub fn errors(&self, original: usize) -> usize {
+        self.failed.partition_point(|&test| test < original)
+    }
+
+    /// Makes all failures those on the images that the `report` has now.
+    pub fn set_failures(&mut self, report: &Report, outcomes: &Outcomes) -> Result<()> {
         let original = report.tests.original;
+        self.failed.retain(|&test| test < original);
+        self.borderline.retain(|&test| test < original);
+        // The model clearly passes every image that was made for it.
+        for (test, image) in (original..)
+            .zip(&report.images)
+            .filter(|(_, own)| own.carried)
+        {
+            if image.wrong_answer.is_some() {
+                self.failed.push(test);
+            } else if Some(image.margin) < self.noise {
+                self.borderline.push(test);
+            }
+        }
         let images = report.marked_positions_in(outcomes)?;
         for (failed, judge) in self.healthy.iter_mut().zip(&outcomes.healthy_judges) {
             failed.retain(|&test| test < original);

@@ -29,6 +29,9 @@ pub struct Identity {
     /// Of the pool's images and labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
+    /// Of what was carried over from an earlier run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
     /// Those that decide the results.
     settings: toml::Table,
 }
@@ -61,6 +64,7 @@ impl Identity {
             tests: set_digest(&inputs.tests)?,
             other_inputs: hash(&other_inputs(options, inputs)?.join("\0")),
             pool: None,
+            from: None,
             settings,
         })
     }
@@ -72,10 +76,13 @@ impl Identity {
             tests,
             other_inputs,
             pool,
+            from,
             settings,
         } = self;
-        let pool = pool.as_deref().unwrap_or_default();
-        hash(&format!("{model}{tests}{other_inputs}{pool}{settings}"))
+        let [pool, from] = [pool, from].map(|own| own.as_deref().unwrap_or_default());
+        hash(&format!(
+            "{model}{tests}{other_inputs}{pool}{from}{settings}"
+        ))
     }
 
     /// Nothing if the run lacks the file, or has an earlier version of it.
@@ -84,6 +91,11 @@ impl Identity {
         is_current
             .then(|| files::read_versioned(path, VERSION))
             .transpose()
+    }
+
+    /// That of the run in `folder`, if it has today's version.
+    pub fn of_run(folder: &Path) -> Result<Option<Self>> {
+        Self::read(&folder.join(IDENTITY))
     }
 
     pub fn write(&self, run: &Path) -> Result<()> {
@@ -103,6 +115,8 @@ impl Identity {
             Some(Change::Other)
         } else if !differing.is_empty() {
             Some(Change::Settings(differing))
+        } else if self.from != stored.from {
+            Some(Change::From)
         } else {
             (self.pool != stored.pool).then_some(Change::Pool)
         }
@@ -140,6 +154,7 @@ pub enum Change {
     Model,
     Tests,
     Pool,
+    From,
     /// By their keys.
     Settings(BTreeSet<String>),
     /// Not known more exactly.
@@ -151,7 +166,7 @@ impl Change {
     pub fn concerns_only_the_search(&self) -> bool {
         match self {
             Self::Settings(own) => own.iter().all(|key| keys::SEARCH.contains(&key.as_str())),
-            other => *other == Self::Pool,
+            other => matches!(other, Self::Pool | Self::From),
         }
     }
 
@@ -160,6 +175,7 @@ impl Change {
             Self::Model => "the model has changed".into(),
             Self::Tests => "the tests' images or labels have changed".into(),
             Self::Pool => "the pool's images or labels have changed".into(),
+            Self::From => "it did not start from --from as that is now".into(),
             Self::Settings(keys) => {
                 let flags =
                     Vec::from_iter(keys.iter().map(|key| format!("--{}", key.escape_debug())));

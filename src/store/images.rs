@@ -8,12 +8,12 @@ use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::names::{GENERATED, POOL_IMAGES, REJECTED};
-use super::recipes::{StoredImage, StoredImages, Words};
+use super::recipes::{EARLIER_RUN, StoredImage, StoredImages, Words};
 use crate::family::Inputs;
 use crate::files::write_staged;
 use crate::pool::{PoolImage, Standing};
 use crate::report::{ImageReport, Pair};
-use crate::search::{GeneratedTest, ImagePurpose};
+use crate::search::{FAINT_CHANGE, GeneratedTest, ImagePurpose};
 use crate::subject::Subject;
 use crate::{Error, Result};
 
@@ -28,9 +28,11 @@ pub struct SavedImage {
     pub seed: Image,
     /// What a report says of it before it is scored.
     pub report: ImageReport,
-    /// The number of the review that has rejected it, if one has.
+    /// The number of the review that has rejected it, if one of this run has.
     pub review: Option<usize>,
     pub standing: Standing,
+    /// As in its [`StoredImage`].
+    pub number: usize,
 }
 
 /// An image is named by its contents, so that a name in a review always means the same image.
@@ -55,11 +57,6 @@ fn decode(folder: &Path, file: &str, channels: usize) -> Option<Image> {
     Some(image.with_channels(channels)).filter(|image| is_named_after(file, image))
 }
 
-fn missing(path: &Path) -> Error {
-    let cause = "it is missing or has changed; put it back as it was, or reject it";
-    Error::file(path, cause)
-}
-
 fn place_of(standing: Standing, file: &str) -> PathBuf {
     match standing {
         Standing::Test => Path::new(GENERATED).join(file),
@@ -76,62 +73,69 @@ impl SavedImage {
         all: &StoredImages,
         folder: &Path,
     ) -> Result<Self> {
-        let (subject, bounds) = (&inputs.subject, &all.bounds);
+        let (subject, bounds) = (&inputs.subject, &stored.bounds_in(all));
         let origin = stored.origin.clone();
         let record = all.record_of(&origin);
         let standing = all.standing_of(&origin);
         let path = folder.join(place_of(standing, &stored.file));
-        if record.is_some() && !inputs.pool_images.contains_key(&origin.seed) {
-            return Err(missing(&path));
+        if all.pool.contains_key(&origin.seed) && !inputs.pool_images.contains_key(&origin.seed) {
+            return Err(all.missing(stored, folder));
         }
         let seed = inputs.seed(origin.seed)?;
-        let test = match decode(folder, &stored.file, seed.image.channels) {
-            Some(image) => {
-                let framed = subject.view.frame(image.clone());
-                GeneratedTest {
-                    framed: framed.map_err(|cause| Error::file(&path, cause))?,
-                    label: match record {
-                        Some(record) => record.label(),
-                        None => origin.label(&seed, bounds, subject)?,
-                    },
-                    origin,
-                    image,
-                }
+        let image = match decode(folder, &stored.file, seed.image.channels) {
+            Some(image) => image,
+            None if stored.words.is_some() => return Err(all.missing(stored, folder)),
+            None => {
+                // Earlier releases stamped no image.
+                let plain = origin.unstamped(&seed, bounds)?;
+                let mut both = [plain.clone().stamped(), plain].into_iter();
+                both.find(|own| is_named_after(&stored.file, own)).ok_or_else(|| {
+                    let cause = "it is missing, and its recipe gives other pixels here; use the \
+                                 machine that made the run";
+                    Error::file(&path, cause)
+                })?
             }
-            None if stored.words.is_some() => return Err(missing(&path)),
-            None => origin.replay(&seed, bounds, subject)?,
         };
-        if file_name(&test) != stored.file {
-            let cause = "it is missing, and its recipe gives other pixels here; use the machine \
-                         that made the run";
-            return Err(Error::file(&path, cause));
-        }
+        let framed = subject.view.frame(image.clone());
+        let test = GeneratedTest {
+            framed: framed.map_err(|cause| Error::file(&path, cause))?,
+            label: match record {
+                Some(record) => record.label(),
+                None => origin.label(&seed, bounds, subject)?,
+            },
+            origin,
+            image,
+        };
+        let change_size = seed.distance_to(&test.framed);
+        let is_settled = stored.approved.is_some()
+            || test.is_real()
+            || (change_size <= FAINT_CHANGE && all.is_approved_seed(test.origin.seed));
         let origin = &test.origin;
         let words = stored.words.clone();
         let words = words.unwrap_or_else(|| Words::of(&origin.recipe, bounds, &test.image));
+        let carried = stored.carried.as_ref();
         let report = ImageReport {
-            file: stored.file.clone(),
-            label: (&test.label).into(),
-            seed: origin.seed,
-            target: origin.target.clone(),
             recipe: words.recipe,
             change: words.change,
-            change_size: seed.distance_to(&test.framed),
+            change_size,
             seed_name: inputs.seed_name(origin.seed).map(String::from),
-            name_in_set: None,
-            margin: origin.margin,
-            figures: origin.figures,
-            healthy_pass_rate: None,
-            kills: Vec::new(),
-            purpose: origin.purpose,
-            must_pass: false,
             label_is_guessed: record.is_some_and(|record| record.given_label().is_none()),
             loss: record.map(|record| record.cost_of(record.stake)),
+            approved: stored.approved.is_some(),
+            needs_look: !is_settled,
+            carried: carried.is_some(),
+            wrong_answer: carried.and_then(|own| own.wrong_answer.clone()),
+            ..ImageReport::new(stored.file.clone(), &test)
         };
         Ok(Self {
             file: stored.file.clone(),
+            // An earlier model may have had its images saved in another size.
+            seed: subject
+                .view
+                .framing
+                .filling(seed.image, [test.image.height, test.image.width]),
             test,
-            seed: seed.image,
+            number: stored.number.unwrap_or(0),
             report,
             review: None,
             standing,
@@ -146,6 +150,7 @@ impl SavedImage {
     pub fn pair<'a>(&'a self, report: &'a ImageReport) -> Pair<'a> {
         Pair {
             report,
+            number: self.number,
             seed: &self.seed,
             new: &self.test.image,
         }
@@ -153,6 +158,13 @@ impl SavedImage {
 }
 
 impl StoredImages {
+    /// The error for an `image` whose file in the run `folder` is needed.
+    pub(super) fn missing(&self, image: &StoredImage, folder: &Path) -> Error {
+        let place = place_of(self.standing_of(&image.origin), &image.file);
+        let cause = "it is missing or has changed; put it back as it was, or reject it";
+        Error::file(&folder.join(place), cause)
+    }
+
     /// The images that the run in `folder` has taken from its pool, as far as their files are whole.
     /// The pool itself is not needed.
     pub fn load_pool(&self, inputs: &Inputs, folder: &Path) -> BTreeMap<usize, PoolImage> {
@@ -188,16 +200,20 @@ impl StoredImages {
             .par_iter()
             .flat_map(|rejection| {
                 let image = SavedImage::load(inputs, &rejection.image, self, folder);
-                let review = Some(rejection.review);
+                let review = Some(rejection.review).filter(|&own| own != EARLIER_RUN);
                 image.map(|image| SavedImage { review, ..image })
             })
             .collect()
     }
 }
 
-pub fn write_png(staging: &Path, stored: &StoredImages, test: &GeneratedTest) -> Result<()> {
-    let path = place_of(stored.standing_of(&test.origin), &file_name(test));
-    write_staged(&staging.join(path), &test.image.to_png())
+/// Writes the accepted `images`, which are in the order of the `stored` ones.
+pub fn write_pngs(staging: &Path, stored: &StoredImages, images: &[&Image]) -> Result<()> {
+    let pairs = stored.accepted.par_iter().zip(images);
+    pairs.try_for_each(|(own, image)| {
+        let path = place_of(stored.standing_of(&own.origin), &own.file);
+        write_staged(&staging.join(path), &image.to_png())
+    })
 }
 
 pub fn write_rejected(staging: &Path, rejected: &[SavedImage]) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The folder of a run or a study: what is stored there, how it is identified, and how its files
 //! are replaced without harm to anyone else's.
 
+mod carry;
 mod expectations;
 mod file_list;
 mod folder;
@@ -17,11 +18,12 @@ mod run;
 mod sets;
 mod unchanged;
 
+pub use carry::{carry, carry_digest, with_earlier_settings};
 pub use expectations::Expectations;
 pub use file_list::{FileList, files_below};
 pub use folder::RunFolder;
 pub use identity::{Change, Identity, given_mutants, set_digest};
-pub use images::{SavedImage, file_name, write_png, write_rejected};
+pub use images::{SavedImage, file_name, write_pngs, write_rejected};
 pub use pass_marks::write_pass_marks;
 pub use protection::{InputPaths, check_set_folder, files_of_run, is_same_file};
 pub use publish::{Author, Receipt, Update};

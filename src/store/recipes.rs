@@ -11,10 +11,13 @@ use super::names::RECIPES;
 use super::run::read_report;
 use crate::family::SearchBasis;
 use crate::pool::{PoolRecord, Standing};
+use crate::report::CarryReport;
 use crate::search::{GeneratedTest, ImagePurpose, Origin};
 use crate::{Result, files};
 
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
+/// The number of every review of an earlier run, which this one cannot undo.
+pub const EARLIER_RUN: usize = 0;
 /// A recipe is stored whole if it changes at most this many single values, as for 32x32 colour
 /// pixels. A photo's would be twice the size of its file.
 const MAX_STORED_RESIDUAL: usize = 32 * 32 * 3;
@@ -33,6 +36,8 @@ pub struct StoredImages {
     /// For each image from the pool, by its number as a seed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pool: BTreeMap<usize, PoolRecord>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<CarryReport>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,10 +46,30 @@ pub struct StoredImage {
     pub origin: Origin,
     /// Decides the name of its file in the enlarged set. Older runs went by its position.
     #[serde(default)]
-    number: Option<usize>,
+    pub number: Option<usize>,
     /// Present if no stored recipe makes it again: it is real, or has too many changed pixels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub words: Option<Words>,
+    /// The review in which a person has confirmed its label, if one has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried: Option<CarriedImage>,
+}
+
+/// What is known of an image that was made for an earlier model.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CarriedImage {
+    /// Those that its recipe is a share of.
+    pub bounds: Bounds,
+    /// What this run's model says of it, in words, unless that is right.
+    pub wrong_answer: Option<String>,
+}
+
+impl StoredImage {
+    pub fn bounds_in(&self, run: &StoredImages) -> Bounds {
+        self.carried.as_ref().map_or(run.bounds, |own| own.bounds)
+    }
 }
 
 /// What a report says of a recipe.
@@ -89,6 +114,7 @@ impl StoredImages {
             targets: Vec::new(),
             search: None,
             pool: BTreeMap::new(),
+            from: None,
         }
     }
 
@@ -125,9 +151,20 @@ impl StoredImages {
     /// The number of the last review that is in force, if there is one.
     pub fn last_review(&self) -> Option<usize> {
         let labelling = self.pool.values().filter_map(|record| record.review);
-        labelling
-            .chain(self.rejected.iter().map(|own| own.review))
-            .max()
+        let approving = self.accepted.iter().filter_map(|image| image.approved);
+        let rejecting = self.rejected.iter().map(|own| own.review);
+        let last = labelling.chain(approving).chain(rejecting).max();
+        last.filter(|&review| review != EARLIER_RUN)
+    }
+
+    pub fn next_review(&self) -> usize {
+        self.last_review().unwrap_or(EARLIER_RUN) + 1
+    }
+
+    /// Whether a person has seen this seed, by approving an image of it.
+    pub fn is_approved_seed(&self, seed: usize) -> bool {
+        let mut approved = self.accepted.iter().filter(|own| own.approved.is_some());
+        approved.any(|image| image.origin.seed == seed)
     }
 
     /// The seeds that have had an image rejected, and are not used again.
@@ -152,6 +189,8 @@ impl StoredImages {
             file,
             origin,
             words,
+            approved: None,
+            carried: None,
             number: Some(highest.map_or(0, |highest| highest.saturating_add(1))),
         });
     }

@@ -53,7 +53,7 @@ pub fn write_reports(
         ),
         rejected: rejected
             .iter()
-            .filter_map(|image| Some((image.review?, image.pair(&image.report))))
+            .map(|image| (image.review, image.pair(&image.report)))
             .collect(),
         wrong: wrong
             .map(|wrong| inputs.test_as_saved(wrong.test))

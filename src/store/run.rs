@@ -12,7 +12,7 @@ use crate::harm::Reference;
 use crate::report::{self, Report};
 use crate::{Error, Result, files};
 
-pub(super) const REFERENCE_VERSION: u32 = 3;
+pub(super) const REFERENCE_VERSION: u32 = 4;
 
 /// Opening it writes nothing.
 pub struct StoredRun {
@@ -67,7 +67,7 @@ impl StoredRun {
         };
         let files = report.marked_images().map(|image| &image.file);
         match files.map(position_of).collect::<Option<Vec<usize>>>() {
-            Some(positions) if reference.margins.tests == report.tests.original => {
+            Some(positions) if reference.original_tests() == report.tests.original => {
                 Ok(Some(reference.with_images(&positions)))
             }
             _ => {

@@ -64,6 +64,7 @@ pub fn write_sets(
     report.tests.generated = enlarged.tests.len();
     report.tests.path = enlarged.path;
     report.images = enlarged.tests;
+    report.carried.clone_from(&stored.from);
     let mut set = enlarged.set;
     if let Some(pool) = &mut report.pool {
         let marked = writer.write(CHECKS_STEM, Standing::Check)?;

@@ -7,7 +7,6 @@ use mutaug_datasets::Dataset;
 use super::expectations::Expectations;
 use super::identity::{Change, Identity, set_digest};
 use super::migrate;
-use super::names::IDENTITY;
 use super::run::StoredRun;
 use crate::Result;
 use crate::config::Options;
@@ -18,8 +17,10 @@ impl StoredRun {
     /// The present identity. It is an error if the `options` or the `inputs` are not the run's.
     pub fn require_unchanged(&self, options: &Options, inputs: &Inputs) -> Result<Identity> {
         let mut present = Identity::of(options, inputs)?;
-        // The run has its own copies of the pool's images, so the pool may change or go.
-        present.pool = Identity::read(&self.folder.join(IDENTITY))?.and_then(|own| own.pool);
+        // The run has its own copies of what it took from these, so they may change or go.
+        if let Some(own) = Identity::of_run(&self.folder)? {
+            (present.pool, present.from) = (own.pool, own.from);
+        }
         match change_since(&self.folder, &present, inputs)? {
             Some(change) => Err(change.refusal(options, &self.folder)),
             None => Ok(present),
@@ -45,7 +46,7 @@ impl StoredRun {
 
 /// How the `present` run, which has these `inputs`, differs from the one in `folder`.
 pub fn change_since(folder: &Path, present: &Identity, inputs: &Inputs) -> Result<Option<Change>> {
-    let stored = match Identity::read(&folder.join(IDENTITY))? {
+    let stored = match Identity::of_run(folder)? {
         Some(stored) => stored,
         None => match migrate::identity(folder, present, inputs)? {
             Ok(stored) => stored,

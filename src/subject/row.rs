@@ -35,8 +35,8 @@ pub struct Row {
     pub changed: bool,
     /// Whether any output was infinite or NaN.
     pub non_finite: bool,
-    /// The number of tests on which the model is wrong and the mutant is right.
-    pub fixes: usize,
+    /// The tests on which the model is wrong and the mutant is right.
+    fixes: Bits,
     /// On each of the probes that it has met.
     pub leads: Vec<Option<Leads>>,
     pub tests_met: usize,
@@ -52,7 +52,7 @@ pub struct Estimate {
     pub further_errors: f64,
     /// Classes in which only those tests kill it.
     pub further_classes: f64,
-    /// The size of the even sample that it has met, and its errors in that.
+    /// The real tests in the even sample that it has met, and its errors on those.
     pub sampled: usize,
     pub sampled_errors: usize,
 }
@@ -102,7 +102,9 @@ impl Row {
             self.changed = outputs_differ(model, mutant);
         }
         if task.is_right(mutant, label) {
-            self.fixes += usize::from(!task.is_right(model, label));
+            if !task.is_right(model, label) {
+                self.fixes.insert(test);
+            }
             return;
         }
         self.non_finite |= mutant.iter().any(|value| !value.is_finite());
@@ -117,6 +119,10 @@ impl Row {
     /// The tests that kill the mutant, in order.
     pub fn killers(&self) -> impl Iterator<Item = usize> {
         self.kills.iter()
+    }
+
+    pub fn is_killed_by(&self, test: usize) -> bool {
+        self.kills.contains(test)
     }
 
     pub fn is_killed(&self) -> bool {
@@ -144,6 +150,13 @@ impl Row {
     pub fn errors_among(&self, tests: &[usize]) -> usize {
         let errors = tests.iter().filter(|&&test| self.errors.contains(test));
         errors.count()
+    }
+
+    pub fn fixes_among(&self, tests: &[usize]) -> usize {
+        tests
+            .iter()
+            .filter(|&&test| self.fixes.contains(test))
+            .count()
     }
 
     /// The classes in which some test kills the mutant, in order.

@@ -41,6 +41,15 @@ impl<'a> Tests<'a> {
         }
     }
 
+    /// Whether it is an image of a set that mutaug has generated.
+    pub fn is_generated(self, test: usize) -> bool {
+        match self {
+            Self::Set(set) => set.is_generated(test),
+            Self::Framed(_) => false,
+            Self::Chosen(all, positions) => all.is_generated(positions[test]),
+        }
+    }
+
     /// Those that its EXIF tag has given it.
     pub fn quarter_turns(self, test: usize) -> u8 {
         match self {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use mutaug_datasets::Label;
-use mutaug_transforms::{Rendering, Signature, Statistics};
+use mutaug_transforms::{Signature, Statistics};
 
 use super::figures::Figures;
 use super::references::References;
@@ -53,34 +53,32 @@ pub struct NewImage<'a> {
     /// These two describe the pixels that the model sees.
     pub(super) signature: Signature,
     pub(super) statistics: Statistics,
-    rendering: &'a Rendering,
+    pixels: &'a [u8],
     references: &'a References,
-    pixels: OnceLock<Vec<u8>>,
     figures: OnceLock<Figures>,
 }
 
 impl<'a> NewImage<'a> {
-    /// `framed` holds the pixels that the model sees of the `rendering`.
+    /// `framed` holds the pixels that the model sees of the saved `pixels`.
     pub(super) fn new(
         references: &'a References,
         seed: &'a Seed,
-        rendering: &'a Rendering,
+        pixels: &'a [u8],
         framed: &[u8],
     ) -> Self {
         Self {
             seed,
             signature: Signature::new(framed, references.size),
             statistics: Statistics::new(framed, references.size),
-            rendering,
+            pixels,
             references,
-            pixels: OnceLock::new(),
             figures: OnceLock::new(),
         }
     }
 
     /// The pixels as they will be saved.
     pub fn pixels(&self) -> &[u8] {
-        self.pixels.get_or_init(|| self.rendering.pixels())
+        self.pixels
     }
 
     /// The pixels of the real image that it was made from, at the same size.

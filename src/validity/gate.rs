@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mutaug_datasets::{Dataset, Label};
-use mutaug_transforms::{Rendering, Signature, Statistics};
+use mutaug_transforms::{Signature, Statistics};
 
 use super::built_in::{self, DiffersFromTests, ResemblesSeed, Typical};
 use super::check::{NewImage, ValidityCheck};
@@ -26,7 +26,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// A gate that nearly all images of the `set` pass.
+    /// A gate that nearly all real images of the `set` pass.
     pub fn calibrate(subject: &Subject, set: &Dataset) -> Result<Self> {
         let references = References::load(subject, set)?;
         let real = references.own_figures();
@@ -54,14 +54,25 @@ impl Gate {
     }
 
     /// The figures of a new image, if it passes every check. No image becomes a test otherwise.
-    pub fn admit(&self, seed: &Seed, rendering: &Rendering, framed: &[u8]) -> Option<Figures> {
-        let image = NewImage::new(&self.references, seed, rendering, framed);
+    pub fn admit(&self, seed: &Seed, pixels: &[u8], framed: &[u8]) -> Option<Figures> {
+        self.examine(seed, pixels, framed).ok()
+    }
+
+    /// The same, or else the name of the first check that it fails.
+    pub fn examine(&self, seed: &Seed, pixels: &[u8], framed: &[u8]) -> Result<Figures, String> {
+        let image = NewImage::new(&self.references, seed, pixels, framed);
         // The first check needs no figures, which are costly.
         let ours: [&dyn ValidityCheck; 3] =
             [&ResemblesSeed, &Typical(&self.limits), &DiffersFromTests];
-        let is_valid = ours.iter().all(|check| check.accepts(&image))
-            && self.extra_checks.iter().all(|check| check.accepts(&image));
-        is_valid.then(|| *image.figures())
+        let extra = self.extra_checks.iter().map(|check| &**check);
+        match ours
+            .into_iter()
+            .chain(extra)
+            .find(|check| !check.accepts(&image))
+        {
+            Some(failed) => Err(failed.name().into()),
+            None => Ok(*image.figures()),
+        }
     }
 
     /// The real image at the position `excluded` does not count as a neighbour.

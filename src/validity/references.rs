@@ -66,8 +66,10 @@ pub struct References {
 impl References {
     pub fn load(subject: &Subject, set: &Dataset) -> Result<Self> {
         let size = subject.view.preprocessing.size;
-        let images: Vec<Reference> = evenly_spaced(set.len(), MAX_REFERENCES)
-            .map(|position| {
+        let real = set.real();
+        let images: Vec<Reference> = evenly_spaced(real.len(), MAX_REFERENCES)
+            .map(|nth| {
+                let position = real[nth];
                 let framed = subject.frame(set, position)?;
                 Ok(Reference {
                     position,

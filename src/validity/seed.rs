@@ -1,7 +1,7 @@
 //! A real image that new ones are made from, and compared with.
 
 use mutaug_datasets::{Dataset, Image, Label};
-use mutaug_transforms::{Bounds, Recipe, Renderer, Signature, Statistics};
+use mutaug_transforms::{Bounds, Recipe, Renderer, Rendering, Signature, Statistics};
 
 use crate::Result;
 use crate::subject::Subject;
@@ -90,6 +90,14 @@ impl Seed {
                 bounds,
             },
         )
+    }
+
+    /// A `rendering` of it as an image, which has no stamp yet.
+    pub fn image_of(&self, rendering: &Rendering) -> Image {
+        Image {
+            pixels: rendering.pixels(),
+            ..self.image
+        }
     }
 
     pub fn renderer(&self, bounds: &Bounds) -> Renderer {

@@ -29,6 +29,15 @@ pub(crate) struct CsvStyle {
     split_column: Option<usize>,
 }
 
+impl CsvStyle {
+    pub fn column(&self, names: &[&str]) -> Option<Vec<String>> {
+        let header = Vec::from_iter(self.header.as_ref()?.iter().map(String::as_str));
+        let column = text::find_key(&header, names)?;
+        let cells = self.rows.iter().map(|row| row.get(column).cloned());
+        Some(cells.map(Option::unwrap_or_default).collect())
+    }
+}
+
 enum LabelColumns {
     Absent,
     One(usize),

@@ -26,6 +26,19 @@ pub(crate) struct JsonStyle {
     split_key: Option<String>,
 }
 
+impl JsonStyle {
+    pub fn column(&self, names: &[&str]) -> Option<Vec<String>> {
+        let is_used = |name: &&&str| self.objects.iter().any(|own| own.contains_key(**name));
+        let name = *names.iter().find(is_used)?;
+        let cells = self.objects.iter().map(|object| match object.get(name) {
+            None | Some(Value::Null) => String::new(),
+            Some(Value::String(text)) => text.clone(),
+            Some(other) => other.to_string(),
+        });
+        Some(cells.collect())
+    }
+}
+
 struct Entry {
     /// Where the object starts.
     line: usize,

@@ -18,6 +18,7 @@ mod one_hot;
 mod pair;
 mod parquet;
 mod pixel_csv;
+pub(crate) mod results;
 mod shards;
 mod webdataset;
 
@@ -131,6 +132,18 @@ fn read_image_folder(metadata: &Path, options: &ReadOptions) -> Fallible<(Source
         source.format = Format::ImageFolder;
     }
     Ok((source, style))
+}
+
+/// For each row of the `source`, the cell in the further column or array with this `name`, if it has one.
+pub(crate) fn column(source: &Source, style: &Style, name: &str) -> Fallible<Option<Vec<String>>> {
+    let plural = format!("{name}s");
+    let names = [name, &plural];
+    match style {
+        Style::Npz(style) => style.column(&source.path, &names),
+        Style::Csv(style) => Ok(style.column(&names)),
+        Style::Json(style) => Ok(style.column(&names)),
+        _ => Ok(None),
+    }
 }
 
 /// `style` is that of the job's source.

@@ -36,6 +36,27 @@ pub(crate) struct NpzStyle {
     is_compressed: bool,
 }
 
+impl NpzStyle {
+    /// As text, from the archive at `path`.
+    pub fn column(&self, path: &Path, names: &[&str]) -> Fallible<Option<Vec<String>>> {
+        let keys = Vec::from_iter(self.members.iter().map(|(member, _)| key_of(member)));
+        let Some((member, role)) = text::find_key(&keys, names).map(|at| &self.members[at]) else {
+            return Ok(None);
+        };
+        let array = load(&mut open(path)?, member)?;
+        if *role != Role::PerImage || array.row_bytes() != array.element.size {
+            bail!(
+                "the array {:?} must have one value for each image",
+                key_of(member)
+            );
+        }
+        Ok(Some(match array.element.is_text() {
+            true => array.texts(),
+            false => array.numbers().map(|number| number.to_string()).collect(),
+        }))
+    }
+}
+
 /// What a member of the archive holds.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {

@@ -1,83 +1,80 @@
-//! What a review changes: which images are rejected, and which of the pool's have labels.
+//! What a review changes: which images are rejected or approved, and which of the pool's have labels.
 
 use std::path::Path;
 
 use mutaug_datasets::Label;
-use serde::{Deserialize, Serialize};
 
+use super::list::Mark;
+use super::tally::Tally;
 use crate::report::Report;
 use crate::store::{Rejection, StoredImages};
 use crate::train::suggestion;
 use crate::{Error, Result};
 
-/// What a review did, in numbers of images.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Tally {
-    pub dropped: usize,
-    /// Those on the list that an earlier review had dropped already.
-    pub dropped_before: usize,
-    pub restored: usize,
-    /// Images from the pool whose label is the model's answer, and those with another.
-    #[serde(default)]
-    pub confirmed: usize,
-    #[serde(default)]
-    pub corrected: usize,
-    /// Those whose labels were taken back.
-    #[serde(default)]
-    pub unlabelled: usize,
-}
-
-/// Rejects the images with these `names`, which were read from the file `list`. A name is that in
-/// `generated`, or that in the enlarged set of the run's `report`.
-pub fn reject(
+/// Rejects or approves images, by `marks` that came from the file or the run `source`. A name is that
+/// in `generated`, or that in the enlarged set of the run's `report`. A rejection wins.
+pub fn mark(
     stored: &mut StoredImages,
     report: &Report,
-    names: &[String],
-    list: &Path,
-) -> Result<Tally> {
-    let review = stored.last_review().map_or(1, |last| last + 1);
-    let name_in_set = |file: &str| {
-        let corrected = report.pool.iter().flat_map(|pool| &pool.corrected);
-        let image = report
-            .marked_images()
-            .chain(corrected)
-            .find(|image| image.file == file)?;
-        image.name_in_set.clone()
-    };
-    let mut tally = Tally::default();
-    for name in names {
+    marks: &[(String, Mark)],
+    source: &Path,
+    review: usize,
+    tally: &mut Tally,
+) -> Result<()> {
+    let corrected = report.pool.iter().flat_map(|pool| &pool.corrected);
+    let reports = Vec::from_iter(report.marked_images().chain(corrected));
+    let report_of = |file: &str| reports.iter().find(|image| image.file == file);
+    let name_in_set = |file: &str| report_of(file)?.name_in_set.clone();
+    let (rejections, approvals): (Vec<_>, Vec<_>) =
+        marks.iter().partition(|(_, mark)| *mark == Mark::Reject);
+    for (name, mark) in rejections.into_iter().chain(approvals) {
         let is_meant = |file: &str, in_set: Option<&String>| file == name || in_set == Some(name);
         let mut accepted = stored.accepted.iter();
+        let position =
+            accepted.position(|image| is_meant(&image.file, name_in_set(&image.file).as_ref()));
         let mut rejected = stored.rejected.iter();
-        if let Some(position) =
-            accepted.position(|image| is_meant(&image.file, name_in_set(&image.file).as_ref()))
-        {
-            let image = stored.accepted.remove(position);
-            stored.rejected.push(Rejection {
-                name_in_set: name_in_set(&image.file),
-                image,
-                position,
-                review,
-            });
-            tally.dropped += 1;
-        } else if let Some(earlier) =
-            rejected.find(|earlier| is_meant(&earlier.image.file, earlier.name_in_set.as_ref()))
-        {
-            // This list may have named it by its other name already.
-            tally.dropped_before += usize::from(earlier.review < review);
-        } else {
-            let known = stored.accepted.iter().map(|image| image.file.as_str());
-            let hint = suggestion(name, known);
-            let cause = format!("the run has no generated image {name:?}{hint}");
-            return Err(Error::file(list, cause));
+        let rejection = rejected.find(|own| is_meant(&own.image.file, own.name_in_set.as_ref()));
+        match (position, rejection.map(|own| own.review), mark) {
+            (Some(position), _, Mark::Reject) => {
+                let image = stored.accepted.remove(position);
+                tally.dropped.push(match report_of(&image.file) {
+                    Some(own) => format!(
+                        "{} ({}, from {})",
+                        own.file,
+                        report.label_name(&own.label),
+                        own.seed_in_words()
+                    ),
+                    None => image.file.clone(),
+                });
+                stored.rejected.push(Rejection {
+                    name_in_set: name_in_set(&image.file),
+                    image,
+                    position,
+                    review,
+                });
+            }
+            (Some(position), _, Mark::Accept) => match &mut stored.accepted[position].approved {
+                Some(earlier) => tally.marked_before += usize::from(*earlier < review),
+                unmarked => (*unmarked, tally.approved) = (Some(review), tally.approved + 1),
+            },
+            // This review may have named it already.
+            (None, Some(earlier), _) if earlier == review => {}
+            (None, Some(_), Mark::Reject) => tally.marked_before += 1,
+            (None, Some(_), Mark::Accept) => tally.stay_rejected += 1,
+            (None, None, _) => {
+                let known = stored.accepted.iter().map(|image| image.file.as_str());
+                let hint = suggestion(name, known);
+                let cause = format!("the run has no generated image {name:?}{hint}");
+                return Err(Error::file(source, cause));
+            }
         }
     }
-    Ok(tally)
+    Ok(())
 }
 
 /// Gives the pool's images, in their order, the `labels` that were read from the file `table`.
 pub fn label(stored: &mut StoredImages, labels: &[Option<Label>], table: &Path) -> Result<Tally> {
-    let review = stored.last_review().map_or(1, |last| last + 1);
+    let review = stored.next_review();
     let mut tally = Tally::default();
     for (record, label) in stored.pool.values_mut().zip(labels) {
         match (label, record.given_label()) {
@@ -101,7 +98,7 @@ pub fn label(stored: &mut StoredImages, labels: &[Option<Label>], table: &Path) 
     Ok(tally)
 }
 
-/// Takes back the labels of the last review of the `run`, or puts its images back in their places.
+/// Takes back the last review of the `run`, and puts the images that it dropped in their places.
 pub fn undo(stored: &mut StoredImages, run: &Path) -> Result<Tally> {
     let Some(last) = stored.last_review() else {
         return Err(Error::file(run, "it has no review to undo"));
@@ -111,6 +108,9 @@ pub fn undo(stored: &mut StoredImages, run: &Path) -> Result<Tally> {
         let position = rejection.position.min(stored.accepted.len());
         stored.accepted.insert(position, rejection.image);
         tally.restored += 1;
+    }
+    for image in &mut stored.accepted {
+        tally.unapproved += usize::from(image.approved.take_if(|review| *review == last).is_some());
     }
     for record in stored
         .pool

@@ -1,20 +1,22 @@
-//! Lets a person drop generated images, label those from a pool, and take either back.
+//! Lets a person drop or approve generated images, label those from a pool, and take that back.
 
+mod code;
 mod decisions;
 mod list;
 mod rejudge;
 mod rewrite;
+mod tally;
 
 use std::fmt::{self, Display, Formatter};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use mutaug_datasets::system::terminal;
 use sha2::{Digest, Sha256};
 
-use self::decisions::Tally;
+use self::code::Code;
+use self::list::Mark;
+use self::tally::Tally;
 use crate::observer::Observer;
 use crate::report::Report;
-use crate::report::markup::count;
 use crate::store::{
     Receipt, RunFolder, StoredImages, is_same_file, names, read_report, read_settings,
 };
@@ -29,6 +31,23 @@ pub fn review(folder: &Path, list: &Path, observer: &dyn Observer) -> Result<Rep
 /// Brings back the images that the last [`review`] of the run in `folder` dropped.
 pub fn undo_review(folder: &Path, observer: &dyn Observer) -> Result<Report> {
     Review::undo(folder, observer)?.confirm()
+}
+
+/// What a person has made of a run's images. A list has a name from `generated/` or from the enlarged
+/// set on each line.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct Marks {
+    /// The word from the command in report.html, or the file that its page saves
+    #[arg(long, value_name = "MARKS")]
+    pub marks: Option<PathBuf>,
+    /// The images to drop, one a line, by their names in generated/ or in the enlarged set
+    #[arg(long, value_name = "FILE")]
+    pub reject: Option<PathBuf>,
+    /// The images whose labels you confirm, in the same way; generated/manifest.csv names all
+    #[arg(long, value_name = "FILE")]
+    pub accept: Option<PathBuf>,
 }
 
 /// A review that has been carried out. It displays as what it did, and how to undo that.
@@ -46,24 +65,56 @@ pub struct Review {
 impl Review {
     /// Does what [`review`] does, but for the confirmation.
     pub fn reject(run: &Path, list: &Path, observer: &dyn Observer) -> Result<Self> {
+        let marks = Marks {
+            reject: Some(list.into()),
+            ..Marks::default()
+        };
+        Self::mark(run, &marks, observer)
+    }
+
+    /// Drops and approves images in one review. An approved image outlives its model: see
+    /// [`Settings::from`](crate::Settings::from).
+    pub fn mark(run: &Path, marks: &Marks, observer: &dyn Observer) -> Result<Self> {
         let folder = RunFolder::reopen(run)?;
-        // The review itself empties the run's manifest, so its contents cannot identify the
-        // request.
-        if is_same_file(list, &folder.path(names::MANIFEST)) {
-            return Self::carry_out(
-                folder,
-                "reject the manifest".into(),
-                observer,
-                |stored, report| decisions::reject(stored, report, &list::read(list)?, list),
-            );
+        let word = marks.marks.as_deref().filter(|word| !word.is_file());
+        let code = word.and_then(|word| Code::parse(word.to_str()?));
+        let lists = [
+            (&marks.reject, Some(Mark::Reject)),
+            (&marks.marks.clone().filter(|_| code.is_none()), None),
+            (&marks.accept, Some(Mark::Accept)),
+        ];
+        let lists = Vec::from_iter(
+            lists
+                .iter()
+                .filter_map(|(path, usual)| Some((path.as_deref()?, *usual))),
+        );
+        let manifest = folder.path(names::MANIFEST);
+        let mut command = format!("mark {word:?}");
+        for &(path, usual) in &lists {
+            // The review itself changes the run's manifest, so its contents cannot identify the request.
+            command += &match is_same_file(path, &manifest) {
+                true => format!("{usual:?} the manifest"),
+                false => format!("{:?}", list::read(path, usual)?),
+            };
         }
-        let names = list::read(list)?;
-        Self::carry_out(
-            folder,
-            format!("reject {names:?}"),
-            observer,
-            |stored, report| decisions::reject(stored, report, &names, list),
-        )
+        Self::carry_out(folder, command, observer, |stored, report| {
+            let (review, mut tally) = (stored.next_review(), Tally::default());
+            if let Some(code) = code {
+                let marks = code.marks(stored, run)?;
+                decisions::mark(stored, report, &marks, run, review, &mut tally)?;
+            }
+            for (path, usual) in lists {
+                decisions::mark(
+                    stored,
+                    report,
+                    &list::read(path, usual)?,
+                    path,
+                    review,
+                    &mut tally,
+                )?;
+            }
+            Ok(tally)
+        })
     }
 
     /// Confirms or corrects the labels of the run's images from its pool, by a `table` with the
@@ -143,7 +194,7 @@ impl Review {
         let mut after = before.clone();
         let tally = decide(&mut after, &report)?;
         let summary =
-            serde_json::to_value(tally).map_err(|cause| Error::Internal(cause.to_string()))?;
+            serde_json::to_value(&tally).map_err(|cause| Error::Internal(cause.to_string()))?;
         let receipt = Receipt { command, summary };
         let report = rewrite::rewrite(&folder, report, &before, &after, receipt, observer)?;
         Ok(Self {
@@ -156,62 +207,6 @@ impl Review {
 
 impl Display for Review {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let tally = self.tally;
-        let left = count(self.report.tests.generated, "new image");
-        if tally.restored > 0 {
-            let images = count(tally.restored, "image");
-            return write!(f, "Brought back {images}, so the run has {left}.");
-        }
-        if tally.unlabelled > 0 {
-            let labels = count(tally.unlabelled, "label");
-            return write!(f, "Took back {labels}, so the run has {left}.");
-        }
-        let run = as_shell_argument(self.folder.root());
-        let Tally {
-            confirmed,
-            corrected,
-            ..
-        } = tally;
-        if confirmed + corrected > 0 {
-            return write!(
-                f,
-                "Added {} to the enlarged set. The model is right on {confirmed} of them.\n\
-                 To undo this: mutaug review {run} --undo",
-                count(confirmed + corrected, "labelled image")
-            );
-        }
-        if tally.dropped + tally.dropped_before == 0 {
-            return write!(
-                f,
-                "These images have those labels already. Nothing was changed."
-            );
-        }
-        if tally.dropped == 0 {
-            let images = count(tally.dropped_before, "image");
-            return write!(
-                f,
-                "This list has been applied before: it names {images}, all rejected already. \
-                 Nothing was changed."
-            );
-        }
-        let images = count(tally.dropped, "image");
-        write!(f, "Dropped {images}, which leaves {left}.")?;
-        if tally.dropped_before > 0 {
-            let more = tally.dropped_before;
-            write!(
-                f,
-                " An earlier review had rejected {more} more on the list already."
-            )?;
-        }
-        write!(f, "\nTo undo this: mutaug review {run} --undo")
+        f.write_str(&self.tally.in_words(&self.report, self.folder.root()))
     }
-}
-
-fn as_shell_argument(path: &Path) -> String {
-    let mut path = path.to_string_lossy().into_owned();
-    // A leading dash would make the path a flag.
-    if path.starts_with('-') {
-        path.insert_str(0, "./");
-    }
-    terminal::name(shlex::try_quote(&path).unwrap_or_default())
 }

@@ -39,7 +39,12 @@ pub fn rejudge(
 
     let mut outcomes = Outcomes::new(files, stored.accepted.len());
     let mutants = read_mutants(run)?;
-    outcomes.killers = killers(context, &Vec::from_iter(&mutants), &images)?;
+    outcomes.killers = killers(
+        context,
+        &Vec::from_iter(&mutants),
+        &images,
+        report.kill_margin,
+    )?;
     outcomes.placebos_killed_by_search = placebos_killed(report);
 
     let families = open::families(options, &report.extensions)?;

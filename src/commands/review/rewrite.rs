@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
-
 use super::rejudge::rejudge;
 use crate::Result;
 use crate::config::{Options, Settings};
@@ -17,7 +15,7 @@ use crate::report::{Report, rescore};
 use crate::store::{
     Author, Expectations, FileList, Receipt, RunFolder, SavedImage, StoredImages, StoredRun,
     Update, check_set_folder, files_of_run, names, read_mutants, read_outcomes, read_report,
-    write_outcomes, write_pass_marks, write_png, write_rejected, write_reports, write_sets,
+    write_outcomes, write_pass_marks, write_pngs, write_rejected, write_reports, write_sets,
 };
 
 /// The files that no review affects.
@@ -53,7 +51,7 @@ pub fn rewrite(
             Some(stored) => stored,
             None => rejudge(options, run, &mut report, &mut expected, before, observer)?,
         };
-        if before.accepted.len() == after.accepted.len() && before.pool == after.pool {
+        if before.last_review() == after.last_review() {
             return read_report(run);
         }
         let earlier = replaceable_files(folder, &inputs)?;
@@ -65,9 +63,11 @@ pub fn rewrite(
 
         let staging = folder.stage()?;
         let images = after.load_accepted(&inputs, run)?;
-        images
-            .par_iter()
-            .try_for_each(|image| write_png(&staging, after, &image.test))?;
+        write_pngs(
+            &staging,
+            after,
+            &Vec::from_iter(images.iter().map(|own| &own.test.image)),
+        )?;
         let reading = &options.reading;
         let set = write_sets(&inputs, reading, after, &images, &staging, &mut report)?;
         expected.set = Some(set.digest.clone());
@@ -80,7 +80,7 @@ pub fn rewrite(
             observer.note(&note);
             report.notes.push(note);
         }
-        expected.set_healthy_failures(&report, &outcomes)?;
+        expected.set_failures(&report, &outcomes)?;
         identity.write(&staging)?;
         write_outcomes(&staging, &outcomes)?;
         write_pass_marks(&staging, &report, &outcomes, &set, &inputs.subject)?;
@@ -122,6 +122,7 @@ fn completed(
             &mutants,
             &tests,
             &positions,
+            report.kill_margin,
             &mut completed,
             observer,
         )?;

@@ -86,8 +86,8 @@ pub fn assess(
         pairs,
         evidence,
         count: Count {
-            flips: flips(baseline, next, 0..baseline.original),
-            tests: baseline.original,
+            flips: flips(baseline, next, baseline.real_tests()),
+            tests: reference.margins.tests,
         },
         outputs: outputs(reference, scores, evidence, untested),
     };
@@ -140,9 +140,9 @@ impl Assessment {
                 .iter()
                 .any(|own| images.classes.contains(own))
         };
-        let unknown = flips(baseline, next, (0..baseline.original).filter(is_unknown));
+        let unknown = flips(baseline, next, baseline.real_tests().filter(is_unknown));
         let lost = unknown.broken.saturating_sub(unknown.fixed);
-        let cost_of_test = (baseline.original as f64).recip();
+        let cost_of_test = (self.count.tests as f64).recip();
         self.beyond_pool = lost as f64 * cost_of_test + self.untested.value;
         let costs = [images.costs.clone(), vec![cost_of_test; lost]].concat();
 

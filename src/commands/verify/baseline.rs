@@ -60,8 +60,9 @@ impl<'a> Baseline<'a> {
         let context = open::context(options, observer)?;
         let predictions = &context.predictions;
         let original = context.tests().len();
-        let probed = even_positions(original, PROBES_FOR_CAUSES).into_iter();
-        let probed = Vec::from_iter(probed.map(|test| predictions.probes[test].clone()));
+        let real = context.tests().real();
+        let probed = even_positions(real.len(), PROBES_FOR_CAUSES).into_iter();
+        let probed = Vec::from_iter(probed.map(|nth| predictions.probes[real[nth]].clone()));
         let reference = context.reference(&probed);
         let mut noise = 0.0;
         if is_strict {
@@ -135,6 +136,17 @@ impl<'a> Baseline<'a> {
     /// The number of the old model's outputs, if that is known.
     pub fn outputs(&self) -> Option<usize> {
         self.reference.as_ref().map(|reference| reference.outputs)
+    }
+
+    /// Whether an earlier run has generated this original test.
+    pub fn is_generated(&self, test: usize) -> bool {
+        let reference = self.reference.as_ref();
+        reference.is_some_and(|own| own.generated_tests.binary_search(&test).is_ok())
+    }
+
+    /// The original tests that are real images.
+    pub fn real_tests(&self) -> impl Iterator<Item = usize> {
+        (0..self.original).filter(|&test| !self.is_generated(test))
     }
 
     /// Whether the old model failed this test.

@@ -73,6 +73,7 @@ fn image_of<'a>(baseline: &'a Baseline, test: usize) -> Option<&'a ImageReport> 
 
 fn kind_of(baseline: &Baseline, test: usize) -> TestKind {
     match image_of(baseline, test) {
+        None if baseline.is_generated(test) => TestKind::Kill,
         None => TestKind::Original,
         Some(image) if image.purpose == ImagePurpose::Real => TestKind::Real,
         Some(image) if image.must_pass => TestKind::MustPass,

@@ -58,7 +58,7 @@ pub fn from_files(
         .iter()
         .map(|(_, answers)| performance(answers, original))
         .collect();
-    let defects = defects(&performances, original, expected.failed.len());
+    let defects = defects(&performances, original, expected.errors(original));
     for ((file, _), defect) in kept.iter().zip(defects) {
         if let Some(defect) = defect {
             return Err(not_healthy(file, &defect));
@@ -112,7 +112,7 @@ pub fn from_run(baseline: &Baseline, observer: &dyn Observer) -> Vec<Vec<usize>>
             is_finite: true,
         });
     }
-    let defects = defects(&performances, original, expected.failed.len());
+    let defects = defects(&performances, original, expected.errors(original));
     let mut kept = Vec::new();
     for (index, defect) in defects.into_iter().enumerate() {
         match defect {

@@ -212,9 +212,9 @@ impl Judge<'_> {
 }
 
 fn accuracies(baseline: &Baseline, next: &NextVersion) -> Accuracies {
-    let tests = baseline.original;
+    let tests = baseline.real_tests().count();
     let share = |is_right: &dyn Fn(usize) -> bool| {
-        (0..tests).filter(|&test| is_right(test)).count() as f64 / tests as f64
+        baseline.real_tests().filter(|&test| is_right(test)).count() as f64 / tests as f64
     };
     Accuracies {
         tests,

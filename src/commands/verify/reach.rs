@@ -45,7 +45,7 @@ pub fn smallest_drop(
         false => None,
     };
     let spent = groups.first().map_or(0.0, |(originals, _)| {
-        loss_of_healthy(originals, baseline.expected.failed.len())
+        loss_of_healthy(originals, baseline.expected.errors(baseline.original))
     });
     Ok(ROUND_DROPS.into_iter().find(|drop| {
         let loss = 2.0 * drop - spent;

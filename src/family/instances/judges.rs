@@ -43,6 +43,11 @@ impl Instances<'_> {
         self.models(program, &Vec::from_iter(self.roles.judges.clone()))
     }
 
+    /// The same for its guides.
+    pub fn guides_for_export(&self, program: &Program) -> Result<Vec<Option<Model>>> {
+        self.models(program, &Vec::from_iter(self.roles.guides.clone()))
+    }
+
     pub(in crate::family) fn spares(&self) -> Result<Spares> {
         Ok(Spares {
             graphs: self.graphs(&Program::Healthy, self.roles.spare.clone())?,

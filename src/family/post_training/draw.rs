@@ -117,7 +117,7 @@ impl Drawn {
     pub fn release(context: &Context, options: &ReleaseOptions) -> Result<Self> {
         let sample = probed_tests(context);
         let subject = context.subject();
-        let (tests, seed) = (context.tests(), context.random_seed);
+        let (tests, seed) = (&context.tests().real_part(), context.random_seed);
         let mut catalogue = release::draw(subject, tests, &sample, &options.selected, seed)?;
         let (total, count) = (
             catalogue.mutants.len(),
@@ -176,5 +176,5 @@ pub(super) fn probed_tests(context: &Context) -> Dataset {
         .subject()
         .budget()
         .one_per(PASSES_PER_PROBED_TEST, PROBED_TESTS);
-    even_sample(context.tests(), count)
+    even_sample(&context.tests().real_part(), count)
 }

@@ -76,10 +76,7 @@ fn on_every_image(
     let (subject, log) = (family.context.subject(), &family.context.log);
     let mutants = Vec::from_iter(family.mutants.iter().map(|scored| &scored.mutant));
     log.stage(stage::JUDGING, (mutants.len() * images.len()) as u64);
-    let recording = Recording {
-        probes,
-        ..Recording::default()
-    };
+    let recording = family.recording(probes);
     let matrix = subject.matrix(&mutants, Tests::Framed(&as_tests(images)), recording, log)?;
     for (mutant, row) in mutants.iter().zip(&matrix.rows) {
         outcomes
@@ -96,7 +93,7 @@ fn until_killed(
     probes: &[Probe],
     outcomes: &mut Outcomes,
 ) -> Result<Vec<Row>> {
-    let (subject, log) = (family.context.subject(), &family.context.log);
+    let log = &family.context.log;
     log.stage(stage::JUDGING, family.mutants.len() as u64);
     let (accepted, rejected) = images.split_at(outcomes.scored);
     let mut killers: Vec<BTreeSet<usize>> = Vec::new();
@@ -115,8 +112,9 @@ fn until_killed(
     let graded = Vec::from_iter((0..accepted.len()).filter(|&image| accepted[image].is_graded()));
     let required = even_positions(graded.len(), family.fewest_probed);
     let required = Vec::from_iter(required.into_iter().map(|nth| graded[nth]));
-    let rows =
-        FirstKills::of_new_images(subject, accepted).rows(&errands, probes, &required, log)?;
+    let rows = family
+        .first_kills(accepted)
+        .rows(&errands, probes, &required, log)?;
     for (killers, row) in killers.iter_mut().zip(&rows) {
         killers.extend(row.killers());
     }
@@ -125,7 +123,7 @@ fn until_killed(
     let mut open = Vec::from_iter(0..family.mutants.len());
     open.retain(|&at| family.mutants[at].needs_a_killer() && killers[at].is_empty());
     let survivors = Vec::from_iter(open.iter().map(|&at| family.mutants[at].with_row()));
-    let on_rejected = FirstKills::of_new_images(subject, rejected).of_survivors(&survivors, log)?;
+    let on_rejected = family.first_kills(rejected).of_survivors(&survivors, log)?;
     for (at, row) in open.into_iter().zip(on_rejected) {
         killers[at].extend(row.killers().map(|image| accepted.len() + image));
     }
@@ -147,13 +145,17 @@ pub fn killers(
     context: &Context,
     mutants: &[&Mutant],
     images: &[GeneratedTest],
+    kill_margin: f32,
 ) -> Result<BTreeMap<String, Vec<usize>>> {
     let tests = as_tests(images);
     let subject = context.subject();
     let matrix = subject.matrix(
         mutants,
         Tests::Framed(&tests),
-        Recording::default(),
+        Recording {
+            kill_margin,
+            probes: &[],
+        },
         &context.muted(),
     )?;
     let mut killers = BTreeMap::new();

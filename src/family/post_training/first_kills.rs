@@ -15,20 +15,26 @@ pub struct FirstKills<'a> {
     images: &'a [GeneratedTest],
     /// A mutant meets only the images whose margin here is within its reach.
     predictions: OriginalPredictions,
+    kill_margin: f32,
 }
 
 impl<'a> FirstKills<'a> {
     /// Images that were made to kill are far more sensitive than the tests that show a mutant's
     /// reach. So a survivor meets them all, in their order, and then the others.
-    pub fn of_new_images(subject: &'a Subject, images: &'a [GeneratedTest]) -> Self {
+    pub fn of_new_images(
+        subject: &'a Subject,
+        images: &'a [GeneratedTest],
+        kill_margin: f32,
+    ) -> Self {
         let margins = images.iter().map(|image| match image.origin.purpose {
-            ImagePurpose::Kill => 0.0,
+            ImagePurpose::Kill | ImagePurpose::Kept => 0.0,
             _ => image.origin.margin,
         });
         Self {
             subject,
             images,
             predictions: OriginalPredictions::of_right_answers(margins),
+            kill_margin,
         }
     }
 
@@ -38,6 +44,7 @@ impl<'a> FirstKills<'a> {
             subject,
             images,
             predictions: OriginalPredictions::of_right_answers(margins),
+            kill_margin: 0.0,
         }
     }
 
@@ -79,7 +86,7 @@ impl<'a> FirstKills<'a> {
             busy.iter().map(|&at| errands[at]).unzip();
         let recording = Recording {
             probes,
-            ..Recording::default()
+            kill_margin: self.kill_margin,
         };
         let tests = as_tests(self.images);
         let groups = Groups::new(self.subject, Tests::Framed(&tests));
@@ -104,6 +111,7 @@ pub fn complete_killers(
     mutants: &[Mutant],
     images: &[GeneratedTest],
     positions: &[usize],
+    kill_margin: f32,
     outcomes: &mut Outcomes,
     observer: &dyn Observer,
 ) -> Result<()> {
@@ -115,7 +123,8 @@ pub fn complete_killers(
     let unknown_reach = Row::default();
     let open = mutants.iter().filter(has_lost_its_killers);
     let open = Vec::from_iter(open.map(|mutant| (mutant, &unknown_reach)));
-    let rows = FirstKills::of_new_images(subject, images).of_survivors(&open, observer)?;
+    let rows =
+        FirstKills::of_new_images(subject, images, kill_margin).of_survivors(&open, observer)?;
     for ((mutant, _), row) in open.into_iter().zip(rows) {
         let killers = outcomes.killers.entry(mutant.id.clone()).or_default();
         killers.extend(row.killers().map(|image| positions[image]));

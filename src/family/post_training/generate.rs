@@ -1,6 +1,5 @@
 //! The search's side of the family. Only targeted mutants have a say in it.
 
-use super::first_kills::FirstKills;
 use super::{DEFAULT_MAX_IMAGES, PostTraining, ScoredMutant};
 use crate::Result;
 use crate::family::{Family, Request, Searcher};
@@ -84,8 +83,9 @@ fn killing_classes(
         family.rows_on(mutants, kept)?
     } else {
         let survivors = Vec::from_iter(mutants.iter().map(|scored| scored.with_row()));
-        let context = family.context;
-        FirstKills::of_new_images(context.subject(), kept).of_survivors(&survivors, &context.log)?
+        family
+            .first_kills(kept)
+            .of_survivors(&survivors, &family.context.log)?
     };
     let mut killed_in = Vec::new();
     for (scored, on_kept) in mutants.iter().zip(rows) {

@@ -29,6 +29,7 @@ pub use pace::Pace;
 pub use score::Method;
 pub use waves::ScoringTime;
 
+use self::first_kills::FirstKills;
 use super::context::Context;
 use super::outcomes::Outcomes;
 use super::results::{Family, NotApplicable};
@@ -40,7 +41,7 @@ use crate::mutate::Role;
 use crate::mutate::post::{Mutant, Site};
 use crate::search::{GeneratedTest, Goal, as_tests};
 use crate::stats::Verdict;
-use crate::subject::{Recording, Row, Tests};
+use crate::subject::{Probe, Recording, Row, Tests};
 
 /// The most images for this family, unless `--max-new` says otherwise. A person has to look at
 /// each.
@@ -55,6 +56,8 @@ pub struct PostTraining<'a> {
     goal: Goal,
     /// As the user has asked for it.
     scoring: Scoring,
+    /// Only an image from elsewhere can be below it.
+    kill_margin: f32,
     measures_harm: bool,
     /// As in [`Method`].
     fewest_probed: usize,
@@ -81,12 +84,12 @@ impl ScoredMutant {
         self.mutant.role != Role::Placebo
     }
 
-    /// What it has lost and gained on the tests that are a fair sample of them.
-    pub fn count(&self) -> Count {
+    /// What it has lost and gained on a fair sample of the `real` tests.
+    pub fn count(&self, real: &[usize]) -> Count {
         let row = &self.row;
         let (broken, fixed, tests) = match row.estimate {
             Some(estimate) => (estimate.sampled_errors, 0, estimate.sampled),
-            None => (row.error_count(), row.fixes, row.tests_met),
+            None => (row.errors_among(real), row.fixes_among(real), real.len()),
         };
         let flips = Flips { broken, fixed };
         Count { flips, tests }
@@ -114,6 +117,17 @@ impl PostTraining<'_> {
         scoring == Scoring::Exact || self.goal == Goal::Classes
     }
 
+    fn recording<'a>(&self, probes: &'a [Probe]) -> Recording<'a> {
+        Recording {
+            kill_margin: self.kill_margin,
+            probes,
+        }
+    }
+
+    fn first_kills<'a>(&'a self, images: &'a [GeneratedTest]) -> FirstKills<'a> {
+        FirstKills::of_new_images(self.context.subject(), images, self.kill_margin)
+    }
+
     fn with_role(&self, role: Role) -> impl Iterator<Item = &ScoredMutant> {
         self.mutants
             .iter()
@@ -137,7 +151,7 @@ impl PostTraining<'_> {
         let matrix = subject.matrix(
             &mutants,
             Tests::Framed(&tests),
-            Recording::default(),
+            self.recording(&[]),
             &self.context.muted(),
         )?;
         Ok(matrix.rows)

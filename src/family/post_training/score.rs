@@ -105,6 +105,7 @@ impl Drawn {
             kind: self.kind,
             goal: self.goal,
             scoring: method.scoring,
+            kill_margin: method.kill_margin,
             measures_harm: !method.probes.is_empty(),
             fewest_probed: method.fewest_probed,
             sites: self.sites,

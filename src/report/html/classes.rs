@@ -14,15 +14,13 @@ const MIN_SHARE_OF_MEAN_TESTS: f64 = 0.5;
 const MIN_ACCURACY: f64 = 0.5;
 /// Harder tests are asked for in this many of the weakest classes.
 const WEAKEST: usize = 3;
-/// Further classes in one sentence are only counted.
-const MAX_NAMED: usize = 8;
 
 #[derive(Template)]
 #[template(path = "page/classes.html")]
 pub struct Classes<'a> {
     report: &'a Report,
     has_search: bool,
-    /// The weakest first, with the new images.
+    /// The weakest first, by their real tests. New images cannot make up for those.
     classes: Vec<&'a ClassReport>,
     mean_score: Option<f64>,
 }
@@ -31,7 +29,7 @@ impl<'a> Classes<'a> {
     pub fn of(report: &'a Report) -> Self {
         let mut classes: Vec<&ClassReport> = report.classes.iter().collect();
         classes.sort_by(|a, b| {
-            let by_score = present_score(a).total_cmp(&present_score(b));
+            let by_score = real_score(a).total_cmp(&real_score(b));
             by_score.then(a.tests.cmp(&b.tests))
         });
         Self {
@@ -45,20 +43,33 @@ impl<'a> Classes<'a> {
     fn to_collect(&self) -> Vec<String> {
         let classes = || self.classes.iter().copied();
         let mut sentences = Vec::new();
-        if let Some(names) = listed(classes().filter(|class| self.is_too_small(class))) {
+        if let Some(names) = listed(self.report.untested_class_names.iter()) {
+            sentences.push(format!("Any tests at all for {names}: there are none."));
+        }
+        let too_small = classes().filter(|class| self.is_too_small(class));
+        if let Some(names) = listed(too_small.map(|class| &class.name)) {
             sentences.push(format!(
                 "More tests of any kind for {names}: there are too few."
             ));
         }
         let others = classes().filter(|class| !self.is_too_small(class));
-        if let Some(names) = listed(others.clone().filter(|class| class.accuracy < MIN_ACCURACY)) {
+        let failing = others.clone().filter(|class| class.accuracy < MIN_ACCURACY);
+        if let Some(names) = listed(failing.map(|class| &class.name)) {
             sentences.push(format!(
                 "More training images for {names}, once you have checked their labels: the model \
                  fails most of those tests."
             ));
         }
         let weakest = others.filter(|class| class.accuracy >= MIN_ACCURACY);
-        for class in weakest.filter(|class| class.before.is_some()).take(WEAKEST) {
+        let weakest = Vec::from_iter(weakest.filter(|class| class.before.is_some()));
+        // A class that ties with the last of them is as weak.
+        let limit = weakest
+            .iter()
+            .take(WEAKEST)
+            .next_back()
+            .and_then(|class| class.before);
+        let (first, tied) = weakest.split_at(weakest.len().min(WEAKEST));
+        for class in first {
             let rival = self
                 .report
                 .label_name(&LabelValue::Number(class.nearest as f64));
@@ -70,26 +81,25 @@ impl<'a> Classes<'a> {
                 ),
             });
         }
+        let tied = tied.iter().filter(|class| class.before == limit);
+        if let Some(names) = listed(tied.map(|class| &class.name)) {
+            sentences.push(format!("Harder tests of {names} too: these are as weak."));
+        }
         sentences
     }
 
     fn is_too_small(&self, class: &ClassReport) -> bool {
-        let mean_tests = self.report.tests.original as f64 / self.classes.len() as f64;
+        let mean_tests = mean(self.classes.iter().map(|own| own.tests as f64)).unwrap_or(0.0);
         class.tests < MIN_TESTS || (class.tests as f64) < MIN_SHARE_OF_MEAN_TESTS * mean_tests
     }
 }
 
 /// Without post-training mutants, a class's accuracy stands in for its score.
-fn present_score(class: &ClassReport) -> f64 {
-    class.after.or(class.before).unwrap_or(class.accuracy)
+fn real_score(class: &ClassReport) -> f64 {
+    class.before.unwrap_or(class.accuracy)
 }
 
-fn listed<'a>(classes: impl Iterator<Item = &'a ClassReport>) -> Option<String> {
-    let mut names = Vec::from_iter(classes.map(|class| format!("“{}”", class.name)));
-    let further = names.split_off(names.len().min(MAX_NAMED)).len();
-    let mut list = names.join(", ");
-    if further > 0 {
-        list += &format!(" and {further} more");
-    }
-    (!names.is_empty()).then_some(list)
+fn listed<'a>(names: impl Iterator<Item = &'a String>) -> Option<String> {
+    let names = Vec::from_iter(names.map(|name| format!("“{name}”")));
+    (!names.is_empty()).then(|| names.join(", "))
 }

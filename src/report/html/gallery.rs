@@ -1,9 +1,8 @@
-//! Every new image beside its seed and their difference, with a box to reject it.
+//! Every new image beside its seed, to be accepted or rejected.
 
-use super::pictures::ImageResult;
 use askama::Template;
 
-use super::pictures::{difference, full_size_url, thumbnail_url};
+use super::pictures::{ImageResult, difference, full_size_url, thumbnail_url};
 use crate::report::markup::filters;
 use crate::report::{ImagePurpose, ImageReport, Pair, Report, SearchReport, Shown};
 
@@ -18,9 +17,10 @@ const MIN_CLASS_SEPARATION: f64 = 0.8;
 pub struct Gallery<'a> {
     report: &'a Report,
     search: &'a SearchReport,
-    /// The most doubtful first.
-    cards: Vec<Pair<'a>>,
-    rejected: &'a [(usize, Pair<'a>)],
+    /// The images that need a look, seed by seed and the most doubtful first.
+    open: Vec<Vec<Pair<'a>>>,
+    settled: Vec<Vec<Pair<'a>>>,
+    rejected: &'a [(Option<usize>, Pair<'a>)],
     trusts_thumbnails: bool,
 }
 
@@ -43,13 +43,19 @@ impl<'a> Gallery<'a> {
         };
         let mut cards = shown.accepted.clone();
         cards.sort_by(|a, b| doubt(b.report).total_cmp(&doubt(a.report)));
+        let (open, settled) = cards.into_iter().partition(|card| card.report.needs_look);
         Some(Self {
             report,
             search,
-            cards,
+            open: by_seed(open),
+            settled: by_seed(settled),
             rejected: &shown.rejected,
             trusts_thumbnails,
         })
+    }
+
+    fn can_undo(&self) -> bool {
+        self.rejected.iter().any(|(review, _)| review.is_some())
     }
 
     fn killed_mutants(&self, image: &ImageReport) -> String {
@@ -68,19 +74,34 @@ impl<'a> Gallery<'a> {
     }
 }
 
+/// Each seed takes the place of its first card.
+fn by_seed(cards: Vec<Pair>) -> Vec<Vec<Pair>> {
+    let mut seeds: Vec<Vec<Pair>> = Vec::new();
+    for card in cards {
+        match seeds
+            .iter_mut()
+            .find(|own| own[0].report.seed == card.report.seed)
+        {
+            Some(own) => own.push(card),
+            None => seeds.push(vec![card]),
+        }
+    }
+    seeds
+}
+
 impl Pair<'_> {
+    fn is_graded(&self) -> bool {
+        self.report.purpose == ImagePurpose::Graded
+    }
+
     fn purpose(&self) -> &'static str {
         match (self.report.purpose, self.report.must_pass) {
             (ImagePurpose::Kill, _) => "",
+            (ImagePurpose::Kept, _) => "Made for an earlier model. ",
             (ImagePurpose::Real, _) => "Real. ",
             (ImagePurpose::Graded, false) => "Graded. ",
             (ImagePurpose::Graded, true) => "Graded, must pass. ",
         }
-    }
-
-    fn seed_name(&self) -> String {
-        let name = self.report.seed_name.clone();
-        name.unwrap_or_else(|| format!("image {}", self.report.seed))
     }
 
     fn seed_url(&self) -> ImageResult<String> {

@@ -40,7 +40,7 @@ impl<'a> Layers<'a> {
                 missed_after: missed(1),
             }
         }));
-        layers.retain(|layer| layer.missed_before > 0);
+        layers.retain(|layer| layer.missed_after > 0);
         layers.sort_by(|a, b| {
             let by_after = b.share(b.missed_after).total_cmp(&a.share(a.missed_after));
             by_after.then(

@@ -3,7 +3,7 @@
 use askama::Template;
 
 use crate::report::markup::filters;
-use crate::report::{Family, MutantReport, OperatorReport, Report, Role, Verdict};
+use crate::report::{Family, MutantReport, OperatorReport, Report, Verdict};
 
 /// A longer list starts folded, so that it does not push the gallery far down the page.
 const MAX_UNFOLDED_SURVIVORS: usize = 25;
@@ -49,15 +49,7 @@ pub struct Survivors<'a> {
 
 impl<'a> Survivors<'a> {
     pub fn of(report: &'a Report) -> Self {
-        let mut survivors: Vec<&MutantReport> = report
-            .of(Family::PreTraining)
-            .chain(report.of(Family::PostTraining))
-            .chain(report.of(Family::Release))
-            .filter(|mutant| mutant.after == Verdict::Survived)
-            .collect();
-        // The costliest come first. Pre-training mutants have no estimate, and stay at the top.
-        let loss = |mutant: &MutantReport| mutant.estimated_drop.unwrap_or(f64::INFINITY);
-        survivors.sort_by(|a, b| loss(b).total_cmp(&loss(a)));
+        let survivors = report.survivors();
         Self { report, survivors }
     }
 
@@ -69,29 +61,18 @@ impl<'a> Survivors<'a> {
         self.report.search.is_some() || self.report.scores.pre_training.is_some()
     }
 
-    /// Why `mutant` survives.
-    fn reason(&self, mutant: &MutantReport) -> String {
-        if let Some(evidence) = mutant.evidence_after {
-            let mut reason = format!(
-                "Its retrainings are not clearly worse than healthy ones: p = {:.2}, d = {:.2}.",
-                evidence.p_value, evidence.effect_size
-            );
-            if mutant.before == Verdict::Killed {
-                reason += " The original tests alone did kill it.";
-            }
-            return reason;
-        }
-        let Some(search) = &self.report.search else {
-            return "It is right on every test that the model passes.".into();
-        };
-        if mutant.role == Role::HeldOut {
-            "It is held out, and no new image happens to expose it.".into()
-        } else if search.cut_short {
-            "Time ran out before a valid image exposed it.".into()
-        } else if search.rejected > 0 {
-            "No image that is left exposes it; `augment` looks for more.".into()
-        } else {
-            "The search found no valid image that it fails and the model clearly passes.".into()
-        }
+    /// What the number of survivors is made of, family by family.
+    fn totals(&self) -> String {
+        let families = [
+            (Family::PostTraining, "in the trained model"),
+            (Family::Release, "of shipping"),
+            (Family::PreTraining, "in training"),
+        ];
+        let parts = families.into_iter().filter_map(|(family, place)| {
+            let counted = self.report.counted(family).count();
+            let own = self.survivors.iter().filter(|own| own.family == family);
+            (counted > 0).then(|| format!("{} of the {counted} faults {place}", own.count()))
+        });
+        Vec::from_iter(parts).join(", and ")
     }
 }

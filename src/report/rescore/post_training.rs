@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Selection, credit_killers};
-use crate::family::{Family, MutantReport};
+use crate::family::{Family, MutantReport, OtherImage};
 use crate::mutate::Role;
 use crate::report::Report;
 use crate::stats::{Verdict, mean, mutant_score, share};
@@ -67,6 +67,18 @@ fn rescore_mutant(report: &mut Report, position: usize, selection: &Selection) -
         Verdict::Survived if is_killed => Verdict::Killed,
         unchanged => unchanged,
     };
+    let others = outcomes
+        .killers
+        .get(&mutant.id)
+        .filter(|own| !own.is_empty());
+    let others = others.filter(|_| mutant.after == Verdict::Survived);
+    mutant.exposed_by =
+        others.map(
+            |own| match own.iter().any(|at| selection.marked.contains(at)) {
+                true => OtherImage::Check,
+                false => OtherImage::Rejected,
+            },
+        );
     mutant.first_killer = killers.first().copied();
     let mut classes: BTreeSet<usize> = mutant.classes_before.iter().copied().collect();
     // The class-wise score is a share of the classes that the original tests have.

@@ -23,7 +23,7 @@ use crate::Result;
 use crate::validity::Figures;
 
 /// A change of fewer grey levels is hard to see, and making it smaller would only cost kills.
-const FAINT_CHANGE: f32 = 8.0;
+pub const FAINT_CHANGE: f32 = 8.0;
 /// The share of the recipe that a shrinking step keeps.
 const SHRINKING_FACTOR: f32 = 0.75;
 /// The parts that together do less than this share of the work are dropped.

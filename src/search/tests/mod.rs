@@ -139,8 +139,8 @@ impl Fixture {
             let renderer = seed.renderer(&Bounds::GLYPHS);
             assert!(renderer.accepts(&test.origin.recipe));
             let rendering = renderer.render(&test.origin.recipe);
-            assert_eq!(rendering.pixels(), test.image.pixels);
-            let figures = self.gate.admit(seed, &rendering, &test.framed);
+            assert_eq!(seed.image_of(&rendering).stamped(), test.image);
+            let figures = self.gate.admit(seed, &test.image.pixels, &test.framed);
             assert_eq!(figures, Some(test.origin.figures));
             assert_eq!(test.label, seed.label);
             assert_eq!(test.origin.margin, margin);

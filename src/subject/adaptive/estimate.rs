@@ -37,14 +37,16 @@ pub(super) fn completed(
         for class in row.killers().filter_map(|test| tests.label(test).class()) {
             chance_to_miss.remove(&class);
         }
+        let mut real = sample.to_vec();
+        real.retain(|&test| !tests.is_generated(test));
         let estimate = Estimate {
             further_errors: chances.iter().copied().map(f64::from).sum(),
             further_classes: chance_to_miss
                 .values()
                 .map(|&miss| f64::from(1.0 - miss))
                 .sum(),
-            sampled: sample.len(),
-            sampled_errors: row.errors_among(sample),
+            sampled: real.len(),
+            sampled_errors: row.errors_among(&real),
         };
         for (test, chance) in unmet.into_iter().zip(chances) {
             recorder.disagreements[test] += chance;

@@ -6,13 +6,6 @@
   const storageKey = (card) => `mutaug label ${card.dataset.key}`;
   const buttonsOf = (card) => Array.from(card.querySelectorAll("button"));
 
-  // A sandboxed page has no storage, and then keeps its labels only while it is open.
-  const withStorage = (use) => {
-    try {
-      use(localStorage);
-    } catch {}
-  };
-
   // The label is null if there is none, and empty for an image that shows no class.
   const show = (card, label) => {
     if (label === null) labels.delete(card);
@@ -26,12 +19,14 @@
   };
 
   const setLabel = (card, label) => {
-    withStorage((storage) => (label === null ? storage.removeItem(storageKey(card)) : storage.setItem(storageKey(card), label)));
+    withStorage(labeller, () => (label === null ? localStorage.removeItem(storageKey(card)) : localStorage.setItem(storageKey(card), label)));
     show(card, label);
   };
 
-  const restore = () => {
-    for (const card of cards) withStorage((storage) => show(card, storage.getItem(storageKey(card))));
+  const restore = (event) => {
+    for (const card of cards.filter((card) => !event || event.key === storageKey(card))) {
+      withStorage(labeller, () => show(card, localStorage.getItem(storageKey(card))));
+    }
   };
 
   // An apostrophe keeps a spreadsheet from running text as a formula.

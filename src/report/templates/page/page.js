@@ -11,7 +11,7 @@ if (location.protocol === "file:" && location.host === "" && location.pathname.e
   for (const place of document.querySelectorAll("[data-path]")) {
     place.textContent = quotedForShell(folder + place.dataset.path);
   }
-  document.getElementById("where").remove();
+  for (const hint of document.querySelectorAll(".where")) hint.remove();
 }
 
 // Paper cannot be unfolded.
