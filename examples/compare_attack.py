@@ -13,16 +13,23 @@ from pathlib import Path
 
 import mutaug
 import numpy as np
+import onnx
 import onnx2torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+NEWEST_OPSET_OF_ONNX2TORCH = 17
 STEPS = 40
 IMAGES_PER_MUTANT = 4
 # The change is a coarse pattern that scales the ink, since the gate refuses noise and a grey background.
 PATTERN = 7
 MAX_CHANGE = 0.9
+
+
+def as_module(path: Path) -> nn.Module:
+    model = onnx.version_converter.convert_version(onnx.load(path), NEWEST_OPSET_OF_ONNX2TORCH)
+    return onnx2torch.convert(model).requires_grad_(False)
 
 
 def margins(logits: Tensor, labels: Tensor) -> Tensor:
@@ -52,7 +59,7 @@ def main(model_path: Path, tests: Path, run: Path) -> None:
     with np.load(tests) as arrays:
         x, y = torch.tensor(arrays["x"] / 255).float(), torch.tensor(arrays["y"]).long()
     x = x.reshape(len(x), 1, *x.squeeze().shape[1:])
-    model = onnx2torch.convert(model_path).requires_grad_(False)
+    model = as_module(model_path)
     # Rounding to 8 bits moves a margin a little.
     least_margin = 1.5 * report["kill_margin"]
 
@@ -62,7 +69,7 @@ def main(model_path: Path, tests: Path, run: Path) -> None:
         survivors = [mutant for mutant in mutaug.targeted_mutants(run, folder) if mutant.survives]
         parts = seeds.split(IMAGES_PER_MUTANT)
         spread = np.linspace(0, len(survivors) - 1, len(parts), dtype=int)
-        mutants = (onnx2torch.convert(survivors[at].files[0]).requires_grad_(False) for at in spread)
+        mutants = (as_module(survivors[at].files[0]) for at in spread)
         pairs = zip(mutants, parts, strict=True)
         images = torch.cat([attack(model, mutant, x[part], y[part], least_margin) for mutant, part in pairs])
 

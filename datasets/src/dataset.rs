@@ -205,10 +205,10 @@ impl Dataset {
         }
     }
 
-    /// For each image, its cell in the further column of a list, or array of an .npz, that has this
-    /// `name`. There may be none.
-    pub fn column(&self, name: &str) -> Result<Option<Vec<String>>> {
-        let cells = formats::column(&self.source, &self.style, name).in_file(&self.source.path)?;
+    /// For each image, its cell in the further column of a list, or array of an .npz, that has one of
+    /// these `names`. There may be none.
+    pub fn column(&self, names: &[&str]) -> Result<Option<Vec<String>>> {
+        let cells = formats::column(&self.source, &self.style, names).in_file(&self.source.path)?;
         let of_row = |cells: &[String], row: usize| cells.get(row).cloned().unwrap_or_default();
         Ok(cells.map(|cells| self.rows.iter().map(|&row| of_row(&cells, row)).collect()))
     }

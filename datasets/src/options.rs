@@ -24,6 +24,8 @@ pub struct ReadOptions {
     pub model_classes: Option<usize>,
     /// Accept a set without labels.
     pub labels_optional: bool,
+    /// The names of columns and arrays that have another use, and so never stand in for the labels.
+    pub reserved_columns: &'static [&'static str],
     /// Take pixels as stored, as torchvision does, instead of turning images as their EXIF tag
     /// asks.
     pub ignore_exif: bool,
@@ -114,4 +116,10 @@ impl Normalisation {
 
 fn for_channel(values: &[f32], channel: usize) -> Option<f32> {
     values.get(channel).or(values.first()).copied()
+}
+
+impl ReadOptions {
+    pub(crate) fn reserves(&self, column: &str) -> bool {
+        crate::text::find_key(&[column], self.reserved_columns).is_some()
+    }
 }

@@ -18,6 +18,12 @@ use crate::report::SearchReport;
 use crate::search::{GeneratedTest, Strategy, add_graded};
 use crate::store::{StoredImages, file_name, write_pngs, write_rejected, write_sets};
 
+/// A run that has carried images over asks for fewer looks. It makes do with these shares of the
+/// usual graded images and of those that kill, and has this many times the attempts to choose from.
+const GRADED_AFTER_CARRYING: f64 = 0.5;
+const KILLING_AFTER_CARRYING: f64 = 0.8;
+const ATTEMPTS_AFTER_CARRYING: usize = 2;
+
 struct Found<'a> {
     /// The enlarged set's: the kept ones, followed by the new ones.
     images: Vec<GeneratedTest>,
@@ -148,7 +154,8 @@ impl Found<'_> {
             // Each family may take an equal part of what those before it have left of `--max-new`.
             let families_left = families.len() - position;
             let share = max_new.map(|max_new| (max_new - max_images) / families_left);
-            max_images += family.image_quota(&targets, share);
+            let quota = family.image_quota(&targets, share);
+            max_images += share.map_or(self.reduced(quota, KILLING_AFTER_CARRYING), |_| quota);
             self.add_kills(run, family, targets, max_images)?;
         }
         if let Some(family) = &run.release {
@@ -176,6 +183,14 @@ impl Found<'_> {
         Ok(())
     }
 
+    /// The `usual` number of images, or this `share` of it beside carried ones.
+    fn reduced(&self, usual: usize, share: f64) -> usize {
+        match self.carried {
+            0 => usual,
+            _ => (share * usual as f64) as usize,
+        }
+    }
+
     /// Adds images that kill the `targets`, until there are `max_images` in all.
     fn add_kills(
         &mut self,
@@ -191,7 +206,10 @@ impl Found<'_> {
             max_images,
             evaluation_seconds: run.options.running.budget.seconds_for(Phase::Evaluation),
         };
-        let search = run.search(Phase::Search(family.kind()))?;
+        let mut search = run.search(Phase::Search(family.kind()))?;
+        if self.carried > 0 {
+            search.size.attempts *= ATTEMPTS_AFTER_CARRYING;
+        }
         let strategy = &run.options.strategy()?;
         let new = family.generate(Searcher { search, strategy }, &request)?;
         search.extend_distinct(&mut self.images, new, max_images);
@@ -222,8 +240,10 @@ impl Found<'_> {
             .chain(&self.checks)
             .filter(serves)
             .count();
-        let mut count = run
-            .graded
+        let wanted = self
+            .reduced(run.graded, GRADED_AFTER_CARRYING)
+            .max(run.graded.min(MIN_GRADED_IMAGES));
+        let mut count = wanted
             .saturating_sub(serving)
             .min(room(self.max_new, &self.images));
         if let Some(seconds) = run.options.running.budget.seconds_for(Phase::Evaluation) {

@@ -26,26 +26,24 @@ impl Report {
         self.images.iter().filter(|own| own.wrong_answer.is_some())
     }
 
-    pub(crate) fn carried_count(&self) -> usize {
-        self.images.iter().filter(|image| image.carried).count()
-    }
-
     pub(crate) fn to_look_at(&self) -> usize {
         self.images.iter().filter(|image| image.needs_look).count()
     }
 
     pub(crate) fn carry_in_words(&self) -> Option<String> {
         let carry = self.carried.as_ref()?;
-        let approved = self.images.iter().filter(|own| own.carried && own.approved);
+        let carried = self.images.iter().filter(|own| own.carried);
+        let all = carried.clone().count();
+        let unmarked = carried.filter(|own| own.needs_look).count();
         let mut text = format!(
-            "Kept {} from {}, of which {} approved.",
-            count(self.carried_count(), "image"),
-            terminal::name(&carry.from),
-            match approved.count() {
-                1 => "1 is".into(),
-                others => format!("{others} are"),
-            }
+            "Kept {} from {}",
+            count(all, "image"),
+            terminal::name(&carry.from)
         );
+        text += &match unmarked {
+            0 => ".".into(),
+            _ => format!(", {unmarked} of them not approved yet."),
+        };
         if carry.left_behind > 0 {
             text += &format!(
                 " Left out {} that nobody had approved, and that this model has no use for.",

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use mutaug_datasets::{Dataset, Label};
+use mutaug_transforms::Signature;
 use sha2::{Digest, Sha256};
 
 use super::expectations::Expectations;
@@ -17,6 +18,7 @@ use crate::pool::{PoolImage, Standing};
 use crate::report::{CarryReport, LabelValue};
 use crate::search::{GeneratedTest, ImagePurpose, as_tests};
 use crate::subject::{FramedTest, OriginalPredictions, Tests, class_names};
+use crate::validity::is_near_duplicate;
 use crate::{Error, Result, files, open};
 
 /// The `given` settings, with those of the run that they start from wherever they say nothing.
@@ -207,8 +209,16 @@ fn add_to_pool(context: &mut Context, mut real: PoolImage, label: Label) -> Resu
         .pool
         .as_ref()
         .map_or(context.tests().len(), |pool| pool.end);
+    let size = context.subject().view.preprocessing.size;
+    // Other preprocessing saves the same photo in another size.
+    let is_twin = |own: &PoolImage| {
+        let signatures = || [own, &real].map(|it| Signature::new(&it.framed, size));
+        own.image == real.image
+            || (own.record.name == real.record.name
+                && matches!(signatures(), [a, b] if is_near_duplicate(&a, &b)))
+    };
     let images = &mut context.inputs.pool_images;
-    let twin = images.iter().find(|(_, own)| own.image == real.image);
+    let twin = images.iter().find(|(_, own)| is_twin(own));
     let next = images.keys().last().map_or(0, |last| last + 1);
     let position = twin.map_or(next.max(first_free), |(&position, _)| position);
 

@@ -3,6 +3,7 @@
 mod adaptive;
 mod augment;
 mod bad_input;
+mod carry;
 mod devices;
 mod encodings;
 mod extensions;
@@ -13,6 +14,7 @@ mod identity;
 mod images;
 #[cfg(unix)]
 mod interruptions;
+mod judge;
 #[cfg(unix)]
 mod kill_margin;
 mod limits;
@@ -24,6 +26,7 @@ mod ownership;
 mod pool;
 mod pre_training;
 mod predictions;
+mod provenance;
 mod review;
 mod setup;
 mod soundness;

@@ -1,6 +1,6 @@
 //! Rejecting images, undoing that, and replacing them.
 
-use mutaug::report::{Family, Role};
+use mutaug::report::{Family, ImagePurpose, OtherImage, Report, Role};
 
 use crate::support::{
     SMALL, TRAINED, TestDir, WEAK_TESTS, assert_same_verdicts, file_names, files_below,
@@ -188,4 +188,77 @@ fn rejected_images_stay_rejected_without_the_report_and_can_return_after_a_refil
         first.search.unwrap().least_margin
     );
     assert_eq!(&dir.report("review run --undo").images[0], rejected);
+}
+
+#[test]
+fn approvals_are_stored_and_undone_and_never_bring_back_a_rejected_image() {
+    let dir = TestDir::new();
+    let first = dir.report(&format!("augment {SMALL} --out run"));
+    let (results, names) = (dir.results("run"), file_names(&first.images));
+    dir.write(
+        "marks",
+        format!("accept {0}\nreject {0}\naccept {1}", names[0], names[1]),
+    );
+    let output = dir.ok("review run --marks marks").stdout;
+    let dropped = format!(
+        "  {} ({}, from image {})",
+        names[0], first.images[0].label, first.images[0].seed
+    );
+    assert!(
+        output.contains(&dropped) && output.contains("Approved 1 image."),
+        "{output}"
+    );
+    let approved = |report: &Report| Vec::from_iter(report.images.iter().map(|own| own.approved));
+    assert_eq!(approved(&dir.stored_report("run"))[..2], [true, false]);
+
+    dir.write("all", names.join("\n"));
+    dir.refuses_untouched("review run --marks all", &["--reject or as --accept"]);
+    dir.refuses_untouched("review run --marks m0.0.a", &["cut short", "reload"]);
+    assert!(
+        dir.ok("review run --accept all")
+            .stdout
+            .contains("Did not approve 1 image")
+    );
+    assert_eq!(
+        approved(&dir.stored_report("run")),
+        vec![true; names.len() - 1]
+    );
+    assert_eq!(
+        approved(&dir.report("review run --undo"))[..2],
+        [true, false]
+    );
+    assert_eq!(dir.report("review run --undo"), first);
+    assert!(dir.results("run") == results);
+}
+
+#[test]
+fn a_review_that_leaves_too_few_images_says_so_first_and_why_mutants_survive() {
+    let dir = TestDir::new();
+    let flags = SMALL.replace("--max-new 6", "--graded 22");
+    let first = dir.report(&format!("augment {flags} --out run"));
+    let (graded, killing): (Vec<_>, Vec<_>) = first
+        .images
+        .iter()
+        .cloned()
+        .partition(|own| own.purpose == ImagePurpose::Graded);
+    dir.write("killing", file_names(&killing).join("\n"));
+    assert!(
+        dir.ok("review run --reject killing")
+            .stdout
+            .starts_with("The model is right")
+    );
+    for (before, now) in first.mutants.iter().zip(&dir.stored_report("run").mutants) {
+        assert_eq!(
+            now.exposed_by == Some(OtherImage::Rejected),
+            now.after != before.after
+        );
+    }
+    assert!(
+        dir.text("run/report.html")
+            .contains("Only images that a review has dropped")
+    );
+
+    dir.write("graded", file_names(&graded[19..]).join("\n"));
+    let output = dir.ok("review run --reject graded").stdout;
+    assert!(output.starts_with("Too few images are left") && output.contains("19 graded images"));
 }

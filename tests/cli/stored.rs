@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use mutaug::report::{Report, Verdict};
+use mutaug::report::{ImagePurpose, Report, Verdict};
 
 use crate::support::{
     SCORED, SMALL, TestDir, assert_same_verdicts, bare_images, file_names, files_below,
@@ -33,7 +33,7 @@ fn verdicts_by_id(report: &Report) -> Vec<(&str, Verdict)> {
 }
 
 #[test]
-fn every_fixture_is_verified_exported_reviewed_undone_and_refilled() {
+fn every_fixture_is_verified_exported_carried_reviewed_undone_and_refilled() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
     let names = Vec::from_iter(
         fixtures
@@ -41,7 +41,7 @@ fn every_fixture_is_verified_exported_reviewed_undone_and_refilled() {
             .unwrap()
             .map(|entry| entry.unwrap().file_name()),
     );
-    assert!(names.len() >= 12);
+    assert!(names.len() >= 13);
     for name in names.iter().map(|name| name.to_str().unwrap()) {
         eprintln!("{name}");
         let dir = with_fixture(name);
@@ -49,6 +49,21 @@ fn every_fixture_is_verified_exported_reviewed_undone_and_refilled() {
         dir.ok("verify run --model run/inputs/model.onnx");
         assert!(files_below(&dir.path("run")) == files);
         assert!(dir.json("export run --to mutants")["mutants"].as_u64() > Some(0));
+
+        // Its images have no stamp, and are known by the run that they lie in.
+        let set = format!("run/{}", stored.tests.path);
+        let info = dir.ok(&format!("dataset info {set} --json")).stdout;
+        let info: serde_json::Value = serde_json::from_str(&info).unwrap();
+        let made = stored
+            .images
+            .iter()
+            .filter(|own| own.purpose != ImagePurpose::Real);
+        assert_eq!(info["generated"].as_array().unwrap().len(), made.count());
+        dir.report("review run --accept run/generated/manifest.csv");
+        let carried =
+            dir.report("augment --from run --out next --family post --operators GF --max-new 1");
+        assert!(file_names(&carried.images).starts_with(&file_names(&stored.images)));
+        dir.report("review run --undo");
 
         if stored.search.as_ref().unwrap().rejected > 0 {
             let restored = dir.report("review run --undo");

@@ -102,6 +102,7 @@ pub(super) fn label_column(
     if !names.is_empty() {
         possible.retain(|&column| !is_bookkeeping(column_name(names, column)));
     }
+    possible.retain(|&column| !options.reserves(column_name(names, column)));
     match possible[..] {
         [only] => Ok(Some(only)),
         _ if options.labels_optional => Ok(None),

@@ -134,14 +134,16 @@ fn read_image_folder(metadata: &Path, options: &ReadOptions) -> Fallible<(Source
     Ok((source, style))
 }
 
-/// For each row of the `source`, the cell in the further column or array with this `name`, if it has one.
-pub(crate) fn column(source: &Source, style: &Style, name: &str) -> Fallible<Option<Vec<String>>> {
-    let plural = format!("{name}s");
-    let names = [name, &plural];
+/// For each row of the `source`, the cell in the further column or array with one of these `names`, if it has one.
+pub(crate) fn column(
+    source: &Source,
+    style: &Style,
+    names: &[&str],
+) -> Fallible<Option<Vec<String>>> {
     match style {
-        Style::Npz(style) => style.column(&source.path, &names),
-        Style::Csv(style) => Ok(style.column(&names)),
-        Style::Json(style) => Ok(style.column(&names)),
+        Style::Npz(style) => style.column(&source.path, names),
+        Style::Csv(style) => Ok(style.column(names)),
+        Style::Json(style) => Ok(style.column(names)),
         _ => Ok(None),
     }
 }

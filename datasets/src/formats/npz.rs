@@ -141,6 +141,7 @@ impl Contents<'_> {
             .find_images(wanted)
             .ok_or_else(|| self.unclear("images", "x"))?;
         let labels = self.find_labels(images, split);
+        let labels = labels.filter(|&at| !options.reserves(self.keys[at]));
         let class_names = text::find_key(&self.keys, NAME_KEYS).filter(|&at| Some(at) != labels);
         Ok(Choice {
             images,

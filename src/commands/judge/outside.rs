@@ -12,8 +12,8 @@ use crate::store::SavedImage;
 use crate::subject::FramedTest;
 use crate::{Error, Result, open};
 
-/// The name of the column or array, and the start of a file's name, that gives an image's seed.
-const SEED: &str = "seed";
+/// The names of the column or array that gives each image's seed.
+const SEED_COLUMNS: &[&str] = &["seed", "seeds"];
 
 pub struct OutsideImage {
     pub name: String,
@@ -40,7 +40,9 @@ impl OutsideImage {
 /// The images of the set at `path`, and the number that were left out for being original tests.
 pub fn read(run: &FinishedRun, path: &Path) -> Result<(Vec<OutsideImage>, usize)> {
     let inputs = &run.context.inputs;
-    let set = Dataset::open(path, &open::pool_reading(run.options, inputs))?;
+    let mut reading = open::pool_reading(run.options, inputs);
+    reading.reserved_columns = SEED_COLUMNS;
+    let set = Dataset::open(path, &reading)?;
     open::check_labels(&inputs.subject, &set)?;
     set.notes()
         .iter()
@@ -48,7 +50,7 @@ pub fn read(run: &FinishedRun, path: &Path) -> Result<(Vec<OutsideImage>, usize)
     let tests = &inputs.tests;
     let originals: HashSet<_> = (0..tests.len()).map(|at| tests.image_digest(at)).collect();
     let own = own_images(run)?;
-    let named = set.column(SEED)?;
+    let named = set.column(SEED_COLUMNS)?;
     let [_, _, channels] = tests
         .fixed_size()
         .unwrap_or(inputs.subject.view.preprocessing.size);
@@ -102,7 +104,7 @@ fn own_images(run: &FinishedRun) -> Result<HashMap<[u8; 32], SavedImage>> {
 
 /// As in `seed12-anything.png`.
 fn seed_in_name(file: &str) -> Option<&str> {
-    let digits = file.strip_prefix(SEED)?.split(['-', '_', '.']).next()?;
+    let digits = file.strip_prefix("seed")?.split(['-', '_', '.']).next()?;
     digits.parse::<usize>().is_ok().then_some(digits)
 }
 

@@ -80,7 +80,7 @@ impl Tally {
             )),
             (true, 0) => {}
             (true, _) => lines.push(format!(
-                "An earlier review had given the same marks to {marked_before} more."
+                "Earlier reviews had marked {marked_before} of the list already."
             )),
         }
         lines.push(match has_changed {

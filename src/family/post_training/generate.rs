@@ -60,15 +60,10 @@ pub fn against_survivors(
             .div_ceil(ATTEMPTS_PER_RELEASE_ATTEMPT)
             .next_multiple_of(2);
     }
+    // A seed has one limit for images that kill, and another for graded ones.
+    let earlier = Vec::from_iter(request.kept.iter().filter(|own| !own.is_graded()).cloned());
     family.context.log.stage(stage, targets.len() as u64);
-    against_targets(
-        &search,
-        strategy,
-        &targets,
-        killed_in,
-        max_new,
-        request.kept,
-    )
+    against_targets(&search, strategy, &targets, killed_in, max_new, &earlier)
 }
 
 /// For each of the `mutants`, the classes in which a test or a `kept` image kills it. A regression
