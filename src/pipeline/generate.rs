@@ -108,6 +108,7 @@ pub fn generate(
     report.search = Some(SearchReport {
         cut_short: found.cut_short,
         rejected: stored.rejected.len(),
+        rejected_graded: stored.rejected_graded(),
         ..search_report(setup, strategy, found.images.len())
     });
     let rejected = stored.load_rejected(inputs, folder);
@@ -294,6 +295,7 @@ pub(super) fn search_report(
         pre_training_curve: Vec::new(),
         release_curve: Vec::new(),
         rejected: 0,
+        rejected_graded: 0,
         control_images,
     }
 }

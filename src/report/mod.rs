@@ -299,6 +299,9 @@ pub struct SearchReport {
     pub release_curve: Vec<f64>,
     /// The number of images that a person has rejected.
     pub rejected: usize,
+    /// The number of graded ones among those that were rejected in this run.
+    #[serde(default)]
+    pub rejected_graded: usize,
     /// The number of images that each baseline was given, which a review does not change.
     #[serde(default)]
     pub control_images: usize,

@@ -80,20 +80,19 @@ impl Report {
 
     /// A warning if reviews have left too few images for a verdict. It comes before all else.
     pub(crate) fn too_few_left(&self) -> Option<String> {
-        let has_rejected = self.search.as_ref()?.rejected > 0;
+        let search = self.search.as_ref().filter(|own| own.rejected > 0)?;
+        let graded = self.graded_count();
         let left = if self.marked_images().next().is_none() {
             "no new image is left".into()
-        } else if self.graded_count() < self.fewest_graded() {
-            let graded = count(self.graded_count(), "graded image");
+        } else if (graded + 1..=graded + search.rejected_graded).contains(&self.fewest_graded()) {
+            let graded = count(graded, "graded image");
             format!("the run has {graded}, and needs {MIN_GRADED_IMAGES}")
         } else {
             return None;
         };
-        has_rejected.then(|| {
-            format!(
-                "Too few images are left for a sound verdict: after the reviews, {left}. \
+        Some(format!(
+            "Too few images are left for a sound verdict: after the reviews, {left}. \
                  `mutaug augment --config` on the run's config.toml searches for others."
-            )
-        })
+        ))
     }
 }

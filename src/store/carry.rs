@@ -82,10 +82,13 @@ pub fn carry(folder: &Path, context: &mut Context) -> Result<StoredImages> {
         let Some(label) = renamed(&real.record.label(), &tests, context.tests()) else {
             continue;
         };
-        let position = add_to_pool(context, real, label)?;
+        let is_labelled = real.record.given_label().is_some();
+        let position = add_to_pool(context, real, label.clone())?;
         let record = context.inputs.pool_images[&position].record.clone();
-        carried.pool.insert(position, record);
-        seeds.insert(seed, position);
+        if !is_labelled || record.label() == label {
+            carried.pool.insert(position, record);
+            seeds.insert(seed, position);
+        }
     }
 
     let with_new_seed = |image: &StoredImage| {

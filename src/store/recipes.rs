@@ -137,6 +137,13 @@ impl StoredImages {
         self.rejected.iter().map(|rejection| &rejection.image)
     }
 
+    /// The number of graded images that this run's own reviews have dropped.
+    pub fn rejected_graded(&self) -> usize {
+        let own = self.rejected.iter().filter(|own| own.review != EARLIER_RUN);
+        own.filter(|own| own.image.origin.purpose == ImagePurpose::Graded)
+            .count()
+    }
+
     /// There is one for an image that is itself from the pool.
     pub fn record_of(&self, origin: &Origin) -> Option<&PoolRecord> {
         let record = self.pool.get(&origin.seed);

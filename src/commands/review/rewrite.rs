@@ -73,6 +73,7 @@ pub fn rewrite(
         expected.set = Some(set.digest.clone());
         if let Some(search) = &mut report.search {
             search.rejected = after.rejected.len();
+            search.rejected_graded = after.rejected_graded();
         }
         // What this finds is not stored, so that an undo gives the earlier report exactly.
         let completed = completed(&outcomes, &report, &inputs, &images, run, observer)?;

@@ -42,7 +42,8 @@ function showMarks() {
   const isLeft = (card) => markOf(card) !== "reject";
   const isGraded = (card) => "graded" in card.dataset;
   const gradedLeft = count((card) => isGraded(card) && isLeft(card));
-  const lacksGraded = gradedLeft < Math.min(count(isGraded), review.dataset.fewestGraded);
+  const fewest = Number(review.dataset.fewestGraded);
+  const lacksGraded = gradedLeft < fewest && count(isGraded) >= fewest;
   for (const warning of review.querySelectorAll(".too-few")) warning.hidden = !lacksGraded && cards.some(isLeft);
   if (viewer.open) showInViewer();
 }
