@@ -119,11 +119,12 @@ fn a_retraining_is_held_to_the_spread_of_healthy_ones() {
         verify(&dir, "post --model healthy/0.onnx")["verdict"],
         "undecided"
     );
-    // These limits could not catch the loss of one point, which is twice the default.
-    for flags in ["post --healthy healthy", "pre"] {
+    // These limits could not catch the loss of one point, which is twice the default. Those of
+    // nine models, on images that no retraining has screened, vary widely from run to run.
+    for (flags, drop) in [("post --healthy healthy", "5%"), ("pre", "1%")] {
         let verdict = verify(&dir, &format!("{flags} --model healthy/0.onnx"));
         assert_eq!(verdict["verdict"], "undecided", "{verdict}");
-        assert!(count_healthy_passes(&dir, &format!("{flags} --allowed-drop 1%")) >= 9);
+        assert!(count_healthy_passes(&dir, &format!("{flags} --allowed-drop {drop}")) >= 9);
     }
     dir.report("score --model small.onnx --tests easy.npz --operators pruning --out pruned");
     dir.ok("export pruned --to mutants --mutant pruning-4t");

@@ -56,8 +56,15 @@ pub fn read(run: &FinishedRun, path: &Path) -> Result<(Vec<OutsideImage>, usize)
         .unwrap_or(inputs.subject.view.preprocessing.size);
 
     let read_one = |index: usize| {
-        let in_set = |cause: String| Error::file(path, format!("{}: {cause}", set.origin(index)));
+        let in_set =
+            |cause: String| Error::file(path, format!("image {:?}: {cause}", set.name(index)));
         let image = set.image(index)?.with_channels(channels);
+        let misfit = |_| {
+            let (width, height) = (image.width, image.height);
+            in_set(format!(
+                "the run's preprocessing cannot take {width} x {height} pixels; save it in the size of the tests"
+            ))
+        };
         let own = own.get(&image.digest());
         let name = named.as_ref().map(|names| &names[index][..]);
         let seed = match (own, name.or(set.image_name(index).and_then(seed_in_name))) {
@@ -76,7 +83,7 @@ pub fn read(run: &FinishedRun, path: &Path) -> Result<(Vec<OutsideImage>, usize)
         let own = own.filter(|own| own.test.label == label);
         Ok(OutsideImage {
             name: set.name(index),
-            framed: inputs.subject.view.frame(image.clone()).map_err(in_set)?,
+            framed: inputs.subject.view.frame(image.clone()).map_err(misfit)?,
             is_own: own.is_some(),
             is_real: own.is_some_and(|own| own.test.is_real()),
             image,
