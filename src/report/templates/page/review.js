@@ -11,6 +11,7 @@ let steps = [];
 
 const cardOf = (file) => cards.find((card) => card.dataset.file === file);
 const siblingsOf = (card) => Array.from(card.closest(".seed").querySelectorAll("article"));
+const unmarkedSiblingsOf = (card) => siblingsOf(card).filter((sibling) => !markOf(sibling));
 const unfolded = () => cards.filter((card) => !card.closest("#settled:not([open])"));
 const pictureOf = (card, side) => card.closest(side === "seed" ? ".seed" : "article").querySelector(`img.${side}-image`);
 
@@ -169,7 +170,7 @@ const onCard = {
   r: () => markAndGoOn([current], "reject"),
   a: () => markAndGoOn([current], "accept"),
   R: () => markAndGoOn(siblingsOf(current), "reject"),
-  A: () => markAndGoOn(siblingsOf(current).filter((card) => !markOf(card)), "accept"),
+  A: () => markAndGoOn(unmarkedSiblingsOf(current), "accept"),
   u: () => mark([current], ""),
   f: () => flipTo("seed"),
   d: () => flipTo("difference"),
@@ -224,7 +225,7 @@ function onClick(event) {
   if (control.matches(".pictures")) openViewer("new");
   // The page must not move under the pointer.
   else if (group && key === "a") mark([current], "accept");
-  else if (group && key === "A") mark(siblingsOf(current).filter((card) => !markOf(card)), "accept");
+  else if (group && key === "A") mark(unmarkedSiblingsOf(current), "accept");
   else if (group && key === "R") mark(siblingsOf(current), "reject");
   else (onCard[key] ?? onReview[key])?.();
 }
