@@ -89,12 +89,11 @@ def framed_tests(config: Path) -> tuple[Array, Array]:
 
 
 class Bench:
-    def __init__(self, device: str, shared: Path, folder: Path, features: str) -> None:
+    def __init__(self, device: str, shared: Path, folder: Path) -> None:
         self.device = device
         self.shared = shared
         self.folder = folder
         build = ["cargo", "build", "--release", "--bin=mutaug", "--bench=engine", "--message-format=json"]
-        build.append(f"--features={features}")
         built = map(json.loads, subprocess.check_output(build, cwd=ROOT).splitlines())
         self.programs = {item["target"]["name"]: item["executable"] for item in built if item.get("executable")}
 
@@ -339,7 +338,6 @@ def main() -> None:
         "--device", choices=["cpu", "wgpu", "both"], default="cpu", help="with wgpu, the peers use CUDA"
     )
     parser.add_argument("--work", type=Path, help="a folder that keeps the large models for the next time")
-    parser.add_argument("--features", default="", help="of cargo, such as gpu-tuning")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared", help="holds models/ and data/")
     arguments = parser.parse_args()
@@ -347,7 +345,7 @@ def main() -> None:
         devices = ["cpu", "wgpu"] if arguments.device == "both" else [arguments.device]
         work = (arguments.work or Path(folder)).resolve()
         work.mkdir(parents=True, exist_ok=True)
-        benches = [Bench(device, arguments.shared, work, arguments.features) for device in devices]
+        benches = [Bench(device, arguments.shared, work) for device in devices]
         print("| Work | mutaug | Peer | Ratio | The peer's fastest set-up |\n|---|--:|--:|--:|---|")
         for (name, prepare), bench in itertools.product(ROWS.items(), benches):
             if not arguments.words or any(word in name for word in arguments.words):

@@ -72,15 +72,15 @@ pub use commands::{
     Check, Filled, Job, Marks, Preview, Review, Shard, Trained, Validity, Verifier,
 };
 pub use commands::{
-    augment, check, demo, export, export_targeted, fill_cache, forecast, judge, kill_matrix,
-    preview, review, score, train, undo_review, validate, verify, weaken,
+    augment, check, demo, devices, export, export_targeted, fill_cache, forecast, judge,
+    kill_matrix, preview, review, score, train, undo_review, validate, verify, weaken,
 };
 #[doc(hidden)]
 pub use commands::{benchmark::seconds_for, sample_inputs};
 #[doc(hidden)]
 pub use config::keys;
 pub use config::{Families, Settings};
-pub use engine::Device;
+pub use engine::{Device, DeviceTrial, Devices, Rates};
 pub use error::{Error, Result};
 pub use family::pre_training::Forecast;
 pub use family::{RunPlan, Scoring, SeedSource, Sizing};

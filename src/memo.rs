@@ -21,6 +21,8 @@ pub struct Memo {
     /// Stands for all that the pieces depend on: the inputs, the settings and the program's
     /// version.
     context: Vec<u8>,
+    /// A file that is written with the first piece, and its text.
+    mark: Option<(PathBuf, &'static str)>,
 }
 
 impl Memo {
@@ -28,14 +30,21 @@ impl Memo {
         Self {
             folder: Some(folder),
             context: [env!("CARGO_PKG_VERSION").as_bytes(), METHOD, context].concat(),
+            mark: None,
         }
+    }
+
+    /// Once it remembers anything, the file at `path` holds this `text`.
+    pub fn marking(self, path: PathBuf, text: &'static str) -> Self {
+        let mark = Some((path, text));
+        Self { mark, ..self }
     }
 
     /// A memo whose names cannot collide with this one's.
     pub fn within(&self, scope: &str) -> Self {
         Self {
-            folder: self.folder.clone(),
             context: [&self.context, scope.as_bytes(), b"/"].concat(),
+            ..self.clone()
         }
     }
 
@@ -65,6 +74,11 @@ impl Memo {
         {
             // A lost entry only costs time, so it is not worth a failure or a wait for the disk.
             _ = write_entry(&path, &value);
+            if let Some((path, text)) = &self.mark
+                && !fs::read_to_string(path).is_ok_and(|stored| stored == *text)
+            {
+                _ = fs::write(path, text);
+            }
         }
         Ok(value)
     }

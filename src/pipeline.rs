@@ -55,7 +55,7 @@ pub fn run(
     if options.running.min_score == Some(0.0) {
         observer.note("No score is below --min-score 0, so that check cannot fail.");
     }
-    let mut context = open::context_unchecked(options, observer)?;
+    let mut context = open::context_unchecked(options, open::Load::Run, observer)?;
     if task == Task::Augment {
         open::add_pool(options, &mut context)?;
     }

@@ -1,7 +1,7 @@
 """Trains a run's instances on a Ray cluster, and then finishes the run here.
 
 python ray_driver.py --shards 32 --gpus 1 -- mutaug augment --model M --tests T --out RUN \\
-    --train D --recipe R.toml --cache CACHE --device wgpu
+    --train D --recipe R.toml --cache CACHE
 
 Every node must see the program, the inputs, the cache and the current folder under the same paths.
 """

@@ -89,6 +89,12 @@ pub enum Command {
     /// Experiments for researchers
     #[command(subcommand)]
     Study(StudyCommand),
+    /// Check and time the CPU and each GPU, for about a minute
+    Devices {
+        /// The number of threads (default: one for each core)
+        #[arg(long, value_name = "N")]
+        threads: Option<usize>,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of report.json or of a config file
@@ -135,6 +141,7 @@ impl Command {
             Self::Train(flags) => tools::train(flags, observer),
             Self::Dataset(command) => command.run(observer),
             Self::Study(command) => command.run(observer),
+            Self::Devices { threads } => tools::devices(*threads, observer),
             Self::Completions { shell } => {
                 Ok(tools::completions(*shell, with_pages(Cli::command())))
             }

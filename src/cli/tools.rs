@@ -139,3 +139,10 @@ pub fn config_schema() -> Outcome {
 fn schema_outcome(schema: &schemars::Schema) -> Outcome {
     Outcome::new(format!("{:#}", schema.as_value()), schema)
 }
+
+pub fn devices(threads: Option<usize>, observer: &dyn Observer) -> Result<Outcome> {
+    let mut settings = mutaug::Settings::default();
+    settings.threads = threads;
+    let devices = mutaug::devices(&settings, observer)?;
+    Ok(Outcome::new(&devices, &devices))
+}

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crate::config::{Options, Settings, required};
-use crate::engine::{Engine, Work};
+use crate::engine::Engine;
 use crate::family::Inputs;
 use crate::family::instances::training_set;
 use crate::model::Layout;
@@ -71,10 +71,11 @@ fn time_trainings(options: &Options, count: usize) -> Result<f64> {
     let jobs: Vec<Job> = (0..count as u64)
         .map(|seed| Job::new(recipe.clone(), &data, seed))
         .collect();
-    let trainer = Trainer::built_in(
-        &Engine::open_for(options.running.device, Work::Training)?,
-        None,
+    let engine = Engine::open_for(
+        options.running.device,
+        jobs[0].work(&jobs[0].untrained()?.graph, count),
     )?;
+    let trainer = Trainer::built_in(&engine, None)?;
 
     let start = Instant::now();
     let outcomes = trainer.run(&jobs, &|_| true)?;

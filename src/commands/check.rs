@@ -72,7 +72,7 @@ pub fn check(
     observer: &dyn Observer,
 ) -> Result<Check> {
     open::with_options(settings, |options| {
-        let context = open::context_unchecked(options, observer)?;
+        let context = open::context_unchecked(options, open::Load::Tests, observer)?;
         let subject = context.subject();
         let tests = context.tests();
         // The outputs are written for a model near chance too, since they help to find out why it

@@ -32,7 +32,7 @@ impl<'a> FinishedRun<'a> {
         let mut settings = given.only(&[keys::MACHINE])?.or(&stored.settings)?;
         settings.time_limit = None;
         open::with_options(&settings, |options| {
-            let mut context = open::context_unchecked(options, observer)?;
+            let mut context = open::context_unchecked(options, open::Load::Run, observer)?;
             stored.require_unchanged(options, &context.inputs)?;
             let has_images = stored.report.search.is_some();
             let images = has_images.then(|| StoredImages::read(folder)).transpose()?;

@@ -19,7 +19,7 @@ pub fn forecast(settings: &Settings, searches: bool, observer: &dyn Observer) ->
     };
     open::with_options(&settings, |options| {
         let families = open::families(options, &[])?;
-        let mut context = open::context(options, observer)?;
+        let mut context = open::context(options, open::Load::Run, observer)?;
         if searches {
             open::add_pool(options, &mut context)?;
         }

@@ -58,7 +58,7 @@ pub fn fill_cache(
     }
     open::with_options(&with_earlier_settings(settings)?, |options| {
         let families = open::families(options, &[])?;
-        let context = open::context(options, observer)?;
+        let context = open::context(options, open::Load::Run, observer)?;
         let instances = open_instances(options, &families, &context)?.ok_or_else(incomplete)?;
         let plan = plan_for(&instances, &families)?;
 

@@ -7,7 +7,7 @@ use mutaug_datasets::{Dataset, Purpose};
 use serde::Serialize;
 
 use crate::config::{Options, Settings, required};
-use crate::engine::{Engine, Work};
+use crate::engine::{Activity, Engine, Work};
 use crate::family::instances::{matching_recipe, training_set, untrained_model};
 use crate::files::write_whole;
 use crate::model::{Layout, Model, View, onnx};
@@ -44,8 +44,6 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
         let data = open::main_training_set(reading, data_path)?;
         let task = open::task_for(options, &data)?;
         let (template, view) = template_and_view(options, &data)?;
-        let engine = Engine::open_for(options.running.device, Work::Training)?;
-        observer.note(&device_note(&engine));
         let recipe = read_recipe(settings, template.as_ref())?;
         let tests = match &settings.tests {
             Some(path) => Some(Dataset::open(
@@ -63,15 +61,30 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
         let cache = settings.cache.as_deref();
         let mut images = training_set(&view, &data)?;
         let mut fine_tuned = None;
+        let open_engine = |work: Work| {
+            let engine = Engine::open_for(options.running.device, work)?;
+            observer.note(&device_note(&engine));
+            Ok::<_, Error>(engine)
+        };
         if let Some(model) = template
-            && let Some(features) = open::frozen_features(&options.retraining, &model, &engine)?
+            && open::retrained_layer(&options.retraining)?.is_some()
         {
-            images = images.behind(&features, cache, observer)?;
+            // Computing the features is most of the work.
+            let engine = open_engine(Work {
+                graph: &model.graph,
+                activity: Activity::Inference,
+                amount: data.len() as f64,
+            })?;
+            let features = open::frozen_features(&options.retraining, &model, &engine)?;
+            if let Some(features) = &features {
+                images = images.behind(features, cache, observer)?;
+            }
             fine_tuned = Some(Subject {
-                features: Some(features),
-                ..Subject::new(engine.clone(), model, view.clone(), &*task)
+                features,
+                ..Subject::new(engine, model, view.clone(), &*task)
             });
         }
+        let engine = fine_tuned.as_ref().map(|subject| subject.engine.clone());
         let recipe = match (recipe, fine_tuned, &settings.retrain) {
             (Some(recipe), ..) => recipe,
             (None, Some(subject), Some(layer)) => {
@@ -84,6 +97,7 @@ pub fn train(settings: &Settings, observer: &dyn Observer) -> Result<Trained> {
         };
         let job = Job::new(recipe, &images, options.running.random_seed);
         let untrained = untrained_model(&job, recipe_path)?;
+        let engine = engine.map_or_else(|| open_engine(job.work(&untrained.graph, 1)), Ok)?;
         engine
             .check_training(&untrained.graph)
             .map_err(|cause| Error::file(recipe_path, cause))?;

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 pub fn weaken(settings: &Settings, keep: usize, observer: &dyn Observer) -> Result<()> {
     let out = required(&settings.out, "out")?;
     open::with_options(settings, |options| {
-        let context = open::context(options, observer)?;
+        let context = open::context(options, open::Load::Tests, observer)?;
         let predictions = &context.predictions;
         let mut kept: Vec<usize> = (0..context.tests().len())
             .filter(|&test| predictions.right[test])

@@ -26,7 +26,7 @@ pub use families::FamilyOptions;
 pub use file::format_version;
 pub use model::Setup;
 pub use options::{Options, required};
-pub use paths::{ORIGIN, portable_path};
+pub use paths::{FIRST_DEVICE, ORIGIN, portable_path};
 pub use reading::Reading;
 pub use settings::{Families, Settings};
 pub use training::{CACHE, Retraining};

@@ -7,11 +7,12 @@ use super::defaults;
 use super::extensions::Extensions;
 use super::families::MutantOptions;
 use super::model::{ModelOptions, Setup};
+use super::paths::FIRST_DEVICE;
 use super::reading::Reading;
 use super::settings::Settings;
 use super::training::Retraining;
 use super::validation::validate;
-use crate::engine::DeviceChoice;
+use crate::engine::{Device, DeviceChoice};
 use crate::family::{SearchOptions, SeedSource};
 use crate::harm::{RealMargins, TestMargins};
 use crate::search::{Strategy, StrategyChoice, Transforms};
@@ -168,12 +169,18 @@ impl Running {
                 device: settings.device.unwrap_or_default(),
                 gpu: settings.gpu,
                 gpu_memory_bytes: settings.gpu_memory.map(bytes),
+                first: settings.out.as_deref().and_then(first_device),
             },
             random_seed: settings.seed.unwrap_or(defaults::RANDOM_SEED).into(),
             budget: TimeBudget::start(settings.time_limit),
             threads: settings.threads,
         }
     }
+}
+
+fn first_device(run: &Path) -> Option<Device> {
+    let name = std::fs::read_to_string(run.join(FIRST_DEVICE)).ok()?;
+    clap::ValueEnum::from_str(&name, false).ok()
 }
 
 /// The value of a flag that the command cannot do without.

@@ -8,6 +8,8 @@ use crate::{Error, Result};
 
 /// Beside a run's config file, this says where the run was made.
 pub const ORIGIN: &str = ".mutaug/origin";
+/// Names the device on which an unfinished run began. It goes with the pieces that it has finished.
+pub const FIRST_DEVICE: &str = ".mutaug/memo/device";
 
 /// The `path` as seen from the run folder `out`. One that shares no folder with the run is no part
 /// of its project, and stays absolute.

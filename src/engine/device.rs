@@ -1,22 +1,18 @@
-//! Choosing a device.
+//! Opening a device.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::burn_device::{BurnDevice, GpuKind};
+use super::adapter::{Adapter, adapters};
+use super::burn_device::{BurnDevice, Gpu, GpuKind, Memory};
 use super::cpu;
 use crate::{Error, Result};
 
 /// flex has no limits of its own. These bound the values of one tensor, and of all.
 const FLEX_TENSOR_LIMIT: usize = 1 << 24;
 const FLEX_MEMORY: usize = 1 << 28;
-/// Below this many operations for each image, the CPU is done with a layer in about the time that
-/// the host needs to launch it on a GPU.
-const MIN_OPERATIONS_FOR_GPU: u64 = 10_000_000;
-/// An integrated GPU has little more arithmetic than the CPU beside it.
-const MIN_OPERATIONS_FOR_INTEGRATED_GPU: u64 = 1_000_000_000;
 
 /// Where networks should run.
 #[derive(
@@ -34,7 +30,7 @@ const MIN_OPERATIONS_FOR_INTEGRATED_GPU: u64 = 1_000_000_000;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Device {
-    /// A hardware GPU if there is one and the work is large enough for it, otherwise the CPU.
+    /// A GPU if the work is long and a short trial finds it right and faster, otherwise the CPU.
     #[default]
     Auto,
     /// The tuned CPU kernels.
@@ -51,161 +47,253 @@ pub struct DeviceChoice {
     pub device: Device,
     /// The number of a discrete GPU.
     pub gpu: Option<usize>,
-    #[cfg_attr(not(feature = "wgpu"), expect(dead_code))]
     pub gpu_memory_bytes: Option<u64>,
-}
-
-/// What a device is wanted for, from which `auto` judges whether a GPU would be faster.
-#[derive(Clone, Copy)]
-pub enum Work {
-    /// Running a network that takes this many operations for each image.
-    Passes { operations: u64 },
-    /// A GPU trains many instances in the same launches, however small each is.
-    Training,
+    /// What `auto` took when this run began, if it is being resumed.
+    pub first: Option<Device>,
 }
 
 /// A device that is ready to run graphs.
 #[derive(Clone, Debug)]
-pub enum Engine {
+pub struct Engine {
+    pub(super) place: Place,
+    is_automatic: bool,
+    remarks: Arc<[String]>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Place {
     Cpu(Arc<cpu::Shared>),
     Burn(BurnDevice),
 }
 
-impl Work {
-    fn suits(self, gpu: GpuKind) -> bool {
-        match (self, gpu) {
-            (_, GpuKind::Software) => false,
-            (Self::Training, _) => true,
-            (Self::Passes { operations }, GpuKind::Discrete) => {
-                operations >= MIN_OPERATIONS_FOR_GPU
-            }
-            (Self::Passes { operations }, GpuKind::Integrated) => {
-                operations >= MIN_OPERATIONS_FOR_INTEGRATED_GPU
-            }
+impl Device {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Cpu => "cpu",
+            Self::Wgpu => "wgpu",
+            Self::Flex => "flex",
         }
     }
 }
 
 impl Engine {
     pub fn cpu() -> Self {
-        Self::Cpu(Arc::default())
+        Self::at(Place::Cpu(Arc::default()))
+    }
+
+    pub fn flex() -> Self {
+        Self::on_burn(BurnDevice::new(
+            burn_tensor::Device::flex(),
+            None,
+            "burn's CPU back end".into(),
+            FLEX_TENSOR_LIMIT,
+            FLEX_MEMORY,
+        ))
+    }
+
+    pub(super) fn on_burn(device: BurnDevice) -> Self {
+        Self::at(Place::Burn(device))
+    }
+
+    pub(super) fn for_trial(adapter: &Adapter) -> Result<Self> {
+        let device = adapter.open(Memory::Assumed).map_err(Error::Input)?;
+        Ok(Self::on_burn(device))
+    }
+
+    fn at(place: Place) -> Self {
+        Self {
+            place,
+            is_automatic: false,
+            remarks: Arc::default(),
+        }
+    }
+
+    /// As the choice of `auto`, with its reason to leave each GPU alone.
+    pub(super) fn automatic(self, remarks: Vec<String>) -> Self {
+        Self {
+            is_automatic: true,
+            remarks: remarks.into(),
+            ..self
+        }
     }
 
     #[cfg(test)]
     pub fn open(device: Device) -> Result<Self> {
-        let choice = DeviceChoice {
+        Self::named(DeviceChoice {
             device,
             ..DeviceChoice::default()
-        };
-        Self::open_for(choice, Work::Training)
+        })
     }
 
-    pub fn open_for(choice: DeviceChoice, work: Work) -> Result<Self> {
+    #[cfg(test)]
+    pub fn with_tensor_limit(mut self, limit: usize) -> Self {
+        if let Place::Burn(device) = &mut self.place {
+            device.tensor_limit = limit;
+        }
+        self
+    }
+
+    /// The device that the user has named.
+    pub(super) fn named(choice: DeviceChoice) -> Result<Self> {
+        let open = |adapter: Option<&Adapter>| {
+            let max_bytes = choice.gpu_memory_bytes;
+            let adapter = adapter.ok_or(match cfg!(feature = "wgpu") {
+                true => "no adapter",
+                false => "this build of mutaug leaves out the `wgpu` feature",
+            })?;
+            adapter
+                .open(Memory::Measured { max_bytes })
+                .map(Self::on_burn)
+        };
         match (choice.device, choice.gpu) {
             (Device::Cpu, _) => Ok(Self::cpu()),
-            (Device::Flex, _) => Ok(Self::Burn(BurnDevice::new(
-                burn_tensor::Device::flex(),
-                None,
-                "burn's CPU back end".into(),
-                FLEX_TENSOR_LIMIT,
-                FLEX_MEMORY,
-            ))),
-            (_, Some(number)) => adapter(choice).map(Self::Burn).map_err(|cause| {
-                Error::Input(format!(
-                    "--gpu {number}: {cause}. Discrete GPUs are numbered from 0; give a lower \
-                     number, or leave --gpu out"
-                ))
-            }),
-            (Device::Wgpu, None) => adapter(choice).map(Self::Burn).map_err(|cause| {
+            (Device::Flex, _) => Ok(Self::flex()),
+            (_, Some(number)) => {
+                let mut discrete = adapters()
+                    .iter()
+                    .filter(|own| own.kind == GpuKind::Discrete);
+                open(discrete.nth(number)).map_err(|cause| {
+                    Error::Input(format!(
+                        "--gpu {number}: {cause}. Discrete GPUs are numbered from 0; give a lower \
+                         number, or leave --gpu out"
+                    ))
+                })
+            }
+            (_, None) => open(adapters().first()).map_err(|cause| {
                 Error::Input(format!(
                     "--device wgpu: {cause}. \
                      Use --device cpu, or install a Vulkan, Metal or DirectX 12 driver"
                 ))
             }),
-            (Device::Auto, None) => {
-                if work.suits(GpuKind::Discrete)
-                    && may_have_gpu()
-                    && let Ok(found) = adapter(choice)
-                    && found.gpu.is_some_and(|gpu| work.suits(gpu))
-                {
-                    return Ok(Self::Burn(found));
-                }
-                Ok(Self::cpu())
-            }
+        }
+    }
+
+    pub fn device(&self) -> Device {
+        match &self.place {
+            Place::Cpu(_) => Device::Cpu,
+            Place::Burn(device) if device.gpu.is_some() => Device::Wgpu,
+            Place::Burn(_) => Device::Flex,
         }
     }
 
     pub fn backend(&self) -> &'static str {
-        match self {
-            Self::Cpu(_) => "cpu",
-            Self::Burn(device) if device.gpu.is_some() => "wgpu",
-            Self::Burn(_) => "flex",
-        }
+        self.device().name()
+    }
+
+    /// The other device whose stored work serves as well, since the user has named neither.
+    pub fn alternative(&self) -> Option<Device> {
+        self.is_automatic.then(|| match self.device() {
+            Device::Cpu => Device::Wgpu,
+            _ => Device::Cpu,
+        })
     }
 
     pub fn name(&self) -> String {
-        match self {
-            Self::Cpu(_) => format!(
+        match &self.place {
+            Place::Cpu(_) => format!(
                 "{}, {} thread(s)",
                 std::env::consts::ARCH,
                 rayon::current_num_threads()
             ),
-            Self::Burn(device) => device.name.clone(),
+            Place::Burn(device) => device.name.to_string(),
         }
     }
 
+    pub fn remarks(&self) -> &[String] {
+        &self.remarks
+    }
+
+    /// The number of trainings or batches that it works on at a time.
+    pub fn workers(&self) -> usize {
+        match self.place {
+            Place::Cpu(_) => rayon::current_num_threads(),
+            Place::Burn(_) => 1,
+        }
+    }
+
+    pub(super) fn burn(&self) -> Option<&BurnDevice> {
+        match &self.place {
+            Place::Cpu(_) => None,
+            Place::Burn(device) => Some(device),
+        }
+    }
+
+    fn gpu(&self) -> Option<&Gpu> {
+        self.burn()?.gpu.as_ref()
+    }
+
     pub fn is_hardware_gpu(&self) -> bool {
-        matches!(self, Self::Burn(device) if device.is_hardware_gpu())
+        self.burn().is_some_and(BurnDevice::is_hardware_gpu)
     }
 
     pub fn is_software_gpu(&self) -> bool {
-        matches!(self, Self::Burn(device) if device.gpu == Some(GpuKind::Software))
+        self.gpu().is_some_and(|gpu| gpu.kind == GpuKind::Software)
     }
 
     /// The number of values that its own memory holds, if it is a GPU.
     pub fn gpu_memory(&self) -> Option<usize> {
-        match self {
-            Self::Burn(device) if device.is_hardware_gpu() => Some(device.memory),
-            _ => None,
+        Some(self.burn().filter(|own| own.is_hardware_gpu())?.memory)
+    }
+
+    /// The time for these `operations` at the best rate that a GPU has shown, and otherwise 0.
+    pub(super) fn least_seconds(&self, operations: u64) -> f64 {
+        self.gpu()
+            .map_or(0.0, |gpu| operations as f64 / gpu.shaders.rate())
+    }
+
+    /// A GPU once for each form that its products can take, or else itself.
+    pub(super) fn in_each_form(&self) -> Vec<Self> {
+        let (Some(device), Some(gpu)) = (self.burn(), self.gpu()) else {
+            return vec![self.clone()];
+        };
+        let with = |shaders| {
+            let mut device = device.clone();
+            device.gpu = Some(Gpu {
+                shaders,
+                ..gpu.clone()
+            });
+            Self::on_burn(device)
+        };
+        gpu.shaders.in_each_form().into_iter().map(with).collect()
+    }
+
+    /// The CPU, once its GPU is lost.
+    pub(super) fn present_place(&self) -> Place {
+        match self.burn() {
+            Some(device) if device.loss().is_some() => Place::Cpu(device.shared.cpu.clone()),
+            _ => self.place.clone(),
         }
     }
 
-    /// Whether some work did not fit into the device's memory, and ran on the CPU.
-    pub fn has_left_work_to_cpu(&self) -> bool {
-        matches!(self, Self::Burn(device) if device.has_left_work_to_cpu.load(Ordering::Relaxed))
+    /// Itself, or the CPU once a training has failed on its GPU.
+    pub fn for_training(&self) -> Self {
+        match self.burn() {
+            Some(device) if device.cannot_train() => {
+                Self::at(Place::Cpu(device.shared.cpu.clone()))
+            }
+            _ => self.clone(),
+        }
     }
-}
 
-/// On Linux, every GPU driver has a device file. Without one, asking the drivers only costs time
-/// and makes them print errors.
-fn may_have_gpu() -> bool {
-    let names_driver = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"]
-        .iter()
-        .any(|variable| std::env::var_os(variable).is_some());
-    if !cfg!(target_os = "linux") || names_driver {
-        return true;
+    /// Why some of its work has run on the CPU, if some has.
+    pub fn reason_for_cpu(&self) -> Option<String> {
+        let device = self.burn()?;
+        let shared = &device.shared;
+        if let Some(cause) = device.loss() {
+            return Some(format!("the GPU was lost ({cause})"));
+        }
+        let has_left_work = shared.has_left_work_to_cpu.load(Ordering::Relaxed);
+        let cause = shared
+            .first_failure
+            .get()
+            .map_or("it did not fit into the GPU's memory", |own| own);
+        (has_left_work || device.cannot_train()).then(|| cause.into())
     }
-    let Ok(files) = std::fs::read_dir("/dev") else {
-        return true;
-    };
-    files
-        .flatten()
-        .any(|file| is_gpu_file(&file.file_name().to_string_lossy()))
-}
 
-fn is_gpu_file(name: &str) -> bool {
-    const PREFIXES: [&str; 6] = ["dri", "nv", "dxg", "mali", "kgsl", "galcore"];
-    // These begin like the files of NVIDIA's driver.
-    let is_storage = name.starts_with("nvme") || name == "nvram";
-    !is_storage && PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-}
-
-#[cfg(feature = "wgpu")]
-fn adapter(choice: DeviceChoice) -> Result<BurnDevice, String> {
-    super::adapter::open(choice.gpu, choice.gpu_memory_bytes)
-}
-
-#[cfg(not(feature = "wgpu"))]
-fn adapter(_: DeviceChoice) -> Result<BurnDevice, String> {
-    Err("this build of mutaug leaves out the `wgpu` feature".into())
+    /// Fails if the CPU has stood in for it, which would spoil a trial.
+    pub(super) fn require_own_work(&self) -> Result<()> {
+        self.reason_for_cpu()
+            .map_or(Ok(()), |cause| Err(Error::Input(cause)))
+    }
 }

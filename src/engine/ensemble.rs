@@ -3,7 +3,7 @@
 use mutaug_datasets::system::memory;
 use mutaug_kernels::LANES;
 
-use super::device::Engine;
+use super::device::{Engine, Place};
 use super::on_burn::OnBurn;
 use super::outputs::{Loss, Outputs, Upstream};
 use super::{cpu, tensor};
@@ -48,17 +48,17 @@ impl Engine {
     }
 
     fn check(&self, graph: &Graph, purpose: cpu::Purpose) -> Result<()> {
-        match self {
-            Self::Cpu(_) => cpu::Plan::new(graph, &[graph.output], purpose).map(drop),
-            Self::Burn(device) => tensor::check_size(graph, device),
+        match &self.place {
+            Place::Cpu(_) => cpu::Plan::new(graph, &[graph.output], purpose).map(drop),
+            Place::Burn(device) => tensor::check_size(graph, device),
         }
     }
 
     /// Loads at least one graph.
     pub fn load(&self, graphs: &[Graph]) -> Result<Ensemble> {
-        let backend = match self {
-            Self::Cpu(shared) => Backend::Cpu(cpu::Runner::new(graphs, shared.clone()).into()),
-            Self::Burn(device) => Backend::Burn(OnBurn::new(graphs, device)?.into()),
+        let backend = match &self.present_place() {
+            Place::Cpu(shared) => Backend::Cpu(cpu::Runner::new(graphs, shared.clone()).into()),
+            Place::Burn(device) => Backend::Burn(OnBurn::new(graphs, device)?.into()),
         };
         Ok(Ensemble {
             backend,
@@ -85,7 +85,7 @@ impl Ensemble {
     /// The outputs for `inputs`, which holds one preprocessed image after another.
     pub fn forward(&self, inputs: &[f32]) -> Result<Outputs> {
         if let Backend::Burn(graphs) = &self.backend
-            && let Some(outputs) = OnBurn::try_all(&[graphs], |runners| runners[0].forward(inputs))?
+            && let Some(outputs) = graphs.forward(inputs)?
         {
             return Ok(outputs);
         }

@@ -93,7 +93,7 @@ pub type Upstream<'a> = &'a (dyn Fn(usize, &[f32], &mut [f32]) + Sync);
 pub(super) struct Loss<'a> {
     pub upstream: Upstream<'a>,
     /// The outputs on nearly the same images. If they are given, a GPU shows them to `upstream` in
-    /// the place of the new ones, and so need not stop between the two passes.
+    /// the place of the new ones, and so needs no pass to find those first.
     pub earlier: Option<&'a Outputs>,
 }
 

@@ -1,6 +1,6 @@
 //! Healthy and faulty graphs that run on the same images, each side with a loss of its own.
 
-use super::device::Engine;
+use super::device::{Engine, Place};
 use super::ensemble::{Backend, Ensemble};
 use super::matching::shared_nodes;
 use super::on_burn::OnBurn;
@@ -53,8 +53,9 @@ impl Engine {
             };
         // burn can go backward through a graph only once. Sides that have no layer in common would
         // take twice the memory if they were joined, and gain nothing.
-        let is_joined =
-            matches!(self, Self::Cpu(_)) && share_layers && shares_a_layer(&healthy[0], &faulty[0]);
+        let is_joined = matches!(self.present_place(), Place::Cpu(_))
+            && share_layers
+            && shares_a_layer(&healthy[0], &faulty[0]);
         let arrangement = if is_joined {
             Arrangement::Joined(self.load(&[healthy, faulty].concat())?)
         } else {
@@ -63,7 +64,7 @@ impl Engine {
                 .filter(|side| !side.is_empty());
             Arrangement::Apart(sides.map(|side| self.load(side)).collect::<Result<_>>()?)
         };
-        let is_apart_on_burn = matches!(self, Self::Burn(_)) && share_layers;
+        let is_apart_on_burn = matches!(self.present_place(), Place::Burn(_)) && share_layers;
         let forward_together = is_apart_on_burn.then(|| self.load(&[healthy, faulty].concat()));
         Ok(Sides {
             arrangement,

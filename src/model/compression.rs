@@ -1,6 +1,9 @@
 //! What compressing a model does to the weights of its convolutions and dense layers.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use mutaug_kernels::vectorised;
 
 use super::graph::{Graph, NodeId, Op};
 use super::stream::Stream;
@@ -53,9 +56,15 @@ pub fn quantise_weights(graph: Graph, bits: u32, per_channel: bool) -> Graph {
             let peak = group.iter().map(|value| value.abs()).fold(0.0, f32::max);
             if peak > 0.0 {
                 let step = peak / levels;
-                for value in group {
-                    *value = (*value / step).round_ties_even() * step;
-                }
+                // Without the processor's own rounding, each value would be a call.
+                vectorised(
+                    #[inline(always)]
+                    || {
+                        for value in group {
+                            *value = (*value / step).round_ties_even() * step;
+                        }
+                    },
+                );
             }
         }
     })
@@ -89,9 +98,7 @@ fn edit_weights(mut graph: Graph, change: impl Fn(&mut [f32], usize)) -> Graph {
     for id in weights {
         let tensor = &mut graph.nodes[id];
         if let Op::Constant(values) = &mut tensor.op {
-            let mut edited = values.to_vec();
-            change(&mut edited, tensor.shape[0]);
-            *values = edited.into();
+            change(Arc::make_mut(values), tensor.shape[0]);
         }
     }
     graph

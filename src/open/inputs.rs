@@ -5,11 +5,12 @@ use std::path::Path;
 use mutaug_datasets::Dataset;
 
 use super::generated::with_images_of_its_run;
-use super::model::{frozen_features, model_for_set, read_model, retrained_layer, task_for};
+use super::model::{frozen_features, model_for_set, read_model, task_for};
 use super::sets::{self, check_labels};
 use super::soundness::require_sound_setup;
+use super::work::{Load, work_of};
 use crate::config::Options;
-use crate::engine::{Engine, Work};
+use crate::engine::Engine;
 use crate::family::{Context, Inputs};
 use crate::model::{Model, onnx};
 use crate::observer::{Observer, RunLog};
@@ -21,16 +22,24 @@ use crate::{Error, Result};
 const MAX_CLASSES_SHOWN: usize = 20;
 
 /// Opens the inputs and runs the model on the tests. A wrong set-up is an error.
-pub fn context<'a>(options: &Options, observer: &'a dyn Observer) -> Result<Context<'a>> {
-    let context = context_unchecked(options, observer)?;
+pub fn context<'a>(
+    options: &Options,
+    load: Load,
+    observer: &'a dyn Observer,
+) -> Result<Context<'a>> {
+    let context = context_unchecked(options, load, observer)?;
     require_sound_setup(options, &context)?;
     Ok(context)
 }
 
 /// The same, however well or badly the model does.
-pub fn context_unchecked<'a>(options: &Options, observer: &'a dyn Observer) -> Result<Context<'a>> {
+pub fn context_unchecked<'a>(
+    options: &Options,
+    load: Load,
+    observer: &'a dyn Observer,
+) -> Result<Context<'a>> {
     let log = RunLog::new(observer);
-    let mut inputs = inputs(options)?;
+    let mut inputs = inputs_for(options, load)?;
     log.mention(&device_note(&inputs.subject.engine));
     let classes = class_mapping(&inputs.subject, &inputs.tests);
     log.mention(&format!("Classes: {classes}"));
@@ -63,7 +72,11 @@ pub fn context_unchecked<'a>(options: &Options, observer: &'a dyn Observer) -> R
 
 /// The inputs without their training set.
 pub fn inputs(options: &Options) -> Result<Inputs> {
-    inputs_with(options, |outputs| {
+    inputs_for(options, Load::Tests)
+}
+
+fn inputs_for(options: &Options, load: Load) -> Result<Inputs> {
+    inputs_with(options, load, |outputs| {
         let path = options.tests_path()?;
         let tests = sets::tests(&options.reading, path, outputs)?;
         Ok(with_images_of_its_run(tests, path))
@@ -73,6 +86,7 @@ pub fn inputs(options: &Options) -> Result<Inputs> {
 /// The same with the tests that `open_tests` gives for the model's number of outputs.
 pub fn inputs_with(
     options: &Options,
+    load: Load,
     open_tests: impl FnOnce(Option<usize>) -> Result<Dataset>,
 ) -> Result<Inputs> {
     let path = options.model_path()?;
@@ -83,16 +97,7 @@ pub fn inputs_with(
         return Err(Error::Input(rule.into()));
     }
     let view = options.model.view_for(&model, &tests, path)?;
-    let retraining = &options.retraining;
-    let work = match retraining.recipe {
-        // Behind a frozen backbone, the passes of the search are most of the work.
-        Some(_) if retraining.command.is_none() && retrained_layer(retraining)?.is_none() => {
-            Work::Training
-        }
-        _ => Work::Passes {
-            operations: model.graph.operations(),
-        },
-    };
+    let work = work_of(options, load, &model.graph, tests.len())?;
     let engine = Engine::open_for(options.running.device, work)?;
     engine
         .check_inference(&model.graph)
@@ -133,6 +138,9 @@ fn model_for_tests(options: &Options, model: &Path, tests: &Path) -> Result<Mode
 
 pub fn device_note(engine: &Engine) -> String {
     let note = format!("Device: {} ({})", engine.backend(), engine.name());
+    if !engine.remarks().is_empty() {
+        return format!("{note}. {}", engine.remarks().join(" "));
+    }
     if engine.is_software_gpu() {
         return format!(
             "{note}. This adapter runs in software, and is far slower than --device cpu. In an \

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::plan::{Planned, Purpose};
-use crate::config::{FamilyOptions, Options, Phase};
+use crate::config::{FIRST_DEVICE, FamilyOptions, Options, Phase};
 use crate::family::instances::{InstanceOptions, Instances};
 use crate::family::post_training::{Drawn, Method, PostTraining};
 use crate::family::pre_training::{Forecast, Plan, PreTraining};
@@ -312,11 +312,16 @@ pub fn memo_for(
     if !options.extensions.describe().is_empty() {
         return Memo::default();
     }
-    let backend = context.subject().engine.backend();
+    let engine = &context.subject().engine;
+    // If `auto` could not take its first choice again, what that has done still counts.
+    let first = options.running.device.first;
+    let first = first.filter(|&first| engine.alternative() == Some(first));
+    let backend = first.unwrap_or(engine.device()).name();
     let time_limit = options.running.budget.limit;
     // An edited training script gives other instances, and so other searches.
     let command = options.retraining.command.as_deref();
     let script = command.map(TrainCommand::digest_of);
     let key = format!("{} {backend} {time_limit:?} {script:?}", identity.digest());
-    folder.memo(key.as_bytes())
+    let memo = folder.memo(key.as_bytes());
+    memo.marking(folder.path(FIRST_DEVICE), backend)
 }

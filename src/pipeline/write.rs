@@ -139,8 +139,8 @@ impl ReportBuilder {
                 );
             }
         }
-        if run.context.subject().engine.has_left_work_to_cpu() {
-            log.note("Some of the work did not fit into the GPU's memory, and ran on the CPU.");
+        if let Some(reason) = run.context.subject().engine.reason_for_cpu() {
+            log.note(&format!("Some of the work ran on the CPU, since {reason}."));
         }
         self.report.notes = log.notes();
         self.report.timings = log.timings();

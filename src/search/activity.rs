@@ -4,10 +4,13 @@
 //! balance, that share is large beside the margin. So such an image is sensitive to faults that no
 //! search has seen, in any layer.
 
+use std::sync::{Arc, LazyLock};
+
 use crate::model::{Binary, Graph, Op, Reduction, Unary};
 
 /// Keeps the logarithm finite where all features are zero.
-const MIN_MEAN_SQUARE: f32 = 1e-12;
+/// All graphs share it, so that the engine sees what they have in common.
+static MIN_MEAN_SQUARE: LazyLock<Arc<[f32]>> = LazyLock::new(|| Arc::new([1e-12]));
 
 /// The `graph` with one more output: the logarithm of the mean square of its features.
 pub fn with_activity(graph: &Graph) -> Graph {
@@ -31,7 +34,7 @@ pub fn with_activity(graph: &Graph) -> Graph {
         axis: 1,
     };
     let mean = graph.push("mutaug/mean square", mean, &[squares], &[1, 1]);
-    let floor = graph.constant("mutaug/floor", [MIN_MEAN_SQUARE], &[1, 1]);
+    let floor = graph.constant("mutaug/floor", MIN_MEAN_SQUARE.clone(), &[1, 1]);
     let positive = graph.push(
         "mutaug/positive",
         Op::Binary(Binary::Add),

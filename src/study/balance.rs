@@ -85,7 +85,7 @@ pub fn balance(
 ) -> Result<Findings> {
     open::with_options(&as_in_the_papers(settings), |options| {
         let families = open::families(options, &[])?;
-        let context = open::context(options, observer)?;
+        let context = open::context(options, open::Load::Run, observer)?;
         let samples = samples.draw(context.tests().labels(), options.running.random_seed)?;
         let folder = StudyFolder::claim(options, NAME)?;
         let memo = folder.memo(options, &context)?;

@@ -31,7 +31,7 @@ pub fn with_prepared_run(
     }
     open::with_options(settings, |options| {
         let families = open::families(options, &[])?;
-        let context = open::context(options, observer)?;
+        let context = open::context(options, open::Load::Run, observer)?;
         let folder = StudyFolder::claim(options, name)?;
         let memo = folder.memo(options, &context)?;
         let run = PreparedRun::new(options, families, &context, Purpose::Search, memo)?;

@@ -88,7 +88,7 @@ pub fn detection(
         ..of_run.settings.clone()
     })?;
     of_run.on_threads(|| {
-        let context = open::context_unchecked(&of_run, observer)?;
+        let context = open::context_unchecked(&of_run, open::Load::Run, observer)?;
         stored.require_unchanged(&of_run, &context.inputs)?;
         check_healthy(&context, &healthy)?;
         let folder = StudyFolder::claim(&of_study, NAME)?;

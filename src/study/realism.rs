@@ -68,7 +68,7 @@ pub fn realism(settings: &Settings, faults: &Path, observer: &dyn Observer) -> R
                         faults; leave them out of --family and --operators";
             return Err(Error::Input(rule.into()));
         }
-        let context = open::context(options, observer)?;
+        let context = open::context(options, open::Load::Run, observer)?;
         check_healthy(&context, &healthy)?;
         let folder = StudyFolder::claim(options, NAME)?;
         let memo = folder.memo(options, &context)?;

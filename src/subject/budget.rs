@@ -41,6 +41,10 @@ impl Budget {
         Self::of_passes(passes.min(MAX_OPERATIONS / operations))
     }
 
+    pub fn passes(self) -> f64 {
+        self.passes
+    }
+
     /// One for each `passes` of the budget, within the `limits`.
     pub fn one_per(self, passes: usize, limits: RangeInclusive<usize>) -> usize {
         let count = (self.passes / passes as f64).round() as usize;

@@ -10,7 +10,8 @@ use super::loss::is_binary;
 use super::network::Network;
 use super::recipe::Recipe;
 use crate::Result;
-use crate::model::Model;
+use crate::engine::{Activity, Work};
+use crate::model::{Graph, Model};
 
 /// Cheap to clone: jobs share their recipe and pixels.
 #[derive(Clone, Debug)]
@@ -30,6 +31,15 @@ pub enum Outcome {
 }
 
 impl Job {
+    /// That of training this many `instances` of it, whose untrained network is `graph`.
+    pub fn work<'a>(&self, graph: &'a Graph, instances: usize) -> Work<'a> {
+        Work {
+            graph,
+            activity: Activity::Training { instances },
+            amount: (instances * self.recipe.epochs * self.data.examples().len()) as f64,
+        }
+    }
+
     pub fn new(recipe: impl Into<Arc<Recipe>>, data: &TrainingSet, seed: u64) -> Self {
         Self {
             recipe: recipe.into(),

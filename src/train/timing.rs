@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::fit::{fit, validation_size};
 use super::job::Job;
 use super::recipe::Recipe;
-use super::trainer::Trainer;
+use super::trainer::{Trainer, groups};
 use crate::engine::Engine;
 use crate::parallel::side_by_side;
 use crate::{Error, Result};
@@ -27,6 +27,10 @@ impl Trainer {
         job: &Job,
         go_on: &(dyn Fn() -> bool + Sync),
     ) -> Result<Option<f64>> {
+        self.or_on_cpu(|| self.time_job(job, go_on))
+    }
+
+    fn time_job(&self, job: &Job, go_on: &(dyn Fn() -> bool + Sync)) -> Result<Option<f64>> {
         let Some(engine) = self.engine() else {
             if self.is_cached(job) {
                 return Ok(None);
@@ -79,11 +83,11 @@ impl Trainer {
             })
             .collect();
         let all: Vec<usize> = (0..instances).collect();
-        let groups = self.groups(&jobs, &all)?;
+        let groups = groups(Some(&engine), &jobs, &all)?;
         let times = side_by_side(&groups, self.workers(), |group| {
             let members: Vec<&Job> = group.iter().map(|&index| &jobs[index]).collect();
             let all_threads = instances < rayon::current_num_threads();
-            time_group(&members, engine, steps, all_threads)
+            time_group(&members, &engine, steps, all_threads)
         })?;
         let total: Duration = times.into_iter().sum();
         let busy_workers = self.workers().clamp(1, groups.len().max(1));

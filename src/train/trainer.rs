@@ -79,7 +79,7 @@ impl Trainer {
 
     /// Whether the cache holds an undamaged outcome for `job`.
     pub fn is_cached(&self, job: &Job) -> bool {
-        self.cached(self.key(job)).is_some()
+        self.cached(job).is_some()
     }
 
     /// The outcome of each job. Each is cached as soon as it is known.
@@ -91,6 +91,25 @@ impl Trainer {
         jobs: &[Job],
         progress: &(dyn Fn(usize) -> bool + Sync),
     ) -> Result<Vec<Outcome>> {
+        self.or_on_cpu(|| self.run_once(jobs, progress))
+    }
+
+    /// Does `work` again if the GPU has failed in it. What it had finished is in the cache.
+    pub(super) fn or_on_cpu<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+        let device = || self.engine().map(|engine| engine.device());
+        let first = device();
+        match work() {
+            Err(Error::Interrupted) => Err(Error::Interrupted),
+            Err(_) if device() != first => work(),
+            result => result,
+        }
+    }
+
+    fn run_once(
+        &self,
+        jobs: &[Job],
+        progress: &(dyn Fn(usize) -> bool + Sync),
+    ) -> Result<Vec<Outcome>> {
         let keys: Vec<Digest> = jobs.par_iter().map(|job| self.key(job)).collect();
         let mut seen = HashSet::new();
         let distinct: Vec<usize> = (0..jobs.len())
@@ -98,9 +117,7 @@ impl Trainer {
             .collect();
         let mut outcomes: HashMap<Digest, Outcome> = distinct
             .par_iter()
-            .filter_map(|&index| {
-                Some((keys[index], self.cached_outcome(&jobs[index], keys[index])?))
-            })
+            .filter_map(|&index| Some((keys[index], self.cached_outcome(&jobs[index])?)))
             .collect();
         let missing: Vec<usize> = distinct
             .into_iter()
@@ -122,11 +139,12 @@ impl Trainer {
             trainer: self,
             jobs,
             keys: &keys,
+            engine: self.engine(),
             progress,
             done: AtomicUsize::new(jobs.len() - missing.len()),
             failed: AtomicBool::new(false),
         };
-        let groups = self.groups(jobs, &missing)?;
+        let groups = groups(run.engine.as_ref(), jobs, &missing)?;
         let mut interrupted = false;
         let results = side_by_side(&groups, self.workers(), |group| Ok(run.finish_group(group)))?;
         for result in results {
@@ -149,62 +167,69 @@ impl Trainer {
     }
 
     /// The engine that trains, unless a command does.
-    pub(super) fn engine(&self) -> Option<&Engine> {
+    pub(super) fn engine(&self) -> Option<Engine> {
         match &self.method {
-            Method::BuiltIn(engine) => Some(engine),
+            Method::BuiltIn(engine) => Some(engine.for_training()),
             Method::Command(_) => None,
         }
     }
 
     fn key(&self, job: &Job) -> Digest {
-        let method = match &self.method {
-            Method::BuiltIn(engine) => engine.backend().to_owned(),
-            Method::Command(command) => command.digest().to_string(),
-        };
-        Digest::of(Sha256::new().chain_update(format!("{REVISION} {method} {}", job.digest())))
+        match &self.method {
+            Method::BuiltIn(engine) => key_of(job, engine.backend()),
+            Method::Command(command) => key_of(job, &command.digest().to_string()),
+        }
     }
 
-    fn cached(&self, key: Digest) -> Option<Entry> {
-        self.cache.as_ref()?.load(key)
+    /// With `auto`, the machines of a cluster need not have taken the same device.
+    fn cached(&self, job: &Job) -> Option<Entry> {
+        let cache = self.cache.as_ref()?;
+        cache.load(self.key(job)).or_else(|| match &self.method {
+            Method::BuiltIn(engine) => cache.load(key_of(job, engine.alternative()?.name())),
+            Method::Command(_) => None,
+        })
     }
 
-    fn cached_outcome(&self, job: &Job, key: Digest) -> Option<Outcome> {
-        outcome(job, &self.cached(key)?).ok()
+    fn cached_outcome(&self, job: &Job) -> Option<Outcome> {
+        outcome(job, &self.cached(job)?).ok()
     }
 
     /// The number of groups that train at the same time.
     pub(super) fn workers(&self) -> usize {
         match &self.method {
-            Method::BuiltIn(Engine::Cpu(_)) => rayon::current_num_threads(),
-            Method::BuiltIn(_) => 1,
+            Method::BuiltIn(engine) => engine.for_training().workers(),
             Method::Command(command) => command.processes(),
         }
     }
+}
 
-    /// The `wanted` jobs in groups that train in the same launches.
-    pub(super) fn groups(&self, jobs: &[Job], wanted: &[usize]) -> Result<Vec<Vec<usize>>> {
-        let Some(engine) = self.engine() else {
-            return Ok(wanted.iter().map(|&index| vec![index]).collect());
-        };
-        let mut alike: Vec<Vec<usize>> = Vec::new();
-        for &index in wanted {
-            match alike
-                .iter_mut()
-                .find(|group| can_share_batch(&jobs[group[0]], &jobs[index]))
-            {
-                Some(group) => group.push(index),
-                None => alike.push(vec![index]),
-            }
+/// The `wanted` jobs in groups that train in the same launches.
+pub(super) fn groups(
+    engine: Option<&Engine>,
+    jobs: &[Job],
+    wanted: &[usize],
+) -> Result<Vec<Vec<usize>>> {
+    let Some(engine) = engine else {
+        return Ok(wanted.iter().map(|&index| vec![index]).collect());
+    };
+    let mut alike: Vec<Vec<usize>> = Vec::new();
+    for &index in wanted {
+        match alike
+            .iter_mut()
+            .find(|group| can_share_batch(&jobs[group[0]], &jobs[index]))
+        {
+            Some(group) => group.push(index),
+            None => alike.push(vec![index]),
         }
-        let mut groups = Vec::new();
-        for group in alike {
-            let first = &jobs[group[0]];
-            let graph = first.untrained()?.graph;
-            let max_members = engine.max_members(&graph, first.recipe.batch_size);
-            groups.extend(group.chunks(max_members).map(<[usize]>::to_vec));
-        }
-        Ok(groups)
     }
+    let mut groups = Vec::new();
+    for group in alike {
+        let first = &jobs[group[0]];
+        let graph = first.untrained()?.graph;
+        let max_members = engine.max_members(&graph, first.recipe.batch_size);
+        groups.extend(group.chunks(max_members).map(<[usize]>::to_vec));
+    }
+    Ok(groups)
 }
 
 /// What the workers of one call of [`Trainer::run`] share. A group holds positions in `jobs`.
@@ -213,6 +238,8 @@ struct Run<'a> {
     jobs: &'a [Job],
     /// The cache key of each job.
     keys: &'a [Digest],
+    /// What the groups were made for, unless a command trains.
+    engine: Option<Engine>,
     progress: &'a (dyn Fn(usize) -> bool + Sync),
     done: AtomicUsize,
     failed: AtomicBool,
@@ -248,17 +275,16 @@ impl Run<'_> {
         // Another process that shares the cache may have got here first.
         let cached: Option<Vec<Outcome>> = group
             .iter()
-            .map(|&index| {
-                self.trainer
-                    .cached_outcome(&self.jobs[index], self.keys[index])
-            })
+            .map(|&index| self.trainer.cached_outcome(&self.jobs[index]))
             .collect();
         if let Some(outcomes) = cached {
             return Ok(outcomes);
         }
 
         let entries = match &self.trainer.method {
-            Method::BuiltIn(engine) => self.train_on(engine, group)?,
+            Method::BuiltIn(engine) => {
+                self.train_on(self.engine.as_ref().unwrap_or(engine), group)?
+            }
             Method::Command(command) => self.train_by(command, group)?,
         };
         self.trainer.trained_keys().extend(self.keys_of(group));
@@ -300,6 +326,10 @@ impl Run<'_> {
         }
         Ok(entries)
     }
+}
+
+fn key_of(job: &Job, method: &str) -> Digest {
+    Digest::of(Sha256::new().chain_update(format!("{REVISION} {method} {}", job.digest())))
 }
 
 fn outcome(job: &Job, entry: &Entry) -> Result<Outcome> {

@@ -8,6 +8,10 @@ fn verdicts_before(report: &Report) -> Vec<Verdict> {
     report.mutants.iter().map(|mutant| mutant.before).collect()
 }
 
+fn verdicts_after(report: &Report) -> Vec<Verdict> {
+    report.mutants.iter().map(|mutant| mutant.after).collect()
+}
+
 fn assert_runs_like_the_cpu(device: &str) {
     let dir = TestDir::with_training();
 
@@ -28,7 +32,9 @@ fn assert_runs_like_the_cpu(device: &str) {
     let other = dir.report(&format!("augment {post} --device {device} --out {device}"));
     assert_eq!(other.device.backend, device);
     assert_eq!(verdicts_before(&other), verdicts_before(&cpu));
+    assert_eq!(verdicts_after(&other), verdicts_after(&cpu));
     assert_eq!(other.images.len(), 1);
+    assert_eq!(other.notes, cpu.notes);
 
     // Those tests kill nothing, and these do.
     let score = "score --model conv.onnx --tests weak.npz --operators NEB --max-mutants 4";

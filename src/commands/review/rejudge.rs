@@ -28,7 +28,7 @@ pub fn rejudge(
     stored: &StoredImages,
     observer: &dyn Observer,
 ) -> Result<Outcomes> {
-    let context = &open::context_unchecked(options, observer)?;
+    let context = &open::context_unchecked(options, open::Load::Run, observer)?;
     observer
         .note("This run has not kept the outcomes of its images, so they are scored once more.");
     observer.stage("Judging", 0);

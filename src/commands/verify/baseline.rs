@@ -57,7 +57,7 @@ impl<'a> Baseline<'a> {
         observer: &'a dyn Observer,
     ) -> Result<Self> {
         let path = options.model_path()?;
-        let context = open::context(options, observer)?;
+        let context = open::context(options, open::Load::Tests, observer)?;
         let predictions = &context.predictions;
         let original = context.tests().len();
         let real = context.tests().real();

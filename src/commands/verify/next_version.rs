@@ -84,7 +84,7 @@ impl NextVersion {
         let (name, files, program) = match source {
             Source::Model => {
                 return Self::of_model(
-                    open::inputs_with(options, open_set)?,
+                    open::inputs_with(options, open::Load::Tests, open_set)?,
                     baseline,
                     options,
                     observer,

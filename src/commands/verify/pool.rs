@@ -218,7 +218,7 @@ fn old_model(run: &StoredRun, next: &NextVersion, options: &Options) -> Result<(
     if !path.exists() {
         return Err(Error::file(path, format!("it is missing, and {remedy}")));
     }
-    let inputs = open::inputs_with(&own, |_| Ok(next.scores.tests.clone()))?;
+    let inputs = open::inputs_with(&own, open::Load::Tests, |_| Ok(next.scores.tests.clone()))?;
     if !run.has_model(&onnx::contents(path)?.digest, &inputs.subject.model.graph) {
         return Err(Error::file(path, format!("it has changed, and {remedy}")));
     }

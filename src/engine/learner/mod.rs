@@ -3,6 +3,7 @@
 mod batch_norm;
 mod cpu;
 mod dropout;
+mod on_device;
 mod optimiser;
 mod setup;
 mod stacked;
@@ -13,7 +14,7 @@ mod trainable;
 pub use optimiser::{Optimiser, Rule};
 pub use setup::{BYTES_PER_WEIGHT, Batch, Inputs, Instance, Parameter, Setup};
 
-use super::device::Engine;
+use super::device::{Engine, Place};
 use crate::Result;
 use crate::model::Graph;
 
@@ -26,16 +27,18 @@ pub enum Learner<'a> {
 impl Engine {
     /// The most instances of `graph` that one learner takes.
     pub fn max_members(&self, graph: &Graph, batch_size: usize) -> usize {
-        match self {
-            Self::Cpu(_) => 1,
-            Self::Burn(device) => stacked::max_members(graph, batch_size, device),
+        match &self.place {
+            Place::Cpu(_) => 1,
+            Place::Burn(device) => stacked::max_members(graph, batch_size, device),
         }
     }
 
     pub fn learner<'a>(&self, setup: Setup<'a>) -> Result<Learner<'a>> {
-        Ok(match self {
-            Self::Cpu(_) => Learner::Cpu(Box::new(cpu::Learner::new(setup)?)),
-            Self::Burn(device) => Learner::Stacked(Box::new(stacked::Learner::new(setup, device)?)),
+        Ok(match &self.place {
+            Place::Cpu(_) => Learner::Cpu(Box::new(cpu::Learner::new(setup)?)),
+            Place::Burn(device) => {
+                Learner::Stacked(Box::new(stacked::Learner::new(setup, device)?))
+            }
         })
     }
 }

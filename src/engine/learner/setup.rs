@@ -57,6 +57,7 @@ impl Setup<'_> {
     }
 }
 
+#[derive(Clone)]
 pub struct Instance {
     /// The graph with its initial weights.
     pub graph: Graph,

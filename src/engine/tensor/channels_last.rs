@@ -30,16 +30,14 @@ pub fn channels_last(graph: &Graph) -> Graph {
     rewriter.new.pruned()
 }
 
-/// The values of filters, in the order of their channels-last `shape`.
-pub fn reordered_filters(values: &[f32], shape: &[usize]) -> Vec<f32> {
+/// Appends the values of filters to `reordered`, in the order of their channels-last `shape`.
+pub fn reorder_filters(values: &[f32], shape: &[usize], reordered: &mut Vec<f32>) {
     let area = shape[1] * shape[2];
-    let mut reordered = Vec::with_capacity(values.len());
     for filter in values.chunks_exact(area * shape[3]) {
         for place in 0..area {
             reordered.extend(filter[place..].iter().step_by(area));
         }
     }
-    reordered
 }
 
 struct Rewriter<'a> {

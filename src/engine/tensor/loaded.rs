@@ -1,6 +1,7 @@
 //! Graphs on the device, arranged so that each launch serves many of them.
 
 use burn_tensor::Tensor;
+use rayon::prelude::*;
 
 use super::room::Room;
 use super::stack::{Stack, Values, same_structure};
@@ -11,7 +12,7 @@ use crate::model::Graph;
 
 pub struct Loaded {
     /// The first graph, whose values the others read.
-    base: Stack,
+    pub base: Stack,
     /// For each of its nodes, whether they do.
     is_read_by_others: Vec<bool>,
     /// In the order in which they join the base's tail.
@@ -29,9 +30,6 @@ struct Head {
 impl Loaded {
     /// The `graphs` must be channels-last.
     pub fn new(graphs: &[Graph], room: &Room, device: &BurnDevice) -> Self {
-        if device.weights.forget_unused() {
-            device.device.memory_cleanup();
-        }
         let base = &graphs[0];
         let mut loaded = Self {
             base: Stack::base(base, device),
@@ -39,9 +37,13 @@ impl Loaded {
             heads: Vec::new(),
             order: vec![0],
         };
-        for (junction, group) in stackable_groups(graphs, room.max_stack()) {
+        let groups = stackable_groups(graphs, room.max_stack());
+        let stacks = groups.par_iter().map(|(_, group)| {
             let members: Vec<&Graph> = group.iter().map(|&member| &graphs[member]).collect();
-            let stack = Stack::variants(base, &members, device);
+            Stack::variants(base, &members, device)
+        });
+        let stacks: Vec<Stack> = stacks.collect();
+        for ((junction, group), stack) in groups.into_iter().zip(stacks) {
             for id in stack.needs_from_base(junction.head_len, &junction.sources) {
                 loaded.is_read_by_others[id] = true;
             }

@@ -3,15 +3,25 @@
 use burn_tensor::{Tensor, activation};
 
 use super::axes::{Unfolded, broadcast, select, transpose};
-use super::value::{Value, spread};
+use super::fusion::Fusion;
+use super::shaders::Shaders;
+use super::value::{TANH_SATURATION, Value, spread};
 use super::windows::{Convolution, ImageAxes, average_pool, max_pool};
 use crate::model::{Binary, Graph, Node, Op, Reduction, Unary};
 
-/// Beyond this, tanh is 1 or -1 to the precision of an `f32`.
-const TANH_SATURATION: f32 = 15.0;
-
-/// The values of `node`, from those of its inputs.
-pub fn apply(graph: &Graph, node: &Node, mut inputs: Vec<Value>, axes: ImageAxes) -> Value {
+/// The values of the last node of a `fusion`, from those that it reads. Only `shaders` can compute
+/// more than one node.
+pub fn apply(
+    graph: &Graph,
+    fusion: &Fusion,
+    mut inputs: Vec<Value>,
+    axes: ImageAxes,
+    shaders: Option<&Shaders>,
+) -> Value {
+    if let Some(value) = shaders.and_then(|own| own.apply(graph, fusion, &inputs, axes)) {
+        return value;
+    }
+    let node = &graph.nodes[fusion.last()];
     // burn writes over a value that nothing else holds.
     if let Op::Unary(function) = node.op {
         return unary(function, inputs.remove(0));
@@ -176,9 +186,6 @@ fn per_channel(weights: Value) -> Tensor<4> {
 
 fn unary(function: Unary, x: Value) -> Value {
     match function {
-        // These take fewer launches than burn's own, which have the better gradients.
-        Unary::Relu if !x.is_autodiff() => x.clamp(0.0, f32::INFINITY),
-        Unary::Sigmoid if !x.is_autodiff() => x.neg().exp().add_scalar(1.0).recip(),
         Unary::Relu => activation::relu(x),
         Unary::LeakyRelu { slope } => activation::leaky_relu(x, slope.into()),
         Unary::Elu { alpha, gamma } => {

@@ -3,9 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::channels_last::reordered_filters;
+use rayon::prelude::*;
+
+use super::fusion::Fusion;
 use super::ops;
 use super::value::Value;
+use super::weights::Weights;
 use super::windows::ImageAxes;
 use crate::engine::burn_device::BurnDevice;
 use crate::engine::matching::shared_nodes;
@@ -17,9 +20,12 @@ pub struct Stack {
     pub members: usize,
     /// For each node, the node of the base that has the same values in every member.
     pub shared: Vec<Option<NodeId>>,
-    /// Each constant node's values on the device, stacked where the members differ.
-    constants: Vec<Option<Value>>,
+    /// Each constant node's values, stacked where the members differ.
+    constants: Vec<Option<Arc<Weights>>>,
+    /// For each node, the most that one launch can compute from there.
+    fusions: Vec<Fusion>,
     last_reader: Vec<NodeId>,
+    device: BurnDevice,
 }
 
 /// The values of a graph's nodes, as far as they are computed and still needed.
@@ -57,14 +63,22 @@ impl Stack {
     fn new(members: &[&Graph], shared: Vec<Option<NodeId>>, device: &BurnDevice) -> Self {
         let graph = members[0].clone();
         let readers = graph.readers();
-        let mut constants = Vec::new();
-        for (id, readers) in readers.iter().enumerate() {
+        let constants = readers.par_iter().enumerate().map(|(id, readers)| {
             let is_filters = readers.iter().any(|&reader| {
                 let reader = &graph.nodes[reader];
                 matches!(reader.op, Op::Conv { .. }) && reader.inputs[1] == id
             });
-            constants.push(upload_constant(members, id, is_filters, device));
-        }
+            Weights::of(members, id, is_filters, &device.shared.weights)
+        });
+        let fusions = graph.nodes.iter().enumerate().map(|(id, node)| {
+            match device
+                .shaders()
+                .is_some_and(|own| own.can_fuse(&graph, node))
+            {
+                true => Fusion::longest(&graph, &readers, id),
+                false => Fusion::single(&graph, id),
+            }
+        });
         let mut last_reader: Vec<NodeId> = readers
             .iter()
             .map(|readers| readers.last().copied().unwrap_or(0))
@@ -72,11 +86,13 @@ impl Stack {
         // The output is never freed.
         last_reader[graph.output] = NodeId::MAX;
         Self {
-            graph,
             members: members.len(),
-            constants,
+            constants: constants.collect(),
+            fusions: fusions.collect(),
+            graph,
             shared,
             last_reader,
+            device: device.clone(),
         }
     }
 
@@ -105,79 +121,69 @@ impl Stack {
         base_values: &[Option<Value>],
         kept: &[bool],
     ) {
-        let mut input_start = 0;
-        for id in range {
-            let node = &self.graph.nodes[id];
-            values[id] = match (self.shared[id], &node.op) {
-                (_, Op::Constant(_)) => None,
-                (Some(same), _) => base_values[same].clone(),
-                (None, Op::Input) if node.size() == images.dims()[2] => Some(images.clone()),
-                (None, Op::Input) => Some(images.clone().narrow(2, input_start, node.size())),
+        let is_kept = |id: &NodeId| kept.get(*id) == Some(&true);
+        let mut id = range.start;
+        while id < range.end {
+            match (self.shared[id], &self.graph.nodes[id].op) {
+                (_, Op::Constant(_)) => {}
+                (Some(same), _) => values[id] = base_values[same].clone(),
+                (None, Op::Input) => values[id] = Some(self.input(id, images)),
                 (None, _) => {
-                    let inputs = node.inputs.iter();
-                    let inputs = inputs.map(|&input| self.value(input, values, images));
-                    let inputs = inputs.collect();
-                    self.free_inputs(id, values, kept);
-                    Some(ops::apply(
-                        &self.graph,
-                        node,
-                        inputs,
-                        ImageAxes::ChannelsLast,
-                    ))
+                    let longest = &self.fusions[id];
+                    let fits =
+                        longest.last() < range.end && !longest.absorbed().iter().any(is_kept);
+                    let fusion = match fits {
+                        true => longest,
+                        false => &Fusion::single(&self.graph, id),
+                    };
+                    id = fusion.last();
+                    values[id] = Some(self.compute(fusion, values, images, is_kept));
                 }
-            };
-            if node.op == Op::Input {
-                input_start += node.size();
             }
+            id += 1;
         }
     }
 
-    /// Before the node runs, so that burn can write its result over an input.
-    fn free_inputs(&self, id: NodeId, values: &mut Values, kept: &[bool]) {
-        for &input in &self.graph.nodes[id].inputs {
-            if self.last_reader[input] == id && kept.get(input) != Some(&true) {
-                values[input] = None;
+    fn input(&self, id: NodeId, images: &Value) -> Value {
+        let size_of = |input: NodeId| self.graph.nodes[input].size();
+        if size_of(id) == images.dims()[2] {
+            return images.clone();
+        }
+        let earlier = self.graph.inputs().take_while(|&input| input < id);
+        images
+            .clone()
+            .narrow(2, earlier.map(size_of).sum(), size_of(id))
+    }
+
+    fn compute(
+        &self,
+        fusion: &Fusion,
+        values: &mut Values,
+        images: &Value,
+        is_kept: impl Fn(&NodeId) -> bool,
+    ) -> Value {
+        let sources = || {
+            let own = &self.graph.nodes[fusion.nodes[0]].inputs;
+            own.iter().chain(&fusion.residual).copied()
+        };
+        let inputs = sources().map(|id| self.value(id, values, images)).collect();
+        // Before the node runs, so that burn can write its result over an input.
+        for id in sources() {
+            if self.last_reader[id] <= fusion.last() && !is_kept(&id) {
+                values[id] = None;
             }
         }
+        let axes = ImageAxes::ChannelsLast;
+        ops::apply(&self.graph, fusion, inputs, axes, self.device.shaders())
     }
 
     pub fn value(&self, id: NodeId, values: &[Option<Value>], images: &Value) -> Value {
         match &self.constants[id] {
-            Some(constant) if images.is_autodiff() => constant.clone().autodiff(),
-            Some(constant) => constant.clone(),
+            Some(constant) if images.is_autodiff() => constant.on(&self.device.device).autodiff(),
+            Some(constant) => constant.on(&self.device.device),
             None => values[id]
                 .clone()
                 .expect("a value is kept until it is read"),
         }
     }
-}
-
-/// If node `id` is a constant, its values: one row for each member, or a single one for them all.
-fn upload_constant(
-    members: &[&Graph],
-    id: NodeId,
-    is_filters: bool,
-    device: &BurnDevice,
-) -> Option<Value> {
-    let node = &members[0].nodes[id];
-    let first = node.constant()?;
-    let rows: Vec<&Arc<[f32]>> = members
-        .iter()
-        .filter_map(|graph| graph.nodes[id].constant())
-        .collect();
-    let upload_rows = |rows: &[&Arc<[f32]>]| {
-        let mut values = Vec::with_capacity(rows.len() * first.len());
-        for row in rows {
-            match is_filters {
-                true => values.extend(reordered_filters(row, &node.shape)),
-                false => values.extend_from_slice(row),
-            }
-        }
-        device.upload_weights(values, [rows.len(), 1, first.len()])
-    };
-    if rows.iter().all(|row| Arc::ptr_eq(row, first)) {
-        let form = is_filters.then(|| node.shape.clone());
-        return Some(device.weights.get_or(first, form, || upload_rows(&[first])));
-    }
-    Some(upload_rows(&rows))
 }

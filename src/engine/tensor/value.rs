@@ -2,9 +2,12 @@
 
 use burn_tensor::{Device, Tensor, TensorData};
 
-use crate::engine::burn_device::take_device_error;
+use crate::Result;
+use crate::engine::driver::failure;
 use crate::model::{Graph, Node};
-use crate::{Error, Result};
+
+/// Beyond this, tanh is 1 or -1 to the precision of an `f32`.
+pub const TANH_SATURATION: f32 = 15.0;
 
 /// A node's values as `[member, image, element]`. An axis that they do not vary along has length 1.
 pub type Value = Tensor<3>;
@@ -15,14 +18,7 @@ pub fn upload(values: Vec<f32>, shape: [usize; 3], device: &Device) -> Value {
 
 pub fn read(value: Value) -> Result<Vec<f32>> {
     let values = value.try_into_vec_as();
-    let cause = match (take_device_error(), values) {
-        (None, Ok(values)) => return Ok(values),
-        (Some(cause), _) => cause,
-        (None, Err(cause)) => cause.to_string(),
-    };
-    Err(Error::Input(format!(
-        "the device failed: {cause}; use a lower --gpu-memory, or --device cpu"
-    )))
+    values.map_err(|cause| failure(&cause.to_string()))
 }
 
 /// The value repeated along the axes that it does not vary on.

@@ -1,5 +1,6 @@
 //! One suite for every back end: random graphs against burn's CPU back end and finite differences.
 
+mod on_burn;
 mod random_graph;
 
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -117,18 +118,6 @@ fn is_maximum(node: &Node) -> bool {
 fn tuned_kernels_match_burn_on_random_graphs() {
     let flex = Engine::open(Device::Flex).unwrap();
     for_random_graphs(20, |case| assert_matches_cpu(&flex, case));
-}
-
-#[test]
-#[cfg(feature = "wgpu")]
-#[ignore = "needs a GPU or a software Vulkan driver"]
-fn wgpu_matches_the_cpu_on_random_graphs() {
-    // Fixed cases, since a software driver is too slow to shrink a failing one.
-    let wgpu = Engine::open(Device::Wgpu).unwrap();
-    for number in 0..Layer::ALL.len() {
-        println!("case {number}");
-        assert_matches_cpu(&wgpu, &Outline::numbered(number).build());
-    }
 }
 
 #[test]

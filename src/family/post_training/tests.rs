@@ -63,7 +63,7 @@ fn interrupted_scoring_runs_only_the_groups_that_it_had_not_finished() {
             asked: 0.into(),
         };
         let rows = options.on_threads(|| {
-            let context = open::context(&options, &observer)?;
+            let context = open::context(&options, open::Load::Run, &observer)?;
             let drawn = Drawn::post_training(
                 &context,
                 &open::families(&options, &[])?.post_training.unwrap(),
@@ -90,7 +90,7 @@ fn held_out_mutants_have_no_say_in_the_number_of_images_that_a_time_limit_allows
     let mut settings = settings_in(folder.path());
     settings.max_mutants = Some(40);
     let options = open::options(&settings).unwrap();
-    let context = open::context(&options, &Silent).unwrap();
+    let context = open::context(&options, open::Load::Run, &Silent).unwrap();
     let family_options = open::families(&options, &[])
         .unwrap()
         .post_training

@@ -163,11 +163,8 @@ fn stacked_training_matches_the_cpu_kernels() {
 
 #[test]
 fn a_small_device_takes_batches_and_images_in_parts() {
-    let Ok(Engine::Burn(mut device)) = Engine::open(Device::Flex) else {
-        panic!("flex is always there")
-    };
-    device.tensor_limit = 3000;
-    assert_matches_cpu(&Engine::Burn(device), &stack_with_early_stopping());
+    let small = Engine::flex().with_tensor_limit(3000);
+    assert_matches_cpu(&small, &stack_with_early_stopping());
 }
 
 #[test]
