@@ -32,8 +32,8 @@ BATCH_SIZE = 1024
 # Each takes a node's attributes and inputs. They are the operators of ResNet and MobileNetV3.
 OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Add": lambda _, a, b: a + b,
-    "Conv": lambda own, x, *weights: functional.conv2d(
-        x, *weights, stride=own["strides"], padding=own["pads"][:2], groups=own["group"]
+    "Conv": lambda own, x, weights, bias=None: functional.conv2d(
+        x, weights, bias, stride=own["strides"], padding=own["pads"][:2], groups=own["group"]
     ),
     "Flatten": lambda _, x: x.flatten(1),
     "Gemm": lambda _, x, weights, bias: functional.linear(x, weights, bias),
@@ -96,7 +96,7 @@ def time_run(program: Path, *arguments: object) -> tuple[float, int]:
     """The seconds of the whole process, and its mutants with the placebos."""
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        command = [program, *map(str, arguments), "--out", Path(folder) / "run", "--json", "-q"]
+        command = [*map(str, (program, *arguments)), "--out", f"{folder}/run", "--json", "-q"]
         printed = subprocess.check_output(command)
         seconds = time.perf_counter() - start
     return seconds, len(json.loads(printed)["mutants"])

@@ -72,8 +72,8 @@ pub use commands::{
     Check, Filled, Job, Marks, Preview, Review, Shard, Trained, Validity, Verifier,
 };
 pub use commands::{
-    augment, check, demo, devices, export, export_targeted, fill_cache, forecast, judge,
-    kill_matrix, preview, review, score, train, undo_review, validate, verify, weaken,
+    augment, check, demo, devices, draw_answers, export, export_targeted, fill_cache, forecast,
+    judge, kill_matrix, preview, review, score, train, undo_review, validate, verify, weaken,
 };
 #[doc(hidden)]
 pub use commands::{benchmark::seconds_for, sample_inputs};
@@ -84,9 +84,9 @@ pub use engine::{Device, DeviceTrial, Devices, Rates};
 pub use error::{Error, Result};
 pub use family::pre_training::Forecast;
 pub use family::{RunPlan, Scoring, SeedSource, Sizing};
-pub use model::{CropRounding, Extent, Layout};
+pub use model::{CropRounding, Extent, Fit, Layout};
 pub use observer::{Observer, Silent};
 pub use report::Report;
 pub use search::{Changes, Goal, Profile, Strategy};
 pub use stats::KillTest;
-pub use task::{OutputKind, TaskKind};
+pub use task::{Detector, OutputKind, TaskKind};

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::depth::White;
 use crate::error::{InFile, Result};
+use crate::formats::parts::PartsStyle;
 use crate::formats::{self, Style};
 use crate::job::{Job, check_new_image};
 use crate::labels::{Labels, imagenet_remedy};
@@ -15,7 +16,7 @@ use crate::raster::describe_size;
 use crate::source::Source;
 use crate::splits::Role;
 use crate::store::{Place, Store};
-use crate::{Error, Format, Image, Label, ReadOptions, paths, writing};
+use crate::{Error, Format, Image, Label, LabelKind, ReadOptions, paths, writing};
 
 /// Images and their labels. Cloning is cheap.
 ///
@@ -43,6 +44,7 @@ impl Dataset {
         if let Some(count) = options.model_classes
             && named > 0
             && named != count.max(2)
+            && source.format.places() != Some(LabelKind::Boxes)
         {
             if let Some(remedy) = imagenet_remedy(&source.labels.class_names[0], Some(count)) {
                 let cause =
@@ -61,6 +63,25 @@ impl Dataset {
             ));
         }
         Ok(set)
+    }
+
+    /// [`LabelKind::Boxes`] or [`LabelKind::Mask`], if the set at `path` has such labels. It reads
+    /// no image.
+    pub fn kind_of_places(path: &Path, options: &ReadOptions) -> Option<LabelKind> {
+        formats::parts::find(path, options).ok()??.format.places()
+    }
+
+    /// How a set with boxes or masks was stored, and the row there of each image.
+    pub(crate) fn parts_style(&self) -> Option<(&PartsStyle, &[usize])> {
+        match &*self.style {
+            Style::Parts(style) => Some((style, &self.rows)),
+            _ => None,
+        }
+    }
+
+    /// The value that its masks have for pixels that do not count. A model may have a class for it.
+    pub fn ignored_value(&self) -> Option<u8> {
+        self.parts_style()?.0.ignored_value()
     }
 
     /// A set of images of one size, with a label each. Its format is .npz.
@@ -282,10 +303,7 @@ impl Dataset {
         }
         for label in self.labels() {
             hash.update([label.kind() as u8]);
-            match label {
-                Label::Tags(_) => hash.update(format!("{label};")),
-                _ => hash.update(label.value().to_le_bytes()),
-            }
+            hash.update(label.content());
         }
         Ok(hash.finalize().into())
     }

@@ -124,6 +124,8 @@ keep_as_source! {
     DecodeError,
     csv::Error,
     parquet::errors::ParquetError,
+    png::EncodingError,
+    serde_json::Error,
     std::collections::TryReserveError,
     std::io::Error,
     std::num::TryFromIntError,

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::LabelKind;
 use crate::error::{Error, Result};
 
 /// A way to store a labelled image set.
@@ -33,6 +34,14 @@ pub enum Format {
     PixelCsv,
     /// Tar archives with an image and a label file for each sample.
     WebDataset,
+    /// COCO's JSON, with boxes.
+    Coco,
+    /// YOLO's text files of boxes, with a data.yaml.
+    Yolo,
+    /// Pascal VOC's XML files of boxes.
+    Voc,
+    /// A folder of photos and one of masks.
+    Masks,
 }
 
 impl Format {
@@ -51,6 +60,10 @@ impl Format {
             Self::Cifar,
             Self::PixelCsv,
             Self::WebDataset,
+            Self::Coco,
+            Self::Yolo,
+            Self::Voc,
+            Self::Masks,
         ]
         .into_iter()
     }
@@ -69,6 +82,19 @@ impl Format {
             Self::Cifar => "cifar",
             Self::PixelCsv => "pixel-csv",
             Self::WebDataset => "webdataset",
+            Self::Coco => "coco",
+            Self::Yolo => "yolo",
+            Self::Voc => "voc",
+            Self::Masks => "masks",
+        }
+    }
+
+    /// Its labels, if they are boxes or masks.
+    pub(crate) fn places(self) -> Option<LabelKind> {
+        match self {
+            Self::Coco | Self::Yolo | Self::Voc => Some(LabelKind::Boxes),
+            Self::Masks => Some(LabelKind::Mask),
+            _ => None,
         }
     }
 

@@ -51,7 +51,10 @@ pub(crate) fn check_new_image(
     }
     let is_finite = !matches!(label, Label::Target(target) if !target.is_finite());
     let is_in_range = label.classes().iter().all(|&class| class < limits::CLASSES);
-    if label.kind() != other.kind() || !is_finite || !is_in_range {
+    let is_for_image = label
+        .photo_size()
+        .is_none_or(|size| size == [image.height, image.width]);
+    if label.kind() != other.kind() || !is_for_image || !is_finite || !is_in_range {
         bail!("the label {label:?} does not fit a set with labels like {other:?}");
     }
     Ok(())
@@ -72,6 +75,14 @@ impl<'a> Job<'a> {
         };
         if first_label.kind() == LabelKind::Tags && !FORMATS_WITH_TAGS.contains(&format) {
             bail!("{format} holds one label for each image; write a list or an .npz instead");
+        }
+        match (source.format.places(), format.places()) {
+            (own, wanted) if own == wanted => {}
+            (Some(LabelKind::Boxes), _) => {
+                bail!("{format} holds no boxes; use --format coco, yolo or voc")
+            }
+            (Some(_), _) => bail!("{format} holds no masks; use --format masks"),
+            (None, _) => bail!("{format} is for boxes or masks, which this set does not have"),
         }
         for (index, (image, label)) in new.iter().enumerate() {
             check_new_image(image, label, source.fixed_size(), first_label)

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::{Boxes, Mask};
+
 /// The right answer for an image.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Label {
@@ -12,6 +14,10 @@ pub enum Label {
     Target(f32),
     /// The indices of all the classes that the image shows, in rising order.
     Tags(Arc<[usize]>),
+    /// The objects that a detector should find.
+    Boxes(Arc<Boxes>),
+    /// The class that a segmenter should give each pixel.
+    Mask(Arc<Mask>),
 }
 
 /// The kinds of [`Label`].
@@ -23,6 +29,17 @@ pub enum LabelKind {
     Target,
     /// [`Label::Tags`].
     Tags,
+    /// [`Label::Boxes`].
+    Boxes,
+    /// [`Label::Mask`].
+    Mask,
+}
+
+impl LabelKind {
+    /// Whether such a label says where things are in its photo.
+    pub fn has_places(self) -> bool {
+        matches!(self, Self::Boxes | Self::Mask)
+    }
 }
 
 impl fmt::Display for Label {
@@ -30,7 +47,7 @@ impl fmt::Display for Label {
         match self {
             Self::Class(class) => class.fmt(out),
             Self::Target(target) => target.fmt(out),
-            Self::Tags(tags) => Vec::from_iter(tags.iter().map(usize::to_string))
+            _ => Vec::from_iter(self.classes().iter().map(usize::to_string))
                 .join(" ")
                 .fmt(out),
         }
@@ -50,6 +67,8 @@ impl Label {
             Self::Class(_) => LabelKind::Class,
             Self::Target(_) => LabelKind::Target,
             Self::Tags(_) => LabelKind::Tags,
+            Self::Boxes(_) => LabelKind::Boxes,
+            Self::Mask(_) => LabelKind::Mask,
         }
     }
 
@@ -67,10 +86,51 @@ impl Label {
             Self::Class(class) => std::slice::from_ref(class),
             Self::Target(_) => &[],
             Self::Tags(tags) => tags,
+            Self::Boxes(boxes) => boxes.classes(),
+            Self::Mask(mask) => mask.classes(),
         }
     }
 
-    /// The class's index or the target. It is NaN for tags.
+    /// The objects, if it has boxes.
+    pub fn boxes(&self) -> Option<&Boxes> {
+        match self {
+            Self::Boxes(boxes) => Some(boxes),
+            _ => None,
+        }
+    }
+
+    /// The mask, if it is one.
+    pub fn mask(&self) -> Option<&Mask> {
+        match self {
+            Self::Mask(mask) => Some(mask),
+            _ => None,
+        }
+    }
+
+    /// The height and width of the photo that it is for, if it says where things are.
+    pub fn photo_size(&self) -> Option<[usize; 2]> {
+        self.boxes()
+            .map(Boxes::size)
+            .or(self.mask().map(Mask::size))
+    }
+
+    /// Bytes that tell it from any other label.
+    pub(crate) fn content(&self) -> Vec<u8> {
+        match self {
+            Self::Class(_) | Self::Target(_) => self.value().to_le_bytes().into(),
+            Self::Tags(_) => format!("{self};").into(),
+            Self::Mask(mask) => mask.pixels(),
+            Self::Boxes(boxes) => {
+                let objects = boxes.objects().iter();
+                // The formats store a box in other ways, which round apart.
+                let words = objects
+                    .map(|own| format!("{} {:.2?} {}", own.class, own.corners, own.is_counted()));
+                (Vec::from_iter(words).join(",") + ";").into()
+            }
+        }
+    }
+
+    /// The class's index or the target. It is NaN for any other label.
     pub fn number(&self) -> f32 {
         self.value() as f32
     }
@@ -79,7 +139,7 @@ impl Label {
         match *self {
             Self::Class(class) => class as f64,
             Self::Target(target) => target.into(),
-            Self::Tags(_) => f64::NAN,
+            _ => f64::NAN,
         }
     }
 }

@@ -21,6 +21,7 @@
 #![warn(missing_docs)]
 
 mod array;
+mod boxes;
 mod dataset;
 mod decode;
 mod depth;
@@ -32,6 +33,8 @@ mod label;
 mod labelling;
 mod labels;
 mod limits;
+mod linear;
+mod mask;
 mod options;
 mod paths;
 mod predictions;
@@ -48,6 +51,7 @@ mod table;
 mod text;
 mod writing;
 
+pub use boxes::{Boxes, Corners, Object, Standing};
 pub use dataset::Dataset;
 pub use error::{Error, Result};
 pub use format::Format;
@@ -56,6 +60,7 @@ pub use formats::results::{NpzMember, write_npz};
 pub use label::{Label, LabelKind};
 pub use labelling::Labelling;
 pub use labels::{parse_class_names, read_class_names};
+pub use mask::Mask;
 pub use options::{Normalisation, Purpose, ReadOptions};
 pub use predictions::Predictions;
 pub use raster::Image;

@@ -10,6 +10,10 @@ use crate::{Encoding, LabelKind};
 pub struct ReadOptions {
     /// The labels of IDX or .npy images, where they cannot be found by name.
     pub labels: Option<PathBuf>,
+    /// The folder of the photos' masks.
+    pub masks: Option<PathBuf>,
+    /// The value of the pixels of a mask that do not count, if it is not 255.
+    pub ignore_index: Option<u8>,
     /// A file of class names in the order of the model's outputs: lines, a table, JSON or YAML.
     pub classes: Option<PathBuf>,
     /// That of the set's text files and of `classes`. The set is written back in it.

@@ -10,7 +10,7 @@ use crate::{Error, Image};
 /// the same bytes.
 const WEIGHT_BITS: u32 = 22;
 
-/// A resampling filter, named as in Pillow.
+/// A resampling filter, named as in Pillow, or as in OpenCV.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Filter {
@@ -24,15 +24,18 @@ pub enum Filter {
     Lanczos,
     /// The mean of the pixels covered.
     Box,
+    /// OpenCV's bilinear filter, which does not antialias.
+    Linear,
 }
 
 /// In the order of [`Filter`]'s variants.
-const FILTERS: [(Filter, &str); 5] = [
+const FILTERS: [(Filter, &str); 6] = [
     (Filter::Nearest, "nearest"),
     (Filter::Bilinear, "bilinear"),
     (Filter::Bicubic, "bicubic"),
     (Filter::Lanczos, "lanczos"),
     (Filter::Box, "box"),
+    (Filter::Linear, "linear"),
 ];
 
 impl FromStr for Filter {
@@ -60,7 +63,7 @@ impl Filter {
     fn radius(self) -> f64 {
         match self {
             Self::Nearest | Self::Box => 0.5,
-            Self::Bilinear => 1.0,
+            Self::Bilinear | Self::Linear => 1.0,
             Self::Bicubic => 2.0,
             Self::Lanczos => 3.0,
         }
@@ -71,7 +74,7 @@ impl Filter {
         match self {
             Self::Nearest | Self::Box => f64::from(offset > -0.5 && offset <= 0.5),
             _ if x >= self.radius() => 0.0,
-            Self::Bilinear => 1.0 - x,
+            Self::Bilinear | Self::Linear => 1.0 - x,
             Self::Bicubic if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
             Self::Bicubic => ((2.5 - 0.5 * x) * x - 4.0) * x + 2.0,
             Self::Lanczos => sinc(x) * sinc(x / 3.0),
@@ -108,7 +111,11 @@ impl Taps {
                 .collect();
         }
         // Widening the filter when shrinking is what antialiases.
-        let stretch = step.max(1.0);
+        let stretch = if filter == Filter::Linear {
+            1.0
+        } else {
+            step.max(1.0)
+        };
         (0..to)
             .map(|position| Self::around((position as f64 + 0.5) * step, from, filter, stretch))
             .collect()
@@ -160,6 +167,7 @@ impl Taps {
 #[derive(Clone, Debug)]
 pub struct Resampler {
     from: [usize; 2],
+    filter: Filter,
     rows: Vec<Taps>,
     columns: Vec<Taps>,
 }
@@ -176,6 +184,7 @@ impl Resampler {
         );
         Self {
             from,
+            filter,
             rows: Taps::along(from[0], to[0], filter),
             columns: Taps::along(from[1], to[1], filter),
         }
@@ -185,6 +194,7 @@ impl Resampler {
     pub fn without_antialiasing(from: [usize; 2], to: [usize; 2], filter: Filter) -> Self {
         Self {
             from,
+            filter,
             rows: Taps::without_antialiasing(from[0], to[0], filter),
             columns: Taps::without_antialiasing(from[1], to[1], filter),
         }
@@ -202,6 +212,9 @@ impl Resampler {
         );
         let height = self.rows.len();
         let width = self.columns.len();
+        if self.filter == Filter::Linear {
+            return crate::linear::resized(image, [height, width]);
+        }
         let channels = image.channels;
         // Each pass rounds and clips, so the order changes the result. Pillow 13 resizes vertically
         // first if that removes over twice as many rows as the other pass removes columns.

@@ -17,6 +17,8 @@ Model = PathLike | bytes | Callable[..., Any]
 READING_SETTINGS = (
     "labels",
     "images",
+    "masks",
+    "ignore_index",
     "split",
     "classes",
     "encoding",

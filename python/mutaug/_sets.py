@@ -1,6 +1,7 @@
 """Turns the tests, in whatever form they are given, into a set that the program reads."""
 
 import csv
+import itertools
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from . import _torchvision
+from . import _places, _torchvision
 from ._guard import feeds_alike, spanning
+from ._places import as_array
 from ._program import PathLike, Setting, dataset
 
 # The columns in which Hugging Face sets usually have these. A transform's result comes before its source.
@@ -56,7 +58,15 @@ def _own_settings(x: Any, y: Any, folder: Path, given: dict[str, Setting]) -> di
         raise TypeError(f"the tests must be {_FORMS}, and are {type(x).__name__}")
     if (in_place := _torchvision.image_folder(x)) and _is_read_alike(x, in_place):
         return in_place
-    return _write_items(x, folder, given)
+    if with_boxes := _places.in_place(x, folder):
+        return with_boxes
+    is_indexed = hasattr(x, "__len__") and hasattr(x, "__getitem__")
+    rest = (x[index] for index in range(len(x))) if is_indexed else iter(x)
+    first = list(itertools.islice(rest, 1))
+    items = itertools.chain(first, rest)
+    if any(map(_places.has_places, first)):
+        return _places.write_set(items, folder)
+    return _write_items(x, items, folder, given)
 
 
 def _is_read_alike(image_folder: Any, settings: dict[str, Setting]) -> bool:
@@ -81,14 +91,8 @@ def _write_arrays(x: Any, y: Any, folder: Path, **more: Any) -> Path:
     return folder / "tests.npz"
 
 
-def as_array(values: Any) -> Any:
-    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
-
-
-def _write_items(tests: Any, folder: Path, given: dict[str, Setting]) -> dict[str, Setting]:
+def _write_items(tests: Any, items: Iterable[Any], folder: Path, given: dict[str, Setting]) -> dict[str, Setting]:
     """Pillow's images become files, so that each keeps its size. Tensors become one array."""
-    is_indexed = hasattr(tests, "__len__") and hasattr(tests, "__getitem__")
-    items = (tests[index] for index in range(len(tests))) if is_indexed else tests
     images, labels = [], []
     for index, item in enumerate(items):
         image, label = _image_and_label(item)

@@ -1,5 +1,6 @@
 """Reads the preprocessing from a torchvision data set. It goes by names, so that torch need not be installed."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ._program import Setting
@@ -14,6 +15,14 @@ def source_of(tests: Any) -> Any:
     while hasattr(tests, "indices") and hasattr(tests, "dataset"):
         tests = tests.dataset
     return tests
+
+
+def rows_of(tests: Any) -> Iterable[int]:
+    """The positions of the tests in that set."""
+    if source_of(tests) is tests:
+        return range(len(tests))
+    inner = list(rows_of(tests.dataset))
+    return [inner[index] for index in tests.indices]
 
 
 def image_folder(tests: Any) -> dict[str, Setting] | None:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from . import _places
 from ._models import export, is_module
 from ._program import MutaugError, PathLike, Setting, call, error_of
 
@@ -61,7 +62,7 @@ class Verdict:
 
 def verify(
     run: PathLike | None,
-    predict: Callable[[Any], ArrayLike] | PathLike,
+    predict: Callable[[Any], Any] | PathLike,
     *,
     batch_size: int = 32,
     **settings: Setting,
@@ -71,6 +72,9 @@ def verify(
     `predict` gets the run's tests in batches, before any resizing or normalising. It returns a row of scores for each
     image, or else its class. For a set in a .npz file, a batch is a slice of its array of images. Other images are
     uint8, grey or RGB, and come as one array if they all have one size, and otherwise as a list.
+
+    For a detector, it returns for each image a mapping with `boxes` (corners in pixels), `scores` and `labels`. For a
+    segmenter, it returns the class of each pixel.
 
     In place of a function, it may be the path of an ONNX file, or a torch module that takes what the run's model took.
     A module is called as it is: in its own precision and mode, and on its own device.
@@ -89,8 +93,15 @@ def verify(
         scratch = Path(folder)
         if is_module(predict):
             return _verdict_on_module(run, predict, batch_size, scratch, settings)
-        answers = _answers(predict, _batches(run, batch_size, scratch, settings))
-        return _verdict_on_answers(run, answers, getattr(predict, "__name__", "predict"), scratch, settings)
+        found = _locate(run, scratch, settings)
+        batches, name = _batches(found, batch_size), getattr(predict, "__name__", "predict")
+        if found["task"] is None:
+            return _verdict_on_answers(run, _answers(predict, batches), name, scratch, settings)
+        answers = [answer for batch in batches for answer in predict(batch)]
+        if len(answers) != len(found["names"]):
+            raise ValueError(f"predict got {len(found['names'])} images, and returned {len(answers)} answers")
+        path = _places.write_answers(answers, found["task"], found["names"], scratch)
+        return _verdict(run, {**settings, "predictions": path, "name": name})
 
 
 def _answers(predict: Callable[[Any], ArrayLike], batches: Iterable[Batch]) -> NDArray[Any]:
@@ -135,7 +146,7 @@ def _verdict_on_module(
     try:
         on_inputs(first)
     except Exception:  # A module that does not take the model's input is a function of raw images.
-        answers = _answers(logits, _batches(run, batch_size, scratch, settings))
+        answers = _answers(logits, _batches(_locate(run, scratch, settings), batch_size))
     else:
         answers = _answers(on_inputs, map(np.load, files))
 
@@ -169,8 +180,12 @@ def _call(run: PathLike | None, settings: dict[str, Setting]) -> str:
     return done.stdout
 
 
-def _batches(run: PathLike | None, size: int, scratch: Path, settings: dict[str, Setting]) -> Iterator[Batch]:
-    found = json.loads(_call(run, {**settings, "locate_images": scratch, "json": True}))
+def _locate(run: PathLike | None, scratch: Path, settings: dict[str, Setting]) -> dict[str, Any]:
+    found: dict[str, Any] = json.loads(_call(run, {**settings, "locate_images": scratch, "json": True}))
+    return found
+
+
+def _batches(found: dict[str, Any], size: int) -> Iterator[Batch]:
     if found["set"].endswith(".npz"):
         with np.load(found["set"]) as arrays:
             images = arrays.get("x")

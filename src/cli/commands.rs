@@ -23,6 +23,9 @@ pub enum Command {
         /// Write the model's outputs, one row per test
         #[arg(long, value_name = "FILE.npy")]
         save_outputs: Option<PathBuf>,
+        /// For a detector or segmenter: draw its answers on a few tests, beside their labels
+        #[arg(long, value_name = "FILE.png")]
+        draw: Option<PathBuf>,
         #[command(flatten)]
         flags: Flags,
     },
@@ -110,8 +113,9 @@ impl Command {
             Self::Demo(flags) => runs::demo(flags, observer),
             Self::Check {
                 save_outputs,
+                draw,
                 flags,
-            } => tools::check(flags, save_outputs.as_deref(), observer),
+            } => tools::check(flags, save_outputs.as_deref(), draw.as_deref(), observer),
             Self::Preview(flags) => tools::preview(flags),
             Self::Score(flags) => runs::run(Task::Score, flags, observer),
             Self::Augment(flags) => runs::run(Task::Augment, flags, observer),

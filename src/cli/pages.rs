@@ -40,7 +40,7 @@ pub const PAGES: &[Page] = &[
     },
     Page {
         command: "check",
-        common: "model tests save-outputs",
+        common: "model tests save-outputs draw",
         others: [MODEL, &[]],
         rewordings: &[],
     },

@@ -12,9 +12,15 @@ use super::outcome::{Outcome, Stop};
 pub fn check(
     flags: &Flags,
     save_outputs: Option<&Path>,
+    draw: Option<&Path>,
     observer: &dyn Observer,
 ) -> Result<Outcome> {
     flags.protect_config(save_outputs)?;
+    // First, since the picture helps most when the check fails.
+    if let Some(path) = draw {
+        flags.protect_config(draw)?;
+        mutaug::draw_answers(&flags.settings()?, path)?;
+    }
     let check = mutaug::check(&flags.settings()?, save_outputs, observer)?;
     Ok(Outcome::new(&check, &check))
 }

@@ -18,7 +18,7 @@ use crate::open::class_mapping;
 use crate::report::{DeviceReport, ModelReport, without_tests};
 use crate::store::InputPaths;
 use crate::subject::{Subject, Suspicion, Tests, class_names};
-use crate::task::{OutputKind, TaskKind};
+use crate::task::{Detector, OutputKind, TaskKind};
 
 /// What mutaug makes of a model and its tests. It displays as a summary.
 #[derive(Clone, Debug, Serialize)]
@@ -28,6 +28,15 @@ pub struct Check {
     pub device: DeviceReport,
     /// The model, with its accuracy.
     pub model: ModelReport,
+    /// A detector's average precision at an overlap of a half, as in COCO's evaluation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ap50: Option<f64>,
+    /// A segmenter's mean intersection over union.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub miou: Option<f64>,
+    /// The layout of a detector's outputs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detector: Option<Detector>,
     /// The number of tests.
     pub tests: usize,
     /// The format of the test set.
@@ -94,7 +103,12 @@ pub fn check(
         let digest = onnx::contents(options.model_path()?)?.digest;
         let sites = sites(model);
         let layers = sites.iter().map(|site| LayerReport::of(site, &model.graph));
+        let measure_for =
+            |task| (subject.task.kind() == task).then(|| context.predictions.accuracy());
         Ok(Check {
+            ap50: measure_for(TaskKind::Detect),
+            miou: measure_for(TaskKind::Segment),
+            detector: options.task.detector.detector,
             device: DeviceReport::of(&subject.engine),
             model: ModelReport::of(options, &context, digest)?,
             tests: tests.len(),
@@ -170,10 +184,8 @@ impl Display for Check {
             Layout::Nchw => "first",
             Layout::Nhwc => "last",
         };
-        writeln!(
-            f,
-            "Accuracy       {percent:.2}% of {tests} tests ({format})"
-        )?;
+        let measure = self.task.measure().unwrap_or("Accuracy");
+        writeln!(f, "{measure:<15}{percent:.2}% of {tests} tests ({format})")?;
         if let Some(advice) = &self.advice {
             writeln!(
                 f,
@@ -186,6 +198,9 @@ impl Display for Check {
         )?;
         write!(f, "Task           {}", self.task.name())?;
         match &self.model.right_answer {
+            Some(words) if self.task.has_parts() => {
+                writeln!(f, ": a photo kills a mutant that {words}")?
+            }
             Some(words) => writeln!(f, ": tests pass if the model is right {words}")?,
             None => writeln!(f)?,
         }
@@ -198,7 +213,10 @@ impl Display for Check {
             let source = terminal::name(source);
             writeln!(f, "               {} from {source}", flags.join(", "))?;
         }
-        write!(f, "Output         {} x {}", self.outputs, self.output_kind)?;
+        match self.detector {
+            Some(detector) => write!(f, "Output         as of {}", detector.name())?,
+            None => write!(f, "Output         {} x {}", self.outputs, self.output_kind)?,
+        }
         match (self.threshold, self.outputs) {
             (Some(threshold), 1) => writeln!(f, ", class 1 above {threshold}")?,
             (Some(threshold), _) => writeln!(f, ", each class above {threshold}")?,

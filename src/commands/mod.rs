@@ -1,5 +1,6 @@
 //! One file for each thing that a user can ask for. The program's commands only call these.
 
+mod answers;
 mod augment;
 pub mod benchmark;
 mod check;
@@ -18,6 +19,7 @@ mod validate;
 mod verify;
 mod weaken;
 
+pub use answers::draw_answers;
 pub use augment::{Job, augment, score};
 pub use check::{Check, check};
 pub use demo::demo;

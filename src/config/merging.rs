@@ -120,7 +120,7 @@ impl Settings {
         })
     }
 
-    pub(super) fn path_fields(&mut self) -> [(&'static str, &mut Option<PathBuf>); 17] {
+    pub(super) fn path_fields(&mut self) -> [(&'static str, &mut Option<PathBuf>); 18] {
         [
             ("model", &mut self.model),
             ("tests", &mut self.tests),
@@ -130,6 +130,7 @@ impl Settings {
             ("out", &mut self.out),
             ("labels", &mut self.labels),
             ("images", &mut self.images),
+            ("masks", &mut self.masks),
             ("classes", &mut self.classes),
             ("model-config", &mut self.model_config),
             ("train", &mut self.train),

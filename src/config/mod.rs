@@ -24,7 +24,7 @@ pub use budget::Phase;
 pub use extensions::{Extension, ExtensionKind, Extensions};
 pub use families::FamilyOptions;
 pub use file::format_version;
-pub use model::Setup;
+pub use model::{Setup, input_size_of};
 pub use options::{Options, required};
 pub use paths::{FIRST_DEVICE, ORIGIN, portable_path};
 pub use reading::Reading;

@@ -7,7 +7,7 @@ use mutaug_datasets::{Dataset, Filter, Normalisation};
 
 use super::defaults;
 use super::settings::Settings;
-use crate::model::{CropRounding, Framing, Layout, Model, Preprocessing, View};
+use crate::model::{CropRounding, Fit, Framing, Layout, Model, Preprocessing, View};
 use crate::task::OutputKind;
 use crate::{Error, Result};
 
@@ -63,7 +63,7 @@ pub struct ModelOptions {
     pub setup: Setup,
     /// Whether to go on although the set-up looks doubtful.
     pub is_confirmed: bool,
-    framing: Framing,
+    pub framing: Framing,
     normalisation: Normalisation,
     bgr: bool,
     ignore_exif: bool,
@@ -102,6 +102,15 @@ impl ModelOptions {
                 steps.push(format!("resize to {size} with the {filter} filter"))
             }
             (None, _) => {}
+        }
+        match (self.framing.fit, self.framing.pad) {
+            (Fit::Stretch, _) => {}
+            (Fit::Letterbox, pad) => steps.push(format!(
+                "keeping its shape and padded with {pad} on both sides"
+            )),
+            (Fit::Corner, pad) => steps.push(format!(
+                "keeping its shape and padded with {pad} at the end"
+            )),
         }
         match (self.framing.crop, self.framing.crop_rounding) {
             (Some(size), CropRounding::Even) => steps.push(format!("crop to {size}")),
@@ -168,6 +177,12 @@ impl ModelOptions {
     }
 }
 
+/// The height and width that a `model` takes, if its input is not flat.
+pub fn input_size_of(model: &Model, layout: Option<Layout>) -> Result<[usize; 2], String> {
+    let ([height, width, _], _) = input_image(model, [0; 3], layout)?;
+    Ok([height, width])
+}
+
 /// The height, width and channels of the image that `model` takes, and the order of its axes. A
 /// flat input does not tell, so there the size of the images does.
 fn input_image(
@@ -216,6 +231,8 @@ fn framing(settings: &Settings) -> Result<Framing> {
         crop: settings.crop,
         crop_rounding: settings.crop_rounding.unwrap_or_default(),
         filter,
+        fit: settings.fit.unwrap_or_default(),
+        pad: settings.pad.unwrap_or(0),
         photo_scale: settings.photo_scale.unwrap_or(defaults::PHOTO_SCALE),
     })
 }

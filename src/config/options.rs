@@ -16,7 +16,7 @@ use crate::engine::{Device, DeviceChoice};
 use crate::family::{SearchOptions, SeedSource};
 use crate::harm::{RealMargins, TestMargins};
 use crate::search::{Strategy, StrategyChoice, Transforms};
-use crate::task::{Task, TaskOptions};
+use crate::task::{Task, TaskKind, TaskOptions};
 use crate::{Error, Result};
 
 /// More than the usual 2 MiB, since a thread that waits takes on other work on the same stack.
@@ -99,7 +99,11 @@ impl Options {
                 strategy: settings.strategy.unwrap_or_default(),
             },
             harm: HarmOptions {
-                graded: settings.graded.unwrap_or(defaults::GRADED),
+                // No estimate of a loss from margins has been shown to hold for AP50 or mIoU.
+                graded: match settings.task.is_some_and(TaskKind::has_parts) {
+                    true => 0,
+                    false => settings.graded.unwrap_or(defaults::GRADED),
+                },
                 accuracy: settings.accuracy,
                 allowed_drop: settings.allowed_drop,
             },
@@ -149,7 +153,11 @@ impl Options {
 
 impl HarmOptions {
     pub fn allowed_drop(&self, task: &dyn Task) -> f64 {
-        self.allowed_drop.unwrap_or(task.kind().allowed_drop())
+        self.allowed_drop_for(task.kind())
+    }
+
+    pub fn allowed_drop_for(&self, kind: TaskKind) -> f64 {
+        self.allowed_drop.unwrap_or(kind.allowed_drop())
     }
 
     /// Those of a model that has these margins on the `tests`.

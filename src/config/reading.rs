@@ -15,9 +15,10 @@ pub struct Reading {
     pub train: Option<PathBuf>,
     pub train_size: Option<usize>,
     pub train_from_start: bool,
-    /// These three are given for the command's main set.
+    /// These four are given for the command's main set.
     pub labels: Option<PathBuf>,
     images: Option<PathBuf>,
+    masks: Option<PathBuf>,
     split: Option<String>,
 }
 
@@ -32,6 +33,7 @@ impl Reading {
         common.allow_unmatched_names = settings.allow_unmatched_names;
         common.encoding = settings.encoding.unwrap_or_default();
         common.labels_from_zero = settings.labels_from_zero;
+        common.ignore_index = settings.ignore_index;
         common.bgr = settings.bgr;
         common.kind = settings.task_options().labels();
         common.skip_bad = settings.skip_bad;
@@ -44,6 +46,7 @@ impl Reading {
             train_from_start: settings.train_from_start,
             labels: settings.labels.clone(),
             images: settings.images.clone(),
+            masks: settings.masks.clone(),
             split: settings.split.clone(),
         }
     }
@@ -68,6 +71,7 @@ impl Reading {
         let mut options = self.of_any_set(purpose, outputs);
         options.labels.clone_from(&self.labels);
         options.images.clone_from(&self.images);
+        options.masks.clone_from(&self.masks);
         options.split.clone_from(&self.split);
         options
     }

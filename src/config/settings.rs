@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::{defaults, fraction};
 use crate::engine::Device;
 use crate::family::{Scoring, SeedSource, Sizing};
-use crate::model::{CropRounding, Extent, Layout};
+use crate::model::{CropRounding, Extent, Fit, Layout};
 use crate::search::{Changes, Goal, Profile, Strategy};
 use crate::stats::KillTest;
-use crate::task::{OutputKind, TaskKind, TaskOptions};
+use crate::task::{Detector, DetectorOptions, OutputKind, TaskKind, TaskOptions};
 
 const INPUTS: &str = "Inputs";
 const PREPROCESSING: &str = "Preprocessing: the model's input is (pixel / scale - mean) / std";
@@ -56,6 +56,12 @@ pub struct Settings {
     /// The labels of IDX or .npy images, if they cannot be found by name
     #[arg(long, value_name = "FILE", help_heading = INPUTS)]
     pub labels: Option<PathBuf>,
+    /// For a segmenter: the masks of the tests, each named like its photo
+    #[arg(long, value_name = "DIR", help_heading = INPUTS)]
+    pub masks: Option<PathBuf>,
+    /// The value of the pixels of a mask that do not count (default: 255)
+    #[arg(long, value_name = "VALUE", help_heading = INPUTS)]
+    pub ignore_index: Option<u8>,
     /// The folder that a list's paths start from, if it is not found by itself
     #[arg(long, value_name = "DIR", help_heading = INPUTS)]
     pub images: Option<PathBuf>,
@@ -94,6 +100,15 @@ pub struct Settings {
     #[arg(long, value_delimiter = ',', value_name = "VALUES", help_heading = INPUTS)]
     #[arg(allow_hyphen_values = true)]
     pub thresholds: Vec<f64>,
+    /// The layout of a detector's outputs (default: told from their shapes)
+    #[arg(long, value_name = "LAYOUT", help_heading = INPUTS)]
+    pub detector: Option<Detector>,
+    /// The score from which a detection counts (default: that of the layout's authors)
+    #[arg(long, value_name = "SCORE", help_heading = INPUTS)]
+    pub confidence: Option<f64>,
+    /// Of two detections of a class that overlap by more, the less sure is dropped (default: 0.45)
+    #[arg(long, value_name = "IOU", help_heading = INPUTS)]
+    pub nms_iou: Option<f64>,
     /// For regression: the largest error that counts as right
     #[arg(long, value_name = "ERROR", help_heading = INPUTS)]
     pub tolerance: Option<f64>,
@@ -129,7 +144,14 @@ pub struct Settings {
     /// Where a crop starts if it cannot be exactly in the centre (default: even)
     #[arg(long, value_name = "WAY", help_heading = PREPROCESSING)]
     pub crop_rounding: Option<CropRounding>,
-    /// For resizing: nearest, box, bilinear, bicubic or lanczos (default: bilinear)
+    /// How a photo is fitted to a detector or segmenter (default: as by the layout's authors)
+    #[arg(long, value_name = "WAY", help_heading = PREPROCESSING)]
+    pub fit: Option<Fit>,
+    /// The grey level that it is padded with (default: 114)
+    #[arg(long, value_name = "LEVEL", help_heading = PREPROCESSING)]
+    pub pad: Option<u8>,
+    /// For resizing: nearest, box, bilinear, bicubic, lanczos, or linear as in OpenCV (default:
+    /// bilinear, or linear for a detector)
     #[arg(long, help_heading = PREPROCESSING)]
     pub filter: Option<String>,
     /// The order of the input's axes (default: read from the model)
@@ -332,12 +354,18 @@ impl Settings {
         self.recipe.is_some() || self.retrain.is_some()
     }
 
-    pub(super) fn task_options(&self) -> TaskOptions {
+    pub(crate) fn task_options(&self) -> TaskOptions {
         let thresholds = self.threshold.iter().chain(&self.thresholds);
         TaskOptions {
             kind: self.task,
             tolerance: self.tolerance,
             thresholds: thresholds.map(|&value| value as f32).collect(),
+            detector: DetectorOptions {
+                detector: self.detector,
+                confidence: self.confidence,
+                nms_iou: self.nms_iou,
+            },
+            has_masks: self.masks.is_some(),
         }
     }
 

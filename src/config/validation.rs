@@ -1,7 +1,10 @@
 //! Refuses settings that no input could make right.
 
+use mutaug_datasets::LabelKind;
+
 use super::settings::Settings;
 use crate::family::SeedSource;
+use crate::search::{Profile, Strategy};
 use crate::{Error, Result};
 
 /// No model takes larger images, and a larger size is more likely a slip than a wish.
@@ -23,6 +26,7 @@ pub fn validate(settings: &Settings) -> Result<()> {
     validate_preprocessing(settings)?;
     validate_numbers(settings)?;
     validate_harm(settings)?;
+    validate_parts(settings)?;
     validate_combinations(settings)
 }
 
@@ -189,10 +193,76 @@ fn validate_combinations(settings: &Settings) -> Result<()> {
     // A set could only be misread under flags that contradict each other.
     let task = settings.task_options();
     task.labels()
+        .filter(|labels| !labels.has_places())
         .map(|labels| task.task(labels))
         .transpose()
         .map_err(Error::Input)?;
     Ok(())
+}
+
+/// The flags for detectors and segmenters, and those that are not for them.
+fn validate_parts(settings: &Settings) -> Result<()> {
+    let labels = settings.task_options().labels();
+    let is_share = |value: &f64| *value > 0.0 && *value <= 1.0;
+    require(
+        settings
+            .confidence
+            .iter()
+            .all(|own| is_share(own) && *own < 1.0)
+            && settings.nms_iou.iter().all(is_share),
+        "--confidence and --nms-iou must be between 0 and 1",
+    )?;
+    let for_detectors =
+        settings.detector.is_some() || settings.confidence.is_some() || settings.nms_iou.is_some();
+    require(
+        !for_detectors || labels == Some(LabelKind::Boxes),
+        "--detector, --confidence and --nms-iou are for a detector, and tests with boxes",
+    )?;
+    require(
+        settings.masks.is_none() || labels == Some(LabelKind::Mask),
+        "--masks is for --task segment",
+    )?;
+    if !labels.is_some_and(LabelKind::has_places) {
+        return require(
+            settings.fit.is_none() && settings.pad.is_none(),
+            "--fit and --pad are for detectors and segmenters; use --resize and --crop",
+        );
+    }
+    let has_instances = settings.healthy.is_some() || settings.mutants.is_some();
+    let trains =
+        settings.train.is_some() || settings.recipe.is_some() || settings.retrain.is_some();
+    let unfit = [
+        (settings.crop.is_some(), "--crop"),
+        (settings.tolerance.is_some(), "--tolerance"),
+        (!settings.thresholds.is_empty(), "--thresholds"),
+        (
+            settings.threshold.is_some() && labels == Some(LabelKind::Boxes),
+            "--threshold",
+        ),
+        (
+            trains || has_instances,
+            "a retrained model (--train, --recipe, --retrain, --healthy or --mutants)",
+        ),
+        (settings.from.is_some(), "--from"),
+        (settings.second_opinion.is_some(), "--second-opinion"),
+        (
+            settings.strategy == Some(Strategy::Metis),
+            "--strategy metis",
+        ),
+        (
+            !matches!(
+                settings.profile,
+                None | Some(Profile::Auto | Profile::Scenes | Profile::Appearance)
+            ),
+            "that --profile",
+        ),
+    ];
+    match unfit.into_iter().find(|&(is_given, _)| is_given) {
+        Some((_, what)) => Err(Error::Input(format!(
+            "{what} is not for detectors or segmenters; leave it out"
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn is_positive(value: &f64) -> bool {

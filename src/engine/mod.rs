@@ -29,7 +29,7 @@ pub use device::{Device, DeviceChoice, Engine};
 #[cfg(test)]
 pub use ensemble::Ensemble;
 pub use features::{FeatureRow, Features, ImageKey, Images};
-pub use outputs::Outputs;
+pub use outputs::{Outputs, Upstream};
 pub use sides::{SideInputs, Sides};
 pub use survey::{DeviceTrial, Devices, Rates, survey};
 pub use trial::Activity;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use mutaug_datasets::{Dataset, Image, LabelKind};
+use mutaug_datasets::{Dataset, Image};
 use serde::{Deserialize, Serialize};
 
 use super::pool_basis::PoolBasis;
@@ -11,6 +11,7 @@ use crate::model::{Graph, Model, onnx};
 use crate::observer::{Muted, Observer, RunLog};
 use crate::pool::PoolImage;
 use crate::subject::{OriginalPredictions, Subject, Tests};
+use crate::task::answers_of;
 use crate::validity::Seed;
 use crate::{Error, Result};
 
@@ -99,7 +100,7 @@ impl Inputs {
         let options = onnx::ReadOptions {
             output: self.output_name.clone(),
             image: Some(self.subject.view.preprocessing.size),
-            is_regression: self.subject.task.kind().labels() == LabelKind::Target,
+            answers: answers_of(Some(self.subject.task.kind().labels())),
         };
         let model = onnx::read(path, &options)?;
 

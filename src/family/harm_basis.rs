@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mutaug_datasets::Label;
+use mutaug_datasets::{Dataset, Label};
 
 use super::context::Context;
 use crate::Result;
@@ -102,12 +102,13 @@ impl Context<'_> {
     }
 
     pub fn untested_classes(&self) -> Vec<usize> {
-        untested_classes(self.tests().real_part().labels(), self.subject().classes())
+        untested_classes(&self.tests().real_part(), self.subject().classes())
     }
 }
 
-/// Those of a model's `classes` that none of the `labels` has.
-pub fn untested_classes(labels: &[Label], classes: Option<usize>) -> Vec<usize> {
-    let tested = BTreeSet::from_iter(labels.iter().flat_map(Label::classes));
+/// Those of a model's `classes` that none of the `tests` has, and that they do not ignore.
+pub fn untested_classes(tests: &Dataset, classes: Option<usize>) -> Vec<usize> {
+    let mut tested = BTreeSet::from_iter(tests.labels().iter().flat_map(Label::classes).copied());
+    tested.extend(tests.ignored_value().map(usize::from));
     Vec::from_iter((0..classes.unwrap_or(0)).filter(|class| !tested.contains(class)))
 }

@@ -24,7 +24,10 @@ impl KillRule {
         let log = &context.log;
         log.stage(stage::MEASURING_NOISE, 0);
         let (subject, tests) = (context.subject(), &context.tests().real_part());
-        let deviation = real.deviation as f32;
+        let deviation = match subject.task.parts() {
+            Some(_) => context.predictions.deviation_of_stakes(),
+            None => real.deviation as f32,
+        };
         let rounding = Rounding::harmless(subject, tests, deviation, context.random_seed, log)?;
         subject.task.check_noise(rounding.noise)?;
         Ok(Self {

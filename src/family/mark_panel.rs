@@ -146,10 +146,10 @@ impl<'a> MarkPanel<'a> {
     pub fn passed_by_setters(&self, mut images: Vec<GeneratedTest>) -> Result<Vec<GeneratedTest>> {
         let mutants = Vec::from_iter(self.setters.iter().map(|scored| &scored.mutant));
         let (framed, log) = (as_tests(&images), &self.context.muted());
-        let margins = self
-            .context
-            .subject()
-            .margins_of(&mutants, Tests::Framed(&framed), log)?;
+        let margins =
+            self.context
+                .subject()
+                .margins_of(&mutants, Tests::Framed(&framed), 0.0, log)?;
         let mut are_passed = (0..images.len()).map(|at| margins.iter().all(|own| own[at] > 0.0));
         images.retain(|_| are_passed.next() == Some(true));
         Ok(images)

@@ -40,6 +40,8 @@ impl SearchOptions {
     pub fn size(&self, subject: &Subject) -> SearchSize {
         let size = SearchSize::new(self.sizing.budget(subject));
         match self.transforms.changes {
+            // Shrinking holds on to one margin.
+            Changes::Least if subject.task.parts().is_some() => size.without_shrinking(),
             Changes::Least => size,
             Changes::Full => size.bold(),
         }
@@ -82,7 +84,7 @@ impl<'a> SearchSetup<'a> {
         let inputs = &context.inputs;
         log.stage(stage::CALIBRATING_GATE, 0);
         let gate = Gate::calibrate(&inputs.subject, &inputs.tests)?.with_checks(&options.checks);
-        if gate.skips_class_check() {
+        if gate.skips_class_check() && inputs.subject.task.parts().is_none() {
             log.note(
                 "The gate's class check is skipped for regression, and for classes with under five \
                  tests. Look at the new images' labels with care.",

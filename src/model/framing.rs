@@ -8,6 +8,9 @@ use super::extent::Extent;
 /// Keeps a mistaken `--resize`, or a very thin image, from asking for too much memory.
 const MAX_RESIZED_PIXELS: usize = 1 << 26;
 
+/// The grey that YOLO's authors pad with.
+pub const USUAL_PAD: u8 = 114;
+
 /// Where a centre crop starts if an odd number of pixels is left over.
 #[derive(
     Clone,
@@ -31,13 +34,58 @@ pub enum CropRounding {
     Down,
 }
 
-/// Resizing and a centre crop, with torchvision's arithmetic.
+/// How a photo is brought to the size of a model whose shape it does not have.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Fit {
+    /// Each side is resized by itself.
+    #[default]
+    Stretch,
+    /// It keeps its shape, and is padded on both sides, as by Ultralytics.
+    Letterbox,
+    /// It keeps its shape, and is padded below or to the right, as by YOLOX.
+    Corner,
+}
+
+/// Where a photo lies in the model's input. An axis is 0 for the rows, and 1 for the columns.
+#[derive(Clone, Copy)]
+pub struct Placement {
+    scale: [f32; 2],
+    start: [f32; 2],
+}
+
+impl Placement {
+    pub fn in_input(self, axis: usize, in_photo: f32) -> f32 {
+        in_photo * self.scale[axis] + self.start[axis]
+    }
+
+    pub fn in_photo(self, axis: usize, in_input: f32) -> f32 {
+        (in_input - self.start[axis]) / self.scale[axis]
+    }
+}
+
+/// Resizing, and then a centre crop with torchvision's arithmetic, or else padding.
 #[derive(Clone, Copy, Debug)]
 pub struct Framing {
     pub resize: Option<Extent>,
     pub crop: Option<Extent>,
     pub crop_rounding: CropRounding,
     pub filter: Filter,
+    pub fit: Fit,
+    /// The grey level of the padding.
+    pub pad: u8,
     /// A new image is saved at no more than this multiple of the size that it is resized to.
     pub photo_scale: usize,
 }
@@ -47,11 +95,49 @@ impl Framing {
     pub fn resized(&self, [height, width]: [usize; 2]) -> [usize; 2] {
         match self.resize {
             None => [height, width],
+            Some(extent) if self.fit != Fit::Stretch => {
+                self.fitted([height, width], extent.sides())
+            }
             Some(Extent::Exact(size)) => size,
             Some(Extent::Side(side)) => {
                 let shorter = height.min(width);
                 [side * height / shorter, side * width / shorter]
             }
+        }
+    }
+
+    /// The largest size in the shape of the `original` within the `frame`, rounded as the authors of
+    /// each fit do.
+    fn fitted(&self, original: [usize; 2], frame: [usize; 2]) -> [usize; 2] {
+        let [down, across] = [0, 1].map(|axis| frame[axis] as f64 / original[axis] as f64);
+        let sides = original.map(|side| side as f64 * down.min(across));
+        sides.map(|side| {
+            if self.fit == Fit::Letterbox {
+                side.round_ties_even()
+            } else {
+                side
+            }
+            .max(1.0) as usize
+        })
+    }
+
+    /// The size after padding, and where an image that is `resized` starts in that.
+    pub(super) fn padding(&self, resized: [usize; 2]) -> Option<([usize; 2], [usize; 2])> {
+        let frame = self.resize.filter(|_| self.fit != Fit::Stretch)?.sides();
+        let before = |axis: usize| match self.fit {
+            Fit::Letterbox => (frame[axis] - resized[axis]) / 2,
+            _ => 0,
+        };
+        Some((frame, [before(0), before(1)]))
+    }
+
+    /// For a framing without a crop.
+    pub fn placement(&self, original: [usize; 2]) -> Placement {
+        let resized = self.resized(original);
+        let start = self.padding(resized).map_or([0; 2], |(_, start)| start);
+        Placement {
+            scale: [0, 1].map(|axis| resized[axis] as f32 / original[axis] as f32),
+            start: start.map(|own| own as f32),
         }
     }
 
@@ -62,6 +148,9 @@ impl Framing {
             return Err(format!(
                 "--resize would make it {height}x{width}, which is too large"
             ));
+        }
+        if let Some((frame, _)) = self.padding([height, width]) {
+            return Ok(frame);
         }
         let Some(crop) = self.crop else {
             return Ok([height, width]);
@@ -92,7 +181,7 @@ impl Framing {
 
     /// A seed at the size in which the images made from it are saved.
     pub fn at_saved_size(&self, image: Image) -> Image {
-        if self.photo_scale == 1 {
+        if self.photo_scale == 1 && self.fit == Fit::Stretch {
             return self.resize(image);
         }
         let own = [image.height, image.width];

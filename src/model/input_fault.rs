@@ -23,6 +23,8 @@ pub enum InputFault {
     Stretch { factor: f32 },
     /// Fits the whole image inside the model's size, with black bars.
     Letterbox,
+    /// Pads with this grey `level`.
+    Pad { level: u8 },
     /// Crops at these shares of the way down and to the right. The centre is at 0.5.
     CropAt { down: f32, right: f32 },
     /// Moves the crop by this many pixels.
@@ -70,8 +72,9 @@ impl Resizer {
 struct Geometry {
     resampler: Resampler,
     resized: [usize; 2],
-    /// The crop's first pixel. What lies outside the resized image is black.
+    /// The crop's first pixel. What lies outside the resized image has the level `pad`.
     corner: [isize; 2],
+    pad: u8,
     crop: [usize; 2],
 }
 
@@ -155,7 +158,9 @@ impl InputFault {
             _ => Resampler::new(original, resized, view.framing.filter),
         };
         let spare = [0, 1].map(|axis| resized[axis] as isize - crop[axis] as isize);
+        let padding = view.framing.padding(resized).map(|(_, start)| start);
         let [top, left] = [0, 1].map(|axis| match spare[axis] {
+            _ if let Some(start) = padding => -(start[axis] as isize),
             0.. => view.framing.crop_start(resized[axis], crop[axis]) as isize,
             shortfall => shortfall / 2,
         });
@@ -171,6 +176,10 @@ impl InputFault {
             resampler,
             resized,
             corner,
+            pad: match self {
+                Self::Pad { level } => level,
+                _ => view.framing.pad,
+            },
             crop,
         }
     }
@@ -200,7 +209,7 @@ impl Geometry {
         let channels = image.channels;
         let resized = self.resampler.apply(image).pixels;
         let [height, width] = self.crop;
-        let mut pixels = vec![0; height * width * channels];
+        let mut pixels = vec![self.pad; height * width * channels];
         for (pixel, source) in pixels.chunks_exact_mut(channels).zip(self.sources()) {
             if let Some(source) = source {
                 pixel.copy_from_slice(&resized[source * channels..][..channels]);
@@ -292,6 +301,8 @@ mod tests {
                 crop: Some(Extent::Side(6)),
                 filter: Filter::Bilinear,
                 photo_scale: 1,
+                fit: Default::default(),
+                pad: 0,
             },
             preprocessing: Preprocessing::unit([6, 6, 3]),
         }

@@ -12,8 +12,36 @@ pub struct Model {
     pub head: Head,
     pub input: Port,
     pub output: Port,
+    /// The outputs that lie one after another in that, if the file has several. All their lengths
+    /// are fixed.
+    pub joined: Vec<Port>,
     /// The LSTM and GRU layers, which are unrolled in the graph.
     pub recurrent: Vec<Recurrent>,
+}
+
+impl Model {
+    /// The name of each of the file's outputs, and its shape for one image.
+    pub fn output_shapes(&self) -> Vec<(String, Vec<usize>)> {
+        if self.joined.is_empty() {
+            let shape = self.graph.nodes[self.graph.output].shape.clone();
+            return vec![(self.output.name.clone(), shape)];
+        }
+        Vec::from_iter(
+            self.joined
+                .iter()
+                .map(|port| (port.name.clone(), port.fixed_lengths())),
+        )
+    }
+}
+
+impl Port {
+    pub fn fixed_lengths(&self) -> Vec<usize> {
+        let fixed = self.dims.iter().filter_map(|dim| match dim {
+            Dim::Fixed(length) => Some(*length),
+            Dim::Named(_) => None,
+        });
+        fixed.collect()
+    }
 }
 
 /// An input or output as the model declares it.

@@ -32,6 +32,13 @@ impl View {
         if [image.height, image.width] == [height, width] {
             return Ok(image.pixels);
         }
+        if let Some(rows) = self.padded_rows([image.height, image.width]) {
+            let mut padded = vec![self.framing.pad; self.preprocessing.input_size()];
+            for (row, pixels) in rows.zip(image.pixels.chunks_exact(image.width * channels)) {
+                padded[row].copy_from_slice(pixels);
+            }
+            return Ok(padded);
+        }
         let mut cropped = Vec::with_capacity(self.preprocessing.input_size());
         for row in self.crop_rows([image.height, image.width]) {
             cropped.extend_from_slice(&image.pixels[row]);
@@ -70,7 +77,9 @@ impl View {
         let resized = self.framing.resized(original);
 
         // The steps of `frame`, from the last to the first.
-        if resized != [height, width] {
+        if let Some(rows) = self.padded_rows(resized) {
+            gradient = rows.flat_map(|row| &gradient[row]).copied().collect();
+        } else if resized != [height, width] {
             gradient = self.uncropped_gradient(resized, &gradient);
         }
         if resized != original {
@@ -113,6 +122,16 @@ impl View {
         whole
     }
 
+    /// Where each row of an image that is `resized` lies among the model's pixels, if it is padded.
+    fn padded_rows(&self, resized: [usize; 2]) -> Option<impl Iterator<Item = Range<usize>>> {
+        let [_, width, channels] = self.preprocessing.size;
+        let (_, [top, left]) = self.framing.padding(resized)?;
+        Some((top..top + resized[0]).map(move |row| {
+            let start = (row * width + left) * channels;
+            start..start + resized[1] * channels
+        }))
+    }
+
     /// Where each row of the crop lies in an image of this height and width.
     fn crop_rows(
         &self,
@@ -144,6 +163,8 @@ mod tests {
                 crop: Some(Extent::Side(6)),
                 filter: Filter::Bilinear,
                 photo_scale: 1,
+                fit: Default::default(),
+                pad: 0,
             },
             preprocessing: Preprocessing {
                 bgr: true,

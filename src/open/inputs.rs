@@ -6,6 +6,7 @@ use mutaug_datasets::Dataset;
 
 use super::generated::with_images_of_its_run;
 use super::model::{frozen_features, model_for_set, read_model, task_for};
+use super::places;
 use super::sets::{self, check_labels};
 use super::soundness::require_sound_setup;
 use super::work::{Load, work_of};
@@ -91,9 +92,12 @@ pub fn inputs_with(
 ) -> Result<Inputs> {
     let path = options.model_path()?;
     let model = model_for_tests(options, path, options.tests_path()?)?;
-    let tests = open_tests(Some(model.graph.output_size()))?;
+    let with_parts = places::task_of(options, &model)?;
+    let outputs = model.graph.output_size();
+    let classes = with_parts.as_ref().and_then(|task| task.classes(outputs));
+    let tests = open_tests(classes.or(Some(outputs)))?;
     if options.mutants.goal == Goal::Classes && tests.labels()[0].class().is_none() {
-        let rule = "--goal classes does not apply to regression, or to several labels for an image";
+        let rule = "--goal classes is for images that have one class each";
         return Err(Error::Input(rule.into()));
     }
     let view = options.model.view_for(&model, &tests, path)?;
@@ -102,11 +106,13 @@ pub fn inputs_with(
     engine
         .check_inference(&model.graph)
         .map_err(|cause| Error::file(path, cause))?;
-    let mut subject = Subject::new(engine, model, view, &*task_for(options, &tests)?);
+    let task = with_parts.map_or_else(|| task_for(options, &tests), Ok)?;
+    let mut subject = Subject::new(engine, model, view, &*task);
     check_labels(&subject, &tests)?;
     // An image that cannot be brought to the model's size should be refused at once.
     subject.frame(&tests, 0)?;
     subject.fit_task(&tests, options.model.output_kind, path)?;
+    places::fit_task(options, &mut subject, &tests)?;
     Ok(Inputs {
         subject,
         tests,

@@ -4,6 +4,7 @@ mod generated;
 mod inputs;
 mod model;
 mod model_config;
+mod places;
 mod pool;
 mod second_opinion;
 mod sets;

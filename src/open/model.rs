@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use mutaug_datasets::{Dataset, LabelKind};
+use mutaug_datasets::Dataset;
 
 use crate::config::{Extension, FamilyOptions, Options, Retraining};
 use crate::engine::{Engine, Features};
 use crate::model::{Backbone, Model, onnx};
-use crate::task::Task;
+use crate::task::{Task, answers_of};
 use crate::train::Recipe;
 use crate::{Error, Result};
 
@@ -17,7 +17,7 @@ pub fn read_model(options: &Options, path: &Path, image: Option<[usize; 3]>) -> 
     let reading = onnx::ReadOptions {
         output: options.model.output.clone(),
         image,
-        is_regression: options.task.labels() == Some(LabelKind::Target),
+        answers: answers_of(options.task.labels()),
     };
     onnx::read(path, &reading)
 }

@@ -38,7 +38,9 @@ pub fn pool(options: &Options, inputs: &Inputs, observer: &dyn Observer) -> Resu
             "Left out {count} of the pool's images, which mutaug has generated."
         ));
     }
-    check_labels(&inputs.subject, &set)?;
+    if inputs.subject.task.parts().is_none() {
+        check_labels(&inputs.subject, &set)?;
+    }
     for note in set.notes() {
         observer.note(&format!("In the pool: {note}"));
     }
@@ -106,6 +108,10 @@ fn is_part_of(train: &Dataset, pool: &Dataset) -> bool {
 
 /// Surveys the pool, if the `options` name one, and gives the `context` a sample of it.
 pub fn add_pool(options: &Options, context: &mut Context) -> Result<()> {
+    if options.pool.path.is_some() && context.subject().task.parts().is_some() {
+        let rule = "for a detector, --pool is for `verify` alone, and a segmenter takes none; leave it out here";
+        return Err(Error::Input(rule.into()));
+    }
     let Some(pool) = pool(options, &context.inputs, &context.log)? else {
         return Ok(());
     };

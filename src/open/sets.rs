@@ -62,6 +62,10 @@ pub fn check_labels(subject: &Subject, set: &Dataset) -> Result<()> {
             _ if label.kind() != task.labels() => {
                 format!("its label {label} is none for --task {}", task.name())
             }
+            Some(&class) if class >= classes && label.mask().is_some() => format!(
+                "its mask has the value {class}, and the model has {classes} classes, numbered \
+                 from 0; if such pixels do not count, give --ignore-index {class}"
+            ),
             Some(&class) if class >= classes => format!(
                 "its label {class} is out of range: the model has {classes} classes, \
                  numbered from 0"

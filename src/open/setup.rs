@@ -4,7 +4,7 @@ use std::path::Path;
 
 use mutaug_datasets::parse_class_names;
 
-use super::model_config;
+use super::{model_config, places};
 use crate::Result;
 use crate::config::{Extensions, Options, Settings, Setup};
 use crate::model::onnx;
@@ -77,6 +77,8 @@ fn complete(settings: &Settings) -> Result<(Settings, Setup)> {
         completed.mean = Vec::from_iter((lowest < 0.0).then_some(f64::from(-lowest)));
         record(&mut setup, &completed, FROM_MODEL);
     }
+    places::complete(&mut completed, &declarations, model)?;
+    record(&mut setup, &completed, FROM_MODEL);
     Ok((completed, setup))
 }
 
@@ -100,6 +102,8 @@ fn record(setup: &mut Setup, settings: &Settings, source: &str) {
         ("crop", settings.crop.is_some()),
         ("crop-rounding", settings.crop_rounding.is_some()),
         ("filter", settings.filter.is_some()),
+        ("fit", settings.fit.is_some()),
+        ("pad", settings.pad.is_some()),
         ("scale", settings.scale.is_some()),
         ("mean", !settings.mean.is_empty()),
         ("std", !settings.std.is_empty()),

@@ -27,9 +27,9 @@ pub fn require_sound_setup(options: &Options, context: &Context) -> Result<()> {
             predictions.better_preprocessing(subject, tests, Suspicion::MayBeRight)?
     {
         return Err(Error::NearChance(format!(
-            "the model is right on {:.1}% of the tests, and its preprocessing is probably \
-                 wrong. {} Give those flags or, if your own are right, --confirm-setup.",
-            100.0 * predictions.accuracy(),
+            "the model {}, and its preprocessing is probably wrong. {} Give those flags or, if \
+             your own are right, --confirm-setup.",
+            predictions.in_words(subject, ""),
             remedy.advice
         )));
     }

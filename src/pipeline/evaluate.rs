@@ -50,10 +50,17 @@ pub fn evaluate(
     let harm = Harm::measure(run, generated, &responses)?;
     let mut kills = BaselineKills::default();
     if run.search_setup.is_some() {
-        let panel = mark_panel(run, |id| harm.as_ref()?.drops.get(id).copied())?;
-        outcomes.marks = Some(panel.with(&images)?);
-        let gate = results.report.scores.gate.insert(GateScores::default());
-        kills = score_baselines(run, count, &mut evaluations, &panel, gate)?;
+        let mut marks = None;
+        // Pass marks count whole images that are right.
+        if run.context.subject().task.parts().is_none() {
+            let panel = mark_panel(run, |id| harm.as_ref()?.drops.get(id).copied())?;
+            outcomes.marks = Some(panel.with(&images)?);
+            marks = Some((
+                panel,
+                results.report.scores.gate.insert(GateScores::default()),
+            ));
+        }
+        kills = score_baselines(run, count, &mut evaluations, marks)?;
     }
     for (family, mut evaluation) in evaluations {
         if family.kind() == Family::PreTraining {
@@ -104,14 +111,13 @@ pub(super) fn mark_panel<'a>(
     MarkPanel::new(run.context, &mutants, run.mark_basis(), Role::HeldOut)
 }
 
-/// Makes the baselines, of `count` images each, and enters their scores in the `evaluations` and the
-/// `gate`.
+/// Makes the baselines, of `count` images each, and enters their scores in the `evaluations`, and
+/// beside those of the pass `marks`.
 pub(super) fn score_baselines(
     run: &PreparedRun,
     count: usize,
     evaluations: &mut [(&dyn MutantFamily, Evaluation)],
-    panel: &MarkPanel,
-    gate: &mut GateScores,
+    mut marks: Option<(MarkPanel, &mut GateScores)>,
 ) -> Result<BaselineKills> {
     let search = run.search(Phase::Baselines)?;
     let mut kills = BaselineKills::default();
@@ -122,7 +128,9 @@ pub(super) fn score_baselines(
         evaluation.scores.boundary_after = result.score;
         kills.boundary.get_or_insert_default().extend(result.kills);
     }
-    gate.boundary_after = panel.caught_with(&boundary)?;
+    if let Some((panel, gate)) = &mut marks {
+        gate.boundary_after = panel.caught_with(&boundary)?;
+    }
     drop(boundary);
 
     let budget = run.options.search.sizing.budget(search.subject);
@@ -140,7 +148,7 @@ pub(super) fn score_baselines(
                 largest_gain = largest_gain.max(after - before);
             }
         }
-        if kills.random.is_empty() {
+        if let Some((panel, gate)) = marks.as_mut().filter(|_| kills.random.is_empty()) {
             gate.random_after = panel.caught_with(&images)?;
         }
         kills.random.push(of_draw);

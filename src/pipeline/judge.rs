@@ -91,7 +91,12 @@ impl<'a> FrozenRun<'a> {
         })?;
         outcomes.marks = Some(panel.with(images)?);
         let mut gate = GateScores::default();
-        score_baselines(run, images.len(), &mut evaluations, &panel, &mut gate)?;
+        score_baselines(
+            run,
+            images.len(),
+            &mut evaluations,
+            Some((panel, &mut gate)),
+        )?;
         report.scores.gate = has_marks.then_some(gate);
         for (family, evaluation) in evaluations {
             report.add_family(family.kind(), evaluation);

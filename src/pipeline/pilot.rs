@@ -26,7 +26,7 @@ pub struct Pilot<'a> {
     pub context: &'a Context<'a>,
     pub drawn: &'a [Drawn],
     /// Present if scoring is adaptive.
-    pub order: Option<&'a TestOrder<'a>>,
+    pub order: Option<&'a TestOrder>,
     pub kill_margin: f32,
     pub graded: usize,
     pub probed_per_fault: usize,

@@ -68,7 +68,7 @@ pub struct Planned<'a> {
     /// Never `auto`.
     pub scoring: Scoring,
     /// The order in which adaptive scoring takes the tests.
-    pub order: TestOrder<'a>,
+    pub order: TestOrder,
     /// Absent for a run that only scores. It has no healthy guides yet.
     pub setup: Option<SearchSetup<'a>>,
     /// The number of graded images.

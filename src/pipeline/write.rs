@@ -104,6 +104,9 @@ impl ReportBuilder {
             log.note(&note);
         }
         self.expected.set_failures(&self.report, outcomes)?;
+        if let Some(record) = &mut self.expected.photos {
+            record.add_images(run.context, generated.judged())?;
+        }
 
         log.stage(stage::WRITING, 0);
         let mut mutants = Vec::new();
@@ -212,7 +215,7 @@ impl ReportBuilder {
 
 /// What the model does on the original tests. The set's digest is replaced if images are added.
 fn expectations(run: &PreparedRun) -> Result<Expectations> {
-    let mut expected = Expectations::of(&run.context.predictions, run.rule.rounding.noise);
+    let mut expected = Expectations::of(run.context, run.rule.rounding.noise);
     expected.set = Some(set_digest(run.context.tests())?);
     for graph in run.healthy.guides.iter().chain(&run.healthy.screens) {
         expected.add_guide(graph);

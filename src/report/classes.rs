@@ -6,6 +6,7 @@ use super::{ClassReport, Report};
 use crate::family::{Context, Family};
 use crate::stats::share;
 use crate::subject::{class_names, classes_in_words};
+use crate::task::qualities;
 
 /// A sentence on the classes with these `names`, if there are any.
 pub fn without_tests(names: &[String]) -> Option<String> {
@@ -25,17 +26,21 @@ pub fn classes_before(context: &Context, report: &Report) -> Vec<ClassReport> {
         }
     }
 
+    let own_measures = qualities(&predictions.tallies);
     let mut classes = Vec::new();
     for (index, members) in tests_by_class {
         let rivals = members.iter().map(|&test| predictions.rivals[test]);
+        let own_measure = own_measures.get(&index).copied();
+        let share_right = share(members.iter().map(|&test| predictions.right[test]));
         let mutants = report.counted(Family::PostTraining);
         classes.push(ClassReport {
             index,
             name: class_names(&[index], tests).concat(),
             tests: members.len(),
             generated: 0,
-            accuracy: share(members.iter().map(|&test| predictions.right[test])).unwrap_or(0.0),
-            nearest: commonest(rivals.collect()),
+            accuracy: own_measure.or(share_right).unwrap_or(0.0),
+            // A photo with many parts has no one class that it is nearest to.
+            nearest: own_measure.map_or_else(|| commonest(rivals.collect()), |_| index),
             before: share(mutants.map(|mutant| mutant.classes_before.contains(&index))),
             after: None,
         });

@@ -13,14 +13,16 @@ use serde::{Deserialize, Serialize};
 pub enum LabelValue {
     /// A class index or a regression target.
     Number(f64),
-    /// The class indices of an image with several labels.
+    /// The class indices of an image with several labels, with boxes or with a mask.
     Classes(Vec<usize>),
 }
 
 impl From<&Label> for LabelValue {
     fn from(label: &Label) -> Self {
         match label {
-            Label::Tags(tags) => Self::Classes(tags.to_vec()),
+            Label::Tags(_) | Label::Boxes(_) | Label::Mask(_) => {
+                Self::Classes(label.classes().to_vec())
+            }
             // Going through text keeps the digits that a target was written with.
             _ => Self::Number(label.to_string().parse().unwrap_or_default()),
         }

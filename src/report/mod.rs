@@ -11,6 +11,7 @@ mod judgement;
 mod label;
 pub(crate) mod markup;
 mod outside;
+mod overlay;
 mod pool;
 mod rescore;
 mod reviews;
@@ -32,6 +33,7 @@ pub use harm::HarmReport;
 pub use image::ImageReport;
 pub use label::LabelValue;
 pub use outside::{Admission, JudgedImage, Judgement};
+pub(crate) use overlay::with_label;
 pub use pool::PoolReport;
 pub(crate) use rescore::rescore;
 pub use reviews::CarryReport;
@@ -40,7 +42,7 @@ pub use verification::{
     Accuracies, Decision, EstimateBasis, FailedTest, ModelRecord, PoolComparison, ReleaseCheck,
     ReleaseRule, Resemblance, TestChanges, TestGroup, TestKind, Verification,
 };
-pub(crate) use verification::{Provenance, Question, Questions, loss_in_words};
+pub(crate) use verification::{PhotoNotes, Provenance, Question, Questions, loss_in_words};
 pub use wrong_tests::WrongTest;
 
 pub use crate::config::{Extension, ExtensionKind};
@@ -53,6 +55,7 @@ pub use crate::mutate::{FaultKind, Role};
 pub use crate::observer::Timing;
 pub use crate::search::ImagePurpose;
 pub use crate::stats::{Comparison, Verdict};
+pub use crate::task::{PartError, PartErrorKind, PartSize};
 pub use crate::validity::Figures;
 
 use crate::config::Options;
@@ -168,7 +171,7 @@ pub struct ModelReport {
     /// A SHA-256 of its operators and weights. Older runs have one of its convolutions and dense
     /// layers alone.
     pub digest: String,
-    /// On the original tests.
+    /// On the original tests. It is the AP50 of a detector, and the mIoU of a segmenter.
     pub accuracy: f64,
     /// What it says of an image. Older runs lack it.
     #[serde(default)]

@@ -10,9 +10,12 @@ const LINE: RasterHeight = RasterHeight::Size16;
 // Lengths in pixels.
 /// Five times the side of a digit.
 const IMAGE_SIDE: usize = 140;
+/// Large enough for the names on a photo's boxes.
+pub const PHOTO_SIDE: usize = 400;
+pub const LINE_HEIGHT: usize = LINE.val();
 const GAP_WITHIN_CELL: usize = 2;
 const GAP: usize = 14;
-const CHARACTER_WIDTH: usize = get_raster_width(WEIGHT, LINE);
+pub const CHARACTER_WIDTH: usize = get_raster_width(WEIGHT, LINE);
 
 /// Images side by side, under some lines of text.
 pub struct Cell<'a> {
@@ -21,11 +24,16 @@ pub struct Cell<'a> {
 }
 
 pub fn draw(cells: &[Cell], columns: usize) -> Image {
+    draw_at(cells, columns, IMAGE_SIDE)
+}
+
+/// With this longer `side` for each image.
+pub fn draw_at(cells: &[Cell], columns: usize, side: usize) -> Image {
     let most = |count: fn(&Cell) -> usize| cells.iter().map(count).max().unwrap_or(0);
     let caption_height = LINE.val() * most(|cell| cell.caption.len()) + GAP_WITHIN_CELL;
-    let cell_width = (IMAGE_SIDE + GAP_WITHIN_CELL) * most(|cell| cell.images.len());
+    let cell_width = (side + GAP_WITHIN_CELL) * most(|cell| cell.images.len());
     let images = cells.iter().flat_map(|cell| &cell.images);
-    let image_height = images.map(|image| scaled_size(image)[0]).max();
+    let image_height = images.map(|image| scaled_size(image, side)[0]).max();
     let cell_height = caption_height + image_height.unwrap_or(0);
 
     let width = GAP + (cell_width + GAP) * cells.len().min(columns);
@@ -44,29 +52,37 @@ pub fn draw(cells: &[Cell], columns: usize) -> Image {
             write(&mut sheet, left, top + nth * LINE.val(), &line);
         }
         for (nth, image) in cell.images.iter().enumerate() {
-            let left = left + nth * (IMAGE_SIDE + GAP_WITHIN_CELL);
-            paste(&mut sheet, left, top + caption_height, image);
+            let left = left + nth * (side + GAP_WITHIN_CELL);
+            paste(&mut sheet, left, top + caption_height, &scaled(image, side));
         }
     }
     sheet
 }
 
 /// The height and width of an image on the sheet.
-fn scaled_size(image: &Image) -> [usize; 2] {
+fn scaled_size(image: &Image, side: usize) -> [usize; 2] {
     let longest = image.height.max(image.width);
-    [image.height, image.width].map(|side| (side * IMAGE_SIDE / longest).max(1))
+    [image.height, image.width].map(|own| (own * side / longest).max(1))
 }
 
-fn paste(sheet: &mut Image, left: usize, top: usize, image: &Image) {
+/// In colour, and with this longer `side`.
+pub fn scaled(image: &Image, side: usize) -> Image {
     // Small images keep their sharp pixels.
-    let filter = if 2 * image.height.max(image.width) <= IMAGE_SIDE {
+    let filter = if 2 * image.height.max(image.width) <= side {
         Filter::Nearest
     } else {
         Filter::Bicubic
     };
-    let scaled = Resampler::new([image.height, image.width], scaled_size(image), filter)
-        .apply(image)
-        .with_channels(3);
+    Resampler::new(
+        [image.height, image.width],
+        scaled_size(image, side),
+        filter,
+    )
+    .apply(image)
+    .with_channels(3)
+}
+
+fn paste(sheet: &mut Image, left: usize, top: usize, scaled: &Image) {
     for (row, pixels) in scaled.pixels.chunks_exact(3 * scaled.width).enumerate() {
         part_of_row(sheet, left, top + row, scaled.width).copy_from_slice(pixels);
     }
@@ -82,7 +98,7 @@ fn shortened(text: &str, max_characters: usize) -> String {
 }
 
 /// The font has Latin letters alone. Others become question marks.
-fn write(sheet: &mut Image, left: usize, top: usize, text: &str) {
+pub fn write(sheet: &mut Image, left: usize, top: usize, text: &str) {
     let glyphs = text.chars().filter_map(|character| {
         get_raster(character, WEIGHT, LINE).or_else(|| get_raster('?', WEIGHT, LINE))
     });

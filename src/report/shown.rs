@@ -1,7 +1,8 @@
 //! The images that a run shows to people, and its contact sheet.
 
-use mutaug_datasets::Image;
+use mutaug_datasets::{Image, Label};
 
+use super::overlay::with_label;
 use super::sheet::{self, Cell};
 use super::{ImageReport, Report};
 use crate::search::GeneratedTest;
@@ -12,6 +13,7 @@ const MAX_PAIRS_ON_SHEET: usize = 400;
 const MAX_PHOTOS_ON_SHEET: usize = 40;
 const MAX_PIXELS_OF_SMALL_IMAGE: usize = 64 * 64;
 const SHEET_COLUMNS: usize = 5;
+const COLUMNS_WITH_PLACES: usize = 2;
 
 pub struct Shown<'a> {
     pub accepted: Vec<Pair<'a>>,
@@ -34,6 +36,19 @@ pub struct Pair<'a> {
     pub number: usize,
     pub seed: &'a Image,
     pub new: &'a Image,
+    /// Those of the seed and of the new image.
+    pub labels: [&'a Label; 2],
+}
+
+impl Pair<'_> {
+    /// The seed and the new image, with any boxes or masks drawn on them.
+    pub fn pictures(&self, names: &[String]) -> [Image; 2] {
+        let [of_seed, own] = self.labels;
+        [
+            with_label(self.seed, of_seed, names),
+            with_label(self.new, own, names),
+        ]
+    }
 }
 
 impl Shown<'_> {
@@ -54,7 +69,8 @@ impl Shown<'_> {
                 .partial_cmp(&b.report.label)
                 .unwrap_or(std::cmp::Ordering::Equal)
         });
-        let cells = pairs.into_iter().map(|pair| {
+        let pictures = Vec::from_iter(pairs.iter().map(|pair| pair.pictures(&self.class_names)));
+        let cells = pairs.into_iter().zip(&pictures).map(|(pair, pictures)| {
             let label = &pair.report.label;
             let mut title = report.label_name(label);
             // The font may lack the letters of a name, so the index goes with it.
@@ -63,9 +79,13 @@ impl Shown<'_> {
             }
             Cell {
                 caption: vec![title, pair.report.file.clone()],
-                images: vec![pair.seed, pair.new],
+                images: pictures.iter().collect(),
             }
         });
-        sheet::draw(&Vec::from_iter(cells), SHEET_COLUMNS)
+        let cells = Vec::from_iter(cells);
+        match report.measure() {
+            Some(_) => sheet::draw_at(&cells, COLUMNS_WITH_PLACES, sheet::PHOTO_SIDE),
+            None => sheet::draw(&cells, SHEET_COLUMNS),
+        }
     }
 }

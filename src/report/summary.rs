@@ -14,6 +14,7 @@ use super::{
 use crate::family::Scoring;
 use crate::harm::MIN_GRADED_IMAGES;
 use crate::mutate::post::precision_in_words;
+use crate::task::TaskKind;
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -22,10 +23,17 @@ impl Display for Report {
         }
         let accuracy = percent(Some(self.model.accuracy));
         let tests = self.tests.original;
-        write!(f, "The model is right on {accuracy} of the {tests} tests")?;
-        match &self.model.right_answer {
-            Some(words) => writeln!(f, ", {words}.")?,
-            None => writeln!(f, ".")?,
+        match (self.measure(), &self.model.right_answer) {
+            (Some(measure), Some(words)) => writeln!(
+                f,
+                "The model has an {measure} of {accuracy} on the {tests} photos.\n\
+                 A photo kills a mutant that {words}."
+            )?,
+            (_, Some(words)) => writeln!(
+                f,
+                "The model is right on {accuracy} of the {tests} tests, {words}."
+            )?,
+            (_, None) => writeln!(f, "The model is right on {accuracy} of the {tests} tests.")?,
         }
         if self.search.is_some() {
             self.write_additions(f)?;
@@ -52,6 +60,11 @@ impl Display for Report {
 }
 
 impl Report {
+    /// The name of the task's measure, if it is a detector's or a segmenter's.
+    pub(crate) fn measure(&self) -> Option<&'static str> {
+        self.model.task?.measure()
+    }
+
     pub(super) fn write_scores(&self, f: &mut Formatter) -> fmt::Result {
         if let Some(gate) = self.judged_gate() {
             self.write_gate(f, &gate)?;
@@ -165,8 +178,13 @@ impl Report {
         let has_edited = self.scores.post_training.is_some() || self.scores.release.is_some();
         (has_edited && self.kill_margin > 0.0).then(|| {
             format!(
-                "A test counts only if the model is right on it by a margin of {:.3}. Placebos are \
+                "{} counts only if the model is right on it by a margin of {:.3}. Placebos are \
                  rounded to {}.",
+                match self.model.task {
+                    Some(TaskKind::Detect) => "An object",
+                    Some(TaskKind::Segment) => "A pixel",
+                    _ => "A test",
+                },
                 self.kill_margin,
                 precision_in_words(self.placebo_bits)
             )
@@ -382,6 +400,12 @@ impl Report {
             return format!(
                 "Healthy retrainings that the search never saw pass {} of the new images.",
                 percent(pass_rate)
+            );
+        }
+        if let Some(measure) = self.measure() {
+            return format!(
+                "Test the next version with `mutaug verify`, which gives its loss of {measure}.\n\
+                 The new photos are made to be hard, so measure {measure} on the real ones alone."
             );
         }
         if self.graded_count() >= MIN_GRADED_IMAGES {

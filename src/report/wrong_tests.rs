@@ -27,6 +27,9 @@ impl WrongTest {
     /// The furthest from right first, since those are the likeliest to have a wrong label.
     pub(crate) fn all_in(context: &Context) -> Vec<Self> {
         let (tests, predictions) = (context.tests(), &context.predictions);
+        if context.subject().task.parts().is_some() {
+            return Vec::new();
+        }
         let mut wrong = Vec::from_iter((0..tests.len()).filter(|&test| !predictions.right[test]));
         wrong.sort_by(|&a, &b| predictions.margins[a].total_cmp(&predictions.margins[b]));
         wrong.truncate(MAX_LISTED);

@@ -13,7 +13,9 @@ use super::candidate::{Candidate, Rendered};
 use super::context::Search;
 use super::generated::{ImagePurpose, Origin};
 use super::guides::{Guides, MutantGuides};
-use super::objective::{Margins, Objective};
+use super::many_parts::Pull;
+use super::margins::Margins;
+use super::objective::Objective;
 use super::ranking::{RatedSeed, rank_seeds};
 use super::size::STARTS;
 use crate::observer::keep_going;
@@ -143,7 +145,9 @@ impl<'a> Attempt<'a> {
         for batch in candidates.chunks(self.guides.batch_size()) {
             self.check_interruption()?;
             let images = self.render(batch)?;
-            let pass = self.guides.backward(&self.objective, &images, None, 0.0)?;
+            let pass = self
+                .guides
+                .backward(&self.objective, &images, None, 0.0, Pull::APART)?;
             all.par_extend(batch.par_iter().zip(&images).enumerate().map(
                 |(nth, (candidate, image))| {
                     let margins = self.margins(image, pass.outputs.image(nth));
@@ -200,8 +204,9 @@ impl<'a> Attempt<'a> {
         let subject = search.subject;
         let healthy = &search.healthy.guides;
         let width = subject.model.graph.output_size();
-        // Retrained instances have features of their own.
-        let activity_weight = (mutants.graphs.len() == 1).then_some(search.size.activity_weight);
+        // Retrained instances have features of their own, and so has each part of a photo.
+        let has_features = mutants.graphs.len() == 1 && subject.task.parts().is_none();
+        let activity_weight = has_features.then_some(search.size.activity_weight);
         Ok(Self {
             search,
             guides: Guides::load(subject, healthy, mutants, activity_weight.is_some())?,
@@ -211,6 +216,7 @@ impl<'a> Attempt<'a> {
                 width,
                 healthy.len(),
                 mutants.graphs.len(),
+                search.least_margin,
             ),
             random: generator(search.random_seed, name),
             effort,
@@ -233,16 +239,14 @@ impl<'a> Attempt<'a> {
     }
 
     pub(super) fn render(&self, candidates: &[Candidate<'a>]) -> Result<Vec<Rendered<'a>>> {
-        let view = &self.search.subject.view;
         candidates
             .par_iter()
-            .map(|candidate| candidate.render(view))
+            .map(|candidate| candidate.render(self.search))
             .collect()
     }
 
     pub(super) fn margins(&self, image: &Rendered, outputs: &[f32]) -> Margins {
-        self.objective
-            .margins(outputs, &image.seed.label, image.rival)
+        self.objective.margins(outputs, &image.label, image.rival)
     }
 
     /// The origin of an image, if it passes the gate and the healthy guides are clearly right on
@@ -251,7 +255,7 @@ impl<'a> Attempt<'a> {
         let seed = image.seed;
         let is_right = self
             .objective
-            .is_clearly_right(outputs, &seed.label, self.least_margin());
+            .is_clearly_right(outputs, &image.label, self.least_margin());
         if !is_right || !image.recipe.is_within_bounds() {
             return None;
         }

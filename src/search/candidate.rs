@@ -4,11 +4,11 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use mutaug_datasets::Image;
+use mutaug_datasets::{Image, Label};
 use mutaug_transforms::{Recipe, Renderer, Rendering};
 
+use super::context::Search;
 use super::generated::Origin;
-use crate::model::View;
 use crate::seeding::Random;
 use crate::validity::Seed;
 use crate::{Error, Result};
@@ -111,12 +111,19 @@ impl<'a> Candidate<'a> {
     }
 
     /// Renders the seed with the parameters moved into their bounds.
-    pub(super) fn render(&self, view: &View) -> Result<Rendered<'a>> {
+    pub(super) fn render(&self, search: &Search) -> Result<Rendered<'a>> {
         let mut recipe = self.recipe.clone();
         recipe.project();
         let rendering = self.renderer.render(&recipe);
         let image = self.seed.image_of(&rendering).stamped();
+        let Search {
+            subject, bounds, ..
+        } = search;
+        let moved =
+            (subject.task.parts()).and_then(|_| self.seed.label_after(&recipe, bounds, subject));
+        let view = &subject.view;
         Ok(Rendered {
+            label: moved.unwrap_or(self.seed.label.clone()),
             seed: self.seed,
             rival: self.rival,
             recipe,
@@ -149,6 +156,8 @@ impl fmt::Debug for Candidate<'_> {
 /// The image of a candidate.
 pub struct Rendered<'a> {
     pub seed: &'a Seed,
+    /// The seed's, with its boxes or mask moved.
+    pub label: Label,
     pub rival: usize,
     pub recipe: Recipe,
     pub rendering: Rendering,

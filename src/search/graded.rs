@@ -14,11 +14,11 @@ use super::candidate::{Candidate, Rendered};
 use super::context::Search;
 use super::generated::{GeneratedTest, ImagePurpose, Origin};
 use super::guides::MutantGuides;
+use super::many_parts::Pull;
 use super::seed_use::SeedUse;
 use super::size::{BOLD_WHOLE_IMAGE_RATE, ROUND};
 use super::strategies::Step;
 use crate::Result;
-use crate::model::View;
 use crate::validity::{Figures, Seed};
 
 /// The images that are sought together.
@@ -157,11 +157,11 @@ fn approach(attempt: &Attempt, tasks: &mut [Task]) -> Result<()> {
         }
         let images: Vec<Rendered> = open
             .par_iter_mut()
-            .map(|task| task.render_sharp(&search.subject.view))
+            .map(|task| task.render_sharp(search))
             .collect::<Result<_>>()?;
         let pass = attempt
             .guides
-            .backward(&attempt.objective, &images, None, 0.0)?;
+            .backward(&attempt.objective, &images, None, 0.0, Pull::APART)?;
         open.par_iter_mut().enumerate().for_each(|(nth, task)| {
             let image = &images[nth];
             let margin = task.observe(attempt, image, pass.outputs.image(nth));
@@ -209,17 +209,18 @@ impl<'a> Task<'a> {
     }
 
     /// Renders it once to see how much detail it has lost, and again with that made up for.
-    fn render_sharp(&mut self, view: &View) -> Result<Rendered<'a>> {
+    fn render_sharp(&mut self, search: &Search) -> Result<Rendered<'a>> {
+        let view = &search.subject.view;
         let fineness = |framed: &[u8]| Statistics::fineness(framed, view.preprocessing.size);
         self.current.recipe_mut().sharpen(0.0);
-        let own = fineness(&self.current.render(view)?.framed);
+        let own = fineness(&self.current.render(search)?.framed);
         let lacking = fineness(&self.current.seed.framed) / own - 1.0;
         if lacking.is_finite() {
             self.current
                 .recipe_mut()
                 .sharpen(lacking / FINENESS_PER_SHARPENING);
         }
-        self.current.render(view)
+        self.current.render(search)
     }
 
     /// Returns the healthy margin of an image, and keeps it if it is valid and the best yet.

@@ -6,8 +6,10 @@ use rayon::prelude::*;
 
 use super::activity::with_activity;
 use super::candidate::{Candidate, Rendered};
-use super::objective::{Objective, SHORTFALL_PENALTY};
-use crate::engine::{Outputs, SideInputs, Sides};
+use super::many_parts::Pull;
+use super::margins::SHORTFALL_PENALTY;
+use super::objective::Objective;
+use crate::engine::{Outputs, SideInputs, Sides, Upstream};
 use crate::model::{Graph, InputFault, View};
 use crate::subject::Subject;
 use crate::validity::{Constraint, Seed};
@@ -123,13 +125,15 @@ impl<'a> Guides<'a> {
 
     /// `earlier` is the pass over the same candidates one small step ago, if there is one. A GPU
     /// takes the nearest wrong answers from that, which spares it a wait. Where activity is
-    /// measured, each unit of it counts as lowering the mutant's margin by `activity_worth`.
+    /// measured, each unit of it counts as lowering the mutant's margin by `activity_worth`. The
+    /// `pull` is for photos with many parts.
     pub fn backward(
         &self,
         objective: &Objective,
         images: &[Rendered],
         earlier: Option<&BackwardPass>,
         activity_worth: f32,
+        pull: Pull,
     ) -> Result<BackwardPass<'a>> {
         let faulty = self.faulty_inputs(images, |own| own.image.clone())?;
         let inputs = SideInputs {
@@ -150,10 +154,19 @@ impl<'a> Guides<'a> {
                 gradient[objective.width] = -activity_worth;
             }
         };
+        let of_parts = |nth: usize, row: &[f32], gradient: &mut [f32]| {
+            if let Some(parts) = objective.many_parts() {
+                parts.add_gradient(row, &images[nth].label, pull, gradient);
+            }
+        };
+        let losses: [Upstream; 2] = match objective.many_parts() {
+            Some(_) => [&of_parts, &of_parts],
+            None => [&of_healthy, &of_mutant],
+        };
+        // The best candidate for an object may be another after each step.
+        let earlier = earlier.filter(|_| objective.many_parts().is_none());
         let earlier = earlier.map(|pass| &pass.all_outputs);
-        let (all_outputs, mut gradients) =
-            self.sides
-                .input_gradients(inputs, [&of_healthy, &of_mutant], earlier)?;
+        let (all_outputs, mut gradients) = self.sides.input_gradients(inputs, losses, earlier)?;
         let mut outputs = all_outputs.clone();
         let activities = match self.measures_activity {
             true => outputs.take_last_outputs(),

@@ -16,6 +16,8 @@ mod driver;
 mod generated;
 mod graded;
 mod guides;
+mod many_parts;
+mod margins;
 mod objective;
 mod pace;
 mod post_training;

@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use mutaug_datasets::Label;
 
+use super::many_parts::ManyParts;
+use super::margins::Margins;
 use crate::task::Task;
 
 /// Unseen healthy models are expected to stay within this many of the guides' standard deviations.
 /// With ten guides, one in a hundred does not. Each such failure widens the limits of `verify`.
 const DEVIATIONS: f32 = 3.0;
-/// The weight of a healthy margin that falls short. Above 1, giving up healthy margin costs more
-/// than the same loss of the mutant's margin gains.
-pub const SHORTFALL_PENALTY: f32 = 2.0;
 /// Added to the lead that a mutant has lost, so that the nearest rival wins where it has lost
 /// nothing. It also keeps the healthy lead from dividing by zero.
 const MIN_LEAD: f32 = 1e-3;
@@ -28,26 +27,7 @@ pub struct Objective {
     /// The model and its healthy guides.
     healthy: Range<usize>,
     pub mutants: Range<usize>,
-}
-
-/// The margins of one image.
-#[derive(Clone, Copy, Debug)]
-pub struct Margins {
-    /// The margin that unseen healthy models can be expected to keep.
-    pub healthy_margin: f32,
-    /// The mean margin of the mutant's guides, which should be negative. Without a mutant, it is
-    /// the healthy margin.
-    pub mutant_margin: f32,
-    /// The lowest margin of the model and the healthy guides.
-    pub lowest: f32,
-}
-
-impl Margins {
-    /// One number to minimise.
-    pub fn cost(self, least_margin: f32) -> f32 {
-        let shortfall = (least_margin - self.healthy_margin).max(0.0);
-        self.mutant_margin + SHORTFALL_PENALTY * shortfall
-    }
+    least_margin: f32,
 }
 
 /// A wrong answer that the mutant could be pushed to.
@@ -65,6 +45,7 @@ impl Objective {
         width: usize,
         healthy_guides: usize,
         mutant_guides: usize,
+        least_margin: f32,
     ) -> Self {
         let healthy = 1 + healthy_guides;
         Self {
@@ -72,7 +53,16 @@ impl Objective {
             width,
             healthy: 0..healthy,
             mutants: healthy..healthy + mutant_guides,
+            least_margin,
         }
+    }
+
+    /// Present if a photo has many parts. There are no guides then but the model and the mutant.
+    pub fn many_parts(&self) -> Option<ManyParts<'_>> {
+        Some(ManyParts {
+            parts: self.task.parts()?,
+            least_margin: self.least_margin,
+        })
     }
 
     pub fn row<'a>(&self, outputs: &'a [f32], member: usize) -> &'a [f32] {
@@ -89,6 +79,14 @@ impl Objective {
 
     /// `rival` is the wrong answer that the mutant is being pushed to.
     pub fn margins(&self, outputs: &[f32], label: &Label, rival: usize) -> Margins {
+        if let Some(parts) = self.many_parts() {
+            let mutant = self
+                .mutants
+                .clone()
+                .next()
+                .map(|own| self.row(outputs, own));
+            return parts.margins(self.row(outputs, MODEL), mutant, label);
+        }
         let healthy = self.healthy_margins(outputs, label);
         let guides = ExpectedMargin::of(&healthy[MODEL + 1..]);
         let healthy_margin = guides.value.min(healthy[MODEL]);
@@ -165,6 +163,9 @@ impl Objective {
     }
 
     fn promise(&self, outputs: &[f32], label: &Label, rival: usize) -> f32 {
+        if let Some(parts) = self.many_parts() {
+            return parts.promise(self.row(outputs, MODEL), label);
+        }
         let healthy_lead = self.mean_lead(outputs, label, rival, self.healthy.clone());
         let mutant_lead = if self.mutants.is_empty() {
             healthy_lead

@@ -172,7 +172,12 @@ impl Hunt<'_> {
         let mutants = Vec::from_iter(targets.iter().map(|&target| self.mutants[target]));
         let framed = as_tests(tests);
         let subject = search.subject;
-        let margins = subject.margins_of(&mutants, Tests::Framed(&framed), search.observer)?;
+        let margins = subject.margins_of(
+            &mutants,
+            Tests::Framed(&framed),
+            search.least_margin,
+            search.observer,
+        )?;
         for (nth, test) in tests.iter().enumerate() {
             let mut killed = Vec::new();
             for (&target, margins) in targets.iter().zip(&margins) {

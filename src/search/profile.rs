@@ -24,7 +24,7 @@ use crate::validity::Seed;
 #[non_exhaustive]
 pub enum Profile {
     /// `glyphs` for images that are mostly one plain colour, otherwise `photos`. It is `appearance`
-    /// for regression, and for photos with several labels.
+    /// for regression and for photos with several labels, and `scenes` for boxes and masks.
     #[default]
     Auto,
     /// Digits, letters and sketches: warps and stroke width, on a background that stays plain.
@@ -35,6 +35,8 @@ pub enum Profile {
     MirroredPhotos,
     /// Tone, colour and blur, but no geometry.
     Appearance,
+    /// `photos` without turns, and with the edge repeated where the picture ends.
+    Scenes,
 }
 
 impl Profile {
@@ -42,6 +44,9 @@ impl Profile {
     pub(crate) fn resolved(self, seeds: &[Seed], task: &dyn Task) -> Self {
         if self != Self::Auto {
             return self;
+        }
+        if task.parts().is_some() {
+            return Self::Scenes;
         }
         let plain = seeds
             .iter()
@@ -62,6 +67,7 @@ impl Profile {
             Self::Auto | Self::Photos => Bounds::PHOTOS,
             Self::MirroredPhotos => Bounds::MIRRORED_PHOTOS,
             Self::Appearance => Bounds::APPEARANCE,
+            Self::Scenes => Bounds::SCENES,
         }
     }
 }

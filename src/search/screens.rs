@@ -13,6 +13,9 @@ const MIN_MARGIN_IN_SHIFTS: f32 = 3.0;
 /// Rounding does not reach an image whose margin is this many times the noise.
 const SAFE_MARGIN_IN_NOISES: f32 = 3.0;
 
+/// No rounded copy may leave a part of a photo less than this share of the least margin.
+const MIN_SHARE_LEFT: f32 = 0.5;
+
 impl Search<'_> {
     /// The tests that pass the second opinion, the healthy screens and the rounded copies.
     pub fn screened(&self, mut tests: Vec<GeneratedTest>) -> Result<Vec<GeneratedTest>> {
@@ -47,6 +50,9 @@ impl Search<'_> {
     }
 
     fn pass_rounded(&self, tests: &[GeneratedTest]) -> Result<Vec<bool>> {
+        if self.subject.task.parts().is_some() {
+            return self.keep_their_parts(tests);
+        }
         let safe_margin = SAFE_MARGIN_IN_NOISES * self.rounded.noise;
         let mut near = Vec::from_iter(0..tests.len());
         near.retain(|&at| tests[at].origin.margin < safe_margin);
@@ -62,5 +68,20 @@ impl Search<'_> {
             passed[at] = tests[at].origin.margin >= MIN_MARGIN_IN_SHIFTS * typical_shift;
         }
         Ok(passed)
+    }
+
+    /// The same for photos with many parts, each of which has a shift of its own.
+    fn keep_their_parts(&self, tests: &[GeneratedTest]) -> Result<Vec<bool>> {
+        let framed = as_tests(tests);
+        let (copies, least) = (&self.rounded.copies, self.least_margin);
+        let by_copy =
+            self.subject
+                .margins_of(copies, Tests::Framed(&framed), least, self.observer)?;
+        let is_kept = |nth: usize| {
+            by_copy
+                .iter()
+                .all(|left| left[nth] >= MIN_SHARE_LEFT * least)
+        };
+        Ok((0..tests.len()).map(is_kept).collect())
     }
 }

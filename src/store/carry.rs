@@ -171,7 +171,7 @@ fn renamed(label: &Label, earlier: &Dataset, present: &Dataset) -> Option<Label>
         Label::Tags(tags) => Some(Label::tags(
             tags.iter().map(class).collect::<Option<Vec<_>>>()?,
         )),
-        Label::Target(_) => Some(label.clone()),
+        Label::Target(_) | Label::Boxes(_) | Label::Mask(_) => Some(label.clone()),
     }
 }
 

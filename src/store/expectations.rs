@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::identity::constants_digest;
 use super::migrate::weights_digest;
 use super::names::EXPECTATIONS;
-use crate::family::{Outcomes, failed_tests};
+use super::photo_record::PhotoRecord;
+use crate::family::{Context, Outcomes, failed_tests};
 use crate::model::Graph;
 use crate::report::Report;
-use crate::subject::OriginalPredictions;
 use crate::{Result, files};
 
 const VERSION: u32 = 1;
@@ -32,11 +32,15 @@ pub struct Expectations {
     /// The digest of the set's images and labels. Older runs lack it.
     #[serde(default)]
     pub set: Option<String>,
+    /// Present for a detector or segmenter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub photos: Option<PhotoRecord>,
 }
 
 impl Expectations {
-    /// Those for a model with these `predictions` and this rounding `noise`.
-    pub fn of(predictions: &OriginalPredictions, noise: f32) -> Self {
+    /// Those for the `context`'s model, which has this rounding `noise`.
+    pub fn of(context: &Context, noise: f32) -> Self {
+        let predictions = &context.predictions;
         let passed = (0..predictions.right.len()).filter(|&test| predictions.right[test]);
         Self {
             failed: failed_tests(&predictions.right),
@@ -44,6 +48,7 @@ impl Expectations {
                 .filter(|&test| predictions.margins[test] < noise)
                 .collect(),
             noise: Some(noise),
+            photos: PhotoRecord::of(context),
             ..Self::default()
         }
     }

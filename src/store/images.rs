@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use mutaug_datasets::Image;
+use mutaug_datasets::{Image, Label};
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
@@ -26,6 +26,7 @@ pub struct SavedImage {
     pub test: GeneratedTest,
     /// The real image that it was made from.
     pub seed: Image,
+    seed_label: Label,
     /// What a report says of it before it is scored.
     pub report: ImageReport,
     /// The number of the review that has rejected it, if one of this run has.
@@ -129,6 +130,7 @@ impl SavedImage {
         };
         Ok(Self {
             file: stored.file.clone(),
+            seed_label: seed.label,
             // An earlier model may have had its images saved in another size.
             seed: subject
                 .view
@@ -153,6 +155,7 @@ impl SavedImage {
             number: self.number,
             seed: &self.seed,
             new: &self.test.image,
+            labels: [&self.seed_label, &self.test.label],
         }
     }
 }

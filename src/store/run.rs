@@ -47,6 +47,7 @@ impl StoredRun {
             settings.split = Some(ReadOptions::ALL_SPLITS.into());
             settings.images = None;
             settings.labels = None;
+            settings.masks = None;
         }
         Ok(settings)
     }

@@ -71,34 +71,51 @@ impl Subject {
         Ok(Matrix::of_parts(parts, tests.len()))
     }
 
-    /// The margin of each mutant on each test.
+    /// The margin of each mutant on each test, or on those of its parts that the model holds by the
+    /// `kill_margin`.
     pub fn margins_of(
         &self,
         mutants: &[impl Mutation],
         tests: Tests,
+        kill_margin: f32,
         observer: &dyn Observer,
     ) -> Result<Vec<Vec<f32>>> {
-        self.map_margins(mutants, tests, observer, |_, mutant| mutant)
+        self.map_rows(
+            mutants,
+            tests,
+            observer,
+            |model, mutant, label| match self.task.parts() {
+                Some(parts) => parts.contrast(model, mutant, label, kill_margin).left,
+                None => self.task.margin(mutant, label),
+            },
+        )
     }
 
-    /// How far each mutant moves the margin of each test.
+    /// How far each mutant moves the margin of each test, or of all their parts that are near a tie.
     pub fn shifts_of(
         &self,
         mutants: &[impl Mutation],
         tests: Tests,
         observer: &dyn Observer,
     ) -> Result<Vec<Vec<f32>>> {
-        self.map_margins(mutants, tests, observer, |model, mutant| mutant - model)
+        let task = &self.task;
+        let shifts = self.map_rows(mutants, tests, observer, |model, mutant, label| match task
+            .parts()
+        {
+            Some(parts) => parts.shifts(model, mutant, label),
+            None => vec![task.margin(mutant, label) - task.margin(model, label)],
+        })?;
+        Ok(shifts.iter().map(|by_test| by_test.concat()).collect())
     }
 
-    /// `figure` gets the model's margin and the mutant's.
-    fn map_margins(
+    /// `figure` gets the model's row, the mutant's and the label.
+    fn map_rows<T: Clone + Send>(
         &self,
         mutants: &[impl Mutation],
         tests: Tests,
         observer: &dyn Observer,
-        figure: fn(f32, f32) -> f32,
-    ) -> Result<Vec<Vec<f32>>> {
+        figure: impl Fn(&[f32], &[f32], &Label) -> T + Sync,
+    ) -> Result<Vec<Vec<T>>> {
         if tests.len() == 0 {
             return Ok(vec![Vec::new(); mutants.len()]);
         }
@@ -110,11 +127,8 @@ impl Subject {
                 .run_all(observer, |batch, outputs| {
                     for (member, margins) in (1..).zip(&mut margins) {
                         for (image, &test) in batch.iter().enumerate() {
-                            let margin = |member| {
-                                self.task
-                                    .margin(outputs.row(image, member), tests.label(test))
-                            };
-                            margins.push(figure(margin(0), margin(member)));
+                            let [model, mutant] = [0, member].map(|own| outputs.row(image, own));
+                            margins.push(figure(model, mutant, tests.label(test)));
                         }
                     }
                 })?;
@@ -237,8 +251,7 @@ fn record_mutant(
         met[test / 8] |= bit_of(test);
         let model = outputs.row(image, 0);
         let mutant = outputs.row(image, member);
-        row.record(test, task, label, entry.kill_margin, model, mutant);
-        if task.disagree(model, mutant) {
+        if row.record(test, task, label, entry.kill_margin, model, mutant) {
             disagreements.push(test);
         }
         if let Some((nth, probe)) = entry.probe {

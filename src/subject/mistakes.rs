@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use mutaug_datasets::Dataset;
 
+use super::misfits::other_fits;
 use super::model_under_test::Subject;
 use super::predictions::OriginalPredictions;
 use super::test_set::even_positions;
@@ -131,7 +132,9 @@ impl Remedy {
 impl OriginalPredictions {
     /// Another numbering of the classes under which the model does clearly better.
     pub fn better_numbering(&self, subject: &Subject, tests: &Dataset) -> Option<Remedy> {
-        let classes = subject.classes()?;
+        let classes = subject
+            .classes()
+            .filter(|_| subject.task.parts().is_none())?;
         let has_names = !tests.class_names().is_empty();
         let matching = |output_of: &dyn Fn(usize) -> Option<usize>| {
             let pairs = tests.labels().iter().zip(&self.answers);
@@ -192,6 +195,9 @@ impl OriginalPredictions {
         tests: &Dataset,
         suspicion: Suspicion,
     ) -> Result<Option<Remedy>> {
+        if let Some(measure) = subject.task.kind().measure() {
+            return self.better_by_measure(subject, tests, measure);
+        }
         let failed = Vec::from_iter((0..tests.len()).filter(|&test| !self.right[test]));
         let has_few_errors = (failed.len() as f64) < MIN_GAIN * tests.len() as f64;
         if has_few_errors && suspicion == Suspicion::MayBeRight {
@@ -222,6 +228,33 @@ impl OriginalPredictions {
                     |percent| format!("With {flags} it is right on {percent:.0}% of a sample."),
                 ));
             }
+        }
+        Ok(Remedy::best(remedies))
+    }
+
+    /// The same for a task with a `measure` of its own, whose photos may also be fitted wrongly.
+    fn better_by_measure(
+        &self,
+        subject: &Subject,
+        tests: &Dataset,
+        measure: &str,
+    ) -> Result<Option<Remedy>> {
+        let own = &subject.view.preprocessing;
+        let preprocessed = alternatives(own).into_iter().map(|preprocessing| {
+            let flags = flags(&preprocessing, own, tests.white());
+            let mut other = subject.clone();
+            other.view.preprocessing = preprocessing;
+            (other, flags)
+        });
+        let mut remedies = Vec::new();
+        for (other, flags) in preprocessed.chain(other_fits(subject)) {
+            remedies.extend(self.gain_of(&other, tests)?.map(|[gain, after]| Remedy {
+                advice: format!(
+                    "With {flags} its {measure} is {:.0}% on a sample.",
+                    100.0 * after
+                ),
+                gain,
+            }));
         }
         Ok(Remedy::best(remedies))
     }

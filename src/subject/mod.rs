@@ -6,6 +6,7 @@ mod class_names;
 mod groups;
 mod leads;
 mod matrix;
+mod misfits;
 mod mistakes;
 mod model_under_test;
 mod photos;

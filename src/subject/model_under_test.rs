@@ -14,7 +14,7 @@ use super::budget::Budget;
 use super::photos::Photos;
 use super::test_set::{Tests, even_sample};
 use crate::engine::{Engine, Features, ImageKey, Images, Outputs};
-use crate::model::{Graph, Model, Node, View};
+use crate::model::{Graph, Head, Model, Node, View};
 use crate::observer::{Observer, Silent, keep_going};
 use crate::task::{ModelOutputs, OutputKind, Task};
 use crate::{Error, Result};
@@ -26,6 +26,8 @@ pub(super) const MAX_GROUP_WEIGHTS: usize = 16 << 20;
 const MAX_FRAMED_AT_ONCE: usize = 256;
 /// The tests whose outputs show whether those are probabilities.
 const SAMPLED_FOR_OUTPUTS: usize = 64;
+/// The same where each has an output for each pixel.
+const SAMPLED_FOR_PIXELS: usize = 2;
 
 /// The model under test, with all that is needed to run it on images and to judge its answers.
 #[derive(Clone)]
@@ -69,6 +71,17 @@ impl Subject {
             beyond_unit: &|| self.output_beyond_unit(tests),
         })?;
         Ok(())
+    }
+
+    /// Whether its rows on the `tests` hold probabilities, unless the user has named their `kind`.
+    pub fn has_probabilities(&self, tests: &Dataset, kind: Option<OutputKind>) -> Result<bool> {
+        Ok(match (self.model.head, kind) {
+            (Head::Logits, None) => self
+                .output_beyond_unit(&even_sample(tests, SAMPLED_FOR_PIXELS))?
+                .is_none(),
+            (Head::Logits, Some(kind)) => kind == OutputKind::Probabilities,
+            _ => false,
+        })
     }
 
     fn output_beyond_unit(&self, tests: &Dataset) -> Result<Option<f32>> {

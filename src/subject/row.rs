@@ -27,9 +27,9 @@ const WORD_BITS: usize = u64::BITS as usize;
 /// What one mutant did on a sequence of tests.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {
-    /// The tests on which the model is right and the mutant is wrong.
+    /// The tests on which the model is right and the mutant is wrong, or the photos that it spoils.
     errors: Bits,
-    /// Those of them on which the model is right by the kill margin.
+    /// Those on which it loses what the model gets right by the kill margin.
     kills: Bits,
     /// Whether any output differed from the model's.
     pub changed: bool,
@@ -86,7 +86,7 @@ impl Bits {
 }
 
 impl Row {
-    /// Records the model's and the mutant's outputs on `test`.
+    /// Records the model's and the mutant's outputs on `test`, and says whether their answers differ.
     pub fn record(
         &mut self,
         test: usize,
@@ -95,25 +95,36 @@ impl Row {
         kill_margin: f32,
         model: &[f32],
         mutant: &[f32],
-    ) {
+    ) -> bool {
         self.tests_met += 1;
-        self.reach = self.reach.max(reach(task, label, model, mutant));
         if !self.changed {
             self.changed = outputs_differ(model, mutant);
         }
-        if task.is_right(mutant, label) {
-            if !task.is_right(model, label) {
-                self.fixes.insert(test);
+        if let Some(parts) = task.parts() {
+            let contrast = parts.contrast(model, mutant, label, kill_margin);
+            self.reach = self.reach.max(REACH_PER_SHIFT * contrast.shift);
+            self.non_finite |= !contrast.is_finite;
+            if contrast.is_spoilt {
+                self.errors.insert(test);
             }
-            return;
-        }
-        self.non_finite |= mutant.iter().any(|value| !value.is_finite());
-        if let Some(margin) = task.lost_margin(model, mutant, label) {
-            self.errors.insert(test);
-            if margin >= kill_margin {
+            if contrast.left <= 0.0 {
                 self.kills.insert(test);
             }
+            return contrast.left <= 0.0;
         }
+        self.reach = self.reach.max(reach(task, label, model, mutant));
+        if !task.is_right(mutant, label) {
+            self.non_finite |= mutant.iter().any(|value| !value.is_finite());
+            if let Some(margin) = task.lost_margin(model, mutant, label) {
+                self.errors.insert(test);
+                if margin >= kill_margin {
+                    self.kills.insert(test);
+                }
+            }
+        } else if !task.is_right(model, label) {
+            self.fixes.insert(test);
+        }
+        task.disagree(model, mutant)
     }
 
     /// The tests that kill the mutant, in order.

@@ -15,11 +15,11 @@ impl OriginalPredictions {
         let percent = 100.0 * self.accuracy();
         let numbering = self.better_numbering(subject, tests);
         let finding = if !task.has_skill(self.accuracy(), tests.labels(), &self.answers, outputs) {
-            format!("is right on only {percent:.1}% of the tests, which is near chance")
+            format!("{}, which is near chance", self.in_words(subject, "only "))
         } else if self.has_one_answer(subject, tests) {
             format!("gives every test the same class, which is right on {percent:.1}% of them")
         } else if numbering.is_some() {
-            format!("is right on only {percent:.1}% of the tests")
+            self.in_words(subject, "only ")
         } else {
             return Ok(());
         };
@@ -53,6 +53,6 @@ impl OriginalPredictions {
     fn has_one_answer(&self, subject: &Subject, tests: &Dataset) -> bool {
         let is_constant = self.answers.windows(2).all(|pair| pair[0] == pair[1]);
         let has_classes = tests.labels().windows(2).any(|pair| pair[0] != pair[1]);
-        subject.classes().is_some() && is_constant && has_classes
+        subject.task.parts().is_none() && subject.classes().is_some() && is_constant && has_classes
     }
 }

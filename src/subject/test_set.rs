@@ -41,6 +41,16 @@ impl<'a> Tests<'a> {
         }
     }
 
+    /// The height and width of the image before it is resized and cropped.
+    pub fn size(self, test: usize) -> [usize; 2] {
+        let [height, width, _] = match self {
+            Self::Set(set) => set.image_size(test),
+            Self::Framed(images) => images[test].image.size(),
+            Self::Chosen(all, positions) => return all.size(positions[test]),
+        };
+        [height, width]
+    }
+
     /// Whether it is an image of a set that mutaug has generated.
     pub fn is_generated(self, test: usize) -> bool {
         match self {

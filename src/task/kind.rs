@@ -4,6 +4,8 @@ use clap::ValueEnum;
 use mutaug_datasets::LabelKind;
 use serde::{Deserialize, Serialize};
 
+use crate::model::onnx::Answers;
+
 /// Small enough to matter to most teams, and large enough to let ordinary int8 quantisation pass.
 const ALLOWED_DROP: f64 = 0.005;
 /// An image with several labels has more ways to go wrong.
@@ -23,6 +25,10 @@ pub enum TaskKind {
     Regress,
     /// Any number of classes, each by its own threshold.
     Multilabel,
+    /// A box for each object.
+    Detect,
+    /// A class for each pixel.
+    Segment,
 }
 
 impl TaskKind {
@@ -31,14 +37,30 @@ impl TaskKind {
             Self::Classify => LabelKind::Class,
             Self::Regress => LabelKind::Target,
             Self::Multilabel => LabelKind::Tags,
+            Self::Detect => LabelKind::Boxes,
+            Self::Segment => LabelKind::Mask,
+        }
+    }
+
+    /// Whether a photo holds many tests: its objects, or its pixels.
+    pub(crate) fn has_parts(self) -> bool {
+        self.labels().has_places()
+    }
+
+    /// The name of its measure, unless that is the share of right answers.
+    pub(crate) fn measure(self) -> Option<&'static str> {
+        match self {
+            Self::Detect => Some("AP50"),
+            Self::Segment => Some("mIoU"),
+            _ => None,
         }
     }
 
     /// The default of `--allowed-drop`.
     pub(crate) fn allowed_drop(self) -> f64 {
         match self.labels() {
-            LabelKind::Tags => ALLOWED_DROP_OF_TAGS,
-            _ => ALLOWED_DROP,
+            LabelKind::Class | LabelKind::Target => ALLOWED_DROP,
+            _ => ALLOWED_DROP_OF_TAGS,
         }
     }
 
@@ -46,5 +68,15 @@ impl TaskKind {
     pub(crate) fn name(self) -> String {
         let value = self.to_possible_value();
         value.map_or(String::new(), |value| value.get_name().into())
+    }
+}
+
+/// What the outputs of a model for such `labels` stand for.
+pub fn answers_of(labels: Option<LabelKind>) -> Answers {
+    match labels {
+        Some(LabelKind::Target) => Answers::Value,
+        Some(LabelKind::Boxes) => Answers::Boxes,
+        Some(LabelKind::Mask) => Answers::Pixels,
+        _ => Answers::Classes,
     }
 }

@@ -5,12 +5,18 @@
 
 mod choice;
 mod classification;
+mod detection;
 mod kind;
 mod model_outputs;
 mod movement;
 mod multi_label;
+mod parts;
+mod places;
 mod regression;
 mod scale;
+mod segmentation;
+mod sighting;
+mod tally;
 
 use std::sync::Arc;
 
@@ -18,10 +24,15 @@ use mutaug_datasets::Label;
 
 pub use self::choice::TaskOptions;
 pub use self::classification::Classification;
-pub use self::kind::TaskKind;
+pub use self::detection::Detector;
+pub use self::kind::{TaskKind, answers_of};
 pub use self::model_outputs::{ModelOutputs, OutputKind};
 pub use self::movement::Movement;
+pub use self::parts::{Parts, WIDEST_MARGIN, is_finite, nth_lowest};
+pub use self::places::{DetectorOptions, segmentation};
 pub use self::scale::{FAR, Scale};
+pub use self::sighting::{PartError, PartErrorKind, PartSize, Sighting, shown};
+pub use self::tally::{Counts, Tally, pooled_quality, qualities, quality};
 use crate::model::Head;
 use crate::{Error, Result};
 
@@ -69,6 +80,11 @@ pub trait Task: Send + Sync {
     fn answer(&self, row: &[f32]) -> Label;
 
     // The methods from here on have defaults that suit most tasks.
+
+    /// Present if a photo holds many tests, which are then judged one by one.
+    fn parts(&self) -> Option<&dyn Parts> {
+        None
+    }
 
     fn is_rival(&self, _label: &Label, _rival: usize) -> bool {
         true

@@ -1,7 +1,7 @@
 //! Where a transformation takes the pixels of a seed.
 
 use mutaug_datasets::Image;
-use mutaug_transforms::{Bounds, Recipe, shown_window};
+use mutaug_transforms::{Bounds, Map, Recipe, shown_window};
 
 /// A pixel counts as background if it is within this many grey levels of the first one, which
 /// allows for a little noise.
@@ -21,6 +21,12 @@ impl Movement<'_> {
         let is_shown = |at: usize| rows.contains(&(at / width)) && columns.contains(&(at % width));
         let mut pixels = Self::background_of(self.seed).enumerate();
         pixels.any(|(at, is_background)| !is_background && !is_shown(at))
+    }
+
+    /// For a label of a photo with this height and width.
+    pub fn map_from(&self, labelled: [usize; 2]) -> Map {
+        let size = [self.seed.height, self.seed.width];
+        Map::new(size, labelled, self.recipe, self.bounds)
     }
 
     /// For each pixel, whether it has the colour of the first.

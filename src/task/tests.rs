@@ -19,6 +19,7 @@ fn example(kind: TaskKind) -> (Arc<dyn Task>, Label) {
         LabelKind::Class => SECOND,
         LabelKind::Target => Label::Target(1.0),
         LabelKind::Tags => Label::tags([0, 2]),
+        LabelKind::Boxes | LabelKind::Mask => unreachable!("their tasks have tests of their own"),
     };
     let options = TaskOptions {
         kind: Some(kind),
@@ -126,7 +127,7 @@ proptest! {
         ..ProptestConfig::default()
     })]
 
-    /// It covers a new task without a change. The scores are further apart than the step.
+    /// It covers a new task of whole images without a change. The scores are further apart than the step.
     #[test]
     fn every_task_has_the_gradients_of_its_leads(
         places in Just(Vec::from_iter(0..OUTPUTS)).prop_shuffle(),
@@ -134,7 +135,7 @@ proptest! {
     ) {
         const STEP: f32 = 0.01;
         let row = Vec::from_iter(places.iter().map(|&place| offset + 0.3 * place as f32));
-        for &kind in TaskKind::value_variants() {
+        for &kind in TaskKind::value_variants().iter().filter(|kind| !kind.has_parts()) {
             let (task, label) = example(kind);
             let task = task.with_head(Head::Sigmoid);
             prop_assert!(task.rivals(OUTPUTS, &label).count() > 0);

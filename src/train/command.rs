@@ -266,7 +266,10 @@ fn read_model(job: &Job, path: &Path) -> Result<Model> {
 fn read_options(job: &Job) -> onnx::ReadOptions {
     onnx::ReadOptions {
         image: Some(job.data.preprocessing().size),
-        is_regression: job.data.classes().is_none(),
+        answers: match job.data.classes() {
+            Some(_) => onnx::Answers::Classes,
+            None => onnx::Answers::Value,
+        },
         ..Default::default()
     }
 }

@@ -38,6 +38,7 @@ impl Network {
                     head,
                     input: batched_port("input", &data.input_shape()[1..]),
                     output: batched_port("output", &[builder.graph.output_size()]),
+                    joined: Vec::new(),
                     recurrent: Vec::new(),
                     graph: builder.graph,
                 }

@@ -23,6 +23,7 @@ mod marks;
 mod models;
 #[cfg(unix)]
 mod ownership;
+mod places;
 mod pool;
 mod pre_training;
 mod predictions;

@@ -11,7 +11,7 @@ use crate::support::{
 use crate::verify::verify;
 
 /// Copies a fixture to `run`. Each has its inputs and its config inside.
-fn with_fixture(name: &str) -> TestDir {
+pub fn with_fixture(name: &str) -> TestDir {
     let dir = TestDir::new();
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
     for (path, bytes) in files_below(&fixtures.join(name)) {
@@ -41,7 +41,7 @@ fn every_fixture_is_verified_exported_carried_reviewed_undone_and_refilled() {
             .unwrap()
             .map(|entry| entry.unwrap().file_name()),
     );
-    assert!(names.len() >= 13);
+    assert!(names.len() >= 15);
     for name in names.iter().map(|name| name.to_str().unwrap()) {
         eprintln!("{name}");
         let dir = with_fixture(name);
@@ -60,9 +60,12 @@ fn every_fixture_is_verified_exported_carried_reviewed_undone_and_refilled() {
             .filter(|own| own.purpose != ImagePurpose::Real);
         assert_eq!(info["generated"].as_array().unwrap().len(), made.count());
         dir.report("review run --accept run/generated/manifest.csv");
-        let carried =
-            dir.report("augment --from run --out next --family post --operators GF --max-new 1");
-        assert!(file_names(&carried.images).starts_with(&file_names(&stored.images)));
+        let has_places = name.ends_with("boxes") || name.ends_with("masks");
+        if !has_places {
+            let carried = dir
+                .report("augment --from run --out next --family post --operators GF --max-new 1");
+            assert!(file_names(&carried.images).starts_with(&file_names(&stored.images)));
+        }
         dir.report("review run --undo");
 
         if stored.search.as_ref().unwrap().rejected > 0 {
@@ -87,7 +90,7 @@ fn every_fixture_is_verified_exported_carried_reviewed_undone_and_refilled() {
             dir.text("run/config.toml")
                 .starts_with("format-version = 6\n")
         );
-        assert!(dir.text("run/pass-marks.json").contains("min_right"));
+        assert!(has_places || dir.text("run/pass-marks.json").contains("min_right"));
         dir.ok("verify run --model run/inputs/model.onnx");
         assert!(file_names(&dir.report("review run --undo").images).contains(&&*last.file));
     }

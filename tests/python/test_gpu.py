@@ -161,7 +161,8 @@ def test_a_gpu_that_is_lost_or_hangs_midway_ends_in_the_cpus_verdicts(tmp_path, 
 
 def test_a_lost_training_ends_on_the_cpu_and_auto_reads_its_cache_without_a_gpu(tmp_path, faulty):
     recipe = tmp_path / "recipe.toml"
-    recipe.write_text('version = 1\nloss = "cross_entropy"\noptimiser = "adam"\nbatch_size = 32\nepochs = 1\nlayers = [{ kind = "dense", units = 10 }]\n')
+    settings = ["version = 1", 'loss = "cross_entropy"', 'optimiser = "adam"', "batch_size = 32", "epochs = 1"]
+    recipe.write_text("\n".join([*settings, 'layers = [{ kind = "dense", units = 10 }]']))
     train = ["train", "--recipe", recipe, "--train", MNIST_TRAIN, "--train-size=2000", "--tests", WEAK]
     train += ["--cache", tmp_path / "cache", "--overwrite", "--out", tmp_path / "model.onnx"]
     trained = report_of(faulty(*train, "--device=wgpu", lost_after=5))

@@ -36,6 +36,9 @@ pub struct Bounds {
     /// linearly.
     #[serde(default)]
     pub cubic: bool,
+    /// Whether the pixels at a picture's edge are repeated beyond it, and not reflected.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeats_edge: bool,
 }
 
 impl Bounds {
@@ -55,6 +58,7 @@ impl Bounds {
         mirror: false,
         plain_surround: true,
         cubic: false,
+        repeats_edge: false,
     };
 
     /// Natural images.
@@ -72,11 +76,20 @@ impl Bounds {
         mirror: false,
         plain_surround: false,
         cubic: false,
+        repeats_edge: false,
     };
 
     /// Natural images whose label does not depend on left and right.
     pub const MIRRORED_PHOTOS: Self = Self {
         mirror: true,
+        ..Self::PHOTOS
+    };
+
+    /// Photos whose objects have boxes or masks. A reflection would show objects that have none, and
+    /// a turned object no longer fits its box.
+    pub const SCENES: Self = Self {
+        rotate: 0.0,
+        repeats_edge: true,
         ..Self::PHOTOS
     };
 

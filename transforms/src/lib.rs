@@ -14,6 +14,7 @@ mod bounds;
 mod cubic;
 mod grid;
 mod locate;
+mod map;
 mod numeric;
 mod recipe;
 mod renderer;
@@ -27,6 +28,7 @@ mod warp;
 mod words;
 
 pub use bounds::Bounds;
+pub use map::Map;
 pub use recipe::Recipe;
 pub use renderer::{Renderer, Rendering};
 pub use signature::Signature;

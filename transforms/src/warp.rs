@@ -40,7 +40,7 @@ struct Sample {
 
 /// For each output pixel, the column and row that it reads.
 pub struct Places {
-    coordinates: Vec<f32>,
+    pub coordinates: Vec<f32>,
     is_mirrored: bool,
 }
 
@@ -74,6 +74,7 @@ pub fn shown_window(size: [usize; 2], recipe: &Recipe, bounds: &Bounds) -> [Rang
 impl Warp {
     pub fn new(size: [usize; 3], bounds: &Bounds) -> Self {
         let side = size[0].min(size[1]) as f32;
+        let reflects = !bounds.plain_surround && !bounds.repeats_edge;
         Self {
             size,
             affine_bounds: [
@@ -85,11 +86,11 @@ impl Warp {
                 bounds.shift * side,
             ],
             elastic_bound: bounds.warp * side,
-            reflects: !bounds.plain_surround,
+            reflects,
             cubic: bounds.cubic.then_some(Cubic {
                 height: size[0],
                 width: size[1],
-                reflects: !bounds.plain_surround,
+                reflects,
             }),
             elastic: Grid::new([size[0], size[1]], ELASTIC_SIDE, 2),
         }

@@ -121,7 +121,7 @@ pub(crate) fn from_name(out: &Path, own: Format) -> Fallible<Format> {
         "parquet" => Ok(Format::Parquet),
         "bin" => Ok(Format::Cifar),
         "tar" => Ok(Format::WebDataset),
-        "" if own == Format::ImageFolder => Ok(Format::ImageFolder),
+        "" if own == Format::ImageFolder || own.places().is_some() => Ok(own),
         "" => Ok(Format::Folders),
         _ => bail!(
             "the name does not tell the format; choose one of {}",

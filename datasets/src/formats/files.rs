@@ -81,7 +81,7 @@ pub(super) fn write_images(
 }
 
 fn kept_path(job: &Job, index: usize, source_root: &Path) -> Option<PathBuf> {
-    if !job.is_own_format() {
+    if !job.is_own_format() && job.format.places().is_none() {
         return None;
     }
     job.path_below(index, source_root)

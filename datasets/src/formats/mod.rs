@@ -17,6 +17,7 @@ mod npz;
 mod one_hot;
 mod pair;
 mod parquet;
+pub(crate) mod parts;
 mod pixel_csv;
 pub(crate) mod results;
 mod shards;
@@ -35,7 +36,7 @@ use crate::job::Job;
 use crate::source::Source;
 use crate::splits::{self, Role};
 use crate::table::Table;
-use crate::{Error, Format, Purpose, ReadOptions, paths};
+use crate::{Error, Format, LabelKind, Purpose, ReadOptions, paths};
 
 /// What a reader keeps so that the set can be written back in the same way.
 pub(crate) enum Style {
@@ -50,9 +51,38 @@ pub(crate) enum Style {
     Cifar(cifar::CifarStyle),
     Pixels(pixel_csv::PixelStyle),
     WebDataset(webdataset::WebDatasetStyle),
+    Parts(parts::PartsStyle),
 }
 
 pub(crate) fn read(path: &Path, options: &ReadOptions) -> Result<(Source, Style)> {
+    if let Some(found) = parts::find(path, options)? {
+        let (source, style) = parts::read(&found, options)?;
+        check_split(path, &source, options)?;
+        return Ok((source, Style::Parts(style)));
+    }
+    match options.kind {
+        Some(kind) if kind.has_places() && options.labels_optional => {
+            let photos_alone = ReadOptions {
+                labels_optional: true,
+                skip_bad: options.skip_bad,
+                ignore_exif: options.ignore_exif,
+                ..ReadOptions::default()
+            };
+            return read(path, &photos_alone);
+        }
+        Some(LabelKind::Boxes) if path.exists() => {
+            let message =
+                "it has no boxes; give COCO's JSON, YOLO's data.yaml or a folder of Pascal VOC";
+            return Err(Error::file(path, message));
+        }
+        Some(LabelKind::Mask) if path.exists() => {
+            return Err(Error::file(
+                path,
+                "it has no masks; give their folder as --masks",
+            ));
+        }
+        _ => {}
+    }
     let location = locate::locate(path, options)?;
     let mut options = options.clone();
     if location.is_split {
@@ -61,14 +91,7 @@ pub(crate) fn read(path: &Path, options: &ReadOptions) -> Result<(Source, Style)
     let (mut source, style) = read_located(&location.path, &options)?;
     source.notes.splice(..0, location.notes);
 
-    let own_role = Role::mentioned_in(&paths::file_name(&location.path));
-    if let Some(split) = splits::asked_for(&options)
-        && !source.is_split
-        && (own_role.is_none() || own_role != Role::mentioned_in(split))
-    {
-        let message = format!("it has no splits, so none is {split:?}; leave out --split");
-        return Err(Error::file(path, message));
-    }
+    check_split(path, &source, &options)?;
     let is_list = matches!(style, Style::Csv(_) | Style::Json(_));
     if options.images.is_some() && !is_list && options.purpose != Purpose::Training {
         let message =
@@ -76,6 +99,19 @@ pub(crate) fn read(path: &Path, options: &ReadOptions) -> Result<(Source, Style)
         return Err(Error::file(path, message));
     }
     Ok((source, style))
+}
+
+/// Fails if a split is asked for, and the set is neither split nor named after it.
+fn check_split(path: &Path, source: &Source, options: &ReadOptions) -> Result<()> {
+    let own_role = Role::mentioned_in(&paths::file_name(&source.path));
+    if let Some(split) = splits::asked_for(options)
+        && !source.is_split
+        && (own_role.is_none() || own_role != Role::mentioned_in(split))
+    {
+        let message = format!("it has no splits, so none is {split:?}; leave out --split");
+        return Err(Error::file(path, message));
+    }
+    Ok(())
 }
 
 fn read_located(path: &Path, options: &ReadOptions) -> Result<(Source, Style)> {
@@ -103,6 +139,9 @@ fn read_located(path: &Path, options: &ReadOptions) -> Result<(Source, Style)> {
             Style::WebDataset,
         ),
         Format::Cifar => wrap(cifar::read(path, options).in_file(path)?, Style::Cifar),
+        Format::Coco | Format::Yolo | Format::Voc | Format::Masks => {
+            unreachable!("`parts` finds these")
+        }
     })
 }
 
@@ -150,7 +189,7 @@ pub(crate) fn column(
 
 /// `style` is that of the job's source.
 pub(crate) fn write(job: &Job, style: &Style, target: &Path) -> Fallible {
-    if !job.is_own_format() {
+    if !job.is_own_format() && job.format.places().is_none() {
         return write_plain(job, target);
     }
     match style {
@@ -164,6 +203,7 @@ pub(crate) fn write(job: &Job, style: &Style, target: &Path) -> Fallible {
         Style::Cifar(style) => cifar::write(job, Some(style), target),
         Style::Pixels(style) => pixel_csv::write(job, Some(style), target),
         Style::WebDataset(style) => webdataset::write(job, Some(style), target),
+        Style::Parts(style) => parts::write(job, style, target),
     }
 }
 
@@ -179,6 +219,9 @@ fn write_plain(job: &Job, target: &Path) -> Fallible {
         Format::Cifar => cifar::write(job, None, target),
         Format::PixelCsv => pixel_csv::write(job, None, target),
         Format::WebDataset => webdataset::write(job, None, target),
+        Format::Coco | Format::Yolo | Format::Voc | Format::Masks => {
+            unreachable!("a job checks its format")
+        }
     }
 }
 
@@ -191,6 +234,7 @@ pub(crate) fn enlarged_name(source: &Source, style: &Style, stem: &str) -> PathB
         Format::Idx if is_gzipped => "-images-idx3-ubyte.gz",
         Format::Idx => "-images-idx3-ubyte",
         Format::Folders | Format::ImageFolder => "",
+        Format::Coco | Format::Yolo | Format::Voc | Format::Masks => "",
         Format::Parquet => ".parquet",
         Format::Cifar => ".bin",
         Format::PixelCsv => ".csv",

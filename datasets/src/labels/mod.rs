@@ -405,7 +405,7 @@ impl Labels {
     pub fn spell(&self, label: &Label) -> Fallible<String> {
         match label {
             Label::Target(target) if self.decimal_comma => Ok(target.to_string().replace('.', ",")),
-            Label::Target(target) => Ok(target.to_string()),
+            Label::Target(_) | Label::Boxes(_) | Label::Mask(_) => Ok(label.to_string()),
             Label::Class(class) => self.spell_class(*class),
             Label::Tags(tags) => {
                 let names = tags.iter().map(|&class| self.spell_class(class));

@@ -40,6 +40,11 @@ impl OutsideImage {
 /// The images of the set at `path`, and the number that were left out for being original tests.
 pub fn read(run: &FinishedRun, path: &Path) -> Result<(Vec<OutsideImage>, usize)> {
     let inputs = &run.context.inputs;
+    if inputs.subject.task.parts().is_some() {
+        let rule = "`judge` cannot check the boxes or masks of another generator's images; add them to \
+                    the tests, and use `score`";
+        return Err(Error::Input(rule.into()));
+    }
     let mut reading = open::pool_reading(run.options, inputs);
     reading.reserved_columns = SEED_COLUMNS;
     let set = Dataset::open(path, &reading)?;

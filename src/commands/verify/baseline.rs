@@ -60,12 +60,15 @@ impl<'a> Baseline<'a> {
         let context = open::context(options, open::Load::Tests, observer)?;
         let predictions = &context.predictions;
         let original = context.tests().len();
-        let real = context.tests().real();
-        let probed = even_positions(real.len(), PROBES_FOR_CAUSES).into_iter();
-        let probed = Vec::from_iter(probed.map(|nth| predictions.probes[real[nth]].clone()));
-        let reference = context.reference(&probed);
+        let reference = context.subject().task.parts().is_none().then(|| {
+            let real = context.tests().real();
+            let probed = even_positions(real.len(), PROBES_FOR_CAUSES).into_iter();
+            context.reference(&Vec::from_iter(
+                probed.map(|nth| predictions.probes[real[nth]].clone()),
+            ))
+        });
         let mut noise = 0.0;
-        if is_strict {
+        if let Some(reference) = reference.as_ref().filter(|_| is_strict) {
             let real = options
                 .harm
                 .real_margins(&reference.margins, &*context.subject().task);
@@ -78,8 +81,8 @@ impl<'a> Baseline<'a> {
                 preprocessing: Some(options.model.preprocessing_in_words()),
             },
             original,
-            expected: Expectations::of(predictions, noise),
-            reference: Some(reference),
+            expected: Expectations::of(&context, noise),
+            reference,
             origin: Origin::Model(Box::new(context)),
         })
     }
@@ -133,9 +136,10 @@ impl<'a> Baseline<'a> {
             .collect()
     }
 
-    /// The number of the old model's outputs, if that is known.
+    /// The number of the old model's outputs or classes, if that is known.
     pub fn outputs(&self) -> Option<usize> {
-        self.reference.as_ref().map(|reference| reference.outputs)
+        let classes = self.expected.photos.as_ref().map(|record| record.classes);
+        classes.or(self.reference.as_ref().map(|reference| reference.outputs))
     }
 
     /// Whether an earlier run has generated this original test.

@@ -32,10 +32,8 @@ impl Classes {
             .map_or(scores.classes, |outputs| scores.task.classes(outputs));
         // Top classes do not say how many classes there are.
         let known = old.filter(|_| scores.are_given || baseline.reference.is_some());
-        let labels = baseline
-            .real_tests()
-            .map(|test| scores.tests.labels()[test].clone());
-        let mut untested = untested_classes(&Vec::from_iter(labels), known);
+        let real_tests = scores.tests.subset(&Vec::from_iter(baseline.real_tests()));
+        let mut untested = untested_classes(&real_tests, known);
         untested.retain(|class| real.is_none_or(|real| !real.classes.contains(class)));
         let claimed = if tested_only {
             Vec::new()

@@ -1,5 +1,7 @@
 //! Which answers have changed since the old model.
 
+use mutaug_datasets::{Dataset, Label};
+
 use super::baseline::Baseline;
 use super::next_version::NextVersion;
 use crate::harm::Flips;
@@ -18,52 +20,68 @@ pub fn flips(baseline: &Baseline, next: &NextVersion, tests: impl Iterator<Item 
     flips
 }
 
-/// For each kind of test that the set has.
 pub fn changes(baseline: &Baseline, next: &NextVersion) -> Vec<TestChanges> {
-    let mut changes = Vec::new();
-    for kind in TestKind::ALL {
-        let tests = (0..next.tests.len()).filter(|&test| kind_of(baseline, test) == kind);
-        let count = tests.clone().count();
-        let flips = flips(baseline, next, tests);
-        if count > 0 {
-            changes.push(TestChanges {
-                kind,
-                tests: count,
-                broken: flips.broken,
-                fixed: flips.fixed,
-            });
-        }
-    }
-    changes
+    changes_by(baseline, next.tests.len(), |test| {
+        let flips = flips(baseline, next, std::iter::once(test));
+        [flips.broken > 0, flips.fixed > 0]
+    })
+}
+
+/// For each kind among this `count` of tests. The `change` of one is whether it is broken, and
+/// whether it is fixed.
+pub fn changes_by(
+    baseline: &Baseline,
+    count: usize,
+    change: impl Fn(usize) -> [bool; 2],
+) -> Vec<TestChanges> {
+    let of_kind = |kind| {
+        let tests = (0..count).filter(|&test| kind_of(baseline, test) == kind);
+        let changes = Vec::from_iter(tests.map(&change));
+        let [broken, fixed] = [0, 1].map(|way| changes.iter().filter(|own| own[way]).count());
+        (!changes.is_empty()).then_some(TestChanges {
+            kind,
+            tests: changes.len(),
+            broken,
+            fixed,
+        })
+    };
+    TestKind::ALL.into_iter().filter_map(of_kind).collect()
 }
 
 /// The tests that the new model fails and the old one passed, and all with a non-finite answer.
 pub fn new_failures(baseline: &Baseline, next: &NextVersion) -> Vec<FailedTest> {
     let answers = &next.answers;
-    let mut failures = Vec::new();
-    for test in answers.failures() {
-        if baseline.had_failed(test) && answers.is_finite(test) {
-            continue;
-        }
-        let image = image_of(baseline, test);
-        failures.push(FailedTest {
-            test,
-            label: (&next.tests.labels()[test]).into(),
-            name: match image {
-                Some(ImageReport {
-                    purpose: ImagePurpose::Real,
-                    seed_name: Some(name),
-                    ..
-                }) => format!("{name} in the pool"),
-                Some(image) => format!("generated/{}", image.file),
-                None => next.tests.origin(test),
-            },
-            file: image.map(|image| image.file.clone()),
-            kind: kind_of(baseline, test),
-            answer: answers.given[test].as_ref().map(LabelValue::from),
-        });
-    }
+    let failures = answers.failures().into_iter();
     failures
+        .filter(|&test| !baseline.had_failed(test) || !answers.is_finite(test))
+        .map(|test| failure(baseline, &next.tests, test, answers.given[test].as_ref()))
+        .collect()
+}
+
+pub fn failure(
+    baseline: &Baseline,
+    tests: &Dataset,
+    test: usize,
+    answer: Option<&Label>,
+) -> FailedTest {
+    let image = image_of(baseline, test);
+    FailedTest {
+        test,
+        label: (&tests.labels()[test]).into(),
+        name: match image {
+            Some(ImageReport {
+                purpose: ImagePurpose::Real,
+                seed_name: Some(name),
+                ..
+            }) => format!("{name} in the pool"),
+            Some(image) => format!("generated/{}", image.file),
+            None => tests.origin(test),
+        },
+        file: image.map(|image| image.file.clone()),
+        kind: kind_of(baseline, test),
+        answer: answer.map(LabelValue::from),
+        errors: Vec::new(),
+    }
 }
 
 fn image_of<'a>(baseline: &'a Baseline, test: usize) -> Option<&'a ImageReport> {

@@ -12,6 +12,7 @@ use crate::report::{
 
 /// With fewer, the scale of the logits cannot be told from a change in them.
 pub const MIN_IMAGES: usize = 10;
+const ACCURACY: &str = "accuracy";
 const LOSS: &str = "estimated loss of accuracy";
 const UNTESTED: &str = "classes without tests";
 /// The square of the standard errors on one side of a 90% interval.
@@ -35,8 +36,8 @@ pub struct Grounds<'a> {
     pub non_finite: usize,
     pub classes: &'a Classes,
     pub has_scores: bool,
-    /// Their number, if it is too low.
-    pub too_few_images: Option<usize>,
+    /// Their number, unless the version is the old model's own file.
+    pub images: Option<usize>,
 }
 
 impl Grounds<'_> {
@@ -86,12 +87,12 @@ impl Grounds<'_> {
             _ => checks.extend(loss),
         }
         let others = [
-            self.finite_outputs(),
+            finite_outputs(self.non_finite),
             self.all_classes(),
             self.untested_classes(),
             self.untested_in_retraining(),
             self.unseen_tests(),
-            self.enough_images(),
+            self.images.and_then(enough_images),
         ];
         checks.extend(others.into_iter().flatten());
         checks
@@ -105,7 +106,7 @@ impl Grounds<'_> {
         let allowed = in_points(self.allowed_drop);
         format!(
             "This version {}, and a loss of {allowed} is allowed.",
-            loss_in_words(drop)
+            loss_in_words(drop, ACCURACY)
         )
     }
 
@@ -142,8 +143,6 @@ impl Grounds<'_> {
         undecided(LOSS, finding + " The interval reaches beyond that.", steps)
     }
 
-    /// As pass marks do, it tells a harmless version from a harmful one. A hundred labels are too
-    /// few to keep the whole interval on one side of the allowed drop.
     fn labelled_loss(&self, drop: EstimatedDrop) -> ReleaseCheck {
         let labels = self.disagreements.map_or(0, |own| own.labelled);
         let finding = format!(
@@ -151,15 +150,13 @@ impl Grounds<'_> {
             self.loss_beside_limit(drop),
             count(labels, "disagreement")
         );
-        let verdict = match drop.value <= self.allowed_drop {
-            true if drop.high <= HARMFUL * self.allowed_drop => Decision::Pass,
-            false if drop.low > HARMLESS * self.allowed_drop => Decision::Fail,
-            _ => {
+        match harmless_or_harmful(drop, self.allowed_drop) {
+            Decision::Undecided => {
                 let step = "Label more of the disagreements, or give a larger --pool.";
-                return undecided(LOSS, finding, vec![step.into()]);
+                undecided(LOSS, finding, vec![step.into()])
             }
-        };
-        ReleaseCheck::new(LOSS, verdict, finding)
+            verdict => ReleaseCheck::new(LOSS, verdict, finding),
+        }
     }
 
     /// A sound retraining loses many answers and gains as many, so only a sure loss fails it.
@@ -247,15 +244,6 @@ impl Grounds<'_> {
         undecided(NAME, finding, steps)
     }
 
-    fn finite_outputs(&self) -> Option<ReleaseCheck> {
-        (self.non_finite > 0).then(|| {
-            let tests = count(self.non_finite, "test");
-            let finding =
-                format!("The model gives NaN or infinity on {tests}, which always fails.");
-            ReleaseCheck::new("finite outputs", Decision::Fail, finding)
-        })
-    }
-
     fn all_classes(&self) -> Option<ReleaseCheck> {
         let [old, new] = self.classes.lost?;
         let finding =
@@ -280,15 +268,7 @@ impl Grounds<'_> {
                 Some("Or give the version's scores for every class."),
             ),
         };
-        let mut steps = vec![
-            "Add tests for every class.".to_owned(),
-            "Or give --tested-classes-only, to limit the verdict to the classes that have tests."
-                .into(),
-        ];
-        steps.extend(remedy.map(String::from));
-        let finding =
-            format!("Nothing checks {classes}: there are no tests, and {reason} of them.");
-        Some(undecided(UNTESTED, finding, steps))
+        Some(without_tests(classes, reason, remedy))
     }
 
     /// Neither the tests' count nor the healthy models' limits see these classes.
@@ -299,22 +279,13 @@ impl Grounds<'_> {
             .untested;
         let finding = format!(
             "By the outputs of its classes without tests, it {}.",
-            loss_in_words(drop)
+            loss_in_words(drop, ACCURACY)
         );
         if drop.value > self.allowed_drop {
             return Some(ReleaseCheck::new(UNTESTED, Decision::Fail, finding));
         }
         let step = "Add tests for every class, or give --tested-classes-only.";
         (drop.high > self.allowed_drop).then(|| undecided(UNTESTED, finding, vec![step.into()]))
-    }
-
-    fn enough_images(&self) -> Option<ReleaseCheck> {
-        let finding = format!(
-            "With {}, little of a change shows.",
-            count(self.too_few_images?, "image")
-        );
-        let step = format!("Give at least {MIN_IMAGES} tests, and better a hundred.");
-        Some(undecided("number of tests", finding, vec![step]))
     }
 
     fn unseen_tests(&self) -> Option<ReleaseCheck> {
@@ -325,6 +296,39 @@ impl Grounds<'_> {
             undecided("unseen tests", finding.into(), vec![step.into()])
         })
     }
+}
+
+/// As pass marks do, it tells a harmless version from a harmful one. A hundred labels are too few to
+/// keep the whole interval on one side of the `allowed` drop.
+pub fn harmless_or_harmful(drop: EstimatedDrop, allowed: f64) -> Decision {
+    match drop.value <= allowed {
+        true if drop.high <= HARMFUL * allowed => Decision::Pass,
+        false if drop.low > HARMLESS * allowed => Decision::Fail,
+        _ => Decision::Undecided,
+    }
+}
+
+pub fn finite_outputs(non_finite: usize) -> Option<ReleaseCheck> {
+    let tests = count(non_finite, "test");
+    let finding = format!("The model gives NaN or infinity on {tests}, which always fails.");
+    (non_finite > 0).then(|| ReleaseCheck::new("finite outputs", Decision::Fail, finding))
+}
+
+pub fn enough_images(images: usize) -> Option<ReleaseCheck> {
+    let finding = format!("With {}, little of a change shows.", count(images, "image"));
+    let step = format!("Give at least {MIN_IMAGES} tests, and better a hundred.");
+    (images < MIN_IMAGES).then(|| undecided("number of tests", finding, vec![step]))
+}
+
+pub fn without_tests(classes: &str, reason: &str, remedy: Option<&str>) -> ReleaseCheck {
+    let mut steps = vec![
+        "Add tests for every class.".to_owned(),
+        "Or give --tested-classes-only, to limit the verdict to the classes that have tests."
+            .into(),
+    ];
+    steps.extend(remedy.map(String::from));
+    let finding = format!("Nothing checks {classes}: there are no tests, and {reason} of them.");
+    undecided(UNTESTED, finding, steps)
 }
 
 fn group_check(group: &TestGroup) -> ReleaseCheck {
@@ -346,7 +350,7 @@ fn group_check(group: &TestGroup) -> ReleaseCheck {
     ReleaseCheck::new(name, verdict, finding)
 }
 
-fn undecided(name: &str, finding: String, next_steps: Vec<String>) -> ReleaseCheck {
+pub fn undecided(name: &str, finding: String, next_steps: Vec<String>) -> ReleaseCheck {
     ReleaseCheck {
         next_steps,
         ..ReleaseCheck::new(name, Decision::Undecided, finding)

@@ -5,7 +5,7 @@ use std::time::{Instant, SystemTime};
 use super::assessment::{Assessment, assess};
 use super::baseline::Baseline;
 use super::classes::Classes;
-use super::decision::{Grounds, MIN_IMAGES};
+use super::decision::Grounds;
 use super::limits::{self, Standard};
 use super::next_version::NextVersion;
 use super::pool::{OnPool, RealImages};
@@ -66,8 +66,7 @@ impl Judge<'_> {
                 .count(),
             classes: &classes,
             has_scores: next.scores.are_given,
-            too_few_images: Some(next.tests.len())
-                .filter(|&images| images < MIN_IMAGES && !next.is_file_of(baseline)),
+            images: Some(next.tests.len()).filter(|_| !next.is_file_of(baseline)),
         };
         let (checks, drop) = (grounds.checks(), grounds.drop());
         let verdict = checks
@@ -160,6 +159,7 @@ impl Judge<'_> {
             is_quantised: next.model.as_ref().is_some_and(|model| model.is_quantised),
             is_by_position: next.is_by_position,
             questions: None,
+            photos: None,
         }
     }
 

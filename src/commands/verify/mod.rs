@@ -12,6 +12,8 @@ mod limits;
 mod model_inputs;
 mod next_version;
 mod outputs;
+mod photo_answers;
+mod photos;
 mod pool;
 mod predictions;
 mod reach;
@@ -26,6 +28,8 @@ use mutaug_datasets::Dataset;
 use self::baseline::Baseline;
 use self::judgement::Judge;
 use self::next_version::{NextVersion, Source};
+use self::photo_answers::NextAnswers;
+use self::photos::PhotoJudge;
 use self::pool::OnPool;
 use crate::config::{Options, Settings, Setup};
 use crate::observer::Observer;
@@ -147,18 +151,33 @@ impl Verifier {
                     .into(),
             ));
         }
-        self.with_baseline_open(observer, |baseline, tests, options| {
-            let encoding = self.settings.encoding.unwrap_or_default();
-            let next =
-                &mut NextVersion::run(&self.source, encoding, baseline, tests, options, observer)?;
+        let (source, choices) = (&self.source, self.choices);
+        let encoding = self.settings.encoding.unwrap_or_default();
+        let mut verification = self.with_baseline_open(observer, |baseline, tests, options| {
+            if let Some(old) = &baseline.expected.photos {
+                let judge = PhotoJudge {
+                    baseline,
+                    old,
+                    options,
+                    choices,
+                    start,
+                    observer,
+                };
+                judge.check_choices()?;
+                return judge.verdict(NextAnswers::get(
+                    source,
+                    encoding,
+                    baseline,
+                    old.classes,
+                    options,
+                    observer,
+                )?);
+            }
+            let next = &NextVersion::run(source, encoding, baseline, tests, options, observer)?;
             if let Some(noise) = baseline.expected.noise {
                 next.scores.task.check_noise(noise)?;
             }
-            if let Some(name) = &self.name {
-                next.record.name.clone_from(name);
-            }
-            let choices = self.choices;
-            let mut verification = Judge {
+            Judge {
                 on_pool: OnPool::measure(baseline, next, options, observer)?.as_ref(),
                 next,
                 options,
@@ -166,12 +185,16 @@ impl Verifier {
                 start,
                 observer,
             }
-            .verdict(baseline)?;
-            if let Old::Model(path) = &self.old {
-                verification.provenance.inputs.push(path.clone());
-            }
-            Ok(verification)
-        })
+            .verdict(baseline)
+        })?;
+        if let Some(name) = &self.name {
+            verification.model.clone_from(name);
+            verification.new_model.name.clone_from(name);
+        }
+        if let Old::Model(path) = &self.old {
+            verification.provenance.inputs.push(path.clone());
+        }
+        Ok(verification)
     }
 
     /// Writes the tests as the old model takes them into the new `folder`, in batches. It serves the

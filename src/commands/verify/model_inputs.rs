@@ -31,9 +31,16 @@ pub fn locate(baseline: &Baseline, options: &Options, scratch: &Path) -> Result<
         .into_par_iter()
         .map(file_of)
         .collect::<Result<_>>()?;
+    let task = baseline
+        .expected
+        .photos
+        .as_ref()
+        .map(|own| own.kind().name());
     Ok(json!({
+        "names": Vec::from_iter((0..tests.len()).map(|image| tests.name(image))),
         "set": path.to_string_lossy(),
         "files": Vec::from_iter(files.iter().map(|file| file.to_string_lossy())),
+        "task": task,
         "has_one_size": (0..tests.len()).all(|image| tests.image_size(image) == tests.image_size(0)),
         "ignores_exif": options.reading.common.ignore_exif,
     }))
@@ -47,6 +54,10 @@ pub fn save(
     folder: &Path,
     batch_size: usize,
 ) -> Result<()> {
+    if baseline.expected.photos.is_some() {
+        let rule = "a torch module's outputs are not decoded into boxes or masks; give its ONNX file, or a function that returns them";
+        return Err(Error::Input(rule.into()));
+    }
     let (size, layout) = match &baseline.origin {
         Origin::Model(context) => {
             let preprocessing = &context.subject().view.preprocessing;

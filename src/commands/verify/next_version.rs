@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use mutaug_datasets::{Dataset, Encoding};
 
 use super::answers::{Answers, outputs_of};
 use super::baseline::{Baseline, Origin};
-use super::predictions::{self, COMMAND_FLAG, Expected, PredictionFile};
+use super::predictions::{self, Expected, PredictionFile};
 use super::set;
 use crate::config::Options;
 use crate::family::Inputs;
@@ -16,13 +15,9 @@ use crate::harm::WeightSample;
 use crate::model::onnx;
 use crate::observer::Observer;
 use crate::open::{self, device_note};
-use crate::process::UserProgram;
 use crate::report::ModelRecord;
 use crate::task::{Classification, FAR, Predicted, Scale, Task};
 use crate::{Error, Result};
-
-/// For a command. It is far more than any test set takes, and ends a job that hangs.
-const DEFAULT_TIME_LIMIT: Duration = Duration::from_mins(30);
 
 /// Where the answers come from.
 #[derive(Clone, Debug)]
@@ -92,8 +87,7 @@ impl NextVersion {
             }
             Source::Predictions(path) => (path.display().to_string(), vec![path.clone()], None),
             Source::Command(line) => {
-                let time_limit = options.running.budget.limit.unwrap_or(DEFAULT_TIME_LIMIT);
-                let program = UserProgram::new(COMMAND_FLAG, line, time_limit)?;
+                let program = predictions::program(line, options)?;
                 let files = program.files().map(Path::to_path_buf).collect();
                 (program.name(), files, Some(program))
             }
@@ -107,6 +101,7 @@ impl NextVersion {
             encoding,
             outputs,
         };
+        let read = |path: &Path| predictions::from_file(path, &tests, expected);
         let PredictionFile {
             predicted:
                 Predicted {
@@ -117,14 +112,12 @@ impl NextVersion {
             is_by_position,
             digest,
         } = match program {
-            Some(program) => predictions::from_program(
-                &program,
-                options.tests_path()?,
-                &tests,
-                expected,
-                observer,
-            )?,
-            None => predictions::from_file(&files[0], &tests, expected)?,
+            Some(program) => {
+                // NumPy would add this ending to any other name. A table is recognised under it too.
+                let name = "predictions.npy";
+                predictions::from_program(&program, options.tests_path()?, name, read, observer)?
+            }
+            None => read(&files[0])?,
         };
         Ok(Self {
             record: ModelRecord {
@@ -254,7 +247,7 @@ impl Scores {
 }
 
 /// The `tests` with the old model's labels. It makes sure that they are those of a run.
-fn as_old_model_reads(
+pub fn as_old_model_reads(
     tests: &Dataset,
     classes: Option<usize>,
     baseline: &Baseline,

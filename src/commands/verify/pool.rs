@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mutaug_datasets::Label;
+use mutaug_datasets::{Dataset, Label};
 use sha2::{Digest, Sha256};
 
 use super::baseline::{Baseline, Origin};
@@ -93,7 +93,7 @@ impl OnPool {
         let (own, old) = match &baseline.origin {
             Origin::Model(context) => (options, &context.inputs),
             Origin::Run(run) => {
-                reopened = old_model(run, next, options)?;
+                reopened = old_model(run, &next.scores.tests, options)?;
                 (&reopened.0, &reopened.1)
             }
         };
@@ -205,7 +205,7 @@ impl OnPool {
 }
 
 /// The run's model with its own preprocessing, and the options that read the pool for it.
-fn old_model(run: &StoredRun, next: &NextVersion, options: &Options) -> Result<(Options, Inputs)> {
+pub fn old_model(run: &StoredRun, tests: &Dataset, options: &Options) -> Result<(Options, Inputs)> {
     let settings = Settings {
         model: run.settings.model.clone(),
         ..options
@@ -218,7 +218,7 @@ fn old_model(run: &StoredRun, next: &NextVersion, options: &Options) -> Result<(
     if !path.exists() {
         return Err(Error::file(path, format!("it is missing, and {remedy}")));
     }
-    let inputs = open::inputs_with(&own, open::Load::Tests, |_| Ok(next.scores.tests.clone()))?;
+    let inputs = open::inputs_with(&own, open::Load::Tests, |_| Ok(tests.clone()))?;
     if !run.has_model(&onnx::contents(path)?.digest, &inputs.subject.model.graph) {
         return Err(Error::file(path, format!("it has changed, and {remedy}")));
     }

@@ -2,16 +2,20 @@
 
 use std::cell::RefCell;
 use std::path::Path;
+use std::time::Duration;
 
 use mutaug_datasets::{Dataset, Encoding, Predictions};
 use sha2::{Digest, Sha256};
 
+use crate::config::Options;
 use crate::observer::Observer;
 use crate::process::{Exit, Follower, UserProgram, failure, last_lines, scratch_folder};
 use crate::task::{Predicted, Task};
 use crate::{Error, Result, files};
 
-pub const COMMAND_FLAG: &str = "--predict-command";
+const COMMAND_FLAG: &str = "--predict-command";
+/// It is far more than any test set takes, and ends a job that hangs.
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_mins(30);
 
 pub struct PredictionFile {
     pub predicted: Predicted,
@@ -30,17 +34,25 @@ pub struct Expected<'a> {
     pub outputs: Option<usize>,
 }
 
-/// Runs the `program` on the set at `set_path`, and reads what it writes.
-pub fn from_program(
+pub fn program(line: &str, options: &Options) -> Result<UserProgram> {
+    let time_limit = options.running.budget.limit.unwrap_or(DEFAULT_TIME_LIMIT);
+    UserProgram::new(COMMAND_FLAG, line, time_limit)
+}
+
+/// Runs the `program` on the set at `set_path`, and reads what it writes to a path with this `name`.
+/// One without an extension is a folder.
+pub fn from_program<T>(
     program: &UserProgram,
     set_path: &Path,
-    tests: &Dataset,
-    expected: Expected,
+    name: &str,
+    read: impl Fn(&Path) -> Result<T>,
     observer: &dyn Observer,
-) -> Result<PredictionFile> {
+) -> Result<T> {
     let folder = scratch_folder()?;
-    // NumPy would add this ending to any other name. A table is recognised under it too.
-    let output = folder.path().join("predictions.npy");
+    let output = folder.path().join(name);
+    if output.extension().is_none() {
+        std::fs::create_dir(&output).map_err(|cause| files::unwritable(&output, cause))?;
+    }
     let log = folder.path().join("log");
     let set_path = std::path::absolute(set_path).unwrap_or_else(|_| set_path.into());
     observer.stage("Running the predict command", 0);
@@ -55,11 +67,11 @@ pub fn from_program(
     show_and_go_on();
     let problem = match exit {
         Exit::Failed(cause) => cause,
-        Exit::Succeeded if !output.is_file() => {
+        Exit::Succeeded if !output.exists() => {
             "it wrote nothing to the path that it was given as its last argument".into()
         }
         Exit::Succeeded => {
-            return from_file(&output, tests, expected)
+            return read(&output)
                 .map_err(|cause| failure(COMMAND_FLAG, format!("its output {cause}")));
         }
     };

@@ -224,7 +224,8 @@ pub fn baseline_result(
         sample.sort_unstable();
         survivors = sample.into_iter().map(|at| survivors[at]).collect();
         let with_rows = Vec::from_iter(survivors.iter().map(|scored| scored.with_row()));
-        FirstKills::of_baseline(context.subject(), images).of_survivors(&with_rows, &context.log)?
+        FirstKills::of_baseline(context.subject(), images, family.kill_margin)
+            .of_survivors(&with_rows, &context.log)?
     };
     let ids = survivors.iter().map(|scored| scored.mutant.id.clone());
     let kills = BTreeMap::from_iter(ids.zip(rows.iter().map(Row::is_killed)));

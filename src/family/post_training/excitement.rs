@@ -42,8 +42,12 @@ pub fn follow_excitement(
         let verdicts = side_by_side(&suspects, subject.max_side_by_side(), |suspect| {
             let positions = suspect.tests_to_try();
             let tests = Tests::Chosen(&Tests::Set(context.tests()), &positions);
+            let recording = Recording {
+                probes: &[],
+                ..scorer.recording
+            };
             let mutant = [&mutants[suspect.at]];
-            let matrix = subject.matrix(&mutant, tests, Recording::default(), &context.muted())?;
+            let matrix = subject.matrix(&mutant, tests, recording, &context.muted())?;
             Ok(matrix.rows[0].is_killed().then_some(suspect.at))
         })?;
         Ok(verdicts.into_iter().flatten().collect())

@@ -38,13 +38,18 @@ impl<'a> FirstKills<'a> {
         }
     }
 
-    pub fn of_baseline(subject: &'a Subject, images: &'a [GeneratedTest]) -> Self {
+    pub fn of_baseline(
+        subject: &'a Subject,
+        images: &'a [GeneratedTest],
+        kill_margin: f32,
+    ) -> Self {
         let margins = images.iter().map(|image| image.origin.margin);
         Self {
             subject,
             images,
             predictions: OriginalPredictions::of_right_answers(margins),
-            kill_margin: 0.0,
+            // A whole image has that margin, and some parts of a photo may not.
+            kill_margin: subject.task.parts().map_or(0.0, |_| kill_margin),
         }
     }
 

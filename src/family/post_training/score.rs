@@ -21,7 +21,7 @@ use crate::subject::{Probe, Recording, TestOrder, even_positions};
 #[derive(Clone, Copy)]
 pub struct Method<'a> {
     /// Present if scoring on the original tests is adaptive.
-    pub order: Option<&'a TestOrder<'a>>,
+    pub order: Option<&'a TestOrder>,
     /// As the user has asked for it. It is resolved anew for the new images.
     pub scoring: Scoring,
     pub kill_margin: f32,

@@ -12,7 +12,7 @@ use crate::subject::{Groups, Matrix, Recording, Row, TestOrder, Tests};
 pub struct Scorer<'a> {
     pub context: &'a Context<'a>,
     /// Present if scoring is adaptive.
-    pub order: Option<&'a TestOrder<'a>>,
+    pub order: Option<&'a TestOrder>,
     pub recording: Recording<'a>,
     /// The tests that every mutant must meet, besides those of the first round.
     pub required: &'a [usize],

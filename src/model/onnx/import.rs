@@ -9,21 +9,34 @@ use super::builder::Builder;
 use super::call::Call;
 use super::error::{Result, bail};
 use super::operators::{self, Rule};
-use super::options::ReadOptions;
+use super::options::{Answers, ReadOptions};
 use super::parse::{Parsed, label, parse};
-use super::proto::{NodeProto, TensorProto};
+use super::proto::{GraphProto, NodeProto, TensorProto, ValueInfoProto};
 use super::schedule::schedule;
+use super::selection::before_selection;
 use super::simplify::simplify;
 use super::tensor::Tensor;
 use super::value::Value;
 use super::{batch, limits, ports, storage};
-use crate::model::{Graph, Model, Recurrent};
+use crate::model::{Dim, Graph, Model, Port, Recurrent};
 
 /// Reads a model. `path` is where the bytes came from, if external weights may lie beside it.
 pub fn import(bytes: Bytes, path: Option<&Path>, options: &ReadOptions) -> Result<Model> {
     let file = parse(bytes)?;
-    let declared_output = ports::choose_output(&file.graph, options.output.as_deref())?;
-    let nodes = schedule(&file.graph, &declared_output.name)?;
+    let outputs = wanted_outputs(&file.graph, options)?;
+    let declared_output = &match file
+        .graph
+        .output
+        .iter()
+        .find(|own| [own.name.as_str()] == outputs[..])
+    {
+        Some(declared) => declared.clone(),
+        None => ValueInfoProto {
+            name: outputs.join(" and "),
+            r#type: None,
+        },
+    };
+    let nodes = schedule(&file.graph, &outputs)?;
     let rules = operators::rules_for(&nodes)?;
     let declared_input = ports::choose_input(&file.graph, &nodes, declared_output)?;
     ports::check_integer_input(declared_input, &nodes)?;
@@ -45,7 +58,10 @@ pub fn import(bytes: Bytes, path: Option<&Path>, options: &ReadOptions) -> Resul
     if declared_output.name == input.name {
         bail!("the model's output is its input, so it computes nothing");
     }
-    let result = importer.value(&declared_output.name)?;
+    let (result, joined) = match outputs[..] {
+        [only] => (importer.value(only)?, Vec::new()),
+        _ => importer.join(&outputs, input_shape[0])?,
+    };
 
     let mut graph = importer.builder.graph;
     match result {
@@ -53,14 +69,35 @@ pub fn import(bytes: Bytes, path: Option<&Path>, options: &ReadOptions) -> Resul
         _ => bail!("the model's output does not depend on the image"),
     }
     let graph = batch::for_one_image(graph.pruned())?;
-    let (graph, head) = simplify(graph, options.is_regression);
+    let (graph, head) = simplify(graph, options.answers == Answers::Value);
     Ok(Model {
         output: ports::output_port(declared_output, &graph.nodes[graph.output].shape),
         recurrent: without_pruned_steps(importer.builder.recurrent, &graph),
+        joined,
         graph,
         head,
         input,
     })
+}
+
+/// The names of the values that the model is read up to.
+fn wanted_outputs<'a>(graph: &'a GraphProto, options: &ReadOptions) -> Result<Vec<&'a str>> {
+    let outputs = match (options.answers, &options.output) {
+        (Answers::Boxes, None) if !graph.output.is_empty() => graph
+            .output
+            .iter()
+            .map(|output| output.name.as_str())
+            .collect(),
+        (_, wanted) => vec![
+            ports::choose_output(graph, wanted.as_deref())?
+                .name
+                .as_str(),
+        ],
+    };
+    match options.answers {
+        Answers::Boxes | Answers::Pixels => before_selection(graph, &outputs),
+        Answers::Classes | Answers::Value => Ok(outputs),
+    }
 }
 
 /// Lowers nodes one by one, and remembers what each ONNX value has become.
@@ -103,6 +140,32 @@ impl<'a> Importer<'a> {
         let value = Value::Known(tensor);
         self.values.insert(name, value.clone());
         Ok(value)
+    }
+
+    /// The `outputs` side by side, with a row for each image of the `batch`.
+    fn join(&mut self, outputs: &[&'a str], batch: usize) -> Result<(Value, Vec<Port>)> {
+        self.builder.begin("outputs");
+        let (mut rows, mut ports) = (Vec::new(), Vec::new());
+        for &name in outputs {
+            let value = self.value(name)?;
+            let mut shape = value.shape().to_vec();
+            if shape.first() == Some(&batch) {
+                shape.remove(0);
+            }
+            rows.push(
+                self.builder
+                    .reshape(&value, &[batch, shape.iter().product()])?,
+            );
+            let lengths = shape.into_iter().map(Dim::Fixed);
+            ports.push(Port {
+                name: name.into(),
+                dims: [Dim::Named(String::new())]
+                    .into_iter()
+                    .chain(lengths)
+                    .collect(),
+            });
+        }
+        Ok((self.builder.concat(&rows, 1)?, ports))
     }
 
     fn decode(&mut self, stored: &TensorProto) -> Result<Tensor> {

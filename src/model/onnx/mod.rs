@@ -23,6 +23,7 @@ mod parse;
 mod ports;
 mod proto;
 mod schedule;
+mod selection;
 mod shape;
 mod simplify;
 mod storage;
@@ -39,7 +40,7 @@ use prost::bytes::Bytes;
 
 pub use contents::Contents;
 pub use declarations::Declarations;
-pub use options::ReadOptions;
+pub use options::{Answers, ReadOptions};
 
 use self::parse::Parsed;
 use super::Model;

@@ -7,6 +7,18 @@ pub struct ReadOptions {
     pub output: Option<String>,
     /// The height, width and channels of the preprocessed images, for an input with open axes.
     pub image: Option<[usize; 3]>,
-    /// The output's value matters, so any rounding after a final sigmoid stays in the graph.
-    pub is_regression: bool,
+    pub answers: Answers,
+}
+
+/// What the model's outputs stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Answers {
+    #[default]
+    Classes,
+    /// Any rounding after a final sigmoid stays in the graph, since the value matters.
+    Value,
+    /// All outputs are read, up to any NMS.
+    Boxes,
+    /// The output is read up to any ArgMax.
+    Pixels,
 }

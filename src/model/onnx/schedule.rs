@@ -5,12 +5,17 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::error::{Result, bail};
 use super::proto::{GraphProto, NodeProto};
 
-/// The nodes that `output` needs, in the file's order as far as that lets them run.
-pub fn schedule<'a>(graph: &'a GraphProto, output: &str) -> Result<Vec<&'a NodeProto>> {
+/// The nodes that the `outputs` need, in the file's order as far as that lets them run.
+pub fn schedule<'a>(graph: &'a GraphProto, outputs: &[&str]) -> Result<Vec<&'a NodeProto>> {
     let producers = producers(graph)?;
 
     // Go backwards from the output, and note for each node what it waits for.
-    let mut needed = BTreeSet::from_iter(producers.get(output).copied());
+    let mut needed = BTreeSet::from_iter(
+        outputs
+            .iter()
+            .filter_map(|name| producers.get(name))
+            .copied(),
+    );
     let mut pending = Vec::from_iter(needed.iter().copied());
     let mut readers = vec![Vec::new(); graph.node.len()];
     let mut missing_inputs = vec![0usize; graph.node.len()];

@@ -3,13 +3,15 @@
 use mutaug_datasets::Filter;
 
 use super::offer::{Offer, Pair, Setting};
-use crate::model::{Extent, InputFault, Resizer};
+use crate::model::{Extent, Fit, InputFault, Resizer, USUAL_PAD};
 
 /// The sizes that an image has passed through, as shares of the model's.
 const RESOLUTIONS: [[f32; 2]; 2] = [[0.85, 0.75], [0.55, 0.4]];
 const ZOOMS: [[f32; 2]; 2] = [[1.07, 1.14], [1.3, 1.6]];
 /// Shifts as shares of the model's shorter side. Each is at least a pixel.
 const SHIFTS: [f32; 2] = [0.02, 0.08];
+/// The usual greys, and then black and white.
+const PADS: [[u8; 2]; 2] = [[USUAL_PAD, 128], [0, 255]];
 /// From the default of most encoders to visibly blocky. The first of each is applied before
 /// resizing, and the second after it.
 const JPEG_QUALITIES: [[u8; 2]; 5] = [[75, 75], [50, 50], [30, 30], [15, 20], [8, 10]];
@@ -27,7 +29,8 @@ pub fn resized(setting: &Setting) -> Vec<Pair> {
         ]);
         pairs.push([
             other_filter(own, Filter::Box, Resizer::Box),
-            with_resizer("bilinear without antialiasing", Resizer::AliasedBilinear),
+            with_resizer("bilinear without antialiasing", Resizer::AliasedBilinear)
+                .filter(|_| own != Filter::Linear),
         ]);
         pairs.push([
             with_resizer("bicubic without antialiasing", Resizer::AliasedBicubic),
@@ -114,6 +117,19 @@ pub fn cropped(setting: &Setting) -> Vec<Pair> {
         ]);
     }
     pairs
+}
+
+/// A detector or segmenter sees the whole photo, so its padding is all that can go wrong at the edge.
+pub fn repadded(setting: &Setting) -> Result<Vec<Pair>, &'static str> {
+    let framing = setting.view.framing;
+    if framing.fit == Fit::Stretch {
+        return Err("the photos are neither cropped nor padded");
+    }
+    let with = |level: u8| {
+        let offer = Offer::of_input(format!("padded with {level}"), InputFault::Pad { level });
+        offer.filter(|_| level != framing.pad)
+    };
+    Ok(Vec::from_iter(PADS.map(|levels| levels.map(with))))
 }
 
 pub fn compressed() -> Vec<Pair> {

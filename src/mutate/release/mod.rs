@@ -54,6 +54,16 @@ pub fn draw(
 /// The operator's faults, or why it has none here.
 fn pairs_of(operator: ReleaseOperator, setting: &Setting) -> Result<Vec<Pair>, &'static str> {
     match operator {
+        ReleaseOperator::DeadClass
+        | ReleaseOperator::Bias
+        | ReleaseOperator::Swap
+        | ReleaseOperator::Order
+        | ReleaseOperator::Wrap
+            if setting.has_parts =>
+        {
+            Err("the model has no single score for each class")
+        }
+        ReleaseOperator::Crop if setting.has_parts => input::repadded(setting),
         ReleaseOperator::Rounding => quantisation::of_weights(setting),
         ReleaseOperator::Quantisation => quantisation::of_activations(setting),
         ReleaseOperator::Calibration => quantisation::miscalibrated(setting),

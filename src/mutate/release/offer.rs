@@ -9,6 +9,7 @@ use crate::Result;
 use crate::model::{Binary, Edit, Graph, InputFault, NodeId, Op, Reduction, View};
 use crate::mutate::post::{Site, sites};
 use crate::subject::{Subject, Tests};
+use crate::task::TaskKind;
 
 /// Two faults of like strength. Either is absent if it would be no fault for this model.
 pub type Pair = [Option<Offer>; 2];
@@ -51,8 +52,11 @@ pub struct Setting<'a> {
     pub image_sizes: Vec<[usize; 2]>,
     /// Whether any test is turned by its EXIF tag.
     pub has_tags: bool,
-    /// The values of a classifier's logits.
+    /// The values of the outputs, unless the model is a regressor.
     pub logits: Option<ActivationRange>,
+    /// Whether the model is a detector or a segmenter.
+    pub has_parts: bool,
+    pub is_detector: bool,
     pub random_seed: u64,
 }
 
@@ -78,6 +82,8 @@ impl<'a> Setting<'a> {
             activations,
             has_tags: (0..tests.len()).any(|test| tests.quarter_turns(test) > 0),
             logits: logits.filter(|_| subject.classes().is_some()),
+            has_parts: subject.task.parts().is_some(),
+            is_detector: subject.task.kind() == TaskKind::Detect,
             random_seed,
             image_sizes: sizes.map(|[height, width, _]| [height, width]).collect(),
         })

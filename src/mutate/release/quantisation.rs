@@ -1,11 +1,13 @@
 //! Faults of compressing a model. The strengths run from those in common use to those that ruin
 //! most models.
 
-use super::offer::{Offer, Pair, Setting};
+use super::offer::{ActivationRange, Offer, Pair, Setting};
 use crate::model::Edit;
 
 const WEIGHT_BITS: [u32; 5] = [8, 6, 5, 4, 3];
 const ACTIVATION_BITS: [u32; 3] = [8, 6, 4];
+/// A quantiser's usual range, and its reduced one.
+const OUTPUT_BITS: [u32; 2] = [8, 7];
 /// Of the weights, and of badly calibrated activations.
 const USUAL_BITS: u32 = 8;
 /// The calibrated ranges as multiples of the real ones. Narrow ranges clip, and wide ones waste bits.
@@ -33,7 +35,17 @@ pub fn of_activations(setting: &Setting) -> Result<Vec<Pair>, &'static str> {
             Offer::of_model(strength, quantised(setting, per_channel, bits, 1.0))
         })
     });
-    Ok(pairs.into())
+    let of_outputs = setting
+        .logits
+        .as_ref()
+        .filter(|_| setting.is_detector)
+        .map(|range| {
+            OUTPUT_BITS.map(|bits| {
+                let strength = format!("one {bits}-bit scale for boxes and scores");
+                Offer::of_model(strength, rounded(range, bits, 1.0).into())
+            })
+        });
+    Ok(pairs.into_iter().chain(of_outputs).collect())
 }
 
 pub fn miscalibrated(setting: &Setting) -> Result<Vec<Pair>, &'static str> {
@@ -64,22 +76,28 @@ fn quantised(setting: &Setting, per_channel: bool, bits: u32, factor: f32) -> Ve
         bits: USUAL_BITS,
         per_channel,
     }];
+    let ranges = setting.activations.iter();
+    edits.extend(ranges.flat_map(|range| rounded(range, bits, factor)));
+    edits
+}
+
+fn rounded(range: &ActivationRange, bits: u32, factor: f32) -> [Edit; 2] {
     let steps = 2f32.powi(bits as i32) - 1.0;
-    for range in &setting.activations {
-        let step = factor * (range.high - range.low) / steps;
-        // Zero must stay exact, so the range starts at a whole step.
-        let low = (factor * range.low / step).round() * step;
-        edits.push(Edit::RoundValues {
-            after: range.node.clone(),
+    let step = factor * (range.high - range.low) / steps;
+    // Zero must stay exact, so the range starts at a whole step.
+    let low = (factor * range.low / step).round() * step;
+    let after = || range.node.clone();
+    [
+        Edit::RoundValues {
+            after: after(),
             step,
-        });
-        edits.push(Edit::ClipValues {
-            after: range.node.clone(),
+        },
+        Edit::ClipValues {
+            after: after(),
             low,
             high: low + steps * step,
-        });
-    }
-    edits
+        },
+    ]
 }
 
 fn scope(per_channel: bool) -> &'static str {

@@ -4,7 +4,7 @@ use askama::Template;
 
 use super::pictures::{ImageResult, difference, full_size_url, thumbnail_url};
 use crate::report::markup::filters;
-use crate::report::{ImagePurpose, ImageReport, Pair, Report, SearchReport, Shown};
+use crate::report::{ImagePurpose, ImageReport, Pair, Report, SearchReport, Shown, with_label};
 
 /// One image can kill hundreds of mutants. report.json has them all.
 const MAX_KILLS_NAMED: usize = 40;
@@ -22,6 +22,7 @@ pub struct Gallery<'a> {
     settled: Vec<Vec<Pair<'a>>>,
     rejected: &'a [(Option<usize>, Pair<'a>)],
     trusts_thumbnails: bool,
+    class_names: &'a [String],
 }
 
 impl<'a> Gallery<'a> {
@@ -51,6 +52,7 @@ impl<'a> Gallery<'a> {
             settled: by_seed(settled),
             rejected: &shown.rejected,
             trusts_thumbnails,
+            class_names: &shown.class_names,
         })
     }
 
@@ -104,12 +106,12 @@ impl Pair<'_> {
         }
     }
 
-    fn seed_url(&self) -> ImageResult<String> {
-        full_size_url(self.seed)
+    fn seed_url(&self, names: &[String]) -> ImageResult<String> {
+        full_size_url(&with_label(self.seed, self.labels[0], names))
     }
 
-    fn new_url(&self) -> ImageResult<String> {
-        full_size_url(self.new)
+    fn new_url(&self, names: &[String]) -> ImageResult<String> {
+        full_size_url(&with_label(self.new, self.labels[1], names))
     }
 
     fn difference_url(&self) -> ImageResult<String> {

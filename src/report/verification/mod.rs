@@ -2,6 +2,7 @@
 
 mod junit;
 mod page;
+mod photos;
 mod pool;
 mod record;
 mod remarks;
@@ -16,7 +17,9 @@ use serde::Serialize;
 
 use super::LabelValue;
 use crate::harm::{Cause, ErrorRateSource, EstimatedDrop, Evidence};
+use crate::task::PartError;
 
+pub(crate) use photos::PhotoNotes;
 pub use pool::PoolComparison;
 pub(crate) use pool::{Question, Questions};
 pub(crate) use remarks::loss_in_words;
@@ -131,7 +134,7 @@ pub struct ModelRecord {
     pub preprocessing: Option<String>,
 }
 
-/// The shares of some tests that the two models are right on.
+/// The shares of some tests that the two models are right on, or their AP50 or mIoU.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Accuracies {
@@ -157,6 +160,8 @@ pub enum ReleaseRule {
     /// Lose no more than the allowed drop, and surely not twice that, by the labels of the pool's
     /// images on which the models disagree.
     Labels,
+    /// The same by the boxes or masks of the real tests, which both models meet.
+    Paired,
 }
 
 impl ReleaseRule {
@@ -258,6 +263,8 @@ pub(crate) struct Provenance {
     /// Whether only their order has said which test the predictions are for.
     pub is_by_position: bool,
     pub questions: Option<Questions>,
+    /// Present for a detector or segmenter.
+    pub photos: Option<PhotoNotes>,
 }
 
 impl PartialEq for Provenance {
@@ -304,6 +311,9 @@ pub struct FailedTest {
     pub kind: TestKind,
     /// The new model's top class or value, if that is finite.
     pub answer: Option<LabelValue>,
+    /// What a detector or segmenter gets wrong in it that the old model did not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<PartError>,
 }
 
 /// A kind of mutant that fails like the new model.

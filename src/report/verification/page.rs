@@ -7,6 +7,7 @@ use askama::Template;
 use super::{FailedTest, ModelRecord, TestKind, Verification};
 use crate::report::html::thumbnail_url;
 use crate::report::markup::{count, filters};
+use crate::report::with_label;
 use crate::{Error, Result};
 
 /// A ruined model breaks every test, and a page with thousands of pictures would not open.
@@ -86,7 +87,11 @@ impl Verification {
     }
 
     fn card<'a>(&self, failure: &'a FailedTest) -> Result<Card<'a>> {
-        let image = self.provenance.tests.image(failure.test)?;
+        let tests = &self.provenance.tests;
+        let mut image = tests.image(failure.test)?;
+        if let Some(photos) = &self.provenance.photos {
+            image = with_label(&image, &photos.shown[failure.test], tests.class_names());
+        }
         let url = thumbnail_url(&image)
             .map_err(|cause| Error::Internal(format!("cannot draw a test: {cause}")))?;
         Ok(Card { failure, url })

@@ -14,6 +14,11 @@ impl Verification {
         let by_loss = format!(
             "It passes if the whole 90% interval of its loss of accuracy is within {allowed}"
         );
+        let by_sample = format!(
+            "It passes if that is within {allowed}, and its 90% interval within twice that. It fails \
+             if the loss is greater, and the interval stays above {}.",
+            points(HARMLESS * self.provenance.allowed_drop)
+        );
         let keeps_answers = "keep every right answer of the old model, but for rounding noise";
         match self.rule {
             ReleaseRule::Harm if self.retrained => {
@@ -25,10 +30,11 @@ impl Verification {
             }
             ReleaseRule::Strict => format!("{by_loss}. It must also {keeps_answers}."),
             ReleaseRule::Labels => format!(
-                "Its loss is measured on labelled images on which the two models disagree. It passes \
-                 if that is within {allowed}, and its 90% interval within twice that. It fails if \
-                 the loss is greater, and the interval stays above {}.",
-                points(HARMLESS * self.provenance.allowed_drop)
+                "Its loss is measured on labelled images on which the two models disagree. {by_sample}"
+            ),
+            ReleaseRule::Paired => format!(
+                "Its loss of {} comes from the real tests. {by_sample}",
+                self.measure()
             ),
             ReleaseRule::Healthy => format!(
                 "{by_loss}, or if it fails no more tests than {} plausibly do, by limits that would \
@@ -78,6 +84,7 @@ impl Verification {
             gaps.push("Your own runtime, and your code that prepares images: mutaug has run the file itself.".into());
         }
         gaps.push(match self.provenance.evidence {
+            _ if self.rule == ReleaseRule::Paired => "Boxes or edges that move a little.".into(),
             Some(Evidence::TopClasses) => "The scores, and anything that uses them.".into(),
             _ => "The scale of the scores, on which any threshold of yours depends.".into(),
         });

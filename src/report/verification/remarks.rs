@@ -24,6 +24,13 @@ impl Verification {
         }
     }
 
+    pub(super) fn measure(&self) -> &'static str {
+        self.provenance
+            .photos
+            .as_ref()
+            .map_or("accuracy", |own| own.measure)
+    }
+
     /// What decided, the loss and its cause, which come before the tables.
     pub(super) fn findings(&self) -> Vec<String> {
         // The table shows the groups that are within their limits.
@@ -34,7 +41,7 @@ impl Verification {
             checks.filter(|check| check.verdict == self.verdict && !is_in_table(&check.name));
         let mut findings = Vec::from_iter(deciding.map(|check| check.finding.clone()));
         if let Some(drop) = self.estimated_drop {
-            let loss = loss_in_words(drop);
+            let loss = loss_in_words(drop, self.measure());
             if !findings.iter().any(|finding| finding.contains(&loss)) {
                 findings.push(match self.retrained {
                     true => format!("By the original tests alone, it {loss}."),
@@ -64,7 +71,9 @@ impl Verification {
 
     /// The sentences that follow the tables.
     pub(super) fn remarks(&self) -> Vec<String> {
-        let mut remarks = Vec::from_iter(self.remark_on_classes());
+        let photos = self.provenance.photos.iter();
+        let mut remarks = Vec::from_iter(photos.flat_map(|own| self.remarks_on_photos(own)));
+        remarks.extend(self.remark_on_classes());
         remarks.extend(self.remark_on_kind().map(String::from));
         remarks.extend(self.pool.iter().flat_map(PoolComparison::remarks));
         let is_measured = self.retrained || self.rule == ReleaseRule::Labels;
@@ -178,7 +187,7 @@ impl Verification {
 
     fn remark_on_limits(&self) -> Option<String> {
         match self.rule {
-            ReleaseRule::Harm | ReleaseRule::Labels => None,
+            ReleaseRule::Harm | ReleaseRule::Labels | ReleaseRule::Paired => None,
             ReleaseRule::Healthy => {
                 let models = count(self.healthy_models, "healthy model");
                 let mut remark = format!("The limits come from the spread of {models}.");
@@ -218,13 +227,13 @@ impl Verification {
 }
 
 /// Like `loses about 1 point of accuracy (0.4 to 2)`.
-pub fn loss_in_words(drop: EstimatedDrop) -> String {
+pub fn loss_in_words(drop: EstimatedDrop, measure: &str) -> String {
     let (verb, [value, low, high]) = match drop.value < 0.0 {
         true => ("gains", [-drop.value, -drop.high, -drop.low]),
         false => ("loses", [drop.value, drop.low, drop.high]),
     };
     format!(
-        "{verb} about {} of accuracy ({} to {})",
+        "{verb} about {} of {measure} ({} to {})",
         points(value),
         in_points(low),
         in_points(high),

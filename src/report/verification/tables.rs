@@ -24,6 +24,7 @@ impl Verification {
             header: &["Since the old model", "Count", "Broken", "Fixed"],
             rows: self.changes.iter().map(change_cells).collect(),
         });
+        tables.extend(self.table_of_errors());
         tables
     }
 
@@ -45,6 +46,7 @@ impl Verification {
         let name = |value| self.name_of(value);
         let label = name(&failure.label);
         match &failure.answer {
+            _ if !failure.errors.is_empty() => self.errors_in_words(failure),
             None => format!("{label}, with no finite answer"),
             Some(answer) if *answer == failure.label => format!("{label}, tied with another class"),
             Some(answer) if failure.kind == TestKind::Real => {

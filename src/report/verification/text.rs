@@ -24,9 +24,9 @@ impl Display for Verification {
         }
         for table in self.tables() {
             writeln!(f)?;
-            write_text_row(f, table.header)?;
+            write_text_row(f, table.header, table.header)?;
             for row in &table.rows {
-                write_text_row(f, row)?;
+                write_text_row(f, row, table.header)?;
             }
         }
         if !self.failures.is_empty() {
@@ -80,14 +80,14 @@ impl Verification {
     }
 }
 
-fn write_text_row(f: &mut Formatter, cells: &[impl AsRef<str>]) -> fmt::Result {
+fn write_text_row(f: &mut Formatter, cells: &[impl AsRef<str>], header: &[&str]) -> fmt::Result {
     for (column, cell) in cells.iter().map(AsRef::as_ref).enumerate() {
         match column
             .checked_sub(1)
             .map(|number| NUMBER_WIDTHS.get(number))
         {
             None => write!(f, "{cell:<NAME_WIDTH$}")?,
-            Some(Some(&width)) => write!(f, "{cell:>width$}")?,
+            Some(Some(&width)) => write!(f, "{cell:>0$}", width.max(header[column].len() + 2))?,
             Some(None) => write!(f, "  {cell}")?,
         }
     }

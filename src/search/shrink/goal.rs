@@ -1,7 +1,7 @@
 //! What an image has achieved, and must keep while its change is made smaller.
 
 use crate::search::attempt::Attempt;
-use crate::search::objective::Margins;
+use crate::search::margins::Margins;
 use crate::search::size::MARGIN_HEADROOM;
 
 /// A mutant must be wrong by this share of the least margin. A kill must not depend on the last

@@ -18,6 +18,7 @@ use super::attempt::Attempt;
 use super::candidate::{Candidate, Rendered};
 use super::generated::Origin;
 use super::guides::Gradients;
+use super::many_parts::Pull;
 use super::size::Shrinking;
 use crate::Result;
 use crate::validity::Figures;
@@ -81,7 +82,7 @@ fn take_steps<'a>(
         }
         let images: Vec<Rendered> = tasks
             .par_iter()
-            .map(|task| task.current.render(&attempt.search.subject.view))
+            .map(|task| task.current.render(attempt.search))
             .collect::<Result<_>>()?;
         let guides = &attempt.guides;
         let pass = guides.backward(
@@ -89,6 +90,7 @@ fn take_steps<'a>(
             &images,
             earlier.as_ref(),
             activity_worth,
+            Pull::APART,
         )?;
         tasks.par_iter_mut().enumerate().for_each(|(nth, task)| {
             let (image, outputs) = (&images[nth], pass.outputs.image(nth));

@@ -14,6 +14,7 @@ use super::trajectory::{self, Trajectory};
 use crate::Result;
 use crate::search::attempt::Attempt;
 use crate::search::candidate::{Candidate, Rendered};
+use crate::search::many_parts::Pull;
 use crate::search::size::MARGIN_HEADROOM;
 use crate::search::strategy::SearchStrategy;
 use crate::validity::Figures;
@@ -56,15 +57,19 @@ pub fn descend(attempt: &Attempt, trajectories: &mut [Trajectory]) -> Result<()>
         let start = Instant::now();
         let images: Vec<Rendered> = trajectories
             .par_iter()
-            .map(|trajectory| trajectory.current.render(&search.subject.view))
+            .map(|trajectory| trajectory.current.render(search))
             .collect::<Result<_>>()?;
-        let pass = attempt.guides.backward(
-            &attempt.objective,
+        let progress = (step as f32 / (descent.steps - descent.settling_steps) as f32).min(1.0);
+        let has_mutant = !attempt.objective.mutants.is_empty();
+        let pull = Pull::at(step, progress, has_mutant);
+        let objective = &attempt.objective;
+        let pass = (attempt.guides).backward(
+            objective,
             &images,
             earlier.as_ref(),
             activity_worth,
+            pull,
         )?;
-        let progress = (step as f32 / (descent.steps - descent.settling_steps) as f32).min(1.0);
         trajectories
             .par_iter_mut()
             .enumerate()
@@ -78,11 +83,22 @@ pub fn descend(attempt: &Attempt, trajectories: &mut [Trajectory]) -> Result<()>
                     search
                         .gate
                         .constraints(image.seed, &seed_figures[nth], &image.framed);
+                let (lowers_mutant_margin, spare_margin) = match objective.many_parts() {
+                    Some(parts) if pull.settles => (
+                        false,
+                        parts.unrest(objective.row(outputs, 0), &image.label, pull),
+                    ),
+                    Some(_) => (true, 0.0),
+                    None => (
+                        progress < 1.0,
+                        margins.healthy_margin - MARGIN_HEADROOM * search.least_margin,
+                    ),
+                };
                 let step = Step {
                     length: descent.first_length * (1.0 - SHRINKAGE * progress),
                     whole_image_rate: descent.whole_image_rate,
-                    lowers_mutant_margin: progress < 1.0,
-                    spare_margin: margins.healthy_margin - MARGIN_HEADROOM * search.least_margin,
+                    lowers_mutant_margin,
+                    spare_margin,
                     gradients: pass.gradients(nth, candidate, image, constraints),
                 };
                 step.take(candidate.recipe_mut());
@@ -106,6 +122,7 @@ pub fn descend(attempt: &Attempt, trajectories: &mut [Trajectory]) -> Result<()>
 fn is_finished(attempt: &Attempt, trajectories: &[Trajectory]) -> bool {
     let aim = NEAR_ENOUGH * attempt.least_margin();
     let is_at_aim = |trajectory: &Trajectory| trajectory.has_reached(aim);
-    let has_mutant = !attempt.objective.mutants.is_empty();
-    trajectories.is_empty() || (!has_mutant && trajectories.iter().all(is_at_aim))
+    let has_one_aim =
+        attempt.objective.mutants.is_empty() && attempt.objective.many_parts().is_none();
+    trajectories.is_empty() || (has_one_aim && trajectories.iter().all(is_at_aim))
 }

@@ -151,7 +151,7 @@ fn assess<'a>(
     let objective = &attempt.objective;
     let images: Vec<_> = offspring
         .par_iter()
-        .map(|offspring| offspring.candidate.render(&search.subject.view))
+        .map(|offspring| offspring.candidate.render(search))
         .collect::<Result<_>>()?;
     let outputs = attempt.guides.outputs(&images)?;
     let is_typical: Vec<bool> = images

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::search::attempt::Attempt;
 use crate::search::candidate::{Candidate, Rendered};
 use crate::search::generated::Origin;
-use crate::search::objective::Margins;
+use crate::search::margins::Margins;
 
 pub struct Trajectory<'a> {
     /// Where the next step starts. It need not be valid.

@@ -166,6 +166,8 @@ fn lenet() -> Subject {
             framing: Framing {
                 crop_rounding: Default::default(),
                 photo_scale: 1,
+                fit: Default::default(),
+                pad: 0,
                 resize: None,
                 crop: None,
                 filter: Filter::Bilinear,

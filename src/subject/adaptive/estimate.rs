@@ -68,7 +68,7 @@ fn error_chances(
     let losses = &progress.losses;
     let chances = unmet.iter().map(|&test| {
         let is_enough = |loss: &&f32| loss.is_nan() || **loss >= order.margin(test);
-        losses.iter().filter(is_enough).count() as f32 / losses.len() as f32
+        losses.iter().filter(is_enough).count() as f32 / losses.len().max(1) as f32
     });
     let chances = Vec::from_iter(chances);
     let passed = order.sample.len() as f32;

@@ -47,7 +47,7 @@ struct Progress {
 
 struct Scoring<'a> {
     group: &'a Group<'a>,
-    order: &'a TestOrder<'a>,
+    order: &'a TestOrder,
     observer: &'a dyn Observer,
     recorder: Recorder<'a>,
     progress: Vec<Progress>,
@@ -135,7 +135,7 @@ impl Group<'_> {
     }
 }
 
-impl TestOrder<'_> {
+impl TestOrder {
     /// Whether a mutant with this `row` on the original tests could be killed by any of these.
     pub fn may_kill(&self, row: &Row) -> bool {
         self.is_worth_meeting(0, row)
@@ -260,7 +260,8 @@ impl<'a> Scoring<'a> {
                 for (member, &mutant) in (1..).zip(mutants) {
                     for (image, &test) in tests.iter().enumerate() {
                         let losses = &mut progress[mutant].losses;
-                        if losses.len() < estimate::MAX_LOSSES {
+                        // They show which whole tests a mutant would lose.
+                        if losses.len() < estimate::MAX_LOSSES && task.parts().is_none() {
                             let label = all.tests.label(test);
                             let [model, mutant] = [0, member].map(|nth| outputs.row(image, nth));
                             losses.push(task.margin(model, label) - task.margin(mutant, label));

@@ -20,8 +20,8 @@ const WIDER_START: usize = 4;
 
 /// Only the tests that the model passes can be lost, so it leaves the others out.
 #[derive(Clone)]
-pub struct TestOrder<'a> {
-    at_stake: &'a [Option<f32>],
+pub struct TestOrder {
+    at_stake: Vec<Option<f32>>,
     pub(super) hardest_first: Vec<usize>,
     /// How many of the hardest tests are below the kill margin.
     pub(super) near_ties: usize,
@@ -35,10 +35,14 @@ pub struct TestOrder<'a> {
     reach_factor: f32,
 }
 
-impl<'a> TestOrder<'a> {
+impl TestOrder {
     /// The `predictions` are the model's on the tests.
-    pub fn new(subject: &Subject, predictions: &'a OriginalPredictions, kill_margin: f32) -> Self {
-        let at_stake = &predictions.at_stake;
+    pub fn new(subject: &Subject, predictions: &OriginalPredictions, kill_margin: f32) -> Self {
+        // A photo with a part near a tie can still kill by another.
+        let at_stake = Vec::from_iter(predictions.stakes.iter().map(|stakes| {
+            let able = stakes.iter().find(|&&stake| stake >= kill_margin);
+            able.or(stakes.last()).copied()
+        }));
         let margin = |test: usize| at_stake[test].unwrap_or(f32::NAN);
         let tests = 0..at_stake.len();
         let mut hardest_first = Vec::from_iter(tests.filter(|&test| at_stake[test].is_some()));
@@ -49,10 +53,10 @@ impl<'a> TestOrder<'a> {
         };
         let ranks = spread_out(hardest_first.len());
         Self {
-            at_stake,
             near_ties: hardest_first.partition_point(|&test| margin(test) < kill_margin),
             sample: ranks.into_iter().map(|rank| hardest_first[rank]).collect(),
             hardest_first,
+            at_stake,
             round,
             sampled_first: round * subject.budget().one_per(PASSES_FOR_FIRST_SAMPLE, 0..=1),
             fewest: 0,

@@ -9,7 +9,7 @@ use prost::Message;
 
 use self::writer::{Batched, Writer};
 use super::error::Result;
-use super::proto::{GraphProto, ModelProto, OpsetProto};
+use super::proto::{GraphProto, ModelProto, NodeProto, OpsetProto};
 use super::{limits, ports};
 use crate::model::{Head, Model};
 
@@ -22,6 +22,9 @@ const IR_VERSION: i64 = 9;
 pub fn export(model: &Model) -> Result<Vec<u8>> {
     let graph = model.graph.pruned();
     let mut writer = Writer::new(&graph, &model.input.name, &model.output.name);
+    for port in &model.joined {
+        writer.keep_name(&port.name);
+    }
     for (id, node) in graph.nodes.iter().enumerate() {
         writer.begin(&node.name);
         if let Some(result) = nodes::write(&mut writer, node) {
@@ -30,6 +33,13 @@ pub fn export(model: &Model) -> Result<Vec<u8>> {
     }
     writer.begin(&model.output.name);
     let output = write_output(&mut writer, model.head);
+    let splitting = split_output(&mut writer, model);
+    let mut written = writer.finish(output);
+    written.node.extend(splitting);
+    let outputs = match &model.joined[..] {
+        [] => std::slice::from_ref(&model.output),
+        joined => joined,
+    };
 
     let file = ModelProto {
         ir_version: IR_VERSION,
@@ -37,8 +47,8 @@ pub fn export(model: &Model) -> Result<Vec<u8>> {
         graph: Some(GraphProto {
             name: "mutaug".into(),
             input: vec![ports::declare(&model.input)],
-            output: vec![ports::declare(&model.output)],
-            ..writer.finish(output)
+            output: outputs.iter().map(ports::declare).collect(),
+            ..written
         }),
         opset_import: vec![OpsetProto {
             domain: String::new(),
@@ -49,6 +59,33 @@ pub fn export(model: &Model) -> Result<Vec<u8>> {
     limits::check_file(file.encoded_len() as u64)
         .map_err(|error| error.context("cannot write the model"))?;
     Ok(file.encode_to_vec())
+}
+
+/// The nodes that take the model's own outputs out of the one that joins them.
+fn split_output(writer: &mut Writer, model: &Model) -> Vec<NodeProto> {
+    let node = |op_type: &str, input: Vec<String>, output: &str| NodeProto {
+        op_type: op_type.into(),
+        input,
+        output: vec![output.into()],
+        ..NodeProto::default()
+    };
+    let mut nodes = Vec::new();
+    let mut start = 0;
+    for port in &model.joined {
+        let lengths = Vec::from_iter(port.fixed_lengths().into_iter().map(|length| length as i64));
+        let end = start + lengths.iter().product::<i64>();
+        let flat = format!("{}/flat", port.name);
+        let [starts, ends, axes] = [start, end, 1].map(|number| writer.ints([number]));
+        let shape = writer.ints([-1].into_iter().chain(lengths));
+        nodes.push(node(
+            "Slice",
+            vec![model.output.name.clone(), starts, ends, axes],
+            &flat,
+        ));
+        nodes.push(node("Reshape", vec![flat, shape], &port.name));
+        start = end;
+    }
+    nodes
 }
 
 /// Adds the head, gives the result the output's shape, and returns the name of that value.

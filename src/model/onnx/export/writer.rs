@@ -62,6 +62,11 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Gives no value this `name`.
+    pub fn keep_name(&mut self, name: &str) {
+        self.names.claim(name);
+    }
+
     /// Names the nodes and tensors that follow after `label`.
     pub fn begin(&mut self, label: &'a str) {
         self.label = label;

@@ -56,6 +56,7 @@ fn model_of(mut graph: Graph, head: Head) -> Model {
         head,
         input: port("x", &with_length(&INPUT_SHAPE, 0, OPEN)),
         output: port("y", &[OPEN, size]),
+        joined: Vec::new(),
         recurrent: Vec::new(),
     }
 }
