@@ -32,7 +32,12 @@ fn assert_runs_like_the_cpu(device: &str) {
     let other = dir.report(&format!("augment {post} --device {device} --out {device}"));
     assert_eq!(other.device.backend, device);
     assert_eq!(verdicts_before(&other), verdicts_before(&cpu));
-    assert_eq!(verdicts_after(&other), verdicts_after(&cpu));
+    // Each device's search ends in other pixels, so the CPU gives its verdicts on this one's image.
+    let again = post
+        .replace("few.npz", &format!("{device}/tests.npz"))
+        .replace(" --max-new 1", "");
+    let on_cpu = dir.report(&format!("score {again} --device cpu --out again"));
+    assert_eq!(verdicts_after(&other), verdicts_before(&on_cpu));
     assert_eq!(other.images.len(), 1);
     assert_eq!(other.notes, cpu.notes);
 

@@ -7,7 +7,8 @@ use std::process::Command;
 use mutaug_datasets::{Dataset, Format, Image, Label, ReadOptions, Resampler, sample};
 
 use crate::support::{
-    CIFAR_SIZE, TestDir, assert_notes, classes, contents, noise, saved, small, twelve_classes,
+    CIFAR_SIZE, TestDir, assert_notes, classes, contents, formats, noise, saved, small,
+    twelve_classes,
 };
 
 fn repository() -> PathBuf {
@@ -135,7 +136,7 @@ fn enlarge(case: &Path, set: &Dataset, new: (Image, Label)) {
 #[ignore = "needs Python"]
 fn enlarged_sets_load_in_their_own_ecosystems() {
     let mut dir = TestDir::new();
-    for format in Format::all().filter(|&format| format != Format::Idx) {
+    for format in formats().filter(|&format| format != Format::Idx) {
         let (_source, set) = saved(&twelve_classes(), format);
         enlarge(
             &dir.path(&format!("cases/{format}")),

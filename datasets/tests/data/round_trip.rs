@@ -3,14 +3,14 @@ use std::fs;
 use mutaug_datasets::{Dataset, Format, Image, Label, sample, write_npy};
 
 use crate::support::{
-    CIFAR_SIZE, TestDir, assert_fails, classes, contents, name_for, noise, saved, small,
+    CIFAR_SIZE, TestDir, assert_fails, classes, contents, formats, name_for, noise, saved, small,
     twelve_classes,
 };
 
 #[test]
 fn one_set_reads_back_identically_from_every_format() {
     let set = twelve_classes();
-    for format in Format::all() {
+    for format in formats() {
         let (_dir, read) = saved(&set, format);
         assert!(contents(&read) == contents(&set), "{format}");
         assert_eq!(read.digest().unwrap(), set.digest().unwrap(), "{format}");
@@ -21,9 +21,9 @@ fn one_set_reads_back_identically_from_every_format() {
 #[test]
 fn every_format_converts_to_every_other() {
     let set = twelve_classes().subset(&[1, 0]);
-    for from in Format::all() {
+    for from in formats() {
         let (_dir, read) = saved(&set, from);
-        for to in Format::all() {
+        for to in formats() {
             let (_dir, converted) = saved(&read, to);
             assert!(contents(&converted) == contents(&set), "{from} to {to}");
         }
@@ -35,8 +35,7 @@ fn grey_oblong_images_and_regression_targets_survive() {
     let targets = [-0.1, 0.0, 1e-7, 300.5].map(Label::Target).to_vec();
     let set =
         Dataset::from_images((0..4).map(|seed| noise(seed, [3, 7, 1])).collect(), targets).unwrap();
-    for format in Format::all().filter(|format| !matches!(format, Format::Folders | Format::Cifar))
-    {
+    for format in formats().filter(|format| !matches!(format, Format::Folders | Format::Cifar)) {
         let (dir, read) = saved(&set, format);
         assert_eq!(contents(&read), contents(&set), "{format}");
         dir.enlarge(&read, &[(noise(9, [3, 7, 1]), Label::Target(0.3))]);
@@ -52,7 +51,7 @@ fn two_new_images(seed: usize) -> [(Image, Label); 2] {
 
 #[test]
 fn an_enlarged_subset_has_its_originals_first_in_every_format() {
-    for format in Format::all() {
+    for format in formats() {
         let (dir, set) = saved(&twelve_classes(), format);
         dir.enlarge(&set, &two_new_images(50));
         let enlarged = dir.enlarge(&set.subset(&[1, 2, 13]), &two_new_images(60));
@@ -67,7 +66,7 @@ fn an_enlarged_subset_has_its_originals_first_in_every_format() {
 
 #[test]
 fn a_subset_keeps_its_order_and_repeats() {
-    for format in Format::all().filter(|&format| format != Format::Folders) {
+    for format in formats().filter(|&format| format != Format::Folders) {
         let (dir, set) = saved(&twelve_classes(), format);
         assert_eq!(
             classes(&dir.enlarge(&set.subset(&[3, 1, 3]), &[])),
@@ -103,7 +102,7 @@ fn numbers_as_class_names_are_not_mistaken_for_indices_after_converting() {
     let mut dir = TestDir::with_images(&["set/0/a.png", "set/1/b.png", "set/2/c.png"]);
     dir.name_classes("2\n0\n1\n");
     let set = dir.open("set");
-    for format in Format::all().filter(|&format| format != Format::Cifar) {
+    for format in formats().filter(|&format| format != Format::Cifar) {
         let (_dir, read) = saved(&set, format);
         assert_eq!(classes(&read), [1, 2, 0], "{format}");
     }
@@ -114,7 +113,7 @@ fn the_name_of_the_output_chooses_the_format() {
     let dir = TestDir::new();
     let set = twelve_classes();
     for format in
-        Format::all().filter(|format| !matches!(format, Format::PixelCsv | Format::ImageFolder))
+        formats().filter(|format| !matches!(format, Format::PixelCsv | Format::ImageFolder))
     {
         let name = format!("{format}/{}", name_for(format));
         set.save(&dir.path(&name), None).unwrap();
@@ -140,7 +139,7 @@ fn saving_overwrites_neither_the_output_nor_its_companions() {
 
 #[test]
 fn enlarging_never_replaces_the_input() {
-    for format in Format::all() {
+    for format in formats() {
         let (dir, set) = saved(&twelve_classes(), format);
         let enlarged = dir.enlarge(&set, &[]);
         let result = enlarged.write_enlarged(&[], &dir.path("run"), "tests");

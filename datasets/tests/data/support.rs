@@ -209,3 +209,9 @@ impl TestDir {
         names
     }
 }
+
+/// Those whose labels are for whole images.
+pub fn formats() -> impl Iterator<Item = Format> {
+    let with_places = [Format::Coco, Format::Yolo, Format::Voc, Format::Masks];
+    Format::all().filter(move |format| !with_places.contains(format))
+}
