@@ -248,12 +248,13 @@ impl Engine {
             return vec![self.clone()];
         };
         let with = |shaders| {
-            let mut device = device.clone();
-            device.gpu = Some(Gpu {
-                shaders,
-                ..gpu.clone()
-            });
-            Self::on_burn(device)
+            Self::on_burn(BurnDevice {
+                gpu: Some(Gpu {
+                    shaders,
+                    ..gpu.clone()
+                }),
+                ..device.clone()
+            })
         };
         gpu.shaders.in_each_form().into_iter().map(with).collect()
     }

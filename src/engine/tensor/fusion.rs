@@ -4,7 +4,6 @@ use crate::model::{Binary, Graph, NodeId, Op, Unary};
 
 /// A layer, then perhaps a sum, then perhaps an activation. Or else an activation by itself.
 #[derive(Clone, Default)]
-#[cfg_attr(not(feature = "wgpu"), expect(dead_code))]
 pub struct Fusion {
     /// What is added to the layer's result.
     pub residual: Option<NodeId>,
