@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::drop::EstimatedDrop;
 use crate::averages::mean;
 use crate::seeding::generator;
-use crate::task::{Tally, pooled_quality};
+use crate::task::{Tally, pooled_quality, quality};
 
 const RESAMPLINGS: usize = 200;
 /// The standard errors on each side of a 90% interval.
@@ -41,7 +41,24 @@ pub struct PhotoLoss {
 }
 
 impl PhotoEvidence<'_> {
+    /// Rare classes hardly count when all are ranked together. So the mean over the classes, which
+    /// varies more, stands wherever it surely shows a greater loss.
     pub fn loss(&self) -> PhotoLoss {
+        let of = |all: &[Tally], drawn: &[usize]| quality(drawn.iter().map(|&at| &all[at]));
+        let by_class = with_interval(&resampled([self.before.len(), 0], |drawn| {
+            of(self.before, drawn) - of(self.after, drawn)
+        }));
+        let pooled = self.pooled_loss();
+        match by_class.low > pooled.drop.value {
+            true => PhotoLoss {
+                drop: by_class,
+                is_estimated: false,
+            },
+            false => pooled,
+        }
+    }
+
+    fn pooled_loss(&self) -> PhotoLoss {
         let tests = self.before.len();
         let old = self.known.unwrap_or_else(|| pooled_quality(self.before));
         let of = |all: &[Tally], drawn: &[usize]| pooled_quality(drawn.iter().map(|&at| &all[at]));

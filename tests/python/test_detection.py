@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 
 import cv2
 import mutaug
@@ -17,6 +18,7 @@ from PIL import Image
 sys.path.insert(0, str(ROOT / "benches/detection"))
 from augment import confirmed
 from photos import DETECTION, Photos, ap50
+from photos import mutaug as mutaug_json
 from subjects import SUBJECTS
 
 BOXES = ROOT / "tests/fixtures/run-v6-boxes"
@@ -103,6 +105,23 @@ def test_check_and_verify_give_the_measure_of_onnxruntime_and_pycocotools(tmp_pa
     verdict = run("verify", "--baseline", model, *inputs, *predictions)
     assert verdict["accuracy"]["after"] == pytest.approx(expected, abs=1e-6)
     assert verdict["accuracy"]["before"] == pytest.approx(expected, abs=0.005)
+
+
+def test_a_version_that_loses_only_rare_classes_fails(tmp_path):
+    subject = SUBJECTS["fastestdet"].loaded(DETECTION / "models")
+    photos = Photos.of(subject, tmp_path)
+    rows = photos.draw(0, tmp_path / "set", count=600)
+    session = subject.session()
+    answers = {row: subject.answer(session, cv2.imread(str(photos.files[row]))) for row in rows}
+    listed = json.loads((tmp_path / "set/instances.json").read_text())
+    rare = [kind for kind, _ in Counter(own["category_id"] for own in listed["annotations"]).most_common()[-20:]]
+    results = photos.results(answers, rows)
+    kept = [own for own in results if own["category_id"] not in rare]
+    assert ap50(listed, results) - ap50(listed, kept) > 0.04
+    (tmp_path / "results.json").write_text(json.dumps(kept))
+    inputs = ["--baseline", DETECTION / "models/fastestdet.onnx", *subject.flags, "--tests", tmp_path / "set"]
+    verdict = mutaug_json(mutaug.program(), "verify", *inputs, "--predictions", tmp_path / "results.json")
+    assert (verdict["verdict"], verdict["estimated_drop"]["value"] > 0.04) == ("fail", True)
 
 
 def test_onnxruntime_confirms_a_real_detectors_kills_from_the_saved_files(tmp_path):
