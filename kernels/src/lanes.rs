@@ -98,9 +98,13 @@ pub fn gather_lanes(rows: &[f32], width: usize, start: usize, tile: &mut [Lanes]
 
 /// Copies `tile` into up to eight rows of `width` values, from column `start` on.
 pub fn scatter_lanes(tile: &[Lanes], rows: &mut [f32], width: usize, start: usize) {
-    for (lane, row) in rows.chunks_exact_mut(width).take(LANES).enumerate() {
-        for (value, lanes) in row[start..].iter_mut().zip(tile) {
-            *value = lanes.0[lane];
+    // Each row reads the whole block, which must stay in the first-level cache.
+    const BLOCK: usize = 512;
+    for (start, block) in (start..).step_by(BLOCK).zip(tile.chunks(BLOCK)) {
+        for (lane, row) in (0..LANES).zip(rows.chunks_exact_mut(width)) {
+            for (value, lanes) in row[start..].iter_mut().zip(block) {
+                *value = lanes.0[lane];
+            }
         }
     }
 }

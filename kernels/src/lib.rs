@@ -9,6 +9,7 @@
 mod lanes;
 mod linear;
 mod matrix;
+mod pages;
 mod pool;
 mod register;
 mod simd;
@@ -19,6 +20,8 @@ mod window;
 pub use lanes::{LANES, Lanes, flat, flat_mut, gather_lanes, scatter_lanes};
 pub use linear::{Activate, Direction, Finish, Linear, Preparation, Weights};
 pub use matrix::{ProductShape, add_left_gradient, add_right_gradient, mat_mul};
+pub use pages::zeros;
 pub use pool::Pool;
+pub use register::widely_vectorised;
 pub use simd::vectorised;
 pub use window::Window;

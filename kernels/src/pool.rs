@@ -2,6 +2,9 @@
 
 use crate::{Lanes, Window, vectorised};
 
+/// From this many elements on, a window's maximum is found faster along its rows and then down.
+const MIN_SEPARATED_AREA: usize = 25;
+
 /// Pooling over planes of a given size.
 #[derive(Debug)]
 pub struct Pool {
@@ -14,6 +17,8 @@ pub struct Pool {
     counts: Vec<u32>,
     /// The elements in the window.
     area: usize,
+    /// The two steps to the maxima of a large window.
+    separated: Option<Box<[Pool; 2]>>,
 }
 
 impl Pool {
@@ -44,11 +49,24 @@ impl Pool {
             members,
             counts,
             area,
+            separated: (area >= MIN_SEPARATED_AREA && !window.kernel.contains(&1)).then(|| {
+                let across = Self::new(size, &window.along(1));
+                Box::new([across, Self::new([size[0], output[1]], &window.along(0))])
+            }),
         }
     }
 
     /// Overwrites `y` with the maxima, clipped at zero if `relu` is set.
     pub fn max(&self, x: &[Lanes], relu: bool, y: &mut [Lanes]) {
+        if let Some([across, down]) = self.separated.as_deref() {
+            let mut between = vec![Lanes::ZERO; down.plane];
+            let planes = x.chunks_exact(self.plane);
+            for (x, y) in planes.zip(y.chunks_exact_mut(self.counts.len())) {
+                across.max(x, false, &mut between);
+                down.max(&between, relu, y);
+            }
+            return;
+        }
         let floor = Lanes::splat(if relu { 0.0 } else { f32::NEG_INFINITY });
         self.unrolled(
             #[inline(always)]
@@ -86,6 +104,16 @@ impl Pool {
             .chunks_exact(self.plane)
             .zip(dx.chunks_exact_mut(self.plane))
             .zip(outputs);
+        if let Some([across, down]) = self.separated.as_deref() {
+            let [mut between, mut by_between] = [(); 2].map(|_| vec![Lanes::ZERO; down.plane]);
+            for ((x, dx), (y, dy)) in planes {
+                across.max(x, false, &mut between);
+                by_between.fill(Lanes::ZERO);
+                down.add_max_gradient(&between, y, relu, dy, &mut by_between);
+                across.add_max_gradient(x, &between, false, &by_between, dx);
+            }
+            return;
+        }
         self.unrolled(
             #[inline(always)]
             |area| {

@@ -1,7 +1,7 @@
 //! The widest vector register that a CPU has, for the products of wide layers.
 
 use crate::Lanes;
-use crate::simd::Vector;
+use crate::simd::{Vector, vectorised};
 
 /// A register that holds one or two [`Lanes`]. Types that need CPU features are only named after a
 /// check for them.
@@ -193,4 +193,15 @@ pub(crate) fn is_wide() -> bool {
     return avx512::available();
     #[cfg(not(target_arch = "x86_64"))]
     false
+}
+
+/// As [`vectorised`] with the widest instructions that this CPU has, for loops over [single numbers](crate::flat).
+#[inline(always)]
+pub fn widely_vectorised<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if avx512::available() {
+        // SAFETY: the CPU has the features that `run` is compiled for.
+        return unsafe { avx512::run(work) };
+    }
+    vectorised(work)
 }

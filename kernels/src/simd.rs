@@ -83,8 +83,8 @@ pub(crate) mod avx2 {
     }
 }
 
-/// Runs `work` with the widest vector instructions that this CPU has. Only inlined code gains, so
-/// mark the closure, and what it calls, `#[inline(always)]`.
+/// Runs `work` with vector instructions as wide as [`Lanes`]. Only inlined code gains, so mark the
+/// closure, and what it calls, `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]

@@ -34,6 +34,14 @@ impl Window {
         self
     }
 
+    /// The part of it that works along one `axis`.
+    pub(crate) fn along(mut self, axis: usize) -> Self {
+        let other = 1 - axis;
+        [self.kernel[other], self.stride[other]] = [1; 2];
+        [self.pad_before[other], self.pad_after[other]] = [0; 2];
+        self
+    }
+
     /// The size of the output, or `None` if the window is degenerate or does not fit the input.
     pub fn output(&self, input: [usize; 2]) -> Option<[usize; 2]> {
         Some([

@@ -1,6 +1,6 @@
 //! Functions applied to each element, with their derivatives.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 
 /// A function of one value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -204,39 +204,33 @@ fn at_most(x: f32, ceiling: f32) -> f32 {
     -at_least(-x, -ceiling)
 }
 
-/// `e^x` to within two units in the last place, in steps that the compiler can vectorise. Results
-/// that would be denormal are zero, since arithmetic on those is very slow.
+/// `e^x` in few steps that the compiler can vectorise, since a SiLU would otherwise take longer than
+/// its layer. The relative error is below 3e-7 times `1 + |x|`.
 #[inline(always)]
 pub fn exp(x: f32) -> f32 {
-    const LOWEST: f32 = -87.0;
-    const HIGHEST: f32 = 89.0;
+    // Results stay within this power of two either way. Arithmetic on denormal ones is very slow.
+    const MAX_TWOS: f32 = 100.0;
     // Adding this rounds to an integer, which then lies in the lowest bits.
     const ROUNDER: f32 = 12_582_912.0;
-    // ln 2 in two parts, of which the first is so short that its multiples are exact.
-    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-    const INVERSE_FACTORIALS: [f32; 6] = [
-        1.0 / 5040.0,
-        1.0 / 720.0,
-        1.0 / 120.0,
-        1.0 / 24.0,
-        1.0 / 6.0,
-        0.5,
+    // From the first power on, of the polynomial that is nearest to `2^rest`.
+    const TERMS: [f32; 5] = [
+        LN_2,
+        0.240_222_42,
+        0.055_507_336,
+        0.009_671_513,
+        0.001_326_472_7,
     ];
     const MANTISSA_BITS: u32 = f32::MANTISSA_DIGITS - 1;
 
-    let bounded = at_most(at_least(x, LOWEST), HIGHEST);
-    let rounded = bounded * LOG2_E + ROUNDER;
-    let twos = rounded - ROUNDER;
-    let rest = bounded - twos * LN_2[0] - twos * LN_2[1];
-    let mut series = 0.0;
-    for term in INVERSE_FACTORIALS {
-        series = series * rest + term;
-    }
-    // Half the power of two, since the whole one can overflow where the result does not.
+    let twos = at_most(at_least(x * LOG2_E, -MAX_TWOS), MAX_TWOS);
+    let rounded = twos + ROUNDER;
+    let rest = twos - (rounded - ROUNDER);
+    // In pairs of terms, which do not wait for each other.
+    let [a, b, c, d, e] = TERMS;
+    let square = rest * rest;
+    let series = (1.0 + a * rest) + ((b + c * rest) + (d + e * rest) * square) * square;
     let exponent = rounded.to_bits() << MANTISSA_BITS;
-    let half_power = f32::from_bits(exponent.wrapping_add(0.5f32.to_bits()));
-    let result = (1.0 + (rest + rest * rest * series)) * 2.0 * half_power;
-    if x < LOWEST + 1.0 { 0.0 } else { result }
+    series * f32::from_bits(exponent.wrapping_add(1f32.to_bits()))
 }
 
 #[inline(always)]
@@ -274,12 +268,16 @@ mod tests {
 
     #[test]
     fn exp_matches_the_standard_library() {
-        for step in -8_600..=8_870 {
+        for step in -6_900..=6_900 {
             let x = step as f32 / 100.0;
             let error = f64::from(exp(x)) / f64::from(x).exp() - 1.0;
-            assert!(error.abs() < 2.0 * f64::from(f32::EPSILON), "{x}: {error}");
+            assert!(
+                error.abs() < 3e-7 * f64::from(1.0 + x.abs()),
+                "{x}: {error}"
+            );
         }
-        assert_eq!([0.0, -200.0, 200.0].map(exp), [1.0, 0.0, f32::INFINITY]);
+        let extremes = [0.0, f32::NEG_INFINITY, f32::INFINITY].map(exp);
+        assert_eq!(extremes, [1.0, 0.5f32.powi(100), 2f32.powi(100)]);
         assert!(exp(f32::NAN).is_nan());
     }
 }

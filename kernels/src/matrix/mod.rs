@@ -19,6 +19,8 @@ const MAX_DEPTH: usize = 512;
 const MAX_BLOCK: usize = (384 << 10) / size_of::<Lanes>();
 /// Many others have half as much.
 const MAX_BLOCK_WITHOUT_AVX512: usize = MAX_BLOCK / 2;
+/// A shallow block could be wider, but its input and output would then push it out of that cache.
+const MAX_COLUMNS: usize = 192;
 /// The room that [`Product::run`] needs for its panels.
 pub(crate) const SCRATCH: usize = MAX_BLOCK + 1;
 
@@ -129,7 +131,7 @@ impl<F: Factor> Product<'_, F> {
         } else {
             MAX_BLOCK_WITHOUT_AVX512
         };
-        let max_columns = max_block / depth_block / PANEL * PANEL;
+        let max_columns = (max_block / depth_block).min(MAX_COLUMNS) / PANEL * PANEL;
         let column_blocks = shape.columns.div_ceil(max_columns);
         let column_block = shape
             .columns

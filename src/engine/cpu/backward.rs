@@ -111,6 +111,7 @@ fn add_input_gradient(
                 linear.add_input_gradient(dy, weights, dx, scratch);
             }
         }
+        (_, Tables::Blend(blend)) => blend.add_gradient(dy, dx),
         (Op::MaxPool(_), Tables::Pool(pool)) => pool.add_max_gradient(x, y, step.relu, dy, dx),
         (_, Tables::Pool(pool)) => pool.add_average_gradient(dy, dx),
         (&Op::Binary(function), Tables::Walk(walk)) => {

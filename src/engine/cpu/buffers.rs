@@ -135,6 +135,9 @@ impl Schedule<'_> {
                     is_kept[owner] = true;
                 }
             }
+            if self.purpose == Purpose::Inference && self.usage.last_reader[step.node] == 0 {
+                allocator.free(step.node);
+            }
         }
         allocator.finish(self.usage)
     }

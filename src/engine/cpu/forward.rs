@@ -54,6 +54,7 @@ fn compute(
     }
     match (&node.op, &step.tables) {
         (_, Tables::Linear(layer)) => linear(layer, step, inputs, scratch, y),
+        (_, Tables::Blend(blend)) => blend.forward(inputs.tile(0), y),
         (Op::MaxPool(_), Tables::Pool(pool)) => pool.max(inputs.tile(0), step.relu, y),
         (_, Tables::Pool(pool)) => pool.average(inputs.tile(0), y),
         (_, Tables::Walk(walk)) if step.relu => {
@@ -209,11 +210,20 @@ fn batch_norm(
 
 fn take(x: &[Lanes], [_, length, inner]: [usize; 3], indices: &[usize], y: &mut [Lanes]) {
     let blocks = x.chunks_exact(length * inner);
-    for (x, y) in blocks.zip(y.chunks_exact_mut(indices.len() * inner)) {
-        for (y, at) in y.chunks_exact_mut(inner).zip(indices) {
-            y.copy_from_slice(&x[at * inner..][..inner]);
-        }
-    }
+    vectorised(
+        #[inline(always)]
+        || {
+            for (x, y) in blocks.zip(y.chunks_exact_mut(indices.len() * inner)) {
+                for (y, at) in y.chunks_exact_mut(inner).zip(indices) {
+                    match y {
+                        // A call to copy costs more than a single value does.
+                        [only] => *only = x[*at],
+                        _ => y.copy_from_slice(&x[at * inner..][..inner]),
+                    }
+                }
+            }
+        },
+    );
 }
 
 fn rewire(

@@ -35,14 +35,50 @@ pub fn fuse(graph: &mut Graph) -> Vec<Option<Fused>> {
 }
 
 fn gated(nodes: &[Node], id: NodeId) -> Option<(NodeId, Fused)> {
-    let [a, b] = nodes[id].operands(Binary::Mul)?;
+    let (product, factor) = scaled(nodes, id);
+    let [a, b] = nodes[product].operands(Binary::Mul)?;
     [[a, b], [b, a]].into_iter().find_map(|[x, gate]| {
-        let Op::Unary(function @ (Unary::Sigmoid | Unary::HardSigmoid { .. })) = nodes[gate].op
-        else {
-            return None;
+        let function = match nodes[gate].op {
+            Op::Unary(function @ (Unary::Sigmoid | Unary::HardSigmoid { .. })) => {
+                (nodes[gate].inputs == [x] && product == id).then_some(function)?
+            }
+            _ => hard_sigmoid(nodes, x, gate, factor)?,
         };
-        (nodes[gate].inputs == [x]).then_some((x, Fused::Gated(function)))
+        (nodes[id].shape == nodes[x].shape).then_some((x, Fused::Gated(function)))
     })
+}
+
+/// `factor` times the `gate`, if that is `clip(x + shift, 0, max) / max`, as TensorFlow spells it.
+fn hard_sigmoid(nodes: &[Node], x: NodeId, gate: NodeId, factor: f32) -> Option<Unary> {
+    // TensorFlow Lite's sixth has only six digits.
+    const MAX_ERROR: f32 = 3e-6;
+    let (clip, own_factor) = scaled(nodes, gate);
+    let Op::Unary(Unary::Clip { min: 0.0, max }) = nodes[clip].op else {
+        return None;
+    };
+    let (shifted, shift) = with_number(nodes, nodes[clip].inputs[0], Binary::Add)?;
+    let slope = factor * own_factor;
+    let offset = shift * slope;
+    let fits = shifted == x && (slope * max - 1.0).abs() < MAX_ERROR;
+    fits.then_some(Unary::HardSigmoid { slope, offset })
+}
+
+/// The node as another times a number, which is 1 if there is no other.
+fn scaled(nodes: &[Node], id: NodeId) -> (NodeId, f32) {
+    let divided = with_number(nodes, id, Binary::Div).map(|(x, divisor)| (x, divisor.recip()));
+    divided
+        .or(with_number(nodes, id, Binary::Mul))
+        .unwrap_or((id, 1.0))
+}
+
+/// The operands, if the node applies the `function` to another and a number.
+fn with_number(nodes: &[Node], id: NodeId, function: Binary) -> Option<(NodeId, f32)> {
+    let [a, b] = nodes[id].operands(function)?;
+    let pair = |x: NodeId, constant: NodeId| match nodes[constant].constant()?[..] {
+        [number] => Some((x, number)),
+        _ => None,
+    };
+    pair(a, b).or(pair(b, a).filter(|_| function != Binary::Div))
 }
 
 /// `(x - mean) / sqrt(mean((x - mean)^2) + epsilon) * scale + shift`.

@@ -6,6 +6,7 @@
 
 mod absorbed;
 mod backward;
+mod blend;
 mod buffers;
 mod footprint;
 mod forward;
@@ -130,9 +131,12 @@ impl Runner {
             gather_lanes(inputs, plan.input_size(), start, tile);
             start += tile.len();
         }
-        plan.forward(&plan.steps, workspace, &self.constants);
-        for (member, &output) in self.outputs.iter().enumerate() {
-            let tile = plan.value(workspace, output);
+        // An output is taken while it is in the cache, and its buffer can then serve the next member.
+        let mut done = 0;
+        for &(ready_after, member) in &plan.ready_outputs {
+            plan.forward(&plan.steps[done..ready_after], workspace, &self.constants);
+            done = ready_after;
+            let tile = plan.value(workspace, self.outputs[member]);
             scatter_lanes(tile, outputs, self.row_size(), member * tile.len());
         }
     }

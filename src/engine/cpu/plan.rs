@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use mutaug_datasets::system::memory::{self, Shortage};
 use mutaug_kernels::Lanes;
 
+use super::blend::find_blends;
 use super::buffers::Schedule;
 use super::footprint::{self, TILE_VALUE_BYTES};
 use super::fusion::fuse;
@@ -28,6 +29,8 @@ pub struct Plan {
     value_sizes: Vec<usize>,
     gradient_sizes: Vec<usize>,
     inputs: Vec<NodeId>,
+    /// The position of each output, after the number of steps by which it is ready. Those rise.
+    pub(super) ready_outputs: Vec<(usize, usize)>,
     /// Above zero, and no other plan's.
     id: u64,
 }
@@ -53,9 +56,11 @@ impl Plan {
         static PLANS: AtomicU64 = AtomicU64::new(1);
         let mut graph = graph.clone();
         // Training needs the gradients by the weights inside a chain.
-        let fused = match purpose {
-            Purpose::WeightGradients => vec![None; graph.nodes.len()],
-            _ => fuse(&mut graph),
+        let (fused, mut blends) = match purpose {
+            Purpose::WeightGradients => {
+                (vec![None; graph.nodes.len()], vec![None; graph.nodes.len()])
+            }
+            _ => (fuse(&mut graph), find_blends(&mut graph)),
         };
         let usage = Usage::of(&graph, outputs, &fused, purpose == Purpose::Inference);
         let mut steps = Vec::new();
@@ -63,7 +68,7 @@ impl Plan {
             if node.op != Op::Input && usage.is_read[id] && usage.owner[id] == id {
                 steps.push(Step {
                     node: id,
-                    tables: Tables::None,
+                    tables: blends[id].take().map_or(Tables::None, Tables::Blend),
                     relu: usage.does_relu[id],
                     fused: fused[id],
                     absorbed: usage.absorbed[id],
@@ -81,7 +86,12 @@ impl Plan {
             purpose,
         };
         let [values, gradients] = schedule.buffers();
+        let ready_after =
+            |&output: &NodeId| steps.partition_point(|step| step.node <= usage.owner[output]);
+        let mut ready_outputs = Vec::from_iter(outputs.iter().map(ready_after).zip(0..));
+        ready_outputs.sort_unstable();
         Self {
+            ready_outputs,
             nodes: graph.nodes,
             steps,
             slots: values.slots,

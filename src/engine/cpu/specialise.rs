@@ -1,13 +1,13 @@
 //! Compiles a loop once for each common element-wise function.
 
-use mutaug_kernels::vectorised;
+use mutaug_kernels::{vectorised, widely_vectorised};
 
 use crate::model::{Binary, Unary};
 
 /// Calls `work` with the function as a constant, where that lets its loop be vectorised.
 #[inline(always)]
 pub(super) fn specialise_unary(function: Unary, work: impl FnOnce(Unary)) {
-    vectorised(
+    widely_vectorised(
         #[inline(always)]
         || match function {
             Unary::Relu => work(Unary::Relu),
@@ -15,6 +15,7 @@ pub(super) fn specialise_unary(function: Unary, work: impl FnOnce(Unary)) {
             Unary::Sigmoid => work(Unary::Sigmoid),
             Unary::Gelu => work(Unary::Gelu),
             Unary::Abs => work(Unary::Abs),
+            Unary::LeakyRelu { slope } => work(Unary::LeakyRelu { slope }),
             Unary::Clip { min, max } => work(Unary::Clip { min, max }),
             Unary::HardSigmoid { slope, offset } => work(Unary::HardSigmoid { slope, offset }),
             other => work(other),

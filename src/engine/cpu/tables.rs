@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use mutaug_kernels::{Linear, Pool};
 
+use super::blend::Blend;
 use super::usage::operands;
 use super::walk::{Walk, broadcast_strides};
 use crate::model::{Node, Op, Window};
@@ -16,6 +17,7 @@ pub enum Tables {
     Linear(Arc<Linear>),
     Pool(Arc<Pool>),
     Walk(Arc<Walk>),
+    Blend(Arc<Blend>),
 }
 
 impl Tables {

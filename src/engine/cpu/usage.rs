@@ -4,7 +4,7 @@ use super::absorbed::Absorbed;
 use super::fusion::Fused;
 use crate::model::{Binary, Graph, Node, NodeId, Op, Unary};
 
-/// Stands for the caller among the readers of an output. It reads after every node.
+/// Stands for the caller among the readers of an output. It reads after every other reader.
 pub const CALLER: NodeId = NodeId::MAX;
 
 /// Each field has an entry for every node.
@@ -17,7 +17,7 @@ pub struct Usage {
     pub does_relu: Vec<bool>,
     /// The work of the next node, if it does that too.
     pub absorbed: Vec<Option<Absorbed>>,
-    /// The last reader of the buffer that it owns.
+    /// The last reader of the buffer that it owns, or 0 if only the caller of an inference reads it.
     pub last_reader: Vec<NodeId>,
 }
 
@@ -26,7 +26,7 @@ impl Usage {
         graph: &Graph,
         outputs: &[NodeId],
         fused: &[Option<Fused>],
-        may_absorb: bool,
+        is_inference: bool,
     ) -> Self {
         let nodes = &graph.nodes;
         let is_needed = graph.needed_for(outputs);
@@ -47,7 +47,7 @@ impl Usage {
         let mut absorbed = vec![None; nodes.len()];
         for &id in &needed {
             let node = &nodes[id];
-            if may_absorb
+            if is_inference
                 && let Some((layer, work)) = Absorbed::of(nodes, id, fused[id])
                 && readers[layer] == [id]
             {
@@ -66,8 +66,14 @@ impl Usage {
         }
 
         let mut last_reader = vec![0; nodes.len()];
-        for (&owner, readers) in owner.iter().zip(&readers) {
-            for &reader in readers {
+        let owners = &owner;
+        for (&owner, readers) in owners.iter().zip(&readers) {
+            // Without a backward pass, the caller takes each output as soon as it is ready.
+            let needs_buffer = |&&reader: &&NodeId| match reader {
+                CALLER => !is_inference,
+                _ => owners[reader] != owner,
+            };
+            for &reader in readers.iter().filter(needs_buffer) {
                 last_reader[owner] = reader.max(last_reader[owner]);
             }
         }

@@ -1,12 +1,12 @@
 //! One thread's buffers for one tile.
 
 use mutaug_datasets::system::memory::{self, Shortage};
-use mutaug_kernels::Lanes;
+use mutaug_kernels::{Lanes, zeros};
 
 use super::footprint::TILE_VALUE_BYTES;
 
-/// The spare buffers that are kept beside a backward pass. Those of a larger one would otherwise
-/// stay for the rest of the run.
+/// The spare buffers that are kept. Those of a large backward pass would otherwise stay for the rest
+/// of the run.
 const MAX_SPARE_BYTES: u64 = 128 << 20;
 
 #[derive(Default)]
@@ -46,16 +46,16 @@ impl Workspace {
         {
             freed += largest.len();
         }
-        if !gradients.is_empty() {
-            self.limit_spare();
-        }
+        self.limit_spare();
         let own_scratch = self.scratch.len() as u64 * TILE_VALUE_BYTES;
         let bytes = (missing as u64)
             .saturating_mul(TILE_VALUE_BYTES)
             .saturating_add(scratch_bytes.saturating_sub(own_scratch));
         memory::allocate(bytes, || {
             for (buffer, &size) in buffers.iter_mut().zip(&sizes) {
-                buffer.resize(size, Lanes::ZERO);
+                if buffer.is_empty() {
+                    *buffer = zeros(size);
+                }
             }
         })?;
         self.gradients = buffers.split_off(values.len());

@@ -43,10 +43,15 @@ pub enum Layer {
     Softmax,
     Dense,
     MatMul,
+    /// From a sum, a clip and two products, as TensorFlow exports it.
+    HardSwish,
+    /// Two weighted sets of slices, as a linear `Resize` has them.
+    Blend,
+    LargeMaxPool,
 }
 
 impl Layer {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 20] = [
         Self::Conv,
         Self::MaxPool,
         Self::AveragePool,
@@ -64,6 +69,9 @@ impl Layer {
         Self::SelfGate,
         Self::RowNorm,
         Self::Residual,
+        Self::HardSwish,
+        Self::Blend,
+        Self::LargeMaxPool,
     ];
 
     /// The layers of an ordinary convolutional network, which the CPU path fuses.
@@ -243,6 +251,13 @@ impl Builder {
                 let gate = self.unary(function, x);
                 self.add(Op::Binary(Binary::Mul), &[x, gate], &shape)
             }
+            Layer::HardSwish => self.hard_swish(x, shape),
+            Layer::Blend => self.blend(axis, x, shape),
+            Layer::LargeMaxPool => {
+                let window = Window::square(5, self.random.random_range(1..=2), 2);
+                let [rows, columns] = window.output([height, width]).unwrap();
+                self.add(Op::MaxPool(window), &[x], &[1, channels, rows, columns])
+            }
             Layer::RowNorm => self.layer_norm(x, shape),
             Layer::Residual => {
                 let pointwise = Op::Conv {
@@ -278,6 +293,32 @@ impl Builder {
                 self.unary(Unary::Softsign, product)
             }
         }
+    }
+
+    fn hard_swish(&mut self, x: NodeId, shape: [usize; 4]) -> NodeId {
+        // With the last factor it is none, and must not be taken for one.
+        let factor = self.choose(&[1.25, 1.25, 0.5]);
+        let [shift, factor] =
+            [0.4, factor].map(|own| self.add(Op::Constant([own].into()), &[], &[1]));
+        let shifted = self.add(Op::Binary(Binary::Add), &[x, shift], &shape);
+        let clipped = self.unary(Unary::Clip { min: 0.0, max: 0.8 }, shifted);
+        let [first, second] = self.choose(&[[x, factor], [factor, x]]);
+        let product = self.add(Op::Binary(Binary::Mul), &[first, clipped], &shape);
+        self.add(Op::Binary(Binary::Mul), &[product, second], &shape)
+    }
+
+    fn blend(&mut self, axis: usize, x: NodeId, shape: [usize; 4]) -> NodeId {
+        let length = shape[axis] + 2;
+        let blended = with_length(&shape, axis, length);
+        let terms = [(); 2].map(|_| {
+            let indices = (0..length)
+                .map(|_| self.random.random_range(0..shape[axis]))
+                .collect();
+            let taken = self.add(Op::Take { axis, indices }, &[x], &blended);
+            let weights = self.weights(&with_length(&[1; 4], axis, length), 0.1..0.9);
+            self.add(Op::Binary(Binary::Mul), &[taken, weights], &blended)
+        });
+        self.add(Op::Binary(Binary::Add), &terms, &blended)
     }
 
     fn layer_norm(&mut self, x: NodeId, shape: [usize; 4]) -> NodeId {
