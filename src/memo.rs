@@ -12,7 +12,7 @@ use crate::Result;
 /// An entry is a SHA-256 of this many bytes, followed by the JSON that it vouches for.
 const DIGEST_BYTES: usize = 32;
 /// It rises whenever a piece would come out differently, so that no run mixes two methods.
-const METHOD: &[u8] = b"2";
+const METHOD: &[u8] = b"3";
 
 /// Without a folder, it remembers nothing.
 #[derive(Clone, Default)]

@@ -56,7 +56,7 @@ def confirmed(subject: Pipeline, run: Path, report: dict[str, Any], mutants: Pat
     session, outcomes = subject.session(), []
     for mutant in report["mutants"]:
         path = mutants / mutant["id"] / "0.onnx"
-        if (mutant["before"], mutant["after"]) != ("survived", "killed") or mutant["layer"] == "input":
+        if (mutant["before"], mutant["after"]) != ("survived", "killed") or mutant["layer"] in ("input", "output"):
             continue
         file = new_files[mutant["first_killer"]]
         photo = np.asarray(cv2.imread(str(file)))

@@ -5,6 +5,7 @@ python benches/detection/verdicts.py PROGRAM WORK SUBJECT [DRAWS]
 The versions' answers and the runs are kept in WORK. docs/detection.md has the method.
 """
 
+import json
 import pickle
 import sys
 from pathlib import Path
@@ -15,6 +16,8 @@ from subjects import SUBJECTS, Array, Pipeline
 from versions import versions
 
 HARMLESS, ALLOWED, HARMFUL = 0.004, 0.01, 0.02
+# The rule was chosen on lower seeds.
+FIRST_SEED, DRAWS = 200, 30
 
 
 def answers_of(version: Pipeline, decoded: list[Array], cache: Path) -> list[Array]:
@@ -24,6 +27,24 @@ def answers_of(version: Pipeline, decoded: list[Array], cache: Path) -> list[Arr
         cache.write_bytes(pickle.dumps([version.answer(session, photo) for photo in decoded]))
     answers: list[Array] = pickle.loads(cache.read_bytes())
     return answers
+
+
+def all_answers(old: Pipeline, photos: Photos, work: Path) -> dict[str, list[Array]]:
+    decoded = photos.decoded()
+    return {
+        name: answers_of(version, decoded, work / "answers" / old.name / f"{name}.pickle")
+        for name, version in versions(old, decoded, is_detector=bool(photos.instances))
+    }
+
+
+def losses_of(old: Pipeline, photos: Photos, work: Path) -> dict[str, float]:
+    """Of each version, on all the photos."""
+    cache = work / "answers" / old.name / "measures.json"
+    if not cache.exists():
+        measures = {name: photos.measure(own) for name, own in all_answers(old, photos, work).items()}
+        cache.write_text(json.dumps(measures))
+    measures = json.loads(cache.read_text())
+    return {name: measures["old"] - own for name, own in measures.items()}
 
 
 def summary(name: str, truth: Array, estimate: Array, verdict: Array) -> str:
@@ -43,18 +64,12 @@ def main() -> None:
     program, work = Path(sys.argv[1]), Path(sys.argv[2])
     old = SUBJECTS[sys.argv[3]].loaded(DETECTION / "models")
     photos = Photos.of(old, work)
-    decoded = photos.decoded()
-    cache = work / "answers" / old.name
-    answers = {
-        name: answers_of(version, decoded, cache / f"{name}.pickle")
-        for name, version in versions(old, decoded, is_detector=bool(photos.instances))
-    }
-    known = photos.measure(answers.pop("old"))
-    losses = {name: known - photos.measure(own) for name, own in answers.items()}
-    print(f"{100 * known:.1f}, and the losses", {name: round(100 * loss, 2) for name, loss in losses.items()})
+    losses, answers = losses_of(old, photos, work), all_answers(old, photos, work)
+    del answers["old"]
+    print("The losses are", {name: round(100 * loss, 2) for name, loss in losses.items()})
 
     rows = []
-    for seed in range(100, 100 + int(sys.argv[4]) if sys.argv[4:] else 110):
+    for seed in range(FIRST_SEED, FIRST_SEED + (int(sys.argv[4]) if sys.argv[4:] else DRAWS)):
         folder = work / "draws" / f"{old.name}-{seed}"
         drawn = photos.draw(seed, folder / "set")
         inputs = ["--model", DETECTION / "models" / f"{old.name}.onnx", *old.flags, "--tests", folder / "set"]

@@ -77,8 +77,6 @@ fn finished(settings: &Settings, report: &Report) -> Outcome {
     let mut text = format!("{report}\n");
     if report.search.is_some() {
         text += &file_line("Enlarged test set", &out.join(&report.tests.path));
-    }
-    if report.scores.gate.is_some() {
         text += &file_line("Pass marks", &out.join("pass-marks.json"));
     }
     if report.tests.generated > 0 {

@@ -19,7 +19,7 @@ use crate::store::{InputPaths, StoredRun, read_mutants};
 use crate::train::suggestion;
 use crate::{Error, Result};
 
-const NO_FILE: &str = "changes the image before the model sees it, so it has no ONNX file";
+const NO_FILE: &str = "changes the code around the model, so it has no ONNX file";
 
 /// Writes the run's mutants, or just the one called `only`, as `to/<id>/<instance>.onnx`, and
 /// returns how many there are. A pre-training mutant's instances are its judges.
@@ -55,7 +55,7 @@ fn write(
     FinishedRun::open(run, &Settings::default(), observer, |finished| {
         let mut mutants = stored_mutants(run, &wanted)?;
         let of_input = mutants
-            .extract_if(.., |mutant| mutant.input.is_some())
+            .extract_if(.., |mutant| !mutant.is_in_model())
             .count();
         if let (Some(id), 1) = (only, of_input) {
             let cause = format!("mutant `{id}` {NO_FILE}; choose another");

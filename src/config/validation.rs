@@ -243,7 +243,6 @@ fn validate_parts(settings: &Settings) -> Result<()> {
             trains || has_instances,
             "a retrained model (--train, --recipe, --retrain, --healthy or --mutants)",
         ),
-        (settings.from.is_some(), "--from"),
         (settings.second_opinion.is_some(), "--second-opinion"),
         (
             settings.strategy == Some(Strategy::Metis),

@@ -1,5 +1,7 @@
 //! What an ensemble answers, and the gradients that come back to it.
 
+use std::borrow::Borrow;
+
 /// Values laid out as `[image][member][output]`: an ensemble's outputs, or gradients by them.
 #[derive(Clone, Debug)]
 pub struct Outputs {
@@ -12,7 +14,7 @@ pub struct Outputs {
 impl Outputs {
     pub(super) fn zeros(images: usize, members: usize, width: usize) -> Self {
         Self {
-            values: vec![0.0; images * members * width],
+            values: mutaug_kernels::zeros(images * members * width),
             members,
             width,
         }
@@ -37,18 +39,19 @@ impl Outputs {
         &self.values[image * length..][..length]
     }
 
-    /// With the members of `others` after its own.
-    pub fn joined(&self, others: &Self) -> Self {
-        let mut values = Vec::with_capacity(self.values.len() + others.values.len());
-        for image in 0..self.images() {
-            values.extend_from_slice(self.image(image));
-            values.extend_from_slice(others.image(image));
+    /// With the members of all the `parts`, of which there is at least one.
+    pub fn joined(parts: &[impl Borrow<Self>]) -> Self {
+        let parts = Vec::from_iter(parts.iter().map(Borrow::borrow));
+        let members = parts.iter().map(|part| part.members).sum();
+        let mut all = Self::zeros(parts[0].images(), members, parts[0].width);
+        for (image, mut rows) in all.values.chunks_exact_mut(members * all.width).enumerate() {
+            for own in parts.iter().map(|part| part.image(image)) {
+                let (first, rest) = rows.split_at_mut(own.len());
+                first.copy_from_slice(own);
+                rows = rest;
+            }
         }
-        Self {
-            values,
-            members: self.members + others.members,
-            width: self.width,
-        }
+        all
     }
 
     /// Takes the last output of each member off, and returns those of the last member.

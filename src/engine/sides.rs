@@ -93,7 +93,7 @@ impl Sides {
         let [healthy, faulty] = inputs.of_each();
         let outputs = sides[0].forward(healthy)?;
         match sides.get(1) {
-            Some(side) => Ok(outputs.joined(&side.forward(faulty)?)),
+            Some(side) => Ok(Outputs::joined(&[outputs, side.forward(faulty)?])),
             None => Ok(outputs),
         }
     }
@@ -124,10 +124,7 @@ impl Sides {
                 .collect::<Result<_>>()?,
         };
         let (outputs, gradients): (Vec<Outputs>, _) = results.into_iter().unzip();
-        let all = outputs[1..]
-            .iter()
-            .fold(outputs[0].clone(), |all, side| all.joined(side));
-        Ok((all, gradients))
+        Ok((Outputs::joined(&outputs), gradients))
     }
 
     fn joined_gradients(

@@ -20,6 +20,7 @@ use crate::search::{
     UsableImage, choose_seeds,
 };
 use crate::subject::{FramedTest, OriginalPredictions, Subject, Tests};
+use crate::task::TaskKind;
 use crate::validity::{Gate, SecondOpinion, Seed, ValidityCheck};
 use crate::{Error, Result};
 
@@ -38,7 +39,10 @@ pub struct SearchOptions {
 
 impl SearchOptions {
     pub fn size(&self, subject: &Subject) -> SearchSize {
-        let size = SearchSize::new(self.sizing.budget(subject));
+        let mut size = SearchSize::new(self.sizing.budget(subject));
+        if subject.task.kind() == TaskKind::Detect {
+            size = size.unsteered();
+        }
         match self.transforms.changes {
             // Shrinking holds on to one margin.
             Changes::Least if subject.task.parts().is_some() => size.without_shrinking(),

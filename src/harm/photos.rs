@@ -3,15 +3,9 @@
 //! Both versions meet the same labelled photos, which measures the loss. A changed copy of a detector
 //! also loses about as much as it disagrees with the old one, and that needs no labels.
 
-use rand::RngExt;
-use rayon::prelude::*;
-
 use super::drop::EstimatedDrop;
-use crate::averages::mean;
-use crate::seeding::generator;
-use crate::task::{Tally, pooled_quality, quality};
+use crate::task::{Tally, deviation, pooled_quality, quality, resampled};
 
-const RESAMPLINGS: usize = 200;
 /// The standard errors on each side of a 90% interval.
 const INTERVAL_ERRORS: f64 = 1.645;
 /// Resampling sees little where few answers change. Yet on a large set, changes as slight as that
@@ -19,8 +13,8 @@ const INTERVAL_ERRORS: f64 = 1.645;
 const LEAST_ERROR: f64 = 0.002;
 /// Nor does it see that ranking all classes together is off by about this share of a loss.
 const RELATIVE_ERROR: f64 = 0.2;
-/// A disagreement that exceeds the measured loss by this many standard errors is that of another
-/// model, which errs in other places.
+/// Two figures of one loss that are this many standard errors apart are not so by chance. Such a
+/// disagreement with the old model is that of another, which errs in other places.
 const ERRORS_FOR_CONTRADICTION: f64 = 2.6;
 
 pub struct PhotoEvidence<'a> {
@@ -45,16 +39,24 @@ impl PhotoEvidence<'_> {
     /// varies more, stands wherever it surely shows a greater loss.
     pub fn loss(&self) -> PhotoLoss {
         let of = |all: &[Tally], drawn: &[usize]| quality(drawn.iter().map(|&at| &all[at]));
-        let by_class = with_interval(&resampled([self.before.len(), 0], |drawn| {
+        let figures = resampled([self.before.len(), 0], |drawn| {
             of(self.before, drawn) - of(self.after, drawn)
-        }));
-        let pooled = self.pooled_loss();
-        match by_class.low > pooled.drop.value {
-            true => PhotoLoss {
-                drop: by_class,
-                is_estimated: false,
-            },
-            false => pooled,
+        });
+        let (by_class, pooled) = (with_interval(&figures), self.pooled_loss());
+        if by_class.low <= pooled.drop.value {
+            return pooled;
+        }
+        let is_sure =
+            by_class.value - pooled.drop.value > ERRORS_FOR_CONTRADICTION * error_of(&figures);
+        // One set in twenty shows such a gap by chance, so then only the least that it allows stands.
+        let least = EstimatedDrop {
+            value: by_class.low,
+            low: pooled.drop.low,
+            high: by_class.high,
+        };
+        PhotoLoss {
+            drop: if is_sure { by_class } else { least },
+            is_estimated: false,
         }
     }
 
@@ -70,7 +72,7 @@ impl PhotoEvidence<'_> {
             let estimated = resampled([tests, pool], |drawn| {
                 old * (1.0 - of(self.against_old, drawn))
             });
-            let error = standard_error(&measured).hypot(standard_error(&estimated));
+            let error = error_of(&measured).hypot(error_of(&estimated));
             if estimated[0] - measured[0] <= ERRORS_FOR_CONTRADICTION * error {
                 let means = measured.iter().zip(estimated).map(|(a, b)| (a + b) / 2.0);
                 return PhotoLoss {
@@ -97,35 +99,21 @@ impl PhotoEvidence<'_> {
     }
 }
 
-/// The `figure` of all the tests and the pool's images after them, and then of resamplings of each.
-/// Every figure gets the same tests.
-fn resampled([tests, pool]: [usize; 2], figure: impl Fn(&[usize]) -> f64 + Sync) -> Vec<f64> {
-    let of_draw = |draw: usize| {
-        let mut random = generator(draw as u64, "resampled photos");
-        let pick = |at: usize| match draw {
-            0 => at,
-            _ if at < tests => random.random_range(0..tests),
-            _ => random.random_range(tests..tests + pool),
-        };
-        figure(&Vec::from_iter((0..tests + pool).map(pick)))
-    };
-    (0..=RESAMPLINGS).into_par_iter().map(of_draw).collect()
-}
-
-fn standard_error(figures: &[f64]) -> f64 {
-    let centre = mean(figures.iter().copied()).unwrap_or(0.0);
-    let variance = mean(figures.iter().map(|figure| (figure - centre).powi(2)));
+/// The standard error of the first of the `figures`, whose resamplings the others are.
+fn error_of(figures: &[f64]) -> f64 {
     match figures.iter().all(|&figure| figure == 0.0) {
         true => 0.0,
-        false => variance.unwrap_or(0.0).sqrt().hypot(LEAST_ERROR),
+        false => deviation(figures)
+            .hypot(LEAST_ERROR)
+            .hypot(RELATIVE_ERROR * figures[0]),
     }
 }
 
 fn with_interval(figures: &[f64]) -> EstimatedDrop {
-    let reach = INTERVAL_ERRORS * standard_error(figures).hypot(RELATIVE_ERROR * figures[0]);
+    let reach = INTERVAL_ERRORS * error_of(figures);
     EstimatedDrop {
         value: figures[0],
         low: figures[0] - reach,
-        high: figures[0] + reach,
+        high: (figures[0] + reach).min(1.0),
     }
 }

@@ -90,7 +90,29 @@ pub struct Framing {
     pub photo_scale: usize,
 }
 
+impl Fit {
+    pub(crate) const ALL: [Self; 3] = [Self::Stretch, Self::Letterbox, Self::Corner];
+
+    /// As `--fit` takes it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Stretch => "stretch",
+            Self::Letterbox => "letterbox",
+            Self::Corner => "corner",
+        }
+    }
+}
+
 impl Framing {
+    /// One that had no padding gets the usual grey.
+    pub fn with_fit(self, fit: Fit) -> Self {
+        let pad = match self.fit {
+            Fit::Stretch => USUAL_PAD,
+            _ => self.pad,
+        };
+        Self { fit, pad, ..self }
+    }
+
     /// The size of an image after resizing and before cropping.
     pub fn resized(&self, [height, width]: [usize; 2]) -> [usize; 2] {
         match self.resize {

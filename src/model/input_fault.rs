@@ -5,7 +5,7 @@ use mutaug_datasets::{Filter, Image, Resampler};
 use serde::{Deserialize, Serialize};
 
 use super::extent::Extent;
-use super::framing::Framing;
+use super::framing::{Fit, Framing};
 use super::rearrangement::Rearrangement;
 use super::view::View;
 
@@ -23,6 +23,8 @@ pub enum InputFault {
     Stretch { factor: f32 },
     /// Fits the whole image inside the model's size, with black bars.
     Letterbox,
+    /// Fits a detector's or segmenter's photo in another way.
+    Refit { fit: Fit },
     /// Pads with this grey `level`.
     Pad { level: u8 },
     /// Crops at these shares of the way down and to the right. The centre is at 0.5.
@@ -152,16 +154,20 @@ impl InputFault {
     fn geometry(self, view: &View, original: [usize; 2]) -> Geometry {
         let [height, width, _] = view.preprocessing.size;
         let crop = [height, width];
-        let resized = self.resized(view.framing, original, crop);
+        let framing = match self {
+            Self::Refit { fit } => view.framing.with_fit(fit),
+            _ => view.framing,
+        };
+        let resized = self.resized(framing, original, crop);
         let resampler = match self {
             Self::Resize { with } => with.resampler(original, resized),
-            _ => Resampler::new(original, resized, view.framing.filter),
+            _ => Resampler::new(original, resized, framing.filter),
         };
         let spare = [0, 1].map(|axis| resized[axis] as isize - crop[axis] as isize);
-        let padding = view.framing.padding(resized).map(|(_, start)| start);
+        let padding = framing.padding(resized).map(|(_, start)| start);
         let [top, left] = [0, 1].map(|axis| match spare[axis] {
             _ if let Some(start) = padding => -(start[axis] as isize),
-            0.. => view.framing.crop_start(resized[axis], crop[axis]) as isize,
+            0.. => framing.crop_start(resized[axis], crop[axis]) as isize,
             shortfall => shortfall / 2,
         });
         let corner = match self {
@@ -178,7 +184,7 @@ impl InputFault {
             corner,
             pad: match self {
                 Self::Pad { level } => level,
-                _ => view.framing.pad,
+                _ => framing.pad,
             },
             crop,
         }

@@ -21,7 +21,7 @@ pub use backbone::Backbone;
 pub use compression::{BFLOAT16_BITS, FLOAT16_BITS};
 pub use elementwise::{Binary, Unary, exp};
 pub use extent::Extent;
-pub use framing::{CropRounding, Fit, Framing, USUAL_PAD};
+pub use framing::{CropRounding, Fit, Framing, Placement, USUAL_PAD};
 pub use graph::{Graph, Node, NodeId, Op, Reduction, Window, strides, with_length};
 pub use head::Head;
 pub use input_fault::{InputFault, Resizer};

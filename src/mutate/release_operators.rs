@@ -39,6 +39,8 @@ pub enum FaultKind {
     Turn,
     /// Photos are not turned as their EXIF tag asks.
     Exif,
+    /// A detector's boxes hide those of other classes.
+    Nms,
     /// Weights have changed in a way that rounding and pruning do not explain.
     Weights,
 }
@@ -63,6 +65,7 @@ impl FaultKind {
             Self::Layout => "a wrong layout, such as HWC read as CHW",
             Self::Turn => "turned or mirrored images",
             Self::Exif => "an EXIF tag that is ignored or applied twice",
+            Self::Nms => "NMS across classes",
             Self::Weights => "changed weights",
         }
     }
@@ -84,8 +87,10 @@ pub enum ReleaseOperator {
     Swap,
     Order,
     Wrap,
+    Nms,
     Resize,
     Crop,
+    Fit,
     Jpeg,
     Layout,
     Turn,
@@ -93,7 +98,7 @@ pub enum ReleaseOperator {
 }
 
 /// Those that change the input come last, since they run together.
-pub const OPERATORS: [ReleaseOperator; 20] = [
+pub const OPERATORS: [ReleaseOperator; 22] = [
     ReleaseOperator::Rounding,
     ReleaseOperator::Quantisation,
     ReleaseOperator::Calibration,
@@ -108,8 +113,10 @@ pub const OPERATORS: [ReleaseOperator; 20] = [
     ReleaseOperator::Swap,
     ReleaseOperator::Order,
     ReleaseOperator::Wrap,
+    ReleaseOperator::Nms,
     ReleaseOperator::Resize,
     ReleaseOperator::Crop,
+    ReleaseOperator::Fit,
     ReleaseOperator::Jpeg,
     ReleaseOperator::Layout,
     ReleaseOperator::Turn,
@@ -145,6 +152,8 @@ impl ReleaseOperator {
             Self::Layout => "layout",
             Self::Turn => "turn",
             Self::Exif => "exif",
+            Self::Fit => "fit",
+            Self::Nms => "nms",
         }
     }
 
@@ -170,6 +179,8 @@ impl ReleaseOperator {
             Self::Layout => "Read the image in another layout",
             Self::Turn => "Turn or mirror the image",
             Self::Exif => "Mishandle the EXIF tag",
+            Self::Fit => "Stretch a photo instead of padding it, or the reverse",
+            Self::Nms => "Let a box hide those of other classes",
         }
     }
 
@@ -181,7 +192,8 @@ impl ReleaseOperator {
             Self::Channels => FaultKind::ChannelOrder,
             Self::Padding | Self::CeilMode | Self::Relu6 => FaultKind::Operator,
             Self::Resize => FaultKind::Resize,
-            Self::Crop => FaultKind::Crop,
+            Self::Crop | Self::Fit => FaultKind::Crop,
+            Self::Nms => FaultKind::Nms,
             Self::Jpeg => FaultKind::Jpeg,
             Self::DeadClass => FaultKind::DeadClass,
             Self::Bias => FaultKind::BiasedLogit,

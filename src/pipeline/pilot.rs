@@ -16,6 +16,8 @@ const STEPS_WITHOUT_A_MUTANT: f64 = 6.0;
 /// A survivor stops at its first kill, after about this share of the images. It meets the new ones,
 /// and as many of the baselines'.
 const SHARE_OF_IMAGES_MET: f64 = 0.12;
+/// The same for a detector or segmenter, half of whose survivors are never killed.
+const SHARE_OF_PHOTOS_MET: f64 = 0.6;
 /// A mutant meets only the pool's images that are within its reach.
 const SHARE_OF_POOL_MET: f64 = 0.4;
 /// With an ample budget, the targets are usually killed after this share of the attempts.
@@ -65,7 +67,11 @@ impl Pilot<'_> {
                 let images = SHARE_OF_POOL_MET * pool.measured.len() as f64;
                 stages.push((stage::MEASURING_ON_POOL, seconds_per_test * images));
             }
-            judging_each += seconds_per_test * surviving * SHARE_OF_IMAGES_MET;
+            let share_met = match self.context.subject().task.parts() {
+                Some(_) => SHARE_OF_PHOTOS_MET,
+                None => SHARE_OF_IMAGES_MET,
+            };
+            judging_each += seconds_per_test * surviving * share_met;
         }
         if let Some(setup) = setup {
             let images = self.add_searches(families, setup, &mut stages)?;
@@ -99,9 +105,19 @@ impl Pilot<'_> {
             .get(mutants.len() / 2)
             .map_or(&[][..], |mutant| &mutant.edits);
         // For one image.
-        let step = seconds_per_step(&search, &[model.patched(typical)?])? / STARTS as f64;
+        let guides = Vec::from_iter(
+            search
+                .size
+                .is_steered_by_mutants
+                .then(|| model.patched(typical))
+                .transpose()?,
+        );
+        let step = seconds_per_step(&search, &guides)? / STARTS as f64;
         let attempt = step * search.size.steps_per_attempt() as f64;
-        let without_a_mutant = step * STEPS_WITHOUT_A_MUTANT;
+        let without_a_mutant = match search.subject.task.parts() {
+            Some(_) => attempt,
+            None => step * STEPS_WITHOUT_A_MUTANT,
+        };
 
         let mut images = self.graded;
         stages.push((stage::GRADED, without_a_mutant * images as f64));

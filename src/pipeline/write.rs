@@ -45,6 +45,11 @@ impl ReportBuilder {
     ) -> Result<Self> {
         let context = run.context;
         let tests_path = portable_path(run.options.tests_path()?, run.options.out_path()?)?;
+        let expected = expectations(run)?;
+        let errors = expected
+            .photos
+            .as_ref()
+            .map(|record| record.errors(context.tests()));
         let report = Report {
             format_version: report::FORMAT_VERSION,
             identity: identity.digest(),
@@ -56,6 +61,7 @@ impl ReportBuilder {
                 path: tests_path,
                 sufficient: None,
                 wrong: WrongTest::all_in(context),
+                errors: errors.unwrap_or_default(),
             },
             kill_margin: run.rule.margin,
             placebo_bits: run.rule.rounding.bits,
@@ -83,7 +89,7 @@ impl ReportBuilder {
             identity,
             staging,
             report,
-            expected: expectations(run)?,
+            expected,
             reference: None,
         })
     }
@@ -104,9 +110,6 @@ impl ReportBuilder {
             log.note(&note);
         }
         self.expected.set_failures(&self.report, outcomes)?;
-        if let Some(record) = &mut self.expected.photos {
-            record.add_images(run.context, generated.judged())?;
-        }
 
         log.stage(stage::WRITING, 0);
         let mut mutants = Vec::new();
@@ -118,11 +121,25 @@ impl ReportBuilder {
             mutants.extend(family.mutants.iter().map(|scored| scored.mutant.clone()));
         }
         self.describe_faults(&mutants);
+        if let Some(record) = &mut self.expected.photos {
+            record.add_images(run.context, generated.judged())?;
+            record.add_exposures(run.context, &self.report, &generated.accepted, &mutants)?;
+            record.describe_images(&mut self.report);
+        }
         let staging = &self.staging;
         write_mutants(staging, mutants)?;
         if let Some(set) = &generated.set {
             write_outcomes(staging, outcomes)?;
-            write_pass_marks(staging, &self.report, outcomes, set, run.context.subject())?;
+            let inputs = &run.context.inputs;
+            write_pass_marks(
+                staging,
+                &self.report,
+                outcomes,
+                &self.expected,
+                set,
+                inputs,
+                run.options,
+            )?;
         }
         if let Some(reference) = &self.reference {
             write_reference(staging, reference)?;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Figures, ImagePurpose, LabelValue};
+use super::{Exposure, Figures, ImagePurpose, LabelValue};
 use crate::search::GeneratedTest;
 
 /// One new image.
@@ -41,6 +41,9 @@ pub struct ImageReport {
     /// The positions in [`Report::mutants`] of the former survivors that it is known to kill. For a
     /// pre-training mutant, that means that at least half of its judges fail on it.
     pub kills: Vec<usize>,
+    /// For a detector or segmenter, what one of those gets wrong in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exposes: Option<Exposure>,
     /// Why it was made.
     #[serde(default)]
     pub purpose: ImagePurpose,
@@ -95,6 +98,7 @@ impl ImageReport {
             figures: origin.figures,
             healthy_pass_rate: None,
             kills: Vec::new(),
+            exposes: None,
             purpose: origin.purpose,
             must_pass: false,
             label_is_guessed: false,

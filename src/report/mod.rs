@@ -12,6 +12,7 @@ mod label;
 pub(crate) mod markup;
 mod outside;
 mod overlay;
+mod part_errors;
 mod pool;
 mod rescore;
 mod reviews;
@@ -34,6 +35,7 @@ pub use image::ImageReport;
 pub use label::LabelValue;
 pub use outside::{Admission, JudgedImage, Judgement};
 pub(crate) use overlay::with_label;
+pub use part_errors::Exposure;
 pub use pool::PoolReport;
 pub(crate) use rescore::rescore;
 pub use reviews::CarryReport;
@@ -223,6 +225,9 @@ pub struct TestsReport {
     /// Up to 100 original tests that the model gets wrong, the furthest from right first.
     #[serde(default)]
     pub wrong: Vec<WrongTest>,
+    /// What a detector or segmenter gets wrong in the original tests.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<PartError>,
 }
 
 /// The score of the pass marks, and those of the families of mutants.
@@ -390,6 +395,14 @@ impl Report {
                 .or_else(|| untested.next())
                 .cloned()
         })
+    }
+
+    pub(crate) fn class_name(&self, class: usize) -> String {
+        let name = self.label_name(&LabelValue::Number(class as f64));
+        match name == class.to_string() {
+            true => format!("class {name}"),
+            false => name,
+        }
     }
 
     pub(crate) fn fault_in_words(&self, mutant: &MutantReport) -> String {

@@ -405,6 +405,7 @@ impl Report {
         if let Some(measure) = self.measure() {
             return format!(
                 "Test the next version with `mutaug verify`, which gives its loss of {measure}.\n\
+                 In a harness of your own, check the limits in pass-marks.json.\n\
                  The new photos are made to be hard, so measure {measure} on the real ones alone."
             );
         }

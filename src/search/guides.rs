@@ -155,11 +155,16 @@ impl<'a> Guides<'a> {
             }
         };
         let of_parts = |nth: usize, row: &[f32], gradient: &mut [f32]| {
+            // With the same weights on both sides, their gradients differ only by the fault.
+            let focus = earlier.filter(|_| !pull.settles);
+            let focus = focus.map_or(row, |pass| pass.outputs.row(nth, 0));
             if let Some(parts) = objective.many_parts() {
-                parts.add_gradient(row, &images[nth].label, pull, gradient);
+                parts.add_gradient(focus, row, &images[nth].label, pull, gradient);
             }
         };
+        let only_settles = pull.settles && objective.many_parts().is_some();
         let losses: [Upstream; 2] = match objective.many_parts() {
+            Some(_) if only_settles => [&of_parts, &|_, _, _| {}],
             Some(_) => [&of_parts, &of_parts],
             None => [&of_healthy, &of_mutant],
         };
@@ -178,7 +183,7 @@ impl<'a> Guides<'a> {
             all_outputs,
             view: self.view,
             healthy: gradients.remove(0),
-            mutant: gradients.pop(),
+            mutant: gradients.pop().filter(|_| !only_settles),
             input_fault: self.input_fault,
         })
     }

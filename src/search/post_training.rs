@@ -12,7 +12,7 @@ use super::guides::MutantGuides;
 use super::seed_use::SeedUse;
 use super::shrink::KILL_SLACK;
 use super::size::ROUND;
-use super::strategies::StrategyChoice;
+use super::strategies::{Strategy, StrategyChoice};
 use super::tasks::{Task, Tasks};
 use crate::Result;
 use crate::mutate::post::{Mutant, Target};
@@ -21,6 +21,8 @@ use crate::subject::Tests;
 /// One attempt in this many makes large changes. Small ones miss the faults that only show on
 /// zoomed or blurred images.
 const ATTEMPTS_PER_BOLD_ONE: usize = 4;
+/// Attempts that no mutant steers are cheaper, and fewer of their images are chosen.
+const ATTEMPTS_PER_FURTHER_ONE: usize = 3;
 /// An image that is changed by this many grey levels must kill twice as much as one that is hardly
 /// changed, to be chosen first. With much less, the held-out score falls.
 const CHANGE_THAT_DOUBLES_COST: f32 = 36.0;
@@ -90,7 +92,10 @@ impl Hunt<'_> {
         let search = self.search;
         let targets = self.mutants.len();
         // With a task for each class, each class gets the attempts.
-        let most = search.size.attempts * self.tasks.all.len().div_ceil(targets.max(1));
+        let mut most = search.size.attempts * self.tasks.all.len().div_ceil(targets.max(1));
+        if !self.is_steered() {
+            most += (most / ATTEMPTS_PER_FURTHER_ONE).next_multiple_of(2);
+        }
         let mut made = 0;
         while !search.is_out_of_time() {
             let aims = self.tasks.aims(&self.mutants, most - made);
@@ -116,6 +121,10 @@ impl Hunt<'_> {
             made += aims.len();
         }
         Ok(())
+    }
+
+    fn is_steered(&self) -> bool {
+        self.search.size.is_steered_by_mutants || self.strategy.kind() != Strategy::Hybrid
     }
 
     /// The seeds for the next attempt, which may be for one `class`. The attempts of a round share
@@ -147,18 +156,16 @@ impl Hunt<'_> {
         let mutants = Vec::from_iter(tasks.iter().map(|task| self.mutants[task.target]));
         let ids = Vec::from_iter(mutants.iter().map(|mutant| &mutant.id[..]));
         let name = format!("{} {:?} {nth}", ids.join("+"), tasks[0].class);
+        let strategy = self.strategy.implementation();
+        if !self.is_steered() {
+            return run_attempt(search, strategy, &name, MutantGuides::NONE, effort);
+        }
         let edits = Vec::from_iter(mutants.iter().flat_map(|mutant| mutant.edits.clone()));
         let guides = MutantGuides {
             graphs: &[search.subject.model.graph.patched(&edits)?],
             input: mutants[0].input,
         };
-        let tests = run_attempt(
-            search,
-            self.strategy.implementation(),
-            &name,
-            guides,
-            effort,
-        )?;
+        let tests = run_attempt(search, strategy, &name, guides, effort)?;
         Ok(tests
             .into_iter()
             .map(|test| test.aimed_at(ids[0]))

@@ -43,6 +43,8 @@ pub struct SearchSize {
     /// Whether each start is also zoomed and blurred as far as the bounds allow.
     pub has_enlarged_starts: bool,
     pub descent: Descent,
+    /// Otherwise the hybrid strategy sees no mutant, and the targets only choose among its images.
+    pub is_steered_by_mutants: bool,
     /// Absent if images stay as the strategy has made them.
     pub shrinking: Option<Shrinking>,
     /// What a unit of [activity](super::activity) is worth, in least margins.
@@ -86,6 +88,7 @@ impl SearchSize {
             generations: budget.count_between(0, 4),
             start_deviation: START_DEVIATION,
             has_enlarged_starts: false,
+            is_steered_by_mutants: true,
             descent: Descent {
                 steps,
                 settling_steps,
@@ -111,6 +114,14 @@ impl SearchSize {
             shrinking: None,
             ..self
         }
+    }
+
+    /// The same for a detector. Each of a photo's few parts must land just above the least margin, and
+    /// steps towards a mutant scatter them. Without one a step costs half, so there are more.
+    pub fn unsteered(mut self) -> Self {
+        self.is_steered_by_mutants = false;
+        self.descent.steps += self.descent.steps / 4;
+        self
     }
 
     /// The same with changes as large as the bounds allow.

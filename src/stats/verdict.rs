@@ -71,6 +71,7 @@ mod tests {
 
     use super::Verdict::{Equivalent, Killed, Survived, Trivial};
     use super::*;
+    use crate::subject::Basis;
     use crate::task::Classification;
 
     const TESTS: usize = 100;
@@ -100,14 +101,8 @@ mod tests {
             } else {
                 model
             };
-            row.record(
-                test,
-                &Classification::OF_LOGITS,
-                label,
-                0.5,
-                &model,
-                &mutant,
-            );
+            let basis = Basis::new(&Classification::OF_LOGITS, label, 0.5, &model);
+            row.record(test, &basis, mutant[..].into());
         }
         row
     }

@@ -249,8 +249,15 @@ fn run_model_on(carried: &mut StoredImages, folder: &Path, context: &Context) ->
         OriginalPredictions::on(context.subject(), Tests::Framed(&framed), &context.muted())?;
     let tests = context.tests();
     for (at, stored) in carried.accepted.iter_mut().enumerate() {
+        let earlier_margin = stored.origin.margin;
         // JSON can store no other numbers than finite ones.
         stored.origin.margin = model.margins[at].max(f32::MIN);
+        if context.subject().task.parts().is_some() {
+            // Some part of any photo is near a tie, and the others can still kill.
+            let stakes = &model.stakes[at];
+            let able = stakes.iter().find(|&&stake| stake >= earlier_margin);
+            stored.origin.margin = able.copied().filter(|_| model.right[at]).unwrap_or(0.0);
+        }
         if let Some(own) = stored.carried.as_mut().filter(|_| !model.right[at]) {
             let name = |class| class_names(&[class], tests).pop();
             own.wrong_answer = Some(LabelValue::from(&model.answers[at]).in_words(name));

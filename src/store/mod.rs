@@ -10,6 +10,7 @@ mod images;
 mod migrate;
 pub mod names;
 mod pass_marks;
+mod photo_marks;
 mod photo_record;
 mod protection;
 mod publish;

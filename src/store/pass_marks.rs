@@ -5,12 +5,14 @@ use std::path::Path;
 use mutaug_datasets::Label;
 use serde::Serialize;
 
+use super::expectations::Expectations;
 use super::names::PASS_MARKS;
+use super::photo_marks::PhotoMarks;
 use super::sets::MarkedSet;
-use crate::family::Outcomes;
+use crate::config::Options;
+use crate::family::{Inputs, Outcomes};
 use crate::harm::Mark;
 use crate::report::{LabelValue, Report};
-use crate::subject::Subject;
 use crate::{Result, files};
 
 const PASS_MARKS_VERSION: u32 = 1;
@@ -49,9 +51,17 @@ pub fn write_pass_marks(
     staging: &Path,
     report: &Report,
     outcomes: &Outcomes,
+    expected: &Expectations,
     set: &MarkedSet,
-    subject: &Subject,
+    inputs: &Inputs,
+    options: &Options,
 ) -> Result<()> {
+    let (path, subject) = (staging.join(PASS_MARKS), &inputs.subject);
+    if let Some(record) = &expected.photos {
+        let allowed_drop = options.harm.allowed_drop(&*subject.task);
+        let marks = PhotoMarks::new(record, report, &inputs.tests, set, allowed_drop);
+        return files::write_versioned(&path, PASS_MARKS_VERSION, &marks);
+    }
     let Some(trial) = &outcomes.marks else {
         return Ok(());
     };
@@ -65,7 +75,7 @@ pub fn write_pass_marks(
         thresholds: subject.task.thresholds(subject.model.graph.output_size()),
         groups: marks.0.iter().map(|mark| Group::of(mark, set)).collect(),
     };
-    files::write_versioned(&staging.join(PASS_MARKS), PASS_MARKS_VERSION, &contents)
+    files::write_versioned(&path, PASS_MARKS_VERSION, &contents)
 }
 
 impl<'a> Group<'a> {

@@ -12,6 +12,7 @@ use crate::engine::Outputs;
 use crate::model::{Edit, Graph, InputFault, Node};
 use crate::observer::{Observer, keep_going};
 use crate::parallel::side_by_side;
+use crate::task::DecodingFault;
 use crate::{Error, Result};
 
 /// To bound memory, a group is closed at this many nodes.
@@ -19,6 +20,9 @@ const MAX_GROUP_NODES: usize = 8192;
 /// The limit on nodes never makes a group smaller than this, because every group runs the
 /// unmutated model again.
 const MIN_GROUP_GRAPHS: usize = 32;
+/// A group's outputs on one image. A detector's would otherwise take gigabytes for a batch.
+const MAX_GROUP_OUTPUTS: usize = 5 << 20;
+const MIN_GROUP_ROWS: usize = 4;
 /// A GPU gains from larger groups. They may take this part of its memory, up to 512 MiB, which the
 /// host has to hold too.
 const GPU_MEMORY_PARTS: usize = 4;
@@ -36,6 +40,8 @@ pub trait Mutation: Sync {
 
     /// A mutation that has one has no edits.
     fn input_fault(&self) -> Option<InputFault>;
+
+    fn decoding_fault(&self) -> Option<DecodingFault>;
 }
 
 impl<T: Mutation> Mutation for &T {
@@ -45,6 +51,10 @@ impl<T: Mutation> Mutation for &T {
 
     fn input_fault(&self) -> Option<InputFault> {
         T::input_fault(self)
+    }
+
+    fn decoding_fault(&self) -> Option<DecodingFault> {
+        T::decoding_fault(self)
     }
 }
 
@@ -60,6 +70,7 @@ pub struct Groups<'a> {
 pub struct Group<'a> {
     pub(super) all: &'a Groups<'a>,
     members: Members,
+    pub(super) decoding_faults: Vec<Option<DecodingFault>>,
 }
 
 enum Members {
@@ -75,6 +86,8 @@ impl Subject {
     fn groups(&self, mutants: &[impl Mutation]) -> Vec<Range<usize>> {
         let base = &self.model.graph;
         let max_graphs = (MAX_GROUP_NODES / base.nodes.len()).max(MIN_GROUP_GRAPHS);
+        let max_graphs =
+            max_graphs.min((MAX_GROUP_OUTPUTS / base.output_size()).max(MIN_GROUP_ROWS));
         let max_weights = match self.engine.gpu_memory() {
             Some(memory) => (memory / GPU_MEMORY_PARTS).min(MAX_GROUP_WEIGHTS_ON_GPU),
             None => MAX_GROUP_WEIGHTS,
@@ -147,7 +160,11 @@ impl<'a> Groups<'a> {
                 }
             }
         };
-        Ok(Group { all: self, members })
+        Ok(Group {
+            all: self,
+            members,
+            decoding_faults: mutants.iter().map(Mutation::decoding_fault).collect(),
+        })
     }
 
     /// The unmutated model's outputs on the tests at these `positions`.
@@ -202,7 +219,7 @@ impl Group<'_> {
             let batch = batch(first, outputs);
             take(
                 batch,
-                &self.all.model_outputs(batch, observer)?.joined(outputs),
+                &Outputs::joined(&[&self.all.model_outputs(batch, observer)?, outputs]),
             );
             Ok(())
         };
@@ -251,10 +268,8 @@ impl Group<'_> {
                 let framed = Vec::from_iter(by_image.iter().map(|by_fault| &by_fault[fault]));
                 model.forward(&view.encode(&framed))
             };
-            let mut outputs = outputs_of(0)?;
-            for fault in 1..faults.len() {
-                outputs = outputs.joined(&outputs_of(fault)?);
-            }
+            let by_fault: Result<Vec<Outputs>> = (0..faults.len()).map(outputs_of).collect();
+            let outputs = Outputs::joined(&by_fault?);
             take(first, &outputs)?;
         }
         Ok(())

@@ -1,18 +1,17 @@
 //! The outcome matrix: which tests kill which post-training mutants.
 
-use mutaug_datasets::Label;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::groups::{Group, Groups, Mutation};
 use super::leads::{Leads, Probe};
 use super::model_under_test::Subject;
-use super::row::Row;
+use super::row::{Basis, Row};
 use super::test_set::Tests;
 use crate::Result;
 use crate::engine::Outputs;
 use crate::observer::Observer;
-use crate::task::Task;
+use crate::task::{DecodingFault, Reading, Task};
 
 /// What each mutant did on each test.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -83,10 +82,11 @@ impl Subject {
         self.map_rows(
             mutants,
             tests,
+            kill_margin,
             observer,
-            |model, mutant, label| match self.task.parts() {
-                Some(parts) => parts.contrast(model, mutant, label, kill_margin).left,
-                None => self.task.margin(mutant, label),
+            |basis, mutant| match &basis.hold {
+                Some(hold) => hold.contrast(mutant).left,
+                None => self.task.margin(mutant.row, basis.label),
             },
         )
     }
@@ -98,41 +98,46 @@ impl Subject {
         tests: Tests,
         observer: &dyn Observer,
     ) -> Result<Vec<Vec<f32>>> {
-        let task = &self.task;
-        let shifts = self.map_rows(mutants, tests, observer, |model, mutant, label| match task
-            .parts()
-        {
-            Some(parts) => parts.shifts(model, mutant, label),
-            None => vec![task.margin(mutant, label) - task.margin(model, label)],
+        let shifts = self.map_rows(mutants, tests, 0.0, observer, |basis, mutant| {
+            let margin = |row| self.task.margin(row, basis.label);
+            match &basis.hold {
+                Some(hold) => hold.shifts(mutant),
+                None => vec![margin(mutant.row) - margin(basis.row)],
+            }
         })?;
         Ok(shifts.iter().map(|by_test| by_test.concat()).collect())
     }
 
-    /// `figure` gets the model's row, the mutant's and the label.
+    /// The `figure` of each mutant on each test.
     fn map_rows<T: Clone + Send>(
         &self,
         mutants: &[impl Mutation],
         tests: Tests,
+        kill_margin: f32,
         observer: &dyn Observer,
-        figure: impl Fn(&[f32], &[f32], &Label) -> T + Sync,
+        figure: impl Fn(&Basis, Reading) -> T + Sync,
     ) -> Result<Vec<Vec<T>>> {
         if tests.len() == 0 {
             return Ok(vec![Vec::new(); mutants.len()]);
         }
         let groups = Groups::new(self, tests);
-        let parts = groups.each(mutants, |group| {
-            let mut margins = vec![Vec::new(); group.len()];
-            groups
-                .load(&mutants[group])?
-                .run_all(observer, |batch, outputs| {
-                    for (member, margins) in (1..).zip(&mut margins) {
-                        for (image, &test) in batch.iter().enumerate() {
-                            let [model, mutant] = [0, member].map(|own| outputs.row(image, own));
-                            margins.push(figure(model, mutant, tests.label(test)));
+        let parts = groups.each(mutants, |range| {
+            let mut figures = vec![Vec::new(); range.len()];
+            let group = groups.load(&mutants[range])?;
+            group.run_all(observer, |batch, outputs| {
+                let bases = Basis::of_batch(&*self.task, tests, batch, kill_margin, outputs);
+                figures
+                    .par_iter_mut()
+                    .enumerate()
+                    .for_each(|(mutant, figures)| {
+                        for (image, basis) in bases.iter().enumerate() {
+                            let row = outputs.row(image, mutant + 1);
+                            let fault = group.decoding_faults[mutant];
+                            figures.push(figure(basis, Reading { row, fault }));
                         }
-                    }
-                })?;
-            Ok(margins)
+                    });
+            })?;
+            Ok(figures)
         })?;
         Ok(parts.concat())
     }
@@ -161,6 +166,7 @@ pub(super) struct Recorder<'a> {
     task: &'a dyn Task,
     tests: Tests<'a>,
     recording: Recording<'a>,
+    decoding_faults: Vec<Option<DecodingFault>>,
     pub rows: Vec<Row>,
     pub disagreements: Vec<f32>,
     /// For each mutant, one bit for each test.
@@ -176,6 +182,7 @@ impl<'a> Recorder<'a> {
             task: &*group.all.subject.task,
             tests,
             recording,
+            decoding_faults: group.decoding_faults.clone(),
             rows: vec![blank; group.len()],
             disagreements: vec![0.0; tests.len()],
             met: vec![vec![0; tests.len().div_ceil(8)]; group.len()],
@@ -188,26 +195,25 @@ impl<'a> Recorder<'a> {
 
     /// Enters the `outputs` of the model and the `mutants`, which are in order, on the `tests`.
     pub fn record(&mut self, mutants: &[usize], tests: &[usize], outputs: &Outputs) {
-        let task = self.task;
         let Recording {
             kill_margin,
             probes,
         } = self.recording;
-        let batch = Vec::from_iter(tests.iter().map(|&test| {
-            let label = self.tests.label(test);
+        let bases = Basis::of_batch(self.task, self.tests, tests, kill_margin, outputs);
+        let batch = Vec::from_iter(tests.iter().zip(bases).map(|(&test, basis)| {
             let probe = probes.binary_search_by_key(&test, |probe| probe.test);
             BatchTest {
                 test,
-                label,
-                kill_margin,
+                basis,
                 probe: probe.ok().map(|nth| (nth, &probes[nth])),
             }
         }));
+        let faults = &self.decoding_faults;
         let rows = self.rows.par_iter_mut().zip(&mut self.met).enumerate();
         let disagreements =
             rows.flat_map_iter(
                 |(mutant, (row, met))| match mutants.binary_search(&mutant) {
-                    Ok(nth) => record_mutant(task, &batch, outputs, nth + 1, row, met),
+                    Ok(nth) => record_mutant(&batch, outputs, nth + 1, faults[mutant], row, met),
                     Err(_) => Vec::new(),
                 },
             );
@@ -226,8 +232,7 @@ impl<'a> Recorder<'a> {
 
 struct BatchTest<'a> {
     test: usize,
-    label: &'a Label,
-    kill_margin: f32,
+    basis: Basis<'a>,
     /// With its position among the probes.
     probe: Option<(usize, &'a Probe)>,
 }
@@ -235,27 +240,26 @@ struct BatchTest<'a> {
 /// Fills in the `row` of one `member` of the outputs, and returns the tests on which it disagrees
 /// with the model.
 fn record_mutant(
-    task: &dyn Task,
     batch: &[BatchTest],
     outputs: &Outputs,
     member: usize,
+    fault: Option<DecodingFault>,
     row: &mut Row,
     met: &mut [u8],
 ) -> Vec<usize> {
     let mut disagreements = Vec::new();
     for (image, entry) in batch.iter().enumerate() {
-        let BatchTest { test, label, .. } = *entry;
+        let (test, basis) = (entry.test, &entry.basis);
         if met[test / 8] & bit_of(test) != 0 {
             continue;
         }
         met[test / 8] |= bit_of(test);
-        let model = outputs.row(image, 0);
         let mutant = outputs.row(image, member);
-        if row.record(test, task, label, entry.kill_margin, model, mutant) {
+        if row.record(test, basis, Reading { row: mutant, fault }) {
             disagreements.push(test);
         }
         if let Some((nth, probe)) = entry.probe {
-            row.leads[nth] = Some(Leads::of(task, mutant, label, &probe.rivals));
+            row.leads[nth] = Some(Leads::of(basis.task, mutant, basis.label, &probe.rivals));
         }
     }
     disagreements

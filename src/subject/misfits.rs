@@ -2,17 +2,14 @@
 //! or wrong.
 
 use mutaug_datasets::Dataset;
-use rand::RngExt;
 
 use super::model_under_test::Subject;
 use super::predictions::OriginalPredictions;
 use super::test_set::even_positions;
 use crate::Result;
-use crate::averages::mean;
-use crate::model::{Fit, Framing, USUAL_PAD};
+use crate::model::Fit;
 use crate::observer::Silent;
-use crate::seeding::generator;
-use crate::task::{Tally, quality};
+use crate::task::{deviation, quality, resampled};
 
 /// Each set-up first meets this many photos, and goes on only if it does nearly as well as the given.
 const FIRST_SAMPLE: usize = 8;
@@ -22,7 +19,6 @@ const SECOND_SAMPLE: usize = 128;
 /// errors of resampled photos. A small set's AP50 jumps, so that takes more than for an accuracy.
 const MIN_GAIN: f64 = 0.02;
 const MIN_STANDARD_ERRORS: f64 = 2.6;
-const RESAMPLINGS: usize = 100;
 
 impl OriginalPredictions {
     /// The gain of the `other` set-up on a sample of the `tests` and its quality there, if it is
@@ -40,8 +36,12 @@ impl OriginalPredictions {
         }
         let [before, after] = on_sample(SECOND_SAMPLE)?;
         let gain = quality(&after) - quality(&before);
-        let is_clear =
-            gain >= MIN_GAIN && gain >= MIN_STANDARD_ERRORS * standard_error(&before, &after);
+        let gains = resampled([before.len(), 0], |drawn| {
+            let [before, after] =
+                [&before, &after].map(|all| quality(drawn.iter().map(|&at| &all[at])));
+            after - before
+        });
+        let is_clear = gain >= MIN_GAIN && gain >= MIN_STANDARD_ERRORS * deviation(&gains);
         Ok(is_clear.then(|| [gain, quality(&after)]))
     }
 }
@@ -49,38 +49,15 @@ impl OriginalPredictions {
 /// The `subject` with each other way to fit a photo, and the flag for that.
 pub(super) fn other_fits(subject: &Subject) -> impl Iterator<Item = (Subject, String)> {
     let own = subject.view.framing;
-    let fits = [
-        (Fit::Stretch, "stretch"),
-        (Fit::Letterbox, "letterbox"),
-        (Fit::Corner, "corner"),
-    ];
-    let others = fits.into_iter().filter(move |&(fit, _)| fit != own.fit);
-    others.filter_map(move |(fit, name)| {
-        let pad = if own.fit == Fit::Stretch {
-            USUAL_PAD
-        } else {
-            own.pad
-        };
-        let framing = Framing { fit, pad, ..own };
+    let others = Fit::ALL.into_iter().filter(move |&fit| fit != own.fit);
+    others.filter_map(move |fit| {
+        let framing = own.with_fit(fit);
         let mut other = Subject {
             task: subject.task.parts()?.with_framing(framing),
             photos: Default::default(),
             ..subject.clone()
         };
         other.view.framing = framing;
-        Some((other, format!("`--fit {name}`")))
+        Some((other, format!("`--fit {}`", fit.name())))
     })
-}
-
-fn standard_error(before: &[Tally], after: &[Tally]) -> f64 {
-    let mut random = generator(0, "resampled photos");
-    let gains = Vec::from_iter((0..RESAMPLINGS).map(|_| {
-        let drawn = Vec::from_iter(before.iter().map(|_| random.random_range(0..before.len())));
-        let [before, after] = [before, after].map(|all| quality(drawn.iter().map(|&at| &all[at])));
-        after - before
-    }));
-    let centre = mean(gains.iter().copied()).unwrap_or(0.0);
-    mean(gains.iter().map(|gain| (gain - centre).powi(2)))
-        .unwrap_or(0.0)
-        .sqrt()
 }

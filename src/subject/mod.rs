@@ -26,6 +26,8 @@ pub use mistakes::Suspicion;
 pub use model_under_test::Subject;
 pub use photos::frame_from_set;
 pub use predictions::OriginalPredictions;
+#[cfg(test)]
+pub use row::Basis;
 pub use row::{MAX_ERROR_RATE, Row};
 pub use steps::kscore2;
 pub use test_set::{FramedTest, Tests, even_positions, even_sample, sample_of_every_class};

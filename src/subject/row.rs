@@ -6,7 +6,9 @@ use mutaug_datasets::Label;
 use serde::{Deserialize, Serialize};
 
 use super::leads::Leads;
-use crate::task::Task;
+use super::test_set::Tests;
+use crate::engine::Outputs;
+use crate::task::{Hold, Reading, Task};
 
 /// A mutant that is wrong on more of the model's right answers than this is trivial: almost any
 /// test set would kill it.
@@ -57,6 +59,43 @@ pub struct Estimate {
     pub sampled_errors: usize,
 }
 
+/// The model on one test, which each mutant is compared with.
+pub struct Basis<'a> {
+    pub task: &'a dyn Task,
+    pub label: &'a Label,
+    pub row: &'a [f32],
+    kill_margin: f32,
+    /// Present if the test has many parts.
+    pub hold: Option<Hold<'a>>,
+}
+
+impl<'a> Basis<'a> {
+    pub fn new(task: &'a dyn Task, label: &'a Label, kill_margin: f32, row: &'a [f32]) -> Self {
+        Self {
+            task,
+            label,
+            row,
+            kill_margin,
+            hold: task
+                .parts()
+                .map(|parts| Hold::new(parts, row, label, kill_margin)),
+        }
+    }
+
+    /// For the `tests` at these `positions`. The model is the first member of their `outputs`.
+    pub(super) fn of_batch(
+        task: &'a dyn Task,
+        tests: Tests<'a>,
+        positions: &[usize],
+        kill_margin: f32,
+        outputs: &'a Outputs,
+    ) -> Vec<Self> {
+        let of_image =
+            |(image, &test)| Self::new(task, tests.label(test), kill_margin, outputs.row(image, 0));
+        positions.iter().enumerate().map(of_image).collect()
+    }
+}
+
 /// A set of tests, with one bit for each.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Bits(Vec<u64>);
@@ -86,22 +125,22 @@ impl Bits {
 }
 
 impl Row {
-    /// Records the model's and the mutant's outputs on `test`, and says whether their answers differ.
-    pub fn record(
-        &mut self,
-        test: usize,
-        task: &dyn Task,
-        label: &Label,
-        kill_margin: f32,
-        model: &[f32],
-        mutant: &[f32],
-    ) -> bool {
+    /// Records the mutant's outputs on `test`, and says whether its answer differs from the model's.
+    pub fn record(&mut self, test: usize, basis: &Basis, reading: Reading) -> bool {
+        let Basis {
+            task,
+            label,
+            kill_margin,
+            row: model,
+            ..
+        } = *basis;
+        let mutant = reading.row;
         self.tests_met += 1;
         if !self.changed {
-            self.changed = outputs_differ(model, mutant);
+            self.changed = reading.fault.is_some() || outputs_differ(model, mutant);
         }
-        if let Some(parts) = task.parts() {
-            let contrast = parts.contrast(model, mutant, label, kill_margin);
+        if let Some(hold) = &basis.hold {
+            let contrast = hold.contrast(reading);
             self.reach = self.reach.max(REACH_PER_SHIFT * contrast.shift);
             self.non_finite |= !contrast.is_finite;
             if contrast.is_spoilt {

@@ -6,6 +6,7 @@
 mod choice;
 mod classification;
 mod detection;
+mod hold;
 mod kind;
 mod model_outputs;
 mod movement;
@@ -13,6 +14,7 @@ mod multi_label;
 mod parts;
 mod places;
 mod regression;
+mod resampling;
 mod scale;
 mod segmentation;
 mod sighting;
@@ -25,11 +27,15 @@ use mutaug_datasets::Label;
 pub use self::choice::TaskOptions;
 pub use self::classification::Classification;
 pub use self::detection::Detector;
+pub use self::hold::Hold;
 pub use self::kind::{TaskKind, answers_of};
 pub use self::model_outputs::{ModelOutputs, OutputKind};
 pub use self::movement::Movement;
-pub use self::parts::{Parts, WIDEST_MARGIN, is_finite, nth_lowest};
+pub use self::parts::{
+    DecodingFault, NearInvention, Parts, Reading, WIDEST_MARGIN, is_finite, nth_lowest,
+};
 pub use self::places::{DetectorOptions, segmentation};
+pub use self::resampling::{deviation, resampled};
 pub use self::scale::{FAR, Scale};
 pub use self::sighting::{PartError, PartErrorKind, PartSize, Sighting, shown};
 pub use self::tally::{Counts, Tally, pooled_quality, qualities, quality};

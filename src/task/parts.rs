@@ -6,18 +6,57 @@
 use std::sync::Arc;
 
 use mutaug_datasets::Label;
+use serde::{Deserialize, Serialize};
 
 use super::{Movement, Task, TaskKind};
-use crate::model::{Framing, Head};
+use crate::model::{Fit, Framing, Head, InputFault};
 
 /// No margin is taken to be further from 0. A part that nothing answers for has the lower one.
 pub const WIDEST_MARGIN: f32 = 6.0;
-/// The shift of a margin further from 0 says little about those that can be lost.
-const NEAR_MARGIN: f32 = 2.0;
 /// A photo keeps this many of its stakes, which is enough to find the first above any kill margin.
 const MAX_STAKES: usize = 64;
 /// A model with a lower AP50 or mIoU has not been set up right.
 const MIN_QUALITY: f64 = 0.02;
+
+/// A mistake in the code that turns a model's outputs into its answer.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DecodingFault {
+    /// It takes the photo to be fitted in this way, as it has been.
+    Fit(Fit),
+    /// A box hides those of other classes too.
+    NmsAcrossClasses,
+}
+
+impl DecodingFault {
+    /// The fault in the input that goes with it.
+    pub fn of_input(self) -> Option<InputFault> {
+        match self {
+            Self::Fit(fit) => Some(InputFault::Refit { fit }),
+            Self::NmsAcrossClasses => None,
+        }
+    }
+}
+
+/// A model's outputs on one image, and any fault in the way that they are read.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub row: &'a [f32],
+    pub fault: Option<DecodingFault>,
+}
+
+impl<'a> From<&'a [f32]> for Reading<'a> {
+    fn from(row: &'a [f32]) -> Self {
+        Self { row, fault: None }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct NearInvention {
+    pub id: usize,
+    /// How far the model is from giving it.
+    pub margin: f32,
+}
 
 pub trait Parts: Send + Sync {
     fn kind(&self) -> TaskKind;
@@ -26,8 +65,8 @@ pub trait Parts: Send + Sync {
 
     fn class_count(&self) -> usize;
 
-    /// The margin of each part, which is NaN for one that does not count. The `row` is finite.
-    fn margins(&self, row: &[f32], label: &Label) -> Vec<f32>;
+    /// The margin of each part, which is NaN for one that does not count. The row is finite.
+    fn margins(&self, reading: Reading, label: &Label) -> Vec<f32>;
 
     /// Adds the gradient by `row` of the sum of each margin times its weight.
     fn add_gradients(&self, row: &[f32], label: &Label, weights: &[f32], gradient: &mut [f32]);
@@ -38,16 +77,26 @@ pub trait Parts: Send + Sync {
     /// Whether anyone would see that the photo has gone wrong, given the margins of both sides.
     fn is_spoilt(&self, label: &Label, model: &[f32], mutant: &[f32]) -> bool;
 
-    /// The margins of the wrong answers that the model has all but given.
-    fn margins_of_near_inventions(&self, _row: &[f32], _label: &Label) -> Vec<f32> {
+    /// The wrong answers that the model gives or has all but given, the surest first.
+    fn near_inventions(&self, _row: &[f32], _label: &Label) -> Vec<NearInvention> {
         Vec::new()
+    }
+
+    /// Adds `weight` times the gradient by `row` of the margin of the near invention with this `id`.
+    fn add_invention_gradient(
+        &self,
+        _row: &[f32],
+        _id: usize,
+        _weight: f32,
+        _gradient: &mut [f32],
+    ) {
     }
 
     /// The mutant's margin on its surest wrong answer that the model is clear of by the `floor`.
     fn invention(
         &self,
         _model: &[f32],
-        _mutant: &[f32],
+        _mutant: Reading,
         _label: &Label,
         _floor: f32,
     ) -> Option<f32> {
@@ -74,53 +123,21 @@ pub trait Parts: Send + Sync {
     fn in_words(&self) -> String;
 }
 
-/// What a mutant does to the parts of one photo.
-pub struct Contrast {
-    /// Its margin on the parts that the model holds by the kill margin. At 0 or less it is killed.
-    pub left: f32,
-    /// How far it moves the margins that are near 0.
-    pub shift: f32,
-    pub is_spoilt: bool,
-    pub is_finite: bool,
-}
-
 impl dyn Parts + '_ {
-    /// If the `row` is not finite, every part is as wrong as can be.
     pub fn checked_margins(&self, row: &[f32], label: &Label) -> Vec<f32> {
-        if is_finite(row) {
-            return self.margins(row, label);
+        match is_finite(row) {
+            true => self.margins(row.into(), label),
+            false => self.worst_margins(row.len(), label),
         }
-        let mut margins = self.margins(&vec![0.0; row.len()], label);
+    }
+
+    /// Where a row of this `length` is not finite, every part is as wrong as can be.
+    pub(super) fn worst_margins(&self, length: usize, label: &Label) -> Vec<f32> {
+        let mut margins = self.margins(vec![0.0; length][..].into(), label);
         for margin in margins.iter_mut().filter(|margin| !margin.is_nan()) {
             *margin = -WIDEST_MARGIN;
         }
         margins
-    }
-
-    pub fn contrast(&self, model: &[f32], mutant: &[f32], label: &Label, floor: f32) -> Contrast {
-        let [before, after] = [model, mutant].map(|row| self.checked_margins(row, label));
-        let pairs = || before.iter().zip(&after);
-        let count = self.fewest_lost(label);
-        let held = pairs().filter(|(before, _)| **before > 0.0 && **before >= floor);
-        let left = nth_lowest(held.map(|(_, after)| *after).collect(), count);
-        let shifts = near_shifts(&before, &after).map(|shift| -shift.abs());
-        let is_finite = is_finite(mutant);
-        let invention = is_finite.then(|| self.invention(model, mutant, label, floor));
-        Contrast {
-            left: left
-                .into_iter()
-                .chain(invention.flatten())
-                .fold(WIDEST_MARGIN, f32::min),
-            shift: -nth_lowest(shifts.collect(), count).unwrap_or(0.0),
-            is_spoilt: self.is_spoilt(label, &before, &after),
-            is_finite,
-        }
-    }
-
-    /// How far the mutant moves each of the margins that are near 0.
-    pub fn shifts(&self, model: &[f32], mutant: &[f32], label: &Label) -> Vec<f32> {
-        let [before, after] = [model, mutant].map(|row| self.checked_margins(row, label));
-        near_shifts(&before, &after).collect()
     }
 
     /// In rising order, the margins that a mutant would have to undo to be killed by the photo, for
@@ -129,8 +146,12 @@ impl dyn Parts + '_ {
         if !is_finite(row) {
             return Vec::new();
         }
-        let mut margins = self.margins(row, label);
-        margins.extend(self.margins_of_near_inventions(row, label));
+        let mut margins = self.margins(row.into(), label);
+        margins.extend(
+            self.near_inventions(row, label)
+                .iter()
+                .map(|own| own.margin),
+        );
         margins.retain(|&margin| margin > 0.0 && margin < WIDEST_MARGIN);
         margins.sort_unstable_by(f32::total_cmp);
         let step = self
@@ -141,17 +162,22 @@ impl dyn Parts + '_ {
     }
 }
 
-fn near_shifts(before: &[f32], after: &[f32]) -> impl Iterator<Item = f32> {
-    let near = before
-        .iter()
-        .zip(after)
-        .filter(|(before, _)| before.abs() < NEAR_MARGIN);
-    near.map(|(before, after)| after - before)
-}
-
-/// The `count`th lowest of the `values`, if there are so many.
-pub fn nth_lowest(mut values: Vec<f32>, count: usize) -> Option<f32> {
-    (values.len() >= count).then(|| *values.select_nth_unstable_by(count - 1, f32::total_cmp).1)
+/// The `count`th lowest of the `values`, if there are so many. NaN does not count.
+pub fn nth_lowest(values: impl IntoIterator<Item = f32>, count: usize) -> Option<f32> {
+    let select =
+        |lowest: &mut Vec<f32>| *lowest.select_nth_unstable_by(count - 1, f32::total_cmp).1;
+    let (mut lowest, mut bound) = (Vec::new(), f32::INFINITY);
+    // Most of a photo's pixels are above the bound, and cost only a comparison.
+    for value in values {
+        if value < bound {
+            lowest.push(value);
+            if lowest.len() == 4 * count {
+                bound = select(&mut lowest);
+                lowest.truncate(count);
+            }
+        }
+    }
+    (lowest.len() >= count).then(|| select(&mut lowest))
 }
 
 /// Without an early exit, so that it is vectorised.
@@ -189,8 +215,7 @@ impl Task for ByParts {
     }
 
     fn lead(&self, row: &[f32], label: &Label, _rival: usize) -> f32 {
-        let mut margins = self.0.checked_margins(row, label);
-        margins.retain(|margin| !margin.is_nan());
+        let margins = self.0.checked_margins(row, label);
         nth_lowest(margins, self.0.fewest_lost(label)).unwrap_or(WIDEST_MARGIN)
     }
 

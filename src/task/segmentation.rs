@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use mutaug_datasets::{Label, Mask};
 
-use super::parts::{ByParts, Parts};
+use super::parts::{ByParts, DecodingFault, Parts, Reading};
 use super::{Movement, Task, TaskKind};
-use crate::model::{Framing, Head};
+use crate::model::{Fit, Framing, Head, Placement};
 
 /// A mutant must lose over this share of a photo. Along any edge, a few pixels are always near a tie.
 const SHARE_FOR_KILL: f32 = 0.001;
@@ -15,6 +15,9 @@ const SHARE_FOR_KILL: f32 = 0.001;
 const SPOILING_SHARE: f32 = 1.0 / 3.0;
 /// Keeps the logarithm of a probability of 0 finite.
 const LEAST_PROBABILITY: f32 = 1e-7;
+
+/// Two cells along one axis, with their weights.
+type Neighbours = [(usize, f32); 2];
 
 #[derive(Clone)]
 pub struct Segmentation {
@@ -124,12 +127,8 @@ impl Segmentation {
     /// The class of the pixel in the middle of each cell. Padding has none.
     fn classes_of_cells(&self, mask: &Mask) -> Vec<u8> {
         let size = mask.size();
-        let placement = self.framing.placement(size);
         let [rows, columns] = [0, 1].map(|axis| {
-            let per_cell = self.input[axis] as f32 / self.cells[axis] as f32;
-            let middles = (0..self.cells[axis])
-                .map(|cell| placement.in_photo(axis, (cell as f32 + 0.5) * per_cell));
-            Vec::from_iter(middles.map(|at| {
+            Vec::from_iter(self.middles(size, axis).map(|at| {
                 (0.0..size[axis] as f32)
                     .contains(&at)
                     .then_some(at as usize)
@@ -148,21 +147,64 @@ impl Segmentation {
         classes
     }
 
-    /// For each pixel along one axis of a photo, the two nearest cells and their weights.
-    fn neighbours(&self, size: [usize; 2], axis: usize) -> Vec<[(usize, f32); 2]> {
-        let placement = self.framing.placement(size);
+    /// For each of some `places` along one axis of a photo that lies in the input by this
+    /// `placement`, the two nearest cells and their weights.
+    fn neighbours(
+        &self,
+        placement: Placement,
+        axis: usize,
+        places: impl Iterator<Item = f32>,
+    ) -> Vec<Neighbours> {
         let last = self.cells[axis] - 1;
         let per_pixel = self.cells[axis] as f32 / self.input[axis] as f32;
-        let places = (0..size[axis])
-            .map(|pixel| placement.in_input(axis, pixel as f32 + 0.5) * per_pixel - 0.5);
         let pair = |place: f32| {
-            let place = place.clamp(0.0, last as f32);
+            let place = (placement.in_input(axis, place) * per_pixel - 0.5).clamp(0.0, last as f32);
             [
                 (place as usize, 1.0 - place.fract()),
                 ((place as usize + 1).min(last), place.fract()),
             ]
         };
         places.map(pair).collect()
+    }
+
+    /// The four cells around a place, with their weights.
+    fn around(&self, down: &Neighbours, across: &Neighbours) -> [(usize, f32); 4] {
+        [[0, 0], [0, 1], [1, 0], [1, 1]].map(|[y, x]| {
+            (
+                down[y].0 * self.cells[1] + across[x].0,
+                down[y].1 * across[x].1,
+            )
+        })
+    }
+
+    fn blended(&self, row: &[f32], around: [(usize, f32); 4], channel: usize) -> f32 {
+        let terms = around.map(|(cell, weight)| weight * row[self.at(cell, channel)]);
+        terms.iter().sum()
+    }
+
+    /// The outputs in each of its own cells, from a `row` for a photo of this `size` with another `fit`.
+    fn refitted(&self, row: &[f32], fit: Fit, size: [usize; 2]) -> Vec<f32> {
+        let placement = self.framing.with_fit(fit).placement(size);
+        let [rows, columns] =
+            [0, 1].map(|axis| self.neighbours(placement, axis, self.middles(size, axis)));
+        let places = rows
+            .iter()
+            .flat_map(|down| columns.iter().map(|across| self.around(down, across)));
+        let mut refitted = vec![0.0; row.len()];
+        for (cell, around) in places.enumerate() {
+            for channel in 0..self.channels {
+                refitted[self.at(cell, channel)] = self.blended(row, around, channel);
+            }
+        }
+        refitted
+    }
+
+    /// Where the middle of each cell along one axis lies in a photo of this `size`.
+    fn middles(&self, size: [usize; 2], axis: usize) -> impl Iterator<Item = f32> {
+        let placement = self.framing.placement(size);
+        let per_cell = self.input[axis] as f32 / self.cells[axis] as f32;
+        (0..self.cells[axis])
+            .map(move |cell| placement.in_photo(axis, (cell as f32 + 0.5) * per_cell))
     }
 
     /// The class for which the channels have these outputs.
@@ -196,22 +238,40 @@ impl Parts for Segmentation {
         self.channels.max(2)
     }
 
-    fn margins(&self, row: &[f32], label: &Label) -> Vec<f32> {
-        let classes = self
-            .classes_of_cells(mask_of(label))
-            .into_iter()
-            .enumerate();
-        let margin = |(cell, class)| match class {
-            Mask::IGNORED => f32::NAN,
-            _ => {
-                let terms = self.terms(row, cell, class);
-                terms
-                    .map(|(at, sign)| sign * (self.logit(row[at]).0 - self.cut))
-                    .iter()
-                    .sum()
-            }
+    fn margins(&self, reading: Reading, label: &Label) -> Vec<f32> {
+        let mask = mask_of(label);
+        let row = match reading.fault {
+            Some(DecodingFault::Fit(fit)) => &self.refitted(reading.row, fit, mask.size()),
+            _ => reading.row,
         };
-        classes.map(margin).collect()
+        let classes = self.classes_of_cells(mask);
+        let logit = |output: f32| self.logit(output).0;
+        if self.channels == 1 {
+            let margin = |(&class, &output): (&u8, &f32)| match class {
+                Mask::IGNORED => f32::NAN,
+                1 => logit(output) - self.cut,
+                _ => self.cut - logit(output),
+            };
+            return classes.iter().zip(row).map(margin).collect();
+        }
+        let mut rivals = vec![f32::NEG_INFINITY; classes.len()];
+        for channel in 0..self.channels {
+            let outputs = row[self.at(0, channel)..].chunks(self.per_cell);
+            for ((rival, &class), output) in rivals.iter_mut().zip(&classes).zip(outputs) {
+                let is_higher = (usize::from(class) != channel) & (output[0] > *rival);
+                *rival = if is_higher { output[0] } else { *rival };
+            }
+        }
+        let margin = |(cell, (class, rival)): (usize, (u8, f32))| match class {
+            Mask::IGNORED => f32::NAN,
+            _ => logit(row[self.at(cell, class.into())]) - logit(rival),
+        };
+        classes
+            .into_iter()
+            .zip(rivals)
+            .enumerate()
+            .map(margin)
+            .collect()
     }
 
     fn add_gradients(&self, row: &[f32], label: &Label, weights: &[f32], gradient: &mut [f32]) {
@@ -248,27 +308,23 @@ impl Parts for Segmentation {
         let cells = 0..self.cells[0] * self.cells[1];
         let classes =
             Vec::from_iter(cells.map(|cell| self.class_for(|channel| row[self.at(cell, channel)])));
-        let [rows, columns] = [0, 1].map(|axis| self.neighbours(size, axis));
+        let placement = self.framing.placement(size);
+        let [rows, columns] = [0, 1].map(|axis| {
+            self.neighbours(
+                placement,
+                axis,
+                (0..size[axis]).map(|pixel| pixel as f32 + 0.5),
+            )
+        });
         let mut pixels = Vec::with_capacity(size[0] * size[1]);
         for down in &rows {
             for across in &columns {
-                let around = [[0, 0], [0, 1], [1, 0], [1, 1]].map(|[y, x]| {
-                    (
-                        down[y].0 * self.cells[1] + across[x].0,
-                        down[y].1 * across[x].1,
-                    )
-                });
+                let around = self.around(down, across);
                 let class = classes[around[0].0];
-                let blended = |channel| {
-                    around
-                        .iter()
-                        .map(|&(cell, weight)| weight * row[self.at(cell, channel)])
-                        .sum()
-                };
                 pixels.push(
                     match around.iter().all(|&(cell, _)| classes[cell] == class) {
                         true => class,
-                        false => self.class_for(blended),
+                        false => self.class_for(|channel| self.blended(row, around, channel)),
                     },
                 );
             }
@@ -306,5 +362,36 @@ impl Parts for Segmentation {
             "gives the wrong class to over {}% of its pixels",
             100.0 * SHARE_FOR_KILL
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mutaug_datasets::Filter;
+
+    use super::*;
+    use crate::model::Extent;
+
+    #[test]
+    fn a_mask_for_a_padded_photo_is_compared_where_that_lies() {
+        let framing = Framing {
+            resize: Some(Extent::Exact([8, 8])),
+            crop: None,
+            crop_rounding: Default::default(),
+            filter: Filter::Linear,
+            fit: Fit::Stretch,
+            pad: 0,
+            photo_scale: 1,
+        };
+        let task = Segmentation::new(&[8, 8], Head::Logits, framing, [8, 8]).unwrap();
+        // The upper half of a wide photo has class 1. In a corner, that is the input's upper quarter.
+        let label = Label::Mask(Arc::new(Mask::new([4, 8], &[[1; 16], [0; 16]].concat())));
+        let row = [&[1.0; 16][..], &[-1.0; 48]].concat();
+        let right = |fault| {
+            let margins = task.margins(Reading { row: &row, fault }, &label);
+            margins.into_iter().filter(|&margin| margin > 0.0).count()
+        };
+        assert_eq!(right(Some(DecodingFault::Fit(Fit::Corner))), 64);
+        assert_eq!(right(None), 48);
     }
 }

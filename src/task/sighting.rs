@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use mutaug_datasets::{Boxes, Corners, Label, Object};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::detection::{MAX_OVERLAP_OF_INVENTION, MIN_SCORE, matches};
+use super::detection::{MAX_OVERLAP_OF_INVENTION, MIN_SCORE, margin_after_nms, matches};
 use super::tally::{Region, Tally, regions};
 
 /// COCO calls an object small below the first area in pixels, and large from the second.
@@ -22,8 +23,8 @@ pub enum Sighting {
     Pixels(Vec<Region>),
 }
 
-/// An object or region that a new version gets wrong, and the old one did not.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// An object or region that a model gets wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PartError {
     /// What went wrong.
@@ -35,7 +36,9 @@ pub struct PartError {
 }
 
 /// What can go wrong with an object or a region.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum PartErrorKind {
     /// Nothing is found there, or too little of a region.
@@ -49,7 +52,9 @@ pub enum PartErrorKind {
 }
 
 /// The size of an object or a region.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum PartSize {
     /// Under 32 by 32 pixels.
@@ -106,6 +111,27 @@ impl Sighting {
         }
     }
 
+    /// Each object of the `label` that counts, with the widest margin of any detection of it.
+    pub fn margins(&self, label: &Label, confidence: f32) -> Vec<(Object, f32)> {
+        let found = self.objects(0.0);
+        let with_margin = |object: &Object| {
+            let margins = found
+                .iter()
+                .map(|found| margin_after_nms(object, found, confidence));
+            (*object, margins.fold(f32::NEG_INFINITY, f32::max))
+        };
+        let objects = label.boxes().into_iter().flat_map(Boxes::objects);
+        objects
+            .filter(|own| own.is_counted())
+            .map(with_margin)
+            .collect()
+    }
+
+    /// All that is wrong in it, at that `confidence`.
+    pub fn errors(&self, label: &Label, confidence: f32) -> Vec<PartError> {
+        self.errors_beyond(&Self::of(label, label), label, confidence)
+    }
+
     pub fn lowest_score(&self) -> Option<f32> {
         self.objects(0.0).last().map(|found| found.score)
     }
@@ -121,7 +147,8 @@ impl Sighting {
         }
     }
 
-    fn objects(&self, min_score: f32) -> Vec<Object> {
+    /// The detections with at least this score.
+    pub fn objects(&self, min_score: f32) -> Vec<Object> {
         let Self::Objects(found) = self else {
             return Vec::new();
         };

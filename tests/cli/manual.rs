@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::stored::with_fixture;
 use crate::support::TestDir;
 
 /// The arguments of each `mutaug` command in the code blocks of a `page`.
@@ -38,7 +39,9 @@ fn every_command_in_the_manual_has_only_flags_that_it_takes() {
 
 #[test]
 fn the_guide_can_be_followed() {
-    let dir = TestDir::new();
+    let dir = with_fixture("run-v6-boxes");
+    dir.copy_folder("run/inputs", "scenes");
+    std::fs::remove_dir_all(dir.path("run")).unwrap();
     for command in commands_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/guide.md")) {
         match command.split(' ').next() {
             Some("dataset") => {

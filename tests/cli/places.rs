@@ -192,3 +192,43 @@ fn a_pool_adds_to_a_detectors_comparison_and_is_refused_elsewhere() {
     dir.refuses(&run, 2, &["`verify` alone"]);
     with_fixture("run-v6-masks").refuses(&format!("verify run {with_pool}"), 2, &["--pool"]);
 }
+
+#[test]
+fn a_wrong_fit_is_decoded_as_it_is_made() {
+    let dir = with_fixture("run-v6-boxes");
+    let report = dir.report(&format!(
+        "score {DETECTOR} --tests {BOXES} --operators fit,turn --placebos 1 --out new"
+    ));
+    let rate = |strength: &str| {
+        let mut mutants = report.mutants.iter();
+        mutants
+            .find(|own| own.strength.starts_with(strength))
+            .unwrap()
+            .error_rate
+            .unwrap()
+    };
+    // The photo moves by a whole row of candidates, so its boxes are the same unless they are misread.
+    assert!(rate("corner") < 0.2 && rate("mirrored") > 0.8);
+}
+
+#[test]
+fn the_report_names_the_errors_of_the_model_and_of_its_mutants_through_a_review() {
+    let dir = with_fixture("run-v6-boxes");
+    let report = dir.report(&format!(
+        "augment {DETECTOR} --tests {BOXES} --no-release --max-new 4 --out new"
+    ));
+    assert!(!report.tests.errors.is_empty());
+    let exposed = Vec::from_iter(report.images.iter().flat_map(|image| &image.exposes));
+    assert!(exposed.len() > 1);
+    let page = dir.text("new/report.html");
+    assert!(page.contains("Errors by size and class"));
+    assert!(page.contains(&format!("With the fault {}: small ", exposed[0].mutant)));
+
+    let marks = |dir: &TestDir| dir.text("new/pass-marks.json");
+    let rejected = &report.images[0];
+    assert!(marks(&dir).contains(rejected.name_in_set.as_ref().unwrap()));
+    dir.write("list", &rejected.file);
+    let reviewed = dir.report("review new --reject list");
+    assert_eq!(reviewed.images[0].exposes, report.images[1].exposes);
+    assert!(!marks(&dir).contains(rejected.name_in_set.as_ref().unwrap()));
+}

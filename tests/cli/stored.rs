@@ -60,12 +60,9 @@ fn every_fixture_is_verified_exported_carried_reviewed_undone_and_refilled() {
             .filter(|own| own.purpose != ImagePurpose::Real);
         assert_eq!(info["generated"].as_array().unwrap().len(), made.count());
         dir.report("review run --accept run/generated/manifest.csv");
-        let has_places = name.ends_with("boxes") || name.ends_with("masks");
-        if !has_places {
-            let carried = dir
-                .report("augment --from run --out next --family post --operators GF --max-new 1");
-            assert!(file_names(&carried.images).starts_with(&file_names(&stored.images)));
-        }
+        let carried =
+            dir.report("augment --from run --out next --family post --operators GF --max-new 1");
+        assert!(file_names(&carried.images).starts_with(&file_names(&stored.images)));
         dir.report("review run --undo");
 
         if stored.search.as_ref().unwrap().rejected > 0 {
@@ -90,7 +87,7 @@ fn every_fixture_is_verified_exported_carried_reviewed_undone_and_refilled() {
             dir.text("run/config.toml")
                 .starts_with("format-version = 6\n")
         );
-        assert!(has_places || dir.text("run/pass-marks.json").contains("min_right"));
+        assert!(dir.text("run/pass-marks.json").contains("\"min_"));
         dir.ok("verify run --model run/inputs/model.onnx");
         assert!(file_names(&dir.report("review run --undo").images).contains(&&*last.file));
     }

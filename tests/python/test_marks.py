@@ -31,6 +31,16 @@ def test_a_harness_is_short_and_needs_no_mutaug(harness):
     assert "import mutaug" not in text
 
 
+def test_a_detectors_harness_passes_its_rounded_copy_and_fails_a_broken_one(tmp_path, monkeypatch):
+    inputs, out = ROOT / "tests/fixtures/run-v6-boxes/inputs", tmp_path / "run"
+    flags = ["--detector=yolov8", "--operators=NEB,GF,pruning", "--placebos=1", "--max-new=6"]
+    run("augment", "--model", inputs / "model.onnx", "--tests", inputs, *flags, "--out", out)
+    run("export", out, "--to", tmp_path / "mutants")
+    harshest = max((tmp_path / "mutants").glob("pruning-*")) / "0.onnx"
+    models = [inputs / "model.onnx", tmp_path / "mutants/placebo-1/0.onnx", harshest]
+    assert [meets_marks("test_detection_marks.py", out, model, monkeypatch) for model in models] == [True, True, False]
+
+
 @pytest.mark.parametrize("scoring", ["exact", "adaptive"])
 def test_the_reported_rates_are_the_harnesss_on_the_held_out_mutants(tmp_path, monkeypatch, scoring):
     out = tmp_path / "run"

@@ -82,9 +82,14 @@ pub fn rewrite(
             report.notes.push(note);
         }
         expected.set_failures(&report, &outcomes)?;
+        if let Some(record) = &expected.photos {
+            record.describe_images(&mut report);
+        }
         identity.write(&staging)?;
         write_outcomes(&staging, &outcomes)?;
-        write_pass_marks(&staging, &report, &outcomes, &set, &inputs.subject)?;
+        write_pass_marks(
+            &staging, &report, &outcomes, &expected, &set, &inputs, options,
+        )?;
         expected.write(&staging)?;
         let rejected = after.load_rejected(&inputs, run);
         write_rejected(&staging, &rejected)?;

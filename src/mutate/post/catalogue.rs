@@ -222,6 +222,7 @@ impl<'a> Sampler<'a> {
                     }
                     mutants.push(Mutant {
                         input: None,
+                        decoding: None,
                         id: format!("{id}-{layer}-{}", mutants.len() + 1),
                         operator: id.to_owned(),
                         layer: layer.to_owned(),

@@ -7,6 +7,7 @@ use super::fault::Scope;
 use crate::model::{Edit, InputFault};
 use crate::mutate::{ReleaseOperator, Role};
 use crate::subject::Mutation;
+use crate::task::DecodingFault;
 
 /// One seeded draw of an operator, a layer and a strength.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub struct Mutant {
     /// Some release mutants have this instead of edits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<InputFault>,
+    /// Those of a detector or segmenter may have this, with or without a fault in the input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decoding: Option<DecodingFault>,
 }
 
 /// A mutant that the search may look at. Held-out mutants cannot become one.
@@ -27,8 +31,14 @@ pub struct Mutant {
 pub struct Target<'a>(&'a Mutant);
 
 impl Mutant {
+    /// No gradient goes through a fault in decoding, so it is none either.
     pub fn as_target(&self) -> Option<Target<'_>> {
-        (self.role != Role::HeldOut).then_some(Target(self))
+        (self.role != Role::HeldOut && self.decoding.is_none()).then_some(Target(self))
+    }
+
+    /// Otherwise its fault is in the code around the model.
+    pub fn is_in_model(&self) -> bool {
+        self.input.is_none() && self.decoding.is_none()
     }
 
     pub fn is_release_fault(&self) -> bool {
@@ -64,6 +74,10 @@ impl Mutation for Mutant {
 
     fn input_fault(&self) -> Option<InputFault> {
         self.input
+    }
+
+    fn decoding_fault(&self) -> Option<DecodingFault> {
+        self.decoding
     }
 }
 

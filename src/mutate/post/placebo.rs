@@ -100,6 +100,7 @@ pub fn rounded_copies(bits: u32, count: usize, seed: u64, purpose: &str) -> Vec<
                 seed: random.random(),
             }],
             input: None,
+            decoding: None,
         })
         .collect()
 }

@@ -5,6 +5,7 @@
 
 mod classes;
 mod converter;
+mod decoding;
 mod input;
 mod normalisation;
 mod offer;
@@ -78,6 +79,8 @@ fn pairs_of(operator: ReleaseOperator, setting: &Setting) -> Result<Vec<Pair>, &
         ReleaseOperator::Swap => classes::swapped(setting),
         ReleaseOperator::Order => classes::reordered(setting),
         ReleaseOperator::Wrap => classes::wrapped(setting),
+        ReleaseOperator::Fit => decoding::refitted(setting),
+        ReleaseOperator::Nms => decoding::suppressed_across_classes(setting),
         ReleaseOperator::Layout => input::misread(setting),
         ReleaseOperator::Turn => Ok(input::turned()),
         ReleaseOperator::Exif => input::untagged(setting),
@@ -99,21 +102,30 @@ fn mutants(operator: &str, pairs: Vec<Pair>, random_seed: u64) -> Vec<Mutant> {
             let Some(Offer { strength, change }) = offer else {
                 continue;
             };
-            let (edits, input) = match change {
-                Change::Model(edits) => (edits, None),
-                Change::Input(fault) => (Vec::new(), Some(fault)),
+            let (edits, input, decoding) = match change {
+                Change::Model(edits) => (edits, None, None),
+                Change::Input(fault) => (Vec::new(), Some(fault), None),
+                Change::Decoding(fault) => (Vec::new(), fault.of_input(), Some(fault)),
+            };
+            let layer = match (input, decoding) {
+                (Some(_), _) => "input",
+                (_, Some(_)) => "output",
+                _ => "all",
             };
             // For some models two faults are the same, and a held-out copy would prove nothing.
             let mut earlier = mutants.iter();
-            if !earlier.any(|mutant| mutant.edits == edits && mutant.input == input) {
+            if !earlier.any(|mutant| {
+                (&mutant.edits, mutant.input, mutant.decoding) == (&edits, input, decoding)
+            }) {
                 mutants.push(Mutant {
                     id: format!("{operator}-{grade}{letter}"),
                     operator: operator.into(),
-                    layer: if input.is_some() { "input" } else { "all" }.into(),
+                    layer: layer.into(),
                     strength,
                     role,
                     edits,
                     input,
+                    decoding,
                 });
             }
         }

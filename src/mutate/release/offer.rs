@@ -9,7 +9,7 @@ use crate::Result;
 use crate::model::{Binary, Edit, Graph, InputFault, NodeId, Op, Reduction, View};
 use crate::mutate::post::{Site, sites};
 use crate::subject::{Subject, Tests};
-use crate::task::TaskKind;
+use crate::task::{DecodingFault, TaskKind};
 
 /// Two faults of like strength. Either is absent if it would be no fault for this model.
 pub type Pair = [Option<Offer>; 2];
@@ -23,6 +23,7 @@ pub struct Offer {
 pub enum Change {
     Model(Vec<Edit>),
     Input(InputFault),
+    Decoding(DecodingFault),
 }
 
 impl Offer {
@@ -31,6 +32,13 @@ impl Offer {
         (!edits.is_empty()).then(|| Self {
             strength: strength.into(),
             change: Change::Model(edits),
+        })
+    }
+
+    pub fn of_decoding(strength: impl Into<String>, fault: DecodingFault) -> Option<Self> {
+        Some(Self {
+            strength: strength.into(),
+            change: Change::Decoding(fault),
         })
     }
 
@@ -57,6 +65,7 @@ pub struct Setting<'a> {
     /// Whether the model is a detector or a segmenter.
     pub has_parts: bool,
     pub is_detector: bool,
+    pub classes: Option<usize>,
     pub random_seed: u64,
 }
 
@@ -84,6 +93,7 @@ impl<'a> Setting<'a> {
             logits: logits.filter(|_| subject.classes().is_some()),
             has_parts: subject.task.parts().is_some(),
             is_detector: subject.task.kind() == TaskKind::Detect,
+            classes: subject.classes(),
             random_seed,
             image_sizes: sizes.map(|[height, width, _]| [height, width]).collect(),
         })

@@ -4,6 +4,7 @@ use askama::Template;
 
 use super::pictures::{ImageResult, difference, full_size_url, thumbnail_url};
 use crate::report::markup::filters;
+use crate::report::part_errors::errors_in_words;
 use crate::report::{ImagePurpose, ImageReport, Pair, Report, SearchReport, Shown, with_label};
 
 /// One image can kill hundreds of mutants. report.json has them all.
@@ -58,6 +59,12 @@ impl<'a> Gallery<'a> {
 
     fn can_undo(&self) -> bool {
         self.rejected.iter().any(|(review, _)| review.is_some())
+    }
+
+    fn exposure_in_words(&self, image: &ImageReport) -> Option<String> {
+        let exposure = image.exposes.as_ref()?;
+        let errors = errors_in_words(&exposure.errors, |class| self.report.class_name(class));
+        Some(format!("With the fault {}: {errors}.", exposure.mutant))
     }
 
     fn killed_mutants(&self, image: &ImageReport) -> String {

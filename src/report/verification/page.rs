@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use askama::Template;
 
 use super::{FailedTest, ModelRecord, TestKind, Verification};
-use crate::report::html::thumbnail_url;
+use crate::report::html::{legible_url, thumbnail_url};
 use crate::report::markup::{count, filters};
 use crate::report::with_label;
 use crate::{Error, Result};
@@ -88,12 +88,16 @@ impl Verification {
 
     fn card<'a>(&self, failure: &'a FailedTest) -> Result<Card<'a>> {
         let tests = &self.provenance.tests;
-        let mut image = tests.image(failure.test)?;
-        if let Some(photos) = &self.provenance.photos {
-            image = with_label(&image, &photos.shown[failure.test], tests.class_names());
-        }
-        let url = thumbnail_url(&image)
-            .map_err(|cause| Error::Internal(format!("cannot draw a test: {cause}")))?;
+        let image = tests.image(failure.test)?;
+        let url = match &self.provenance.photos {
+            Some(photos) => legible_url(&with_label(
+                &image,
+                &photos.shown[failure.test],
+                tests.class_names(),
+            )),
+            None => thumbnail_url(&image),
+        };
+        let url = url.map_err(|cause| Error::Internal(format!("cannot draw a test: {cause}")))?;
         Ok(Card { failure, url })
     }
 }

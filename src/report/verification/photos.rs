@@ -1,29 +1,13 @@
 //! What a verdict says of a detector or segmenter.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
 use mutaug_datasets::Label;
 
 use super::tables::Table;
 use super::{FailedTest, TestKind, Verification};
 use crate::report::LabelValue;
 use crate::report::markup::{count, percent};
-use crate::task::{Counts, PartError, PartErrorKind, PartSize};
-
-const KINDS: [(PartErrorKind, &str); 4] = [
-    (PartErrorKind::Missed, "missed"),
-    (PartErrorKind::Misplaced, "misplaced"),
-    (PartErrorKind::Misnamed, "misnamed"),
-    (PartErrorKind::Invented, "invented"),
-];
-const SIZES: [(PartSize, &str); 3] = [
-    (PartSize::Small, "small"),
-    (PartSize::Medium, "medium"),
-    (PartSize::Large, "large"),
-];
-/// The JSON has the others.
-const MAX_CLASSES_IN_TABLE: usize = 5;
+use crate::report::part_errors::{errors_in_words, rows_of_errors};
+use crate::task::Counts;
 
 #[derive(Clone, Debug)]
 pub(crate) struct PhotoNotes {
@@ -84,25 +68,6 @@ impl Verification {
             .iter()
             .filter(|own| own.kind == TestKind::Original);
         let errors = Vec::from_iter(originals.flat_map(|own| &own.errors));
-        let row = |name: String, belongs: &dyn Fn(&PartError) -> bool| {
-            let of_kind = |kind| {
-                errors
-                    .iter()
-                    .filter(|own| own.kind == kind && belongs(own))
-                    .count()
-            };
-            Vec::from_iter(
-                [name]
-                    .into_iter()
-                    .chain(KINDS.map(|(kind, _)| of_kind(kind).to_string())),
-            )
-        };
-        let mut classes = Vec::from_iter(counted(errors.iter().map(|own| own.class)));
-        classes.sort_by_key(|&(_, errors)| Reverse(errors));
-        let by_size = SIZES.map(|(size, name)| row(name.into(), &|own| own.size == size));
-        let by_class = classes.iter().take(MAX_CLASSES_IN_TABLE);
-        let by_class =
-            by_class.map(|&(class, _)| row(self.name_of_class(class), &|own| own.class == class));
         (!errors.is_empty()).then(|| Table {
             header: &[
                 "New errors on originals",
@@ -111,22 +76,12 @@ impl Verification {
                 "Misnamed",
                 "Invented",
             ],
-            rows: by_size.into_iter().chain(by_class).collect(),
+            rows: rows_of_errors(&errors, |class| self.name_of_class(class)),
         })
     }
 
-    /// Like `person missed (2), dog invented`.
     pub(super) fn errors_in_words(&self, failure: &FailedTest) -> String {
-        let errors = counted(failure.errors.iter().map(|own| (own.kind, own.class)));
-        let in_words = errors.into_iter().map(|((kind, class), times)| {
-            let error = format!("{} {}", self.name_of_class(class), KINDS[kind as usize].1);
-            if times > 1 {
-                format!("{error} ({times})")
-            } else {
-                error
-            }
-        });
-        Vec::from_iter(in_words).join(", ")
+        errors_in_words(&failure.errors, |class| self.name_of_class(class))
     }
 
     fn name_of_class(&self, class: usize) -> String {
@@ -135,10 +90,4 @@ impl Verification {
             None => format!("class {class}"),
         }
     }
-}
-
-fn counted<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
-    let mut counts = BTreeMap::new();
-    items.for_each(|item| *counts.entry(item).or_default() += 1);
-    counts
 }

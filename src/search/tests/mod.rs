@@ -213,6 +213,7 @@ fn weakened_last_layer(graph: &Graph) -> Mutant {
         .unwrap();
     Mutant {
         input: None,
+        decoding: None,
         id: "weakened".into(),
         operator: "WI".into(),
         layer: "last".into(),

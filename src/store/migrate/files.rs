@@ -64,7 +64,8 @@ pub fn result_files(folder: &Path) -> Vec<PathBuf> {
     }
     if let Ok(Some(outcomes)) = read_outcomes(folder) {
         files.push(names::OUTCOMES);
-        files.extend(outcomes.marks.map(|_| names::PASS_MARKS));
+        let has_photos = Expectations::read(folder).is_ok_and(|own| own.photos.is_some());
+        files.extend((outcomes.marks.is_some() || has_photos).then_some(names::PASS_MARKS));
     }
     if read_reference(folder).is_ok() {
         files.push(names::REFERENCE);

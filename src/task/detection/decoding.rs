@@ -19,10 +19,19 @@ pub struct Candidate {
 impl Layout {
     /// Those whose score is at least the `floor`.
     pub fn candidates(&self, row: &[f32], floor: f32) -> Vec<Candidate> {
-        let bounds = self.score_bounds(row);
-        let likely = (0..self.scores.candidates).filter(|&index| bounds[index] >= floor);
-        let scored = likely.map(|index| {
-            let class = self.top_class(row, index, None).unwrap_or(0);
+        let top_classes = (self.scores.per_candidate == 1).then(|| self.top_classes(row));
+        // No score is above its objectness to that power, which spares most a look at their classes.
+        let [of_object, _] = self.powers();
+        let least_objectness = floor.powf(of_object.recip());
+        let is_likely = |&index: &usize| {
+            self.objectness
+                .is_none_or(|table| row[table.at(index, 0)] >= least_objectness)
+        };
+        let scored = (0..self.scores.candidates).filter(is_likely).map(|index| {
+            let class = match &top_classes {
+                Some(classes) => classes[index] as usize,
+                None => self.top_class(row, index, None).unwrap_or(0),
+            };
             Candidate {
                 index,
                 class,
@@ -34,27 +43,22 @@ impl Layout {
             .collect()
     }
 
-    /// For each candidate, a number that its score is not above. It spares most a look at their
-    /// classes.
-    fn score_bounds(&self, row: &[f32]) -> Vec<f32> {
-        let count = self.scores.candidates;
-        match self.objectness {
-            Some(table) if self.detector != Detector::Fastestdet => {
-                (0..count).map(|index| row[table.at(index, 0)]).collect()
+    /// Of all candidates at once, which is faster where the outputs for a class lie side by side.
+    fn top_classes(&self, row: &[f32]) -> Vec<u32> {
+        let mut highest = vec![f32::NEG_INFINITY; self.scores.candidates];
+        let mut classes = vec![0; highest.len()];
+        for class in 0..self.classes() {
+            let outputs = &row[self.scores.at(0, class)..];
+            for ((highest, top), &output) in highest.iter_mut().zip(&mut classes).zip(outputs) {
+                *top = if output > *highest {
+                    class as u32
+                } else {
+                    *top
+                };
+                *highest = if output > *highest { output } else { *highest };
             }
-            None if self.detector != Detector::Detr && self.scores.per_candidate == 1 => {
-                let mut highest = vec![0f32; count];
-                for class in 0..self.classes() {
-                    for (highest, &score) in
-                        highest.iter_mut().zip(&row[self.scores.at(0, class)..])
-                    {
-                        *highest = if score > *highest { score } else { *highest };
-                    }
-                }
-                highest
-            }
-            _ => vec![1.0; count],
         }
+        classes
     }
 
     /// The likeliest class of a candidate, `besides` one.

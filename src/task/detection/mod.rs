@@ -16,7 +16,7 @@ pub use self::matching::matches;
 
 use self::decoding::{Candidate, logit};
 use self::matching::{MIN_OVERLAP, suppressed};
-use super::parts::{ByParts, Parts, WIDEST_MARGIN};
+use super::parts::{ByParts, DecodingFault, NearInvention, Parts, Reading, WIDEST_MARGIN};
 use super::{Movement, Task, TaskKind};
 use crate::model::{Framing, Head};
 
@@ -81,6 +81,33 @@ impl Detection {
         }
     }
 
+    /// The result of `look` on the scene as the `reading` has it.
+    fn read<T>(
+        &self,
+        reading: Reading,
+        size: [usize; 2],
+        floor: f32,
+        look: impl Fn(&Scene) -> T,
+    ) -> T {
+        let Reading { row, fault } = reading;
+        match fault {
+            None => look(&self.scene(row, size, floor)),
+            Some(DecodingFault::Fit(fit)) => {
+                let framing = self.framing.with_fit(fit);
+                look(
+                    &Self {
+                        framing,
+                        ..self.clone()
+                    }
+                    .scene(row, size, floor),
+                )
+            }
+            Some(DecodingFault::NmsAcrossClasses) => {
+                look(&self.scene(row, size, floor).hidden_across_classes())
+            }
+        }
+    }
+
     /// In the pixels of a photo of this `size`, and cut at its edges.
     fn corners(&self, index: usize, raw: [f32; 4], size: [usize; 2]) -> Corners {
         let placement = self.framing.placement(size);
@@ -95,6 +122,10 @@ impl Detection {
 
     fn lead_of_score(&self, score: f32) -> f32 {
         logit(score) - logit(self.confidence)
+    }
+
+    fn margin_of_invention(&self, score: f32) -> f32 {
+        -self.lead_of_score(score) / LOGITS_PER_INVENTION_MARGIN
     }
 }
 
@@ -169,12 +200,40 @@ impl Scene<'_> {
         }
     }
 
-    fn detections(&self) -> Vec<Object> {
-        let objects = self.candidates.iter().map(|&(own, corners)| Object {
+    fn objects(&self) -> impl Iterator<Item = Object> {
+        self.candidates.iter().map(|&(own, corners)| Object {
             score: own.score,
             ..Object::new(own.class, corners)
+        })
+    }
+
+    fn detections(&self) -> Vec<Object> {
+        suppressed(self.objects().collect(), self.task.nms_iou)
+    }
+
+    /// Without the candidates that a detection of another class would hide.
+    fn hidden_across_classes(mut self) -> Self {
+        let max_overlap = self.task.nms_iou;
+        let as_one_class = self.objects().map(|own| Object { class: 0, ..own });
+        let kept = suppressed(as_one_class.collect(), max_overlap);
+        let kept = Vec::from_iter(kept.iter().map(|found| (self.candidate_of(found), *found)));
+        self.candidates.retain(|&(own, corners)| {
+            let hides = |(surer, found): &(Candidate, Object)| {
+                surer.class != own.class
+                    && surer.score > own.score
+                    && found.overlap(corners) > max_overlap
+            };
+            !kept.iter().any(hides)
         });
-        suppressed(objects.collect(), self.task.nms_iou)
+        self
+    }
+
+    fn candidate_of(&self, found: &Object) -> Candidate {
+        let mut candidates = self.candidates.iter();
+        let own = candidates.find(|(own, corners)| {
+            own.score == found.score && corners.map(f32::to_bits) == found.corners.map(f32::to_bits)
+        });
+        own.expect("a detection is one of the candidates").0
     }
 
     /// The detections that are of no labelled object.
@@ -192,6 +251,15 @@ impl Scene<'_> {
             .filter(|(_, corners)| found.overlap(*corners) >= MAX_OVERLAP_OF_INVENTION);
         let scores = near.map(|(own, _)| self.task.layout.score(self.row, own.index, found.class));
         scores.fold(MIN_SCORE, f32::max)
+    }
+}
+
+/// That of a `found` detection as this `object`. Its other classes' scores are no longer known.
+pub fn margin_after_nms(object: &Object, found: &Object, confidence: f32) -> f32 {
+    let by_overlap = MARGIN_PER_OVERLAP * (object.overlap(found.corners) - MIN_OVERLAP);
+    match object.class == found.class {
+        true => by_overlap.min(logit(found.score) - logit(confidence)),
+        false => -WIDEST_MARGIN,
     }
 }
 
@@ -216,16 +284,17 @@ impl Parts for Detection {
         self.layout.classes()
     }
 
-    fn margins(&self, row: &[f32], label: &Label) -> Vec<f32> {
+    fn margins(&self, reading: Reading, label: &Label) -> Vec<f32> {
         let boxes = boxes_of(label);
-        let scene = self.scene(row, boxes.size(), MIN_SCORE);
-        let margin = |object: &Object| match object.is_counted() {
-            true => scene
-                .best_for(object)
-                .map_or(-WIDEST_MARGIN, |(margin, ..)| margin),
-            false => f32::NAN,
-        };
-        boxes.objects().iter().map(margin).collect()
+        self.read(reading, boxes.size(), MIN_SCORE, |scene| {
+            let margin = |object: &Object| match object.is_counted() {
+                true => scene
+                    .best_for(object)
+                    .map_or(-WIDEST_MARGIN, |(margin, ..)| margin),
+                false => f32::NAN,
+            };
+            boxes.objects().iter().map(margin).collect()
+        })
     }
 
     fn add_gradients(&self, row: &[f32], label: &Label, weights: &[f32], gradient: &mut [f32]) {
@@ -253,22 +322,31 @@ impl Parts for Detection {
         lost > 0 && lost as f32 >= SPOILING_SHARE * found().count() as f32
     }
 
-    fn margins_of_near_inventions(&self, row: &[f32], label: &Label) -> Vec<f32> {
+    fn near_inventions(&self, row: &[f32], label: &Label) -> Vec<NearInvention> {
         let boxes = boxes_of(label);
-        let inventions = self.scene(row, boxes.size(), MIN_SCORE).inventions(boxes);
-        let margin =
-            |found: &Object| -self.lead_of_score(found.score) / LOGITS_PER_INVENTION_MARGIN;
-        inventions.iter().map(margin).collect()
+        let scene = self.scene(row, boxes.size(), MIN_SCORE);
+        let near = |found: &Object| NearInvention {
+            id: scene.candidate_of(found).index * self.class_count() + found.class,
+            margin: self.margin_of_invention(found.score),
+        };
+        scene.inventions(boxes).iter().map(near).collect()
     }
 
-    fn invention(&self, model: &[f32], mutant: &[f32], label: &Label, floor: f32) -> Option<f32> {
+    fn add_invention_gradient(&self, row: &[f32], id: usize, weight: f32, gradient: &mut [f32]) {
+        let (index, class) = (id / self.class_count(), id % self.class_count());
+        let weight = -weight / LOGITS_PER_INVENTION_MARGIN;
+        self.layout
+            .add_score_gradient(row, index, class, weight, gradient);
+    }
+
+    fn invention(&self, model: &[f32], mutant: Reading, label: &Label, floor: f32) -> Option<f32> {
         let boxes = boxes_of(label);
-        let inventions = self
-            .scene(mutant, boxes.size(), self.confidence)
-            .inventions(boxes);
+        let inventions = self.read(mutant, boxes.size(), self.confidence, |scene| {
+            scene.inventions(boxes)
+        });
         let before =
             (!inventions.is_empty()).then(|| self.scene(model, boxes.size(), MIN_SCORE))?;
-        let margin = |score: f32| -self.lead_of_score(score) / LOGITS_PER_INVENTION_MARGIN;
+        let margin = |score: f32| self.margin_of_invention(score);
         let is_new = |found: &&Object| margin(before.score_at(found)) > floor;
         inventions
             .iter()

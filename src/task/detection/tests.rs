@@ -7,6 +7,48 @@ use crate::seeding::generator;
 
 const INPUT: [usize; 2] = [32, 32];
 
+fn task(detector: Detector, shapes: &[Vec<usize>]) -> Detection {
+    Detection {
+        layout: Layout::new(detector, shapes, INPUT).unwrap(),
+        framing: Framing {
+            resize: Some(Extent::Exact(INPUT)),
+            crop: None,
+            crop_rounding: Default::default(),
+            filter: Filter::Linear,
+            fit: Default::default(),
+            pad: 0,
+            photo_scale: 1,
+        },
+        confidence: 0.3,
+        nms_iou: 0.45,
+    }
+}
+
+#[test]
+fn nms_across_classes_loses_only_the_object_that_a_surer_one_hides() {
+    let task = task(Detector::BoxesScores, &[vec![3, 4], vec![3, 2]]);
+    let boxes = [
+        [0.0, 0.0, 10.0, 10.0],
+        [1.0, 0.0, 11.0, 10.0],
+        [20.0, 20.0, 30.0, 30.0],
+    ];
+    let row = [boxes.as_flattened(), &[0.9, 0.0, 0.0, 0.8, 0.0, 0.8]].concat();
+    let objects = [0, 1, 1]
+        .into_iter()
+        .zip(boxes)
+        .map(|(class, corners)| Object::new(class, corners));
+    let label = Label::Boxes(Arc::new(Boxes::new(INPUT, objects.collect())));
+    let found = |fault| {
+        let margins = task.margins(Reading { row: &row, fault }, &label);
+        Vec::from_iter(margins.into_iter().map(|margin| margin > 0.0))
+    };
+    assert_eq!(found(None), [true; 3]);
+    assert_eq!(
+        found(Some(DecodingFault::NmsAcrossClasses)),
+        [true, false, true]
+    );
+}
+
 #[test]
 fn every_layout_has_the_gradients_of_its_margins() {
     const STEP: f32 = 1e-3;
@@ -19,20 +61,7 @@ fn every_layout_has_the_gradients_of_its_margins() {
         (Detector::BoxesScores, vec![vec![9, 4], vec![9, 3]]),
     ];
     for (detector, shapes) in layouts {
-        let task = Detection {
-            layout: Layout::new(detector, &shapes, INPUT).unwrap(),
-            framing: Framing {
-                resize: Some(Extent::Exact(INPUT)),
-                crop: None,
-                crop_rounding: Default::default(),
-                filter: Filter::Linear,
-                fit: Default::default(),
-                pad: 0,
-                photo_scale: 1,
-            },
-            confidence: 0.3,
-            nms_iou: 0.45,
-        };
+        let task = task(detector, &shapes);
         let mut random = generator(0, "rows");
         let length = shapes
             .iter()
@@ -63,7 +92,9 @@ fn every_layout_has_the_gradients_of_its_margins() {
                 let [below, above] = [-STEP, STEP].map(|step| {
                     let mut moved = row.clone();
                     moved[at] += step;
-                    task.margins(&moved, &label).into_iter().sum::<f32>()
+                    task.margins(moved[..].into(), &label)
+                        .into_iter()
+                        .sum::<f32>()
                 });
                 let expected = (above - below) / (2.0 * STEP);
                 if slope != 0.0 || expected != 0.0 {
