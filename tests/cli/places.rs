@@ -1,5 +1,6 @@
 //! Detectors and segmenters, on the drawn scenes of two fixtures.
 
+use mutaug::report::ImageReport;
 use mutaug_datasets::{Dataset, ReadOptions};
 use serde_json::{Value, json};
 
@@ -224,11 +225,16 @@ fn the_report_names_the_errors_of_the_model_and_of_its_mutants_through_a_review(
     assert!(page.contains("Errors by size and class"));
     assert!(page.contains(&format!("With the fault {}: small ", exposed[0].mutant)));
 
-    let marks = |dir: &TestDir| dir.text("new/pass-marks.json");
-    let rejected = &report.images[0];
-    assert!(marks(&dir).contains(rejected.name_in_set.as_ref().unwrap()));
+    let is_marked = |image: &ImageReport| {
+        let name = image.name_in_set.as_ref().unwrap();
+        dir.text("new/pass-marks.json").contains(name)
+    };
+    let mut kept = report.images.clone();
+    let rejected = kept.remove(kept.iter().position(is_marked).unwrap());
     dir.write("list", &rejected.file);
     let reviewed = dir.report("review new --reject list");
-    assert_eq!(reviewed.images[0].exposes, report.images[1].exposes);
-    assert!(!marks(&dir).contains(rejected.name_in_set.as_ref().unwrap()));
+    assert!(!is_marked(&rejected));
+    let exposures =
+        |images: &[ImageReport]| Vec::from_iter(images.iter().map(|own| own.exposes.clone()));
+    assert_eq!(exposures(&reviewed.images), exposures(&kept));
 }

@@ -128,7 +128,7 @@ def test_onnxruntime_confirms_a_real_detectors_kills_from_the_saved_files(tmp_pa
     subject = SUBJECTS["fastestdet"].loaded(DETECTION / "models")
     Photos.of(subject, tmp_path).draw(0, tmp_path / "set", count=4)
     inputs = ["--model", DETECTION / "models/fastestdet.onnx", *subject.flags, "--tests", tmp_path / "set"]
-    few = ["--no-release", "--operators=NAI,NEB", "--max-mutants=12", "--placebos=1", "--max-new=2", "--time-limit=12s"]
+    few = ["--no-release", "--operators=NAI,NEB", "--max-mutants=12", "--placebos=1", "--max-new=2"]
     report = run("augment", *inputs, *few, "--out", tmp_path / "run")
     run("export", tmp_path / "run", "--to", tmp_path / "mutants")
     outcomes = confirmed(subject, tmp_path / "run", report, tmp_path / "mutants")
